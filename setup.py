@@ -1,4 +1,4 @@
-"""Maps pipeline/, transforms/ and records/ into the one package `foldpack`.
+"""Maps pipeline/, transforms/, planning/ and records/ into the one package `foldpack`.
 
 As top-level packages they would be shadowed by users' own pipeline.py and transforms.py.
 """
@@ -8,6 +8,7 @@ from setuptools import find_packages, setup
 LAYERS = {
     "foldpack": "pipeline",
     "foldpack.transforms": "transforms",
+    "foldpack.planning": "planning",
     "foldpack.records": "records",
 }
 

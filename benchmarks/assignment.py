@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foldpack.planning.folds import assign
 from foldpack.records.format.rows import TEXT
 from foldpack.records.options.folds import FoldOptions
-from foldpack.transforms.folds.assignment import assign
 
 SIZES = (100_000, 1_000_000)
 

@@ -13,6 +13,7 @@ COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/d
 COPY setup.py pyproject.toml README.md /source/
 COPY pipeline /source/pipeline
 COPY transforms /source/transforms
+COPY planning /source/planning
 COPY records /source/records
 # The SDK must be of the same release as the boot program above.
 RUN pip install --no-cache-dir "apache-beam[gcp]==${BEAM}" "/source[heic]" \

@@ -30,7 +30,7 @@ source "$checkout/scripts/environment.sh"
 context=$(mktemp -d)
 trap 'rm -rf "$context"' EXIT
 tar -C "$checkout" --exclude __pycache__ -cf - \
-  setup.py pyproject.toml README.md pipeline transforms records deploy/launch.py |
+  setup.py pyproject.toml README.md pipeline transforms planning records deploy/launch.py |
   tar -C "$context" -xf -
 {
   cat "$checkout/deploy/Dockerfile"

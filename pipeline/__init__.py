@@ -19,19 +19,19 @@ __version__ = "1.0.0"
 
 if TYPE_CHECKING:
     from foldpack.conversion import convert
-    from foldpack.folding import assign_folds
+    from foldpack.datasets import open_dataset as open
+    from foldpack.fold_table import assign_folds
     from foldpack.result import Result
-    from foldpack.views.notebook import open_dataset as open
-    from foldpack.views.written import write
+    from foldpack.writing import write
 else:
     __getattr__ = lazy.exports(
         __name__,
         {
-            "Result": "foldpack.result",
-            "assign_folds": "foldpack.folding",
-            "convert": "foldpack.conversion",
-            "open": "foldpack.views.notebook:open_dataset",
-            "write": "foldpack.views.written",
+            "Result": "result",
+            "assign_folds": "fold_table",
+            "convert": "conversion",
+            "open": "datasets:open_dataset",
+            "write": "writing",
         },
     )
 

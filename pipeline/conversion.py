@@ -6,12 +6,14 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from foldpack import spilling, summary
+from foldpack import dataframe_source, summary
+from foldpack.arguments import Arguments
 from foldpack.progress_bar import ProgressBar, say
-from foldpack.records import commit, storage, versions
+from foldpack.records import storage
+from foldpack.records.cores import usable_cores
 from foldpack.records.errors import FoldpackError, NoBucketError, StorageError
 from foldpack.records.format.manifest import Changes, read_manifest
-from foldpack.request import Request
+from foldpack.records.versions import commit, finding
 from foldpack.result import Result, result_of
 from foldpack.runners import beam_options, local
 from foldpack.transforms.job import SPILLED, Job
@@ -43,30 +45,30 @@ def convert(
         InputError: The call is wrong, or its input can't be used.
         FoldpackError: The run failed, and published nothing.
     """
-    request = Request.parse({"source": source, "output": output, **options}, config, beam_args)
-    if beam_options.runner_kind(request.beam_args) == beam_options.DATAFLOW:
-        result = _on_dataflow(request)
+    arguments = Arguments.parse({"source": source, "output": output, **options}, config, beam_args)
+    if beam_options.runner_kind(arguments.beam_args) == beam_options.DATAFLOW:
+        result = _on_dataflow(arguments)
     else:
-        result = _on_this_machine(request, progress)
+        result = _on_this_machine(arguments, progress)
     for warning in result.warnings:
         say(f"warning: {warning}")
     return result
 
 
-def _on_this_machine(request: Request, progress: bool) -> Result:
-    is_direct = beam_options.runner_kind(request.beam_args) == beam_options.LOCAL
-    workers = (request.options.run.workers or local.usable_cores()) if is_direct else 0
+def _on_this_machine(arguments: Arguments, progress: bool) -> Result:
+    is_direct = beam_options.runner_kind(arguments.beam_args) == beam_options.LOCAL
+    workers = (arguments.options.run.workers or usable_cores()) if is_direct else 0
     with contextlib.ExitStack() as stack:
-        dry_run = request.options.run.dry_run
-        engine = None if dry_run else stack.enter_context(local.LocalRun(workers))
-        source = stack.enter_context(spilling.as_path(request.source))
-        target = _check(request, source)
-        job = Job(source, request.options, target, workers or None)
+        is_dry = arguments.options.run.dry_run
+        engine = None if is_dry else stack.enter_context(local.LocalRun(workers))
+        source = stack.enter_context(dataframe_source.as_path(arguments.source))
+        target = _check(arguments, source)
+        job = Job(source, arguments.options, target, workers or None)
         if engine is None:
-            return _rehearse(job, target)
+            return _dry_run(job, target)
         try:
             with ProgressBar(progress) as bar:
-                engine.run(job, request.beam_args, bar.update)
+                engine.run(job, arguments.beam_args, bar.update)
         except BaseException as error:
             engine.stop()
             with contextlib.suppress(FoldpackError):
@@ -77,23 +79,26 @@ def _on_this_machine(request: Request, progress: bool) -> Result:
     return outcome(target)
 
 
-def _on_dataflow(request: Request) -> Result:
+def _on_dataflow(arguments: Arguments) -> Result:
     from foldpack.runners import dataflow
 
-    options, is_table = request.options, not isinstance(request.source, str)
+    options, is_table = arguments.options, not isinstance(arguments.source, str)
     dataflow.check(
-        request.output if is_table else request.source, request.output, options, request.beam_args
+        arguments.output if is_table else arguments.source,
+        arguments.output,
+        options,
+        arguments.beam_args,
     )
-    with spilling.as_path(request.source) as source:
-        target = _check(request, source)
+    with dataframe_source.as_path(arguments.source) as source:
+        target = _check(arguments, source)
         job = Job(source, options, target)
         if options.run.dry_run:
-            return _rehearse(job, target)
+            return _dry_run(job, target)
         if is_table:
             job = dataclasses.replace(job, source=storage.join(target.scratch("table"), SPILLED))
             storage.write(job.source, storage.read(source))
     try:
-        job_id = dataflow.run(job, request.beam_args, say)
+        job_id = dataflow.run(job, arguments.beam_args, say)
     except FoldpackError as error:
         _explain(error, target)
     if not options.run.wait:
@@ -102,36 +107,36 @@ def _on_dataflow(request: Request) -> Result:
     return dataclasses.replace(outcome(target), job_id=job_id)
 
 
-def _check(request: Request, source: str) -> commit.Target:
+def _check(arguments: Arguments, source: str) -> commit.Target:
     """Fail in seconds on what would fail later. Return the version to write."""
-    from foldpack.transforms.folds import guards
-    from foldpack.transforms.labels.reader import check_source
+    from foldpack.planning.refresh import guards
+    from foldpack.planning.sources import check_source
 
-    options, run = request.options, request.options.run
-    check_source(source, options, output=request.output)
-    project = beam_options.value_of("--project", request.beam_args)
+    options, run = arguments.options, arguments.options.run
+    check_source(source, options, output=arguments.output)
+    project = beam_options.value_of("--project", arguments.beam_args)
     try:
-        storage.check_writable(request.output, run.create_bucket and not run.dry_run, project)
+        storage.check_writable(arguments.output, run.create_bucket and not run.dry_run, project)
     except NoBucketError:
         if not run.create_bucket:
             raise
-        return commit.Target(request.output, version=1, parent=None, run="dry")
-    target = commit.next_target(request.output, recover=not run.dry_run)
+        return commit.Target(arguments.output, version=1, parent=None, run="dry")
+    target = commit.next_target(arguments.output, recover=not run.dry_run)
     if target.parent_folder:
         guards.check_fold_options(options, read_manifest(target.parent_folder))
     return target
 
 
-def _rehearse(job: Job, target: commit.Target) -> Result:
-    from foldpack.rehearsal import rehearse
+def _dry_run(job: Job, target: commit.Target) -> Result:
+    from foldpack.dry_run import dry_run
 
-    return rehearse(job, target)
+    return dry_run(job, target)
 
 
 def _explain(error: FoldpackError, target: commit.Target) -> NoReturn:
     """Raise the truest error for a failed run: a rival's win pulls work files from under it."""
     with contextlib.suppress(StorageError):
-        run, is_out = commit.committed_by(target), versions.is_version(target.folder)
+        run, is_out = commit.committed_by(target), finding.is_version(target.folder)
         if run and is_out:
             commit.clear_work(target.output, target.version)
         if commit.is_committed(target):

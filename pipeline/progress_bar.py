@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
-from foldpack.transforms.progress import PUBLISHING
+from foldpack.planning.progress import PUBLISHING
 
 _SECONDS_BETWEEN_LINES = 10
 _FORMAT = "{desc} {percentage:3.0f}% |{bar}| {n:,}/{total:,} images, {rate_fmt}, {remaining} left"

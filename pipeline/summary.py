@@ -4,8 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from foldpack.records import storage
-from foldpack.records.format import names
+from foldpack.records import names, storage
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.wording import byte_size, counted, printable
 

@@ -1,1 +1,1 @@
-"""What needs no Beam and every layer shares: options, storage, codecs and the format."""
+"""What is stored, and reading it, without Beam."""

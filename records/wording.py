@@ -1,5 +1,8 @@
 """Numbers and stored text, as people read them."""
 
+import itertools
+from collections.abc import Collection, Iterable
+
 
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
@@ -19,6 +22,14 @@ def printable(text: str, longest: int = 200) -> str:
     return shown if len(shown) <= longest else shown[: longest - 1] + "…"
 
 
-def some(names: list[str], most: int = 12) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(printable(name, 60) for name in names[:most]) + more
+def quoted(cell: str) -> str:
+    return repr(cell if len(cell) <= 60 else cell[:57] + "...")
+
+
+def listed(items: Iterable[object], most: int = 12, total: int | None = None) -> str:
+    """Write "a, b and 3 more". Give `total` where `items` are only the first of more."""
+    if total is None:
+        items = items if isinstance(items, Collection) else list(items)
+        total = len(items)
+    more = f" and {total - most:,} more" if total > most else ""
+    return ", ".join(printable(str(item)) for item in itertools.islice(items, most)) + more

@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING
 from foldpack.records import lazy
 
 if TYPE_CHECKING:
-    from foldpack.transforms.examples.stages import KeyByFold, ToExample
-    from foldpack.transforms.folds.stage import AssignFolds
-    from foldpack.transforms.images.stages import DecodeImage, EncodeJpeg
+    from foldpack.transforms.assign_folds import AssignFolds
+    from foldpack.transforms.decode_and_encode import DecodeImage, EncodeJpeg
     from foldpack.transforms.job import Job
-    from foldpack.transforms.labels.stage import ReadLabels
-    from foldpack.transforms.sink.stage import WriteToTFRecordByFold
+    from foldpack.transforms.read_labels import ReadLabels
+    from foldpack.transforms.to_example import KeyByFold, ToExample
+    from foldpack.transforms.write_to_tfrecord import WriteToTFRecordByFold
 else:
     __getattr__ = lazy.exports(
         __name__,
         {
-            "AssignFolds": "foldpack.transforms.folds.stage",
-            "DecodeImage": "foldpack.transforms.images.stages",
-            "EncodeJpeg": "foldpack.transforms.images.stages",
-            "Job": "foldpack.transforms.job",
-            "KeyByFold": "foldpack.transforms.examples.stages",
-            "ReadLabels": "foldpack.transforms.labels.stage",
-            "ToExample": "foldpack.transforms.examples.stages",
-            "WriteToTFRecordByFold": "foldpack.transforms.sink.stage",
+            "AssignFolds": "assign_folds",
+            "DecodeImage": "decode_and_encode",
+            "EncodeJpeg": "decode_and_encode",
+            "Job": "job",
+            "KeyByFold": "to_example",
+            "ReadLabels": "read_labels",
+            "ToExample": "to_example",
+            "WriteToTFRecordByFold": "write_to_tfrecord",
         },
     )
 

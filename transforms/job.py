@@ -6,8 +6,9 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from foldpack.records import commit, storage
+from foldpack.records import storage
 from foldpack.records.options import Options
+from foldpack.records.versions import commit
 
 SPILLED = "DataFrame"  # the name of the temporary file that a DataFrame is read from
 

@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from foldpack.records import storage
-    from foldpack.records.copying import Copy
+    from foldpack.records.versions.copying import Copy
 
     destination = storage.normalise(arguments.destination)
     copy = Copy(storage.normalise(arguments.source), destination)

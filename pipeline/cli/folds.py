@@ -24,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from foldpack import folding, summary
+    from foldpack import fold_table, summary
+    from foldpack.planning.sources import read_table
     from foldpack.progress_bar import say
     from foldpack.records import storage
     from foldpack.records.format import spreadsheet
-    from foldpack.transforms.labels.reader import read_table
 
     source, output = storage.normalise(arguments.source), storage.normalise(arguments.output)
     options = Options.parse(**declared.given(arguments))
@@ -36,8 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
         what = "the source itself" if output == source else "a folder"
         raise InputError(f"--output is {what}: name a new file, such as folds.csv")
     storage.check_writable(storage.parent(output))
-    found = folding.fold(source, options)
-    table = folding.with_folds(read_table(source, options), found, options)
+    found = fold_table.fold(source, options)
+    table = fold_table.with_folds(read_table(source, options), found, options)
     storage.write(output, spreadsheet.to_csv(table))
     for warning in found.manifest.warnings:
         say(f"warning: {warning}")

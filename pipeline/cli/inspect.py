@@ -15,12 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from foldpack.views import inspection, summary
+    from foldpack.views import inspection, inspection_text
 
     if arguments.limit is not None and arguments.limit < 1:
         raise InputError(f"--limit can't be {arguments.limit}: give a whole number of 1 or more")
     found = inspection.inspect(flags.subject(arguments), arguments.limit)
-    print(json.dumps(found, indent=1) if arguments.json else summary.as_text(found))
+    print(json.dumps(found, indent=1) if arguments.json else inspection_text.as_text(found))
     for warning in found["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     for problem in found["problems"]:

@@ -2,8 +2,9 @@
 
 import argparse
 
-from foldpack.records import storage, versions
+from foldpack.records import storage
 from foldpack.records.errors import InputError
+from foldpack.records.versions import finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"{storage.shown(path)} isn't the output of a conversion, which a report describes\n"
             "  see what it holds with foldpack inspect, or convert it first"
         )
-    page = render(versions.require_version(path))
+    page = render(finding.require_version(path))
     storage.write(output, page.encode(errors="backslashreplace"))
     print(f"Wrote {storage.shown(output)}")
     return 0

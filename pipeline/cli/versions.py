@@ -13,15 +13,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from foldpack.records import storage, versions
-    from foldpack.records.format import names
+    from foldpack.records import names, storage
     from foldpack.records.format.manifest import read_manifest
+    from foldpack.records.versions import finding
     from foldpack.records.wording import byte_size
     from foldpack.summary import columns
 
     output = storage.normalise(arguments.output)
-    newest = versions.require_version(output)
-    folders = [versions.version_folder(output, n) for n in versions.list_versions(output)]
+    newest = finding.require_version(output)
+    folders = [finding.version_folder(output, n) for n in finding.list_versions(output)]
     folders = folders or [newest]
     listed = [
         {

@@ -96,7 +96,7 @@ class _FailureHandler(logging.Handler):
 
 
 def _report_to_launcher() -> None:
-    from foldpack.transforms import progress
+    from foldpack.planning import progress
 
     progress.listen(lambda *details: events.send("progress", *details))
     logging.getLogger("apache_beam.runners.common").addHandler(_FailureHandler(logging.ERROR))

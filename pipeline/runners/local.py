@@ -15,10 +15,10 @@ from types import TracebackType
 from typing import Self
 
 import foldpack
+from foldpack.planning.progress import Listener
 from foldpack.records.errors import FoldpackError
 from foldpack.runners import events, failure
 from foldpack.transforms.job import Job
-from foldpack.transforms.progress import Listener
 
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; "
@@ -31,15 +31,6 @@ _ENVIRONMENT = {
     "GRPC_ENABLE_FORK_SUPPORT": "0",
     "no_grpc_proxy": "127.0.0.1,localhost",
 }
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, within any container's quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as limits:
-        quota, period = map(int, limits.read().split())
-        cores = min(cores, -(-quota // period))
-    return cores
 
 
 def _import_path() -> list[str]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from foldpack.records import images, storage
+from foldpack.records import images, names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import index, names, rows, spreadsheet
+from foldpack.records.format import index, rows, spreadsheet
 from foldpack.records.format.schema import FLOAT
 from foldpack.records.images.formats import identify
 from foldpack.records.reading import foreign

@@ -12,7 +12,7 @@ from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES
 from foldpack.records.reading import features as declared
 from foldpack.records.reading import foreign
-from foldpack.records.wording import counted, some
+from foldpack.records.wording import counted, listed
 from foldpack.views import tally
 from foldpack.views.snippet import Spec, snippet
 from foldpack.views.subject import Subject
@@ -33,12 +33,12 @@ class _Scan:
     groups: dict[tuple[str | None, foreign.Roles], _Alike] = field(default_factory=dict)
     features: tally.Features = field(default_factory=tally.Features)
     # By the image's key: files that differ in that are different datasets.
-    contents: dict[str, tally.Contents] = field(default_factory=dict)
+    contents: dict[str, tally.RecordTally] = field(default_factory=dict)
     others: int = 0  # records that aren't Examples
     problems: list[str] = field(default_factory=list)
 
-    def contents_for(self, roles: foreign.Roles) -> tally.Contents:
-        return self.contents.setdefault(roles.image.key if roles.image else "", tally.Contents())
+    def contents_for(self, roles: foreign.Roles) -> tally.RecordTally:
+        return self.contents.setdefault(roles.image.key if roles.image else "", tally.RecordTally())
 
     def add_file(self, reader: foreign.Reader, path: str, most: int | None) -> None:
         kind = foreign.compression_of(path), reader.roles(path)
@@ -133,7 +133,7 @@ def _spec(features: tally.Features, subject: Subject, path: str) -> Spec:
     return spec
 
 
-def _take_totals(contents: tally.Contents, folder: str, manifest: Manifest) -> None:
+def _take_totals(contents: tally.RecordTally, folder: str, manifest: Manifest) -> None:
     """Replace a sample's counts with those of the manifest and the index."""
     from foldpack.records.format import index
 
@@ -175,7 +175,7 @@ def _version(manifest: Manifest) -> dict[str, Any]:
     }
 
 
-def _image(layout: foreign.ImageLayout, contents: tally.Contents) -> dict[str, Any]:
+def _image(layout: foreign.ImageLayout, contents: tally.RecordTally) -> dict[str, Any]:
     sizes = (
         {"height": height, "width": width, "channels": channels, "records": count}
         for (height, width, channels), count in contents.sizes.most_common()
@@ -190,7 +190,7 @@ def _image(layout: foreign.ImageLayout, contents: tally.Contents) -> dict[str, A
     }
 
 
-def _label(roles: foreign.Roles, contents: tally.Contents) -> dict[str, Any]:
+def _label(roles: foreign.Roles, contents: tally.RecordTally) -> dict[str, Any]:
     def order(label: str) -> tuple[float, str]:
         return (int(label) if label.removeprefix("-").isdecimal() else math.inf), label
 
@@ -208,7 +208,7 @@ def _warnings(reader: foreign.Reader, scan: _Scan, roles: foreign.Roles, path: s
     found, contents = [], scan.contents_for(roles)
     if len(keys := sorted(filter(None, scan.contents))) > 1:
         found.append(
-            f"the files keep their images under different keys: {some(keys)}\n"
+            f"the files keep their images under different keys: {listed(keys)}\n"
             f"  sizes and labels are of those like {storage.shown(path)}: inspect each kind alone"
         )
     if roles.image and roles.image.lacks_shape:
@@ -220,10 +220,10 @@ def _warnings(reader: foreign.Reader, scan: _Scan, roles: foreign.Roles, path: s
         found.append(f"no tf.train.Example features in {counted(scan.others, 'record')}")
     for role, others in (("image", roles.other_images), ("label", roles.other_labels)):
         if others:
-            found.append(f"{some(list(others))} could be the {role} too: see --{role}-column")
+            found.append(f"{listed(list(others))} could be the {role} too: see --{role}-column")
     for key, feature in scan.features.by_key.items():
         if len(feature.dtypes) > 1:
-            found.append(f"{some([key])} is {' or '.join(feature.dtypes)}, by record")
+            found.append(f"{listed([key])} is {' or '.join(feature.dtypes)}, by record")
     if not contents.continuous and len(contents.labels) == tally.MOST_DISTINCT:
         found.append(f"only the first {tally.MOST_DISTINCT:,} different labels are counted")
     return found

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.format import index, names
+from foldpack.records.format import index
 from foldpack.records.images import BadImage
 from foldpack.records.reading import foreign, selection
 from foldpack.records.reading.foreign.files import split_named
-from foldpack.records.wording import some
+from foldpack.records.wording import listed
 from foldpack.views import stored
 from foldpack.views.subject import Subject
 
@@ -45,7 +45,7 @@ def choose(subject: Subject, choice: Choice) -> list[Sample]:
     else:
         samples = _from_stream(subject.reader, choice)
     if not samples:
-        asked = " and ".join(filter(None, (some([*choice.splits]), some([*choice.classes]))))
+        asked = " and ".join(filter(None, (listed([*choice.splits]), listed([*choice.classes]))))
         raise InputError(f"no record of {storage.shown(subject.path)} is in {asked or 'reach'}")
     return sorted(samples, key=_by_label)
 
@@ -59,7 +59,7 @@ def is_number(label: str) -> bool:
 
 
 def _no_such(what: str, asked: str, known: Sequence[str]) -> InputError:
-    there = f"there are {some(list(known))}" if known else "the records have none"
+    there = f"there are {listed(list(known))}" if known else "the records have none"
     return InputError(f"there is no {what} {asked}{suggestion(asked, known)}\n  {there}")
 
 

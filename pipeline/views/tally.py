@@ -76,7 +76,7 @@ class Features:
 
 
 @dataclass
-class Contents:
+class RecordTally:
     """The images and labels of some records."""
 
     sizes: Counter[tuple[int, ...]] = field(default_factory=Counter)  # height, width, channels

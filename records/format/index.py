@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
-from foldpack.records.format import names
 from foldpack.records.format.parquet import read_parquet
 from foldpack.records.format.rows import TEXT, blank, conform
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from foldpack.records.format import names
+from foldpack.records import names
 from foldpack.records.format.index import WRITTEN
 from foldpack.records.format.manifest import Leak
 from foldpack.records.format.rows import SOURCE

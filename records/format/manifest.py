@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import names
 from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
 

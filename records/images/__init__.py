@@ -3,38 +3,34 @@
 Names load on first use, so that `sniff` and `BadImage` cost neither NumPy nor Pillow.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
+from foldpack.records import lazy
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.formats import sniff
 
 if TYPE_CHECKING:
     from foldpack.records.images.decoding import decode
     from foldpack.records.images.encoding import encode
+    from foldpack.records.images.library_versions import libraries
     from foldpack.records.images.picture import Picture
     from foldpack.records.images.similarity import perceptual_hash
-    from foldpack.records.images.stored import dimensions, to_array
+    from foldpack.records.images.stored_images import dimensions, to_array
     from foldpack.records.images.variation import vary
-    from foldpack.records.images.versions import libraries
 else:
-    _HOMES = {
-        "Picture": "picture",
-        "decode": "decoding",
-        "dimensions": "stored",
-        "encode": "encoding",
-        "libraries": "versions",
-        "perceptual_hash": "similarity",
-        "to_array": "stored",
-        "vary": "variation",
-    }
-
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-        return globals()[name]
-
+    __getattr__ = lazy.exports(
+        __name__,
+        {
+            "Picture": "picture",
+            "decode": "decoding",
+            "dimensions": "stored_images",
+            "encode": "encoding",
+            "libraries": "library_versions",
+            "perceptual_hash": "similarity",
+            "to_array": "stored_images",
+            "vary": "variation",
+        },
+    )
 
 __all__ = [
     "BadImage",

@@ -28,7 +28,7 @@ class Picture:
     def pixels(self) -> Pixels:
         """H×W×C, not to be changed."""
         if isinstance(self.content, bytes):
-            from foldpack.records.images.stored import to_array  # which imports this module
+            from foldpack.records.images.stored_images import to_array
 
             return to_array(self.content, self.channels)
         return as_pixels(self.content)

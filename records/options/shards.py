@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from foldpack.records import names
 from foldpack.records.errors import InputError
-from foldpack.records.format import names
 from foldpack.records.options import values
 from foldpack.records.options.declaration import Group, option
 

@@ -9,9 +9,9 @@ from typing import Any, SupportsIndex
 import numpy as np
 import pyarrow as pa
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import framing, names
+from foldpack.records.format import framing
 from foldpack.records.format.manifest import Shard
 from foldpack.records.reading import locations
 from foldpack.records.reading.payloads import damaged

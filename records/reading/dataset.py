@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import InputError
-from foldpack.records.format import names
 from foldpack.records.format.manifest import Shard, read_manifest
 from foldpack.records.reading import selection
 from foldpack.records.reading.selection import Run, Splits
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from foldpack.records.reading.access import RandomAccess
 
 
-class Dataset:
+class VersionReader:
     """One version of a dataset.
 
     Wherever a method takes `split` or `val_fold`, give a split's name, a fold's number or a list

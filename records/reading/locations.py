@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
-from foldpack.records.format import names
 from foldpack.records.format.parquet import read_parquet
 
 _HAS_RECORD = ("written", "augmented")  # format.index's statuses

@@ -4,8 +4,8 @@ import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from foldpack.records import names
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.format import names
 from foldpack.records.format.manifest import Manifest, Shard
 
 # A split's name, a fold's number, several of those, or None for every split.

@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from foldpack.records import storage, versions
+from foldpack.records import names, storage
+from foldpack.records.cores import usable_cores
 from foldpack.records.errors import DamageError
-from foldpack.records.format import names
 from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, read_manifest
-from foldpack.records.reading.checks.files import Scan, scan_file
+from foldpack.records.reading.checks.files import FileCheck, scan_file
 from foldpack.records.reading.checks.strays import stray_shards
+from foldpack.records.versions import finding
 
 if TYPE_CHECKING:
     from foldpack.records.reading.checks.index import IndexChecker
@@ -52,16 +53,16 @@ def locate(path: str) -> tuple[str, str | None] | None:
         return folder, None if file == names.MANIFEST else file
     if _is_ours(path):
         return path, None
-    if (newest := versions.newest_version(path)) is not None:
-        return versions.version_folder(path, newest), None
+    if (newest := finding.newest_version(path)) is not None:
+        return finding.version_folder(path, newest), None
     return next(((folder, None) for folder in _without_manifest(path)), None)
 
 
 def _without_manifest(output: str) -> list[str]:
     """Folders of versions above the newest whole one, highest first."""
-    newest = versions.newest_version(output) or 0
-    numbers = (number for number in versions.numbered_folders(output) if number > newest)
-    folders = (versions.version_folder(output, number) for number in sorted(numbers, reverse=True))
+    newest = finding.newest_version(output) or 0
+    numbers = (number for number in finding.numbered_folders(output) if number > newest)
+    folders = (finding.version_folder(output, number) for number in sorted(numbers, reverse=True))
     return [folder for folder in folders if _is_ours(folder)]
 
 
@@ -88,7 +89,7 @@ def verify(
     `progress` is told the bytes checked so far, and their total.
     """
     path = storage.normalise(path)
-    folder, only = locate(path) or (versions.require_version(path), None)
+    folder, only = locate(path) or (finding.require_version(path), None)
     try:
         manifest = read_manifest(folder)
     except FileNotFoundError:
@@ -119,7 +120,7 @@ def _check(
     stop = threading.Event()
     pool = ThreadPoolExecutor(_threads(folder))
     try:
-        scans: Iterator[Scan] = pool.map(
+        scans: Iterator[FileCheck] = pool.map(
             lambda file: scan_file(folder, manifest, file, decode, stop), listed
         )
         index = _open_index(folder, manifest, problems) if entire else None
@@ -149,9 +150,8 @@ def _check(
 def _threads(folder: str) -> int:
     if storage.is_remote(folder):
         return _MOST_THREADS
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # One more than the cores, so that a core has work while another thread holds the GIL.
-    return min(_MOST_THREADS, (usable or 1) + 1)
+    return min(_MOST_THREADS, usable_cores() + 1)
 
 
 def _open_index(folder: str, manifest: Manifest, problems: list[str]) -> "IndexChecker | None":

@@ -67,7 +67,7 @@ class Column:
             return IMAGE if found in ("jpeg", "png") or (found and self.key == "image") else BYTES
         return IMAGE if self.key == "image" and pictures.is_picture_shaped(cell) else cell.kind
 
-    def image_entry(self, picture: pictures.Encoded) -> bytes:
+    def image_entry(self, picture: pictures.ImageFile) -> bytes:
         self.encodings.add(picture.encoding)
         self.channels.add(picture.shape[2])
         if len(self.sizes) < 2:

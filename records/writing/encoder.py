@@ -45,7 +45,7 @@ class Encoder:
         self, declared: Mapping[str, Any], classes: Sequence[str] | None, images: ImageOptions
     ) -> None:
         self.columns = {key: Column.declared(key, spec) for key, spec in declared.items()}
-        self.labels = labels.Labels(classes)
+        self.labels = labels.LabelKey(classes)
         self.splits: list[Split] = []
         self._images = images
 

@@ -16,7 +16,7 @@ KEY = "label"
 _MOST_UNNAMED = 100_000  # a larger number is hardly a class id, and would swell the manifest
 
 
-class Labels:
+class LabelKey:
     def __init__(self, classes: Sequence[str] | None) -> None:
         self._names = None if classes is None else tuple(map(str, classes))
         self._ids = {name: id_ for id_, name in enumerate(self._names or ())}

@@ -14,7 +14,7 @@ from foldpack.records.writing.cells import Cell, Misfit
 _MAX_PIXELS = Limits().max_pixels
 
 
-class Encoded(NamedTuple):
+class ImageFile(NamedTuple):
     data: bytes
     encoding: str
     shape: tuple[int, int, int]
@@ -26,7 +26,7 @@ def is_picture_shaped(cell: Cell) -> bool:
     return cell.kind == cells.UINT8 and flat and all(shape)
 
 
-def encode(cell: Cell, encoding: str, quality: int) -> Encoded:
+def encode(cell: Cell, encoding: str, quality: int) -> ImageFile:
     """`encoding` is for pixels. A JPEG or PNG file is checked, and keeps its bytes."""
     if cell.kind == cells.BYTES and not cell.shape:
         try:
@@ -53,10 +53,10 @@ def encode(cell: Cell, encoding: str, quality: int) -> Encoded:
     except (images.BadImage, OSError, SystemError, ValueError) as error:
         raise Misfit(f"is an image that can't be stored as {encoding}: {error}") from None
     shape = image.height, image.width, len(image.mode)
-    return Encoded(file.getvalue(), encoding, shape)
+    return ImageFile(file.getvalue(), encoding, shape)
 
 
-def _from_file(data: bytes, encoding: str, quality: int) -> Encoded:
+def _from_file(data: bytes, encoding: str, quality: int) -> ImageFile:
     found = images.sniff(data)
     # Keeping re-encodes a JPEG only if TensorFlow would refuse it, or show it turned.
     options = ImageOptions(
@@ -66,6 +66,8 @@ def _from_file(data: bytes, encoding: str, quality: int) -> Encoded:
     )
     picture = images.decode(data, options, _MAX_PIXELS)
     if found == "png":
-        return Encoded(data, found, images.dimensions(data))
+        return ImageFile(data, found, images.dimensions(data))
     shape = picture.height, picture.width, picture.channels
-    return Encoded(images.encode(picture, options), "jpeg" if found == "jpeg" else encoding, shape)
+    return ImageFile(
+        images.encode(picture, options), "jpeg" if found == "jpeg" else encoding, shape
+    )

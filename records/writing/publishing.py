@@ -9,17 +9,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from foldpack.records import commit, pruning, storage
+from foldpack.records import names, storage
 from foldpack.records.errors import ConflictError, FoldpackError, InputError, suggestion
-from foldpack.records.format import names
 from foldpack.records.format.manifest import Changes, Manifest, read_manifest
 from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
 from foldpack.records.reading import features
-from foldpack.records.reading.dataset import Dataset
+from foldpack.records.reading.dataset import VersionReader
+from foldpack.records.versions import commit, pruning
 from foldpack.records.writing import huggingface, labels
 from foldpack.records.writing.encoder import NAME, Encoder
-from foldpack.records.writing.ledger import Ledger
+from foldpack.records.writing.index_spool import IndexSpool
 from foldpack.records.writing.shards import ShardCutter, Work
 
 Records = Iterable[Mapping[str, Any]]
@@ -44,7 +44,7 @@ def write(
     split: str | None = None,
     classes: Sequence[str] | None = None,
     **options: Any,
-) -> Dataset:
+) -> VersionReader:
     """Stream dicts into the next version in `output`, in their order, and return it opened.
 
     records: any iterable of dicts, or a dict of them by split: {"train": ..., "test": ...}.
@@ -76,7 +76,7 @@ def write(
         raise
     if parsed.run.keep_versions:
         pruning.prune(folder, parsed.run.keep_versions)
-    return Dataset(target.folder)
+    return VersionReader(target.folder)
 
 
 def _options(given: Mapping[str, Any]) -> Options:
@@ -137,7 +137,7 @@ def _write_files(
     """Return the path of each file of the version, by its name."""
     cutter = ShardCutter(work, options)
     with tempfile.TemporaryFile() as spill:
-        ledger = Ledger(spill)
+        ledger = IndexSpool(spill)
         for split, records in splits.items():
             for row in encoder.rows(split, huggingface.with_image_files(records)):
                 place = cutter.add(split, row.payload, row.ids)

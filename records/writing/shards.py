@@ -3,13 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from foldpack.records import storage
-from foldpack.records.commit import Target
+from foldpack.records import names, storage
 from foldpack.records.errors import InputError
-from foldpack.records.format import names
 from foldpack.records.format.manifest import Shard
 from foldpack.records.format.shard import ShardWriter
 from foldpack.records.options import Options
+from foldpack.records.versions.commit import Target
 
 
 class Work:

@@ -6,6 +6,8 @@ import apache_beam as beam
 import pytest
 
 import foldpack
+from foldpack.planning.shards import cutting
+from foldpack.planning.shards.elements import Item
 from foldpack.records.errors import FoldpackError
 from foldpack.runners import failure
 from foldpack.transforms import (
@@ -17,8 +19,6 @@ from foldpack.transforms import (
     ToExample,
     WriteToTFRecordByFold,
 )
-from foldpack.transforms.elements import Item
-from foldpack.transforms.folds import cutting
 from tests.support import oracle
 from tests.support.converting import run_graph
 from tests.support.photos import make_set, photo

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from foldpack.planning.sources import check_source, read_source
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
-from foldpack.transforms.labels.reader import check_source, read_source
 
 
 def touch(folder, *names):

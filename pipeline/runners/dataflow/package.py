@@ -16,7 +16,7 @@ from pathlib import Path
 from foldpack.records.images import libraries
 
 # In a checkout these lie side by side, and in an installed package the first holds the others.
-_LAYERS = ("foldpack", "foldpack.transforms", "foldpack.records")
+_LAYERS = ("foldpack", "foldpack.transforms", "foldpack.planning", "foldpack.records")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: foldpack\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 

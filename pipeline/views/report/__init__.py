@@ -82,6 +82,6 @@ def _template() -> jinja2.Template:
         share=_share,
         size=wording.byte_size,
         counted=wording.counted,
-        some=wording.some,
+        some=wording.listed,
     )
     return environment.get_template("page.html")

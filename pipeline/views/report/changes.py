@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from foldpack.records import storage, versions
-from foldpack.records.format import index, names
+from foldpack.planning.arrays import Mask
+from foldpack.planning.frames import flags, look_up, positions
+from foldpack.records import names, storage
+from foldpack.records.format import index
 from foldpack.records.format.manifest import Manifest, read_manifest
-from foldpack.transforms.previous import Flags, flags, look_up, positions
+from foldpack.records.versions import finding
 from foldpack.views.report.classes import overall
 from foldpack.views.stored import StoredVersion
 
@@ -31,7 +33,7 @@ def since_parent(version: StoredVersion) -> Since | None:
         return None
     name = names.version_name(manifest.parent)
     folder = storage.join(storage.parent(version.folder), name)
-    if not versions.is_version(folder):
+    if not finding.is_version(folder):
         return Since(name)
     parent = StoredVersion(folder, read_manifest(folder))
     classes = _class_changes(parent.manifest, manifest)
@@ -44,7 +46,7 @@ def _examples(parent: StoredVersion, version: StoredVersion) -> dict[str, list[s
         rows = index.read_index(folder, (*_ID, "status", "label", "sha256"))
         return rows[rows["status"] == index.WRITTEN].drop(columns="status")
 
-    def first(rows: pd.DataFrame, chosen: Flags) -> pd.DataFrame:
+    def first(rows: pd.DataFrame, chosen: Mask) -> pd.DataFrame:
         return rows.iloc[np.flatnonzero(chosen)[:_EXAMPLES]]
 
     was, now = records(parent.folder), records(version.folder)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from foldpack.records.format import names
+from foldpack.records import names
 from foldpack.records.format.manifest import Shard
 from foldpack.views.report.thumbnails import Thumbnail, thumbnails
 from foldpack.views.stored import StoredVersion, shuffled_with_turns

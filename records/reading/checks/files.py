@@ -21,7 +21,7 @@ _LISTED = 100  # faults of one file; a file that is wrong throughout would give 
 
 
 @dataclass
-class Scan:
+class FileCheck:
     """What a file turned out to hold."""
 
     problems: list[str] = field(default_factory=list)
@@ -59,9 +59,9 @@ class _Hashed(io.RawIOBase):
 
 def scan_file(
     folder: str, manifest: Manifest, listed: Shard | SideFile, decode: bool, stop: threading.Event
-) -> Scan:
+) -> FileCheck:
     """Setting `stop` ends the scan early, and its result then means nothing."""
-    scan = Scan()
+    scan = FileCheck()
     path = storage.join(folder, listed.file)
     try:
         with storage.open_read(path) as file:
@@ -72,9 +72,9 @@ def scan_file(
             while stream.read(_BLOCK):
                 pass
     except FileNotFoundError:
-        return Scan([f"{listed.file} is missing"])
+        return FileCheck([f"{listed.file} is missing"])
     except (OSError, StorageError) as error:
-        return Scan([*scan.problems, f"{listed.file} can't be read: {error}"])
+        return FileCheck([*scan.problems, f"{listed.file} can't be read: {error}"])
     if scan.unlisted:
         scan.problems.append(f"{listed.file} has {scan.unlisted:,} more damaged records")
     if hashed.size != listed.bytes:
@@ -87,7 +87,7 @@ def scan_file(
 
 
 def _scan_records(
-    stream: io.BufferedIOBase, manifest: Manifest, shard: Shard, decode: bool, scan: Scan
+    stream: io.BufferedIOBase, manifest: Manifest, shard: Shard, decode: bool, scan: FileCheck
 ) -> None:
     checker = ExampleChecker(manifest, shard.split, shard in manifest.augmented, decode)
     if manifest.options.records.compression:
@@ -127,7 +127,7 @@ def _scan_records(
         _check_class_counts(manifest, shard, scan)
 
 
-def _check_class_counts(manifest: Manifest, shard: Shard, scan: Scan) -> None:
+def _check_class_counts(manifest: Manifest, shard: Shard, scan: FileCheck) -> None:
     found: Counter[int] = Counter()
     for ids, records in Counter(scan.ids).items():
         found.update(dict.fromkeys(ids, records))

@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, StorageError
-from foldpack.records.format import framing, names
+from foldpack.records.format import framing
 from foldpack.records.format.manifest import Leak, Manifest, Shard
 from foldpack.records.reading import locations
-from foldpack.records.reading.checks.files import Scan
+from foldpack.records.reading.checks.files import FileCheck
 
 _COLUMNS = ("image_name", "origin", "status", "split", "label", "shard", "offset", "length")
 _LINKS = ("group", "sha256", "duplicate_set", "source_name")
@@ -31,7 +31,7 @@ class IndexChecker:
         for file in sorted(map(str, self._rows.keys() - listed)):
             yield f"{names.INDEX} places records in {file}, which the manifest doesn't list"
 
-    def check(self, shard: Shard, scan: Scan) -> Iterator[str]:
+    def check(self, shard: Shard, scan: FileCheck) -> Iterator[str]:
         """Give the shards in the manifest's order, so that copies come after their sources."""
         table = self._rows.get(shard.file, self._index.slice(0, 0))
         if len(table) != shard.records:
@@ -53,7 +53,12 @@ class IndexChecker:
             yield from self._misplaced_copies(shard, table["source_name"].to_pylist())
 
     def _disagreements(
-        self, shard: Shard, scan: Scan, rows: dict[str, list[Any]], ids: list[str], copies: bool
+        self,
+        shard: Shard,
+        scan: FileCheck,
+        rows: dict[str, list[Any]],
+        ids: list[str],
+        copies: bool,
     ) -> Iterator[str]:
         offsets = scan.offsets.tolist()
         if self._manifest.options.records.compression:

@@ -4,9 +4,9 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import StorageError
-from foldpack.records.format import framing, names
+from foldpack.records.format import framing
 from foldpack.records.format.manifest import Manifest
 
 _SHARD_NAME = re.compile(r"\.(tfrec|tfrecords?|records?)(\b|_)", re.IGNORECASE)

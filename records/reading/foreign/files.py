@@ -5,11 +5,11 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from foldpack.records import storage, versions
+from foldpack.records import names, storage
 from foldpack.records.errors import InputError
-from foldpack.records.format import names
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.reading.foreign.streams import starts_with_record
+from foldpack.records.versions import finding
 
 _RECORD_NAME = re.compile(
     r"(\.(tfrecords?|tfrec|tfr|records?)(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$",
@@ -58,7 +58,7 @@ def _may_be_records(path: str) -> bool:
 
 def own_version(path: str) -> str | None:
     """The folder of the foldpack version that a path means. Others write manifest.json too."""
-    folder = None if storage.stat(path) else versions.find_version(path)
+    folder = None if storage.stat(path) else finding.find_version(path)
     if folder is None or storage.stat(storage.join(folder, names.INDEX)):
         return folder
     start = storage.read(storage.join(folder, names.MANIFEST), 0, 64)

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from foldpack.records import storage, versions
+from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import example, names
+from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest, Shard, read_manifest
 from foldpack.records.images import BadImage
 from foldpack.records.reading.foreign import files, pixels
@@ -17,6 +17,7 @@ from foldpack.records.reading.foreign.inference import Hints, infer_roles, unkno
 from foldpack.records.reading.foreign.layout import Features, ImageLayout, file_from
 from foldpack.records.reading.foreign.roles import Roles, declared_roles, texts
 from foldpack.records.reading.foreign.streams import read_file
+from foldpack.records.versions import finding
 
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 64, 16 << 20
 
@@ -108,7 +109,7 @@ class Reader:
             self._listed[folder] = {}
             # Another program's manifest.json, or a broken one, leaves the records to speak.
             with contextlib.suppress(DamageError):
-                if versions.is_version(folder):
+                if finding.is_version(folder):
                     manifest = read_manifest(folder)
                     self._listed[folder] = {
                         storage.join(folder, shard.file): Listed(manifest, shard)

@@ -1,4 +1,4 @@
-"""`tf.data` pipelines. This is the only part of foldpack that imports TensorFlow."""
+"""`tf.data` pipelines, for `load`. Importing this needs TensorFlow, which no conversion does."""
 
 import importlib.util
 

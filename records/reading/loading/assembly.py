@@ -1,18 +1,18 @@
 """The order of a pipeline's steps."""
 
-import os
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from foldpack.records.cores import usable_cores
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.hashing import stable_hash
 from foldpack.records.reading.loading.elements import Elements
 from foldpack.records.reading.loading.pictures import DRAWS
-from foldpack.records.reading.loading.sources import Source
+from foldpack.records.reading.loading.record_stream import RecordStream
 from foldpack.records.reading.selection import Run, worker_of
 from foldpack.records.reading.settings import Settings
 
@@ -30,7 +30,7 @@ def build(
     count = sum(run.take for run in runs)
     _check_enough(count, splits, settings)
     numbers = {split: number for number, split in enumerate(splits)} if elements.keys_vary else None
-    source = Source(folder, manifest.options.records.compression, numbers)
+    source = RecordStream(folder, manifest.options.records.compression, numbers)
     source.check(runs)
 
     if settings.shuffle:
@@ -93,7 +93,7 @@ def _map(
     # Nothing here branches on a tensor in Python, and AutoGraph takes seconds to find that out.
     plain = tf.autograph.experimental.do_not_convert(lambda *parts: function(*parts))
     # Ordered results need more calls in flight than cores.
-    return data.map(plain, num_parallel_calls=calls_per_core * (os.cpu_count() or 1))
+    return data.map(plain, num_parallel_calls=calls_per_core * usable_cores())
 
 
 def _options(settings: Settings) -> tf.data.Options:

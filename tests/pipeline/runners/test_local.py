@@ -173,7 +173,7 @@ print(json.dumps([[r.records for r in results], state() == before, "tensorflow" 
 
 def test_a_script_with_no_guard_among_files_that_shadow_modules(photos, tmp_path):
     (tmp_path / "script.py").write_text(_SCRIPT)
-    for name in ("pipeline", "transforms", "records"):
+    for name in ("pipeline", "transforms", "planning", "records"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('shadowed')")
     printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
     assert printed.splitlines()[:-1] == ["started"]

@@ -1,0 +1,112 @@
+"""The fold assignment alone, through the steps that a conversion takes."""
+
+import dataclasses
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from foldpack import dataframe_source
+from foldpack.planning import classes, planner
+from foldpack.planning.frames import positions
+from foldpack.planning.refresh import comparing, guards
+from foldpack.planning.sources import read_source
+from foldpack.planning.sources.protocol import SourceRows
+from foldpack.planning.surveyed import read_and_survey
+from foldpack.records import names, storage
+from foldpack.records.errors import InputError
+from foldpack.records.format.manifest import Manifest, Shard, Split
+from foldpack.records.format.rows import REPEAT, SOURCE, TEXT
+from foldpack.records.format.schema import Schema
+from foldpack.records.options import Options
+from foldpack.records.wording import listed
+from foldpack.transforms.job import Job
+
+
+@dataclass(frozen=True)
+class Folding:
+    splits: "pd.Series[str]"  # by the table's row number; "" for a row that can't be used
+    manifest: Manifest  # describes the counts, with a shard standing for each split
+
+
+def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
+    """Return a copy of a label table with a `fold` column: the folds that `convert` would give.
+
+    The options are those of `foldpack folds --help`, with _ for -. `fold` holds a fold's number
+    or a split's name, and is missing for a row that `convert` would reject. Duplicate images
+    are seen only with `images=`.
+    """
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"give a pandas DataFrame, not a {type(table).__name__}")
+    parsed = Options.parse(**options)
+    with dataframe_source.as_path(table) as source:
+        found = fold(source, parsed)
+    for warning in found.manifest.warnings:
+        warnings.warn(warning, stacklevel=2)
+    numbered = table.set_axis(pd.RangeIndex(1, len(table) + 1))
+    return with_folds(numbered, found, parsed).set_axis(table.index)
+
+
+def fold(path: str, options: Options) -> Folding:
+    options = dataclasses.replace(options, run=dataclasses.replace(options.run, dry_run=True))
+    if options.source.images or storage.is_folder(path):
+        source = read_and_survey(Job(path, options))
+    elif options.folds.duplicates == "near":
+        raise InputError("--duplicates near has to see the images: pass --images")
+    else:
+        source = read_source(path, options, locate=False)
+    source = SourceRows(source.rows[source.rows["origin"] == SOURCE], source.facts)
+    comparison = comparing.compare(source.rows.reset_index(drop=True), None, options)
+    if comparison.sound.empty:
+        guards.check_rejects(comparison.rejected, 0, None, options, lambda: None)
+    rows, assignment = planner.place(comparison, source.facts.label_kind, options)
+    # By id, so that a row which repeats another shares its fold.
+    splits = rows["split"].array.take(positions(source.rows, rows), allow_fill=True, fill_value="")
+    bad = comparison.rejected[comparison.rejected["reject_kind"] != REPEAT]
+    unused = "row " + bad["row"].astype(TEXT) + " (" + bad["reason"] + ")"
+    notes = [f"{len(bad):,} rows get no fold: {listed(unused, 5)}"] * (len(bad) > 0)
+    by_row = pd.Series(splits, index=source.rows["row"].to_numpy()).drop(bad["row"]).astype(TEXT)
+    described = _described(rows, source, assignment.splits, options)
+    said = (*source.facts.warnings, *assignment.warnings, *notes)
+    return Folding(by_row, dataclasses.replace(described, warnings=said))
+
+
+def _described(
+    rows: pd.DataFrame, source: SourceRows, splits: tuple[str, ...], options: Options
+) -> Manifest:
+    found = classes.resolve(rows["label"].unique(), source.facts, None)
+    manifest = Manifest(
+        version=0,
+        schema=Schema(()),
+        options=options,
+        splits=tuple(map(Split, splits)),
+        shards=(),
+        label_kind=source.facts.label_kind,
+        classes=found.names,
+        class_labels=found.labels,
+        source_description=source.facts.description,
+    )
+    shards = (
+        Shard("", str(split), len(part), 0, "", *classes.count_classes(part, [len(part)], manifest))
+        for split, part in rows.groupby("split")["label"]
+    )
+    return dataclasses.replace(manifest, shards=tuple(shards))
+
+
+def with_folds(table: pd.DataFrame, found: Folding, options: Options) -> pd.DataFrame:
+    """Add the `fold` column to a table that is indexed by row number."""
+    if "fold" in table.columns and options.folds.fold_column != "fold":
+        raise InputError(
+            "the table has a fold column already\n"
+            "  rename or drop it to make new folds, or check it for leaks with --fold-column fold"
+        )
+    splits = found.splits.reindex(table.index, fill_value="")
+    values: dict[str, int | str | None] = {"": None}
+    for split in found.manifest.splits:
+        number = names.fold_number(split.name)
+        values[split.name] = split.name if number is None else number
+    folds = pd.Series([values[s] for s in splits.tolist()], index=table.index, dtype=object)
+    if not any(isinstance(value, str) for value in values.values()):
+        folds = folds.astype("Int64" if folds.isna().any() else "int64")
+    return table.assign(fold=folds)

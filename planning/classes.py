@@ -1,0 +1,77 @@
+"""Class ids. Once given, an id never changes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.rows import split_labels
+
+# Above this, numbers with wide gaps are codes (years, product numbers), not class ids.
+_SMALL = 10_000
+
+
+@dataclass(frozen=True)
+class Classes:
+    labels: tuple[str, ...] = ()  # as the source spells them; the position is the id
+    names: tuple[str, ...] = ()
+    rule: str = "sorted"
+
+
+def labels_in(cell: str, label_kind: str) -> list[str]:
+    """The classes that a label cell names."""
+    if label_kind == "multi":
+        return split_labels(cell)
+    return [cell] if cell and label_kind == "class" else []
+
+
+def _value(label: str) -> int | None:
+    return int(label) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) else None
+
+
+def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None) -> Classes:
+    if facts.label_kind not in ("class", "multi"):
+        return Classes()
+    found = {label for cell in cells for label in labels_in(cell, facts.label_kind)}
+    found |= set(facts.declared_classes)
+    labels = list(previous.class_labels) if previous else []
+    largest = max(_SMALL, 4 * len(found))
+    small = {label for label in found if (v := _value(label)) is not None and 0 <= v < largest}
+    rule = previous.class_rule if previous and labels else "value" if small == found else "sorted"
+    if rule == "value":
+        # Numbers fill the ids up to the largest, but for one that another class already has.
+        taken = set(labels)
+        for id_ in range(len(labels), max(map(int, small - taken), default=-1) + 1):
+            labels.append(str(id_))
+    new = found - set(labels)
+    if facts.declared_in_order:
+        labels += [label for label in facts.declared_classes if label in new]
+        new -= set(facts.declared_classes)
+    by_number = all(_value(label) is not None for label in new)
+    labels += sorted(new, key=int) if by_number else sorted(new)
+    return Classes(tuple(labels), tuple(facts.class_names.get(x, x) for x in labels), rule)
+
+
+def count_classes(
+    cells: "pd.Series[str]", lengths: Sequence[int], manifest: Manifest
+) -> list[dict[int, int]]:
+    """Count the class ids in each of some consecutive runs of label cells."""
+    if not manifest.class_labels:
+        return [{} for _ in lengths]
+    id_of = {label: id_ for id_, label in enumerate(manifest.class_labels)}
+    codes, distinct = pd.factorize(cells)
+    ids = [[id_of[label] for label in labels_in(cell, manifest.label_kind)] for cell in distinct]
+    counted = []
+    for run in np.split(codes, np.cumsum(lengths)[:-1]):
+        counts: dict[int, int] = defaultdict(int)
+        found, rows = np.unique(run, return_counts=True)
+        for code, count in zip(found.tolist(), rows.tolist(), strict=True):
+            for id_ in ids[code]:
+                counts[id_] += count
+        counted.append(dict(sorted(counts.items())))
+    return counted

@@ -1,0 +1,1 @@
+"""Finding copies of one image, so that they can share a fold."""

@@ -1,0 +1,116 @@
+"""Hashing the files that need it: to tell a touch from an edit, and to find duplicates."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning.arrays import Mask
+from foldpack.planning.frames import flags, look_up, positions
+from foldpack.planning.shards import fetching
+from foldpack.planning.shards.decoding import VANISHED
+from foldpack.records import images, storage
+from foldpack.records.format import index
+from foldpack.records.format.rows import FLAT, SOURCE, TEXT
+from foldpack.records.options import Options
+from foldpack.records.reading.foreign import ImageLayout
+from foldpack.records.storage.read_ahead import hinted
+
+_KNOWN = ("image_name", "origin", "status", "size", "stamp", "checksum", "sha256", "phash")
+_FINDINGS = ("sha256", "phash", "reject_kind", "reason")
+
+
+def nominate(rows: pd.DataFrame, parent_folder: str | None, options: Options) -> pd.DataFrame:
+    """Fill in the hashes that the previous version knows, and mark in `unread` who needs more."""
+    rows = _within_size_limit(rows, options.limits.max_file_size)
+    sound = flags(rows["reject_kind"] == "")
+    touched = np.zeros(len(rows), dtype=bool)
+    files = rows.loc[sound, ["size", "checksum"]]
+    if parent_folder:
+        known = index.read_index(parent_folder, _KNOWN)
+        before = look_up(rows, known, ("size", "stamp", "sha256", "phash"))
+        touched = flags(before["size"] == rows["size"]) & sound
+        same = touched & flags(before["stamp"] == rows["stamp"]) & flags(before["sha256"] != "")
+        rows = rows.assign(**{c: rows[c].mask(same, before[c]) for c in ("sha256", "phash")})
+        # A renamed file must find the fold that it had under its old name.
+        gone = (positions(known, rows[sound]) < 0) & flags(known["origin"] == SOURCE)
+        files = pd.concat([files, known.loc[gone, ["size", "checksum"]]])
+    unread = touched & flags(rows["sha256"] == "")
+    folded = sound & flags(rows["origin"] == SOURCE)
+    if options.folds.duplicates == "exact":
+        alike = np.zeros(len(rows), dtype=bool)
+        alike[sound] = _may_be_equal(files)[: sound.sum()]
+        unread |= folded & alike & flags(rows["sha256"] == "")
+    elif options.folds.duplicates == "near":
+        unread |= folded & flags(rows["phash"] == "")
+    return rows.assign(unread=unread)
+
+
+def _within_size_limit(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
+    large = flags(rows["size"] > limit) & flags(rows["reject_kind"] == "")
+    if not large.any():
+        return rows
+    reason = f"the file is over the limit of {limit:,} bytes; --max-file-size raises it"
+    return rows.assign(
+        reject_kind=rows["reject_kind"].mask(large, "too_large"),
+        reason=rows["reason"].mask(large, reason),
+    )
+
+
+def _may_be_equal(files: pd.DataFrame) -> Mask:
+    by = ["size", "checksum"] if (files["checksum"] != "").all() else ["size"]
+    return flags(files.duplicated(by, keep=False))
+
+
+def survey(
+    rows: pd.DataFrame,
+    layouts: Mapping[str, ImageLayout],
+    options: Options,
+    tick: Callable[[], None] = lambda: None,
+) -> pd.DataFrame:
+    """Read and hash the rows that `nominate` marked."""
+    unread = np.flatnonzero(rows["unread"])
+    rows = rows.drop(columns="unread")
+    if not len(unread):
+        return rows
+    columns = ("path", "source_offset", "source_length", "size")
+    wanted = list(zip(*(rows[c].iloc[unread].tolist() for c in columns), strict=True))
+    contents = storage.overlapped(
+        lambda file: fetching.read_source_file(*file[:3]),
+        hinted(wanted, lambda file: (file[0], file[1], file[3])),
+        wanted[0][0],
+        lambda file: file[3],
+    )
+    findings = []
+    for (path, *_), data in zip(wanted, contents, strict=True):
+        findings.append(_examine(data, path, layouts, options))
+        tick()
+    scanned = rows["sha256"]
+    for name, found in zip(_FINDINGS, zip(*findings, strict=True), strict=True):
+        column = rows[name].to_numpy(dtype=object, copy=True)
+        column[unread] = found
+        rows[name] = pd.array(column, dtype=TEXT)
+    # A record's raw pixels were hashed as they are, and not as the PNG that is examined here.
+    return rows.assign(sha256=rows["sha256"].mask(rows["source_offset"] >= 0, scanned))
+
+
+def _examine(
+    data: bytes | None, path: str, layouts: Mapping[str, ImageLayout], options: Options
+) -> tuple[str, str, str, str]:
+    if data is None:
+        return "", "", *VANISHED
+    sha256 = phash = ""
+    try:
+        data = fetching.image_in(data, path, layouts)
+        sha256 = hashlib.sha256(data).hexdigest()
+        if options.folds.duplicates == "near":
+            found = images.perceptual_hash(data, options.limits.max_pixels)
+            phash = FLAT if found is None else f"{found:016x}"
+        elif not images.sniff(data):
+            # A thousand saved error pages are one set of duplicates. Were they placed together
+            # and only then rejected, their fold would come out a thousand short.
+            images.decode(data, options.images, options.limits.max_pixels)
+    except images.BadImage as bad:
+        return sha256, "", bad.kind, bad.reason
+    return sha256, phash, "", ""

@@ -1,0 +1,124 @@
+"""The assignment: keep what is placed, let linked rows follow, and deal the rest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning.arrays import Ints, components
+from foldpack.planning.duplicates.links import Links, find_links
+from foldpack.planning.folds import fold_warnings
+from foldpack.planning.folds.dealing import Goal, deal, deal_in_order
+from foldpack.planning.folds.joining import join
+from foldpack.planning.folds.problem import (
+    FoldProblem,
+    check_enough,
+    check_none_needed,
+    check_unshuffled,
+    leak_remedy,
+    read_problem,
+    source_warnings,
+)
+from foldpack.planning.folds.split_scheme import TEST
+from foldpack.records import names
+from foldpack.records.format.rows import TEXT
+from foldpack.records.hashing import stable_hashes
+from foldpack.records.options.folds import FoldOptions
+
+
+@dataclass(frozen=True)
+class Assignment:
+    split: pd.Series  # aligned with the rows
+    splits: tuple[str, ...]
+    folds: int  # 0 if there are only named splits
+    duplicates: pd.DataFrame  # set, image_name, label, split, kind, conflict
+    leaks: pd.DataFrame  # kind, key, splits, rows
+    warnings: tuple[str, ...]
+
+
+def assign(rows: pd.DataFrame, label_kind: str, options: FoldOptions) -> Assignment:
+    """Give each active row a split. A row with a `previous_split` keeps it.
+
+    Rows that aren't `active` count for no balance, but draw their group and duplicates to them.
+    """
+    problem = read_problem(rows, label_kind, options)
+    active, splits = problem.active, problem.splits
+    links = find_links(rows, active, options.duplicates)
+    place = _place(problem, links)
+
+    split = pd.Series(pd.array([*splits, ""], dtype=TEXT).take(place), index=rows.index)
+    duplicates = fold_warnings.list_duplicates(rows, split, active, links)
+    groups = np.where(active, links.group, -1)
+    leaks = fold_warnings.list_leaks(rows["group"], groups, place, duplicates, splits)
+    sizes = _sizes(problem, place)
+    dealt = problem.scheme.shares if not problem.scheme.kept & set(problem.scheme.shares) else {}
+    warnings = [
+        *source_warnings(problem, sizes),
+        *fold_warnings.moved_warnings(
+            rows["image_name"], active & (problem.previous < 0), active, place, links, splits
+        ),
+        *fold_warnings.size_warnings(sizes, dealt if set(dealt) <= set(sizes) else {}),
+        *fold_warnings.link_warnings(duplicates, leaks, leak_remedy(problem)),
+    ]
+    if label_kind in ("class", "multi"):
+        warnings += fold_warnings.class_warnings(problem.labels(active), place[active], splits)
+    folds = sum(names.fold_number(name) is not None for name in sizes)
+    return Assignment(split, tuple(sizes), folds, duplicates, leaks, tuple(warnings))
+
+
+def _place(problem: FoldProblem, links: Links) -> Ints:
+    active, given, shares = problem.active, problem.given, problem.scheme.shares
+    kept = np.where(problem.within(given, problem.scheme.kept), given, -1)
+    place = np.where(problem.previous >= 0, problem.previous, kept)
+    if not (active & (place < 0)).any():
+        check_none_needed(problem, place)
+        return place
+    targets = np.array([at for at, split in enumerate(problem.splits) if split in shares])
+    first_time = not problem.within(place, shares).any()
+    if first_time and not problem.options.shuffle and len(targets) > 1:
+        pool = active & (place < 0)
+        check_unshuffled(problem)
+        check_enough(problem, int(pool.sum()), int(pool.sum()))
+        place[pool] = targets[deal_in_order(problem.labels(pool), len(targets))]
+        return place
+
+    guard = np.array([0 if names.trains(s) else 1 + (s == TEST) for s in problem.splits])
+    if problem.scheme.kept:
+        # A row with no split of its own may follow into any. A pooled one stays out of test.
+        place = join(place, active & (place < 0) & (given < 0), place >= 0, active, links, guard)
+    place = join(place, active & (place < 0), problem.within(place, shares), active, links, guard)
+    return _deal(problem, place, links, targets, first_time)
+
+
+def _deal(problem: FoldProblem, place: Ints, links: Links, targets: Ints, first_time: bool) -> Ints:
+    free, seed = problem.active & (place < 0), problem.options.seed
+    if not free.any():
+        return place
+    roots = components(links.group[free], links.duplicate[free])
+    if first_time and (problem.previous < 0).all():
+        check_enough(problem, len(roots), int((roots == np.arange(len(roots))).sum()))
+    pool = free | (problem.active & problem.within(place, problem.scheme.shares))
+    filled = [problem.splits[at] for at in targets]
+    shares = np.array([problem.scheme.shares[split] for split in filled])
+    goal = Goal(shares / shares.sum(), np.array([names.trains(split) for split in filled]), seed)
+    hashes = stable_hashes(_in_batches(problem.rows["image_name"][free]), seed, "fold")
+    start = np.where(free[pool], -1, np.searchsorted(targets, place[pool]))
+    place[pool] = targets[deal(problem.labels(pool), start, roots, hashes, goal)]
+    return place
+
+
+def _in_batches(column: pd.Series) -> Iterator[str]:
+    """Quicker than iterating over Arrow's strings, and smaller than a list of them all."""
+    for start in range(0, len(column), 50_000):
+        yield from column.iloc[start : start + 50_000].to_numpy(object)
+
+
+def _sizes(problem: FoldProblem, place: Ints) -> dict[str, int]:
+    """The rows in each split that has some, or should have."""
+    counts = np.bincount(place[problem.active], minlength=len(problem.splits)).tolist()
+    pooled = problem.active & ~problem.within(problem.given, problem.scheme.kept)
+    expected = pooled.any() or problem.within(problem.previous, problem.scheme.shares).any()
+    promised = problem.scheme.shares if expected and len(problem.scheme.shares) > 1 else {}
+    sizes = zip(problem.splits, counts, strict=True)
+    return {split: count for split, count in sizes if count or split in promised}

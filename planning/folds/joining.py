@@ -1,0 +1,52 @@
+"""New rows follow their group or their duplicate to its split."""
+
+import numpy as np
+
+from foldpack.planning.arrays import Ints, Mask, components, run_lengths
+from foldpack.planning.duplicates.links import Links
+
+
+def join(place: Ints, free: Mask, anchors: Mask, active: Mask, links: Links, guard: Ints) -> Ints:
+    """Return `place` with each free row that is linked to an anchor in that anchor's split.
+
+    `guard` is 0 for a split that is trained on, and higher the more it must be kept clean. A row
+    torn between splits goes to the most guarded, so that training never gains a relative of a
+    test image. Otherwise a group counts for more than a duplicate.
+    """
+    if not (anchors.any() and free.any()):
+        return place
+    place = place.copy()
+    present = anchors & active
+    by_group = _elect(links.group[present], place[present], guard, len(place))[links.group]
+    by_copy = _elect(links.duplicate[present], place[present], guard, len(place))[links.duplicate]
+    grouped = free & (by_group >= 0)
+    safer = (by_copy >= 0) & (guard[by_copy] > guard[by_group])
+    place[grouped] = np.where(safer, by_copy, by_group)[grouped]
+
+    # The others move in whole linked sets. A removed row decides only where no present one does.
+    rest = np.flatnonzero(free & ~grouped)
+    unit = components(links.group[rest], links.duplicate[rest])
+    for voters in (anchors & ~active, present | grouped):
+        voted = [_units_of(key, rest, unit)[voters] for key in (links.group, links.duplicate)]
+        chosen = _elect(np.concatenate(voted), np.tile(place[voters], 2), guard, len(rest))[unit]
+        place[rest] = np.where(chosen >= 0, chosen, place[rest])
+    return place
+
+
+def _units_of(key: Ints, rest: Ints, unit: Ints) -> Ints:
+    """For every row, the unit among `rest` that shares its key, or -1."""
+    by_key = np.full(len(key) + 1, -1)
+    by_key[key[rest]] = unit
+    by_key[-1] = -1
+    return by_key[key]
+
+
+def _elect(keys: Ints, votes: Ints, guard: Ints, count: int) -> Ints:
+    """Each key's split: the most guarded, then the commonest, then the first. -1 gives -1."""
+    pairs, totals = np.unique((keys * len(guard) + votes)[keys >= 0], return_counts=True)
+    keys, votes = np.divmod(pairs, len(guard))
+    order = np.lexsort((-votes, totals, guard[votes], keys))
+    winners = order[np.cumsum(run_lengths(keys[order])) - 1]
+    chosen = np.full(count + 1, -1)
+    chosen[keys[winners]] = votes[winners]
+    return chosen

@@ -1,0 +1,136 @@
+"""What is asked of the assignment, why it may be refused, and where the source disagrees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning.arrays import Ints, Mask
+from foldpack.planning.folds.split_scheme import TEST, TRAIN, SplitScheme, choose_scheme, in_order
+from foldpack.planning.folds.stratification import RowStrata, coded, stratify
+from foldpack.records.errors import InputError
+from foldpack.records.options.folds import DEFAULT_FOLDS, FoldOptions
+from foldpack.records.wording import counted
+
+
+@dataclass(frozen=True)
+class FoldProblem:
+    """The rows, with each split as its place in `splits`, or -1 for none."""
+
+    rows: pd.DataFrame
+    label_kind: str
+    options: FoldOptions
+    scheme: SplitScheme
+    splits: list[str]
+    active: Mask
+    given: Ints
+    previous: Ints
+
+    def within(self, place: Ints, chosen: frozenset[str] | dict[str, float]) -> Mask:
+        return np.array([*(split in chosen for split in self.splits), False])[place]
+
+    def labels(self, chosen: Mask) -> RowStrata:
+        column = self.rows["label"]
+        return stratify(
+            column if chosen.all() else column[chosen], self.label_kind, self.options.seed
+        )
+
+
+def read_problem(rows: pd.DataFrame, label_kind: str, options: FoldOptions) -> FoldProblem:
+    active = rows["active"].to_numpy(bool)
+    given, given_names = coded(rows["given_split"].where(active, ""))
+    previous, previous_names = coded(rows["previous_split"])
+    supplied, used = set(given_names) - {""}, set(previous_names) - {""}
+    scheme = choose_scheme(supplied, used, options)
+    splits = in_order(supplied | used | set(scheme.shares))
+    index = {split: at for at, split in enumerate(splits)} | {"": -1}
+    given = np.array([index[name] for name in given_names], np.int64)[given]
+    previous = np.array([index[name] for name in previous_names], np.int64)[previous]
+    return FoldProblem(rows, label_kind, options, scheme, splits, active, given, previous)
+
+
+def check_unshuffled(problem: FoldProblem) -> None:
+    options, grouped = problem.options, (problem.rows["group"] != "").any()
+    for clashes, what in (
+        (grouped, "groups (--group-column)"),
+        (options.split, "named splits (--split)"),
+        (options.holdout, "a test split (--holdout)"),
+        (problem.label_kind == "multi", "multi-label rows"),
+        (problem.label_kind == "regression", "regression labels"),
+    ):
+        if clashes:
+            raise InputError(
+                f"--no-shuffle gives scikit-learn's StratifiedKFold, which can't do {what}\n"
+                "  drop --no-shuffle: the same --seed gives the same folds every time"
+            )
+
+
+def check_none_needed(problem: FoldProblem, place: Ints) -> None:
+    """With no row to deal, a first run may only keep the source's own splits as they are."""
+    options = problem.options
+    asked = options.folds or options.split or options.holdout or not problem.active.any()
+    filled = problem.within(place, problem.scheme.shares).any()
+    if asked and not filled and (problem.previous < 0).all():
+        check_enough(problem, 0, 0)
+
+
+def check_enough(problem: FoldProblem, rows: int, units: int) -> None:
+    options, needed = problem.options, len(problem.scheme.shares)
+    if units >= needed:
+        return
+    have = counted(rows, "row") + (" outside test" if TEST in problem.scheme.kept else "")
+    remedies = ["name fewer splits in --split"] if options.split else []
+    if not options.split and (most := units - bool(options.holdout)) >= 2:
+        remedies.append(f"give --folds {most}")
+    if units < rows and (problem.rows["group"] != "").any():
+        have += f" in {counted(units, 'group')}"
+        remedies.append("choose a --group-column with more values")
+    elif units < rows:
+        have += f" of {counted(units, 'distinct image')}"
+        remedies.append("let copies part with --duplicates off")
+    folds = problem.scheme.folds
+    wanted = counted(folds or needed, "fold" if folds else "split")
+    raise InputError(
+        f"{have} can't fill {wanted}{' and a test split' if 0 < folds < needed else ''}\n"
+        f"  {', or '.join([*remedies, 'add images'])}"
+    )
+
+
+def source_warnings(problem: FoldProblem, sizes: dict[str, int]) -> Iterator[str]:
+    given, previous, scheme = problem.given, problem.previous, problem.scheme
+    pooled = ~problem.within(given, scheme.kept) & problem.within(previous, scheme.shares)
+    if (stayed := (given >= 0) & (previous >= 0) & (given != previous) & ~pooled).any():
+        name = problem.rows["image_name"][stayed].min()
+        at = (stayed & (problem.rows["image_name"] == name).to_numpy(bool)).argmax()
+        yield (
+            f"the source now gives another split to {counted(int(stayed.sum()), 'row')}, "
+            "but a placed row never moves\n"
+            f"  for example, {name} stays in {problem.splits[previous[at]]}, "
+            f"not {problem.splits[given[at]]}\n  to follow the source, give --reassign"
+        )
+    if scheme.kept - {TEST} and (blank := problem.active & (given < 0) & (previous < 0)).any():
+        where = "the folds" if TRAIN not in scheme.shares else " or ".join(scheme.shares)
+        yield (
+            f"the source gives no split to {counted(int(blank.sum()), 'row')}, such as "
+            f"{problem.rows['image_name'][blank].min()}\n"
+            f"  each joins its group or its duplicate, or else goes to {where}"
+        )
+    if scheme.folds == 1:
+        yield "the source gives only one fold, and cross-validation needs two: check --fold-column"
+    if TRAIN in scheme.kept and set(sizes) <= {TRAIN, TEST}:
+        yield (
+            "the source's own splits are kept, and none is for validation\n"
+            f"  to make one from train, give --folds {DEFAULT_FOLDS} or --split train=0.8,val=0.2"
+        )
+
+
+def leak_remedy(problem: FoldProblem) -> str:
+    if problem.scheme.kept - {TEST}:
+        flag = "drop --fold-column" if problem.options.fold_column else "give --folds"
+        return f"the source's own splits are kept: correct them, or {flag} to make new ones"
+    if not problem.options.shuffle:
+        return "--no-shuffle ignores duplicates: drop it to keep each set in one fold"
+    if problem.scheme.kept:
+        return "the source's own test split is kept: remove the images that leak"
+    return "a placed row never moves: remove the images that link them, or give --reassign"

@@ -1,0 +1,57 @@
+"""Rows that move as one, and what counts as balanced."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldpack.planning.arrays import Floats, Ints, gather
+from foldpack.planning.folds.quotas import TOLERANCE
+from foldpack.planning.folds.stratification import RowStrata
+
+
+@dataclass(frozen=True)
+class Units:
+    """What each unit adds to the lines of `Labels.table`, as ragged lists."""
+
+    starts: Ints
+    line: Ints
+    count: Floats
+
+    @classmethod
+    def of(cls, labels: RowStrata, rows: Ints, unit: Ints) -> "Units":
+        """`unit` numbers the units of `rows` from 0, without a gap."""
+        lines = len(labels.names) + 1
+        owner, stratum = labels.entries(rows)
+        cells = np.concatenate([unit[owner] * lines + stratum, unit * lines + lines - 1])
+        cells, count = np.unique(cells, return_counts=True)
+        starts = np.concatenate([[0], np.cumsum(np.bincount(cells // lines))])
+        return cls(starts, cells % lines, count.astype(np.float64))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def entries(self, chosen: Ints) -> tuple[Ints, Ints, Floats]:
+        """For each entry of the chosen units: its place in `chosen`, its line and its count."""
+        owner, index = gather(self.starts, chosen)
+        return owner, self.line[index], self.count[index]
+
+    def norms(self, weights: Floats) -> Floats:
+        return np.add.reduceat(weights[self.line] * self.count**2, self.starts[:-1])
+
+
+def line_weights(totals: Ints) -> Floats:
+    """What a row too many costs on each line: more in a rare class, as in a chi-squared test.
+
+    They are whole numbers, so that sums are exact and no choice depends on the processor.
+    """
+    totals = np.maximum(totals, 1)
+    weights: Floats = np.minimum(totals[-1] / totals, 10_000)
+    weights[-1] = np.sqrt(len(totals) - 1)
+    return np.ceil(4 * weights)
+
+
+def deviations(table: Ints, shares: Floats) -> Floats:
+    """How far each count is from its share. Rounding either way is as good: 0.5 or -0.5."""
+    ideal = table.sum(axis=1)[:, None] * shares
+    middle: Floats = (np.floor(ideal + TOLERANCE) + np.ceil(ideal - TOLERANCE)) / 2
+    return table - middle

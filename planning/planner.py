@@ -1,0 +1,223 @@
+"""The plan: each row's split, shard and position, and where its bytes come from."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning import classes
+from foldpack.planning.folds import Assignment, assign, balancing_copies
+from foldpack.planning.frames import flags, positions, select
+from foldpack.planning.record_schema import schema_for
+from foldpack.planning.refresh import comparing, guards, refresh_warnings
+from foldpack.planning.refresh.comparing import Comparison
+from foldpack.planning.refresh.previous import Previous
+from foldpack.planning.shards.arranging import Measure, arrange
+from foldpack.planning.shards.plan import CONVERT, COPY, RELABEL, Plan, PlannedShard
+from foldpack.planning.sources.protocol import SourceRows
+from foldpack.records import images, names
+from foldpack.records.errors import InputError
+from foldpack.records.format import rows as row_format
+from foldpack.records.format.manifest import Changes, Manifest, Split
+from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT
+from foldpack.records.format.schema import Schema
+from foldpack.records.options import Options
+from foldpack.records.versions import tfds_metadata
+
+_TO_ASSIGN = ["image_name", "label", "group", "given_split", "sha256", "phash"]
+
+
+def plan(
+    source: SourceRows,
+    previous: Previous | None,
+    options: Options,
+    measure: Callable[[pd.DataFrame, Schema], Measure],
+    keep_rejects: Callable[[pd.DataFrame], str | None] = lambda _: None,
+) -> Plan:
+    """Plan a version. Only `measure` and `keep_rejects` touch storage."""
+    then = previous.manifest if previous else None
+    kind = source.facts.label_kind
+    comparison = comparing.compare(source.rows, previous, options)
+    _check(comparison, kind, then, options, keep_rejects)
+    if options.run.reassign:
+        comparison = dataclasses.replace(comparison, absent=comparison.absent.assign(split=""))
+    rows, assignment = place(comparison, kind, options)
+    if then:
+        guards.check_fold_options(options, then, assignment.folds)
+    draft = _draft(rows, source, assignment, then, options)
+    if previous:
+        noticed = refresh_warnings.about(rows, source.facts, draft, previous)
+        draft = dataclasses.replace(draft, warnings=(*draft.warnings, *noticed))
+    if then and _kept(then.schema) != _kept(draft.schema):  # other columns, not other values
+        rows["relabelled"] = rows["had_record"] & flags(rows["label"] != rows["old_label"])
+    draft = dataclasses.replace(
+        draft, changes=comparing.count_changes(rows, len(comparison.removed))
+    )
+    changed = not previous or comparison.rejects_differ or _differs(rows, draft, previous)
+    shards: list[PlannedShard] = []
+    if changed:
+        size = measure(rows, draft.schema)
+        rows = _with_actions(_with_copies(rows, kind, previous, options), draft, previous)
+        order, shards = arrange(rows, kind, options, _standing(draft, then, options), size)
+        rows = rows.take(order).reset_index(drop=True)
+    rejected, absent, removed = comparison.rejected, comparison.absent, comparison.removed
+    return Plan(draft, rows, shards, rejected, absent, removed, assignment.duplicates, changed)
+
+
+def _check(
+    comparison: Comparison,
+    label_kind: str,
+    then: Manifest | None,
+    options: Options,
+    keep_rejects: Callable[[pd.DataFrame], str | None],
+) -> None:
+    sound, rejected = comparison.sound, comparison.rejected
+    if then:
+        guards.check_fold_options(options, then)
+        relabelled = sound["had_record"] & flags(sound["label"] != sound["old_label"])
+        ids = sound.loc[relabelled, "image_name"]
+        guards.check_changes(comparison.removed, ids, label_kind, then, options)
+    fresh = int(sound["fresh"].sum()) if then else None
+    guards.check_rejects(rejected, len(sound), fresh, options, lambda: keep_rejects(rejected))
+
+
+def place(
+    comparison: Comparison, label_kind: str, options: Options
+) -> tuple[pd.DataFrame, Assignment]:
+    """Give each sound row its `split`, and its `duplicate_set`."""
+    rows = comparison.sound
+    folded = flags(rows["origin"] == SOURCE)
+    active = select(rows[[*_TO_ASSIGN, "old_split"]], folded).assign(active=True)
+    active = active.rename(columns={"old_split": "previous_split"})
+    if options.run.reassign:
+        active["previous_split"] = pd.Series("", index=active.index, dtype=TEXT)
+    if len(anchors := comparing.anchors(comparison.absent)):
+        anchors = row_format.conform(anchors, dict.fromkeys([*_TO_ASSIGN, "split"], TEXT))
+        anchors = anchors.rename(columns={"split": "previous_split"}).assign(active=False)
+        active = pd.concat([active, anchors], ignore_index=True)
+    assignment = assign(active, label_kind, options.folds)
+    if not folded.all() and "test" in assignment.splits:
+        raise InputError(
+            "there would be two splits named test: one labelled, and the unlabelled test images\n"
+            "  drop --holdout, or give the labelled one another name, in --split or the source"
+        )
+    at = np.where(folded, np.cumsum(folded) - 1, -1)
+    sets = assignment.duplicates.assign(origin=SOURCE).drop_duplicates("image_name")
+    numbers = np.append(sets["set"].to_numpy(dtype=np.int64), -1)
+    split = assignment.split.array.take(at, allow_fill=True, fill_value="test")
+    return rows.assign(split=split, duplicate_set=numbers[positions(rows, sets)]), assignment
+
+
+def _draft(
+    rows: pd.DataFrame,
+    source: SourceRows,
+    assignment: Assignment,
+    then: Manifest | None,
+    options: Options,
+) -> Manifest:
+    facts = source.facts
+    found = classes.resolve(rows["label"].unique(), facts, then)
+    splits = [Split(name, labelled=facts.label_kind != "none") for name in assignment.splits]
+    if (rows["origin"] == TEST_IMAGES).any():
+        splits.append(Split("test", labelled=False, ordered=True))
+    effective = dataclasses.replace(options.folds, folds=assignment.folds or None)
+    draft = Manifest(
+        version=0,
+        schema=schema_for(options, facts, len(found.labels)),
+        options=dataclasses.replace(options, folds=effective),
+        splits=tuple(sorted(splits, key=lambda split: names.split_order(split.name))),
+        shards=(),
+        label_kind=facts.label_kind,
+        classes=found.names,
+        class_labels=found.labels,
+        class_rule=found.rule,
+        source_description=facts.description,
+        warnings=(*facts.warnings, *assignment.warnings),
+        libraries=images.libraries(),
+    )
+    if options.shards.tfds_metadata:
+        tfds_metadata.check(draft)
+    return draft
+
+
+def _kept(schema: Schema) -> list[tuple[str, str]]:
+    return [(f.name, f.dtype) for f in schema.features if f.name not in row_format.BUILT_IN]
+
+
+def _differs(rows: pd.DataFrame, draft: Manifest, previous: Previous) -> bool:
+    def described(manifest: Manifest) -> tuple[object, ...]:
+        options = manifest.options
+        stored = (options.folds, options.images, options.shards, options.records.compression)
+        return (*stored, manifest.schema, manifest.classes, manifest.label_kind)
+
+    return bool(
+        previous.lost
+        or draft.changes != Changes()
+        or described(draft) != described(previous.manifest)
+        or (rows["split"] != rows["old_split"]).any()
+        or (rows["group"] != rows["old_group"]).any()
+    )
+
+
+def _with_copies(
+    rows: pd.DataFrame, label_kind: str, previous: Previous | None, options: Options
+) -> pd.DataFrame:
+    rows = rows.assign(source_name=pd.Series("", index=rows.index, dtype=TEXT))
+    if not options.folds.balance:
+        return rows
+    if label_kind != "class":
+        raise InputError(
+            f"--balance needs one class per image, and the labels here are of the kind {label_kind}"
+        )
+    labelled = select(rows, flags(rows["origin"] == SOURCE))
+    chosen = balancing_copies(labelled[["image_name", "label", "split"]], options.folds)
+    copies = labelled.take(chosen["source"].to_numpy()).reset_index(drop=True)
+    suffixes = "#" + chosen["copy"].reset_index(drop=True).astype(TEXT)
+    copies = copies.assign(
+        source_name=copies["image_name"],
+        image_name=copies["image_name"] + suffixes,
+        origin=pd.Series(row_format.COPY, index=copies.index, dtype=TEXT),
+        duplicate_set=-1,
+    )
+    copies = comparing.with_history(copies, comparing.known_rows(previous))
+    if previous and previous.manifest.options.folds.seed != options.folds.seed:
+        copies["edited"] = True  # the seed decides their pixels
+    return pd.concat([rows, copies], ignore_index=True)
+
+
+def _with_actions(rows: pd.DataFrame, draft: Manifest, previous: Previous | None) -> pd.DataFrame:
+    action = np.full(len(rows), CONVERT, dtype=np.int8)
+    if previous and previous.manifest.options.images == draft.options.images:
+        then = previous.manifest
+        usable = flags(
+            rows["had_record"] & ~rows["edited"] & ~rows["old_shard"].isin(previous.lost)
+        )
+        action[usable] = RELABEL
+        if _same_records(draft, then):
+            same = ~flags(rows["relabelled"])
+            if any("{split}" in feature.key for feature in draft.schema.features):
+                same &= flags(rows["split"] == rows["old_split"])
+            action[usable & same] = COPY
+    return rows.assign(action=action)
+
+
+def _same_records(draft: Manifest, then: Manifest) -> bool:
+    """Whether an unchanged row's record would come out the same."""
+    return (
+        draft.schema == then.schema
+        and draft.label_kind == then.label_kind
+        and draft.options.shards.tfds_metadata == then.options.shards.tfds_metadata
+    )
+
+
+def _standing(draft: Manifest, then: Manifest | None, options: Options) -> Manifest | None:
+    """The previous version, unless all its shards must be rewritten, and so may be dealt anew."""
+
+    def layout(of: Options) -> tuple[object, ...]:
+        sizes = (of.shards.shard_size, of.shards.shards_per_fold, of.shards.records_per_shard)
+        return (*sizes, of.images, of.records.compression)
+
+    if not then or options.run.reassign or layout(options) != layout(then.options):
+        return None
+    return then if _same_records(draft, then) else None

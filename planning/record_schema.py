@@ -1,0 +1,70 @@
+"""Which features a conversion's records have."""
+
+import dataclasses
+
+from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.records.errors import InputError, suggestion
+from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature, Schema
+from foldpack.records.options import Options
+
+SIZES = ("height", "width", "channels")
+
+
+def schema_for(options: Options, facts: SourceFacts, classes: int) -> Schema:
+    encoding = "jpeg" if options.images.encoding == "keep" else options.images.encoding
+    features = [
+        Feature("image", "image", BYTES, encoding=encoding),
+        Feature("image_name", "image_name", BYTES, encoding="text"),
+        *_label_features(options, facts.label_kind, classes),
+        *(Feature(name, name, INT64) for name in SIZES if name not in options.records.omit),
+        *facts.kept,
+    ]
+    unsized = {"height", "width"} & set(options.records.omit) and not options.images.fixed_size
+    if encoding == "raw" and unsized:
+        raise InputError(
+            "raw pixels can't be read back without their height and width\n"
+            "  pass --size, or keep those features: a preset's --omit is undone by --omit channels"
+        )
+    if options.folds.balance:
+        features.append(Feature("source_name", "source_name", BYTES, encoding="text"))
+    return Schema(_renamed(features, options))
+
+
+def _label_features(options: Options, kind: str, classes: int) -> list[Feature]:
+    has_classes = kind in ("class", "multi")
+    if options.records.one_hot and not has_classes:
+        preset = options.records.preset
+        raise InputError(
+            f"--one-hot needs classes, and the labels here are of the kind {kind}\n"
+            + (
+                f"  if --preset {preset} asks for it, choose another preset"
+                if preset
+                else "  drop it"
+            )
+        )
+    if kind == "none":
+        return []
+    dtype = INT64 if has_classes and options.records.label_dtype == "int" else FLOAT
+    label = Feature("label", "label", dtype, (None,) if kind == "multi" else ())
+    one_hot = Feature("hotencode", "hotencode", FLOAT, (classes,))
+    return [label, one_hot] if options.records.one_hot else [label]
+
+
+def _renamed(features: list[Feature], options: Options) -> tuple[Feature, ...]:
+    keys = dict(options.records.rename)
+    known = [feature.name for feature in features]
+    # A preset renames the label, which an unlabelled set lacks.
+    for name in keys.keys() - {*known, "label"}:
+        raise InputError(
+            f"--rename: there is no feature {name}{suggestion(name, known)}\n"
+            f"  the features are {', '.join(known)}"
+        )
+    renamed = tuple(dataclasses.replace(f, key=keys.get(f.name, f.key)) for f in features)
+    taken: dict[str, str] = {}
+    for feature in renamed:
+        if (first := taken.setdefault(feature.key, feature.name)) != feature.name:
+            raise InputError(
+                f"{first} and {feature.name} would both be stored as {feature.key}\n"
+                f"  give one another key: --rename {feature.name}=NEW"
+            )
+    return renamed

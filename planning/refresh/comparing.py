@@ -1,0 +1,153 @@
+"""How the source's rows differ from the previous version."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning.frames import flags, look_up, positions, select
+from foldpack.planning.refresh.previous import Previous
+from foldpack.records import images
+from foldpack.records.format import index
+from foldpack.records.format.manifest import Changes
+from foldpack.records.format.rows import COPY, KEPT, REPEAT, SOURCE, TEXT, conform
+from foldpack.records.options import Options
+
+_REMEMBERED = ("status", "split", "group", "label", "shard", "offset", "length", "height", "width")
+_OF_THE_FILE = ["size", "checksum", "sha256", "phash"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The source's rows, sorted out against the previous version.
+
+    `sound` and `rejected` have the source's columns and `fresh`: not seen like this before.
+    `sound` also has what `with_history` adds.
+    """
+
+    sound: pd.DataFrame
+    rejected: pd.DataFrame
+    absent: pd.DataFrame  # index rows of the ids that get no record: rejected, or removed
+    removed: "pd.Series[str]"  # ids that had a record, and lose it
+    rejects_differ: bool
+
+
+def with_history(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """Add the previous index's columns as old_*, and the flags had_record, edited, relabelled."""
+    before = look_up(rows, known, (*_REMEMBERED, "sha256", "kept_hash"))
+    had_record = flags(before["status"].isin([index.WRITTEN, index.AUGMENTED]))
+    same_image = flags(before["sha256"] == rows["sha256"]) & flags(rows["sha256"] != "")
+    differs = (before["label"] != rows["label"]) | (before["kept_hash"] != rows["kept_hash"])
+    return rows.assign(
+        **{f"old_{name}": before[name] for name in _REMEMBERED if name != "status"},
+        had_record=had_record,
+        edited=had_record & ~same_image,
+        relabelled=had_record & flags(differs),
+        fresh=~same_image,
+    )
+
+
+def known_rows(previous: Previous | None) -> pd.DataFrame:
+    return previous.index if previous else conform(pd.DataFrame(), index.COLUMNS)
+
+
+def compare(rows: pd.DataFrame, previous: Previous | None, options: Options) -> Comparison:
+    known = known_rows(previous)
+    if previous and _judges_alike(previous, options):
+        rows = _with_standing_rejects(rows, known)
+    is_sound = flags(rows["reject_kind"] == "")
+    sound = select(rows, is_sound)
+    sound = with_history(sound.assign(kept_hash=_kept_hashes(sound)), known)
+    rejected = select(rows, ~is_sound)
+    before = look_up(rejected, known, ("status", "sha256"))
+    unseen = before["status"].isin(["", index.REMOVED]) | (
+        (rejected["sha256"] != "") & (rejected["sha256"] != before["sha256"])
+    )
+    rejected = rejected.assign(fresh=flags(unseen) & flags(rejected["image_name"] != ""))
+    gone = select(known, (positions(known, sound) < 0) & flags(known["origin"] != COPY))
+    refused = _rejected_ids(rejected, sound, known)
+    dropped = select(gone, positions(gone, refused) < 0).assign(reject_kind="", reason="")
+    absent = pd.concat([refused, _without_record(dropped, index.REMOVED)], ignore_index=True)
+    return Comparison(
+        sound,
+        rejected,
+        absent,
+        removed=gone.loc[gone["status"] == index.WRITTEN, "image_name"],
+        rejects_differ=not previous or _rejects_differ(rejected, refused, previous),
+    )
+
+
+def _judges_alike(previous: Previous, options: Options) -> bool:
+    """Whether an image that was bad then is bad now: a new codec or limit may let it in."""
+    then = previous.manifest
+    return (
+        then.options.images == options.images
+        and then.options.limits.max_pixels == options.limits.max_pixels
+        and then.libraries == images.libraries()
+    )
+
+
+def _with_standing_rejects(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    # Only an image that was itself found bad keeps its stamp: see `_rejected_ids`.
+    bad = select(known, flags((known["status"] == index.REJECTED) & (known["stamp"] != "")))
+    if not len(bad):
+        return rows
+    before = look_up(rows, bad, ("sha256", "reject_kind", "reason"))
+    still = (rows["reject_kind"] == "") & (rows["sha256"] != "")
+    still &= rows["sha256"] == before["sha256"]
+    return rows.assign(**{c: rows[c].mask(still, before[c]) for c in ("reject_kind", "reason")})
+
+
+def _kept_hashes(rows: pd.DataFrame) -> "pd.Series[str]":
+    columns = [rows[name].tolist() for name in rows.columns if name.startswith(KEPT)]
+    hashes = [
+        hashlib.blake2b(repr(values).encode(), digest_size=8).hexdigest()
+        for values in zip(*columns, strict=True)
+    ]
+    return pd.Series(hashes if columns else "", index=rows.index, dtype=TEXT)
+
+
+def _rejected_ids(rejected: pd.DataFrame, sound: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """An index row for each id that has only rejected rows. It keeps the id's fold."""
+    named = flags((rejected["image_name"] != "") & (rejected["reject_kind"] != REPEAT))
+    rows = select(rejected, named & (positions(rejected, sound) < 0))
+    rows = rows.drop_duplicates(["origin", "image_name"], ignore_index=True)
+    before = look_up(rows, known, ("split", "group", *_OF_THE_FILE))
+    unread = rows["sha256"] == ""
+    rows = rows.assign(
+        split=before["split"],
+        group=rows["group"].mask(rows["group"] == "", before["group"]),
+        stamp=rows["stamp"].mask(unread, ""),
+        **{name: rows[name].mask(unread, before[name]) for name in _OF_THE_FILE},
+    )
+    return _without_record(rows, index.REJECTED)
+
+
+def _without_record(rows: pd.DataFrame, status: str) -> pd.DataFrame:
+    of_records = ["shard", "offset", "length", "height", "width", "duplicate_set"]
+    rows = rows.drop(columns=of_records, errors="ignore").assign(status=status)
+    return conform(rows, index.COLUMNS)[list(index.COLUMNS)]
+
+
+def _rejects_differ(rejected: pd.DataFrame, refused: pd.DataFrame, previous: Previous) -> bool:
+    if rejected["reject_kind"].value_counts().to_dict() != previous.manifest.rejects:
+        return True
+    then = previous.index[previous.index["status"] == index.REJECTED]
+    columns = ["origin", "image_name", "reject_kind"]
+    return set(refused[columns].itertuples(False)) != set(then[columns].itertuples(False))
+
+
+def anchors(absent: pd.DataFrame) -> pd.DataFrame:
+    """The absent ids that once had a fold, where they still draw their group and duplicates."""
+    placed = np.logical_and(flags(absent["split"] != ""), flags(absent["origin"] == SOURCE))
+    return select(absent, placed)
+
+
+def count_changes(rows: pd.DataFrame, removed: int) -> Changes:
+    return Changes(
+        added=int((~rows["had_record"]).sum()),
+        removed=removed,
+        relabelled=int(rows["relabelled"].sum()),
+        edited=int(rows["edited"].sum()),
+    )

@@ -1,0 +1,114 @@
+"""The reasons to stop a run rather than publish."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from foldpack.records.errors import FoldpackError, InputError
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.rows import REPEAT, TEST_IMAGES
+from foldpack.records.options import FoldOptions, Options
+from foldpack.records.wording import listed
+
+_SHOWN = 5
+
+
+def check_fold_options(options: Options, previous: Manifest, folds: int | None = None) -> None:
+    """Refuse options that would move images. `folds` is their effective number, once known."""
+    if previous.source == "foldpack.write":
+        raise InputError("the output holds records from foldpack.write: convert into another one")
+    if options.run.reassign:
+        return
+    then, now = previous.options.folds.to_json(), options.folds.to_json()
+    if now["folds"] is None:
+        now["folds"] = then["folds"] if folds is None or now["fold_column"] else folds or None
+    differences = [
+        f"  {option.flag}: {_spelled(then, option.name)} then, {_spelled(now, option.name)} now"
+        for option in FoldOptions.declarations()
+        if option.name != "balance" and then[option.name] != now[option.name]
+    ]
+    if differences:
+        raise InputError(
+            f"the fold options differ from those of version {previous.version}, so images "
+            "would change folds\n" + "\n".join(differences) + "\n"
+            "  keep the old ones, or pass --reassign and stop comparing with earlier scores"
+        )
+
+
+def _spelled(options: dict[str, object], name: str) -> str:
+    value = options[name]
+    if isinstance(value, bool):
+        return "not given" if value else "given"
+    if isinstance(value, dict):
+        value = ",".join(f"{key}={share}" for key, share in value.items())
+    return "not given" if value in (None, "") else str(value)
+
+
+def check_changes(
+    removed: "pd.Series[str]",
+    relabelled: "pd.Series[str]",
+    label_kind: str,
+    previous: Manifest,
+    options: Options,
+) -> None:
+    changed = len(removed) + len(relabelled)
+    if options.run.max_changed.allows(changed, previous.records):
+        return
+    cause = "is the table complete, and the disk mounted?"
+    if label_kind != previous.label_kind:
+        cause = f"the kind of label was {previous.label_kind}, and is now {label_kind}."
+    lines = [
+        f"{changed:,} of version {previous.version}'s {previous.records:,} records would be "
+        f"removed or relabelled, more than --max-changed {options.run.max_changed} allows",
+        *(
+            f"  {len(ids):,} {what}: {listed(ids, _SHOWN)}"
+            for what, ids in (("removed", removed), ("relabelled", relabelled))
+            if len(ids)
+        ),
+        f"  {cause} If you mean it, pass --max-changed {changed}",
+    ]
+    raise FoldpackError("\n".join(lines))
+
+
+def check_rejects(
+    rejected: pd.DataFrame,
+    sound: int,
+    fresh_and_sound: int | None,
+    options: Options,
+    keep_list: Callable[[], str | None],
+) -> None:
+    """Stop a run that rejects too much. `fresh_and_sound` is None on a first run.
+
+    `keep_list` saves the rejects, and says where.
+    """
+    bad = rejected[rejected["reject_kind"] != REPEAT]
+    total, allowance = sound + len(bad), options.run.max_bad
+    of_test, new = bad[bad["origin"] == TEST_IMAGES], bad[bad["fresh"]]
+    batch = len(new) + (fresh_and_sound or 0)
+    if len(of_test):
+        bad, remedy = of_test, "repair or remove them: a submission needs a row for each"
+        headline = f"{len(bad):,} of the test images can't be used"
+    elif not sound:
+        headline, remedy = f"none of the {total:,} rows can be used", "repair them, and run again"
+    elif not allowance.allows(len(bad), total):
+        headline = (
+            f"{len(bad):,} of {total:,} rows were rejected, more than --max-bad {allowance} allows"
+        )
+        remedy = f"repair them, or pass --max-bad {len(bad)} to go on without them"
+    elif (
+        fresh_and_sound is not None
+        and len(new) > max(1, fresh_and_sound)
+        and not (allowance.is_share and allowance.allows(len(new), batch))
+    ):
+        bad, remedy = new, "repair them, or pass --max-bad 100% once to go on without them"
+        headline = f"{len(new):,} of the {batch:,} new or changed images were rejected"
+    else:
+        return
+    first = bad.head(_SHOWN)[["image_name", "reason", "row"]].itertuples(index=False)
+    lines = [
+        f"{headline}; nothing was published",
+        *(f"  {name or '(no id)'} (row {row}): {reason}" for name, reason, row in first),
+    ]
+    if where := keep_list():
+        lines.append(f"  the full list is in {where}")
+    raise FoldpackError("\n".join([*lines, f"  {remedy}"]))

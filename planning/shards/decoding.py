@@ -1,0 +1,99 @@
+"""From a piece to its images, one at a time."""
+
+import dataclasses
+import hashlib
+import itertools
+from collections.abc import Iterator
+
+from foldpack.planning import packing
+from foldpack.planning.shards import fetching
+from foldpack.planning.shards.elements import (
+    Batch,
+    EncodedImage,
+    Item,
+    OldRecords,
+    Piece,
+    Placement,
+    Rejection,
+    SerialisedExample,
+)
+from foldpack.planning.shards.plan import COPY, RELABEL
+from foldpack.records import images, storage
+from foldpack.records.errors import DamageError
+from foldpack.records.format import example, framing
+from foldpack.records.format.rows import KEPT
+from foldpack.records.hashing import stable_hash
+from foldpack.records.options import Options
+
+VANISHED = Rejection("missing", "the file vanished during the run")
+PIECE_COLUMNS = Placement._fields[1:-1]
+_ROWS_AT_ONCE = 4096
+
+
+def decode_piece(piece: Piece, options: Options) -> Iterator[Item]:
+    batch = piece.batch
+    table = packing.unpack(piece.rows)
+    paths = (table["path"][0].as_py(), batch.old.folder if batch.old else "")
+    near = max(paths, key=storage.is_remote)
+    for placement, data in fetching.fetch(_placements(piece), batch.old, near):
+        if batch.old and placement.action in (COPY, RELABEL):
+            try:
+                content = _reuse(placement, data or b"", batch.old)
+            except DamageError:
+                # The source is still there, so the new version needn't inherit the damage.
+                data = fetching.read_source_file(
+                    placement.path, placement.source_offset, placement.source_length
+                )
+            else:
+                yield Item(batch, placement, content, placement.sha256, decoded=False)
+                continue
+        yield _decode(batch, placement, data, options)
+
+
+def _placements(piece: Piece) -> Iterator[Placement]:
+    table = packing.unpack(piece.rows)
+    kept_columns = [name for name in table.column_names if name.startswith(KEPT)]
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        part = table.slice(start, _ROWS_AT_ONCE).to_pydict()
+        positions = itertools.count(piece.batch.span.start + start)
+        kept = zip(*(part[c] for c in kept_columns), strict=True) if kept_columns else None
+        columns = (positions, *(part[name] for name in PIECE_COLUMNS), kept or itertools.repeat(()))
+        yield from map(Placement._make, zip(*columns, strict=False))
+
+
+def _reuse(
+    placement: Placement, record: bytes, old: OldRecords
+) -> SerialisedExample | EncodedImage:
+    payload = framing.unframe(record, old.compression)
+    if placement.action == COPY:
+        return SerialisedExample(payload, placement.height, placement.width)
+    feature = old.schema.get("image")
+    stored = example.parse(payload).get(feature.key_in(placement.old_split)) if feature else None
+    if not stored or not stored.values:
+        raise DamageError("the record has no image")
+    return EncodedImage(stored.values[0], placement.height, placement.width)
+
+
+def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Options) -> Item:
+    if data is None:
+        return Item(batch, placement, VANISHED, "", decoded=False)
+    sha256 = placement.sha256
+    try:
+        data = fetching.image_in(data, placement.path, batch.layouts)
+        sha256 = sha256 or hashlib.sha256(data).hexdigest()
+        if batch.is_copies:
+            picture = _varied(data, placement.image_name, options)
+        else:
+            picture = images.decode(data, options.images, options.limits.max_pixels)
+    except images.BadImage as bad:
+        return Item(batch, placement, Rejection(bad.kind, bad.reason), sha256, decoded=True)
+    return Item(batch, placement, picture, sha256, decoded=True)
+
+
+def _varied(data: bytes, name: str, options: Options) -> images.Picture:
+    with_pixels = dataclasses.replace(options.images, encoding="jpeg")
+    picture = images.decode(data, with_pixels, options.limits.max_pixels)
+    # The copies of one image take the variations in turn, from one that its name picks.
+    source, _, number = name.rpartition("#")
+    variant = stable_hash(source, options.folds.seed, "variant") + int(number)
+    return images.vary(picture, stable_hash(name, options.folds.seed, "vary"), variant % 4)

@@ -1,0 +1,112 @@
+"""What travels from AssignFolds to the sink. A stage passes on whatever isn't its own."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from foldpack.records.format.schema import Schema
+from foldpack.records.images import Picture
+from foldpack.records.reading.foreign import ImageLayout
+
+
+@dataclass(frozen=True)
+class Span:
+    """Consecutive positions in one shard."""
+
+    shard: str  # a hash of all that decides the shard's bytes
+    shard_length: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class OldRecords:
+    """How to read records of the previous version."""
+
+    folder: str
+    schema: Schema
+    compression: str | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What the rows of a piece share."""
+
+    span: Span
+    split: str
+    labelled: bool
+    is_copies: bool
+    schema: Schema
+    class_ids: dict[str, int]  # of the labels in this piece, as spelled
+    label_kind: str
+    old: OldRecords | None = None
+    layouts: dict[str, ImageLayout] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A unit of work: the rows of a span, packed."""
+
+    batch: Batch
+    rows: bytes
+
+
+class Placement(NamedTuple):
+    """One row of a piece. A tuple, since a million of them are made."""
+
+    position: int
+    action: int
+    image_name: str
+    label: str
+    source_name: str
+    path: str
+    source_offset: int
+    source_length: int
+    size: int
+    sha256: str
+    old_shard: str
+    old_split: str
+    old_offset: int
+    old_length: int
+    height: int
+    width: int
+    kept: tuple[Any, ...]  # the values of --keep-columns
+
+
+class EncodedImage(NamedTuple):
+    """An image as it will be stored."""
+
+    data: bytes
+    height: int
+    width: int
+
+
+class SerialisedExample(NamedTuple):
+    """A serialised tf.train.Example."""
+
+    payload: bytes
+    height: int
+    width: int
+
+
+class Rejection(NamedTuple):
+    kind: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One image on its way."""
+
+    batch: Batch
+    placement: Placement
+    content: Picture | EncodedImage | SerialisedExample | Rejection
+    sha256: str  # of the source image
+    decoded: bool  # in this run
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Says that a span is written, to the work files whose names start with `stem`."""
+
+    span: Span
+    stem: str

@@ -1,0 +1,77 @@
+"""Estimating how large records will be, for --shard-size."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning.shards import fetching
+from foldpack.records import images
+from foldpack.records.format.schema import Schema
+from foldpack.records.hashing import stable_hashes
+from foldpack.records.options import Options
+from foldpack.records.reading.foreign import ImageLayout
+
+_SAMPLE, _SAMPLE_BYTES = 16, 8 << 20
+_BYTES_PER_FEATURE = 25
+
+
+class SizeEstimate:
+    """Converts a few images, when first asked, and scales up from them.
+
+    The sample follows from the ids, so the estimate doesn't depend on row order or runner.
+    """
+
+    def __init__(
+        self,
+        rows: pd.DataFrame,
+        schema: Schema,
+        layouts: Mapping[str, ImageLayout],
+        options: Options,
+    ) -> None:
+        self._rows = rows
+        self._layouts = layouts
+        self._options = options
+        self._beside_image = sum(
+            _BYTES_PER_FEATURE + 4 * ((f.shape or (0,))[0] or 0) for f in schema.features
+        )
+
+    def __call__(self, rows: pd.DataFrame) -> float:
+        """The mean size of these rows' records."""
+        shards, image = self._options.shards, self._options.images
+        if shards.shards_per_fold or shards.records_per_shard:
+            return 1  # the count doesn't depend on it
+        if image.size:
+            raw = image.size[0] * image.size[1] * image.channels + self._beside_image
+            if image.encoding == "raw" or raw * len(rows) <= shards.shard_size:
+                return raw
+        read, stored, count = self._sample
+        if not count:
+            return max(1.0, float(rows["size"].mean()))
+        mean = stored / count if image.size else stored / read * float(rows["size"].mean())
+        return mean + self._beside_image
+
+    @functools.cached_property
+    def _sample(self) -> tuple[int, int, int]:
+        read = stored = count = 0
+        rows, options = self._rows, self._options
+        # Narrowing by size first spares hashing a million ids to pick sixteen.
+        sizes = np.sort(rows["size"].to_numpy())
+        quantiles = sizes[(2 * np.arange(_SAMPLE) + 1) * len(sizes) // (2 * _SAMPLE)]
+        rows = rows.loc[rows["size"].isin(quantiles)]
+        chosen = np.argsort(stable_hashes(rows["image_name"].tolist(), 0, "sample"))
+        rows = rows[["path", "source_offset", "source_length", "size"]].iloc[chosen]
+        rows = rows.groupby("size").head(1) if len(set(quantiles)) == _SAMPLE else rows
+        for path, offset, length, size in rows.head(_SAMPLE).itertuples(index=False):
+            data = fetching.read_source_file(path, offset, length) or b""
+            try:
+                data = fetching.image_in(data, path, self._layouts)
+                picture = images.decode(data, options.images, options.limits.max_pixels)
+            except images.BadImage:
+                continue
+            stored += len(images.encode(picture, options.images))
+            read, count = read + size, count + 1
+            if read > _SAMPLE_BYTES:
+                break
+        return read, stored, count

@@ -1,0 +1,134 @@
+"""Settling the plan against what was written: the index, and the shards' descriptions."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldpack.planning import packing
+from foldpack.planning.classes import count_classes
+from foldpack.planning.frames import flags, select
+from foldpack.planning.refresh.comparing import count_changes
+from foldpack.planning.shards import piece_files
+from foldpack.planning.shards.arranging import file_names
+from foldpack.planning.shards.elements import Receipt
+from foldpack.planning.shards.plan import PlannedShard
+from foldpack.planning.shards.saved_plan import REJECT_COLUMNS, SavedPlan
+from foldpack.records import storage
+from foldpack.records.errors import FoldpackError
+from foldpack.records.format import index
+from foldpack.records.format.manifest import Changes, Manifest, Shard, read_manifest
+from foldpack.records.format.rows import COPY, TEXT, conform
+from foldpack.records.versions.commit import Target
+
+
+@dataclass(frozen=True)
+class Accounts:
+    shards: list[Shard]
+    copies: list[Shard]
+    paths: dict[str, str]  # where each shard's bytes are now
+    index: pd.DataFrame
+    records: pd.DataFrame  # the rows that got a record, balancing copies apart
+    rejected: pd.DataFrame
+    changes: Changes
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    bytes: int
+    sha256: str
+    outcomes: pa.Table
+
+
+def settle(ledger: SavedPlan, receipts: Mapping[str, Receipt], target: Target) -> Accounts:
+    rows = ledger.table("rows")
+    files = _files(ledger, rows, receipts, target)
+    outcomes = index.to_frame(pa.concat_tables(file.outcomes for file in files))
+    rows = rows.assign(**{name: outcomes[name] for name in outcomes.columns})
+    is_written, is_copy = flags(rows["offset"] >= 0), flags(rows["origin"] == COPY)
+    counts = [int(is_written[shard.start : shard.stop].sum()) for shard in ledger.shards]
+    filled = [found for found in zip(ledger.shards, files, counts, strict=True) if found[2]]
+    template = ledger.draft.options.shards.name_template
+    names = file_names([(shard.split, shard.is_copies, n) for shard, _, n in filled], template)
+    written = select(rows, is_written)
+    written["shard"] = pd.array(names, dtype=TEXT).repeat([n for n in counts if n])
+    statuses = pd.array([index.WRITTEN, index.AUGMENTED], dtype=TEXT)
+    written["status"] = statuses.take(is_copy[is_written].astype(int))
+    described = _describe(names, filled, written, ledger.draft)
+    # A copy of a bad image is no input row, so it's simply not made.
+    bad = select(rows, ~is_written & ~is_copy)
+    records = select(written, ~is_copy[is_written])
+    converted = int((records["decoded_by"] == target.run).sum())
+    changes = count_changes(records, ledger.draft.changes.removed + int(bad["had_record"].sum()))
+    return Accounts(
+        shards=[s for s, found in zip(described, filled, strict=True) if not found[0].is_copies],
+        copies=[s for s, found in zip(described, filled, strict=True) if found[0].is_copies],
+        paths={name: file.path for name, (_, file, _) in zip(names, filled, strict=True)},
+        index=_index(written, bad, ledger),
+        records=records,
+        rejected=pd.concat([ledger.table("rejected"), bad[REJECT_COLUMNS]], ignore_index=True),
+        changes=dataclasses.replace(changes, converted=converted, reused=len(records) - converted),
+    )
+
+
+def _files(
+    ledger: SavedPlan, rows: pd.DataFrame, receipts: Mapping[str, Receipt], target: Target
+) -> list[_File]:
+    if missing := [key for key in ledger.keys if key and key not in receipts]:
+        raise FoldpackError(
+            f"{len(missing):,} planned shards never reached the sink\n"
+            "  a step between the stages must pass on every element"
+        )
+    parent = target.parent_folder
+    old = {file.file: file for file in read_manifest(parent).files} if parent else {}
+    unchanged = rows[["old_offset", "old_length", "old_height", "old_width", "sha256"]]
+    as_before = packing.to_table(unchanged)
+
+    def file(planned: tuple[PlannedShard, str]) -> _File:
+        shard, key = planned
+        if parent and shard.untouched:
+            part = as_before.slice(shard.start, shard.stop - shard.start)
+            blanks = [pa.repeat("", len(part))] * 3
+            outcomes = pa.table([*part.columns, *blanks], names=piece_files.OUTCOMES.names)
+            then = old[shard.untouched]
+            path = storage.join(parent, then.file)
+            return _File(path, then.bytes, then.sha256, outcomes.cast(piece_files.OUTCOMES))
+        found = piece_files.read_written(receipts[key])
+        if len(found.outcomes) != shard.stop - shard.start:
+            raise FoldpackError(f"{receipts[key].stem} doesn't match the plan\n  delete it")
+        return _File(
+            receipts[key].stem + piece_files.RECORDS, found.bytes, found.sha256, found.outcomes
+        )
+
+    planned = zip(ledger.shards, ledger.keys, strict=True)
+    return list(storage.overlapped(file, planned, target.output))
+
+
+def _describe(
+    names: Sequence[str],
+    filled: Sequence[tuple[PlannedShard, _File, int]],
+    written: pd.DataFrame,
+    draft: Manifest,
+) -> list[Shard]:
+    counts = count_classes(written["label"], [records for *_, records in filled], draft)
+    return [
+        Shard(name, shard.split, records, file.bytes, file.sha256, classes)
+        for name, (shard, file, records), classes in zip(names, filled, counts, strict=True)
+    ]
+
+
+def _index(written: pd.DataFrame, bad: pd.DataFrame, ledger: SavedPlan) -> pd.DataFrame:
+    # An image that was never stored has no fold to keep. One that vanished wasn't judged, so it
+    # keeps no stamp, and is tried again.
+    bad = bad.assign(
+        status=index.REJECTED,
+        split=bad["old_split"].mask(np.full(len(bad), ledger.draft.options.run.reassign), ""),
+        stamp=bad["stamp"].mask(bad["sha256"] == "", ""),
+        duplicate_set=-1,
+    )
+    parts = (written, bad, ledger.table("absent"))
+    return pd.concat([conform(part, index.COLUMNS) for part in parts], ignore_index=True)

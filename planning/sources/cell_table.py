@@ -1,0 +1,85 @@
+"""A table of text cells: what every kind of source becomes before its meaning is read."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from foldpack.records.annotations.spelling import PADDING
+from foldpack.records.errors import InputError
+from foldpack.records.format.rows import TEXT
+
+Texts: TypeAlias = "pd.Series[str]"
+
+# The header and the columns' roles are settled from this many rows. So the quick check agrees
+# with the full read, and rows added below can't change how a table is read.
+HEAD = 1000
+BATCH = 5_000  # rows held as Python objects at a time
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # as messages call it
+    cells: pd.DataFrame  # TEXT, trimmed, "" where blank; the index is `row`
+    folder: str = ""  # what ids are relative to, unless --images says otherwise
+    unnamed: frozenset[str] = frozenset()  # columns known by their position alone
+    floats: frozenset[str] = frozenset()  # columns that the format itself types as floats
+    derived: frozenset[str] = frozenset()  # columns that only spell out the folders' names
+    overfull: tuple[int, ...] = ()  # rows with more cells than the table has columns
+    unterminated: bool = False  # whether the last line lacks its line end
+    notes: tuple[str, ...] = ()  # for the description
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def column(self, name: str) -> Texts:
+        """A column, indexed by position."""
+        return self.cells[name].reset_index(drop=True)
+
+    def sample(self, name: str) -> list[str]:
+        """The cells of a column's head that aren't blank."""
+        return [cell for cell in self.cells[name].iloc[:HEAD].tolist() if cell]
+
+    def origin(self, name: str) -> str:
+        """Where a column's cells come from, as messages say it."""
+        return "folders" if name in self.derived else f"column {name}"
+
+
+def texts(values: Any) -> Texts:
+    return pd.Series(pd.array(values, dtype=TEXT))
+
+
+def map_distinct(cells: Texts, change: Callable[[str], str]) -> Texts:
+    """Apply a function once per distinct cell."""
+    codes, distinct = pd.factorize(cells)
+    changed = pd.array([change(cell) for cell in distinct.tolist()], dtype=TEXT)
+    return pd.Series(changed.take(codes), index=cells.index)
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """Give every column a name of its own: its position, if it has none."""
+    seen: Counter[str] = Counter()
+    names = []
+    for position, given in enumerate(header, 1):
+        name = base = given.strip(PADDING) or str(position)
+        while seen[name]:
+            seen[base] += 1
+            name = f"{base} ({seen[base]})"
+        seen[name] += 1
+        names.append(name)
+    return names
+
+
+def too_many_rows(name: str, limit: int) -> InputError:
+    return InputError(f"{name} has more than {limit:,} rows\n  if that's right, raise --max-rows")
+
+
+def cell_too_long(name: str, row: int, limit: int) -> InputError:
+    return InputError(
+        f"{name} has a cell of more than {limit:,} characters in row {row}\n"
+        "  look there for a quote that is never closed, or raise --max-cell-length"
+    )

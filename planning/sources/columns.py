@@ -1,0 +1,237 @@
+"""Which column is the image, the label and the split. Two candidates are an error, not a guess."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.cell_table import Table
+from foldpack.planning.sources.vocabulary import key
+from foldpack.records.annotations import spelling
+from foldpack.records.annotations.spelling import mostly
+from foldpack.records.errors import InputError, suggestion
+from foldpack.records.options import Options
+from foldpack.records.wording import listed
+
+
+@dataclass(frozen=True)
+class Columns:
+    image: str
+    labels: tuple[str, ...] = ()  # none, one, or several of 0 and 1
+    group: str | None = None
+    fold: str | None = None
+    split: str | None = None
+    kept: tuple[str, ...] = ()
+
+
+def settle(table: Table, options: Options) -> Columns:
+    def flagged(name: str | None, flag: str) -> str | None:
+        return _find(table, name, flag) if name else None
+
+    source, folds = options.source, options.folds
+    labels = _flagged_labels(table, source.label_column)
+    image = flagged(source.image_column, "--image-column") or _image(table, labels)
+    if image in labels:
+        raise InputError(
+            f"column {image} of {table.name} can't be both the image and the label\n"
+            "  to take the label from the file's name, use --label-pattern"
+        )
+    group = flagged(folds.group_column, "--group-column")
+    fold = flagged(folds.fold_column, "--fold-column")
+    kept = tuple(dict.fromkeys(_find(table, n, "--keep-columns") for n in source.keep_columns))
+    split = flagged(folds.split_column, "--split-column")
+    split = split or _split(table, {image, group, fold, *labels})
+    if not labels and not source.label_pattern and source.label_kind != "none":
+        labels = _labels(table, image, {image, group, fold, split}, kept, source.label_kind)
+    return Columns(image, labels, group, fold, split, kept)
+
+
+def _overview(table: Table, names: list[str]) -> str:
+    return listed(f"{n} ({_example(table, n)})" for n in names[:100])
+
+
+def _example(table: Table, name: str) -> str:
+    return next((repr(cell[:30]) for cell in table.sample(name)), "blank")
+
+
+def _find(table: Table, name: str, flag: str) -> str:
+    if name in table.names:
+        return name
+    alike = [n for n in table.names if n.casefold() == name.strip().casefold()]
+    alike = alike or [n for n in table.names if key(n) == key(name) != ""]
+    if len(alike) == 1:
+        return alike[0]
+    headerless = len(table.unnamed) == len(table.names)
+    raise InputError(
+        f"{table.name} has no column {name}, which {flag} names"
+        f"{suggestion(name, alike or table.names)}\n"
+        f"  {'it has no header, so its columns are numbered:' if headerless else 'its columns are'}"
+        f" {_overview(table, table.names)}"
+    )
+
+
+def _flagged_labels(table: Table, given: tuple[str, ...]) -> tuple[str, ...]:
+    names = (part for n in given for part in ([n] if n in table.names else n.split(",")))
+    return tuple(dict.fromkeys(_find(table, name, "--label-column") for name in names))
+
+
+def _undecided(table: Table, role: str, names: list[str], remedy: str = "") -> InputError:
+    return InputError(
+        f"can't tell which column of {table.name} is the {role}\n"
+        f"  it could be {_overview(table, names)}\n"
+        f"  name it with --{role}-column{remedy}"
+    )
+
+
+def _holds_files(table: Table, name: str) -> bool:
+    return mostly(table.sample(name), vocabulary.is_image_name)
+
+
+def _is_counter(table: Table, name: str) -> bool:
+    """Whether a column is the row numbers that pandas or R wrote."""
+    if name not in table.unnamed and not re.fullmatch(r"unnamed\d*|index|level0", key(name)):
+        return False
+    cells = table.sample(name)
+    if len(table.unnamed) == len(table.names) and name != table.names[0]:
+        return False
+    return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+
+
+def names_images(table: Table, options: Options) -> bool:
+    """Whether this is a table of images at all, and not notes or a list of classes."""
+    flagged = options.source.image_column
+    usual = {key(flagged)} if flagged else vocabulary.IMAGE_COLUMNS | {"id", "idcode"}
+    return any(key(n) in usual or _holds_files(table, n) for n in table.names)
+
+
+def _image(table: Table, labels: tuple[str, ...]) -> str:
+    names = [n for n in table.names if n not in labels] or table.names
+    files = [n for n in names if _holds_files(table, n)]
+    files = [n for n in files if not table.sample(n)[0].startswith("http")]
+    usual = [n for n in names if key(n) in vocabulary.IMAGE_COLUMNS and table.sample(n)]
+    if both := [n for n in files if n in usual]:
+        candidates = both
+    elif files:  # beside `image_id`, file names might as well be masks
+        candidates = [*files, *(n for n in usual if not _spells_out(table, files[0], n))]
+    else:
+        candidates = usual or _ids(table, names)
+    if len(candidates) != 1 and not _all_equal(table, candidates):
+        raise _undecided(table, "image", candidates or names)
+    return candidates[0]
+
+
+def _spells_out(table: Table, files: str, ids: str) -> bool:
+    stems = [re.split(r"[/\\]", cell)[-1].rpartition(".")[0] for cell in table.sample(files)]
+    return stems == table.sample(ids) and not re.search("mask|seg|thumb", key(files))
+
+
+def _all_equal(table: Table, names: list[str]) -> bool:
+    return bool(names) and all(table.cells[n].equals(table.cells[names[0]]) for n in names)
+
+
+def _ids(table: Table, names: list[str]) -> list[str]:
+    """Candidates for ids that have no extension."""
+    if usual := [n for n in names if key(n) in vocabulary.ID_COLUMNS]:
+        return usual
+    names = [n for n in names if key(n) not in vocabulary.LABEL_COLUMNS]
+    names = [n for n in names if not _holds_splits(table, n)]
+    distinct = [n for n in names if len(set(cells := table.sample(n))) > 0.9 * len(cells)]
+    if names and names[0] in table.unnamed and (len(table.names) == 2 or len(table.unnamed) > 1):
+        return names[:1]
+    if len(distinct) > 1:
+        distinct = [n for n in distinct if not _is_counter(table, n)]
+    return [n for n in distinct if n in table.unnamed] or distinct or names[: len(names) == 1]
+
+
+def _holds_splits(table: Table, name: str) -> bool:
+    words = {cell.lower() for cell in table.sample(name)} - {"unassigned"}
+    if key(name) in vocabulary.SPLIT_COLUMNS:
+        return any(map(vocabulary.usual_split, words))
+    if key(name) in vocabulary.LABEL_COLUMNS or vocabulary.is_fold_column(name):
+        return False
+    return bool(words) and all(map(vocabulary.usual_split, words))
+
+
+def _split(table: Table, used: set[str | None]) -> str | None:
+    found = [n for n in table.names if n not in used and _holds_splits(table, n)]
+    if len(found) > 1 and not _all_equal(table, found):
+        raise _undecided(table, "split", found)
+    return found[0] if found else None
+
+
+def holds_marks(table: Table, name: str) -> bool:
+    """Whether a column is 0 and 1, but for the odd line such as a total."""
+    cells = table.sample(name)
+    odd = sum(n for cell, n in Counter(cells).items() if spelling.mark(cell) is None)
+    return odd <= max(len(cells) > 3, len(cells) // 100)
+
+
+def _is_bookkeeping(table: Table, name: str) -> bool:
+    return (
+        vocabulary.is_fold_column(name)
+        or vocabulary.is_group_column(name)
+        or key(name) in vocabulary.FILE_COLUMNS | vocabulary.IMAGE_COLUMNS | {"id", "isvalid"}
+        or _is_counter(table, name)
+        or _holds_files(table, name)
+    )
+
+
+def _labels(
+    table: Table, image: str, used: set[str | None], kept: tuple[str, ...], kind: str | None
+) -> tuple[str, ...]:
+    free = [n for n in table.names if n not in used]
+    usual = [n for n in free if key(n) in vocabulary.LABEL_COLUMNS]
+    if "x" in map(key, free):  # then y is a coordinate
+        usual = [n for n in usual if key(n) != "y"]
+    usual = [n for n in usual if n not in kept] or usual
+    others = [n for n in free if n not in kept and not _is_bookkeeping(table, n)]
+    filled = [n for n in others if table.sample(n)]
+    if any(spelling.mark(cell) != 1 for n in filled for cell in set(table.sample(n))):
+        others = filled  # only where just the ones are filled in can a blank column be a class
+    if kind == "regression":
+        others = [n for n in others if mostly(table.sample(n), spelling.is_number)] or others
+    marks = len(others) > 1 and all(holds_marks(table, n) for n in others)
+    if marks and len(usual) == 1 and len(others) > 2 and _one_per_row(table, others):
+        usual = []  # one of the classes happens to be called "tag" or "target"
+    if len(usual) == 1 or _all_equal(table, usual):
+        return (usual[0],)
+    if not usual and (len(others) == 1 or (marks and filled)):
+        return tuple(others)
+    if not usual and not others:
+        raise InputError(
+            f"{table.name} has no label column\n"
+            f"  its columns are {_overview(table, table.names)}, and {image} is the image\n"
+            "  give --label-column, --label-pattern to read labels from file names, "
+            "or --label-kind none"
+        )
+    candidates = usual or others
+    marked = [name for name in candidates if holds_marks(table, name)]
+    if several := len(marked) > 1:  # last, lest they crowd the others out of the message
+        candidates = [*(name for name in candidates if name not in marked), *marked]
+    raise _undecided(table, "label", candidates, ", once for each column of 0 and 1" * several)
+
+
+def _one_per_row(table: Table, names: list[str]) -> bool:
+    rows = table.cells[names].iloc[:100].to_numpy().tolist()
+    return all(sum(spelling.mark(cell) == 1 for cell in row) == 1 for row in rows)
+
+
+def unused(table: Table, columns: Columns) -> list[str]:
+    """Warn of columns that look as if they should decide the folds."""
+    warnings = []
+    used = {columns.image, columns.group, columns.fold, columns.split, *columns.labels}
+    for name in (n for n in table.names if n not in used):
+        if not columns.fold and vocabulary.is_fold_column(name) and table.sample(name):
+            warnings.append(
+                f"column {name} isn't used: to keep its folds, add --fold-column {name}"
+            )
+        elif not columns.split and key(name) in {"isvalid", "isval", "istest", "istrain", "split"}:
+            warnings.append(f"column {name} isn't used: to keep it, add --split-column {name}")
+        elif not columns.group and vocabulary.is_group_column(name):
+            cells = table.cells[name]
+            if cells[cells != ""].duplicated().any():
+                warnings.append(
+                    f"column {name} repeats, so one {name} can land in several folds and flatter "
+                    f"the validation score: add --group-column {name}"
+                )
+    return warnings

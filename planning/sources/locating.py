@@ -1,0 +1,240 @@
+"""From an id to its file."""
+
+import itertools
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+
+from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.cell_table import BATCH
+from foldpack.planning.sources.rejects import AMBIGUOUS, BAD_NAME, MISSING, OUTSIDE, reject
+from foldpack.records import storage
+from foldpack.records.errors import InputError
+from foldpack.records.format.rows import TEXT
+from foldpack.records.storage import FileInfo, Tree
+from foldpack.records.wording import listed
+
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]+://")
+_URI = r"^[A-Za-z][A-Za-z0-9+.-]+://[^/]+/"
+_FILE = pa.schema(
+    (name, pa.int64() if name == "size" else pa.large_string())
+    for name in ("path", "size", "stamp", "checksum", "kind", "reason")
+)
+
+
+class Miss(NamedTuple):
+    kind: str
+    reason: str
+
+
+def _loose(name: str) -> str:
+    plain = name if name.isascii() else unicodedata.normalize("NFC", name)
+    folded = plain.casefold().strip()
+    return name if folded == name else folded  # the same object, which saves memory
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+class _OneByOne:
+    """A tree that makes a request for each look-up."""
+
+    stat = staticmethod(storage.stat)
+    children = staticmethod(storage.children)
+
+
+_ONE_BY_ONE = _OneByOne()
+
+
+class _Index:
+    """Names by a loose key. Most keys have one name, so a list for each would be wasteful."""
+
+    def __init__(self, names: Iterable[str], key: Callable[[str], str]) -> None:
+        self._first: dict[str, str] = {}
+        self._more: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            if self._first.setdefault(loose := _loose(key(name)), name) is not name:
+                self._more[loose].append(name)
+
+    def get(self, name: str) -> list[str]:
+        first = self._first.get(loose := _loose(name)) if self._first else None
+        return [] if first is None else [first, *self._more.get(loose, ())]
+
+
+class _Folder:
+    def __init__(self, listing: storage.Listing) -> None:
+        self.folders = _Index(listing.folders, str)
+        images: list[str] = []
+        others: list[str] = []
+        for name in listing.files:
+            (images if vocabulary.is_image_name(name) else others).append(name)
+        self.stems, self._others = _Index(images, _stem), _Index(others, str)
+
+    def files(self, name: str) -> list[str]:
+        if "." in name and vocabulary.is_image_name(name):
+            found = [n for n in self.stems.get(_stem(name)) if _loose(n) == _loose(name)]
+        else:
+            found = self._others.get(name)
+        found = found or self.stems.get(name)
+        if len(found) > 1:
+            return [n for n in found if name in (n, _stem(n))] or found
+        return found
+
+
+class Finder:
+    """Finds ids under a folder, whatever their case, accents, slashes or lack of an extension."""
+
+    def __init__(
+        self, root: str, confined: bool, prefix: str | None, output: str | None, in_bulk: bool
+    ) -> None:
+        """`confined` keeps absolute ids inside the root; `in_bulk` lists a bucket up front."""
+        self.root = root
+        self._start = root.rstrip("/") + "/"
+        self._confined = confined
+        self._prefix = (prefix or "").replace("\\", "/")
+        inside = output and output != root and storage.is_inside(output, root)
+        self._output = f"{output}/" if inside else None
+        self._in_bulk = in_bulk
+        self._roots = [root]
+        self._trees: dict[str, Tree] = {}
+        self._folders: dict[str, _Folder] = {}
+
+    def expect(self, ids: "pd.Series[str]") -> None:
+        """Note the folder that the URIs of each bucket share, to list it only once."""
+        uris = ids[ids.str.contains(_URI)].tolist() if not self._confined else []
+        folders = defaultdict(set)
+        for path in map(self.path, uris):
+            if isinstance(path, str) and not storage.is_inside(path, self.root):
+                scheme, _, bucket, *inner = storage.parent(path).split("/")
+                folders[f"{scheme}//{bucket}"].add("/".join(inner))
+        for bucket, inside in folders.items():
+            shared = posixpath.commonpath([folder.lstrip("/") for folder in inside])
+            self._roots.append(f"{bucket}/{shared}".rstrip("/"))
+
+    def path(self, name: str) -> str | Miss:
+        """Where an id says that its file is."""
+        odd = name[0] in "/." or ":" in name or "\\" in name or "/." in name or "//" in name
+        if not odd and not self._prefix:
+            return self._start + name
+        name = name.replace("\\", "/")
+        if self._prefix and name.startswith(self._prefix):
+            name = name[len(self._prefix) :].lstrip("/")
+        name = name.removeprefix("file://")
+        absolute = _ABSOLUTE.match(name)
+        if absolute and absolute[0].endswith("://"):
+            try:
+                path = storage.normalise(name)
+            except InputError:
+                return Miss(OUTSIDE, f"{absolute[0]} addresses aren't read: download the file")
+        elif absolute and absolute[0] != "/":
+            return Miss(OUTSIDE, "it's a path on a Windows drive: see --strip-prefix")
+        else:
+            scheme, mark, rest = (name if absolute else self._start + name).rpartition("://")
+            if absolute or "://" in name:
+                scheme, mark, rest = "", "", scheme + mark + rest
+            path = scheme + mark + posixpath.normpath(rest)
+        if (absolute and not self._confined) or storage.is_inside(path, self.root):
+            return path
+        return Miss(OUTSIDE, f"it lies outside {storage.shown(self.root)}: see --strip-prefix")
+
+    def find(self, name: str) -> FileInfo | Miss:
+        path = self.path(name)
+        if isinstance(path, Miss):
+            return path
+        parent, _, base = path.rpartition("/")
+        known = self._folders.get(parent)
+        if known and len(names := known.files(base)) == 1:  # spares asking for a name that fails
+            path = f"{parent}/{names[0]}"
+        found = self._tree(parent).stat(path) or self._search(path, name)
+        if self._output and isinstance(found, FileInfo) and found.path.startswith(self._output):
+            return Miss(OUTSIDE, "it lies in the output folder, which is never read")
+        return found
+
+    def _tree(self, folder: str) -> Tree:
+        if folder not in self._trees:
+            root = next((root for root in self._roots if storage.is_inside(folder, root)), None)
+            if not (self._in_bulk and root):
+                self._trees[folder] = _ONE_BY_ONE
+            else:
+                self._trees[folder] = storage.tree(root) if root == folder else self._tree(root)
+        return self._trees[folder]
+
+    def _folder(self, path: str) -> _Folder:
+        if path not in self._folders:
+            self._folders[path] = _Folder(self._tree(path).children(path))
+        return self._folders[path]
+
+    def _real_folder(self, path: str) -> str | None:
+        """A folder's own spelling. Only the part below the root is matched loosely."""
+        if path == self.root or not storage.is_inside(path, self.root):
+            return path
+        folder = self.root
+        for part in storage.relative(path, self.root).split("/"):
+            names = self._folder(folder).folders.get(part)
+            if part not in names and len(names) != 1:
+                return None
+            folder = storage.join(folder, part if part in names else names[0])
+        return folder
+
+    def _search(self, path: str, name: str) -> FileInfo | Miss:
+        parent, _, base = path.rpartition("/")
+        folder = self._real_folder(parent or "/") if path != self.root else None
+        names = self._folder(folder).files(base) if folder else []
+        if folder and not names and re.fullmatch(r"\d+\.0", base):  # an id that was once a float
+            names = self._folder(folder).files(base[:-2])
+        if len(names) > 1:
+            return Miss(AMBIGUOUS, f"it could be {listed(names, 5)}: give the file's full name")
+        if folder and names and (info := self._tree(folder).stat(storage.join(folder, names[0]))):
+            return info
+        if "\\" in name and ".." not in name:  # on Linux a backslash can be part of a name
+            literal = self._start + name
+            if info := self._tree(self.root).stat(literal):
+                return info
+        other = self._folder(folder).stems.get(_stem(base)) if folder and "." in base else []
+        hint = f", but there is {other[0]}" if other else ""
+        return Miss(MISSING, f"there is no file {storage.shown(path)}{hint}")
+
+    def may_hold(self, name: str) -> bool:
+        """A test that costs no request: whether the root has anything that the id starts with."""
+        path = self.path(name)
+        if isinstance(path, Miss) or not storage.is_inside(path, self.root):
+            return not isinstance(path, Miss)
+        first, slash, _ = storage.relative(path, self.root).partition("/")
+        top = self._folder(self.root)
+        return bool(top.folders.get(first) if slash else top.files(first.removesuffix(".0")))
+
+
+def storable(text: str) -> str:
+    """Text without the undecodable bytes that a file's name may have."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def add_files(frame: pd.DataFrame, found: Iterable[FileInfo | Miss | None]) -> None:
+    """Fill in each row's file, in batches that keep few Python objects alive."""
+    cells = itertools.chain.from_iterable(map(_cells, found))
+    width, batches = len(_FILE), []
+    while flat := list(itertools.islice(cells, BATCH * width)):
+        columns = [pa.array(flat[at::width], kind) for at, kind in enumerate(_FILE.types)]
+        batches.append(pa.record_batch(columns, schema=_FILE))
+    table = pa.Table.from_batches(batches, _FILE)
+    files = table.to_pandas(types_mapper={pa.large_string(): TEXT}.get)
+    for column in ("path", "size", "stamp", "checksum"):
+        frame[column] = files[column]
+    reject(frame, files["kind"] != "", files["kind"], files["reason"])
+
+
+def _cells(found: FileInfo | Miss | None) -> tuple[str, int, str, str, str, str]:
+    if isinstance(found, FileInfo):
+        path, size, stamp, checksum, _ = found
+        if path.isascii() or storable(path) == path:
+            return path, size, stamp, checksum, "", ""
+        found = Miss(BAD_NAME, "its path isn't valid Unicode: rename it")
+    kind, reason = found or ("", "")
+    return "", -1, "", "", kind, storable(reason)

@@ -1,0 +1,71 @@
+"""How --class-names applies to the labels."""
+
+import dataclasses
+
+import pandas as pd
+
+from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.planning.sources.rejects import usable
+from foldpack.planning.sources.rows import class_files
+from foldpack.records.annotations import spelling
+from foldpack.records.annotations.spelling import mostly
+from foldpack.records.errors import InputError
+from foldpack.records.format import rows
+from foldpack.records.wording import listed, quoted
+
+
+def apply(facts: SourceFacts, frame: pd.DataFrame, path: str) -> SourceFacts:
+    if facts.label_kind not in ("class", "multi"):
+        raise InputError(f"--label-kind {facts.label_kind} has no classes: drop --class-names")
+    cells = frame["label"][usable(frame)].unique().tolist()
+    if facts.label_kind == "multi":
+        cells = [name for cell in cells for name in rows.split_labels(cell)]
+    labels = {*cells, *facts.declared_classes} - {""}
+    shown = class_files.title(path)
+    names, in_order = _by_label(class_files.load(path, labels), labels, shown)
+    if unnamed := sorted(labels - names.keys()):
+        raise InputError(
+            f"{shown} lacks the label{'s' * (len(unnamed) > 1)} {listed(map(quoted, unnamed), 5)}\n"
+            f"  it covers {listed(map(quoted, names), 5)}\n"
+            "  add what is missing, or drop --class-names"
+        )
+    return dataclasses.replace(
+        facts,
+        declared_classes=tuple(names),
+        declared_in_order=in_order,
+        class_names={label: name for label, name in names.items() if label != name},
+    )
+
+
+def _by_label(
+    given: list[str] | dict[str, str], labels: set[str], shown: str
+) -> tuple[dict[str, str], bool]:
+    """Map each label, as the source spells it, to its name; and say if the order gives ids."""
+    if isinstance(given, list):
+        if (labels and labels <= set(given)) or not all(map(spelling.is_whole, labels)):
+            return _in_order(given, shown), True
+        given = {str(position): name for position, name in enumerate(given)}
+    elif all(map(spelling.is_whole, given.values())) and not all(map(spelling.is_whole, given)):
+        ids = {name: int(number) for name, number in given.items()}  # as in class_to_idx
+        if len(set(ids.values())) < len(ids):
+            raise InputError(f"{shown} gives two classes one id: give each its own")
+        given = {str(ids[name]): name for name in sorted(ids, key=ids.__getitem__)}
+    if mostly(list(given), spelling.is_whole):  # a stray key would turn the ids into names
+        given = {
+            k if k in labels else str(int(k)): name
+            for k, name in given.items()
+            if spelling.is_whole(k) or k in labels
+        }
+    if labels and not labels & given.keys() and labels & set(given.values()):
+        if set(given) != set(map(str, range(len(given)))):
+            raise InputError(f"the ids in {shown} must run from 0 without a gap, to number classes")
+        return _in_order([given[str(i)] for i in range(len(given))], shown), True
+    padded = {str(int(label)): label for label in labels if spelling.is_whole(label)}
+    return {k if k in labels else padded.get(k, k): name for k, name in given.items()}, False
+
+
+def _in_order(names: list[str], shown: str) -> dict[str, str]:
+    if len(set(names)) < len(names):
+        twice = next(name for at, name in enumerate(names) if name in names[:at])
+        raise InputError(f"{shown} lists {quoted(twice)} twice: give each class one line")
+    return {name: name for name in names}

@@ -1,0 +1,95 @@
+"""From a table of text cells to a source's rows, whatever the table came from."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+
+import pandas as pd
+import pyarrow as pa
+
+from foldpack.planning.sources.cell_table import Table, map_distinct, texts
+from foldpack.planning.sources.columns import Columns, unused
+from foldpack.planning.sources.protocol import SourceFacts, SourceRows
+from foldpack.planning.sources.rejects import BAD_ROW, BLANK_ID, reject
+from foldpack.planning.sources.rows import class_names, kept
+from foldpack.planning.sources.rows.labelling import add_labels
+from foldpack.planning.sources.rows.repeats import settle_repeats
+from foldpack.planning.sources.rows.splits import add_splits
+from foldpack.records.annotations import label_warnings, spelling
+from foldpack.records.format import rows
+from foldpack.records.options import Options
+
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+
+
+def interpret(
+    table: Table,
+    columns: Columns,
+    options: Options,
+    locate: Callable[[pd.DataFrame], None] = lambda _: None,
+    place: Callable[[int], str] = str,
+) -> SourceRows:
+    """Read ids, labels, groups, splits and kept columns, and settle repeats.
+
+    `locate` fills in the rows' files, in place. `place` names a row in a reason.
+    """
+    frame = _start(table, columns)
+    labelling = add_labels(frame, table, columns, options.source)
+    warnings = [*table.warnings, *labelling.warnings, *unused(table, columns)]
+    if table.unterminated and labelling.kind == "class" and table.names[-1] in columns.labels:
+        counts = {str(label): int(n) for label, n in frame["label"].value_counts().items()}
+        warnings += label_warnings.about_last_line(frame["label"].iloc[-1], counts, table.name)
+    if columns.group:
+        frame["group"] = map_distinct(table.column(columns.group), spelling.canonical)
+        warnings += label_warnings.about_spelling(frame["group"].unique().tolist(), "groups")
+    add_splits(frame, table, columns)
+    locate(frame)
+    features, about_kept = kept.add_kept(frame, table, columns.kept, options.source.decimal_mark)
+    multi = labelling.kind == "multi"
+    settle_repeats(frame, multi, "image_name", place)
+    if _may_share_files(frame):
+        settle_repeats(frame, multi, "path", place)
+    facts = SourceFacts(
+        labelling.kind,
+        _description(table, columns, labelling.description),
+        labelling.declared,
+        kept=features,
+    )
+    if options.source.class_names:
+        facts = class_names.apply(facts, frame, options.source.class_names)
+    facts = dataclasses.replace(facts, warnings=(*warnings, *about_kept))
+    return SourceRows(rows.conform(frame, rows.SOURCE_COLUMNS), facts)
+
+
+def _start(table: Table, columns: Columns) -> pd.DataFrame:
+    given = pd.DataFrame({"image_name": table.column(columns.image), "row": table.cells.index})
+    blank = texts(pa.repeat(pa.scalar("", pa.large_string()), len(given)))  # one buffer for all
+    unset = {n: blank for n, t in rows.SOURCE_COLUMNS.items() if t is rows.TEXT and n not in given}
+    frame = rows.conform(given.assign(**unset).assign(origin=rows.SOURCE), rows.SOURCE_COLUMNS)
+    crowded = "it has more cells than the table has columns: put quotes around a cell's separator"
+    reject(frame, frame["row"].isin(table.overfull), BAD_ROW, crowded)
+    reject(frame, frame["image_name"] == "", BLANK_ID, "it names no image")
+    if {"original_name", "copy_of"} <= set(table.names):  # the table of `export --augmented`
+        why = "it's a balancing copy, which would leak into validation; --balance makes new ones"
+        reject(frame, table.column("copy_of") != "", rows.REPEAT, why)
+    if len(frame) > 1 and _TOTAL.fullmatch(frame["image_name"].iloc[-1]):
+        reject(frame, frame.index == len(frame) - 1, BAD_ROW, "it's a line of totals")
+    return frame
+
+
+def _may_share_files(frame: pd.DataFrame) -> bool:
+    """Whether two ids, such as `a` and `a.jpg`, may name one file. Records share theirs anyway."""
+    located = frame[frame["size"] >= 0] if (frame["size"] < 0).any() else frame
+    if located.empty or (located["source_offset"] >= 0).any():
+        return False
+    folder = located["path"].iloc[0].removesuffix(located["image_name"].iloc[0])
+    batches = (located.iloc[at : at + 100_000] for at in range(0, len(located), 100_000))
+    return any((folder + part["image_name"] != part["path"]).any() for part in batches)
+
+
+def _description(table: Table, columns: Columns, labels: str) -> str:
+    roles = {"groups": columns.group, "folds": columns.fold, "splits": columns.split}
+    images = [] if columns.image in table.derived else [f"images from column {columns.image}"]
+    others = (f"{role} from {table.origin(name)}" for role, name in roles.items() if name)
+    text = ", ".join([*images, labels, *others])
+    return f"{text} ({'; '.join(table.notes)})" if table.notes else text

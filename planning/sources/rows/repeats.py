@@ -1,0 +1,55 @@
+"""Rows that name the same image: one is kept if they agree, and none if they don't."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import pandas as pd
+
+from foldpack.planning.sources.cell_table import texts
+from foldpack.planning.sources.rejects import CONFLICT, reject, usable
+from foldpack.records.format import rows
+from foldpack.records.wording import listed, quoted
+
+_ROLES = {"label": "labels", "group": "groups", "given_split": "splits"}
+
+
+def settle_repeats(
+    frame: pd.DataFrame, multi: bool, key: str = "image_name", place: Callable[[int], str] = str
+) -> None:
+    """Settle, in place, the usable rows that share a value of `key`. `place` names a row."""
+    keys = frame[key] if (ok := usable(frame)).all() else frame[key][ok]
+    shared = frame.loc[keys.index[keys.duplicated(keep=False)]]
+    if shared.empty:
+        return
+    roles = {c: role for c, role in _ROLES.items() if not (multi and c == "label")}
+    for column in (c for c in frame.columns if c.startswith(rows.KEPT)):
+        roles[column] = f"values of {column.removeprefix(rows.KEPT)}"
+    cells = {c: list(map(str, shared[c].tolist())) for c in (*roles, "label", "image_name")}
+    positions, numbers = shared.index.tolist(), shared["row"].tolist()
+    sets = defaultdict(list)
+    for at, value in enumerate(shared[key].tolist()):
+        sets[value].append(at)
+    kinds, reasons = [""] * len(frame), [""] * len(frame)
+    merged = {}
+    for members in sets.values():
+        clash = next((c for c in roles if len({cells[c][at] for at in members}) > 1), None)
+        if clash:
+            said = (f"{quoted(cells[clash][at])} in row {place(numbers[at])}" for at in members)
+            kind, reason = CONFLICT, f"it has different {roles[clash]}: {listed(said, 5)}"
+            reason += "; to keep them all, give --label-kind multi" * (clash == "label")
+        else:
+            # By name, so that the order of the rows can't decide which id is written.
+            first = min(members, key=cells["image_name"].__getitem__)
+            if multi:
+                labels = (n for at in members for n in rows.split_labels(cells["label"][at]))
+                merged[positions[first]] = rows.join_labels(labels)
+            members.remove(first)
+            verb = "is merged with" if multi else "repeats"
+            kind, reason = rows.REPEAT, f"it {verb} row {place(numbers[first])}"
+        for at in members:
+            kinds[positions[at]], reasons[positions[at]] = kind, reason
+    if merged:
+        labels_now = frame["label"].tolist()
+        frame["label"] = texts([merged.get(at, label) for at, label in enumerate(labels_now)])
+    verdicts = texts(kinds)
+    reject(frame, verdicts != "", verdicts, texts(reasons))

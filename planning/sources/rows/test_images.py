@@ -1,0 +1,63 @@
+"""A competition's test images: no labels, the split `test`, in name order."""
+
+import dataclasses
+
+import pandas as pd
+
+from foldpack.planning.sources import walking
+from foldpack.planning.sources.cell_table import texts, too_many_rows
+from foldpack.planning.sources.locating import add_files, storable
+from foldpack.planning.sources.protocol import SourceRows
+from foldpack.records import storage
+from foldpack.records.errors import InputError
+from foldpack.records.format import rows
+from foldpack.records.options import Options
+
+
+def check_folder(options: Options) -> None:
+    if (folder := options.source.test_images) and not storage.is_folder(folder):
+        raise InputError(f"there is no folder {storage.shown(folder)}, which --test-images names")
+
+
+def check_one_test_split(read: SourceRows, own_folder: str | None, options: Options) -> None:
+    supplied = own_folder or (read.rows["given_split"] == "test").any()
+    if supplied and options.source.test_images:
+        raise InputError(
+            "the source has a test split of its own, and --test-images gives another\n"
+            "  drop --test-images, or rename the source's split"
+        )
+
+
+def add_test_images(
+    read: SourceRows, own_folder: str | None, options: Options, output: str | None, locate: bool
+) -> SourceRows:
+    """Append the images of --test-images, or of the source's own unlabelled test folder."""
+    check_one_test_split(read, own_folder, options)
+    folder = options.source.test_images or own_folder
+    if not folder or not locate:
+        return read
+    check_folder(options)
+    contents = walking.list_images(folder, (output,))
+    if not contents.images:
+        raise InputError(
+            f"there are no images in {storage.shown(folder)}, which --test-images names"
+        )
+    if len(read.rows) + len(contents.images) > options.limits.max_rows:
+        raise too_many_rows("the source with its test images", options.limits.max_rows)
+    ids = texts([storable(name) for name in contents.images])
+    given = pd.DataFrame({"image_name": ids, "row": range(1, len(ids) + 1)})
+    given = given.assign(origin=rows.TEST_IMAGES, given_split="test")
+    frame = rows.conform(given, rows.SOURCE_COLUMNS)
+    add_files(frame, contents.images.values())
+    for column in read.rows.columns[len(rows.SOURCE_COLUMNS) :]:
+        dtype = read.rows[column].dtype
+        blank = {"i": 0, "f": float("nan")}.get(dtype.kind, "")
+        frame[column] = pd.Series(blank, index=frame.index, dtype=dtype)
+    facts = dataclasses.replace(
+        read.facts,
+        description=f"{read.facts.description}, test images from {storage.shown(folder)}",
+        warnings=tuple(
+            dict.fromkeys([*read.facts.warnings, *walking.about_others(contents.others, folder)])
+        ),
+    )
+    return SourceRows(rows.conform(pd.concat([read.rows, frame]), rows.SOURCE_COLUMNS), facts)

@@ -1,0 +1,88 @@
+"""From a file in any table format, recognised by its content, to a `Table`."""
+
+import contextlib
+import dataclasses
+import gzip
+import zipfile
+import zlib
+from typing import BinaryIO, cast
+
+import numpy as np
+
+from foldpack.planning.sources.cell_table import Table, cell_too_long
+from foldpack.planning.sources.table_formats import parquet, text, workbook
+from foldpack.records import storage
+from foldpack.records.errors import InputError, StorageError, suggestion
+from foldpack.records.options import Options
+
+EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+
+
+def load(path: str, options: Options, most: int | None = None) -> Table:
+    """Read a table; with `most`, stop soon after that many rows."""
+    name = storage.shown(path)
+    try:
+        with contextlib.ExitStack() as stack:
+            stream = _unpacked(stack.enter_context(storage.open_read(path)), name, stack)
+            table = _parse(stream, name, options, most)
+    except FileNotFoundError:
+        near = suggestion(storage.name(path), _neighbours(path))
+        raise InputError(f"there is no table or folder {name}{near}") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{name} is cut short or damaged ({error})\n"
+            "  if it's still being written, wait; otherwise export it again"
+        ) from None
+    except OSError as error:
+        raise StorageError(f"can't read {name}: {error}") from error
+    _check_size(table, options.limits.max_cell_length)
+    return dataclasses.replace(table, folder=table.folder or storage.parent(path))
+
+
+def _neighbours(path: str) -> list[str]:
+    listing = storage.children(storage.parent(path))
+    return [*listing.folders, *listing.files][:5000]
+
+
+def _magic(stream: BinaryIO) -> bytes:
+    start = stream.read(4)
+    stream.seek(0)
+    return start
+
+
+def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> BinaryIO:
+    magic = _magic(stream)
+    if magic.startswith(b"\x1f\x8b"):
+        return cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream)))
+    if magic != b"PK\x03\x04":
+        return stream
+    try:
+        archive = stack.enter_context(zipfile.ZipFile(stream))
+        members = [m for m in archive.namelist() if not m.startswith("__MACOSX") and m[-1:] != "/"]
+        if len(members) == 1:
+            return cast(BinaryIO, stack.enter_context(archive.open(members[0])))
+    except (RuntimeError, ValueError, OSError) as error:  # a password, or a damaged directory
+        raise zipfile.BadZipFile(error) from None
+    if not _WORKBOOK_PARTS.intersection(members):
+        raise InputError(f"{name} is an archive of {len(members):,} files: unpack it first")
+    workbook.check_extent(archive, name)
+    stream.seek(0)
+    return stream
+
+
+def _parse(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
+    magic = _magic(stream)
+    if magic == b"PAR1":
+        return parquet.read(stream, name, options, most)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return workbook.read(stream, name, options, most)
+    return text.read(stream, name, options, most)
+
+
+def _check_size(table: Table, limit: int) -> None:
+    if table.cells.empty:
+        raise InputError(f"{table.name} has no rows\n  if it's still being written, wait for it")
+    for _, cells in table.cells.items():
+        if (long := cells.str.len() > limit).any():
+            raise cell_too_long(table.name, int(cells.index[int(np.argmax(long))]), limit)

@@ -1,0 +1,115 @@
+"""JSON Lines, a JSON list of objects, or one object that maps each image to its label."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.cell_table import BATCH, Table, column_names, too_many_rows
+from foldpack.planning.sources.table_formats import grid, values
+from foldpack.records.annotations.spelling import PADDING, mostly
+from foldpack.records.errors import InputError
+from foldpack.records.options import Options
+from foldpack.records.wording import quoted
+
+REMARKS = ("```", "//", "# ")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found and found[key] != value:
+            raise ValueError(f"the key {quoted(key)} has two values")
+        found[key] = value
+    return found
+
+
+# Numbers stay as they are spelled, as in a CSV.
+DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=str, parse_float=str)
+
+
+def read(lines: Iterator[str], name: str, options: Options, most: int | None) -> Table:
+    objects = itertools.islice(_objects(lines, name), most)
+    batches: list[pa.Table] = []
+    rows: list[int] = []
+    while batch := list(itertools.islice(objects, BATCH)):
+        rows += [row for row, _ in batch]
+        if len(rows) > options.limits.max_rows:
+            raise too_many_rows(name, options.limits.max_rows)
+        keys = dict.fromkeys(key for _, found in batch for key in found)
+        if len(keys) > max(100, 20 * max(len(found) for _, found in batch)):
+            raise _not_rows(name, "its objects share no keys")
+        grid.check_width(len(keys), name)
+        batches.append(_batch([found for _, found in batch], list(keys), name))
+    joined = pa.concat_tables(batches or [pa.table({})], promote_options="default")
+    if not joined.num_columns or len(joined) != len(rows):
+        raise _not_rows(name, "its objects are empty")
+    columns = [grid.trim(column.fill_null("")) for column in joined.columns]
+    return Table(name, grid.frame(column_names(joined.column_names), columns, rows))
+
+
+def _batch(objects: list[dict[str, Any]], keys: list[str], name: str) -> pa.Table:
+    try:
+        cells = {key: [values.spell(found.get(key)) for found in objects] for key in keys}
+        return pa.table({key: pa.array(cells[key], pa.large_string()) for key in keys})
+    except (UnicodeError, RecursionError) as error:
+        raise _not_rows(name, str(error)) from None
+
+
+def _not_rows(name: str, why: str) -> InputError:
+    return InputError(
+        f"{name} isn't a table: {why}\n"
+        '  write one object per line, such as {"image": "a.jpg", "label": "cat"}'
+    )
+
+
+def _parse(text: str, name: str, line: int) -> Any:
+    try:
+        return DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        line += getattr(error, "lineno", 1) - 1
+        raise InputError(
+            f"{name} isn't valid JSON in line {line}: {getattr(error, 'msg', error)}\n"
+            "  if it's still being written, wait; otherwise mend that line"
+        ) from None
+
+
+def _objects(lines: Iterator[str], name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    numbered = ((n, line.strip(PADDING)) for n, line in enumerate(lines, 1))
+    numbered = ((n, line) for n, line in numbered if line and not line.startswith(REMARKS))
+    start = list(itertools.islice(numbered, 2))
+    first = start[0][1] if start else ""
+    if len(start) == 2 and first.startswith("{") and first.endswith("}"):
+        found = ((n, _parse(line, name, n)) for n, line in itertools.chain(start, numbered))
+    else:
+        whole = _parse(_in_place(itertools.chain(start, numbered)), name, 1)
+        found = ((n, item) for n, item in enumerate(_items(whole, name), 1))
+    for row, item in found:
+        if not isinstance(item, dict):
+            raise _not_rows(name, f"row {row} isn't an object")
+        yield row, item
+
+
+def _in_place(numbered: Iterator[tuple[int, str]]) -> str:
+    """Join lines so that each keeps its number, for an error to give."""
+    pairs = itertools.pairwise(itertools.chain([(1, "")], numbered))
+    return "".join("\n" * (n - before) + line for (before, _), (n, line) in pairs)
+
+
+def _items(whole: Any, name: str) -> list[Any]:
+    if isinstance(whole, list):
+        return whole
+    if whole and mostly(list(whole), vocabulary.is_image_name):
+        return [
+            {**label, "image": image}
+            if isinstance(label, dict)
+            else {"image": image, "label": label}
+            for image, label in whole.items()
+        ]
+    nested = [v for v in whole.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+    if len(nested) > 1 or (whole and all(isinstance(v, dict | list) for v in whole.values())):
+        raise _not_rows(name, "it holds nested lists or objects")
+    return [whole]

@@ -1,0 +1,99 @@
+"""Parquet files, and DataFrames, which travel to the graph as Parquet."""
+
+import re
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from foldpack.planning.sources.cell_table import BATCH, Table, column_names, too_many_rows
+from foldpack.planning.sources.table_formats import grid, values
+from foldpack.records import storage
+from foldpack.records.errors import InputError
+from foldpack.records.options import Options
+
+_FOLDER = b"foldpack.folder"  # the caller's current folder, which a DataFrame's ids are relative to
+
+
+def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
+    try:
+        file = pq.ParquetFile(stream, pre_buffer=False)
+        schema = file.schema_arrow
+        folder = (schema.metadata or {}).get(_FOLDER, b"").decode(errors="surrogateescape")
+        name = "the DataFrame" if folder else name
+        if file.metadata.num_rows > options.limits.max_rows:
+            raise too_many_rows(name, options.limits.max_rows)
+        columns = _text_columns(file, most)
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        if getattr(error, "errno", None):  # the disk's fault, not the file's
+            raise
+        raise InputError(
+            f"{name} is a Parquet file that is cut short or damaged ({str(error).strip()})\n"
+            "  if it's still being written, wait; otherwise export it again"
+        ) from None
+    names = column_names(schema.names)
+    floats = (n for n, field in zip(names, schema, strict=True) if pa.types.is_floating(field.type))
+    rows = np.arange(len(columns[0]) if columns else 0) + 1
+    unnamed = frozenset(n for n in names if n.startswith("__index_level_"))
+    return Table(name, grid.frame(names, columns, rows), folder, unnamed, frozenset(floats))
+
+
+def _text_columns(file: pq.ParquetFile, most: int | None) -> list[pa.ChunkedArray]:
+    chunks: list[list[pa.Array]] = [[] for _ in file.schema_arrow]
+    count = 0
+    for batch in file.iter_batches(most or BATCH, use_threads=False):
+        for parts, column in zip(chunks, batch.columns, strict=True):
+            parts.append(grid.trim(_as_text(column)))
+        count += len(batch)
+        if most and count >= most:
+            break
+    return [pa.chunked_array(parts, pa.large_string()) for parts in chunks]
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind = column.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_integer(kind):
+        column.validate(full=True)
+        return pc.cast(column, pa.large_string()).fill_null("")
+    # Through NumPy, a float32 keeps its short spelling.
+    cells = column.to_numpy(False) if pa.types.is_floating(kind) else column.to_pylist()
+    return pa.array([values.spell(cell) for cell in cells], pa.large_string())
+
+
+def spill(frame: pd.DataFrame, path: str) -> None:
+    """Write a DataFrame as a table whose row N is the frame's Nth row, counting from 1."""
+    columns: list[tuple[str, Any]] = [
+        (_name(label), frame.iloc[:, at]) for at, label in enumerate(frame.columns)
+    ]
+    for level, label in enumerate(frame.index.names):
+        index = frame.index.get_level_values(level)
+        name = f"__index_level_{level}__" if label is None else _name(label)
+        only_counts = label is None and pd.api.types.is_numeric_dtype(index)
+        if not only_counts and name not in dict(columns):
+            columns.append((name, index.to_series()))
+    names = column_names([name for name, _ in columns])
+    table = pa.table([_storable(column) for _, column in columns], names=names)
+    here = storage.normalise(".").encode(errors="surrogateescape")
+    sink = pa.BufferOutputStream()
+    pq.write_table(table.replace_schema_metadata({_FOLDER: here}), sink)
+    storage.write(path, sink.getvalue().to_pybytes())
+
+
+def _name(label: Any) -> str:
+    parts = label if isinstance(label, tuple) else (label,)
+    return "_".join(filter(None, map(values.spell, parts)))
+
+
+def _storable(column: "pd.Series[Any]") -> pa.Array:
+    native = re.match(r"u?int\d|float(32|64)|double|str", str(column.dtype), re.IGNORECASE)
+    if native:
+        return pa.array(column, from_pandas=True)
+    cells = (values.spell(cell) for cell in column.tolist())
+    return pa.array([c.encode(errors="backslashreplace") for c in cells], pa.large_string())

@@ -1,0 +1,180 @@
+"""Tables that lie in a source folder: one for all of it, or one in each split's folder."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning.sources import columns, table_formats, vocabulary, walking
+from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
+from foldpack.planning.sources.columns import Columns
+from foldpack.records import storage
+from foldpack.records.annotations.spelling import mostly
+from foldpack.records.errors import InputError
+from foldpack.records.format import rows
+from foldpack.records.options import Options
+from foldpack.records.wording import listed
+
+_USUAL = re.compile(r"_?(classes|labels?|metadata|annotations)\.", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The tables of the splits as one, whose rows are numbered straight through."""
+
+    table: Table
+    columns: Columns
+    parts: list[Table]
+    unlabelled: str | None  # a folder of test images that have no labels
+
+    def place(self, row: int) -> str:
+        for part in self.parts:
+            if row <= len(part.cells):
+                return f"{part.cells.index[row - 1]} of {part.name}"
+            row -= len(part.cells)
+        raise IndexError(row)
+
+
+def own_table(folder: str, options: Options) -> str | None:
+    """The table that labels a folder's images. Beside class folders it needs a usual name."""
+    if options.source.label_pattern:
+        return None
+    listing = storage.children(folder)
+    found = [n for n in listing.files if n.lower().endswith(table_formats.EXTENSIONS)]
+    found = [name for name in found if not walking.is_clutter(name)]
+    flat = any(map(vocabulary.is_image_name, listing.files))
+    in_split = vocabulary.folder_split(storage.name(folder)) and all(
+        map(vocabulary.is_container, listing.folders)
+    )
+    found = list(filter(_USUAL.match, found)) or (found if flat or in_split else [])
+    paths = [storage.join(folder, name) for name in found]
+    alone = flat or all(map(vocabulary.is_container, listing.folders))
+    fits = columns.names_images if alone else _overrides_folders
+    paths = [path for path in paths if fits(table_formats.load(path, options, HEAD), options)]
+    if len(paths) > 1:
+        raise InputError(
+            f"{storage.shown(folder)} holds several tables: {listed(map(storage.name, paths))}\n"
+            "  give the right one as the source, or move the others out"
+        )
+    return paths[0] if paths else None
+
+
+def _overrides_folders(table: Table, options: Options) -> bool:
+    """Whether a table beside class folders plainly has images and labels, or a flag needs it."""
+    if options.source.label_column or options.source.image_column:
+        return True
+    try:
+        found = columns.settle(table, options)
+    except InputError:
+        return False
+    labelled = len(found.labels) != 1 or vocabulary.key(found.labels[0]) in vocabulary.LABEL_COLUMNS
+    return labelled and mostly(table.sample(found.image), re.compile(r"[/\\]").search)
+
+
+def split_tables(folder: str, options: Options, output: str | None) -> dict[str, str | None]:
+    """Each split's folder and its table; nothing unless some split has one."""
+    inner = [name for name in storage.children(folder).folders if vocabulary.folder_split(name)]
+    paths = {name: storage.join(folder, name) for name in inner}
+    excluded = (output, options.source.test_images)
+    found = {n: own_table(path, options) for n, path in paths.items() if path not in excluded}
+    return found if any(found.values()) else {}
+
+
+def join(folder: str, found: dict[str, str | None], options: Options, most: int | None) -> Joined:
+    if options.source.images not in (None, folder):
+        raise InputError(
+            f"each split of {storage.shown(folder)} has its images beside its table: drop --images"
+        )
+    parts, unlabelled = {}, None
+    for name, path in found.items():
+        table = table_formats.load(path, options, most) if path else None
+        is_test = vocabulary.folder_split(name) == "test" and not unlabelled
+        if is_test and len(found) > 1 and _lacks_labels(table, folder, name, options):
+            unlabelled = name
+        elif table is not None:
+            parts[name] = table
+        elif walking.list_images(storage.join(folder, name)).images:
+            raise InputError(
+                f"{storage.shown(storage.join(folder, name))} has no table, as the other splits do"
+                "\n  add one, or move the folder out"
+            )
+    if not parts:
+        raise InputError(f"no table in {storage.shown(folder)} has labels: give --label-kind none")
+    settled = {name: columns.settle(table, options) for name, table in parts.items()}
+    first = _with_all_labels(parts, settled)
+    split = next(n for n in ("split", "folder", "split_folder") if n not in _names(parts))
+    frames = [_cells(n, table, settled[n], first, split, options) for n, table in parts.items()]
+    cells = pd.concat(frames, ignore_index=True).fillna("").astype(rows.TEXT)
+    if len(cells) > options.limits.max_rows:
+        raise too_many_rows(storage.shown(folder), options.limits.max_rows)
+    cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
+    overfull, start = [], 1
+    for table in parts.values():
+        overfull += (start + np.flatnonzero(table.cells.index.isin(table.overfull))).tolist()
+        start += len(table.cells)
+    joined = Table(
+        storage.shown(folder),
+        cells,
+        folder,
+        floats=frozenset().union(*(table.floats for table in parts.values())),
+        derived=frozenset([split]),
+        overfull=tuple(overfull),
+        notes=(f"a table in each of {listed(f'{name}/' for name in parts)}",),
+        warnings=tuple(warning for table in parts.values() for warning in table.warnings),
+    )
+    chosen = first if options.folds.split_column else dataclasses.replace(first, split=split)
+    return Joined(joined, chosen, list(parts.values()), unlabelled)
+
+
+def _names(parts: dict[str, Table]) -> set[str]:
+    return {name for table in parts.values() for name in table.names}
+
+
+def _lacks_labels(table: Table | None, folder: str, name: str, options: Options) -> bool:
+    if table is None:
+        return bool(walking.list_images(storage.join(folder, name)).images)
+    filled = [column for column in table.names if table.sample(column)]
+    return len(filled) == 1 and options.source.label_kind != "none"
+
+
+def _with_all_labels(parts: dict[str, Table], settled: dict[str, Columns]) -> Columns:
+    """The first table's columns. A small split's 0/1 columns may lack a class of the others."""
+    first = max(settled.values(), key=lambda found: len(found.labels))
+    if len(first.labels) < 2:
+        return first
+    for name, found in settled.items():
+        if not all(columns.holds_marks(parts[name], label) for label in found.labels):
+            raise InputError(
+                f"{parts[name].name} has its labels in column {found.labels[0]}, and another split "
+                "in columns of 0 and 1\n  give all the tables one form"
+            )
+    labels = (label for found in (first, *settled.values()) for label in found.labels)
+    return dataclasses.replace(first, labels=tuple(dict.fromkeys(labels)))
+
+
+def _cells(
+    name: str, table: Table, own: Columns, first: Columns, split: str, options: Options
+) -> pd.DataFrame:
+    pairs = [(own.image, first.image), (own.group, first.group), (own.fold, first.fold)]
+    pairs += zip(own.kept, first.kept, strict=True)
+    if len(first.labels) == 1:
+        pairs.append((own.labels[0], first.labels[0]))
+    if options.folds.split_column:
+        pairs.append((own.split, first.split))
+    renames = {old: new for old, new in pairs if old and new and old != new}
+    cells = table.cells.drop(columns=list(renames.values()), errors="ignore").rename(
+        columns=renames
+    )
+    ids = cells[first.image]
+    if prefix := options.source.strip_prefix:
+        ids = ids.str.removeprefix(prefix).str.lstrip("/\\")
+    # Always prefixed, so that an id can't change when another split gains the same name.
+    prefixed = ids.str.startswith((f"{name}/", f"{name}\\", "/")) | (ids == "")
+    added = {
+        first.image: ids.where(prefixed, f"{name}/" + ids),
+        split: vocabulary.folder_split(name),
+    }
+    absent = {label: "0" for label in first.labels if label not in cells}
+    return cells.assign(**added, **absent)

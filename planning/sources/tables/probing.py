@@ -1,0 +1,138 @@
+"""Whether a table's images are where they are said to be, and if not, where they are."""
+
+import itertools
+import re
+import shlex
+from collections.abc import Iterator
+
+from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.cell_table import Table, Texts
+from foldpack.planning.sources.locating import Finder, Miss
+from foldpack.planning.sources.rejects import AMBIGUOUS
+from foldpack.records import storage
+from foldpack.records.errors import InputError, StorageError
+from foldpack.records.options import SourceOptions
+
+SAMPLE = 50
+_USUAL_EXTENSIONS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif")
+_FOLDERS_SEARCHED = 60
+
+
+def finder(table: Table, options: SourceOptions, output: str | None, in_bulk: bool) -> Finder:
+    root = options.images or table.folder
+    return Finder(root, bool(options.images), options.strip_prefix, output, in_bulk)
+
+
+def _spellings(path: str) -> list[str]:
+    if vocabulary.is_image_name(path):
+        return [path]
+    return [path, *(path + extension for extension in _USUAL_EXTENSIONS)]
+
+
+def _first_file(paths: list[str]) -> str | None:
+    found = storage.overlapped(storage.stat, paths, paths[0]) if paths else ()
+    return next((info.path for info in found if info), None)
+
+
+def _is_there(found: object) -> bool:
+    return not isinstance(found, Miss) or found.kind == AMBIGUOUS
+
+
+def finds_first(ids: Texts, finder: Finder) -> bool:
+    """Look for the first images one by one; list their folders only if none turns up."""
+    sample = ids[ids != ""].iloc[:SAMPLE].tolist()
+    paths = [path for path in map(finder.path, sample) if isinstance(path, str)]
+    if _first_file([spelled for path in paths for spelled in _spellings(path)]):
+        return True
+    return any(_is_there(finder.find(name)) for name in sample)
+
+
+def finds_any(ids: Texts, finder: Finder) -> bool:
+    """Also look further down, since a table may list many more images than were fetched."""
+    if finds_first(ids, finder):
+        return True
+    likely = [name for name in ids.tolist() if name and finder.may_hold(name)]
+    spread = likely[:: max(1, len(likely) // (4 * SAMPLE))]
+    return any(_is_there(finder.find(name)) for name in spread)
+
+
+def not_found(table: Table, column: str, finder: Finder) -> InputError:
+    sample = table.sample(column)[:SAMPLE]
+    if not sample:
+        return InputError(f"column {column} of {table.name} is blank: give --image-column")
+    example = next(filter(vocabulary.is_image_name, sample), sample[0])
+    path, miss = finder.path(example), finder.find(example)
+    if isinstance(path, Miss):
+        lines = [f"tried  {example}, but {path.reason}"]
+    else:
+        other = re.search(r", but there is .*", miss.reason) if isinstance(miss, Miss) else None
+        lines = [f"tried  {storage.shown(path)}{other[0] if other else ''}"]
+    if not storage.is_folder(finder.root):
+        lines.append(f"there is no folder {storage.shown(finder.root)}")
+    lines.append(
+        _advice(example, sample, table, finder.root)
+        or f"give the folder that holds them with --images, or if column {column} doesn't name "
+        "them, the right one with --image-column"
+    )
+    count = f"first {SAMPLE}" if len(table.cells) > SAMPLE else str(len(sample))
+    first = f"none of the {count} images" if len(sample) > 1 else "no image"
+    return InputError("\n  ".join([f"{first} in {table.name} was found", *lines]))
+
+
+def _nearby(root: str, beside: str) -> Iterator[str]:
+    """The folders where the images may be, nearest first."""
+    queue = [(root, 2), (beside, 2), (storage.parent(root), 1)]
+    seen = set()
+    for folder, depth in queue:
+        if folder in seen:
+            continue
+        seen.add(folder)
+        yield folder
+        try:
+            inner = storage.children(folder).folders if depth else []
+        except StorageError:  # only advice is at stake
+            continue
+        inner = sorted((n for n in inner if n[0] not in "._"), key=_promise)
+        queue += [(storage.join(folder, name), depth - 1) for name in inner[:12]]
+
+
+def _promise(folder: str) -> tuple[bool, bool]:
+    return vocabulary.folder_split(folder) != "train", not vocabulary.is_container(folder)
+
+
+def _holds(folder: str, name: str) -> bool:
+    try:
+        return bool(_first_file(_spellings(storage.join(folder, name))))
+    except StorageError:
+        return False
+
+
+def _advice(example: str, sample: list[str], table: Table, root: str) -> str | None:
+    example = example.replace("\\", "/")
+    parts = example.split("/")
+    tails = ["/".join(parts[cut:]) for cut in range(len(parts))][-4:]
+    tails = [tail for tail in tails if not re.search(r"^/|^$|(^|/)\.\./|:", tail)]
+    ids = [name.replace("\\", "/") for name in sample]
+    scattered = None
+    for folder in itertools.islice(_nearby(root, table.folder), _FOLDERS_SEARCHED):
+        for tail in (tail for tail in tails if _holds(folder, tail)):
+            prefix, shown = example[: -len(tail)], storage.shown(folder)
+            if 2 * sum(_holds(folder, n.removeprefix(prefix)) for n in ids[:10]) <= len(ids[:10]):
+                scattered = scattered or shown
+                continue
+            flags = [f"--images {shlex.quote(shown)}"] * (folder != root)
+            flags += [f"--strip-prefix {shlex.quote(prefix)}"] * bool(prefix)
+            if flags:
+                return f"there is a file of that name in {shown}/: did you mean {' '.join(flags)}?"
+    if scattered:
+        return (
+            f"there is a file of that name in {scattered}/, but most of the others aren't there: "
+            "if the images lie in several folders, each id must start with its folder"
+        )
+    for width in range(len(example) + 1, 13) if example.isdigit() else ():
+        if _holds(root, example.zfill(width)):
+            return (
+                f"there is a file {example.zfill(width)}, so the ids lost their leading zeros: "
+                "read and save that column as text"
+            )
+    return None

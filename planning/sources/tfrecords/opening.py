@@ -1,0 +1,99 @@
+"""Finding source TFRecords, and checking the flags against their first records."""
+
+import dataclasses
+
+import pandas as pd
+
+from foldpack.planning.sources.cell_table import Table
+from foldpack.planning.sources.rows import kept
+from foldpack.planning.sources.tfrecords.scan import RecordScan
+from foldpack.records import storage
+from foldpack.records.errors import InputError
+from foldpack.records.format.manifest import Manifest, read_manifest
+from foldpack.records.options import Options
+from foldpack.records.reading import foreign
+from foldpack.records.wording import listed
+
+# What --fold-column, --split-column and --group-column can take from any version.
+_OWN_COLUMNS = ("fold", "split", "group")
+
+
+def open_source(source: str, options: Options, output: str | None) -> RecordScan:
+    given, folds = options.source, options.folds
+    for flag, value in (("--images", given.images), ("--strip-prefix", given.strip_prefix)):
+        if value:
+            raise InputError(f"{storage.shown(source)} holds its own images: drop {flag}")
+    label = given.label_column[0] if len(given.label_column) == 1 else None
+    hints = foreign.Hints(given.image_column, label, shape=given.shape)
+    reader = foreign.Reader(_files(source, output), hints)
+    reader.check_keys({"--image-column": given.image_column})
+    reader.require_images()
+    options = _with_label_kind(options, reader)
+    for path in reader.paths:
+        _check_roles(reader, path, options)
+    flags = {"--group-column": folds.group_column}
+    flags |= {"--fold-column": folds.fold_column, "--split-column": folds.split_column}
+    if manifests(reader):  # which know these without a feature
+        known = {*_OWN_COLUMNS, *(m.options.folds.group_column for m in manifests(reader))}
+        flags = {flag: key for flag, key in flags.items() if key in reader.keys or key not in known}
+    reader.check_keys(flags)
+    for flag, keys in (
+        ("--label-column", given.label_column),
+        ("--keep-columns", given.keep_columns),
+    ):
+        for key in keys:
+            reader.check_keys({flag: key})
+    kept.check_names(given.keep_columns, Table(storage.shown(source), pd.DataFrame()))
+    if _needs_label(options) and not any(reader.roles(path).label for path in reader.paths):
+        raise InputError(
+            f"found no label in the records of {storage.shown(source)}\n"
+            f"  they have {listed(sorted(reader.keys))}\n"
+            "  name the feature with --label-column, or give --label-kind none"
+        )
+    marks = given.label_column if label is None else ()
+    wanted = dict.fromkeys([*filter(None, flags.values()), *given.keep_columns, *marks])
+    return RecordScan(reader, options, list(wanted), None)
+
+
+def manifests(reader: foreign.Reader) -> list[Manifest]:
+    found = filter(None, map(reader.listing, reader.paths))
+    return list({id(own.manifest): own.manifest for own in found}.values())
+
+
+def _files(source: str, output: str | None) -> list[str]:
+    if folder := foreign.own_version(source):
+        return [storage.join(folder, shard.file) for shard in read_manifest(folder).shards]
+    reader = foreign.Reader(foreign.find_files(source, output))
+    shards = ((path, reader.listing(path)) for path in reader.paths)
+    paths = [path for path, own in shards if not own or own.shard not in own.manifest.augmented]
+    if not paths:
+        raise InputError(f"{storage.shown(source)} has only balancing copies: give their version")
+    return paths
+
+
+def _needs_label(options: Options) -> bool:
+    given = options.source
+    return not (given.label_column or given.label_pattern or given.label_kind == "none")
+
+
+def _check_roles(reader: foreign.Reader, path: str, options: Options) -> None:
+    roles = reader.roles(path)
+    doubts = {
+        "image": (roles.image and roles.image.key, roles.other_images),
+        "label": (roles.label, roles.other_labels if _needs_label(options) else ()),
+    }
+    for role, (taken, others) in doubts.items():
+        if others:
+            raise InputError(
+                f"can't tell which feature of {storage.shown(path)} is the {role}\n"
+                f"  it could be {listed([taken, *others])}\n  name it with --{role}-column"
+            )
+
+
+def _with_label_kind(options: Options, reader: foreign.Reader) -> Options:
+    """A version's kind of label needn't be guessed again."""
+    kinds = {manifest.label_kind for manifest in manifests(reader)}
+    if not _needs_label(options) or options.source.label_kind or len(kinds) != 1:
+        return options
+    source = dataclasses.replace(options.source, label_kind=kinds.pop())
+    return dataclasses.replace(options, source=source)

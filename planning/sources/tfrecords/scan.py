@@ -1,0 +1,161 @@
+"""One pass over source TFRecords: where each record is, what it says, and its image's hash."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from foldpack.planning.sources.cell_table import BATCH, too_many_rows
+from foldpack.records import images, storage
+from foldpack.records.errors import DamageError, InputError
+from foldpack.records.format import framing, index, rows
+from foldpack.records.format.schema import BYTES, FLOAT
+from foldpack.records.images.formats import identify
+from foldpack.records.options import Options
+from foldpack.records.reading import foreign
+from foldpack.records.reading.foreign.layout import ENCODED, content_from
+from foldpack.records.reading.foreign.roles import texts
+
+FEATURE = "feature:"  # starts the name of each column that holds a feature
+FILE_COLUMNS = ("path", "source_offset", "source_length", "size", "stamp", "sha256", "phash")
+_COLUMNS = {**rows.SOURCE_COLUMNS, "label_count": "int64"}
+
+
+@dataclass
+class RecordScan:
+    """Each feature's cell is a JSON list. So is `label`, unless the record lacks the feature."""
+
+    reader: foreign.Reader
+    options: Options
+    features: Sequence[str]  # that get a column
+    scratch: str | None
+    layouts: dict[str, foreign.ImageLayout] = field(default_factory=dict)
+    class_names: dict[str, str] = field(default_factory=dict)
+    clash: str = ""  # describes a class id that records name in two ways
+    floats: set[str] = field(default_factory=set)
+    lists: set[str] = field(default_factory=set)  # features with several values in some record
+    _groups: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def run(self) -> pd.DataFrame:
+        paths, parts = self.reader.paths, []
+        try:
+            for found in storage.overlapped(self._file, enumerate(paths), paths[0]):
+                parts += found
+                self._check_count(parts)
+        except DamageError as error:
+            # The records after the damage can't be listed, so it can't pass for one bad row.
+            raise DamageError(f"{error}\n  restore that file, or leave it out") from None
+        frame = pd.concat(parts or [self._frame([])], ignore_index=True)
+        return frame.assign(row=range(1, len(frame) + 1))
+
+    def _file(self, numbered: tuple[int, str]) -> list[pd.DataFrame]:
+        parts = []
+        with contextlib.closing(self._rows(*numbered)) as found:
+            while batch := list(itertools.islice(found, BATCH)):
+                parts.append(self._frame(batch))
+                self._check_count(parts)
+        return parts
+
+    def _frame(self, batch: list[dict[str, Any]]) -> pd.DataFrame:
+        columns = {**_COLUMNS, **{FEATURE + key: rows.TEXT for key in self.features}}
+        return rows.conform(pd.DataFrame(batch), columns)
+
+    def _check_count(self, parts: list[pd.DataFrame]) -> None:
+        if sum(map(len, parts)) > self.options.limits.max_rows:
+            raise too_many_rows("the source", self.options.limits.max_rows)
+
+    def _rows(self, number: int, file: str) -> Generator[dict[str, Any], None, None]:
+        path = file
+        if storage.stat(file) and foreign.compression_of(file):  # which can't be read by offset
+            path = storage.join(self.scratch, f"{number:05d}.records") if self.scratch else ""
+        if path and (layout := self.reader.roles(file).image):
+            self.layouts[path] = layout
+        with storage.create(path) if path not in (file, "") else contextlib.nullcontext() as spill:
+            for record in self.reader.records(file):
+                if spill:
+                    spill.write(framing.frame(record.payload))
+                yield self._described(record) | self._located(record, path)
+
+    def _described(self, record: foreign.Record) -> dict[str, Any]:
+        labels = self._labels(record)
+        row = {
+            "image_name": record.name,
+            "origin": rows.TEST_IMAGES if self._is_test_image(record) else rows.SOURCE,
+            "label": "" if labels is None else rows.join_labels(labels),
+            "label_count": len(labels or ()),
+            "given_split": self.reader.split_of(record),
+            "group": self._group(record),
+        }
+        for key in self.features:
+            found = texts(record.features, key)
+            dtype = record.features[key].dtype if found else None
+            row[FEATURE + key] = json.dumps(found) if dtype == BYTES else f"[{', '.join(found)}]"
+            if len(found) > 1:
+                self.lists.add(key)
+            if dtype == FLOAT:
+                self.floats.add(key)
+        return row
+
+    def _labels(self, record: foreign.Record) -> list[str] | None:
+        if (stored := record.features.get(record.roles.label or "")) is None:
+            return None
+        labels, listed = record.labels, self.reader.listing(record.path)
+        if listed and record.roles.classes:
+            return [listed.manifest.class_labels[int(id_)] for id_ in labels]
+        if stored.dtype == FLOAT and len(labels) > 1 and any("." in label for label in labels):
+            raise InputError(
+                f"{record.place} has several fractions under {record.roles.label}\n"
+                "  a label is classes or one number: give --label-column, or --label-kind none"
+            )
+        for label, name in labels.items() if record.roles.label_text in record.features else ():
+            if (known := self.class_names.setdefault(label, name)) != name and not self.clash:
+                self.clash = f"class {label} is {name!r} in {record.place}, and {known!r} before"
+        return list(labels)
+
+    def _is_test_image(self, record: foreign.Record) -> bool:
+        listed = self.reader.listing(record.path)
+        if self.reader.split_of(record) != "test":
+            return False
+        if listed and listed.manifest.options.source.test_images:
+            return True
+        return record.roles.label is None
+
+    def _group(self, record: foreign.Record) -> str:
+        """The group that a version kept together. New folds that ignored it would leak."""
+        if not self.reader.listing(record.path):
+            return ""
+        folder = storage.parent(record.path)
+        if folder not in self._groups:
+            known = index.read_index(folder, ("image_name", "group"))
+            known = known[known["group"] != ""]
+            self._groups[folder] = dict(zip(known["image_name"], known["group"], strict=True))
+        return self._groups[folder].get(record.name, "")
+
+    def _located(self, record: foreign.Record, path: str) -> dict[str, Any]:
+        data, phash, kind, reason = record.payload, "", "", ""
+        try:
+            data = content_from(record.features, record.layout)
+            if record.layout.form == ENCODED:
+                identify(data)
+            if not path and self.options.folds.duplicates == "near":  # no later step can read it
+                found = images.perceptual_hash(record.image_file(), self.options.limits.max_pixels)
+                phash = rows.FLAT if found is None else f"{found:016x}"
+        except images.BadImage as bad:
+            kind, reason = bad.kind, f"{bad.reason} ({record.place})"
+        sha256 = hashlib.sha256(data).hexdigest()
+        return {
+            "path": path,
+            "source_offset": record.offset,
+            "source_length": framing.HEADER + len(record.payload) + framing.FOOTER,
+            "size": len(data),
+            "stamp": sha256,
+            "sha256": sha256,
+            "phash": phash,
+            "reject_kind": kind,
+            "reason": reason,
+        }

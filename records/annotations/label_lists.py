@@ -1,0 +1,94 @@
+"""Cells that hold several labels: `a b`, `a|b`, `["a", "b"]` or `[0, 1, 0]`."""
+
+import re
+from collections.abc import Callable, Collection
+
+from foldpack.planning.sources.table_formats.json_rows import DECODER
+from foldpack.planning.sources.table_formats.values import spell
+from foldpack.records.annotations import spelling
+from foldpack.records.annotations.spelling import mostly
+from foldpack.records.errors import InputError
+from foldpack.records.wording import quoted
+
+SEPARATORS = ("|", ";", ",")
+_ITEM = re.compile(r"""(?:np\.\w+\()?(?:'([^']*)'|"([^"]*)"|([^,\s()]+))\)?""")
+
+
+def _is_bracketed(cell: str) -> bool:
+    return cell[:1] + cell[-1:] == "[]" or bool(re.fullmatch(r"[({]['\"].*[)}]", cell))
+
+
+def are_bracketed(cells: list[str]) -> bool:
+    return mostly(cells, _is_bracketed)
+
+
+def _items(cell: str) -> list[str]:
+    """The items of a list as JSON, Python or NumPy prints it."""
+    try:
+        if isinstance(parsed := DECODER.decode(cell), list):
+            return [spell(item).encode(errors="backslashreplace").decode() for item in parsed]
+    except (ValueError, RecursionError):
+        pass
+    inside = cell[1:-1]
+    if re.search(r"[^\W\d]", inside) and not re.search(r"""['"(]""", inside):
+        return inside.split(",")
+    return ["".join(groups) for groups in _ITEM.findall(inside)]
+
+
+def as_vectors(cells: list[str]) -> dict[str, list[int]]:
+    """Each cell's marks, if all are 0/1 lists of one length, and can't be lists of classes."""
+    vectors: dict[str, list[int]] = {}
+    for cell in cells:
+        items = [spelling.canonical(item) for item in _items(cell)] if _is_bracketed(cell) else []
+        if len(items) < 2 or not set(items) <= {"0", "1"}:
+            return {}
+        vectors[cell] = list(map(int, items))
+    one_length = len(set(map(len, vectors.values()))) == 1
+    return vectors if one_length and any(v != [0, 1] for v in vectors.values()) else {}
+
+
+def combination(labels: Collection[str], separator: str) -> str | None:
+    """A label that is made wholly of others, such as `a b` beside `a` and `b`."""
+    for label in labels:
+        parts = {part.strip() for part in label.split(separator)} - {""}
+        if len(parts) > 1 and all(part in labels for part in parts):
+            return label
+    return None
+
+
+def splitter(
+    cells: list[str], given: str | None, ids_repeat: bool, what: str
+) -> Callable[[str], list[str]]:
+    separator = given or _separator([c for c in cells if not _is_bracketed(c)], ids_repeat, what)
+
+    def split(cell: str) -> list[str]:
+        parts = _items(cell) if _is_bracketed(cell) else cell.split(separator)
+        return [name for name in map(spelling.canonical, parts) if name]
+
+    return split
+
+
+def _separator(cells: list[str], ids_repeat: bool, what: str) -> str | None:
+    """The separator of a column's lists; None is any white space."""
+    found = {s: cell for s in SEPARATORS for cell in cells if s in cell}
+    if len(found) > 1:
+        raise _unclear(what, f"has both {' and '.join(map(quoted, dict.fromkeys(found.values())))}")
+    for separator in found:
+        parts = {part.strip() for cell in cells for part in cell.split(separator)}
+        spaced = combination(parts, " ")
+        if spaced and sum(" " in p for p in parts) > sum(separator in cell for cell in cells):
+            raise _unclear(what, f"has both {quoted(found[separator])} and {quoted(spaced)}")
+        return separator
+    spaced_cells = [cell for cell in cells if " " in cell]
+    alone = set(cells)
+    words = (word for cell in spaced_cells for word in cell.split())
+    if ids_repeat and spaced_cells and not any(w in alone or w.isdigit() for w in words):
+        raise _unclear(what, f"has {quoted(spaced_cells[0])}, which could be one class or several")
+    return None
+
+
+def _unclear(what: str, seen: str) -> InputError:
+    return InputError(
+        f"can't tell what parts the labels: {what} {seen}\n"
+        "  give --label-separator, such as ' ' or '|'; one that no cell has leaves cells whole"
+    )

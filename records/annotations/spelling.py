@@ -1,0 +1,99 @@
+"""The one spelling of a class, a mark or a number."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+
+from foldpack.records.errors import InputError
+from foldpack.records.wording import quoted
+
+PADDING = " \t\r\n\x00\x1a\xa0\u200b\u202f\u3000\ufeff"
+# Not 007 or 1e5, which are as likely to be names as numbers.
+_DECIMAL = re.compile(r"[+-]?(0|[1-9]\d{0,30})(\.\d{0,40}([eE][+-]?\d\d?)?|[eE][+-]\d\d?)?")
+_MARKS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": -1}
+_EXPONENT = r"([eE][+-]?\d+)?"
+_POINT = re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([, ']\d{{3}})+)(\.\d*)?|\.\d+){_EXPONENT}", re.A)
+_COMMA = re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([. ']\d{{3}})+)(,\d*)?|,\d+){_EXPONENT}", re.A)
+_WIDE_DIGITS = {0x2212: "-", **{0xFEE0 + ord(c): c for c in "0123456789+-.,"}}
+SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!)")
+
+
+def _plain_digits(cell: str) -> str:
+    return cell if cell.isascii() else " ".join(cell.translate(_WIDE_DIGITS).split())
+
+
+def canonical(cell: str) -> str:
+    """Spell a class or a group. This looks at no other row, so it's the same every night."""
+    text = " ".join(unicodedata.normalize("NFC", cell).strip(PADDING).split())
+    digits = text.translate(_WIDE_DIGITS)
+    if not digits.isascii() or not _DECIMAL.fullmatch(digits):
+        return text
+    number = Decimal(digits)
+    # A fraction stays as written: 1.10 and 1.1 may be two sections of a catalogue.
+    return str(int(number)) if number == int(number) else text
+
+
+def is_whole(label: str) -> bool:
+    return bool(re.fullmatch(r"-?[0-9]{1,18}", label))
+
+
+def mark(cell: str) -> int | None:
+    """Read a cell of a 0/1 column as 1, 0 or -1."""
+    if cell in _MARKS:
+        return _MARKS[cell]
+    return _MARKS.get(canonical(re.sub(r",0+$", "", cell)).lower())
+
+
+def is_number(cell: str) -> bool:
+    text = _plain_digits(cell)
+    return bool(_POINT.fullmatch(text) or _COMMA.fullmatch(text))
+
+
+def number_reader(cells: Iterable[str], mark: str | None, what: str) -> Callable[[str], float]:
+    """Settle a column's decimal mark, and return a parser that gives NaN for other text."""
+    comma = (mark or _decimal_mark(cells, what)) == "comma"
+    pattern = _COMMA if comma else _POINT
+    plain = str.maketrans(",", ".", ". '") if comma else str.maketrans("", "", ", '")
+
+    def read(cell: str) -> float:
+        text = _plain_digits(cell)
+        return float(text.translate(plain)) if pattern.fullmatch(text) else math.nan
+
+    return read
+
+
+def _decimal_mark(cells: Iterable[str], what: str) -> str:
+    numbers = [_plain_digits(cell) for cell in cells]
+    with_comma = [text for text in numbers if "," in text and is_number(text)]
+    if not with_comma:
+        return "point"
+    comma = next((text for text in with_comma if not _POINT.fullmatch(text)), None)
+    point = next((t for t in numbers if _POINT.fullmatch(t) and not _COMMA.fullmatch(t)), None)
+    if comma and not point:
+        # Beside 1,5, is 1.234 a thousand, or a fraction from someone else's keyboard?
+        point = next((t for t in numbers if re.fullmatch(r"[+-]?\d+\.\d{3}", t)), None)
+    if bool(comma) != bool(point):
+        return "comma" if comma else "point"
+    seen = (
+        f"has both {quoted(comma)} and {quoted(point)}"
+        if comma and point
+        else f"has {quoted(with_comma[0])}, whose comma could mark a fraction or thousands"
+    )
+    raise InputError(f"{what} {seen}\n  give --decimal-mark comma or --decimal-mark point")
+
+
+def lookalikes(names: Iterable[str]) -> list[list[str]]:
+    """Sets of names that differ only in case, spacing, a full stop or leading zeros."""
+    sets = defaultdict(list)
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().replace("\u2019", "'").rstrip(".")
+        plain = re.sub(r"[ _]|(?<=[^\W\d])[-\u2013]", "", plain)
+        sets[plain.lstrip("0") if plain.isdigit() else plain].append(name)
+    return sorted(sorted(alike) for alike in sets.values() if len(alike) > 1)
+
+
+def mostly(cells: Sequence[str], test: Callable[[str], object], share: float = 0.5) -> bool:
+    return sum(bool(test(cell)) for cell in cells) > share * len(cells)

@@ -1,0 +1,1 @@
+"""Versions in an output folder: finding, publishing, pruning and copying them."""

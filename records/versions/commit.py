@@ -1,0 +1,192 @@
+"""Publishing a version without a lock.
+
+A run writes only new files under OUT/_work/vNNNN/, which stay there, unchanged, until that
+version is out. It then creates OUT/_commits/vNNNN.json if no other run has: that one step
+decides a race. Anyone can finish a commit from its file, so a crash after it loses nothing.
+"""
+
+import json
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from foldpack.records import names, storage
+from foldpack.records.errors import ConflictError, InputError, StorageError
+from foldpack.records.versions import finding
+
+WORK, COMMITS = "_work", "_commits"
+_STALE_SECONDS = 7 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Target:
+    """The version that one run means to publish."""
+
+    output: str
+    version: int
+    parent: int | None
+    run: str
+    recovered: bool = False  # the parent was a dead run's commit, which this run finished
+
+    @property
+    def folder(self) -> str:
+        return finding.version_folder(self.output, self.version)
+
+    @property
+    def parent_folder(self) -> str | None:
+        return None if self.parent is None else finding.version_folder(self.output, self.parent)
+
+    @property
+    def work(self) -> str:
+        return storage.join(self.output, WORK, names.version_name(self.version))
+
+    def scratch(self, stem: str) -> str:
+        """A path under `work` that no other attempt, of this run or another, will use."""
+        return storage.join(self.work, f"{stem}.{self.run}-{uuid.uuid4().hex[:8]}")
+
+
+@dataclass(frozen=True)
+class _Commit:
+    run: str
+    files: dict[str, str]  # name in the version -> path under the output
+
+
+def next_target(output: str, recover: bool = True) -> Target:
+    """Choose the next version, after finishing what a dead run committed, if `recover`."""
+    if finding.is_version(output):
+        raise InputError(
+            f"{storage.shown(output)} holds a {names.MANIFEST}, as a version does\n"
+            f"  give the folder that versions go in: {storage.shown(storage.parent(output))}"
+        )
+    # Folders first: a commit precedes its folder, so no folder is seen without its commit.
+    folders = finding.numbered_folders(output)
+    stems = (name.removesuffix(".json") for name in storage.children(_commits(output)).files)
+    commits = sorted(n for n in map(names.version_number, stems) if n is not None)
+    last = max([0, *folders, *commits])
+    parent = newest = finding.newest_version(output, up_to=last)
+    for version in commits:
+        if recover and version > (parent or 0) and _finish(output, version):
+            parent = version
+    return Target(output, last + 1, parent, uuid.uuid4().hex[:12], recovered=parent != newest)
+
+
+def publish(target: Target, files: Mapping[str, str]) -> None:
+    """Make `files` (name in the version -> path under the output) the target's version."""
+    commit = {
+        "version": target.version,
+        "parent": target.parent,
+        "run": target.run,
+        "files": {name: storage.relative(path, target.output) for name, path in files.items()},
+    }
+    for folder in {storage.parent(path) for path in files.values()}:
+        storage.flush_folder(folder)
+    path = _commit_path(target.output, target.version)
+    storage.write_new(path, json.dumps(commit, indent=1).encode())
+    storage.flush_folder(storage.parent(path))
+    if not finish_own(target):
+        raise StorageError(f"can't read back {path}\n  check the storage and run again")
+
+
+def finish_own(target: Target) -> bool:
+    """Finish the target's commit if this run has made it. Raise ConflictError if a rival has."""
+    if not is_committed(target):
+        return False
+    if not _finish(target.output, target.version):
+        raise StorageError(
+            f"files vanished from {target.work} before they were published\n  run again"
+        )
+    clear_work(target.output, target.version)
+    return True
+
+
+def is_committed(target: Target) -> bool:
+    """Whether this run has made the target's commit. Raise ConflictError if a rival has."""
+    run = committed_by(target)
+    if run not in (None, target.run):
+        raise ConflictError(
+            f"another run published {storage.shown(target.folder)} first, so this one "
+            "published nothing\n  run again to refresh from that version"
+        )
+    return run is not None
+
+
+def committed_by(target: Target) -> str | None:
+    """The run that has committed the target's version, if any has."""
+    commit = _read_commit(target.output, target.version)
+    return commit.run if commit else None
+
+
+def clear_work(output: str, published: int) -> None:
+    """Delete work for versions up to `published`, and any that has lain idle for a week."""
+    root = storage.join(output, WORK)
+    for name in storage.children(root).folders:
+        if (version := names.version_number(name)) is None:
+            continue
+        files = list(storage.walk(folder := storage.join(root, name)))
+        idle = time.time() - max((file.modified for file in files), default=time.time())
+        if version <= published or (idle > _STALE_SECONDS and not _read_commit(output, version)):
+            storage.each(storage.delete, (file.path for file in files))
+            storage.delete_empty_folders(folder)
+    for name in storage.children(_commits(output)).files:
+        version = names.version_number(name.split(".")[0])
+        if version and version < published and name.endswith(storage.PARTIAL):
+            storage.delete(storage.join(_commits(output), name))
+    if not any(storage.children(root)):
+        storage.delete_empty_folders(root)
+
+
+def discard_own_work(target: Target) -> None:
+    """Clear up after a run that has nothing to publish."""
+    own = (file.path for file in storage.walk(target.work) if target.run in file.path)
+    storage.each(storage.delete, own)
+    storage.delete_empty_folders(target.work)
+    clear_work(target.output, target.parent or 0)
+
+
+def discard_partial_files(target: Target) -> None:
+    """Free the space of what a stopped run was in the middle of writing."""
+    own = (file.path for file in storage.walk(target.work) if target.run in file.path)
+    storage.each(storage.delete, (path for path in own if path.endswith(storage.PARTIAL)))
+    storage.delete_empty_folders(target.work)
+
+
+def _commits(output: str) -> str:
+    return storage.join(output, COMMITS)
+
+
+def _commit_path(output: str, version: int) -> str:
+    return storage.join(_commits(output), f"{names.version_name(version)}.json")
+
+
+def _read_commit(output: str, version: int) -> _Commit | None:
+    try:
+        stored = json.loads(storage.read(_commit_path(output, version)))
+        files = {str(name): str(path) for name, path in stored["files"].items()}
+        if any(".." in f"{name}/{path}".split("/") for name, path in files.items()):
+            raise ValueError("a path leaves the output")
+        return _Commit(stored["run"], files)
+    except FileNotFoundError:
+        return None
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return _Commit(run="", files={})  # it still takes the number, but can't be finished
+
+
+def _finish(output: str, version: int) -> bool:
+    """Link a commit's files into place, manifest last. False if they have been deleted."""
+    folder = finding.version_folder(output, version)
+    commit = _read_commit(output, version)
+    sources = {n: storage.join(output, path) for n, path in commit.files.items()} if commit else {}
+    manifest = sources.pop(names.MANIFEST, None)
+    if manifest and storage.stat(manifest) and not finding.is_version(folder):
+        targets = {storage.join(folder, name): source for name, source in sources.items()}
+        try:
+            storage.each(lambda target: storage.link_new(targets[target], target), targets)
+            for inner in {storage.parent(target) for target in targets}:
+                storage.flush_folder(inner)
+            storage.link_new(manifest, storage.join(folder, names.MANIFEST))
+        except FileNotFoundError:
+            pass  # either a quicker run has finished and cleared up, or the work is lost
+        storage.flush_folder(folder)
+        storage.flush_folder(output)
+    return finding.is_version(folder)

@@ -1,0 +1,52 @@
+"""Finding the versions in an output folder."""
+
+from collections.abc import Iterable, Iterator
+
+from foldpack.records import names, storage
+from foldpack.records.errors import InputError
+
+
+def version_folder(output: str, version: int) -> str:
+    return storage.join(output, names.version_name(version))
+
+
+def is_version(folder: str) -> bool:
+    """A version exists once its manifest does."""
+    return storage.stat(storage.join(folder, names.MANIFEST)) is not None
+
+
+def numbered_folders(output: str) -> list[int]:
+    """The numbers of the folders named like versions, whole or not, in rising order."""
+    numbers = map(names.version_number, storage.children(output).folders)
+    return sorted(number for number in numbers if number is not None)
+
+
+def _whole(output: str, numbers: Iterable[int]) -> Iterator[int]:
+    return (number for number in numbers if is_version(version_folder(output, number)))
+
+
+def list_versions(output: str) -> list[int]:
+    return list(_whole(output, numbered_folders(output)))
+
+
+def newest_version(output: str, up_to: float = float("inf")) -> int | None:
+    numbers = (number for number in reversed(numbered_folders(output)) if number <= up_to)
+    return next(_whole(output, numbers), None)
+
+
+def find_version(path: str) -> str | None:
+    """The folder of the version that `path` means: itself, or the newest in it."""
+    if is_version(path):
+        return path
+    newest = newest_version(path)
+    return None if newest is None else version_folder(path, newest)
+
+
+def require_version(path: str) -> str:
+    if folder := find_version(path):
+        return folder
+    cause = "holds no published version" if storage.is_folder(path) else "isn't a folder"
+    raise InputError(
+        f"{storage.shown(path)} {cause}\n"
+        "  give the --output of a finished conversion, or a version in it such as out/v0001"
+    )

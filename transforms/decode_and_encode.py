@@ -1,0 +1,45 @@
+"""The stages DecodeImage and EncodeJpeg."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from foldpack.planning.shards.decoding import decode_piece
+from foldpack.planning.shards.elements import EncodedImage, Item, Piece
+from foldpack.records import images
+from foldpack.transforms.wiring import JobFn, Stage
+
+
+class _Decode(JobFn):
+    def process(self, element: Any) -> Iterator[Any]:
+        if isinstance(element, Piece):
+            yield from decode_piece(element, self.job.options)
+        else:
+            yield element
+
+
+class _Encode(JobFn):
+    def process(self, item: Any) -> Iterable[Any]:
+        if isinstance(item, Item) and isinstance(picture := item.content, images.Picture):
+            data = images.encode(picture, self.job.options.images)
+            encoded = EncodedImage(data, picture.height, picture.width)
+            item = Item(item.batch, item.placement, encoded, item.sha256, item.decoded)
+        return (item,)
+
+
+class DecodeImage(Stage):
+    """Reads each piece's images and decodes them, upright and resized.
+
+    A bad image travels on as a reject, and one that the previous version holds isn't decoded.
+    """
+
+    def expand(self, pieces: beam.PCollection) -> beam.PCollection:
+        return pieces | "Decode" >> _Decode(self.job).step()
+
+
+class EncodeJpeg(Stage):
+    """Encodes each decoded image: as JPEG, unless the job's `encoding` says otherwise."""
+
+    def expand(self, items: beam.PCollection) -> beam.PCollection:
+        return items | "Encode" >> _Encode(self.job).step()

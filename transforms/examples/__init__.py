@@ -1,1 +1,0 @@
-"""ToExample: from an encoded image to a serialised tf.train.Example."""

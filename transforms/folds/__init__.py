@@ -1,1 +1,0 @@
-"""AssignFolds: from rows to a plan, cut into pieces of work."""

@@ -1,1 +1,0 @@
-"""DecodeImage and EncodeJpeg."""

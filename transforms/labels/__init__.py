@@ -1,1 +1,0 @@
-"""ReadLabels: from a table, folders or TFRecords to surveyed rows."""

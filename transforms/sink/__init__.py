@@ -1,1 +1,0 @@
-"""WriteToTFRecordByFold: from records to pieces, shards and a published version."""
