@@ -24,6 +24,20 @@ class StorageError(FoldpackError):
     """A disk or a bucket failed. Never the fault of an image."""
 
 
+class MissingBucketError(StorageError):
+    """A path's bucket doesn't exist, which must not pass for a missing image."""
+
+
+class UnreachableError(StorageError):
+    """A bucket's fault outlasted the retries."""
+
+
+class UnusableError(InputError, FileNotFoundError):
+    """What is at a path can't be read. To a caller with no use for the reason, there is no file."""
+
+    reason = ""
+
+
 class DamageError(FoldpackError):
     """A stored file isn't what it should be."""
 

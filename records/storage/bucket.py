@@ -1,35 +1,63 @@
-"""Storage in a Cloud Storage bucket."""
+"""What every service's buckets share: flat names seen as folders, and one client per process."""
 
+import abc
 import contextlib
 import functools
 import io
+import mimetypes
 import os
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO, ClassVar, Self, cast
 
-from google.api_core import exceptions as api
-
-from foldpack.records.errors import InputError, NoBucketError, StorageError
-from foldpack.records.storage.backend import FileInfo, Listing, Tree, Upload
-from foldpack.records.storage.bucket_client import (
-    EMULATOR,
-    TIMEOUT,
-    Connection,
-    explained,
-    missing,
-    no_bucket,
-    retrying,
-    split,
+from foldpack.records.errors import (
+    InputError,
+    MissingBucketError,
+    NoBucketError,
+    StorageError,
+    UnreachableError,
 )
-from foldpack.records.storage.bucket_streams import BucketReader, BucketUpload, Session, send_whole
+from foldpack.records.storage.bucket_streams import BucketReader, BucketUpload
 from foldpack.records.storage.bucket_tree import BucketTree, is_placeholder, listing
+from foldpack.records.storage.store import FileInfo, Listing, Tree, Upload, missing
 
-_ONCE = {"retry": None, "timeout": TIMEOUT}  # `Connection.call` does the retrying
-_FIELDS = "items(name,size,generation,crc32c,updated),prefixes,nextPageToken"
-_WRITER = "foldpack-writer"
-_CHECK_SECONDS = 15
+WRITER = "foldpack-writer"  # the metadata key by which a write knows its own earlier attempt
+CONNECTIONS = 64  # several `overlapped` maps can run at once
+CONNECT_SECONDS, SILENT_SECONDS = 10, 60
+_PATIENCE = "FOLDPACK_RETRY_SECONDS"
+
+
+def no_bucket(path: str) -> StorageError:
+    return MissingBucketError(f"there is no bucket {top(path)}\n  check its name")
+
+
+def unreachable(action: str, path: str, cause: str) -> StorageError:
+    remedy = "retries didn't help: check the network and run again; finished shards are reused"
+    return UnreachableError(f"can't {action} {path}: {cause}\n  {remedy}")
+
+
+def split(path: str) -> tuple[str, str]:
+    """A URI's bucket and object name."""
+    bucket, _, name = path.partition("://")[2].partition("/")
+    return bucket, name
+
+
+def top(path: str) -> str:
+    return "/".join(path.split("/", 3)[:3])
+
+
+def patience() -> float:
+    """For how many seconds a request is retried."""
+    try:
+        return float(os.environ.get(_PATIENCE, 120))
+    except ValueError:
+        raise StorageError(f"{_PATIENCE} isn't a number of seconds: correct or unset it") from None
+
+
+def content_type(path: str) -> str:
+    kind, packing = mimetypes.guess_type(path.rpartition("/")[2])
+    return kind if kind and not packing else "application/octet-stream"
 
 
 def _names_a_file(path: str) -> bool:
@@ -43,72 +71,95 @@ def _names_a_file(path: str) -> bool:
     return not any(character in name for character in b"\r\n\0")
 
 
-def _prefix(folder: str) -> str:
-    name = split(folder)[1].rstrip("/")
-    return name and f"{name}/"
+class Buckets(abc.ABC):
+    """A service adds its requests. Each raises FileNotFoundError for a 404, or StorageError."""
 
+    SETTINGS: ClassVar[tuple[str, ...]]  # the environment variables that a client is made from
 
-def _info(blob: Any) -> FileInfo:
-    path = f"gs://{blob.bucket.name}/{blob.name}"
-    return FileInfo(
-        path, blob.size, str(blob.generation), blob.crc32c or "", blob.updated.timestamp()
-    )
-
-
-class Buckets:
     def __init__(self) -> None:
-        self._connection = Connection()
+        self._known: set[str] = set()  # the buckets that have been seen to exist
 
-    def _describe(self, path: str) -> Any:
-        if not _names_a_file(path):
-            raise missing(path)
-        blob = self._connection.blob(path)
-        self._connection.call("read", path, lambda: blob.reload(**_ONCE))
-        return blob
+    @abc.abstractmethod
+    def _describe(self, path: str) -> FileInfo: ...
+
+    @abc.abstractmethod
+    def _list(self, folder: str, deep: bool, most: int | None) -> Iterator[FileInfo | str]:
+        """The objects whose URIs start with `folder`, and unless `deep`, the inner folders'."""
+
+    @abc.abstractmethod
+    def _get(self, path: str, offset: int, length: int | None, stamp: str | None) -> bytes:
+        """A range. Given a stamp, an object that has another one counts as missing."""
+
+    @abc.abstractmethod
+    def _put(self, path: str, content: bytes | BinaryIO) -> None:
+        """Store bytes in one request, or a stream in chunks. If it raises, nothing appears."""
+
+    @abc.abstractmethod
+    def _put_new(self, path: str, data: bytes, writer: str) -> bool:
+        """Store bytes unless there is an object, and tell whether the object is `writer`'s."""
+
+    @abc.abstractmethod
+    def _copy_new(self, source: str, target: str) -> None: ...
+
+    @abc.abstractmethod
+    def _delete(self, path: str) -> None: ...
+
+    @abc.abstractmethod
+    def _start_and_cancel_upload(self, path: str) -> None: ...
+
+    @abc.abstractmethod
+    def _create_bucket(self, path: str, project: str | None) -> None: ...
+
+    @classmethod
+    def of_this_process(cls) -> Self:
+        key = (cls, *map(os.environ.get, (_PATIENCE, *cls.SETTINGS)))
+        with _lock:
+            if key not in _clients:
+                _clients[key] = cls()
+            return cast(Self, _clients[key])
+
+    def _missing(self, path: str) -> FileNotFoundError:
+        """The error for a 404, which a missing bucket also answers with."""
+        if top(path) not in self._known:
+            try:
+                self.is_folder(top(path))
+            except (MissingBucketError, UnreachableError):
+                raise
+            except StorageError:
+                pass  # it's there, though this account may not list it
+            self._known.add(top(path))
+        return missing(path)
 
     def stat(self, path: str) -> FileInfo | None:
         try:
-            return _info(self._describe(path))
+            return self._describe(path) if _names_a_file(path) else None
         except FileNotFoundError:
             return None
 
-    def _pages(self, folder: str, **query: Any) -> Iterator[Any]:
-        if _prefix(folder) and not _names_a_file(folder.rstrip("/")):
-            return
-        bucket = self._connection.bucket(folder)
-        with explained("list", folder):
-            try:
-                yield from bucket.list_blobs(
-                    prefix=_prefix(folder),
-                    fields=_FIELDS,
-                    retry=retrying(),
-                    timeout=TIMEOUT,
-                    **query,
-                ).pages
-            except api.NotFound:
-                raise no_bucket(bucket.name) from None
+    def _entries(
+        self, folder: str, deep: bool = True, most: int | None = None
+    ) -> Iterator[FileInfo | str]:
+        folder = folder.rstrip("/")
+        if folder == top(folder) or _names_a_file(folder):
+            yield from self._list(f"{folder}/", deep, most)
 
-    def _objects(self, folder: str, **query: Any) -> Iterator[FileInfo]:
-        return (_info(blob) for page in self._pages(folder, **query) for blob in page)
+    def _objects(self, folder: str) -> Iterator[FileInfo]:
+        return (entry for entry in self._entries(folder) if isinstance(entry, FileInfo))
 
     def is_folder(self, path: str) -> bool:
-        return bool(list(self._objects(path, max_results=1))) or not _prefix(path)
+        return bool(list(self._entries(path, most=1))) or path.rstrip("/") == top(path)
 
     def children(self, folder: str) -> Listing:
-        skip = len(_prefix(folder))
-        folders: set[str] = set()
-        files: list[str] = []
-        for page in self._pages(folder, delimiter="/"):
-            folders.update(prefix[skip:-1] for prefix in page.prefixes)
-            files.extend(blob.name[skip:] for blob in page)
-        return listing(folders, files)
+        skip, entries = len(folder.rstrip("/")) + 1, list(self._entries(folder, deep=False))
+        folders = {entry[skip:-1] for entry in entries if isinstance(entry, str)}
+        return listing(folders, (e.path[skip:] for e in entries if isinstance(e, FileInfo)))
 
     def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
-        top = len(folder.rstrip("/"))
+        start = len(folder.rstrip("/"))
 
         @functools.lru_cache(maxsize=1024)  # a folder's objects are listed together
         def entered(inner: str) -> bool:
-            return len(inner) <= top or (entered(inner.rpartition("/")[0]) and enter(inner))
+            return len(inner) <= start or (entered(inner.rpartition("/")[0]) and enter(inner))
 
         for file in self._objects(folder):
             if not is_placeholder(file.path) and entered(file.path.rpartition("/")[0]):
@@ -117,137 +168,70 @@ class Buckets:
     def tree(self, folder: str) -> Tree:
         return BucketTree(folder, self._objects(folder), outside=self)
 
-    def read(
-        self, path: str, offset: int, length: int | None, generation: int | None = None
-    ) -> bytes:
-        if length == 0 or not _names_a_file(path):
-            self._describe(path)
-            return b""
-        blob = self._connection.blob(path, generation)
-        end = None if length is None else offset + length
-        in_part = bool(offset or length)
-
-        def download() -> bytes:
-            span = {"start": offset, "end": end and end - 1} if in_part else {}
-            try:
-                data: bytes = blob.download_as_bytes(
-                    raw_download=in_part, single_shot_download=True, **span, **_ONCE
-                )
-            except api.RequestRangeNotSatisfiable:
-                return b""
-            return data
-
-        data = self._connection.call("read", path, download)
-        if in_part and blob.content_encoding == "gzip":  # the range was of the packed bytes
-            return self.read(path, 0, None, generation)[offset:end]
-        return data
+    def read(self, path: str, offset: int, length: int | None) -> bytes:
+        if not _names_a_file(path) or (length == 0 and not self.stat(path)):
+            raise missing(path)
+        return b"" if length == 0 else self._get(path, offset, length, None)
 
     def open_read(self, path: str) -> BinaryIO:
-        blob = self._describe(path)
-        if blob.content_encoding == "gzip":  # as `gcloud storage cp -z` stores it: no seeking
-            return io.BytesIO(self.read(path, 0, None))
-
-        def fetch(offset: int, length: int) -> bytes:
-            try:
-                return self.read(path, offset, length, blob.generation)
-            except FileNotFoundError:
-                raise StorageError(
-                    f"{path} was replaced or deleted while it was being read\n  run again"
-                ) from None
-
-        return io.BufferedReader(BucketReader(_info(blob), fetch))
+        if not _names_a_file(path):
+            raise missing(path)
+        file = self._describe(path)
+        return io.BufferedReader(
+            BucketReader(file, lambda start, size: self._get(path, start, size, file.stamp))
+        )
 
     def create(self, path: str) -> Upload:
-        return BucketUpload(self._connection, path)
+        return BucketUpload(path, functools.partial(self._put, path))
 
     def write_new(self, path: str, data: bytes) -> bool:
-        writer = uuid.uuid4().hex
-
-        def create() -> bool:
-            blob = self._connection.blob(path)
-            blob.metadata = {_WRITER: writer}
-            try:
-                send_whole(blob, data, if_generation_match=0)
-            except api.PreconditionFailed:
-                # It may be this call's own first attempt, whose answer was lost.
-                found = blob.bucket.get_blob(blob.name, **_ONCE)
-                return found is not None and (found.metadata or {}).get(_WRITER) == writer
-            return True
-
-        return self._connection.call("write", path, create)
+        return self._put_new(path, data, uuid.uuid4().hex)
 
     def link_new(self, source: str, target: str) -> None:
-        original = self._connection.blob(source)
-        token = None
-
-        def rewrite() -> str | None:
-            copy = self._connection.blob(target)
-            try:
-                more: str | None = copy.rewrite(original, token, if_generation_match=0, **_ONCE)[0]
-            except api.PreconditionFailed:
-                return None
-            return more
-
         try:
-            # Between regions or storage classes the server copies a part for each request.
-            while token := self._connection.call("write", target, rewrite):
-                pass
+            self._copy_new(source, target)
         except FileNotFoundError:
             if not self.stat(target):
-                self.is_folder(source)  # raises if it's the source's bucket that is missing
-                raise missing(source) from None
+                raise self._missing(source) from None
 
     def delete(self, path: str) -> None:
         if _names_a_file(path):
-            blob = self._connection.blob(path)
             with contextlib.suppress(FileNotFoundError):
-                self._connection.call("delete", path, lambda: blob.delete(**_ONCE))
+                self._delete(path)
 
-    def delete_empty_folders(self, folder: str) -> None:
+    def delete_empty_folders(self, folder: str) -> None:  # noqa: B027
         """A bucket's folders go with their last object."""
 
-    def flush_folder(self, folder: str) -> None:
+    def flush_folder(self, folder: str) -> None:  # noqa: B027
         """An object is durable once it's visible."""
 
     def check_writable(self, folder: str, create_bucket: bool, project: str | None) -> None:
-        def start_an_upload() -> None:
-            # The service checks the permission at the start, and a cancelled upload leaves nothing.
-            probe = f"{folder.rstrip('/')}/_work/probe"
-            Session(self._connection, probe, retrying(at_most=_CHECK_SECONDS)).cancel()
-
+        # The service checks the permission at the start, and a cancelled upload leaves nothing.
+        probe = f"{folder.rstrip('/')}/_work/probe"
         try:
             try:
-                start_an_upload()
-            except StorageError as error:
-                if not isinstance(error.__cause__, api.NotFound):  # anything but a missing bucket
-                    raise
+                self._start_and_cancel_upload(probe)
+            except MissingBucketError as error:
                 if not create_bucket:
                     raise NoBucketError(f"{error}, or give --create-bucket") from None
-                self._connection.create_bucket(folder, project)
-                start_an_upload()
+                self._create_bucket(folder, project)
+                self._start_and_cancel_upload(probe)
+        except UnreachableError:
+            raise
         except StorageError as error:
-            if isinstance(error.__cause__, api.RetryError):
-                raise
             raise InputError(str(error).replace("/_work/probe", "", 1)) from error
 
 
 _lock = threading.Lock()
-_backends: dict[tuple[int, str | None], Buckets] = {}
+_clients: dict[tuple[object, ...], Buckets] = {}
 
 
 def _after_fork() -> None:
+    """A forked worker must not share its parent's connections, or a lock that a thread held."""
     global _lock
-    _lock = threading.Lock()  # another thread may have held it
+    _lock = threading.Lock()
+    _clients.clear()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
-
-
-def backend() -> Buckets:
-    """This process's own: a forked worker must not share its parent's connections."""
-    key = os.getpid(), os.environ.get(EMULATOR)
-    with _lock:
-        if key not in _backends:
-            _backends[key] = Buckets()
-        return _backends[key]

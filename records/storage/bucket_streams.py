@@ -1,26 +1,22 @@
 """Reading and writing an object a block at a time."""
 
 import base64
-import contextlib
 import functools
 import io
-import mimetypes
+import queue
+import threading
+import weakref
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, BinaryIO
 
 import google_crc32c
-import requests
-from google.api_core import exceptions as api
-from google.api_core.retry import Retry
 
 from foldpack.records.errors import StorageError
-from foldpack.records.storage.backend import FileInfo, Upload
-from foldpack.records.storage.bucket_client import TIMEOUT, Connection
+from foldpack.records.storage.store import FileInfo, Upload
 
-CHUNK = 8 << 20  # the service takes multiples of 256 KiB, and advises at least this
+CHUNK = 8 << 20  # Google advises at least this, and S3 takes no part under 5 MiB
 _FIRST_BLOCK, _LARGEST_BLOCK = 256 << 10, 16 << 20
-_MORE_WANTED = 308
+_CANCEL_SECONDS = 5
 
 
 def _checksum_text(crc32c: int) -> str:
@@ -31,140 +27,95 @@ def checksum(blocks: Iterable[bytes]) -> str:
     return _checksum_text(functools.reduce(google_crc32c.extend, blocks, 0))
 
 
-def _content_type(path: str) -> str:
-    kind, packing = mimetypes.guess_type(path.rpartition("/")[2])
-    return kind if kind and not packing else "application/octet-stream"
+class _Pipe(io.RawIOBase):
+    """A client pulls an upload from a stream, on this thread, while its writer pushes chunks."""
 
+    def __init__(self, send: Callable[[BinaryIO], None]) -> None:
+        self.chunks: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # b"" ends, None aborts
+        self.room = threading.Semaphore(0)  # released when the client asks for a chunk
+        self.failure: BaseException | None = None
+        self._rest, self._position, self._ended = memoryview(b""), 0, False
+        self.thread = threading.Thread(target=self._run, args=(send,), daemon=True)
+        self.thread.start()
 
-def send_whole(blob: Any, data: bytes, **conditions: int) -> None:
-    """One attempt to upload in one request. The server refuses bytes that fail the checksum."""
-    blob.upload_from_string(
-        data, _content_type(blob.name), checksum="crc32c", timeout=TIMEOUT, retry=None, **conditions
-    )
-
-
-class Session:
-    """A resumable upload. The object appears when the last chunk is in, and not before.
-
-    The library's BlobWriter won't do: it publishes half a file when it's garbage-collected,
-    and fails if the server keeps only part of a chunk.
-    """
-
-    def __init__(self, connection: Connection, path: str, retry: Retry | None = None) -> None:
-        self._connection, self._path = connection, path
-        self._stored = 0
-        self._crc32c = 0
-        start = connection.blob(path).create_resumable_upload_session
-        self._url: str = connection.call(
-            "write",
-            path,
-            lambda: start(_content_type(path), checksum=None, timeout=TIMEOUT, retry=None),
-            retry,
-        )
-
-    def send(self, chunk: bytes, last: bool) -> None:
-        start, end = self._stored, self._stored + len(chunk)
-        self._crc32c = google_crc32c.extend(self._crc32c, chunk)
-        headers = {"X-Goog-Hash": f"crc32c={_checksum_text(self._crc32c)}"} if last else {}
-
-        def put() -> bool:
-            # A repeat may overlap what the server has, which it then skips.
-            span = f"{self._stored}-{end - 1}" if self._stored < end else "*"
-            response = self._connection.session.put(
-                self._url,
-                chunk[self._stored - start :],
-                headers={"Content-Range": f"bytes {span}/{end if last else '*'}", **headers},
-                timeout=TIMEOUT,
-                allow_redirects=False,
-            )
-            return self._advance(response) or (self._stored == end and not last)
-
+    def _run(self, send: Callable[[BinaryIO], None]) -> None:
         try:
-            while not self._connection.call("write", self._path, put):
-                pass
-        except FileNotFoundError:
-            raise StorageError(
-                f"can't write {self._path}: its upload expired\n  run again"
-            ) from None
+            send(io.BufferedReader(self))
+        except BaseException as error:
+            self.failure = error
+            self.room.release()
 
-    def _advance(self, response: requests.Response) -> bool:
-        """Note how much the server has, and tell whether the object is finished."""
-        if response.status_code in (200, 201):
-            return True
-        if response.status_code == 400 and "CRC32C" in response.text:  # this session is spoilt
-            raise StorageError(f"can't write {self._path}: it was damaged on the way\n  run again")
-        if response.status_code != _MORE_WANTED:
-            raise api.from_http_response(response)  # type: ignore[no-untyped-call]
-        stored = int(response.headers.get("Range", "=0--1").partition("-")[2]) + 1
-        if stored <= self._stored:
-            raise ConnectionError("the server kept none of the chunk")
-        self._stored = stored
-        return False
+    def readable(self) -> bool:
+        return True
 
-    def cancel(self) -> None:
-        with contextlib.suppress(Exception):  # a session left open expires, and shows nothing
-            self._connection.session.delete(self._url, timeout=5)
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._rest and not self._ended:
+            self.room.release()
+            if (chunk := self.chunks.get()) is None:
+                raise StorageError("the upload was abandoned")  # an end would publish it
+            self._rest, self._ended = memoryview(chunk), not chunk
+        part = self._rest[: len(buffer)]
+        self._rest = self._rest[len(buffer) :] or memoryview(b"")  # lets go of a finished chunk
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
 
 
 class BucketUpload(Upload):
-    """Holds one chunk while it sends the one before, so that the writer seldom waits."""
+    """Fills one chunk while the one before is sent. A file of one chunk takes one request."""
 
-    def __init__(self, connection: Connection, path: str) -> None:
-        self._connection, self._path = connection, path
+    def __init__(self, path: str, send: Callable[[bytes | BinaryIO], None]) -> None:
+        self._path, self._send = path, send
         self._buffer = bytearray()
-        self._session: Session | None = None
-        self._sender = ThreadPoolExecutor(1)
-        self._sending: Future[None] | None = None
-        self._closed = False
+        self._pipe: _Pipe | None = None
+        self._ended = False
 
     def write(self, data: bytes) -> None:
-        self._require_open()
+        self._require_sound()
         rest = memoryview(data)
-        try:
-            while len(rest) > (room := CHUNK - len(self._buffer)):
-                self._buffer += rest[:room]
-                rest = rest[room:]
-                self._wait()
-                self._session = self._session or Session(self._connection, self._path)
-                self._sending = self._sender.submit(self._session.send, self._take(), last=False)
-        except BaseException:
-            self.abort()
-            raise
+        while len(rest) > (room := CHUNK - len(self._buffer)):
+            self._buffer += rest[:room]
+            rest = rest[room:]
+            self._hand_over()
         self._buffer += rest
 
+    def _hand_over(self) -> None:
+        if not self._pipe:
+            self._pipe = _Pipe(self._send)
+            weakref.finalize(self, self._pipe.chunks.put, None)
+        self._pipe.room.acquire()
+        self._require_sound()
+        self._pipe.chunks.put(bytes(self._buffer))
+        self._buffer.clear()
+
     def commit(self) -> None:
-        self._require_open()
         try:
-            self._wait()
-            data = self._take()
-            if self._session:
-                self._session.send(data, last=True)
-                self._session = None
-            else:
-                blob = self._connection.blob(self._path)
-                self._connection.call("write", self._path, lambda: send_whole(blob, data))
+            self._require_sound()
+            if not self._pipe:
+                self._send(bytes(self._buffer))
+                return
+            self._hand_over()
+            self._pipe.chunks.put(b"")
+            self._pipe.thread.join()
+            self._require_sound()
         finally:
             self.abort()
 
     def abort(self) -> None:
-        self._closed = True
+        self._ended = True
         self._buffer.clear()
-        self._sender.shutdown(wait=False)
-        if self._session:
-            self._session.cancel()
-            self._session = None
+        if self._pipe:
+            self._pipe.chunks.put(None)
+            self._pipe.thread.join(_CANCEL_SECONDS)  # S3 bills for parts until it's told
 
-    def _take(self) -> bytes:
-        data, self._buffer = bytes(self._buffer), bytearray()
-        return data
-
-    def _wait(self) -> None:
-        if self._sending:
-            self._sending.result()
-
-    def _require_open(self) -> None:
-        if self._closed:
+    def _require_sound(self) -> None:
+        if self._ended:
             raise StorageError(f"can't write {self._path}: its upload has ended\n  run again")
+        if self._pipe and self._pipe.failure:
+            raise self._pipe.failure
 
 
 class BucketReader(io.RawIOBase):
@@ -207,7 +158,12 @@ class BucketReader(io.RawIOBase):
     def _load(self, wanted: int) -> None:
         in_order = self._position == self._block_start + len(self._block)
         size = max(wanted, _FIRST_BLOCK, 4 * len(self._block) if in_order else 0)
-        self._block = self._fetch(self._position, min(size, _LARGEST_BLOCK))
+        try:
+            self._block = self._fetch(self._position, min(size, _LARGEST_BLOCK))
+        except FileNotFoundError:
+            raise StorageError(
+                f"{self.name} was replaced or deleted while it was being read\n  run again"
+            ) from None
         self._block_start = self._position
         if self._position == self._checked:
             self._checked += len(self._block)

@@ -1,15 +1,13 @@
 """One listing of a bucket's folder, packed to answer look-ups without requests."""
 
-import base64
 import struct
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
 
-from foldpack.records.storage.backend import FileInfo, Listing, Tree
+from foldpack.records.storage.store import FileInfo, Listing, Tree
 
-_FACTS = struct.Struct("<qq4sd")  # size, generation, CRC32C, time
-_NO_CHECKSUM = bytes(4)
+_FACTS = struct.Struct("<qdH")  # size, time, and the length of the name
 
 
 def is_placeholder(path: str) -> bool:
@@ -22,22 +20,29 @@ def _encoded(name: str) -> bytes:
 
 
 class BucketTree:
-    """Takes 36 bytes and the name for each object. The service lists in the names' byte order."""
+    """Takes 27 bytes for each object, besides its name, stamp and checksum."""
 
     def __init__(self, folder: str, objects: Iterable[FileInfo], outside: Tree) -> None:
         self._prefix = folder.rstrip("/") + "/"
         self._outside = outside
-        self._names, self._facts = bytearray(), bytearray()
-        self._ends = array("Q", [0])
+        self._packed, self._starts = bytearray(), array("Q")
+        last, in_order = b"", True
         for file in objects:
-            self._names += _encoded(file.path[len(self._prefix) :])
-            self._ends.append(len(self._names))
-            checksum = base64.b64decode(file.checksum)
-            self._facts += _FACTS.pack(file.size, int(file.stamp), checksum, file.modified)
-        self._count = len(self._ends) - 1
+            name = _encoded(file.path[len(self._prefix) :])
+            last, in_order = name, in_order and name >= last
+            self._starts.append(len(self._packed))
+            self._packed += _FACTS.pack(file.size, file.modified, len(name)) + name
+            self._packed += f"{file.checksum} {file.stamp}\n".encode()
+        self._count = len(self._starts)
+        if not in_order:  # Google and Amazon list in the names' byte order, but not all others do
+            order = sorted(range(self._count), key=self._name)
+            self._starts = array("Q", (self._starts[number] for number in order))
 
     def _name(self, number: int) -> bytearray:
-        return self._names[self._ends[number] : self._ends[number + 1]]
+        start = self._starts[number] + _FACTS.size
+        return self._packed[
+            start : start + _FACTS.unpack_from(self._packed, start - _FACTS.size)[2]
+        ]
 
     def _first_from(self, name: bytes | bytearray) -> int:
         return bisect_left(range(self._count), bytearray(name), key=self._name)
@@ -49,11 +54,11 @@ class BucketTree:
         number = self._first_from(name)
         if number == self._count or self._name(number) != name or is_placeholder(path):
             return None
-        size, generation, crc32c, modified = _FACTS.unpack_from(self._facts, number * _FACTS.size)
-        # Objects under a customer's own key are listed without one.
-        absent = size and crc32c == _NO_CHECKSUM
-        checksum = "" if absent else base64.b64encode(crc32c).decode()
-        return FileInfo(path, size, str(generation), checksum, modified)
+        size, modified, _ = _FACTS.unpack_from(self._packed, self._starts[number])
+        start = self._starts[number] + _FACTS.size + len(name)
+        marks = self._packed[start : self._packed.index(b"\n", start)].decode()
+        checksum, _, stamp = marks.partition(" ")
+        return FileInfo(path, size, stamp, checksum, modified)
 
     def children(self, folder: str) -> Listing:
         inside = folder.rstrip("/") + "/"

@@ -9,11 +9,21 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage.backend import FileInfo, Listing, Tree, Upload
+from foldpack.records.storage.store import (
+    FileInfo,
+    Listing,
+    Tree,
+    Unusable,
+    Upload,
+    missing,
+)
 
 PARTIAL = ".partial"
+CLOSED = "it's a folder that you have no permission to open"
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP}
 _NO_HARD_LINKS = {errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOSYS, errno.EOPNOTSUPP}
+_NOT_FILES = {stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
+_READING = os.O_RDONLY | os.O_NONBLOCK  # or opening a named pipe waits for a writer
 _BUFFER = 1 << 20
 _WRITE_BACK = 8 << 20
 _REMEDIES = {
@@ -29,10 +39,35 @@ def _failure(action: str, path: str, error: OSError) -> StorageError:
     return StorageError(f"can't {action} {path}: {error.strerror or error}\n  {remedy}")
 
 
-def _read_failure(path: str, error: OSError) -> Exception:
-    if error.errno in _ABSENT:
-        return FileNotFoundError(errno.ENOENT, "no such file", path)
-    return _failure("read", path, error)
+def _fault(path: str) -> str | None:
+    """Why an entry can't be used. None for a file, a folder that opens, or nothing at all."""
+    try:
+        kind = stat.S_IFMT(os.stat(path).st_mode)
+    except OSError as error:
+        if not os.path.islink(path):
+            return None if error.errno in _ABSENT else f"it can't be reached: {error.strerror}"
+        if error.errno == errno.ELOOP:
+            return "it's a link that leads round in a circle"
+        end = "isn't there" if error.errno in _ABSENT else f"can't be reached: {error.strerror}"
+        return f"it's a link to {os.readlink(path)}, which {end}"
+    if kind == stat.S_IFDIR:
+        opens = os.access(path, os.R_OK | os.X_OK)
+        return None if opens else CLOSED
+    return None if kind == stat.S_IFREG else f"it's {_NOT_FILES.get(kind, 'a device')}, not a file"
+
+
+def _open(path: str) -> tuple[int, int]:
+    """A regular file's descriptor and size."""
+    try:
+        descriptor = os.open(path, _READING)
+    except OSError as error:
+        if error.errno not in _ABSENT and error.errno != errno.ENXIO:  # as a socket answers
+            raise
+    else:
+        if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+            return descriptor, status.st_size
+        os.close(descriptor)
+    raise Unusable(path, reason).error() if (reason := _fault(path)) else missing(path)
 
 
 def _info(path: str, status: os.stat_result) -> FileInfo:
@@ -121,31 +156,43 @@ class Disk:
         return os.path.isdir(path)
 
     def children(self, folder: str) -> Listing:
-        listing = Listing([], [])
+        folders, files, unusable = [], [], []
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    (listing.folders if entry.is_dir() else listing.files).append(entry.name)
+                    if entry.is_file(follow_symlinks=False):  # which costs no system call
+                        files.append(entry.name)
+                        continue
+                    if reason := _fault(entry.path):
+                        unusable.append(Unusable(entry.path, reason))
+                    if os.path.isdir(entry.path):
+                        folders.append(entry.name)
+                    elif not reason:
+                        files.append(entry.name)
         except ValueError:  # a NUL in the name
             pass
         except OSError as error:
-            if error.errno not in _ABSENT:
+            if error.errno not in _ABSENT or folders or files:  # half a listing is no listing
                 raise _failure("list", folder, error) from error
-        return Listing(sorted(listing.folders), sorted(listing.files))
+        return Listing(sorted(folders), sorted(files), tuple(sorted(unusable)))
 
     def walk(
         self, folder: str, enter: Callable[[str], bool], above: frozenset[str] = frozenset()
-    ) -> Iterator[FileInfo]:
+    ) -> Iterator[FileInfo | Unusable]:
         real = os.path.realpath(folder)
-        if real in above:  # a link that loops
+        if real in above:
+            yield Unusable(folder, "it leads back to a folder that it lies in")
             return
         listing = self.children(folder)
+        faults = {entry.path: entry for entry in listing.unusable}
         for name in listing.files:
             if info := self.stat(os.path.join(folder, name)):
                 yield info
         for name in listing.folders:
-            if enter(inner := os.path.join(folder, name)):
-                yield from self.walk(inner, enter, above | {real})
+            closed = faults.pop(inner := os.path.join(folder, name), None)
+            if enter(inner):
+                yield from [closed] if closed else self.walk(inner, enter, above | {real})
+        yield from faults.values()
 
     def tree(self, folder: str) -> Tree:
         return self
@@ -153,12 +200,9 @@ class Disk:
     def read(self, path: str, offset: int, length: int | None) -> bytes:
         try:
             # Without a file object: for a small image, its extra system calls cost as much again.
-            descriptor = os.open(path, os.O_RDONLY)
+            descriptor, size = _open(path)
             try:
-                status = os.fstat(descriptor)
-                if stat.S_ISDIR(status.st_mode):
-                    raise IsADirectoryError(errno.EISDIR, "it is a folder")
-                left = max(0, status.st_size - offset)
+                left = max(0, size - offset)
                 wanted = left if length is None else min(length, left)
                 data = os.pread(descriptor, wanted, offset)
                 while len(data) < wanted and (
@@ -168,14 +212,18 @@ class Disk:
                 return data
             finally:
                 os.close(descriptor)
+        except FileNotFoundError:
+            raise
         except OSError as error:
-            raise _read_failure(path, error) from error
+            raise _failure("read", path, error) from error
 
     def open_read(self, path: str) -> BinaryIO:
         try:
-            return open(path, "rb", buffering=_BUFFER)
+            return open(path, "rb", buffering=_BUFFER, opener=lambda *_: _open(path)[0])
+        except FileNotFoundError:
+            raise
         except OSError as error:
-            raise _read_failure(path, error) from error
+            raise _failure("read", path, error) from error
 
     def create(self, path: str) -> Upload:
         return _DiskUpload(path)

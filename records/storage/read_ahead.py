@@ -43,7 +43,7 @@ def _hint(path: str, offset: int, length: int) -> int:
     if storage.is_remote(path):
         return 0
     with contextlib.suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             os.posix_fadvise(descriptor, max(offset, 0), length, os.POSIX_FADV_WILLNEED)
         finally:

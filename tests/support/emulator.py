@@ -78,6 +78,7 @@ class Emulator:
         self.faults = []
         self.requests = []  # (kind, object name or prefix)
         self.delay = 0.0  # seconds added to each request
+        self.rate = None  # the bytes per second at which a request's body is read
         self.page_size = 1000
         self.rewrite_steps = 1
 
@@ -132,6 +133,11 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 256
     block_on_close = False
 
+    def server_bind(self):
+        # Or the system takes in megabytes of a body that the handler is reading slowly.
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)
+        super().server_bind()
+
     def handle_error(self, request, client_address):
         """Tests kill clients in mid-request."""
 
@@ -154,7 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
     def serve(self):
         self.emulator = emulator = self.server.emulator
         size = int(self.headers.get("Content-Length", 0))
-        self.body = self.rfile.read(size)
+        self.body = self.receive(size)
         if len(self.body) < size:
             return self.hang_up()
         self.call = stock.Request(self, self.command)
@@ -182,6 +188,15 @@ class _Handler(BaseHTTPRequestHandler):
         return self.answer(response)
 
     do_GET = do_POST = do_PUT = do_DELETE = serve
+
+    def receive(self, size):
+        if not (rate := self.emulator.rate):
+            return self.rfile.read(size)
+        body, start = bytearray(), time.monotonic()
+        while len(body) < size and (block := self.rfile.read(min(1 << 16, size - len(body)))):
+            body += block
+            time.sleep(max(0, start + len(body) / rate - time.monotonic()))
+        return bytes(body)
 
     def classify(self):
         route = re.search(

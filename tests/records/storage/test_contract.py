@@ -86,10 +86,10 @@ def test_listings(root):
     fill(root, "a.txt", "a/1", "a/b/2", "a0", "a-b/3", "skip/4", "skip/deep/5")
     storage.write(f"{root}-sibling/6", b"")
     for lister in (storage, storage.tree(root)):
-        assert lister.children(root) == (["a", "a-b", "skip"], ["a.txt", "a0"])
-        assert lister.children(f"{root}/a") == (["b"], ["1"])
-        assert lister.children(f"{root}/absent") == ([], [])
-        assert lister.children(f"{root}-sibling") == ([], ["6"])
+        assert lister.children(root) == (["a", "a-b", "skip"], ["a.txt", "a0"], ())
+        assert lister.children(f"{root}/a") == (["b"], ["1"], ())
+        assert lister.children(f"{root}/absent") == ([], [], ())
+        assert lister.children(f"{root}-sibling") == ([], ["6"], ())
         assert lister.stat(f"{root}-sibling/6").size == 0
     walked = storage.walk(root, lambda folder: folder != f"{root}/skip")
     assert {storage.relative(f.path, root) for f in walked} == {

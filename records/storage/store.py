@@ -1,43 +1,60 @@
-"""What a kind of storage must offer.
+"""What a store must offer. The package's docstring gives the rules that all of them keep."""
 
-Paths are literal, never globs. A missing file raises FileNotFoundError. Every other failure
-raises StorageError, so that none is mistaken for a bad image.
-"""
-
+import abc
+import errno
 from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import BinaryIO, NamedTuple, Protocol, Self
+
+from foldpack.records.errors import UnusableError
 
 
 class FileInfo(NamedTuple):
     path: str
     size: int
     stamp: str  # changes whenever the content may have
-    checksum: str  # a bucket's CRC32C, which can show files unequal but not equal; "" on disk
+    checksum: str  # Cloud Storage's CRC32C, which can show files unequal but not equal; or ""
     modified: float  # seconds since the epoch
 
 
+class Unusable(NamedTuple):
+    """An entry that is there, but can't be read."""
+
+    path: str
+    reason: str  # such as "it's a named pipe, not a file"
+
+    def error(self) -> UnusableError:
+        error = UnusableError(f"can't read {self.path}: {self.reason}")
+        error.reason = self.reason
+        return error
+
+
+def missing(path: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, "no such file", path)
+
+
 class Listing(NamedTuple):
-    """The names directly inside a folder, sorted."""
+    """What is directly inside a folder, sorted. Folders and files are given by name."""
 
     folders: list[str]
     files: list[str]
+    unusable: tuple[Unusable, ...] = ()
 
 
-class Upload:
+class Upload(abc.ABC):
     """A file being written. It appears whole on `commit`, or never.
 
     As a context manager it commits unless the block raises.
     """
 
-    def write(self, data: bytes) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def write(self, data: bytes) -> None: ...
 
-    def commit(self) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def commit(self) -> None: ...
 
-    def abort(self) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def abort(self) -> None: ...
 
     def __enter__(self) -> Self:
         return self
@@ -62,10 +79,10 @@ class Tree(Protocol):
     def children(self, folder: str) -> Listing: ...
 
 
-class Backend(Tree, Protocol):
+class ReadableStore(Tree, Protocol):
     def is_folder(self, path: str) -> bool: ...
 
-    def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]: ...
+    def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo | Unusable]: ...
 
     def tree(self, folder: str) -> Tree: ...
 
@@ -73,6 +90,8 @@ class Backend(Tree, Protocol):
 
     def open_read(self, path: str) -> BinaryIO: ...
 
+
+class WritableStore(Protocol):
     def create(self, path: str) -> Upload: ...
 
     def write_new(self, path: str, data: bytes) -> bool: ...
@@ -81,8 +100,8 @@ class Backend(Tree, Protocol):
 
     def delete(self, path: str) -> None: ...
 
+    def check_writable(self, folder: str, create_bucket: bool, project: str | None) -> None: ...
+
     def delete_empty_folders(self, folder: str) -> None: ...
 
     def flush_folder(self, folder: str) -> None: ...
-
-    def check_writable(self, folder: str, create_bucket: bool, project: str | None) -> None: ...

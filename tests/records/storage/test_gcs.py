@@ -6,11 +6,12 @@ import threading
 import tracemalloc
 
 import pytest
+from google.auth.exceptions import DefaultCredentialsError
 
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage import FileInfo, bucket_streams
-from foldpack.records.storage.bucket import backend
+from foldpack.records.storage import FileInfo, bucket_streams, gcs
+from foldpack.records.storage import bucket as buckets
 from foldpack.records.storage.bucket_tree import BucketTree
 
 CHUNK = 512 << 10
@@ -71,13 +72,20 @@ def test_a_tree_is_compact():
     assert tree.stat("gs://b/0000012345.jpg")[1:] == (12345, "17", "AAAAAQ==", 0.0)
 
 
+def test_a_tree_takes_a_listing_in_any_order():
+    files = [FileInfo(f"gs://b/{name}", 1, "1", "", 0.0) for name in ("a/b", "a.txt", "A", "a/a")]
+    tree = BucketTree("gs://b", files, outside=None)
+    assert [tree.stat(file.path) for file in files] == files
+    assert tree.children("gs://b") == (["a"], ["A", "a.txt"], ())
+
+
 def test_placeholders_are_not_files(bucket, emulator):
     for name in ("", "cat/", "cat/a.jpg", "cat_$folder$"):
         emulator.put(f"{bucket}/{name}", b"")
     assert [file.path for file in storage.walk(bucket)] == [f"{bucket}/cat/a.jpg"]
     for lister in (storage, storage.tree(bucket)):
-        assert lister.children(bucket) == (["cat"], [])
-        assert lister.children(f"{bucket}/cat") == ([], ["a.jpg"])
+        assert lister.children(bucket) == (["cat"], [], ())
+        assert lister.children(f"{bucket}/cat") == ([], ["a.jpg"], ())
         assert lister.stat(f"{bucket}/cat/") is None
 
 
@@ -86,7 +94,7 @@ def test_the_top_of_a_bucket_is_a_folder(emulator):
     assert storage.is_folder(top)
     storage.write(f"{top}/a/b", b"")
     assert storage.stat(top) is None
-    assert storage.children(top) == storage.tree(top).children(top) == (["a"], [])
+    assert storage.children(top) == storage.tree(top).children(top) == (["a"], [], ())
 
 
 def test_an_object_stored_with_gzip_encoding_reads_as_its_content(bucket, emulator):
@@ -117,6 +125,17 @@ def test_an_upload_resumes_where_the_server_stopped(bucket, emulator, size):
         for start in range(0, size, 100_000):
             upload.write(LARGE[start : min(start + 100_000, size)])
     assert emulator.files(bucket) == {"a": LARGE[:size]}
+
+
+def test_a_slow_line_is_no_time_out(bucket, emulator, monkeypatch):
+    """A chunk takes several times as long as any time-out, but never stands still."""
+    monkeypatch.setattr(bucket_streams, "CHUNK", 32 << 20)
+    monkeypatch.setattr(buckets, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(buckets, "SILENT_SECONDS", 1)
+    monkeypatch.setenv("FOLDPACK_RETRY_SECONDS", "0.01")  # a new client, and no second try
+    emulator.rate = 16 << 20
+    storage.write(f"{bucket}/a", data := LARGE * 22)
+    assert emulator.files(bucket) == {"a": data}
 
 
 def test_damage_on_the_way_is_caught(bucket, emulator):
@@ -212,7 +231,34 @@ def test_missing_credentials_say_how_to_log_in(monkeypatch, tmp_path):
     monkeypatch.delenv("STORAGE_EMULATOR_HOST", raising=False)
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
     with pytest.raises(StorageError, match=r"(?s)absent.json holds no .*application-default login"):
-        backend()
+        gcs.Service.of_this_process()
+
+
+def test_a_public_bucket_needs_no_credentials(bucket, emulator, monkeypatch):
+    class Redirected(gcs.Client):
+        def __init__(self, **settings):
+            super().__init__(**settings, client_options={"api_endpoint": emulator.url})
+
+    def find_none(**_):  # the real search can end at the metadata address
+        raise DefaultCredentialsError
+
+    emulator.put(f"{bucket}/a", b"a")
+    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
+    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
+    monkeypatch.setattr("google.auth.default", find_none)
+    monkeypatch.setattr(gcs, "Client", Redirected)
+    assert [storage.read(file.path) for file in storage.walk(bucket)] == [b"a"]
+    emulator.inject(401)
+    with pytest.raises(StorageError, match=r"(?s)found no .* the public.*application-default"):
+        storage.read(f"{bucket}/a")
+
+
+def test_stamps_are_generations_and_checksums_are_crc32c(bucket, emulator):
+    """Stored indexes hold both, so other values would have a refresh read everything again."""
+    generation = emulator.put(path := f"{bucket}/a", b"123456789")["generation"]
+    for file in (storage.stat(path), storage.tree(bucket).stat(path), *storage.walk(bucket)):
+        assert (file.stamp, file.checksum) == (generation, "4waSgw==")  # e3069283
+    assert storage.checksum([b"1234", b"56789"]) == "4waSgw=="
 
 
 def test_reads_overlap(bucket, emulator):
@@ -224,11 +270,11 @@ def test_reads_overlap(bucket, emulator):
 
 
 def test_each_process_has_its_own_client(bucket, emulator):
-    parents = backend()
-    assert backend() is parents
+    parents = gcs.Service.of_this_process()
+    assert gcs.Service.of_this_process() is parents
 
     def child():
-        storage.write(f"{bucket}/shared", str(backend() is parents).encode())
+        storage.write(f"{bucket}/shared", str(gcs.Service.of_this_process() is parents).encode())
 
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()
