@@ -80,7 +80,7 @@ def _described(
         version=0,
         schema=Schema(()),
         options=options,
-        splits=tuple(map(Split, splits)),
+        splits=tuple(Split(name, labelled=True, ordered=False) for name in splits),
         shards=(),
         label_kind=source.facts.label_kind,
         classes=found.names,

@@ -118,7 +118,7 @@ def _draft(
 ) -> Manifest:
     facts = source.facts
     found = classes.resolve(rows["label"].unique(), facts, then)
-    splits = [Split(name, labelled=facts.label_kind != "none") for name in assignment.splits]
+    splits = [Split(name, facts.label_kind != "none", ordered=False) for name in assignment.splits]
     if (rows["origin"] == TEST_IMAGES).any():
         splits.append(Split("test", labelled=False, ordered=True))
     effective = dataclasses.replace(options.folds, folds=assignment.folds or None)

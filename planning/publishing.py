@@ -1,23 +1,21 @@
-"""The last step: check the totals, write the side files and the manifest, and commit."""
+"""The last step: check the totals, describe what was written, and hand it to the publisher."""
 
 import dataclasses
-import hashlib
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 
 import pandas as pd
 
 from foldpack.planning.refresh import guards
 from foldpack.planning.shards.elements import Receipt
-from foldpack.planning.shards.saved_plan import SavedPlan, Unchanged, keep_rejects
+from foldpack.planning.shards.saved_plan import SavedPlan, Unchanged, keep_rejects, rejects_csv
 from foldpack.planning.shards.settling import Accounts, settle
-from foldpack.planning.side_files import side_files
-from foldpack.records import names, storage
+from foldpack.records import storage
 from foldpack.records.format.leaks import find_leaks
-from foldpack.records.format.manifest import Manifest, SideFile
-from foldpack.records.format.rows import TEST_IMAGES
-from foldpack.records.versions import commit, pruning
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT, split_labels
+from foldpack.records.versions import commit, pruning, publisher
 from foldpack.records.versions.commit import Target
+from foldpack.records.versions.side_files import side_files
 from foldpack.records.wording import listed
 from foldpack.transforms.job import SPILLED
 
@@ -27,21 +25,13 @@ def publish(
 ) -> str:
     """Publish the target's version, and return the newest one's folder. Safe to repeat."""
     if isinstance(ledger, Unchanged):
-        if ledger.keep_versions:  # the run that published may have died before it pruned
-            pruning.prune(target.output, ledger.keep_versions)
+        # The run that published may have died before it pruned.
+        pruning.prune(target.output, ledger.keep_versions)
         commit.discard_own_work(target)
         return target.parent_folder or ""
-    if not commit.finish_own(target):
-        commit.publish(target, _write_files(ledger, receipts, source, target))
-    if keep := ledger.draft.options.run.keep_versions:
-        pruning.prune(target.output, keep)
-    return target.folder
-
-
-def _write_files(
-    ledger: SavedPlan, receipts: Mapping[str, Receipt], source: str, target: Target
-) -> dict[str, str]:
-    """Return where each file of the version is, by name."""
+    if commit.finish_own(target):
+        pruning.prune(target.output, ledger.draft.options.run.keep_versions)
+        return target.folder
     accounts = settle(ledger, receipts, target)
     guards.check_rejects(
         accounts.rejected,
@@ -50,29 +40,22 @@ def _write_files(
         ledger.draft.options,
         lambda: keep_rejects(accounts.rejected, target),
     )
-    manifest = _manifest(ledger.draft, accounts, source, target)
-    paths = dict(accounts.paths)
-
-    def save(file: tuple[str, bytes]) -> SideFile:
-        name, content = file
-        paths[name] = target.scratch(storage.name(name))
-        storage.write(paths[name], content)
-        return SideFile(name, len(content), hashlib.sha256(content).hexdigest())
-
-    beside = side_files(manifest, accounts, ledger.table("duplicates"))
-    saved = tuple(storage.overlapped(save, beside, target.output, lambda file: len(file[1])))
-    save((names.MANIFEST, dataclasses.replace(manifest, side_files=saved).to_bytes()))
-    return paths
+    draft = _manifest(ledger.draft, accounts, source)
+    beside = side_files(
+        draft,
+        index_rows=lambda: [accounts.index],
+        records=[_in_source_order(accounts.records, draft)],
+        rejected=rejects_csv(accounts.rejected),
+        duplicates=_stored_duplicates(ledger, accounts.records),
+    )
+    publisher.publish(target, draft, accounts.paths, beside)
+    return target.folder
 
 
-def _manifest(draft: Manifest, accounts: Accounts, source: str, target: Target) -> Manifest:
+def _manifest(draft: Manifest, accounts: Accounts, source: str) -> Manifest:
     rejects = accounts.rejected["reject_kind"].value_counts().sort_index()
     return dataclasses.replace(
         draft,
-        version=target.version,
-        parent=target.parent,
-        run=target.run,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
         source=SPILLED if storage.name(source) == SPILLED else source,
         source_bytes=int(accounts.records["size"].sum()),
         shards=tuple(accounts.shards),
@@ -103,3 +86,28 @@ def _warnings(draft: Manifest, accounts: Accounts) -> Iterator[str]:
 def _common_size(rows: pd.DataFrame) -> tuple[int, int] | None:
     sides = rows.loc[rows["offset"] >= 0, ["width", "height"]].to_numpy()
     return (int(sides[0, 0]), int(sides[0, 1])) if (sides == sides[0]).all() else None
+
+
+def _spelled(cells: "pd.Series[str]", manifest: Manifest) -> "pd.Series[str]":
+    if manifest.label_kind != "multi":
+        return cells
+    between = "|" if any(" " in label for label in manifest.class_labels) else " "
+    # A row with no class stays [], since a blank would read back as a missing label.
+    codes, distinct = pd.factorize(cells)
+    spelled = pd.array([between.join(split_labels(cell)) or cell for cell in distinct], dtype=TEXT)
+    return pd.Series(spelled.take(codes), index=cells.index)
+
+
+def _in_source_order(records: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    rows = records[["origin", "row", "image_name", "label", "split"]].sort_values(["origin", "row"])
+    return rows.assign(label=_spelled(rows["label"], manifest))
+
+
+def _stored_duplicates(ledger: SavedPlan, records: pd.DataFrame) -> pd.DataFrame | None:
+    if ledger.draft.options.folds.duplicates == "off":
+        return None
+    duplicates = ledger.table("duplicates")
+    in_set = (records["origin"] == SOURCE) & (records["duplicate_set"] >= 0)
+    stored = duplicates[duplicates["image_name"].isin(records.loc[in_set, "image_name"])]
+    stored = stored[stored["set"].duplicated(keep=False)]
+    return stored.assign(label=_spelled(stored["label"], ledger.draft))

@@ -16,7 +16,6 @@ from foldpack.planning.sources.cell_table import BATCH
 from foldpack.planning.sources.rejects import AMBIGUOUS, BAD_NAME, MISSING, OUTSIDE, reject
 from foldpack.records import storage
 from foldpack.records.errors import InputError
-from foldpack.records.format.rows import TEXT
 from foldpack.records.storage import FileInfo, Tree
 from foldpack.records.wording import listed
 
@@ -224,7 +223,7 @@ def add_files(frame: pd.DataFrame, found: Iterable[FileInfo | Miss | None]) -> N
         columns = [pa.array(flat[at::width], kind) for at, kind in enumerate(_FILE.types)]
         batches.append(pa.record_batch(columns, schema=_FILE))
     table = pa.Table.from_batches(batches, _FILE)
-    files = table.to_pandas(types_mapper={pa.large_string(): TEXT}.get)
+    files = table.to_pandas(types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get)
     for column in ("path", "size", "stamp", "checksum"):
         frame[column] = files[column]
     reject(frame, files["kind"] != "", files["kind"], files["reason"])

@@ -1,17 +1,18 @@
 """index.parquet: every id ever seen, and where its record is."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
-from foldpack.records.format.parquet import read_parquet
-from foldpack.records.format.rows import TEXT, blank, conform
+from foldpack.records.format.rows import TEXT, blank
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 WRITTEN, REJECTED, REMOVED, AUGMENTED = "written", "rejected", "removed", "augmented"
 
@@ -40,41 +41,57 @@ COLUMNS: dict[str, Any] = {
     "reason": TEXT,
 }
 ARROW_SCHEMA = pa.schema(
-    [(name, pa.large_string() if kind is TEXT else pa.int64()) for name, kind in COLUMNS.items()]
+    [(name, pa.large_string() if kind == TEXT else pa.int64()) for name, kind in COLUMNS.items()]
 )
 
 
-def to_arrow(index: pd.DataFrame) -> pa.Table:
-    """The index as it's stored, with nulls for blanks."""
-    index = conform(index, COLUMNS)
-    columns = []
-    for field in ARROW_SCHEMA:
-        column = pa.array(index[field.name]).cast(field.type)
-        columns.append(pc.if_else(pc.equal(column, blank(COLUMNS[field.name])), None, column))
-    return pa.table(columns, schema=ARROW_SCHEMA)
+def read_table(folder: str, columns: Sequence[str]) -> pa.Table:
+    """Read some columns of a version's index, without pandas, which is slow to import."""
+    path = storage.join(folder, names.INDEX)
+    try:
+        # Not on Arrow's threads: one that lets go of Python's bytes during exit aborts the process.
+        file = pq.ParquetFile(pa.BufferReader(storage.read(path)), pre_buffer=False)
+        table = file.read(list(columns), use_threads=False)
+        table.validate(full=True)
+        return table.select(list(columns))
+    except (OSError, KeyError, ValueError, pa.ArrowException) as error:
+        raise _damaged(folder, error) from error
 
 
-def to_parquet(table: pa.Table) -> bytes:
-    buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer, compression="zstd", row_group_size=100_000)
-    return bytes(buffer.getvalue())
+def read_index(folder: str, columns: Sequence[str] = tuple(COLUMNS)) -> "pd.DataFrame":
+    """The same as a DataFrame, with blanks for nulls."""
+    table = read_table(folder, columns)
+    try:
+        filled = {name: table[name].fill_null(blank(COLUMNS[name])) for name in columns}
+    except pa.ArrowException as error:
+        raise _damaged(folder, error) from error
+    return to_frame(pa.table(filled))
 
 
-def to_frame(table: pa.Table) -> pd.DataFrame:
+def _damaged(folder: str, error: Exception) -> DamageError:
+    what = "is missing" if isinstance(error, FileNotFoundError) else "is damaged"
+    path = storage.shown(storage.join(folder, names.INDEX))
+    return DamageError(f"{path} {what}\n  restore it from a copy")
+
+
+def to_frame(table: pa.Table) -> "pd.DataFrame":
     """A table as a DataFrame that shares its text."""
-    frame: pd.DataFrame = table.to_pandas(
-        types_mapper={pa.large_string(): TEXT, pa.string(): TEXT}.get, ignore_metadata=True
-    )
+    import pandas as pd
+
+    text = dict.fromkeys((pa.large_string(), pa.string()), pd.api.types.pandas_dtype(TEXT))
+    frame: pd.DataFrame = table.to_pandas(types_mapper=text.get, ignore_metadata=True)
     return frame
 
 
-def read_index(folder: str, columns: Sequence[str] = tuple(COLUMNS)) -> pd.DataFrame:
-    """Read some columns of a version's index, with blanks for nulls."""
-    path = storage.join(folder, names.INDEX)
-    try:
-        table = read_parquet(path, columns)
-        filled = {name: table[name].fill_null(blank(COLUMNS[name])) for name in columns}
-    except (OSError, KeyError, pa.ArrowException) as error:
-        what = "is missing" if isinstance(error, FileNotFoundError) else "is damaged"
-        raise DamageError(f"{storage.shown(path)} {what}\n  restore it from a copy") from error
-    return to_frame(pa.table(filled))
+def by_shard(index: pa.Table) -> dict[str, pa.Table]:
+    """The rows of each shard's records, in order. `index` has the columns shard and status."""
+    batches = index.select(["shard", "status"]).to_batches(max_chunksize=100_000)
+    rows = (row for b in batches for row in zip(b[0].to_pylist(), b[1].to_pylist(), strict=True))
+    runs: dict[str, list[pa.Table]] = {}
+    start = 0
+    for (shard, status), run in itertools.groupby(rows):
+        length = sum(1 for _ in run)
+        if status in (WRITTEN, AUGMENTED):
+            runs.setdefault(shard, []).append(index.slice(start, length))
+        start += length
+    return {shard: pa.concat_tables(found) for shard, found in runs.items()}

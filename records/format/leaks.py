@@ -1,16 +1,19 @@
 """Finding groups and duplicates whose records straddle splits."""
 
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from foldpack.records import names
 from foldpack.records.format.index import WRITTEN
 from foldpack.records.format.manifest import Leak
 from foldpack.records.format.rows import SOURCE
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 COLUMNS = ("image_name", "origin", "status", "split", "group", "sha256", "duplicate_set")
 
 
-def find_leaks(index: pd.DataFrame, duplicates: str) -> tuple[Leak, ...]:
+def find_leaks(index: "pd.DataFrame", duplicates: str) -> tuple[Leak, ...]:
     """The leaks among an index's records. `duplicates` is the option of that name."""
     rows = index.loc[(index["status"] == WRITTEN) & (index["origin"] == SOURCE), list(COLUMNS)]
     leaks = _straddling(rows[rows["group"] != ""], "group", "group", key="group")
@@ -25,7 +28,7 @@ def find_leaks(index: pd.DataFrame, duplicates: str) -> tuple[Leak, ...]:
     return tuple(sorted(leaks, key=lambda leak: (leak.kind, leak.key)))
 
 
-def _straddling(rows: pd.DataFrame, link: str, kind: str, key: str) -> list[Leak]:
+def _straddling(rows: "pd.DataFrame", link: str, kind: str, key: str) -> list[Leak]:
     rows = rows[rows.groupby(link)["split"].transform("nunique") > 1]
     members: dict[object, list[tuple[str, str]]] = {}
     for value, name, split in zip(*(rows[c].tolist() for c in (link, key, "split")), strict=True):

@@ -5,11 +5,13 @@ No column holds a null while in memory: absent text is "", and an absent number 
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
-TEXT = pd.StringDtype("pyarrow")  # a fifth of the memory of Python strings
+# A fifth of the memory of Python strings. By name, since readers do without importing pandas.
+TEXT: Any = "string[pyarrow]"
 
 # What a source says of each of its rows.
 SOURCE_COLUMNS: dict[str, Any] = {
@@ -41,11 +43,13 @@ KEPT = "kept:"  # starts the name of each column that --keep-columns adds
 
 
 def blank(dtype: Any) -> str | int:
-    return "" if dtype is TEXT else -1
+    return "" if dtype == TEXT else -1
 
 
-def conform(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+def conform(frame: "pd.DataFrame", columns: Mapping[str, Any]) -> "pd.DataFrame":
     """Return the given columns in their types, blank where absent, and then any kept ones."""
+    import pandas as pd
+
     frame = frame.reset_index(drop=True)
     typed = {
         name: frame[name].astype(dtype)

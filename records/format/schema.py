@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 BYTES, INT64, FLOAT = "bytes", "int64", "float"
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,8 @@ class Feature:
 
     name: str
     key: str  # may hold {split}
-    dtype: str  # BYTES, INT64 or FLOAT
-    shape: tuple[int | None, ...] = ()  # () is one value, and None a length that varies
+    dtype: Annotated[str, msgspec.Meta(pattern=rf"^({BYTES}|{INT64}|{FLOAT})\Z")]
+    shape: tuple[Count | None, ...] = ()  # () is one value, and None a length that varies
     # For bytes: "jpeg", "png", "raw" (uint8 pixels), "image" (any encoded image), "text" (UTF-8).
     encoding: str | None = None
 
@@ -28,13 +32,6 @@ class Feature:
     def to_json(self) -> dict[str, Any]:
         described = {"name": self.name, "dtype": self.dtype, "shape": list(self.shape)}
         return {**described, "encoding": self.encoding} if self.encoding else described
-
-    @classmethod
-    def from_json(cls, key: str, stored: Mapping[str, Any]) -> "Feature":
-        if stored["dtype"] not in (BYTES, INT64, FLOAT):
-            raise ValueError(f"feature {key} has the unknown type {stored['dtype']!r}")
-        shape = tuple(None if side is None else int(side) for side in stored["shape"])
-        return cls(str(stored["name"]), key, stored["dtype"], shape, stored.get("encoding"))
 
 
 @dataclass(frozen=True)
@@ -56,4 +53,5 @@ class Schema:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Schema":
-        return cls(tuple(Feature.from_json(key, value) for key, value in stored.items()))
+        listed = [{**found, "key": key, "shape": found["shape"]} for key, found in stored.items()]
+        return msgspec.convert({"features": listed}, cls)

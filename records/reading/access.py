@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import framing
+from foldpack.records.format import framing, index
 from foldpack.records.format.manifest import Shard
-from foldpack.records.reading import locations
 from foldpack.records.reading.payloads import damaged
 from foldpack.records.reading.unpacking import Record, Unpacker
 
@@ -106,9 +105,9 @@ class RandomAccess:
 
 
 def _rows(folder: str, shards: Sequence[Shard]) -> pa.Table:
-    index = locations.read_columns(folder, ("image_name", "status", "shard", "offset", "length"))
-    found = locations.by_shard(index)
+    table = index.read_table(folder, ("image_name", "status", "shard", "offset", "length"))
+    found = index.by_shard(table)
     for shard in shards:
         if len(found.get(shard.file, ())) != shard.records:
             raise damaged(folder, f"{names.INDEX} doesn't list the records of {shard.file}")
-    return pa.concat_tables([index.slice(0, 0), *(found[s.file] for s in shards if s.records)])
+    return pa.concat_tables([table.slice(0, 0), *(found[s.file] for s in shards if s.records)])

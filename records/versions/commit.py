@@ -15,7 +15,7 @@ from foldpack.records import names, storage
 from foldpack.records.errors import ConflictError, InputError, StorageError
 from foldpack.records.versions import finding
 
-WORK, COMMITS = "_work", "_commits"
+WORK, _COMMITS = "_work", "_commits"
 _STALE_SECONDS = 7 * 24 * 3600
 
 
@@ -73,19 +73,25 @@ def next_target(output: str, recover: bool = True) -> Target:
 
 def publish(target: Target, files: Mapping[str, str]) -> None:
     """Make `files` (name in the version -> path under the output) the target's version."""
+    for folder in {storage.parent(path) for path in files.values()}:
+        storage.flush_folder(folder)
+    claim(target, files)
+    if not finish_own(target):
+        path = _commit_path(target.output, target.version)
+        raise StorageError(f"can't read back {path}\n  check the storage and run again")
+
+
+def claim(target: Target, files: Mapping[str, str]) -> None:
+    """Create the version's commit file, unless there is one. `is_committed` tells whose it is."""
     commit = {
         "version": target.version,
         "parent": target.parent,
         "run": target.run,
         "files": {name: storage.relative(path, target.output) for name, path in files.items()},
     }
-    for folder in {storage.parent(path) for path in files.values()}:
-        storage.flush_folder(folder)
     path = _commit_path(target.output, target.version)
     storage.write_new(path, json.dumps(commit, indent=1).encode())
     storage.flush_folder(storage.parent(path))
-    if not finish_own(target):
-        raise StorageError(f"can't read back {path}\n  check the storage and run again")
 
 
 def finish_own(target: Target) -> bool:
@@ -152,7 +158,7 @@ def discard_partial_files(target: Target) -> None:
 
 
 def _commits(output: str) -> str:
-    return storage.join(output, COMMITS)
+    return storage.join(output, _COMMITS)
 
 
 def _commit_path(output: str, version: int) -> str:

@@ -1,7 +1,6 @@
 """Copying versions between disks and buckets, so that the copy can be read and refreshed."""
 
 import hashlib
-import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -62,7 +61,9 @@ class Copy:
         folder = version.target.folder
         published = finding.is_version(folder)
         if not published:
-            _claim(version.target)
+            # Take the number as the version's own run did, so that no rival writes in its folder.
+            commit.claim(version.target, {})
+            commit.is_committed(version.target)
         found = {file.path: file for file in storage.walk(folder)}
         storage.each(storage.delete, (path for path in found if _is_partial(path, version)))
         files: Counter[str] = Counter()
@@ -196,15 +197,6 @@ def _check_place(version: _Version) -> None:
                 f"{storage.shown(file.path)} isn't part of {storage.shown(version.source)}\n"
                 "  move it away, or copy to another folder"
             )
-
-
-def _claim(target: commit.Target) -> None:
-    """Take the version's number as its own run did, so that no rival writes in its folder."""
-    claim = {"version": target.version, "parent": target.parent, "run": target.run}
-    data = json.dumps({**claim, "files": {}}, indent=1).encode()
-    name = f"{names.version_name(target.version)}.json"
-    storage.write_new(storage.join(target.output, commit.COMMITS, name), data)
-    commit.is_committed(target)
 
 
 def _publish(version: _Version) -> None:

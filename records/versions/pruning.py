@@ -6,8 +6,10 @@ from foldpack.records.format.manifest import read_manifest
 from foldpack.records.versions import commit, finding
 
 
-def prune(output: str, keep: int) -> None:
+def prune(output: str, keep: int | None) -> None:
     """Delete all but the newest `keep` versions, and finish any pruning that was cut short."""
+    if keep is None:
+        return
     doomed = storage.join(output, commit.WORK, "pruning")
     for version in finding.list_versions(output)[:-keep]:
         # The manifest goes first, so that no reader sees half a version, but it is also the

@@ -6,21 +6,21 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from foldpack.records import names, storage
-from foldpack.records.errors import ConflictError, FoldpackError, InputError, suggestion
+from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.manifest import Changes, Manifest, read_manifest
 from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
 from foldpack.records.reading import features
 from foldpack.records.reading.dataset import VersionReader
-from foldpack.records.versions import commit, pruning
+from foldpack.records.versions import commit, publisher
+from foldpack.records.versions.side_files import side_files
 from foldpack.records.writing import huggingface, labels
 from foldpack.records.writing.encoder import NAME, Encoder
 from foldpack.records.writing.index_spool import IndexSpool
-from foldpack.records.writing.shards import ShardCutter, Work
+from foldpack.records.writing.shards import ShardCutter
 
 Records = Iterable[Mapping[str, Any]]
 
@@ -66,16 +66,8 @@ def write(
     storage.check_writable(folder)
     target = commit.next_target(folder)
     _refuse_conversions(target)
-    work = Work(target)
-    try:
-        commit.publish(target, _write_files(splits, encoder, parsed, target, work))
-    except BaseException:
-        with contextlib.suppress(FoldpackError):  # the first error is the one to report
-            if not _is_committed(target):
-                work.discard()
-        raise
-    if parsed.run.keep_versions:
-        pruning.prune(folder, parsed.run.keep_versions)
+    with publisher.discarding_on_failure(target):
+        _write_version(splits, encoder, parsed, target)
     return VersionReader(target.folder)
 
 
@@ -124,41 +116,25 @@ def _refuse_conversions(target: commit.Target) -> None:
         )
 
 
-def _is_committed(target: commit.Target) -> bool:
-    try:
-        return commit.is_committed(target)
-    except ConflictError:
-        return False
-
-
-def _write_files(
-    splits: Mapping[str, Any], encoder: Encoder, options: Options, target: commit.Target, work: Work
-) -> dict[str, str]:
-    """Return the path of each file of the version, by its name."""
-    cutter = ShardCutter(work, options)
-    with tempfile.TemporaryFile() as spill:
-        ledger = IndexSpool(spill)
+def _write_version(
+    splits: Mapping[str, Any], encoder: Encoder, options: Options, target: commit.Target
+) -> None:
+    with (
+        tempfile.TemporaryFile() as spill,
+        contextlib.closing(ShardCutter(target, options)) as cutter,
+    ):
+        spool = IndexSpool(spill)
         for split, records in splits.items():
             for row in encoder.rows(split, huggingface.with_image_files(records)):
                 place = cutter.add(split, row.payload, row.ids)
-                ledger.add(encoder.splits[-1], row, place, named=NAME in encoder.columns)
-        ledger.refuse_repeats()
-        manifest = _describe(encoder, options, target)
-        shards = cutter.finish(has_classes=bool(manifest.classes))
-        side_files = ledger.side_files(work, list(shards.values()), options.shards.dali_index)
-    manifest = dataclasses.replace(
-        manifest,
-        shards=tuple(shards.values()),
-        side_files=tuple(side_files.values()),
-        changes=Changes(added=sum(shard.records for shard in shards.values())),
-    )
-    files = {file.file: path for listed in (shards, side_files) for path, file in listed.items()}
-    if len(files) < len(manifest.files) or names.MANIFEST in files:
-        raise InputError("name_template gives two files one name: put {split} and {shard} in it")
-    files[names.MANIFEST], writer = work.create(names.MANIFEST)
-    with writer:
-        writer.write(manifest.to_bytes())
-    return files
+                spool.add(encoder.splits[-1], row, place, named=NAME in encoder.columns)
+        spool.refuse_repeats()
+        draft = _describe(encoder, options, target)
+        by_path = cutter.finish(has_classes=bool(draft.classes))
+        draft = dataclasses.replace(draft, shards=tuple(by_path.values()))
+        draft = dataclasses.replace(draft, changes=Changes(added=draft.records))
+        beside = side_files(draft, lambda: spool.frames(draft.shards), spool.frames(draft.shards))
+        publisher.publish(target, draft, {s.file: path for path, s in by_path.items()}, beside)
 
 
 def _describe(encoder: Encoder, options: Options, target: commit.Target) -> Manifest:
@@ -175,9 +151,6 @@ def _describe(encoder: Encoder, options: Options, target: commit.Target) -> Mani
         class_labels=classes,
         source=features.WRITE_SOURCE,
         source_description="records from Python",
-        parent=target.parent,
-        run=target.run,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
     main = features.main_image(manifest)
     images = encoder.image_options(main.name if main else None)

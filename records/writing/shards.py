@@ -3,35 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from foldpack.records import names, storage
+from foldpack.records import names
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Shard
 from foldpack.records.format.shard import ShardWriter
 from foldpack.records.options import Options
 from foldpack.records.versions.commit import Target
-
-
-class Work:
-    """The files that one write has made, so that a failure can take them all back."""
-
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._paths: list[str] = []
-        self._latest: dict[str, ShardWriter] = {}
-
-    def create(self, stem: str, compression: str | None = None) -> tuple[str, ShardWriter]:
-        """Only one file of a stem may be open at a time."""
-        self._paths.append(path := self._target.scratch(stem))
-        self._latest[stem] = ShardWriter(path, compression)
-        return path, self._latest[stem]
-
-    def discard(self) -> None:
-        for writer in self._latest.values():
-            writer.abort()
-        storage.each(storage.delete, self._paths)
-        storage.delete_empty_folders(self._target.work)
-        if not any(storage.children(root := storage.parent(self._target.work))):
-            storage.delete_empty_folders(root)
 
 
 @dataclass
@@ -45,8 +22,8 @@ class _Part:
 
 
 class ShardCutter:
-    def __init__(self, work: Work, options: Options) -> None:
-        self._work = work
+    def __init__(self, target: Target, options: Options) -> None:
+        self._target = target
         self._options = options
         self._parts: list[_Part] = []
         self._writer: ShardWriter | None = None
@@ -54,9 +31,10 @@ class ShardCutter:
     def add(self, split: str, payload: bytes, ids: list[int]) -> tuple[int, int, int]:
         """Return the shard's number among all of them, and the record's offset and length."""
         if self._writer is None or self._parts[-1].split != split or self._is_full(self._writer):
-            self._close()
+            self._end_shard()
             self._check_name(split)
-            path, self._writer = self._work.create("shard", self._options.records.compression)
+            path = self._target.scratch("shard")
+            self._writer = ShardWriter(path, self._options.records.compression)
             self._parts.append(_Part(split, path))
         part = self._parts[-1]
         part.records += 1
@@ -79,15 +57,20 @@ class ShardCutter:
                 "  add {shard} to name_template, or raise shard_size"
             )
 
-    def _close(self) -> None:
+    def _end_shard(self) -> None:
         if self._writer:
             self._writer.commit()
             self._parts[-1].bytes, self._parts[-1].sha256 = self._writer.size, self._writer.sha256
             self._writer = None
 
+    def close(self) -> None:
+        """Drop any shard that is unfinished."""
+        if self._writer:
+            self._writer.abort()
+
     def finish(self, has_classes: bool) -> dict[str, Shard]:
         """Each shard, by the path that it has until it's published."""
-        self._close()
+        self._end_shard()
         totals = Counter(part.split for part in self._parts)
         numbers: Counter[str] = Counter()
         shards = {}

@@ -7,9 +7,8 @@ from typing import Any
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, StorageError
-from foldpack.records.format import framing
+from foldpack.records.format import framing, index, leaks
 from foldpack.records.format.manifest import Leak, Manifest, Shard
-from foldpack.records.reading import locations
 from foldpack.records.reading.checks.files import FileCheck
 
 _COLUMNS = ("image_name", "origin", "status", "split", "label", "shard", "offset", "length")
@@ -22,8 +21,8 @@ class IndexChecker:
     def __init__(self, folder: str, manifest: Manifest) -> None:
         self._folder = folder
         self._manifest = manifest
-        self._index = locations.read_columns(folder, (*_COLUMNS, *_LINKS))
-        self._rows = locations.by_shard(self._index)
+        self._index = index.read_table(folder, (*_COLUMNS, *_LINKS))
+        self._rows = index.by_shard(self._index)
         self._seen: dict[str, dict[str, Shard]] = {}  # by origin, the shard of each id
 
     def unknown_shards(self) -> Iterator[str]:
@@ -66,7 +65,7 @@ class IndexChecker:
         truth: dict[str, list[Any]] = {
             "image_name": ids,
             "split": [shard.split] * shard.records,
-            "status": ["augmented" if copies else "written"] * shard.records,
+            "status": [index.AUGMENTED if copies else index.WRITTEN] * shard.records,
             "offset": offsets[:-1],
             "length": [end - start for start, end in itertools.pairwise(offsets)],
         }
@@ -84,7 +83,7 @@ class IndexChecker:
                 )
 
     def _spell(self, ids: tuple[int, ...]) -> str:
-        """A label as `rows.join_labels` spells it, which can't be imported without pandas."""
+        """A label as the index spells it."""
         labels = sorted(self._manifest.class_labels[id_] for id_ in ids)
         multi = self._manifest.label_kind == "multi"
         return json.dumps(labels, ensure_ascii=False) if multi else labels[0]
@@ -128,10 +127,8 @@ class IndexChecker:
 
     def leaks(self) -> tuple[Leak, ...]:
         duplicates = self._manifest.options.folds.duplicates
-        if not self._has_links(duplicates):
+        if not self._has_links(duplicates):  # which spares the import of pandas
             return ()
-        from foldpack.records.format import index, leaks  # only now is pandas worth importing
-
         return leaks.find_leaks(index.read_index(self._folder, leaks.COLUMNS), duplicates)
 
     def _has_links(self, duplicates: str) -> bool:

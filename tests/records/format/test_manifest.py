@@ -17,8 +17,11 @@ MANIFEST = Manifest(
         )
     ),
     options=Options.parse(size="64x48", preset="kaggle", balance=True, holdout=0.1),
-    splits=(Split("fold00"), Split("test", labelled=False, ordered=True)),
-    shards=(Shard("a.tfrec", "fold00", 3, 90, "ab", {0: 1, 1: 2}), Shard("b", "test", 1, 30, "cd")),
+    splits=(Split("fold00", True, False), Split("test", labelled=False, ordered=True)),
+    shards=(
+        Shard("a.tfrec", "fold00", 3, 90, "ab", {0: 1, 1: 2}),
+        Shard("b", "test", 1, 30, "cd", {}),
+    ),
     label_kind="multi",
     classes=("chat", "é"),
     class_labels=("0", "1"),
@@ -26,6 +29,7 @@ MANIFEST = Manifest(
     side_files=(SideFile("index.parquet", 5, "01"),),
     leaks=(Leak("group", "p1", ["fold00", "test"], 2),),
     rejects={"empty": 1},
+    source="/caf\udce9",  # a path that isn't UTF-8
     parent=1,
 )
 ODD = [None, True, -1, 0, 10**30, 1.5, float("inf"), "", "x", "{", "s3://a", [], [[]], {}, {"a": 1}]
@@ -87,6 +91,17 @@ def test_a_file_outside_the_version_or_listed_twice_is_damage(file):
 def test_nonsense_is_damage(change):
     with pytest.raises(DamageError):
         parse(stored() | change)
+
+
+def test_a_missing_key_is_damage_though_python_has_a_default_for_it():
+    paths = [("classes",), ("splits", 0, "ordered"), ("shards", 0, "class_counts")]
+    for *route, last in [*paths, ("features", "target", "shape")]:
+        node = changed = stored()
+        for key in route:
+            node = node[key]
+        del node[last]
+        with pytest.raises(DamageError, match=last):
+            parse(changed)
 
 
 def test_any_odd_value_anywhere_is_read_or_refused():

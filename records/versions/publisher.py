@@ -1,0 +1,65 @@
+"""Turning finished shards into a version: the side files, the manifest, the commit, the pruning."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+
+from foldpack.records import names, storage
+from foldpack.records.errors import FoldpackError, InputError
+from foldpack.records.format.manifest import Manifest, SideFile
+from foldpack.records.format.shard import ShardWriter
+from foldpack.records.versions import commit, pruning
+from foldpack.records.versions.commit import Target
+
+Content = bytes | Iterator[bytes]  # an iterator may be read on another thread
+
+
+def publish(
+    target: Target,
+    draft: Manifest,
+    shard_paths: Mapping[str, str],
+    side_files: Iterable[tuple[str, Content]],
+) -> None:
+    """Publish the version that `draft` describes, given where each of its shards is, by name."""
+    saved = list(
+        storage.overlapped(lambda file: _save(target, *file), side_files, target.output, _held)
+    )
+    manifest = dataclasses.replace(
+        draft,
+        version=target.version,
+        parent=target.parent,
+        run=target.run,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        side_files=tuple(file for file, _ in saved),
+    )
+    saved.append(_save(target, names.MANIFEST, manifest.to_bytes()))
+    paths = {**shard_paths, **{file.file: path for file, path in saved}}
+    if len(paths) <= len(manifest.files):
+        raise InputError("name_template gives two files one name: put {split} and {shard} in it")
+    commit.publish(target, paths)
+    pruning.prune(target.output, draft.options.run.keep_versions)
+
+
+@contextlib.contextmanager
+def discarding_on_failure(target: Target) -> Iterator[None]:
+    """For a run whose work no later run can reuse."""
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(FoldpackError):  # the first error is the one to report
+            if commit.committed_by(target) != target.run:
+                commit.discard_own_work(target)
+        raise
+
+
+def _held(file: tuple[str, Content]) -> int:
+    return len(file[1]) if isinstance(file[1], bytes) else 0
+
+
+def _save(target: Target, name: str, content: Content) -> tuple[SideFile, str]:
+    path = target.scratch(storage.name(name))
+    with ShardWriter(path) as writer:
+        for block in [content] if isinstance(content, bytes) else content:
+            writer.write(block)
+    return SideFile(name, writer.size, writer.sha256), path

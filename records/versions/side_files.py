@@ -1,0 +1,76 @@
+"""The files beside a version's shards. Tables come in batches, so none needs to fit in memory."""
+
+import io
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from foldpack.records import names
+from foldpack.records.format import index, spreadsheet
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.rows import blank, conform
+from foldpack.records.versions import tfds_metadata
+from foldpack.records.versions.publisher import Content
+
+
+def side_files(
+    manifest: Manifest,
+    index_rows: Callable[[], Iterable[pd.DataFrame]],
+    records: Iterable[pd.DataFrame],
+    rejected: bytes = b"image_name,reason,row\n",
+    duplicates: pd.DataFrame | None = None,
+) -> Iterator[tuple[str, Content]]:
+    """Yield each file's name and content. `records` are in the order that folds.csv gives them."""
+    yield names.INDEX, _index_parquet(index_rows())
+    yield names.FOLDS_CSV, _folds_csv(records)
+    yield names.REJECTED_CSV, rejected
+    if duplicates is not None:
+        yield names.DUPLICATES_CSV, spreadsheet.to_csv(duplicates)
+    if manifest.options.shards.dali_index:
+        yield from _dali_indexes(index_rows(), manifest)
+    if manifest.options.shards.tfds_metadata:
+        yield from tfds_metadata.metadata(manifest)
+
+
+def _index_parquet(batches: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    buffer = io.BytesIO()
+    with pq.ParquetWriter(buffer, index.ARROW_SCHEMA, compression="zstd") as parquet:
+        for batch in batches:
+            parquet.write_table(_with_nulls(batch), row_group_size=100_000)
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+    yield buffer.getvalue()
+
+
+def _with_nulls(rows: pd.DataFrame) -> pa.Table:
+    rows = conform(rows, index.COLUMNS)
+    columns = []
+    for field in index.ARROW_SCHEMA:
+        column = pa.array(rows[field.name]).cast(field.type)
+        columns.append(pc.if_else(pc.equal(column, blank(index.COLUMNS[field.name])), None, column))
+    return pa.table(columns, schema=index.ARROW_SCHEMA)
+
+
+def _folds_csv(batches: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    for count, rows in enumerate(batches):
+        # As people's tables have them: a fold's number, or a split's name.
+        folds = rows["split"].str.replace(r"^fold0?([0-9]+)$", r"\1", regex=True)
+        csv = spreadsheet.to_csv(rows[["image_name", "label"]].assign(fold=folds))
+        yield csv.partition(b"\n")[2] if count else csv
+
+
+def _dali_indexes(
+    batches: Iterable[pd.DataFrame], manifest: Manifest
+) -> Iterator[tuple[str, bytes]]:
+    places = (
+        place for rows in batches for place in zip(rows["offset"], rows["length"], strict=True)
+    )
+    for shard in (*manifest.shards, *manifest.augmented):
+        lines = io.BytesIO()
+        lines.writelines(b"%d %d\n" % place for place in itertools.islice(places, shard.records))
+        yield names.dali_index_name(shard.file), lines.getvalue()
