@@ -15,7 +15,7 @@ from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT, split_labels
 from foldpack.records.versions import commit, pruning, publisher
 from foldpack.records.versions.commit import Target
-from foldpack.records.versions.side_files import side_files
+from foldpack.records.versions.side_files import VersionTables
 from foldpack.records.wording import listed
 from foldpack.transforms.job import SPILLED
 
@@ -41,14 +41,13 @@ def publish(
         lambda: keep_rejects(accounts.rejected, target),
     )
     draft = _manifest(ledger.draft, accounts, source)
-    beside = side_files(
-        draft,
-        index_rows=lambda: [accounts.index],
+    tables = VersionTables(
+        index=lambda: [accounts.index],
         records=[_in_source_order(accounts.records, draft)],
-        rejected=rejects_csv(accounts.rejected),
+        rejected_csv=rejects_csv(accounts.rejected),
         duplicates=_stored_duplicates(ledger, accounts.records),
     )
-    publisher.publish(target, draft, accounts.paths, beside)
+    publisher.publish(target, draft, accounts.paths, tables)
     return target.folder
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 from foldpack.records import names, storage
@@ -11,28 +11,23 @@ from foldpack.records.format.manifest import Manifest, SideFile
 from foldpack.records.format.shard import ShardWriter
 from foldpack.records.versions import commit, pruning
 from foldpack.records.versions.commit import Target
-
-Content = bytes | Iterator[bytes]  # an iterator may be read on another thread
+from foldpack.records.versions.side_files import Content, VersionTables, side_files
 
 
 def publish(
-    target: Target,
-    draft: Manifest,
-    shard_paths: Mapping[str, str],
-    side_files: Iterable[tuple[str, Content]],
+    target: Target, draft: Manifest, shard_paths: Mapping[str, str], tables: VersionTables
 ) -> None:
     """Publish the version that `draft` describes, given where each of its shards is, by name."""
-    saved = list(
-        storage.overlapped(lambda file: _save(target, *file), side_files, target.output, _held)
-    )
     manifest = dataclasses.replace(
         draft,
         version=target.version,
         parent=target.parent,
         run=target.run,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        side_files=tuple(file for file, _ in saved),
     )
+    beside = side_files(manifest, tables)
+    saved = list(storage.overlapped(lambda f: _save(target, *f), beside, target.output, _held))
+    manifest = dataclasses.replace(manifest, side_files=tuple(file for file, _ in saved))
     saved.append(_save(target, names.MANIFEST, manifest.to_bytes()))
     paths = {**shard_paths, **{file.file: path for file, path in saved}}
     if len(paths) <= len(manifest.files):

@@ -3,6 +3,7 @@
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
@@ -14,24 +15,29 @@ from foldpack.records.format import index, spreadsheet
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import blank, conform
 from foldpack.records.versions import tfds_metadata
-from foldpack.records.versions.publisher import Content
+
+Content = bytes | Iterator[bytes]  # an iterator may be read on another thread
 
 
-def side_files(
-    manifest: Manifest,
-    index_rows: Callable[[], Iterable[pd.DataFrame]],
-    records: Iterable[pd.DataFrame],
-    rejected: bytes = b"image_name,reason,row\n",
-    duplicates: pd.DataFrame | None = None,
-) -> Iterator[tuple[str, Content]]:
-    """Yield each file's name and content. `records` are in the order that folds.csv gives them."""
-    yield names.INDEX, _index_parquet(index_rows())
-    yield names.FOLDS_CSV, _folds_csv(records)
-    yield names.REJECTED_CSV, rejected
-    if duplicates is not None:
-        yield names.DUPLICATES_CSV, spreadsheet.to_csv(duplicates)
+@dataclass(frozen=True)
+class VersionTables:
+    """What the side files tell of a version's rows."""
+
+    index: Callable[[], Iterable[pd.DataFrame]]
+    records: Iterable[pd.DataFrame]  # in the order, and with the spelling, of folds.csv
+    rejected_csv: bytes = b"image_name,reason,row\n"
+    duplicates: pd.DataFrame | None = None
+
+
+def side_files(manifest: Manifest, tables: VersionTables) -> Iterator[tuple[str, Content]]:
+    """Yield each file's name and content."""
+    yield names.INDEX, _index_parquet(tables.index())
+    yield names.FOLDS_CSV, _folds_csv(tables.records)
+    yield names.REJECTED_CSV, tables.rejected_csv
+    if tables.duplicates is not None:
+        yield names.DUPLICATES_CSV, spreadsheet.to_csv(tables.duplicates)
     if manifest.options.shards.dali_index:
-        yield from _dali_indexes(index_rows(), manifest)
+        yield from _dali_indexes(tables.index(), manifest)
     if manifest.options.shards.tfds_metadata:
         yield from tfds_metadata.metadata(manifest)
 

@@ -16,7 +16,7 @@ from foldpack.records.options import Options
 from foldpack.records.reading import features
 from foldpack.records.reading.dataset import VersionReader
 from foldpack.records.versions import commit, publisher
-from foldpack.records.versions.side_files import side_files
+from foldpack.records.versions.side_files import VersionTables
 from foldpack.records.writing import huggingface, labels
 from foldpack.records.writing.encoder import NAME, Encoder
 from foldpack.records.writing.index_spool import IndexSpool
@@ -133,8 +133,8 @@ def _write_version(
         by_path = cutter.finish(has_classes=bool(draft.classes))
         draft = dataclasses.replace(draft, shards=tuple(by_path.values()))
         draft = dataclasses.replace(draft, changes=Changes(added=draft.records))
-        beside = side_files(draft, lambda: spool.frames(draft.shards), spool.frames(draft.shards))
-        publisher.publish(target, draft, {s.file: path for path, s in by_path.items()}, beside)
+        tables = VersionTables(lambda: spool.frames(draft.shards), spool.frames(draft.shards))
+        publisher.publish(target, draft, {s.file: path for path, s in by_path.items()}, tables)
 
 
 def _describe(encoder: Encoder, options: Options, target: commit.Target) -> Manifest:

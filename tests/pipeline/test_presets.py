@@ -131,6 +131,7 @@ def test_options_override_a_preset(run):
 def test_tfds(run, photos, tfds):
     folder = run(preset="tfds", records_per_shard=3, balance=True, dali_index=True)
     builder = tfds.builder_from_directory(folder)
+    assert str(builder.info.version) == "1.0.0"
     counts = {name: split.num_examples for name, split in builder.info.splits.items()}
     assert counts == {"fold00": 8, "fold01": 8, "fold02": 8, "test": 5}
     assert builder.info.features["label"].names == ["0", "1", "2"]
