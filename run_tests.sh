@@ -4,5 +4,15 @@ set -euo pipefail
 FOLDPACK_EXTRAS=tensorflow,heic,test,lint
 source "$(dirname "${BASH_SOURCE[0]}")/scripts/environment.sh"
 
+# The S3 tests start MinIO, which PyPI doesn't have and conda-forge does.
+minio="${FOLDPACK_VENV:-$foldpack_root/.venv}/minio"
+if ! command -v minio >/dev/null && [ ! -x "$minio/bin/minio" ]; then
+    if conda="$(command -v micromamba || command -v mamba || command -v conda)"; then
+        "$conda" create --quiet --yes --prefix "$minio" --override-channels -c conda-forge minio-server >&2
+    else
+        echo "warning: the S3 tests need minio, or micromamba or conda to install it" >&2
+    fi
+fi
+
 cd "$foldpack_root"
 NO_GCE_CHECK=true exec pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

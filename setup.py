@@ -44,8 +44,10 @@ setup(
     ],
     extras_require={
         "tensorflow": ["tensorflow>=2.18"],
+        "s3": ["boto3>=1.36"],  # from which it sends a checksum with every upload
         "heic": ["pillow-heif>=1"],
         "test": [
+            "boto3>=1.36",
             "datasets",
             "gcp-storage-emulator",
             "hypothesis",

@@ -35,7 +35,7 @@ def convert(
 
     Args:
         source: A label table, a folder of images, TFRecords, or a DataFrame.
-        output: The folder that versions go in, on disk or under gs://.
+        output: The folder that versions go in, on disk, or under gs:// or s3://.
         config: A TOML file of these settings, which the other arguments override.
         beam_args: Beam's options, as flags. They may also be given as keywords.
         progress: Whether to show progress on standard error.

@@ -8,9 +8,10 @@ from tests.support import loopback
 
 ROOT = Path(__file__).parent.parent
 
-pytest_plugins = ["tests.support.emulator"]
+pytest_plugins = ["tests.support.emulator", "tests.support.s3_server"]
 
 os.environ["NO_GCE_CHECK"] = "true"  # or Google's auth library probes the metadata address
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # and so would boto3
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["PYTHONPATH"] = str(ROOT / "tests" / "support" / "site")
 loopback.install()

@@ -51,7 +51,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # A scheme's module is imported on first use, since client libraries are slow to import.
-_SERVICES = {"gs": "gcs"}
+_SERVICES = {"gs": "gcs", "s3": "s3"}
 _REMOTE = tuple(f"{scheme}://" for scheme in _SERVICES)
 _DISK = Disk()
 _REQUESTS_AT_ONCE = 16
@@ -93,7 +93,7 @@ def normalise(path: str | os.PathLike[str]) -> str:
             return normalise(f"{start[0]}://{start[2]}")  # pathlib drops one of a URI's slashes
         return os.path.abspath(os.path.expanduser(text))
     if (prefix := uri[0].lower()) not in _REMOTE:
-        places = " or to ".join(("a disk", *_REMOTE))
+        places = "a disk, or to " + " or ".join(_REMOTE)
         raise InputError(f"{uri[0]} isn't supported ({text}): copy the files to {places}")
     if not text[uri.end() :].split("/")[0]:
         raise InputError(f"{text} names no bucket: write {prefix}BUCKET/PATH")

@@ -122,3 +122,19 @@ def test_a_missing_bucket_is_created_only_on_request(uploaded, emulator):
 def test_images_in_a_missing_bucket_are_not_rejects(uploaded):
     with pytest.raises(FoldpackError, match="there is no bucket gs://misspelt"):
         foldpack.convert(**uploaded | {"images": "gs://misspelt/images"}, max_bad="100%")
+
+
+def test_s3_gives_the_same_shards_and_folds_as_a_disk(disk, s3, s3_bucket, tmp_path):
+    s3.put_folder(disk[0], s3_bucket)
+    job = paths(s3_bucket) | {"folds": 3}
+    foldpack.convert(**job, workers=2)
+    published = s3.files(f"{job['output']}/v0001")
+    assert shards(published) == disk[1]
+    convert(**paths(disk[0]) | {"output": tmp_path}, folds=3)
+    assert published["folds.csv"] == (tmp_path / "v0001" / "folds.csv").read_bytes()
+    assert main(["verify", job["output"]]) == 0
+    assert not convert(**job).changed
+    s3.put(f"{job['images']}/17.jpg", photo(99))
+    assert convert(**job).converted == 1
+    assert main(["copy", job["output"], f"{s3_bucket}/copy"]) == 0
+    assert foldpack.open(f"{s3_bucket}/copy").count() == 30

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from foldpack.cli import main
-from foldpack.records.errors import ConflictError
+from foldpack.records.errors import ConflictError, FoldpackError
 from foldpack.transforms import Job
 from tests.support import oracle
 from tests.support.converting import run_graph
@@ -44,6 +44,8 @@ class Place:
 def place(request, tmp_path):
     if request.param == "disk":
         return Place(tmp_path)
+    if request.param == "s3":
+        return Place(request.getfixturevalue("s3_bucket"), request.getfixturevalue("s3"))
     return Place(request.getfixturevalue("bucket"), request.getfixturevalue("emulator"))
 
 
@@ -59,6 +61,9 @@ def last_night(place, photos):
     photos.add("new.jpg", "dog")
     photos.save()
     return place.files(output)
+
+
+also_in_s3 = pytest.mark.parametrize("place", ["disk", "bucket", "s3"], indirect=True)
 
 
 def test_a_refresh_survives_a_kill_at_each_step(place, photos, last_night):
@@ -81,6 +86,24 @@ def test_a_refresh_survives_a_kill_at_each_step(place, photos, last_night):
     assert outcomes == {("v0001", 1), ("v0001", 0), ("v0001", "v0002", 0), ("v0002", 0)}
 
 
+@pytest.mark.parametrize("place", ["s3"], indirect=True)
+def test_the_next_run_finishes_a_commit_that_was_cut_short(place, photos, last_night):
+    output, links = place.new(last_night), itertools.count()
+
+    def die(name, path):
+        if name == "link_new" and next(links) >= 2:
+            raise FoldpackError("killed")
+
+    with before_writes(die), pytest.raises(FoldpackError, match="killed"):
+        photos.convert(output, folds=2)
+    assert place.files(f"{output}/v0002")
+    assert place.versions(output) == ["v0001"]
+    assert photos.convert(output, folds=2).converted == 0
+    assert place.versions(output) == ["v0001", "v0002"]
+    assert main(["verify", output]) == 0
+
+
+@also_in_s3
 def test_a_first_run_reuses_what_the_dead_one_finished(place, photos):
     job = {"folds": 4}
     expected = place.shards(photos.convert(place.new(), **job).path)
@@ -103,6 +126,7 @@ def test_leftovers_of_other_input_are_not_reused(place, photos):
     assert not place.files(f"{output}/_work")
 
 
+@also_in_s3
 def test_of_two_runs_from_one_parent_one_publishes(place, photos, last_night):
     winners = set()
     for step in itertools.count(step=3):

@@ -5,6 +5,7 @@ from, and a checkout's changes must reach the workers too.
 """
 
 import base64
+import contextlib
 import hashlib
 import importlib
 import re
@@ -26,6 +27,9 @@ def requirements() -> list[str]:
     pins = {name: f"{name}=={found.partition('+')[0]}" for name, found in libraries().items()}
     declared = (line for line in metadata.requires("foldpack") or () if "extra ==" not in line)
     by_name = {re.split(r"[^\w.-]", line)[0].lower(): line for line in declared}
+    # A table's ids may be s3:// paths too, so the workers get the extra if this machine has it.
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        by_name["boto3"] = f"boto3>={metadata.version('boto3')}"
     return sorted((by_name | pins).values())
 
 

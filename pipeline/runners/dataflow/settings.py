@@ -51,8 +51,11 @@ def beam_options(output: str, beam_args: Sequence[str], run: str = "0") -> Pipel
         raise InputError("a conversion is a batch job: drop --streaming")
     for name in ("temp_location", "staging_location"):
         given = getattr(cloud, name) or cloud.temp_location or storage.join(output, TEMP_FOLDER)
-        if not storage.is_remote(path := storage.normalise(given)):
-            raise InputError(f"--{name} {given} isn't in a bucket: give a gs:// path, or drop it")
+        if storage.scheme(path := storage.normalise(given)) != "gs":
+            raise InputError(
+                f"--{name} {given} isn't in a bucket of Cloud Storage, where Dataflow keeps a "
+                f"job's files\n  give --{name} gs://BUCKET/FOLDER"
+            )
         setattr(cloud, name, f"{path}/")  # Beam refuses a bucket's bare name
     cloud.job_name = cloud.job_name or job_name(output, run)
     # Or Beam runs `pip freeze`, which takes seconds, and fails where there is no pip.

@@ -10,7 +10,12 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.gcsio import create_storage_client
-from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, SetupOptions
+from apache_beam.options.pipeline_options import (
+    GoogleCloudOptions,
+    PipelineOptions,
+    SetupOptions,
+    WorkerOptions,
+)
 from apache_beam.runners.dataflow import DataflowRunner
 from google.api_core import exceptions as api
 
@@ -58,14 +63,28 @@ def check(source: str, output: str, options: Options, beam_args: Sequence[str]) 
         )
     with _leaving_the_process_alone():
         cloud = settings.validate(output, beam_args).view_as(GoogleCloudOptions)
+    if not cloud.view_as(WorkerOptions).sdk_container_image:
+        _check_s3({k: v for k, v in paths.items() if v and storage.scheme(v) == "s3"})
     for location in {cloud.temp_location, cloud.staging_location}:
         # The output's own bucket is checked, and perhaps created, with the output.
-        if _bucket(location) != _bucket(output):
+        if not storage.is_inside(output, f"gs://{_bucket(location)}"):
             storage.check_writable(
                 storage.normalise(location),
                 options.run.create_bucket and not options.run.dry_run,
                 cloud.project,
             )
+
+
+def _check_s3(paths: dict[str, str]) -> None:
+    """Keys aren't sent with a job, since anyone who may view the job could read them."""
+    if not paths:
+        return
+    from foldpack.records.storage.s3 import is_open_to_all  # which needs the extra
+
+    if closed := [f"{k} {v}" for k, v in paths.items() if k == "--output" or not is_open_to_all(v)]:
+        cause = "Dataflow's workers don't get this machine's AWS credentials or endpoint"
+        remedy = "give gs:// paths, or an --sdk_container_image that has its own"
+        raise InputError("\n  ".join([cause, *closed, remedy]))
 
 
 def run(job: Job, beam_args: Sequence[str], say: Callable[[str], None]) -> str:

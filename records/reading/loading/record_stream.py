@@ -26,7 +26,11 @@ def tensorflow_reads(path: str) -> bool:
     if not storage.is_remote(path):
         return True
     emulated = bool(os.environ.get("STORAGE_EMULATOR_HOST"))
-    return not emulated and "gs" in tf.io.gfile.get_registered_schemes()
+    return (
+        not emulated
+        and storage.scheme(path) == "gs"
+        and "gs" in tf.io.gfile.get_registered_schemes()
+    )
 
 
 @dataclass(frozen=True)

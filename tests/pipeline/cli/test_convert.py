@@ -86,7 +86,7 @@ def test_json_is_one_object_and_versions_lists_the_changes(photos, capsys, tmp_p
         ([*JOB, "--max-bad", "120%"], "--max-bad"),
         ([*JOB, "--split", "train=0.8,val=0.4"], "1.2"),
         ([*JOB, "--shards-per-fold", "2", "--records-per-shard", "5"], "--records-per-shard"),
-        ([*JOB, "--output", "s3://bucket/out"], "s3"),
+        ([*JOB, "--output", "az://bucket/out"], "az://"),
         ([*JOB, "--output", "train.csv/out"], "isn't a folder"),
         ([*JOB, "--config", "absent.toml"], "absent.toml"),
     ],

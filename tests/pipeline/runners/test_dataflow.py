@@ -252,6 +252,18 @@ def test_check_refuses(bucket, given, flags, message):
         dataflow.check(source, output, Options.parse(**given), flags)
 
 
+def test_check_lets_s3_through_only_where_workers_can_reach_it(bucket, s3_bucket):
+    table, temp = f"{bucket}/train.csv", f"--temp_location={bucket}/temp"
+    with pytest.raises(InputError, match="give --temp_location gs://"):
+        dataflow.check(table, s3_bucket, Options(), PLACE)
+    for source, output in ((table, s3_bucket), (s3_bucket, bucket)):
+        with pytest.raises(
+            InputError, match=f"(?s)AWS credentials.* {s3_bucket}\n.*--sdk_container"
+        ):
+            dataflow.check(source, output, Options(), [*PLACE, temp])
+        dataflow.check(source, output, Options(), [*PLACE, temp, "--sdk_container_image=my/image"])
+
+
 @pytest.mark.parametrize("name", ["out", "猫", "My_Records.v2-", "9" * 200, "a-" * 50])
 def test_any_output_gives_a_valid_job_name(bucket, name):
     dataflow.check(f"{bucket}/train.csv", f"{bucket}/{name}", Options(), PLACE)

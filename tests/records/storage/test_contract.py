@@ -22,9 +22,13 @@ ODD_NAMES = [
 ]
 
 
-@pytest.fixture(params=["disk", "bucket"])
+@pytest.fixture(params=["disk", "bucket", "s3_bucket"])
 def root(request, tmp_path):
-    return str(tmp_path / "data") if request.param == "disk" else request.getfixturevalue("bucket")
+    return (
+        str(tmp_path / "data")
+        if request.param == "disk"
+        else request.getfixturevalue(request.param)
+    )
 
 
 def fill(root, *names):
@@ -155,8 +159,9 @@ def test_overlapped_keeps_the_order_and_raises(root):
 
 def test_paths_are_normalised_and_other_schemes_named():
     assert storage.normalise("GS://b/x/") == storage.normalise(Path("gs://b/x")) == "gs://b/x"
-    with pytest.raises(InputError, match="s3:// isn't supported"):
-        storage.normalise("s3://b/x")
+    assert storage.normalise("S3://b/x/") == storage.normalise(Path("s3://b/x")) == "s3://b/x"
+    with pytest.raises(InputError, match="az:// isn't supported"):
+        storage.normalise("az://b/x")
     with pytest.raises(InputError, match="names no bucket"):
         storage.normalise("gs://")
 

@@ -1,0 +1,200 @@
+"""Amazon S3 and the servers that speak its API, through boto3."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from google.api_core.exceptions import RetryError
+from google.api_core.retry import Retry
+
+from foldpack.records.errors import InputError, StorageError
+from foldpack.records.storage import bucket, bucket_streams
+from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
+from foldpack.records.storage.store import FileInfo
+
+try:
+    import boto3
+    from boto3.s3.transfer import TransferConfig
+    from botocore import UNSIGNED
+    from botocore import exceptions as aws
+    from botocore.config import Config
+except ModuleNotFoundError as error:
+    raise InputError("s3:// paths need boto3\n  pip install 'foldpack[s3]'") from error
+
+_LOG_IN = "run `aws configure`, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+_SECONDS_PER_ATTEMPT = 8  # boto3 counts attempts and not time; this is its mean wait
+_LARGEST_COPY = 5 << 30  # that S3 makes in one request
+_BAD_CREDENTIALS = {"ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
+_RIGHTS = {
+    "read": "s3:GetObject and s3:ListBucket",
+    "list": "s3:ListBucket",
+    "create": "s3:CreateBucket",
+}
+_WRITING_RIGHTS = "s3:PutObject, s3:DeleteObject and s3:AbortMultipartUpload"
+_CUT = (aws.IncompleteReadError, aws.ResponseStreamingError, aws.FlexibleChecksumError)
+
+
+def _status(error: Exception) -> int:
+    answer = getattr(error, "response", None) or {}
+    return int(answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+
+
+def _code(error: Exception) -> str:
+    return str(error.response["Error"].get("Code")) if isinstance(error, aws.ClientError) else ""
+
+
+def _is_left_to_us(error: Exception) -> bool:
+    """boto3 retries neither a body that breaks off, nor a write that met a rival's in flight."""
+    return isinstance(error, (*_CUT, aws.ReadTimeoutError)) or _status(error) == 409
+
+
+def _address(path: str) -> dict[str, str]:
+    return dict(zip(("Bucket", "Key"), split(path), strict=True))
+
+
+def _info(path: str, size: int, facts: dict[str, Any]) -> FileInfo:
+    # An ETag is no checksum: equal files differ in it if they were sent in parts, or encrypted.
+    modified = int(facts["LastModified"].timestamp())  # only a listing has fractions of a second
+    return FileInfo(path, size, facts["ETag"].strip('"'), "", modified)
+
+
+class Service(bucket.Buckets):
+    SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID")
+
+    def __init__(self, anonymous: bool = False) -> None:
+        super().__init__()
+        seconds = bucket.patience()
+        self._again = Retry(_is_left_to_us, initial=0.1, timeout=seconds)
+        attempts = 1 + int(seconds / _SECONDS_PER_ATTEMPT)
+        try:
+            session = boto3.Session()
+            self._anonymous = anonymous or session.get_credentials() is None
+            config = Config(
+                signature_version=UNSIGNED if self._anonymous else None,
+                retries={"mode": "standard", "total_max_attempts": attempts},
+                max_pool_connections=bucket.CONNECTIONS,
+                # urllib3 gives each block of a body the time-out for connecting.
+                connect_timeout=bucket.SILENT_SECONDS,
+                read_timeout=bucket.SILENT_SECONDS,
+            )
+            self._client = session.client("s3", config=config)
+        except (aws.BotoCoreError, ValueError) as error:
+            raise StorageError(f"can't use the AWS settings: {error}\n  {_LOG_IN}") from error
+
+    @contextlib.contextmanager
+    def _explained(self, action: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (aws.BotoCoreError, aws.ClientError, RetryError) as error:
+            raise self._failure(action, path, error) from error
+        self._known.add(top(path))
+
+    def _failure(self, action: str, path: str, error: Exception) -> Exception:
+        status, code = _status(error), _code(error)
+        cause, remedy = f"HTTP {status} {code}" if status else str(error), "check it and run again"
+        if code in ("NoSuchBucket", "InvalidBucketName") or "Invalid bucket name" in cause:
+            return no_bucket(path)
+        if status in (404, 412) and action != "write":
+            return self._missing(path)
+        if status in (408, 429) or status >= 500:
+            return unreachable(action, path, cause)
+        if isinstance(error, RetryError | aws.ConnectionError | aws.HTTPClientError):
+            return unreachable(action, path, f"the connection failed ({cause})")
+        if status == 403 and self._anonymous:
+            cause, remedy = "found no AWS credentials, and it isn't open to the public", _LOG_IN
+        elif code in _BAD_CREDENTIALS:
+            cause, remedy = f"the server refused the credentials ({code})", _LOG_IN
+        elif status == 403:
+            rights = _RIGHTS.get(action, _WRITING_RIGHTS)
+            cause, remedy = "permission denied", f"check the credentials: they need {rights}"
+        return StorageError(f"can't {action} {path}: {cause}\n  {remedy}")
+
+    def _describe(self, path: str) -> FileInfo:
+        with self._explained("read", path):
+            facts = self._client.head_object(**_address(path))
+        return _info(path, facts["ContentLength"], facts)
+
+    def _list(self, folder: str, deep: bool, most: int | None) -> Iterator[FileInfo | str]:
+        name, prefix = split(folder)
+        query = {"Bucket": name, "Prefix": prefix} | ({} if deep else {"Delimiter": "/"})
+        paging = {"MaxItems": most, "PageSize": most}
+        with self._explained("list", folder.rstrip("/")):
+            pages = self._client.get_paginator("list_objects_v2")
+            for page in pages.paginate(**query, PaginationConfig=paging):
+                for inner in page.get("CommonPrefixes") or ():
+                    yield f"s3://{name}/{inner['Prefix']}"
+                for facts in page.get("Contents") or ():
+                    yield _info(f"s3://{name}/{facts['Key']}", facts["Size"], facts)
+
+    def _get(self, path: str, offset: int, length: int | None, stamp: str | None) -> bytes:
+        request = _address(path) | ({"IfMatch": f'"{stamp}"'} if stamp else {})
+        if offset or length:
+            request["Range"] = f"bytes={offset}-{offset + length - 1 if length else ''}"
+        with self._explained("read", path):
+            try:
+                return bytes(
+                    self._again(lambda: self._client.get_object(**request)["Body"].read())()
+                )
+            except aws.ClientError as error:
+                if _code(error) != "InvalidRange":
+                    raise
+                return b""
+
+    def _put(self, path: str, content: bytes | BinaryIO) -> None:
+        kind, size = {"ContentType": bucket.content_type(path)}, bucket_streams.CHUNK
+        with self._explained("write", path):
+            if isinstance(content, bytes):
+                self._client.put_object(Body=content, **_address(path), **kind)
+            else:
+                parts = TransferConfig(size, multipart_chunksize=size, use_threads=False)
+                self._client.upload_fileobj(content, *split(path), kind, Config=parts)
+
+    def _put_new(self, path: str, data: bytes, writer: str) -> bool:
+        settings = {"ContentType": bucket.content_type(path), "Metadata": {bucket.WRITER: writer}}
+        with self._explained("write", path):
+            try:
+                put = self._again(self._client.put_object)
+                put(Body=data, IfNoneMatch="*", **_address(path), **settings)
+            except aws.ClientError as error:
+                if _status(error) != 412:  # perhaps by a first attempt whose answer was lost
+                    raise
+                found = self._client.head_object(**_address(path))["Metadata"]
+                return writer in found.values()
+        return True
+
+    def _copy_new(self, source: str, target: str) -> None:
+        # Not every server heeds If-None-Match on a copy. Those who race here copy the same bytes.
+        if not self.stat(target):
+            parts = TransferConfig(_LARGEST_COPY, multipart_chunksize=1 << 30, use_threads=False)
+            with self._explained("copy to", target):
+                self._client.copy(_address(source), *split(target), Config=parts)
+
+    def _delete(self, path: str) -> None:
+        with self._explained("delete", path):
+            self._client.delete_object(**_address(path))
+
+    def _start_and_cancel_upload(self, path: str) -> None:
+        with self._explained("write", path):
+            started = self._client.create_multipart_upload(**_address(path))
+            self._client.abort_multipart_upload(UploadId=started["UploadId"], **_address(path))
+
+    def _create_bucket(self, path: str, project: str | None) -> None:
+        region = self._client.meta.region_name
+        place = {"CreateBucketConfiguration": {"LocationConstraint": region}}
+        unnamed = region in (None, "us-east-1", "aws-global")  # S3 refuses its default by name
+        with self._explained("create", top(path)):
+            owned = self._client.exceptions.BucketAlreadyOwnedByYou
+            with contextlib.suppress(owned):
+                self._client.create_bucket(Bucket=split(path)[0], **({} if unnamed else place))
+
+
+def is_open_to_all(path: str) -> bool:
+    """Whether a machine with no AWS settings at all can read what is at a path."""
+    if any(name.startswith("AWS_ENDPOINT_URL") for name in os.environ):
+        return False
+    try:
+        Service(anonymous=True).is_folder(path)
+    except StorageError:
+        return False
+    return True
