@@ -27,7 +27,7 @@ setup(
     install_requires=[
         # runners/engine.py touches private names of Beam's; a test notices when they change.
         "apache-beam[gcp]>=2.78,<3",
-        "chardetng-py>=0.3.5",
+        "chardet>=7.7",
         # From 3.7 the server checks an upload's CRC32C, and gzip-encoded objects can be read.
         "google-cloud-storage>=3.7",
         "google-crc32c>=1.6",

@@ -1,6 +1,5 @@
 """Text files: their encoding, and their lines."""
 
-import codecs
 import dataclasses
 import io
 import itertools
@@ -8,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-import chardetng_py  # type: ignore[import-untyped]
+import chardet
 
 from foldpack.planning.sources.cell_table import Table, cell_too_long
 from foldpack.planning.sources.table_formats import delimited, json_rows
@@ -18,27 +17,35 @@ from foldpack.records.wording import quoted
 
 _SAMPLE = 1 << 16
 _LONGEST_LINE = 1 << 24  # beyond the longest cell
-_WESTERN = "cp1252"
-# The detector uses the web's names, which stand for Windows' larger character sets.
-_WINDOWS = {"Shift_JIS": "cp932", "GBK": "gb18030", "EUC-KR": "cp949", "Big5": "cp950"}
+# What tables are saved in. Left out are encodings such as UTF-7, which plain ASCII can look like.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
+    *("cp932", "cp949", "gb18030", "big5", "euc-jp", "koi8-r", "cp866"),
+)
+_LEAST = 0.002  # short labels score little even when read right, but nonsense scores less
+_CLOSE = 0.7  # a reading with this share of the best score is about as likely
+_NAME_IT = "name its encoding with --table-encoding, such as cp1252, cp932 or utf-16-le"
 _JSON = re.compile(r'[\s\ufeff]*((```|//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
 
 
 def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
     given = options.source.table_encoding
-    encoding = given or _unicode_encoding(stream.read(_SAMPLE), name)
-    try:
-        return _parse(stream, encoding, name, options, most)
-    except UnicodeError:
-        if given or encoding != "utf-8":
-            raise _undecodable(name, encoding) from None
-    encoding, example = legacy_encoding(stream, name)
+    encoding, example = (
+        (given, "") if given else _guess(stream, name, f"save it as UTF-8, or {_NAME_IT}")
+    )
     try:
         table = _parse(stream, encoding, name, options, most)
     except UnicodeError:
-        raise _undecodable(name, f"UTF-8 or {encoding}") from None
+        raise InputError(
+            f"{name} isn't a table, or isn't whole {encoding} text\n"
+            "  give a CSV, TSV, JSON Lines, Parquet or .xlsx file, or a folder of images\n"
+            f"  if it was cut short, export it again; otherwise {_NAME_IT}"
+        ) from None
+    if given or encoding.startswith("utf"):
+        return table
     warning = (
-        f"{name} isn't UTF-8, and was read as {encoding}, which gives {quoted(example)}; "
+        f"{name} isn't UTF-8, and was read as {encoding}, which gives {example}; "
         "if that's wrong, give --table-encoding"
     )
     return dataclasses.replace(table, warnings=(*table.warnings, warning))
@@ -46,54 +53,50 @@ def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Tab
 
 def decode(data: bytes, name: str) -> str:
     """The text of a small file."""
-    encoding = _unicode_encoding(data[:_SAMPLE], name)
+    encoding, _ = _guess(io.BytesIO(data), name, "save it as UTF-8")
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeError:
-        return data.decode(legacy_encoding(io.BytesIO(data), name)[0], errors="replace")
+        raise InputError(f"{name} isn't whole {encoding} text\n  save it as UTF-8") from None
 
 
-def _undecodable(name: str, encoding: str) -> InputError:
-    return InputError(
-        f"{name} isn't whole {encoding} text\n"
-        "  if it was cut short, export it again; otherwise name its encoding with --table-encoding"
+def _guess(stream: BinaryIO, name: str, remedy: str) -> tuple[str, str]:
+    """Return the likeliest encoding, and a line as it reads. Refuse where there is a doubt."""
+    sample = _sample(stream)
+    found = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        max_bytes=_SAMPLE,
+        compat_names=False,
+        include_encodings=_ENCODINGS,
+        no_match_encoding="utf-8",
     )
-
-
-def _unicode_encoding(start: bytes, name: str) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for encoding, line_end in (("utf-16-le", b"\n\0"), ("utf-16-be", b"\0\n")):
-        if start[:2].find(0) == line_end.find(0) and line_end in start:
-            return encoding
-    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > len(start) / 100:
+    best, score = found[0]["encoding"] or "utf-8", found[0]["confidence"]
+    if best.startswith("utf-8") and 0 not in sample:
+        return best, ""
+    text = sample.decode(best, "replace")
+    rivals = [f["encoding"] or best for f in found if f["confidence"] >= _CLOSE * score]
+    disputed = any(sample.decode(rival, "replace") != text for rival in rivals)
+    # UTF-16 that is read as anything else keeps its zeros, or loses its line ends.
+    garbled = 0 in sample and ("\0" in text or not {"\r", "\n"} & set(text))
+    if disputed or garbled or score < _LEAST:
         raise InputError(
-            f"{name} isn't a table\n"
-            "  give a CSV, TSV, JSON Lines, Parquet or .xlsx file, or a folder of images"
+            f"{name} isn't UTF-8, and its encoding can't be told from its text\n  {remedy}"
         )
-    return "utf-8"
+    return best, quoted(text.splitlines()[0])
 
 
-def legacy_encoding(stream: BinaryIO, name: str) -> tuple[str, str]:
-    """Guess from the lines that aren't ASCII. Return the encoding and a line read in it."""
+def _sample(stream: BinaryIO) -> bytes:
+    """The first lines that aren't ASCII, however far down they are."""
+    sample, start = b"", stream.read(4)
+    if 0 in start:  # wide characters, which can't be cut into lines as bytes
+        return start + stream.read(_SAMPLE)
     stream.seek(0)
-    numbered = enumerate(iter(lambda: stream.readline(_SAMPLE), b""), 1)
-    lines = dict(itertools.islice(((n, line) for n, line in numbered if not line.isascii()), 200))
-    broken = [n for n, line in lines.items() if line.decode(errors="ignore").encode() != line]
-    if len(broken) <= len(lines) / 2:  # any single encoding would garble some of it
-        where = f"line {broken[0]}" if broken else "a later line"
-        raise InputError(
-            f"{name} is UTF-8, but {where} isn't\n"
-            "  mend that line, or name the file's encoding with --table-encoding"
-        )
-    sample = b"".join(lines.values())
-    # One accent or symbol, however often repeated, is too little to tell a language by.
-    telling = len({byte for byte in sample if byte > 127}) > 2
-    encoding = chardetng_py.detect(sample) if telling else _WESTERN
-    encoding = _WINDOWS.get(encoding, encoding.replace("windows-", "cp"))
-    return encoding, lines[broken[0]].decode(encoding, errors="replace").strip()
+    while len(sample) <= _SAMPLE and (block := stream.read(_SAMPLE) + stream.readline(_SAMPLE)):
+        if not block.isascii():
+            lines = block.replace(b"\0", b"").splitlines(keepends=True)
+            sample += b"".join(line for line in lines if not line.isascii())
+    return sample
 
 
 def _parse(stream: BinaryIO, encoding: str, name: str, options: Options, most: int | None) -> Table:
