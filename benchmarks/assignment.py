@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.folds import assign
+from foldpack.records.annotations import named
 from foldpack.records.format.rows import TEXT
 from foldpack.records.options.folds import FoldOptions
 
@@ -44,11 +45,13 @@ def _cpu_seconds(work: Callable[[], object], runs: int) -> float:
 
 def _trial(rows: pd.DataFrame, runs: int, **options: Any) -> dict[str, Any]:
     chosen = FoldOptions(**options)
-    counts = rows.assign(split=assign(rows, "class", chosen).split).value_counts(["label", "split"])
+    counts = rows.assign(split=assign(rows, named("class"), chosen).split).value_counts(
+        ["label", "split"]
+    )
     table = counts.unstack(fill_value=0).to_numpy()
     return {
         "rows": len(rows),
-        "cpu_seconds": _cpu_seconds(lambda: assign(rows, "class", chosen), runs),
+        "cpu_seconds": _cpu_seconds(lambda: assign(rows, named("class"), chosen), runs),
         "class_spread": int(np.ptp(table, axis=1).max()),
         "size_spread": int(np.ptp(table.sum(axis=0))),
     }
@@ -58,7 +61,7 @@ def measure(sizes: tuple[int, int] = SIZES, runs: int = 3) -> dict[str, Any]:
     """Each time is the median of `runs`, in seconds of CPU."""
     small, large = (_trial(generated(size, groups=size // 10), runs) for size in sizes)
     plain = generated(sizes[1])
-    placed = plain.assign(previous_split=assign(plain, "class", FoldOptions()).split)
+    placed = plain.assign(previous_split=assign(plain, named("class"), FoldOptions()).split)
     return {
         "grouped_small": small,
         "grouped_large": large,

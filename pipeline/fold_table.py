@@ -60,7 +60,7 @@ def fold(path: str, options: Options) -> Folding:
     comparison = comparing.compare(source.rows.reset_index(drop=True), None, options)
     if comparison.sound.empty:
         guards.check_rejects(comparison.rejected, 0, None, options, lambda: None)
-    rows, assignment = planner.place(comparison, source.facts.label_kind, options)
+    rows, assignment = planner.place(comparison, source.facts.annotation, options)
     # By id, so that a row which repeats another shares its fold.
     splits = rows["split"].array.take(positions(source.rows, rows), allow_fill=True, fill_value="")
     bad = comparison.rejected[comparison.rejected["reject_kind"] != REPEAT]
@@ -82,7 +82,7 @@ def _described(
         options=options,
         splits=tuple(Split(name, labelled=True, ordered=False) for name in splits),
         shards=(),
-        label_kind=source.facts.label_kind,
+        label_kind=source.facts.annotation.name,
         classes=found.names,
         class_labels=found.labels,
         source_description=source.facts.description,

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.records import annotations
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import split_labels
 
 # Above this, numbers with wide gaps are codes (years, product numbers), not class ids.
 _SMALL = 10_000
@@ -23,21 +23,14 @@ class Classes:
     rule: str = "sorted"
 
 
-def labels_in(cell: str, label_kind: str) -> list[str]:
-    """The classes that a label cell names."""
-    if label_kind == "multi":
-        return split_labels(cell)
-    return [cell] if cell and label_kind == "class" else []
-
-
 def _value(label: str) -> int | None:
     return int(label) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) else None
 
 
 def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None) -> Classes:
-    if facts.label_kind not in ("class", "multi"):
+    if not facts.annotation.has_classes:
         return Classes()
-    found = {label for cell in cells for label in labels_in(cell, facts.label_kind)}
+    found = {label for cell in cells for label in facts.annotation.classes_in(cell)}
     found |= set(facts.declared_classes)
     labels = list(previous.class_labels) if previous else []
     largest = max(_SMALL, 4 * len(found))
@@ -65,7 +58,8 @@ def count_classes(
         return [{} for _ in lengths]
     id_of = {label: id_ for id_, label in enumerate(manifest.class_labels)}
     codes, distinct = pd.factorize(cells)
-    ids = [[id_of[label] for label in labels_in(cell, manifest.label_kind)] for cell in distinct]
+    classes_in = annotations.named(manifest.label_kind).classes_in
+    ids = [[id_of[label] for label in classes_in(cell)] for cell in distinct]
     counted = []
     for run in np.split(codes, np.cumsum(lengths)[:-1]):
         counts: dict[int, int] = defaultdict(int)

@@ -17,6 +17,7 @@ from foldpack.planning.shards.arranging import Measure, arrange
 from foldpack.planning.shards.plan import CONVERT, COPY, RELABEL, Plan, PlannedShard
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.records import images, names
+from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows as row_format
 from foldpack.records.format.manifest import Changes, Manifest, Split
@@ -37,7 +38,7 @@ def plan(
 ) -> Plan:
     """Plan a version. Only `measure` and `keep_rejects` touch storage."""
     then = previous.manifest if previous else None
-    kind = source.facts.label_kind
+    kind = source.facts.annotation
     comparison = comparing.compare(source.rows, previous, options)
     _check(comparison, kind, then, options, keep_rejects)
     if options.run.reassign:
@@ -67,7 +68,7 @@ def plan(
 
 def _check(
     comparison: Comparison,
-    label_kind: str,
+    annotation: Annotation,
     then: Manifest | None,
     options: Options,
     keep_rejects: Callable[[pd.DataFrame], str | None],
@@ -77,13 +78,13 @@ def _check(
         guards.check_fold_options(options, then)
         relabelled = sound["had_record"] & flags(sound["label"] != sound["old_label"])
         ids = sound.loc[relabelled, "image_name"]
-        guards.check_changes(comparison.removed, ids, label_kind, then, options)
+        guards.check_changes(comparison.removed, ids, annotation, then, options)
     fresh = int(sound["fresh"].sum()) if then else None
     guards.check_rejects(rejected, len(sound), fresh, options, lambda: keep_rejects(rejected))
 
 
 def place(
-    comparison: Comparison, label_kind: str, options: Options
+    comparison: Comparison, annotation: Annotation, options: Options
 ) -> tuple[pd.DataFrame, Assignment]:
     """Give each sound row its `split`, and its `duplicate_set`."""
     rows = comparison.sound
@@ -96,7 +97,7 @@ def place(
         anchors = row_format.conform(anchors, dict.fromkeys([*_TO_ASSIGN, "split"], TEXT))
         anchors = anchors.rename(columns={"split": "previous_split"}).assign(active=False)
         active = pd.concat([active, anchors], ignore_index=True)
-    assignment = assign(active, label_kind, options.folds)
+    assignment = assign(active, annotation, options.folds)
     if not folded.all() and "test" in assignment.splits:
         raise InputError(
             "there would be two splits named test: one labelled, and the unlabelled test images\n"
@@ -118,7 +119,7 @@ def _draft(
 ) -> Manifest:
     facts = source.facts
     found = classes.resolve(rows["label"].unique(), facts, then)
-    splits = [Split(name, facts.label_kind != "none", ordered=False) for name in assignment.splits]
+    splits = [Split(name, facts.annotation.labelled, ordered=False) for name in assignment.splits]
     if (rows["origin"] == TEST_IMAGES).any():
         splits.append(Split("test", labelled=False, ordered=True))
     effective = dataclasses.replace(options.folds, folds=assignment.folds or None)
@@ -128,7 +129,7 @@ def _draft(
         options=dataclasses.replace(options, folds=effective),
         splits=tuple(sorted(splits, key=lambda split: names.split_order(split.name))),
         shards=(),
-        label_kind=facts.label_kind,
+        label_kind=facts.annotation.name,
         classes=found.names,
         class_labels=found.labels,
         class_rule=found.rule,
@@ -161,14 +162,15 @@ def _differs(rows: pd.DataFrame, draft: Manifest, previous: Previous) -> bool:
 
 
 def _with_copies(
-    rows: pd.DataFrame, label_kind: str, previous: Previous | None, options: Options
+    rows: pd.DataFrame, annotation: Annotation, previous: Previous | None, options: Options
 ) -> pd.DataFrame:
     rows = rows.assign(source_name=pd.Series("", index=rows.index, dtype=TEXT))
     if not options.folds.balance:
         return rows
-    if label_kind != "class":
+    if not annotation.exclusive:
         raise InputError(
-            f"--balance needs one class per image, and the labels here are of the kind {label_kind}"
+            f"--balance needs one class per image, and the labels here are of the "
+            f"kind {annotation.name}"
         )
     labelled = select(rows, flags(rows["origin"] == SOURCE))
     chosen = balancing_copies(labelled[["image_name", "label", "split"]], options.folds)

@@ -9,10 +9,10 @@ from foldpack.planning.refresh import guards
 from foldpack.planning.shards.elements import Receipt
 from foldpack.planning.shards.saved_plan import SavedPlan, Unchanged, keep_rejects, rejects_csv
 from foldpack.planning.shards.settling import Accounts, settle
-from foldpack.records import storage
+from foldpack.records import annotations, storage
 from foldpack.records.format.leaks import find_leaks
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT, split_labels
+from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT
 from foldpack.records.versions import commit, pruning, publisher
 from foldpack.records.versions.commit import Target
 from foldpack.records.versions.side_files import VersionTables
@@ -88,12 +88,9 @@ def _common_size(rows: pd.DataFrame) -> tuple[int, int] | None:
 
 
 def _spelled(cells: "pd.Series[str]", manifest: Manifest) -> "pd.Series[str]":
-    if manifest.label_kind != "multi":
-        return cells
-    between = "|" if any(" " in label for label in manifest.class_labels) else " "
-    # A row with no class stays [], since a blank would read back as a missing label.
     codes, distinct = pd.factorize(cells)
-    spelled = pd.array([between.join(split_labels(cell)) or cell for cell in distinct], dtype=TEXT)
+    kind = annotations.named(manifest.label_kind)
+    spelled = pd.array(list(kind.for_table(distinct.tolist(), manifest.class_labels)), dtype=TEXT)
     return pd.Series(spelled.take(codes), index=cells.index)
 
 

@@ -4,7 +4,7 @@ import dataclasses
 
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature, Schema
+from foldpack.records.format.schema import BYTES, INT64, Feature, Schema
 from foldpack.records.options import Options
 
 SIZES = ("height", "width", "channels")
@@ -15,7 +15,7 @@ def schema_for(options: Options, facts: SourceFacts, classes: int) -> Schema:
     features = [
         Feature("image", "image", BYTES, encoding=encoding),
         Feature("image_name", "image_name", BYTES, encoding="text"),
-        *_label_features(options, facts.label_kind, classes),
+        *facts.annotation.features(classes, options.records),
         *(Feature(name, name, INT64) for name in SIZES if name not in options.records.omit),
         *facts.kept,
     ]
@@ -28,26 +28,6 @@ def schema_for(options: Options, facts: SourceFacts, classes: int) -> Schema:
     if options.folds.balance:
         features.append(Feature("source_name", "source_name", BYTES, encoding="text"))
     return Schema(_renamed(features, options))
-
-
-def _label_features(options: Options, kind: str, classes: int) -> list[Feature]:
-    has_classes = kind in ("class", "multi")
-    if options.records.one_hot and not has_classes:
-        preset = options.records.preset
-        raise InputError(
-            f"--one-hot needs classes, and the labels here are of the kind {kind}\n"
-            + (
-                f"  if --preset {preset} asks for it, choose another preset"
-                if preset
-                else "  drop it"
-            )
-        )
-    if kind == "none":
-        return []
-    dtype = INT64 if has_classes and options.records.label_dtype == "int" else FLOAT
-    label = Feature("label", "label", dtype, (None,) if kind == "multi" else ())
-    one_hot = Feature("hotencode", "hotencode", FLOAT, (classes,))
-    return [label, one_hot] if options.records.one_hot else [label]
 
 
 def _renamed(features: list[Feature], options: Options) -> tuple[Feature, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from foldpack.records import images, names, storage
+from foldpack.records import annotations, images, names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import index, rows, spreadsheet
 from foldpack.records.format.schema import FLOAT
@@ -60,7 +60,7 @@ class _Export:
         self.result = Exported()
         self._subject, self._reader, self._folder = subject, subject.reader, folder
         self._manifest = manifest = subject.indexed
-        self._kind = manifest.label_kind if manifest else "class"
+        self._kind = annotations.named(manifest.label_kind) if manifest else annotations.ONE_CLASS
         self._has_labels = any(self._reader.roles(path).label for path in self._reader.paths)
         self._kept = manifest.options.source.keep_columns if manifest else ()
         self._names = filenames.Names()
@@ -99,11 +99,9 @@ class _Export:
         labels = record.labels
         stored = record.features.get(record.roles.label or "")
         measured = stored and stored.dtype == FLOAT and any("." in label for label in labels)
-        if not self._manifest and self._kind == "class" and stored:
-            self._kind = "regression" if measured else "class" if len(labels) == 1 else "multi"
-        classed = (
-            len(labels) == 1 and not measured and (self._kind == "class" or not self._manifest)
-        )
+        if not self._manifest and self._kind.exclusive and stored:
+            self._kind = annotations.of_foreign_record(len(labels), bool(measured))
+        classed = len(labels) == 1 and not measured and (self._kind.exclusive or not self._manifest)
         label = next(iter(labels)) if classed else None
         if label not in self._folders:
             wanted = _UNCLASSED if label is None else filenames.safe(labels[label])
@@ -117,7 +115,7 @@ class _Export:
 
         split, labels = self._reader.split_of(record), record.labels
         self._labels.append(tuple(labels))
-        if self._kind != "regression":
+        if not self._kind.continuous:
             self._class_names.update(labels)
         row = {name: own(name) for name in self._kept if name not in _OWN_COLUMNS}
         row = {"image": file, "split": split, "original_name": record.name, **row}
@@ -133,7 +131,7 @@ class _Export:
         if self._has_labels:
             table.insert(1, "label", self._label_cells())
         table = table.loc[:, (table != "").any()]
-        flags += ["--label-kind", self._kind if self._has_labels else "none"]
+        flags += ["--label-kind", (self._kind if self._has_labels else annotations.UNLABELLED).name]
         if "group" in table:
             flags += ["--group-column", "group"]
         if kept := [name for name in table.columns if name not in _OWN_COLUMNS]:
@@ -162,10 +160,8 @@ class _Export:
         return [groups.get(name, "") for name in sources.tolist()]
 
     def _label_cells(self) -> list[str]:
-        spelled = self._spellings() if self._kind in ("class", "multi") else {}
-        if self._kind == "multi":
-            return [rows.join_labels(spelled[label] for label in found) for found in self._labels]
-        return [" ".join(spelled.get(label, label) for label in found) for found in self._labels]
+        spelled = self._spellings() if self._kind.has_classes else {}
+        return [self._kind.cell_of([spelled.get(x, x) for x in found]) for found in self._labels]
 
     def _spellings(self) -> dict[str, str]:
         """How the table spells each stored label. A side file keeps what that leaves out."""

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from foldpack.records import storage
+from foldpack.records import annotations, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES
@@ -156,7 +156,7 @@ def _take_totals(contents: tally.RecordTally, folder: str, manifest: Manifest) -
             contents.labels.update({str(id_): n for id_, n in shard.class_counts.items()})
         return
     labels = rows.loc[rows["label"] != "", "label"]
-    contents.continuous = manifest.label_kind == "regression"
+    contents.continuous = annotations.named(manifest.label_kind).continuous
     contents.labels = Counter(() if contents.continuous else labels.tolist())
     if contents.continuous and len(labels):
         values = labels.astype(float)

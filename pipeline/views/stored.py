@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from foldpack.records import storage
+from foldpack.records import annotations, storage
 from foldpack.records.errors import DamageError
-from foldpack.records.format import framing, rows
+from foldpack.records.format import framing
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.images import BadImage
 from foldpack.records.reading import foreign
@@ -22,6 +22,8 @@ class StoredVersion:
     def __init__(self, folder: str, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
+        self.annotation = annotations.named(manifest.label_kind)
+        self._names = dict(zip(manifest.class_labels, manifest.classes, strict=True))
         self._ids = {label: id_ for id_, label in enumerate(manifest.class_labels)}
         self._shards = {shard.file: shard for shard in (*manifest.shards, *manifest.augmented)}
 
@@ -35,13 +37,12 @@ class StoredVersion:
 
     def class_ids(self, cell: str) -> list[int]:
         """The classes in a cell of the index's column `label`."""
-        labels = rows.split_labels(cell) if self.manifest.label_kind == "multi" else [cell]
-        return [self._ids[label] for label in labels if label in self._ids]
+        return [
+            self._ids[label] for label in self.annotation.classes_in(cell) if label in self._ids
+        ]
 
     def label_text(self, cell: str) -> str:
-        if not self.manifest.classes:
-            return cell
-        return ", ".join(self.manifest.classes[id_] for id_ in self.class_ids(cell))
+        return self.annotation.caption(cell, self._names)
 
     def images(self, chosen: pd.DataFrame) -> Iterator[bytes | BadImage]:
         """The image files of some rows of the index, in their order."""

@@ -22,6 +22,7 @@ from foldpack.planning.folds.problem import (
 )
 from foldpack.planning.folds.split_scheme import TEST
 from foldpack.records import names
+from foldpack.records.annotations import Annotation
 from foldpack.records.format.rows import TEXT
 from foldpack.records.hashing import stable_hashes
 from foldpack.records.options.folds import FoldOptions
@@ -37,12 +38,12 @@ class Assignment:
     warnings: tuple[str, ...]
 
 
-def assign(rows: pd.DataFrame, label_kind: str, options: FoldOptions) -> Assignment:
+def assign(rows: pd.DataFrame, annotation: Annotation, options: FoldOptions) -> Assignment:
     """Give each active row a split. A row with a `previous_split` keeps it.
 
     Rows that aren't `active` count for no balance, but draw their group and duplicates to them.
     """
-    problem = read_problem(rows, label_kind, options)
+    problem = read_problem(rows, annotation, options)
     active, splits = problem.active, problem.splits
     links = find_links(rows, active, options.duplicates)
     place = _place(problem, links)
@@ -61,7 +62,7 @@ def assign(rows: pd.DataFrame, label_kind: str, options: FoldOptions) -> Assignm
         *fold_warnings.size_warnings(sizes, dealt if set(dealt) <= set(sizes) else {}),
         *fold_warnings.link_warnings(duplicates, leaks, leak_remedy(problem)),
     ]
-    if label_kind in ("class", "multi"):
+    if annotation.has_classes:
         warnings += fold_warnings.class_warnings(problem.labels(active), place[active], splits)
     folds = sum(names.fold_number(name) is not None for name in sizes)
     return Assignment(split, tuple(sizes), folds, duplicates, leaks, tuple(warnings))

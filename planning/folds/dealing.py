@@ -57,10 +57,11 @@ def deal_in_order(labels: RowStrata, folds: int) -> Ints:
     Classes, in order of first appearance, are counted out to the folds in turn. Each class then
     fills its quotas in row order.
     """
-    order = np.argsort(labels.cell, kind="stable")
+    classes = _number(labels.stratum[labels.cell])
+    order = np.argsort(classes, kind="stable")
     turns = np.arange(len(order)) % folds
     place = np.empty_like(order)
-    place[order] = turns[np.lexsort((turns, labels.cell[order]))]
+    place[order] = turns[np.lexsort((turns, classes[order]))]
     return place
 
 

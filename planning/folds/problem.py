@@ -9,6 +9,7 @@ import pandas as pd
 from foldpack.planning.arrays import Ints, Mask
 from foldpack.planning.folds.split_scheme import TEST, TRAIN, SplitScheme, choose_scheme, in_order
 from foldpack.planning.folds.stratification import RowStrata, coded, stratify
+from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.options.folds import DEFAULT_FOLDS, FoldOptions
 from foldpack.records.wording import counted
@@ -19,7 +20,7 @@ class FoldProblem:
     """The rows, with each split as its place in `splits`, or -1 for none."""
 
     rows: pd.DataFrame
-    label_kind: str
+    annotation: Annotation
     options: FoldOptions
     scheme: SplitScheme
     splits: list[str]
@@ -33,11 +34,11 @@ class FoldProblem:
     def labels(self, chosen: Mask) -> RowStrata:
         column = self.rows["label"]
         return stratify(
-            column if chosen.all() else column[chosen], self.label_kind, self.options.seed
+            column if chosen.all() else column[chosen], self.annotation, self.options.seed
         )
 
 
-def read_problem(rows: pd.DataFrame, label_kind: str, options: FoldOptions) -> FoldProblem:
+def read_problem(rows: pd.DataFrame, annotation: Annotation, options: FoldOptions) -> FoldProblem:
     active = rows["active"].to_numpy(bool)
     given, given_names = coded(rows["given_split"].where(active, ""))
     previous, previous_names = coded(rows["previous_split"])
@@ -47,17 +48,17 @@ def read_problem(rows: pd.DataFrame, label_kind: str, options: FoldOptions) -> F
     index = {split: at for at, split in enumerate(splits)} | {"": -1}
     given = np.array([index[name] for name in given_names], np.int64)[given]
     previous = np.array([index[name] for name in previous_names], np.int64)[previous]
-    return FoldProblem(rows, label_kind, options, scheme, splits, active, given, previous)
+    return FoldProblem(rows, annotation, options, scheme, splits, active, given, previous)
 
 
 def check_unshuffled(problem: FoldProblem) -> None:
     options, grouped = problem.options, (problem.rows["group"] != "").any()
+    kind = problem.annotation
     for clashes, what in (
         (grouped, "groups (--group-column)"),
         (options.split, "named splits (--split)"),
         (options.holdout, "a test split (--holdout)"),
-        (problem.label_kind == "multi", "multi-label rows"),
-        (problem.label_kind == "regression", "regression labels"),
+        (kind.labelled and not kind.exclusive, kind.plural),
     ):
         if clashes:
             raise InputError(

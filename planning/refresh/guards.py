@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import REPEAT, TEST_IMAGES
@@ -47,7 +48,7 @@ def _spelled(options: dict[str, object], name: str) -> str:
 def check_changes(
     removed: "pd.Series[str]",
     relabelled: "pd.Series[str]",
-    label_kind: str,
+    annotation: Annotation,
     previous: Manifest,
     options: Options,
 ) -> None:
@@ -55,8 +56,8 @@ def check_changes(
     if options.run.max_changed.allows(changed, previous.records):
         return
     cause = "is the table complete, and the disk mounted?"
-    if label_kind != previous.label_kind:
-        cause = f"the kind of label was {previous.label_kind}, and is now {label_kind}."
+    if annotation.name != previous.label_kind:
+        cause = f"the kind of label was {previous.label_kind}, and is now {annotation.name}."
     lines = [
         f"{changed:,} of version {previous.version}'s {previous.records:,} records would be "
         f"removed or relabelled, more than --max-changed {options.run.max_changed} allows",

@@ -11,6 +11,7 @@ from foldpack.planning.frames import flags
 from foldpack.planning.shards import dealing
 from foldpack.planning.shards.plan import COPY, PlannedShard
 from foldpack.records import names
+from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.format.rows import COPY as COPY_ORIGIN
@@ -23,11 +24,15 @@ Measure = Callable[[pd.DataFrame], float]
 
 
 def arrange(
-    rows: pd.DataFrame, label_kind: str, options: Options, standing: Manifest | None, size: Measure
+    rows: pd.DataFrame,
+    annotation: Annotation,
+    options: Options,
+    standing: Manifest | None,
+    size: Measure,
 ) -> tuple[Ints, list[PlannedShard]]:
     """Order the rows by shard. `standing` is the previous version, if its shards may stay."""
     keys = stable_hashes(rows["image_name"].tolist(), options.folds.seed, "order")
-    codes = np.asarray(strata(rows["label"], label_kind), dtype=np.int64)
+    codes = np.asarray(strata(rows["label"], annotation), dtype=np.int64)
     old = [*standing.shards, *standing.augmented] if standing else []
     homes = pd.Index([shard.file for shard in old], dtype=object).get_indexer(
         pd.Index(rows["old_shard"].mask(rows["old_split"] != rows["split"], ""))

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldpack.planning import packing
-from foldpack.planning.classes import labels_in
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.shards.decoding import PIECE_COLUMNS
 from foldpack.planning.shards.elements import Batch, OldRecords, Piece, Span
 from foldpack.planning.shards.plan import CONVERT, Plan
+from foldpack.records import annotations
 from foldpack.records.format.rows import KEPT
 from foldpack.records.reading.foreign import ImageLayout
 
@@ -111,7 +111,8 @@ class PieceMaker:
         shard, draft = self._plan.shards[number], self._plan.draft
         part = self._table.slice(start, stop - start)
         cells = part["label"].unique().to_pylist() if self._ids else []
-        labels = {label for cell in cells for label in labels_in(cell, draft.label_kind)}
+        annotation = annotations.named(draft.label_kind)
+        labels = {label for cell in cells for label in annotation.classes_in(cell)}
         paths = part["path"].unique().to_pylist() if self._layouts else []
         batch = Batch(
             Span(key, shard.stop - shard.start, start - shard.start, stop - shard.start),
@@ -120,7 +121,7 @@ class PieceMaker:
             shard.is_copies,
             draft.schema,
             {label: self._ids[label] for label in labels},
-            draft.label_kind,
+            annotation,
             self._old,
             {path: self._layouts[path] for path in paths if path in self._layouts},
         )

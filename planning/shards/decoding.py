@@ -87,6 +87,8 @@ def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Opt
             picture = images.decode(data, options.images, options.limits.max_pixels)
     except images.BadImage as bad:
         return Item(batch, placement, Rejection(bad.kind, bad.reason), sha256, decoded=True)
+    if (label := batch.annotation.moved(placement.label, picture.geometry)) != placement.label:
+        placement = placement._replace(label=label)
     return Item(batch, placement, picture, sha256, decoded=True)
 
 

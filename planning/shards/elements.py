@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from foldpack.records.annotations import Annotation
 from foldpack.records.format.schema import Schema
 from foldpack.records.images import Picture
 from foldpack.records.reading.foreign import ImageLayout
@@ -37,7 +38,7 @@ class Batch:
     is_copies: bool
     schema: Schema
     class_ids: dict[str, int]  # of the labels in this piece, as spelled
-    label_kind: str
+    annotation: Annotation
     old: OldRecords | None = None
     layouts: dict[str, ImageLayout] = field(default_factory=dict)
 

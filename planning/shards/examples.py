@@ -6,7 +6,7 @@ from typing import Any
 
 from foldpack.planning.shards.elements import Batch, EncodedImage, Placement
 from foldpack.records.format import example
-from foldpack.records.format.rows import BUILT_IN, split_labels
+from foldpack.records.format.rows import BUILT_IN
 from foldpack.records.format.schema import BYTES, Feature
 from foldpack.records.options import Options
 
@@ -19,11 +19,13 @@ class ExampleBuilder:
     def __init__(self, batch: Batch, options: Options) -> None:
         self._batch = batch
         self._channels = options.images.channels
-        self._kept = [f.name for f in batch.schema.features if f.name not in BUILT_IN]
+        self._labels = {f.name for f in batch.annotation.features(0, options.records)}
+        names = (f.name for f in batch.schema.features)
+        self._kept = [name for name in names if name not in BUILT_IN | self._labels]
         absent = set() if batch.is_copies else {"source_name"}
         # TensorFlow Datasets parses every split with one schema, and -1 is its missing label.
         if not batch.labelled and not options.shards.tfds_metadata:
-            absent |= {"label", "hotencode", *self._kept}
+            absent |= {*self._labels, *self._kept}
         features = sorted(batch.schema.features, key=lambda f: f.key_in(batch.split))
         self._entries = [self._entry(f) for f in features if f.name not in absent]
 
@@ -36,15 +38,15 @@ class ExampleBuilder:
         def shared(values: Callable[[Any], list[Any]]) -> Callable[[Any], bytes]:
             return functools.lru_cache(maxsize=2048)(lambda value: entry(values(value)))
 
+        if feature.name in self._labels:
+            kind, class_ids = self._batch.annotation, self._batch.class_ids
+            label = shared(lambda cell: kind.values(feature, cell, class_ids))
+            return lambda row, _: label(row.label)
         number = shared(lambda value: [value])
-        label = shared(self._label)
-        one_hot = shared(lambda cell: self._one_hot(cell, feature.shape[0] or 0))
         built_in: dict[str, _Entry] = {
             "image": lambda _, image: entry((image.data,)),
             "image_name": lambda row, _: entry((row.image_name.encode(),)),
             "source_name": lambda row, _: entry((row.source_name.encode(),)),
-            "label": lambda row, _: label(row.label),
-            "hotencode": lambda row, _: one_hot(row.label),
             "height": lambda _, image: number(image.height),
             "width": lambda _, image: number(image.width),
             "channels": lambda *_: number(self._channels),
@@ -55,15 +57,3 @@ class ExampleBuilder:
         if feature.dtype == BYTES:
             return lambda row, _: entry((row.kept[at].encode(),))
         return lambda row, _: entry((row.kept[at],))
-
-    def _label(self, cell: str) -> list[Any]:
-        kind, ids = self._batch.label_kind, self._batch.class_ids
-        if kind == "multi":
-            return sorted(ids[label] for label in split_labels(cell))
-        if kind == "regression":
-            return [float(cell or "nan")]
-        return [ids[cell] if cell else -1]
-
-    def _one_hot(self, cell: str, classes: int) -> list[float]:
-        hot = set(self._label(cell))
-        return [float(id_ in hot) for id_ in range(classes)]

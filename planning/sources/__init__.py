@@ -17,7 +17,7 @@ from foldpack.planning.sources.rows import class_files, kept, test_images
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.table_formats.parquet import spill
 from foldpack.planning.sources.tables import in_folders, probing
-from foldpack.records import storage
+from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import Options
@@ -73,7 +73,7 @@ def check_source(source: str, options: Options, *, output: str | None = None) ->
     if head is None:
         layout.check_options(source, options)
         listing = storage.children(source)
-        by_folder = not options.source.label_pattern and options.source.label_kind != "none"
+        by_folder = not options.source.label_pattern and annotations.are_wanted(options.source)
         if not listing.folders and (by_folder or not listing.files):
             _open_folder(source, options, output)  # which says what is lacking
         return

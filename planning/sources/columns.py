@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.vocabulary import key
-from foldpack.records.annotations import spelling
+from foldpack.records import annotations
+from foldpack.records.annotations import Annotation, spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.options import Options
@@ -41,8 +42,10 @@ def settle(table: Table, options: Options) -> Columns:
     kept = tuple(dict.fromkeys(_find(table, n, "--keep-columns") for n in source.keep_columns))
     split = flagged(folds.split_column, "--split-column")
     split = split or _split(table, {image, group, fold, *labels})
-    if not labels and not source.label_pattern and source.label_kind != "none":
-        labels = _labels(table, image, {image, group, fold, split}, kept, source.label_kind)
+    if not labels and not source.label_pattern and annotations.are_wanted(source):
+        labels = _labels(
+            table, image, {image, group, fold, split}, kept, annotations.stated(source)
+        )
     return Columns(image, labels, group, fold, split, kept)
 
 
@@ -177,7 +180,7 @@ def _is_bookkeeping(table: Table, name: str) -> bool:
 
 
 def _labels(
-    table: Table, image: str, used: set[str | None], kept: tuple[str, ...], kind: str | None
+    table: Table, image: str, used: set[str | None], kept: tuple[str, ...], kind: Annotation | None
 ) -> tuple[str, ...]:
     free = [n for n in table.names if n not in used]
     usual = [n for n in free if key(n) in vocabulary.LABEL_COLUMNS]
@@ -188,8 +191,8 @@ def _labels(
     filled = [n for n in others if table.sample(n)]
     if any(spelling.mark(cell) != 1 for n in filled for cell in set(table.sample(n))):
         others = filled  # only where just the ones are filled in can a blank column be a class
-    if kind == "regression":
-        others = [n for n in others if mostly(table.sample(n), spelling.is_number)] or others
+    if kind:
+        others = [n for n in others if kind.suits(table.sample(n))] or others
     marks = len(others) > 1 and all(holds_marks(table, n) for n in others)
     if marks and len(usual) == 1 and len(others) > 2 and _one_per_row(table, others):
         usual = []  # one of the classes happens to be called "tag" or "target"

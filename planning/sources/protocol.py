@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from foldpack.records.annotations import Annotation
 from foldpack.records.format.schema import Feature
 from foldpack.records.reading.foreign import ImageLayout
 
@@ -12,7 +13,7 @@ from foldpack.records.reading.foreign import ImageLayout
 class SourceFacts:
     """What holds for a source as a whole."""
 
-    label_kind: str  # class, multi, regression or none
+    annotation: Annotation
     # How it was read, for the summary: "images from column image_id, labels from column label".
     description: str = ""
     # Classes that the source or --class-names declares, as spelled in the label column.

@@ -8,7 +8,7 @@ import pandas as pd
 from foldpack.planning.sources.cell_table import Texts
 from foldpack.records.format.rows import TEXT
 
-BLANK_ID, BLANK_LABEL, BAD_LABEL, BAD_ROW = "blank_id", "blank_label", "bad_label", "bad_row"
+BLANK_ID, BAD_ROW = "blank_id", "bad_row"
 MISSING, OUTSIDE, AMBIGUOUS, CONFLICT = "missing", "outside", "ambiguous", "conflict"
 BAD_NAME, BAD_SPLIT = "bad_name", "bad_split"
 

@@ -1,0 +1,67 @@
+"""The kinds of label, a module each. Code elsewhere asks an `Annotation`, never which one it has.
+
+Nothing here imports pandas or TensorFlow up front, since opening a version needs neither.
+"""
+
+import dataclasses
+
+from foldpack.records.annotations import label_lists, marks
+from foldpack.records.annotations.annotation import Annotation
+from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
+from foldpack.records.annotations.multi_label import MULTI_LABEL
+from foldpack.records.annotations.one_class import ONE_CLASS
+from foldpack.records.annotations.regression import REGRESSION
+from foldpack.records.annotations.unlabelled import UNLABELLED
+from foldpack.records.errors import InputError
+from foldpack.records.options import SourceOptions
+
+__all__ = ["MULTI_LABEL", "ONE_CLASS", "REGRESSION", "UNLABELLED", "Annotation"]
+
+_KINDS = {kind.name: kind for kind in (ONE_CLASS, MULTI_LABEL, REGRESSION, UNLABELLED)}
+
+# Up to this share of rows with several marks are slips in one-hot columns; more are multi-label.
+_SLIPS = 0.01
+
+
+def named(name: str) -> Annotation:
+    """The kind that a manifest or --label-kind names."""
+    return _KINDS[name]
+
+
+def stated(options: SourceOptions) -> Annotation | None:
+    """The kind that --label-kind gives, if it's given."""
+    kind = named(options.label_kind) if options.label_kind else None
+    if kind and not kind.labelled and (options.label_pattern or options.label_column):
+        flag = "--label-pattern" if options.label_pattern else "--label-column"
+        raise InputError(f"--label-kind {kind.name} stores no label: drop it or {flag}")
+    return kind
+
+
+def are_wanted(options: SourceOptions) -> bool:
+    """Whether a source is to be searched for labels at all."""
+    return (stated(options) or ONE_CLASS).labelled
+
+
+def parse(given: LabelColumns) -> tuple[Annotation, ParsedLabels]:
+    """Read labels as the stated kind, or else as the kind that they show themselves to be."""
+    kind = stated(given.options)
+    if kind is None and given.options.label_separator and len(given.columns) == 1:
+        kind = MULTI_LABEL
+    if kind is None and (marked := marks.read(given)):
+        several = int(((marked.ones.sum(axis=1) > 1) & given.usable).sum())
+        if several <= _SLIPS * len(given.usable):
+            return ONE_CLASS, ONE_CLASS.from_marks(marked, given)
+        warning = (
+            f"{several:,} of {len(given.usable):,} rows have several classes, so the labels were "
+            "read as multi-label; settle it with --label-kind multi or --label-kind class"
+        )
+        return MULTI_LABEL, dataclasses.replace(MULTI_LABEL.from_marks(marked), warnings=(warning,))
+    if kind is None:
+        is_lists = label_lists.are_bracketed(list(given.counts(given.columns[0])))
+        kind = MULTI_LABEL if is_lists else ONE_CLASS
+    return kind, kind.parse(given)
+
+
+def of_foreign_record(labels: int, has_fraction: bool) -> Annotation:
+    """The kind that one of another program's records seems to have."""
+    return REGRESSION if has_fraction else ONE_CLASS if labels == 1 else MULTI_LABEL

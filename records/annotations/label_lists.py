@@ -1,10 +1,9 @@
 """Cells that hold several labels: `a b`, `a|b`, `["a", "b"]` or `[0, 1, 0]`."""
 
+import json
 import re
 from collections.abc import Callable, Collection
 
-from foldpack.planning.sources.table_formats.json_rows import DECODER
-from foldpack.planning.sources.table_formats.values import spell
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
@@ -22,11 +21,17 @@ def are_bracketed(cells: list[str]) -> bool:
     return mostly(cells, _is_bracketed)
 
 
+def _text(item: object) -> str:
+    if isinstance(item, list | dict):
+        return json.dumps(item, ensure_ascii=False)
+    return "" if item is None or item != item else str(item)  # NaN is blank too
+
+
 def _items(cell: str) -> list[str]:
     """The items of a list as JSON, Python or NumPy prints it."""
     try:
-        if isinstance(parsed := DECODER.decode(cell), list):
-            return [spell(item).encode(errors="backslashreplace").decode() for item in parsed]
+        if isinstance(parsed := json.loads(cell, parse_int=str, parse_float=str), list):
+            return [_text(item).encode(errors="backslashreplace").decode() for item in parsed]
     except (ValueError, RecursionError):
         pass
     inside = cell[1:-1]

@@ -13,6 +13,7 @@ from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format.schema import Count, Schema
 from foldpack.records.options import Options
+from foldpack.records.options.source import LABEL_KINDS
 
 FORMAT_VERSION = 1
 
@@ -165,7 +166,7 @@ def _checked(stored: Mapping[str, Any], key: str, kind: Any) -> Any:
 
 
 def _check_kinds(manifest: Manifest) -> None:
-    if manifest.label_kind not in ("class", "multi", "regression", "none"):
+    if manifest.label_kind not in LABEL_KINDS:
         raise ValueError(f"its label_kind is {manifest.label_kind[:40]!r}")
 
 

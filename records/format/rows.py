@@ -3,8 +3,7 @@
 No column holds a null while in memory: absent text is "", and an absent number is -1.
 """
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,7 +17,7 @@ SOURCE_COLUMNS: dict[str, Any] = {
     "image_name": TEXT,  # the id, as the source spells it
     "origin": TEXT,  # SOURCE or TEST_IMAGES; an id is unique within its origin
     "row": "int64",  # the line in the table as an editor shows it, or the place in name order
-    "label": TEXT,  # a class as spelled, `join_labels(...)`, or `repr(float)`
+    "label": TEXT,  # a cell, as its `Annotation` spells it
     "group": TEXT,
     "given_split": TEXT,  # the source's own split, or `fold_name(...)` for its own fold
     "path": TEXT,  # the file that holds the image
@@ -59,12 +58,3 @@ def conform(frame: "pd.DataFrame", columns: Mapping[str, Any]) -> "pd.DataFrame"
     }
     kept = {name: frame[name] for name in frame.columns if name.startswith(KEPT)}
     return pd.DataFrame({**typed, **kept})
-
-
-def join_labels(labels: Iterable[str]) -> str:
-    """Spell a multi-label row's classes as one cell: a sorted JSON list."""
-    return json.dumps(sorted(set(labels)), ensure_ascii=False)
-
-
-def split_labels(cell: str) -> list[str]:
-    return list(json.loads(cell)) if cell else []

@@ -1,59 +1,58 @@
-"""Works out how a picture meets --size and --fit, and resamples it."""
+"""What decoding did to an image, so that a label with coordinates can follow it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from PIL import Image
+import numpy as np
+import numpy.typing as npt
 
-from foldpack.records.images import lanczos
-from foldpack.records.images.picture import Pixels
+Size = tuple[int, int]  # width and height
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+Coordinates = npt.NDArray[np.float64]
 
-Size = tuple[int, int]
-
-# A JPEG's scaled decoding averages squares, which aliases unless Lanczos has this much left to do.
-_HEADROOM = 1.45
-
-
-@dataclass(frozen=True, slots=True)
-class Resize:
-    """The part `box` of the source becomes `size`. Widths come first."""
-
-    box: lanczos.Box
-    size: Size
-
-    def shrink(self) -> int:
-        """Return by how much a decoder may shrink the source first: 1, 2, 4 or 8."""
-        left, top, right, bottom = self.box
-        spare = min((right - left) / self.size[0], (bottom - top) / self.size[1]) / _HEADROOM
-        return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
-
-    def apply(self, pixels: Pixels, shrunk: int = 1) -> Image.Image:
-        left, top, right, bottom = (edge / shrunk for edge in self.box)
-        return lanczos.resample(pixels, (left, top, right, bottom), self.size)
+# Each EXIF orientation: whether it swaps the axes, and then reverses x, and reverses y.
+_TURNS = {
+    1: (False, False, False),
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
 
 
-def plan(source: Size, target: Size | None, fit: str) -> Resize | None:
-    """Return None when the source is already as it should be."""
-    if target is None or source == target:
-        return None
-    width, height = source
-    whole = (0, 0, width, height)
-    if fit == "stretch":
-        return Resize(whole, target)
-    if fit == "crop":
-        across = max(0, width - height * target[0] / target[1]) / 2
-        down = max(0, height - width * target[1] / target[0]) / 2
-        return Resize((across, down, width - across, height - down), target)
-    scale = min(target[0] / width, target[1] / height)
-    if fit == "inside" and scale >= 1:
-        return None
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    return Resize(whole, size)
+class Geometry(NamedTuple):
+    """The steps from a file's pixels to the stored ones, in their order.
 
+    Coordinates are in pixels from the top left corner, so the first pixel's centre is (0.5, 0.5).
+    """
 
-def pad(image: Image.Image, canvas: Size) -> Image.Image:
-    """Centre the image on black, as `tf.image.resize_with_pad` does."""
-    if image.size == canvas:
-        return image
-    padded = Image.new(image.mode, canvas)
-    padded.paste(image, ((canvas[0] - image.width) // 2, (canvas[1] - image.height) // 2))
-    return padded
+    source: Size  # as the file stores it, before any turn
+    crop: Box  # the part of that which is kept
+    scaled: Size  # what the crop is resized to
+    turn: int  # the EXIF orientation that makes it upright
+    canvas: Size  # the result, in which it's centred
+    mirrored: bool = False
+
+    @classmethod
+    def unchanged(cls, size: Size) -> "Geometry":
+        return cls(size, (0, 0, *size), size, 1, size)
+
+    def points(self, points: npt.ArrayLike, upright: bool = False) -> Coordinates:
+        """Map (x, y) pairs. With `upright`, they are given in the image as a viewer shows it."""
+        swaps, *reverses = _TURNS[self.turn]
+        axes = slice(None, None, -1 if swaps else 1)
+        xy = np.asarray(points, np.float64)
+        if upright:
+            xy = np.where(reverses, self.source[axes] - xy, xy)[..., axes]
+        corner, end = np.reshape(self.crop, (2, 2))
+        xy = ((xy - corner) * self.scaled / (end - corner))[..., axes]
+        turned = np.array(self.scaled[axes])
+        xy = np.where(reverses, turned - xy, xy) + (self.canvas - turned) // 2
+        return np.asarray(np.where([self.mirrored, False], self.canvas - xy, xy))
+
+    def boxes(self, boxes: npt.ArrayLike, upright: bool = False) -> Coordinates:
+        """Map (left, top, right, bottom) rows. What a crop cuts off then lies outside."""
+        corners = self.points(np.reshape(boxes, (-1, 2, 2)), upright)
+        return np.sort(corners, axis=1).reshape(-1, 4)

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from foldpack.records.images.geometry import Box
 from foldpack.records.images.picture import Pixels, as_image, as_pixels
-
-Box = tuple[float, float, float, float]
 
 _LOBES = 3
 _STEPS = 1 << 15

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
+
+from foldpack.records.images.geometry import Geometry
 
 Pixels = NDArray[np.uint8]
 
@@ -13,24 +16,29 @@ Pixels = NDArray[np.uint8]
 class Picture:
     """An upright sRGB image: its pixels (L, RGB or RGBX), or a checked JPEG to store as it is."""
 
-    height: int
-    width: int
+    geometry: Geometry
     channels: int
     content: Image.Image | bytes = field(repr=False)
 
     @classmethod
-    def of(cls, image: Image.Image) -> "Picture":
+    def of(cls, image: Image.Image, geometry: Geometry | None = None) -> "Picture":
         image.info = {}  # Pillow's encoders would copy a comment or a profile from here
-        width, height = image.size
-        return cls(height, width, 1 if image.mode == "L" else 3, image)
+        return cls(geometry or Geometry.unchanged(image.size), 1 if image.mode == "L" else 3, image)
+
+    @property
+    def width(self) -> int:
+        return self.geometry.canvas[0]
+
+    @property
+    def height(self) -> int:
+        return self.geometry.canvas[1]
 
     @property
     def pixels(self) -> Pixels:
         """H×W×C, not to be changed."""
         if isinstance(self.content, bytes):
-            from foldpack.records.images.stored_images import to_array
-
-            return to_array(self.content, self.channels)
+            space = "GRAY" if self.channels == 1 else "RGB"
+            return np.asarray(simplejpeg.decode_jpeg(self.content, space, fastdct=False))
         return as_pixels(self.content)
 
 

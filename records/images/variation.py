@@ -18,9 +18,10 @@ def vary(picture: Picture, seed: int, variant: int) -> Picture:
     if kind != _BLUR:
         sigma = random.uniform(5, 20)
         values += sigma * random.standard_normal(values.shape, np.float32)
+    geometry = picture.geometry
     if kind == _BOTH_MIRRORED:
-        values = values[:, ::-1]
-    return Picture.of(as_image(np.rint(values).clip(0, 255).astype(np.uint8)))
+        values, geometry = values[:, ::-1], geometry._replace(mirrored=not geometry.mirrored)
+    return Picture.of(as_image(np.rint(values).clip(0, 255).astype(np.uint8)), geometry)
 
 
 def _blurred(values: NDArray[np.float32], sigma: float) -> NDArray[np.float32]:

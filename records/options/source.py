@@ -8,6 +8,8 @@ from foldpack.records.errors import InputError
 from foldpack.records.options import values
 from foldpack.records.options.declaration import Group, option
 
+LABEL_KINDS = ("class", "multi", "regression", "none")  # each is a module in annotations/
+
 
 def _pattern(value: Any) -> str:
     try:
@@ -53,9 +55,9 @@ class SourceOptions(Group):
     )
     label_kind: str | None = option(
         None,
-        values.one_of("class", "multi", "regression", "none"),
+        values.one_of(*LABEL_KINDS),
         "what the labels are (default: class, unless the table shows otherwise)",
-        "class|multi|regression|none",
+        "|".join(LABEL_KINDS),
     )
     label_pattern: str | None = option(
         None, _pattern, "take the label from the file's name: the first group matched", "REGEX"
@@ -94,6 +96,3 @@ class SourceOptions(Group):
     def check(self) -> None:
         if self.label_pattern and self.label_column:
             raise InputError("--label-pattern and --label-column each give the label: drop one")
-        if self.label_kind == "none" and (self.label_pattern or self.label_column):
-            flag = "--label-pattern" if self.label_pattern else "--label-column"
-            raise InputError(f"--label-kind none stores no label: drop it or {flag}")

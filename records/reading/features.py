@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from foldpack.records import annotations
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import Feature
@@ -39,7 +40,7 @@ def is_labelled(manifest: Manifest, split: str) -> bool:
 
 
 def holds_class_ids(manifest: Manifest, feature: Feature) -> bool:
-    return feature.name == "label" and manifest.label_kind in ("class", "multi")
+    return feature.name == "label" and annotations.named(manifest.label_kind).has_classes
 
 
 def marks_copies(manifest: Manifest, feature: Feature) -> bool:

@@ -1,12 +1,12 @@
 """What the key `label` means: class ids, a number to regress, or just another feature."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS, REGRESSION, UNLABELLED
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.writing import cells
 from foldpack.records.writing.cells import Cell, Misfit
@@ -58,7 +58,7 @@ class LabelKey:
         if self._names is not None:
             ids = [int(value) for value in cell.values]
             spelled = sorted(self._names[id_] for id_ in ids)
-            return ids, json.dumps(spelled, ensure_ascii=False) if cell.shape else spelled[0]
+            return ids, MULTI_LABEL.cell_of(spelled) if cell.shape else spelled[0]
         if column.kind == cells.INT and not cell.shape and 0 <= cell.values[0] < _MOST_UNNAMED:
             self._highest = max(self._highest, id_ := int(cell.values[0]))
             return [id_], str(id_)
@@ -71,9 +71,10 @@ class LabelKey:
     def describe(self, column: Column | None) -> tuple[str, tuple[str, ...]]:
         """The manifest's label kind and classes, once every record is written."""
         if column is None:
-            return "none", ()
+            return UNLABELLED.name, ()
         if self._names is not None:
-            return "class" if column.shape == () else "multi", self._names
+            return (MULTI_LABEL if column.shape else ONE_CLASS).name, self._names
         if self._all_ids:
-            return "class", tuple(map(str, range(self._highest + 1)))
-        return "regression" if (column.kind, column.shape) == (cells.FLOAT, ()) else "none", ()
+            return ONE_CLASS.name, tuple(map(str, range(self._highest + 1)))
+        is_number = (column.kind, column.shape) == (cells.FLOAT, ())
+        return (REGRESSION if is_number else UNLABELLED).name, ()

@@ -46,10 +46,11 @@ def render(folder: str) -> str:
         title="/".join(storage.parent(folder).split("/")[-2:]).lstrip("/"),  # many are called out
         name=storage.name(folder),
         manifest=manifest,
+        annotation=version.annotation,
         copies=sum(shard.records for shard in manifest.augmented),
         bytes=sum(shard.bytes for shard in manifest.shards),
         classes=classes.table(version, written) if manifest.classes else None,
-        measures=sizes.measures(written) if manifest.label_kind == "regression" else None,
+        measures=sizes.measures(written) if version.annotation.continuous else None,
         gallery=[] if manifest.classes else classes.gallery(version, written),
         sizes=sizes.image_sizes(written),
         splits=sizes.splits(manifest),

@@ -93,7 +93,7 @@ def table(version: StoredVersion, written: pd.DataFrame) -> ClassTable:
 def gallery(version: StoredVersion, written: pd.DataFrame) -> list[Thumbnail]:
     """Samples of a dataset without classes, from the lowest label to the highest if it has any."""
     chosen = written.sample(min(_GALLERY, len(written)), random_state=0)
-    if version.manifest.label_kind == "regression":
+    if version.annotation.continuous:
         chosen = chosen.sort_values("label", key=lambda c: pd.to_numeric(c, errors="coerce"))
     return thumbnails(version, chosen, 200, "crop")
 

@@ -12,7 +12,7 @@ from foldpack.planning.sources.locating import storable
 from foldpack.planning.sources.rows import splits
 from foldpack.planning.sources.rows.labelling import from_names
 from foldpack.planning.sources.walking import FolderContents
-from foldpack.records import storage
+from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import Options
@@ -57,7 +57,7 @@ def lay_out(folder: str, contents: FolderContents, options: Options) -> FolderLa
     places = _places([tuple(filter(None, inner.split("/"))) for inner in inside], shown)
     unlabelled = _unlabelled_test(places, inside, options)
     places = {parts: place for parts, place in places.items() if parts[:1] != (unlabelled,)}
-    by_folder = not options.source.label_pattern and options.source.label_kind != "none"
+    by_folder = not options.source.label_pattern and annotations.are_wanted(options.source)
     warnings = _check_classes(places, folder, contents, options) if by_folder else []
     named = {"/".join(parts): place for parts, place in places.items()}
     names = [name for name in contents.images if name.rpartition("/")[0] in named]
@@ -118,7 +118,7 @@ def _unlabelled_test(
 ) -> str | None:
     tests = {parts: place for parts, place in places.items() if place.split == "test"}
     tops = {parts[0] for parts in tests}
-    if len(tops) != 1 or len(tests) == len(places) or options.source.label_kind == "none":
+    if len(tops) != 1 or len(tests) == len(places) or not annotations.are_wanted(options.source):
         return None
     if pattern := options.source.label_pattern:
         names = texts([storable(name) for parts in tests for name in inside["/".join(parts)]])

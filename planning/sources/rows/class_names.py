@@ -10,17 +10,16 @@ from foldpack.planning.sources.rows import class_files
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
-from foldpack.records.format import rows
 from foldpack.records.wording import listed, quoted
 
 
 def apply(facts: SourceFacts, frame: pd.DataFrame, path: str) -> SourceFacts:
-    if facts.label_kind not in ("class", "multi"):
-        raise InputError(f"--label-kind {facts.label_kind} has no classes: drop --class-names")
+    kind = facts.annotation
+    if not kind.has_classes:
+        raise InputError(f"--label-kind {kind.name} has no classes: drop --class-names")
     cells = frame["label"][usable(frame)].unique().tolist()
-    if facts.label_kind == "multi":
-        cells = [name for cell in cells for name in rows.split_labels(cell)]
-    labels = {*cells, *facts.declared_classes} - {""}
+    labels = {name for cell in cells for name in kind.classes_in(cell)}
+    labels |= set(facts.declared_classes) - {""}
     shown = class_files.title(path)
     names, in_order = _by_label(class_files.load(path, labels), labels, shown)
     if unnamed := sorted(labels - names.keys()):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from foldpack.planning.sources.cell_table import Table, map_distinct, texts
 from foldpack.planning.sources.columns import Columns, unused
-from foldpack.planning.sources.protocol import SourceFacts, SourceRows
+from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import BAD_ROW, BLANK_ID, reject
 from foldpack.planning.sources.rows import class_names, kept
 from foldpack.planning.sources.rows.labelling import add_labels
@@ -34,9 +34,9 @@ def interpret(
     `locate` fills in the rows' files, in place. `place` names a row in a reason.
     """
     frame = _start(table, columns)
-    labelling = add_labels(frame, table, columns, options.source)
-    warnings = [*table.warnings, *labelling.warnings, *unused(table, columns)]
-    if table.unterminated and labelling.kind == "class" and table.names[-1] in columns.labels:
+    facts = add_labels(frame, table, columns, options.source)
+    warnings = [*table.warnings, *facts.warnings, *unused(table, columns)]
+    if table.unterminated and facts.annotation.exclusive and table.names[-1] in columns.labels:
         counts = {str(label): int(n) for label, n in frame["label"].value_counts().items()}
         warnings += label_warnings.about_last_line(frame["label"].iloc[-1], counts, table.name)
     if columns.group:
@@ -45,16 +45,11 @@ def interpret(
     add_splits(frame, table, columns)
     locate(frame)
     features, about_kept = kept.add_kept(frame, table, columns.kept, options.source.decimal_mark)
-    multi = labelling.kind == "multi"
-    settle_repeats(frame, multi, "image_name", place)
+    settle_repeats(frame, facts.annotation, "image_name", place)
     if _may_share_files(frame):
-        settle_repeats(frame, multi, "path", place)
-    facts = SourceFacts(
-        labelling.kind,
-        _description(table, columns, labelling.description),
-        labelling.declared,
-        kept=features,
-    )
+        settle_repeats(frame, facts.annotation, "path", place)
+    description = _description(table, columns, facts.description)
+    facts = dataclasses.replace(facts, description=description, kept=features)
     if options.source.class_names:
         facts = class_names.apply(facts, frame, options.source.class_names)
     facts = dataclasses.replace(facts, warnings=(*warnings, *about_kept))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from foldpack.planning.sources.cell_table import texts
 from foldpack.planning.sources.rejects import CONFLICT, reject, usable
+from foldpack.records.annotations import Annotation
 from foldpack.records.format import rows
 from foldpack.records.wording import listed, quoted
 
@@ -14,14 +15,18 @@ _ROLES = {"label": "labels", "group": "groups", "given_split": "splits"}
 
 
 def settle_repeats(
-    frame: pd.DataFrame, multi: bool, key: str = "image_name", place: Callable[[int], str] = str
+    frame: pd.DataFrame,
+    annotation: Annotation,
+    key: str = "image_name",
+    place: Callable[[int], str] = str,
 ) -> None:
     """Settle, in place, the usable rows that share a value of `key`. `place` names a row."""
     keys = frame[key] if (ok := usable(frame)).all() else frame[key][ok]
     shared = frame.loc[keys.index[keys.duplicated(keep=False)]]
     if shared.empty:
         return
-    roles = {c: role for c, role in _ROLES.items() if not (multi and c == "label")}
+    merges = annotation.accumulates
+    roles = {c: role for c, role in _ROLES.items() if not (merges and c == "label")}
     for column in (c for c in frame.columns if c.startswith(rows.KEPT)):
         roles[column] = f"values of {column.removeprefix(rows.KEPT)}"
     cells = {c: list(map(str, shared[c].tolist())) for c in (*roles, "label", "image_name")}
@@ -40,11 +45,10 @@ def settle_repeats(
         else:
             # By name, so that the order of the rows can't decide which id is written.
             first = min(members, key=cells["image_name"].__getitem__)
-            if multi:
-                labels = (n for at in members for n in rows.split_labels(cells["label"][at]))
-                merged[positions[first]] = rows.join_labels(labels)
+            if merges:
+                merged[positions[first]] = annotation.merged([cells["label"][m] for m in members])
             members.remove(first)
-            verb = "is merged with" if multi else "repeats"
+            verb = "is merged with" if merges else "repeats"
             kind, reason = rows.REPEAT, f"it {verb} row {place(numbers[first])}"
         for at in members:
             kinds[positions[at]], reasons[positions[at]] = kind, reason

@@ -10,7 +10,7 @@ import pandas as pd
 from foldpack.planning.sources import columns, table_formats, vocabulary, walking
 from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
 from foldpack.planning.sources.columns import Columns
-from foldpack.records import storage
+from foldpack.records import annotations, storage
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
@@ -136,7 +136,7 @@ def _lacks_labels(table: Table | None, folder: str, name: str, options: Options)
     if table is None:
         return bool(walking.list_images(storage.join(folder, name)).images)
     filled = [column for column in table.names if table.sample(column)]
-    return len(filled) == 1 and options.source.label_kind != "none"
+    return len(filled) == 1 and annotations.are_wanted(options.source)
 
 
 def _with_all_labels(parts: dict[str, Table], settled: dict[str, Columns]) -> Columns:

@@ -6,13 +6,14 @@ import re
 import pandas as pd
 
 from foldpack.planning.sources.protocol import SourceFacts, SourceRows
-from foldpack.planning.sources.rejects import BAD_LABEL, reject
+from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows import test_images
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.tfrecords.opening import manifests, open_source
 from foldpack.planning.sources.tfrecords.scan import FILE_COLUMNS, RecordScan
 from foldpack.planning.sources.tfrecords.tabulating import sorted_out, tabulate
 from foldpack.records import storage
+from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import Options
@@ -63,7 +64,7 @@ def read(
         reject(frame, records["reject_kind"] != "", records["reject_kind"], records["reason"])
 
     found = interpret(table, columns, scan.options, add_files)
-    if options.source.label_kind == "class" and len(columns.labels) == 1:
+    if options.source.label_kind and found.facts.annotation.exclusive and len(columns.labels) == 1:
         several = (records["label_count"] > 1) & (found.rows["label"] == "")
         why = "it has several classes; if that's meant, give --label-kind multi"
         found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
@@ -111,7 +112,7 @@ def _unused(scan: RecordScan) -> list[str]:
 def _with_classes(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
     given = scan.options.source
     own_labels = len(given.label_column) < 2 and not given.label_pattern
-    if given.class_names or not own_labels or facts.label_kind not in ("class", "multi"):
+    if given.class_names or not own_labels or not facts.annotation.has_classes:
         return facts
     if scan.clash and not given.label_column:
         raise InputError(

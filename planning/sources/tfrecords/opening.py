@@ -7,7 +7,7 @@ import pandas as pd
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.tfrecords.scan import RecordScan
-from foldpack.records import storage
+from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, read_manifest
 from foldpack.records.options import Options
@@ -73,7 +73,7 @@ def _files(source: str, output: str | None) -> list[str]:
 
 def _needs_label(options: Options) -> bool:
     given = options.source
-    return not (given.label_column or given.label_pattern or given.label_kind == "none")
+    return annotations.are_wanted(given) and not (given.label_column or given.label_pattern)
 
 
 def _check_roles(reader: foreign.Reader, path: str, options: Options) -> None:

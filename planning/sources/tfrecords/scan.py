@@ -12,6 +12,7 @@ import pandas as pd
 
 from foldpack.planning.sources.cell_table import BATCH, too_many_rows
 from foldpack.records import images, storage
+from foldpack.records.annotations import MULTI_LABEL
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing, index, rows
 from foldpack.records.format.schema import BYTES, FLOAT
@@ -86,7 +87,7 @@ class RecordScan:
         row = {
             "image_name": record.name,
             "origin": rows.TEST_IMAGES if self._is_test_image(record) else rows.SOURCE,
-            "label": "" if labels is None else rows.join_labels(labels),
+            "label": "" if labels is None else MULTI_LABEL.cell_of(labels),
             "label_count": len(labels or ()),
             "given_split": self.reader.split_of(record),
             "group": self._group(record),

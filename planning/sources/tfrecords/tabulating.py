@@ -8,7 +8,8 @@ from foldpack.planning.sources.cell_table import Table, Texts, map_distinct
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.tfrecords.opening import manifests
 from foldpack.planning.sources.tfrecords.scan import FEATURE, RecordScan
-from foldpack.records import names, storage
+from foldpack.records import annotations, names, storage
+from foldpack.records.annotations import MULTI_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.reading import foreign
@@ -19,7 +20,9 @@ _NAME, _SPLIT, _GROUP = "image_name", "split", "group"
 def sorted_out(found: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The records to fold, and the unlabelled test records, each with an id."""
     is_test = found["origin"] == rows.TEST_IMAGES
-    withheld = found["label"] == rows.join_labels(["-1"])  # as TensorFlow Datasets marks a test set
+    withheld = found["label"] == MULTI_LABEL.cell_of(
+        ["-1"]
+    )  # as TensorFlow Datasets marks a test set
     if withheld.equals(found["given_split"] == "test"):
         is_test |= withheld
         found = found.assign(origin=found["origin"].mask(withheld, rows.TEST_IMAGES))
@@ -61,7 +64,7 @@ def tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Tabl
         return name
 
     image, labels = add(_NAME, records[_NAME]), given.label_column
-    if len(labels) < 2 and not given.label_pattern and given.label_kind != "none":
+    if len(labels) < 2 and not given.label_pattern and annotations.are_wanted(given):
         key = next(filter(None, (scan.reader.roles(path).label for path in scan.reader.paths)), "")
         labels = (add(key or "label", _label_cells(records, scan)),)
     group, fold, split = (
@@ -98,15 +101,15 @@ def _named_splits(records: pd.DataFrame, reader: foreign.Reader) -> Texts:
 
 def _label_cells(records: pd.DataFrame, scan: RecordScan) -> Texts:
     def only(cell: str) -> str:
-        labels = rows.split_labels(cell)
+        labels = MULTI_LABEL.classes_in(cell)
         return labels[0] if len(labels) == 1 else ""
 
-    kind = scan.options.source.label_kind
+    kind = annotations.stated(scan.options.source)
     are_lists = (records["label_count"] > 1).any() or any(
-        manifest.label_kind == "multi" for manifest in manifests(scan.reader)
+        annotations.named(manifest.label_kind).accumulates for manifest in manifests(scan.reader)
     )
-    if kind in (None, "multi") and are_lists:
+    if (kind is None or kind.accumulates) and are_lists:
         return records["label"]
     # A lone text under --label-kind multi may be a list, such as "cat dog", as in a table.
     singles = map_distinct(records["label"], only)
-    return singles.mask(records["label"] == "[]", "[]") if kind == "multi" else singles
+    return singles.mask(records["label"] == "[]", "[]") if kind and kind.accumulates else singles

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from foldpack.records import images
+from foldpack.records import annotations, images
 from foldpack.records.errors import DamageError
 from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest
@@ -56,10 +56,8 @@ class ExampleChecker:
         ]
         name = manifest.schema.get("image_name")
         self._name = name.key_in(split) if name and not name.shape else None
-        has_ids = features.is_labelled(manifest, split) and manifest.label_kind in (
-            "class",
-            "multi",
-        )
+        kind = annotations.named(manifest.label_kind)
+        has_ids = features.is_labelled(manifest, split) and kind.has_classes
         self._label = self._keys["label"] if has_ids else None
         converted = manifest.source != features.WRITE_SOURCE
         self._hot = self._keys.get("hotencode") if has_ids and converted else None

@@ -1,11 +1,10 @@
 """Checking index.parquet against the shards, and the splits for leaks."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from typing import Any
 
-from foldpack.records import names, storage
+from foldpack.records import annotations, names, storage
 from foldpack.records.errors import DamageError, StorageError
 from foldpack.records.format import framing, index, leaks
 from foldpack.records.format.manifest import Leak, Manifest, Shard
@@ -85,8 +84,7 @@ class IndexChecker:
     def _spell(self, ids: tuple[int, ...]) -> str:
         """A label as the index spells it."""
         labels = sorted(self._manifest.class_labels[id_] for id_ in ids)
-        multi = self._manifest.label_kind == "multi"
-        return json.dumps(labels, ensure_ascii=False) if multi else labels[0]
+        return annotations.named(self._manifest.label_kind).cell_of(labels)
 
     def _compressed_offsets(self, shard: Shard, rows: dict[str, list[Any]]) -> list[int]:
         """The scan sees only decompressed offsets, so follow the index's lengths to the last."""

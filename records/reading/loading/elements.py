@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from foldpack.records import annotations
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
@@ -22,6 +23,7 @@ class Elements:
 
     def __init__(self, manifest: Manifest, splits: Sequence[str], settings: Settings) -> None:
         self._manifest = manifest
+        self._annotation = annotations.named(manifest.label_kind)
         self._splits = splits
         self._settings = settings
         self._image = features.main_image(manifest)
@@ -103,7 +105,7 @@ class Elements:
         )
 
     def _check(self) -> None:
-        if self._settings.one_hot and self._manifest.label_kind not in ("class", "multi"):
+        if self._settings.one_hot and not self._annotation.has_classes:
             raise InputError("one_hot needs class labels, and this dataset has none: drop it")
         if not any(map(features.is_image, self._manifest.schema.features)):
             for name in ("size", "augment", "channels"):
@@ -133,8 +135,9 @@ class Elements:
         if features.is_image(feature):
             stored = self._stored(feature, parsed)
             return pictures.picture(stored, self._settings, draws, feature == self._image)
-        if features.holds_class_ids(self._manifest, feature):
-            return self._label(tf.cast(value, tf.int64))
+        if feature.name == "label" and self._annotation.labelled:
+            classes = len(self._manifest.classes)
+            return self._annotation.loaded(value, classes, self._settings.one_hot)
         shape = [-1 if side is None else side for side in feature.shape]
         if feature.encoding == features.UINT8:
             batch = [tf.shape(value)[0]] if value.shape.rank else []
@@ -151,10 +154,3 @@ class Elements:
         return pictures.Stored(
             data, feature.encoding, self._manifest.options.images.channels, sides
         )
-
-    def _label(self, ids: tf.Tensor) -> tf.Tensor:
-        multi = self._manifest.label_kind == "multi"
-        if not (multi if self._settings.one_hot is None else self._settings.one_hot):
-            return ids
-        hot = tf.one_hot(ids, len(self._manifest.classes))
-        return tf.minimum(tf.reduce_sum(hot, axis=-2), 1) if multi else hot

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from foldpack.records.images import geometry
+from foldpack.records.images import resizing
 from foldpack.records.reading.settings import Settings
 
 _SMALLEST_CROP = 0.7  # of each side, so about half of the area
@@ -51,7 +51,7 @@ def picture(stored: Stored, settings: Settings, draws: tf.Tensor | None, main: b
     if settings.size and settings.fit == "pad":
         image = tf.image.resize_with_crop_or_pad(image, *settings.size[::-1])
     elif settings.size and settings.fit == "inside":
-        resize = fixed and geometry.plan(fixed[::-1], settings.size, "inside")
+        resize = fixed and resizing.plan(fixed[::-1], settings.size, "inside")
         final = resize.size[::-1] if resize else fixed
     image.set_shape([*(final or (None, None)), channels])
     return _in_dtype(image, settings.dtype)

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from foldpack.planning.duplicates import near
 from foldpack.planning.folds import assign
+from foldpack.records.annotations import named
 from foldpack.records.format.rows import FLAT
 from foldpack.records.images.similarity import perceptual_hash
 from foldpack.records.options.folds import FoldOptions
@@ -16,7 +17,7 @@ FOLDS = [f"fold{fold:02d}" for fold in range(5)]
 
 
 def run(rows, duplicates="near"):
-    return assign(rows, "class", FoldOptions(duplicates=duplicates))
+    return assign(rows, named("class"), FoldOptions(duplicates=duplicates))
 
 
 def padded(values, size=20):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from foldpack.planning.folds import assign
-from foldpack.records.format.rows import join_labels
+from foldpack.records.annotations import MULTI_LABEL, named
 from foldpack.records.options.folds import FoldOptions
 from tests.support.fold_rows import added, refreshed
 
@@ -17,7 +17,8 @@ def messy(random, kind, prefix):
     labels = {
         "class": random.geometric(0.3, size),
         "multi": [
-            join_labels(map(str, np.flatnonzero(random.random(5) < 0.3))) for _ in range(size)
+            MULTI_LABEL.cell_of(map(str, np.flatnonzero(random.random(5) < 0.3)))
+            for _ in range(size)
         ],
         "regression": random.normal(size=size).round(1),
         "none": [""] * size,
@@ -40,7 +41,7 @@ def messy(random, kind, prefix):
 
 def check_order_is_irrelevant(rows, kind, options, result, random):
     order = random.permutation(len(rows))
-    other = assign(rows.iloc[order].reset_index(drop=True), kind, options)
+    other = assign(rows.iloc[order].reset_index(drop=True), named(kind), options)
     assert other.split.tolist() == result.split.iloc[order].tolist()
     assert (other.splits, other.warnings) == (result.splits, result.warnings)
     pd.testing.assert_frame_equal(other.duplicates, result.duplicates)
@@ -59,7 +60,7 @@ def test_a_first_run_and_a_refresh(kind, seed):
     random = np.random.default_rng([seed, len(kind)])
     options = FoldOptions(seed=seed, duplicates="near", **LAYOUTS[seed % 4])
     rows = messy(random, kind, "old")
-    first = assign(rows, kind, options)
+    first = assign(rows, named(kind), options)
     assert set(first.split) == set(first.splits)
     assert first.leaks.empty
     assert not any(straddling(rows, first.split, key) for key in ("group", "sha256", "phash"))
@@ -67,7 +68,7 @@ def test_a_first_run_and_a_refresh(kind, seed):
 
     rows["active"] = random.random(len(rows)) < 0.8
     rows = refreshed(rows, first, messy(random, kind, "new"))
-    second = assign(rows, kind, options)
+    second = assign(rows, named(kind), options)
     assert second.split[: len(first.split)].equals(first.split)
     assert set(second.split) == set(first.splits)
     leaks = second.leaks.groupby("kind").key.agg(list)

@@ -3,13 +3,14 @@ import pandas as pd
 import pytest
 
 from foldpack.planning.folds import assign, balancing_copies
+from foldpack.records.annotations import named
 from foldpack.records.errors import InputError
 from foldpack.records.options.folds import FoldOptions
 from tests.support.fold_rows import added, refreshed, spreads, table
 
 
 def folded(rows):
-    return rows.assign(split=assign(rows, "class", FoldOptions()).split)
+    return rows.assign(split=assign(rows, named("class"), FoldOptions()).split)
 
 
 def copies_of(rows, balance="largest", **options):

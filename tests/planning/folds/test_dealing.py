@@ -5,8 +5,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from foldpack.planning.folds import assign, strata
+from foldpack.records.annotations import MULTI_LABEL, named
 from foldpack.records.errors import InputError
-from foldpack.records.format.rows import TEXT, join_labels
+from foldpack.records.format.rows import TEXT
 from foldpack.records.options.folds import FoldOptions
 from tests.support.fold_rows import spreads, table
 
@@ -14,12 +15,12 @@ SEEDS = range(5)
 
 
 def split_of(rows, kind="class", **options):
-    return assign(rows, kind, FoldOptions(**options)).split
+    return assign(rows, named(kind), FoldOptions(**options)).split
 
 
 def test_ten_classes_of_fifty_give_ten_of_each_to_each_fold():
     rows = table(np.repeat(range(10), 50))
-    result = assign(rows, "class", FoldOptions())
+    result = assign(rows, named("class"), FoldOptions())
     assert (pd.crosstab(rows.label, result.split).to_numpy() == 10).all()
     assert result.splits == ("fold00", "fold01", "fold02", "fold03", "fold04")
     assert (result.folds, result.split.dtype, result.warnings) == (5, TEXT, ())
@@ -29,7 +30,7 @@ def test_ten_classes_of_fifty_give_ten_of_each_to_each_fold():
 
 def test_rare_classes_are_spread_with_one_warning():
     rows = table(["cat"] * 20 + ["emu"] * 3 + ["yak"] * 2)
-    result = assign(rows, "class", FoldOptions())
+    result = assign(rows, named("class"), FoldOptions())
     assert spreads(rows.label, result.split) == (1, 0)
     assert result.warnings == (
         "2 classes with fewer rows than the 5 folds can't be in each: yak (2), emu (3)",
@@ -61,14 +62,14 @@ def test_isic_by_patient(shared_data, folds):
 @pytest.mark.parametrize("folds", [5, 15])
 def test_plant_pathology_per_label(shared_data, folds):
     data = pd.read_csv(shared_data / "labels/plant_pathology_2021_train.csv")
-    rows = table([join_labels(cell.split()) for cell in data.labels], image_name=data.image)
+    rows = table([MULTI_LABEL.cell_of(cell.split()) for cell in data.labels], image_name=data.image)
     for seed in SEEDS:
         assert spreads(rows.label, split_of(rows, "multi", folds=folds, seed=seed), True) == (1, 1)
 
 
 def test_many_labels_and_rows_without_one():
     present = np.random.default_rng(0).random((3000, 20)) < 0.3 / np.arange(1, 21)
-    rows = table([join_labels(map(str, np.flatnonzero(row))) for row in present])
+    rows = table([MULTI_LABEL.cell_of(map(str, np.flatnonzero(row))) for row in present])
     assert (rows.label == "[]").any()
     assert max(spreads(rows.label, split_of(rows, "multi"), multi=True)) <= 1
 
@@ -94,7 +95,7 @@ def test_a_few_duplicates_cost_no_balance(classes, folds):
         content[:7] = content[-7:]
         labels[:4] = labels[-7:-3]
         rows = table(labels, sha256=content)
-        result = assign(rows, "class", FoldOptions(folds=folds, seed=seed))
+        result = assign(rows, named("class"), FoldOptions(folds=folds, seed=seed))
         assert max(spreads(labels, result.split)) <= 1
         assert result.leaks.empty
 
@@ -115,7 +116,7 @@ def test_the_folds_of_a_seed_never_change():
 @pytest.mark.parametrize(("classes", "each"), [(4, 250), (250, 4), (1000, 1)])
 def test_named_splits_meet_their_shares(classes, each):
     rows = table(np.repeat(range(classes), each))
-    result = assign(rows, "class", FoldOptions(split="val=0.1,test=0.1,train=0.8"))
+    result = assign(rows, named("class"), FoldOptions(split="val=0.1,test=0.1,train=0.8"))
     assert (result.splits, result.folds) == (("train", "val", "test"), 0)
     counts = pd.crosstab(rows.label, result.split)[list(result.splits)]
     assert counts.sum().tolist() == [800, 100, 100]
@@ -130,7 +131,7 @@ def test_the_only_image_of_a_class_is_trained_on():
 def test_holdout_is_stratified_and_keeps_groups(shared_data):
     data = pd.read_csv(shared_data / "labels/isic2020_train.csv")
     rows = table(data.target, image_name=data.image_name, group=data.patient_id)
-    result = assign(rows, "class", FoldOptions(holdout=0.1))
+    result = assign(rows, named("class"), FoldOptions(holdout=0.1))
     test = result.split == "test"
     assert (result.folds, result.splits[-1]) == (5, "test")
     assert (abs(rows.label[test].value_counts() - 0.1 * rows.label.value_counts()) < 1).all()
@@ -145,7 +146,7 @@ def test_a_share_that_rounds_to_nothing_still_gets_a_row():
 
 def test_a_huge_group_is_reported():
     rows = table("a" * 80 + "b" * 20, group=["big"] * 80 + [""] * 20)
-    sizes, classes = assign(rows, "class", FoldOptions()).warnings
+    sizes, classes = assign(rows, named("class"), FoldOptions()).warnings
     assert "where its share is 20" in sizes
     assert "keep 1 class out of some folds: a (80)" in classes
 
@@ -181,7 +182,7 @@ def test_no_shuffle_is_scikit_learn(seed):
 
 def test_no_shuffle_reports_the_duplicates_that_it_parts():
     rows = table("a" * 10, sha256=["f", *[""] * 8, "f"])
-    result = assign(rows, "class", FoldOptions(shuffle=False))
+    result = assign(rows, named("class"), FoldOptions(shuffle=False))
     assert result.leaks.to_numpy().tolist() == [["duplicate", "1", "fold00 fold04", 2]]
     assert "--no-shuffle ignores duplicates" in result.warnings[0]
 
@@ -213,5 +214,5 @@ def test_no_shuffle_is_refused_where_it_has_no_meaning(rows, kind, options):
     ],
 )
 def test_strata(kind, labels, codes):
-    assert strata(pd.Series(labels, dtype=TEXT), kind).tolist() == codes
-    assert strata(pd.Series(labels[::-1], dtype=TEXT), kind).tolist() == codes[::-1]
+    assert strata(pd.Series(labels, dtype=TEXT), named(kind)).tolist() == codes
+    assert strata(pd.Series(labels[::-1], dtype=TEXT), named(kind)).tolist() == codes[::-1]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from foldpack.planning.folds import assign
+from foldpack.records.annotations import named
 from foldpack.records.options.folds import FoldOptions
 from tests.support.fold_rows import added, refreshed, spreads, table
 
@@ -11,14 +12,14 @@ FOLDS = [f"fold{fold:02d}" for fold in range(5)]
 
 
 def after(old, new, **options):
-    rows = refreshed(old, assign(old, "class", FoldOptions(**options)), new)
-    return assign(rows, "class", FoldOptions(**options))
+    rows = refreshed(old, assign(old, named("class"), FoldOptions(**options)), new)
+    return assign(rows, named("class"), FoldOptions(**options))
 
 
 def test_a_patients_fourth_image_joins_the_other_three():
     old = table("aab" * 10, group=np.repeat(range(10), 3))
     split = after(old, added("b" * 10, group=range(10))).split
-    assert split[:30].equals(assign(old, "class", FoldOptions()).split)
+    assert split[:30].equals(assign(old, named("class"), FoldOptions()).split)
     assert (split.groupby(np.r_[np.repeat(range(10), 3), range(10)]).nunique() == 1).all()
 
 
@@ -27,10 +28,10 @@ def test_a_patients_fourth_image_joins_the_other_three():
 def test_additions_keep_each_class_within_one(options, seed):
     random, options = np.random.default_rng(seed), FoldOptions(seed=seed, **options)
     rows = table(random.geometric(0.2, 60))
-    result = assign(rows, "class", options)
+    result = assign(rows, named("class"), options)
     for night in range(10):
         rows = refreshed(rows, result, added(random.geometric(0.2, random.integers(1, 30)), night))
-        before, result = result.split, assign(rows, "class", options)
+        before, result = result.split, assign(rows, named("class"), options)
         assert result.split[: len(before)].equals(before)
         folded = result.split != "test"
         classes, sizes = spreads(rows.label[folded], result.split[folded])
@@ -99,11 +100,11 @@ def test_a_row_torn_between_test_and_a_fold_is_never_trained_on(group, sha256):
 
 def test_an_emptied_fold_is_reported_not_refused():
     rows = table("a" * 5, previous_split=FOLDS, active=[True] * 4 + [False])
-    result = assign(rows, "class", FoldOptions())
+    result = assign(rows, named("class"), FoldOptions())
     assert result.splits == tuple(FOLDS)
     assert "no rows are in fold04" in result.warnings[0]
 
 
 def test_a_removed_row_that_was_never_placed_stays_unplaced():
     rows = table(["1.5"] * 5 + ["not a number"], active=[True] * 5 + [False])
-    assert sorted(assign(rows, "regression", FoldOptions()).split) == ["", *FOLDS]
+    assert sorted(assign(rows, named("regression"), FoldOptions()).split) == ["", *FOLDS]

@@ -1,6 +1,7 @@
 import pytest
 
 from foldpack.planning.folds import assign
+from foldpack.records.annotations import named
 from foldpack.records.errors import InputError
 from foldpack.records.options.folds import FoldOptions
 from tests.support.fold_rows import added, refreshed, spreads, table
@@ -12,7 +13,7 @@ def supplied(**sizes):
 
 
 def run(rows, **options):
-    return assign(rows, "class", FoldOptions(**options))
+    return assign(rows, named("class"), FoldOptions(**options))
 
 
 def sizes(result):

@@ -148,7 +148,7 @@ def test_one_hot_columns_without_a_header_are_numbered_from_zero(tmp_path):
 def test_one_slip_does_not_make_one_hot_columns_multi_label(tmp_path):
     rows = "".join(f"{i}.jpg,{i % 2},{1 - i % 2}\n" for i in range(200))
     source = parse(tmp_path, f"image,dog,cat\n{rows}z.jpg,1,1\n")
-    assert (source.facts.label_kind, rejects(source)) == ("class", {202: "bad_label"})
+    assert (source.facts.annotation.name, rejects(source)) == ("class", {202: "bad_label"})
 
 
 def test_minus_one_beside_zero_is_not_taken_for_zero(tmp_path):
@@ -300,7 +300,7 @@ def test_public_tables(shared_data, name, flags, rows, classes):
     source = read(shared_data / "labels" / f"{name}.csv", locate=False, **flags)
     labels = labels_of(source)
     assert len(labels) == len(source.rows) == rows
-    if source.facts.label_kind == "multi":
+    if source.facts.annotation.name == "multi":
         labels = [label for cell in labels for label in json.loads(cell)]
     assert len(set(labels)) == classes
     if name.startswith("isic"):

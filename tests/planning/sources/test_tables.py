@@ -136,7 +136,7 @@ def test_a_count_line_and_a_header_one_name_short(tmp_path):
     assert good(smiling) == {"01.jpg": "1", "02.jpg": "0", "03.jpg": "0"}
     assert not smiling.facts.warnings
     every = parse(tmp_path, content)
-    assert every.facts.label_kind == "multi"
+    assert every.facts.annotation.name == "multi"
     assert every.rows.label.tolist() == ['["Smiling", "Young"]', '["Young"]', '["Bald"]']
     assert "count 9" in warnings(parse(tmp_path, "9" + content[1:]))
 

@@ -262,7 +262,7 @@ def test_other_features_are_columns_and_none_is_dropped_in_silence(tmp_path):
 )
 def test_labels_of_other_shapes(tmp_path, labels, kind, read):
     source = source_of(tmp_path, [{"image": photo(n), "label": v} for n, v in enumerate(labels)])
-    assert (source.facts.label_kind, source.rows["label"].tolist()) == (kind, read)
+    assert (source.facts.annotation.name, source.rows["label"].tolist()) == (kind, read)
 
 
 @pytest.mark.parametrize(

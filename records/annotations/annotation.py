@@ -1,0 +1,135 @@
+"""What a kind of label has to say for itself."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import numpy.typing as npt
+
+from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
+from foldpack.records.errors import InputError
+from foldpack.records.format.schema import Feature
+from foldpack.records.hashing import stable_hashes
+from foldpack.records.images.geometry import Geometry
+from foldpack.records.options import RecordOptions
+
+Codes = npt.NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Strata:
+    """What the folds balance: a list of strata for each of some cells."""
+
+    starts: Codes  # where each cell's list begins in `stratum`, and where the last ends
+    stratum: Codes
+    names: list[str]  # of each stratum; "" if it is no class
+
+    @classmethod
+    def of_classes(cls, lists: Sequence[Sequence[str]], seed: int) -> "Strata":
+        found = sorted({name for names in lists for name in names})
+        # In seeded order, or the same rare classes would share a fold under every seed.
+        names = [found[at] for at in np.argsort(stable_hashes(found, seed, "class"), kind="stable")]
+        code = {name: at for at, name in enumerate(names)}
+        stratum = np.array([code[name] for one in lists for name in one], np.int64)
+        return cls(np.cumsum([0, *map(len, lists)]), stratum, names)
+
+    @classmethod
+    def of_bins(cls, bins: Codes) -> "Strata":
+        return cls(np.arange(len(bins) + 1), bins, [""] * (int(bins.max(initial=0)) + 1))
+
+
+class Annotation(abc.ABC):
+    """A kind of label.
+
+    Between parsing and storing, a row's label is a *cell*: one text, in a spelling that the kind
+    chooses, which is also what the index holds. An unlabelled row's cell is blank. Methods that
+    take `cells` get each distinct one once, with its number of rows in `counts`.
+    """
+
+    name: ClassVar[str]  # as --label-kind and the manifest spell it
+    plural: ClassVar[str]  # what a message calls such labels
+    labelled: ClassVar[bool] = True
+    has_classes: ClassVar[bool] = False
+    exclusive: ClassVar[bool] = False  # each image is in exactly one class
+    accumulates: ClassVar[bool] = False  # a label is a list, which each row of an image adds to
+    continuous: ClassVar[bool] = False  # a label is a measurement, with a range and an order
+    blank_advice: ClassVar[str] = ""  # for a row whose label is blank
+
+    # Parsing
+
+    @abc.abstractmethod
+    def parse(self, given: LabelColumns) -> ParsedLabels:
+        """Spell each row's cell, and reject in `given` the rows that have no usable one."""
+
+    def suits(self, sample: Sequence[str]) -> bool:
+        """Whether a column with these values could hold such labels."""
+        return True
+
+    def classes_in(self, cell: str) -> list[str]:
+        """The classes that a cell names, as the source spells them."""
+        return []
+
+    def cell_of(self, labels: Sequence[str]) -> str:
+        """The cell of a label with these parts: classes, or numbers."""
+        return " ".join(labels)
+
+    def merged(self, cells: Sequence[str]) -> str:
+        """The label of an image that has several rows. Unless it `accumulates`, they agree."""
+        return cells[0]
+
+    # Stratifying
+
+    @abc.abstractmethod
+    def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
+        """What the folds should balance."""
+
+    @abc.abstractmethod
+    def ranks(self, cells: Sequence[str], counts: Codes) -> Codes:
+        """An order in which dealing rows out in turn gives every shard the same mix."""
+
+    # Storing
+
+    def moved(self, cell: str, geometry: Geometry) -> str:
+        """The label once its image has been turned, cropped, scaled, padded or mirrored."""
+        return cell
+
+    @abc.abstractmethod
+    def features(self, classes: int, options: RecordOptions) -> list[Feature]:
+        """The features that hold the label."""
+
+    @abc.abstractmethod
+    def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
+        """What one of those features holds for a cell."""
+
+    # Loading and showing
+
+    def loaded(self, stored: Any, classes: int, one_hot: bool | None) -> Any:
+        """The tensor that `load` gives for the parsed feature `label`."""
+        return stored
+
+    def caption(self, cell: str, class_names: Mapping[str, str]) -> str:
+        """What is written under the image."""
+        if not self.has_classes:
+            return cell
+        return ", ".join(class_names[c] for c in self.classes_in(cell) if c in class_names)
+
+    def for_table(self, cells: Sequence[str], class_labels: Sequence[str]) -> Sequence[str]:
+        """Cells as people would write them in a table, in a form that parses again."""
+        return cells
+
+    def _refuse_one_hot(self, options: RecordOptions) -> None:
+        if options.one_hot:
+            preset = f"if --preset {options.preset} asks for it, choose another preset"
+            raise InputError(
+                f"--one-hot needs classes, and the labels here are of the kind {self.name}\n"
+                f"  {preset if options.preset else 'drop it'}"
+            )
+
+
+def ranks_by(keys: Sequence[Any]) -> Codes:
+    """Each key's place in sorted order."""
+    ranks = np.empty(len(keys), np.int64)
+    ranks[sorted(range(len(keys)), key=keys.__getitem__)] = np.arange(len(keys))
+    return ranks

@@ -1,0 +1,68 @@
+"""The kind `class`: one class for each image. Its cell is the class, as the source spells it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from foldpack.records.annotations import class_features, label_warnings, marks, spelling
+from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
+from foldpack.records.annotations.label_columns import (
+    BAD_LABEL,
+    BLANK_LABEL,
+    CodedText,
+    LabelColumns,
+    ParsedLabels,
+)
+from foldpack.records.format.schema import Feature
+from foldpack.records.options import RecordOptions
+
+
+class OneClass(Annotation):
+    name, plural = "class", "classes"
+    has_classes = exclusive = True
+
+    def parse(self, given: LabelColumns) -> ParsedLabels:
+        if marked := marks.read(given):
+            return self.from_marks(marked, given)
+        cells = given.columns[0].mapped(spelling.canonical)
+        given.reject(~cells.where(bool), BLANK_LABEL, "its label is blank")
+        counts = given.counts(cells)
+        if counts.keys() == {"-1", "1"}:
+            return ParsedLabels(cells.mapped(lambda c: "0" if c == "-1" else c), (), " (-1 as 0)")
+        warnings = [] if given.options.label_kind else label_warnings.about_kind(counts, given.what)
+        warnings += [*label_warnings.about_spelling(counts), *label_warnings.about_strays(counts)]
+        return ParsedLabels(cells, warnings=tuple(warnings))
+
+    def from_marks(self, marked: marks.Marks, given: LabelColumns) -> ParsedLabels:
+        ones, classes = marked
+        counts = ones.sum(axis=1)
+        remedy = "; if that's meant, give --label-kind multi"
+        given.reject(counts == 0, BLANK_LABEL, f"no class is marked{remedy}")
+        given.reject(counts > 1, BAD_LABEL, f"several classes are marked{remedy}")
+        codes = np.where(counts == 1, ones.argmax(axis=1), len(classes))
+        return ParsedLabels(CodedText(codes, [*classes, ""]), tuple(dict.fromkeys(classes)))
+
+    def classes_in(self, cell: str) -> list[str]:
+        return [cell] if cell else []
+
+    def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
+        return Strata.of_classes([[cell] for cell in cells], seed)
+
+    def ranks(self, cells: Sequence[str], counts: Codes) -> Codes:
+        return ranks_by(cells)
+
+    def features(self, classes: int, options: RecordOptions) -> list[Feature]:
+        return class_features.described((), classes, options)
+
+    def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
+        return class_features.values(feature, [class_ids[cell] if cell else -1])
+
+    def loaded(self, stored: Any, classes: int, one_hot: bool | None) -> Any:
+        import tensorflow as tf
+
+        ids = tf.cast(stored, tf.int64)
+        return tf.one_hot(ids, classes) if one_hot else ids
+
+
+ONE_CLASS = OneClass()
