@@ -13,10 +13,11 @@ from foldpack.records import storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import FoldpackError, NoBucketError, StorageError
 from foldpack.records.format.manifest import Changes, read_manifest
-from foldpack.records.versions import commit, finding
+from foldpack.records.names import SPILLED
+from foldpack.records.versions import commit, finding, verdicts
 from foldpack.result import Result, result_of
 from foldpack.runners import beam_options, local
-from foldpack.transforms.job import SPILLED, Job
+from foldpack.transforms.job import Job
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,11 +110,12 @@ def _on_dataflow(arguments: Arguments) -> Result:
 
 def _check(arguments: Arguments, source: str) -> commit.Target:
     """Fail in seconds on what would fail later. Return the version to write."""
+    from foldpack.planning import sources
     from foldpack.planning.refresh import guards
-    from foldpack.planning.sources import check_source
+    from foldpack.planning.sources.protocol import SourceSpec
 
     options, run = arguments.options, arguments.options.run
-    check_source(source, options, output=arguments.output)
+    sources.check(SourceSpec(source, options, arguments.output))
     project = beam_options.value_of("--project", arguments.beam_args)
     try:
         storage.check_writable(arguments.output, run.create_bucket and not run.dry_run, project)
@@ -151,6 +153,7 @@ def outcome(target: commit.Target) -> Result:
         manifest = read_manifest(target.folder)
         text = summary.published(manifest, target.folder)
         return result_of(manifest, target.folder, manifest.changes, changed=True, _summary=text)
+    verdicts.clear_own(target)
     manifest = read_manifest(target.parent_folder)
     # A version that this run brought out is news to whoever waits for one.
     changed, describe = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from foldpack.records import storage
-from foldpack.transforms.job import SPILLED
+from foldpack.records.names import SPILLED
 
 
 @contextlib.contextmanager
@@ -15,7 +15,7 @@ def as_path(source: Any) -> Iterator[str]:
     if isinstance(source, str):
         yield source
         return
-    from foldpack.planning.sources import spill
+    from foldpack.planning.sources.table_formats.parquet import spill
 
     with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
         spill(source, path := storage.join(folder, SPILLED))

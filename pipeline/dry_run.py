@@ -5,12 +5,11 @@ import dataclasses
 import pandas as pd
 
 from foldpack import summary
+from foldpack.planning import file_hashes, sources
 from foldpack.planning.classes import count_classes
 from foldpack.planning.planner import plan
 from foldpack.planning.refresh.previous import Previous
-from foldpack.planning.shards.estimating import SizeEstimate
 from foldpack.planning.shards.plan import CONVERT, Plan
-from foldpack.planning.surveyed import read_and_survey
 from foldpack.records.format.manifest import Changes, Manifest, Shard, read_manifest
 from foldpack.records.format.rows import COPY
 from foldpack.records.versions.commit import Target
@@ -20,15 +19,11 @@ from foldpack.transforms.job import Job
 
 
 def dry_run(job: Job, target: Target) -> Result:
-    source = read_and_survey(job)
-    previous = Previous.read(job.parent_folder) if job.parent_folder else None
-    layouts = source.facts.layouts
-    made = plan(
-        source,
-        previous,
-        job.options,
-        lambda rows, schema: SizeEstimate(rows, schema, layouts, job.options),
+    source = file_hashes.with_hashes(
+        sources.read(job.source_spec()), job.parent_folder, job.options
     )
+    previous = Previous.read(job.parent_folder) if job.parent_folder else None
+    made = plan(source, previous, job.options)
     if job.parent_folder and not made.changed:
         manifest, folder = read_manifest(job.parent_folder), job.parent_folder
         changes, text = Changes(reused=manifest.records), summary.unchanged(manifest, folder)

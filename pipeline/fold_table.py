@@ -8,12 +8,10 @@ from typing import Any
 import pandas as pd
 
 from foldpack import dataframe_source
-from foldpack.planning import classes, planner
+from foldpack.planning import classes, file_hashes, planner, sources
 from foldpack.planning.frames import positions
 from foldpack.planning.refresh import comparing, guards
-from foldpack.planning.sources import read_source
-from foldpack.planning.sources.protocol import SourceRows
-from foldpack.planning.surveyed import read_and_survey
+from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard, Split
@@ -21,7 +19,6 @@ from foldpack.records.format.rows import REPEAT, SOURCE, TEXT
 from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
 from foldpack.records.wording import listed
-from foldpack.transforms.job import Job
 
 
 @dataclass(frozen=True)
@@ -49,13 +46,12 @@ def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
 
 
 def fold(path: str, options: Options) -> Folding:
-    options = dataclasses.replace(options, run=dataclasses.replace(options.run, dry_run=True))
     if options.source.images or storage.is_folder(path):
-        source = read_and_survey(Job(path, options))
+        source = file_hashes.with_hashes(sources.read(SourceSpec(path, options)), None, options)
     elif options.folds.duplicates == "near":
         raise InputError("--duplicates near has to see the images: pass --images")
     else:
-        source = read_source(path, options, locate=False)
+        source = sources.read(SourceSpec(path, options, locate=False))
     source = SourceRows(source.rows[source.rows["origin"] == SOURCE], source.facts)
     comparison = comparing.compare(source.rows.reset_index(drop=True), None, options)
     if comparison.sound.empty:

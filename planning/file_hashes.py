@@ -1,20 +1,21 @@
 """Hashing the files that need it: to tell a touch from an edit, and to find duplicates."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
+from foldpack.planning import sources
 from foldpack.planning.arrays import Mask
-from foldpack.planning.frames import flags, look_up, positions
-from foldpack.planning.shards import fetching
-from foldpack.planning.shards.decoding import VANISHED
+from foldpack.planning.frames import flags, locators, look_up, positions
+from foldpack.planning.sources.protocol import SourceRows
+from foldpack.planning.sources.rejects import VANISHED
 from foldpack.records import images, storage
 from foldpack.records.format import index
 from foldpack.records.format.rows import FLAT, SOURCE, TEXT
+from foldpack.records.locator import Locator
 from foldpack.records.options import Options
-from foldpack.records.reading.foreign import ImageLayout
 from foldpack.records.storage.read_ahead import hinted
 
 _KNOWN = ("image_name", "origin", "status", "size", "stamp", "checksum", "sha256", "phash")
@@ -63,46 +64,37 @@ def _may_be_equal(files: pd.DataFrame) -> Mask:
     return flags(files.duplicated(by, keep=False))
 
 
-def survey(
-    rows: pd.DataFrame,
-    layouts: Mapping[str, ImageLayout],
-    options: Options,
-    tick: Callable[[], None] = lambda: None,
+def hash_nominated(
+    rows: pd.DataFrame, options: Options, tick: Callable[[], None] = lambda: None
 ) -> pd.DataFrame:
     """Read and hash the rows that `nominate` marked."""
     unread = np.flatnonzero(rows["unread"])
     rows = rows.drop(columns="unread")
     if not len(unread):
         return rows
-    columns = ("path", "source_offset", "source_length", "size")
-    wanted = list(zip(*(rows[c].iloc[unread].tolist() for c in columns), strict=True))
-    contents = storage.overlapped(
-        lambda file: fetching.read_source_file(*file[:3]),
-        hinted(wanted, lambda file: (file[0], file[1], file[3])),
-        wanted[0][0],
-        lambda file: file[3],
-    )
+    wanted = locators(rows.iloc[unread])
+    ahead = hinted(wanted, lambda locator: locator.extent)
+    contents = storage.overlapped(Locator.read, ahead, wanted[0].path, lambda one: one.size)
     findings = []
-    for (path, *_), data in zip(wanted, contents, strict=True):
-        findings.append(_examine(data, path, layouts, options))
+    for locator, data in zip(wanted, contents, strict=True):
+        findings.append(_examine(data, locator, options))
         tick()
     scanned = rows["sha256"]
     for name, found in zip(_FINDINGS, zip(*findings, strict=True), strict=True):
         column = rows[name].to_numpy(dtype=object, copy=True)
         column[unread] = found
         rows[name] = pd.array(column, dtype=TEXT)
-    # A record's raw pixels were hashed as they are, and not as the PNG that is examined here.
-    return rows.assign(sha256=rows["sha256"].mask(rows["source_offset"] >= 0, scanned))
+    # A member that its source has hashed keeps that hash: raw pixels are examined here as a PNG.
+    own = (rows["member"] != "") & (scanned != "")
+    return rows.assign(sha256=rows["sha256"].mask(own, scanned))
 
 
-def _examine(
-    data: bytes | None, path: str, layouts: Mapping[str, ImageLayout], options: Options
-) -> tuple[str, str, str, str]:
+def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[str, str, str, str]:
     if data is None:
         return "", "", *VANISHED
     sha256 = phash = ""
     try:
-        data = fetching.image_in(data, path, layouts)
+        data = sources.image_in(data, locator)
         sha256 = hashlib.sha256(data).hexdigest()
         if options.folds.duplicates == "near":
             found = images.perceptual_hash(data, options.limits.max_pixels)
@@ -114,3 +106,9 @@ def _examine(
     except images.BadImage as bad:
         return sha256, "", bad.kind, bad.reason
     return sha256, phash, "", ""
+
+
+def with_hashes(source: SourceRows, parent_folder: str | None, options: Options) -> SourceRows:
+    """Both steps, in this process."""
+    rows = hash_nominated(nominate(source.rows, parent_folder, options), options)
+    return SourceRows(rows, source.facts)

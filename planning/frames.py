@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from foldpack.planning.arrays import Ints, Mask
 from foldpack.records.format import index
 from foldpack.records.format.rows import blank
+from foldpack.records.locator import LOCATOR_COLUMNS, Locator
 
 
 def flags(condition: "pd.Series[bool]") -> Mask:
@@ -42,3 +43,8 @@ def look_up(rows: pd.DataFrame, known: pd.DataFrame, columns: Sequence[str]) -> 
 def select(rows: pd.DataFrame, chosen: Mask) -> pd.DataFrame:
     """The chosen rows, renumbered, without a copy if that's all of them."""
     return rows.copy(deep=False) if chosen.all() else rows[chosen].reset_index(drop=True)
+
+
+def locators(rows: pd.DataFrame) -> list[Locator]:
+    columns = (rows[name].tolist() for name in LOCATOR_COLUMNS)
+    return list(map(Locator._make, zip(*columns, strict=True)))

@@ -13,7 +13,8 @@ from foldpack.planning.record_schema import schema_for
 from foldpack.planning.refresh import comparing, guards, refresh_warnings
 from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.refresh.previous import Previous
-from foldpack.planning.shards.arranging import Measure, arrange
+from foldpack.planning.shards.arranging import arrange
+from foldpack.planning.shards.estimating import SizeEstimate
 from foldpack.planning.shards.plan import CONVERT, COPY, RELABEL, Plan, PlannedShard
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.records import images, names
@@ -33,10 +34,9 @@ def plan(
     source: SourceRows,
     previous: Previous | None,
     options: Options,
-    measure: Callable[[pd.DataFrame, Schema], Measure],
     keep_rejects: Callable[[pd.DataFrame], str | None] = lambda _: None,
 ) -> Plan:
-    """Plan a version. Only `measure` and `keep_rejects` touch storage."""
+    """Plan a version. Only `keep_rejects` and the estimate of the records' size touch storage."""
     then = previous.manifest if previous else None
     kind = source.facts.annotation
     comparison = comparing.compare(source.rows, previous, options)
@@ -58,7 +58,7 @@ def plan(
     changed = not previous or comparison.rejects_differ or _differs(rows, draft, previous)
     shards: list[PlannedShard] = []
     if changed:
-        size = measure(rows, draft.schema)
+        size = SizeEstimate(rows, draft.schema, options)
         rows = _with_actions(_with_copies(rows, kind, previous, options), draft, previous)
         order, shards = arrange(rows, kind, options, _standing(draft, then, options), size)
         rows = rows.take(order).reset_index(drop=True)

@@ -6,46 +6,46 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from foldpack.planning.refresh import guards
+from foldpack.planning.shards import saved_plan
 from foldpack.planning.shards.elements import Receipt
-from foldpack.planning.shards.saved_plan import SavedPlan, Unchanged, keep_rejects, rejects_csv
+from foldpack.planning.shards.saved_plan import SavedPlan, keep_rejects, rejects_csv
 from foldpack.planning.shards.settling import Accounts, settle
 from foldpack.records import annotations, storage
 from foldpack.records.format.leaks import find_leaks
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT
-from foldpack.records.versions import commit, pruning, publisher
+from foldpack.records.names import SPILLED
+from foldpack.records.options import RunOptions
+from foldpack.records.versions import commit, pruning, publisher, verdicts
 from foldpack.records.versions.commit import Target
 from foldpack.records.versions.side_files import VersionTables
 from foldpack.records.wording import listed
-from foldpack.transforms.job import SPILLED
 
 
-def publish(
-    ledger: SavedPlan | Unchanged, receipts: Mapping[str, Receipt], source: str, target: Target
-) -> str:
+def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: RunOptions) -> str:
     """Publish the target's version, and return the newest one's folder. Safe to repeat."""
-    if isinstance(ledger, Unchanged):
+    if not verdicts.is_unchanged(target) and commit.finish_own(target):
+        pruning.prune(target.output, run.keep_versions)
+        return target.folder
+    if (plan := saved_plan.load(target, run)) is None:
         # The run that published may have died before it pruned.
-        pruning.prune(target.output, ledger.keep_versions)
+        pruning.prune(target.output, run.keep_versions)
         commit.discard_own_work(target)
         return target.parent_folder or ""
-    if commit.finish_own(target):
-        pruning.prune(target.output, ledger.draft.options.run.keep_versions)
-        return target.folder
-    accounts = settle(ledger, receipts, target)
+    accounts = settle(plan, receipts, target)
     guards.check_rejects(
         accounts.rejected,
         len(accounts.records),
         int(accounts.records["fresh"].sum()) if target.parent else None,
-        ledger.draft.options,
+        plan.draft.options,
         lambda: keep_rejects(accounts.rejected, target),
     )
-    draft = _manifest(ledger.draft, accounts, source)
+    draft = _manifest(plan.draft, accounts, source)
     tables = VersionTables(
         index=lambda: [accounts.index],
         records=[_in_source_order(accounts.records, draft)],
         rejected_csv=rejects_csv(accounts.rejected),
-        duplicates=_stored_duplicates(ledger, accounts.records),
+        duplicates=_stored_duplicates(plan, accounts.records),
     )
     publisher.publish(target, draft, accounts.paths, tables)
     return target.folder
@@ -99,11 +99,11 @@ def _in_source_order(records: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     return rows.assign(label=_spelled(rows["label"], manifest))
 
 
-def _stored_duplicates(ledger: SavedPlan, records: pd.DataFrame) -> pd.DataFrame | None:
-    if ledger.draft.options.folds.duplicates == "off":
+def _stored_duplicates(plan: SavedPlan, records: pd.DataFrame) -> pd.DataFrame | None:
+    if plan.draft.options.folds.duplicates == "off":
         return None
-    duplicates = ledger.table("duplicates")
+    duplicates = plan.table("duplicates")
     in_set = (records["origin"] == SOURCE) & (records["duplicate_set"] >= 0)
     stored = duplicates[duplicates["image_name"].isin(records.loc[in_set, "image_name"])]
     stored = stored[stored["set"].duplicated(keep=False)]
-    return stored.assign(label=_spelled(stored["label"], ledger.draft))
+    return stored.assign(label=_spelled(stored["label"], plan.draft))

@@ -11,6 +11,7 @@ REJECTED_CSV = "rejected.csv"
 DUPLICATES_CSV = "duplicates.csv"
 AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't catch a copy
 DALI_INDEX = "dali_index"  # a folder, so that a glob for shards can't catch an index
+SPILLED = "DataFrame"  # the temporary file that a DataFrame is read from
 
 # The count comes last because Kaggle notebooks read it from the name.
 DEFAULT_TEMPLATE = "{split}-{shard}-{records}.tfrec"

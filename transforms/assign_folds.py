@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
+import pandas as pd
 
-from foldpack.planning import packing, progress
+from foldpack.planning import packing
 from foldpack.planning.planner import plan
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.shards import cutting, piece_files, saved_plan
-from foldpack.planning.shards.elements import Receipt
-from foldpack.planning.shards.estimating import SizeEstimate
+from foldpack.planning.shards.elements import Piece
 from foldpack.planning.shards.plan import Plan
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.records.versions import commit
-from foldpack.transforms.read_labels import Rows
+from foldpack.transforms.read_labels import PackedRows
 from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
 
 
-def _gather(parts: Iterable[Rows]) -> SourceRows:
+def _gather(parts: Iterable[PackedRows]) -> SourceRows:
     ordered = sorted({part.start: part for part in parts}.items())
     facts = ordered[0][1].facts
     assert facts is not None
@@ -27,55 +27,31 @@ def _gather(parts: Iterable[Rows]) -> SourceRows:
 
 
 class _Plan(JobFn):
-    def process(self, keyed: tuple[str, Iterable[Rows]]) -> Iterator[tuple[str, Any]]:
+    def process(self, keyed: tuple[str, Iterable[PackedRows]]) -> Iterator[tuple[str, Piece]]:
         job, target = self.job, self.job.target
         if target:
             commit.is_committed(target)  # if a rival has won already, stop before the work
-        source = _gather(keyed[1])
-        layouts = source.facts.layouts
-        previous = Previous.read(job.parent_folder) if job.parent_folder else None
-        made = plan(
-            source,
-            previous,
-            job.options,
-            lambda rows, schema: SizeEstimate(rows, schema, layouts, job.options),
-            lambda rejected: saved_plan.keep_rejects(rejected, target) if target else None,
-        )
-        del source
+        made, previous = self._plan(_gather(keyed[1]))
         for kind, rows in made.rejected["reject_kind"].value_counts().items():
             count(f"rejected_{kind}", rows)
         keys = cutting.shard_keys(made, previous) if made.changed else []
-        done = self._finished(keys)
-        if made.changed:
-            yield from self._pieces(made, keys, done, cutting.PieceMaker(made, previous, layouts))
-        # These come last, so that a runner which deals keys out in turn deals the lanes evenly.
+        left = piece_files.leftovers(target) if target else {}
+        done = {key: piece_files.cover(left[key]) for key in keys if key in left}
         if target:
-            yield "ledger", saved_plan.save(made, keys, target)
-            yield from (("ledger", receipt) for found in done.values() for receipt, _ in found)
+            saved_plan.save(made, keys, [r for found in done.values() for r, _ in found], target)
         else:
             _log(made)
+        if made.changed:
+            yield from cutting.pieces(made, previous, keys, done, job.lanes)
 
-    def _finished(self, keys: list[str]) -> dict[str, list[tuple[Receipt, int]]]:
-        """What an earlier run, since dead, wrote of each shard."""
-        left = piece_files.leftovers(self.job.target) if self.job.target else {}
-        return {key: piece_files.cover(left[key]) for key in keys if key in left}
+    def _plan(self, source: SourceRows) -> tuple[Plan, Previous | None]:
+        job, target = self.job, self.job.target
+        previous = Previous.read(job.parent_folder) if job.parent_folder else None
 
-    def _pieces(
-        self,
-        made: Plan,
-        keys: list[str],
-        done: dict[str, list[tuple[Receipt, int]]],
-        maker: cutting.PieceMaker,
-    ) -> Iterator[tuple[str, Any]]:
-        numbers, ranges = [], []
-        for number, (shard, key) in enumerate(zip(made.shards, keys, strict=True)):
-            for start, stop in piece_files.gaps(shard.stop - shard.start, done.get(key, [])):
-                if key:
-                    numbers.append(number)
-                    ranges.append((shard.start + start, shard.start + stop))
-        progress.announce(progress.CONVERTING, total=sum(stop - start for start, stop in ranges))
-        for lane, which, start, stop in cutting.cut(ranges, cutting.costs(made), self.job.lanes):
-            yield str(lane), maker.make(numbers[which], keys[numbers[which]], start, stop)
+        def keep(rejected: pd.DataFrame) -> str | None:
+            return saved_plan.keep_rejects(rejected, target) if target else None
+
+        return plan(source, previous, job.options, keep), previous
 
 
 def _log(made: Plan) -> None:
@@ -94,7 +70,8 @@ def _together(rows: Any) -> tuple[str, Any]:
 class AssignFolds(Stage):
     """Plans each row's fold, shard and position, and deals the work out in pieces.
 
-    Only metadata is shuffled: images are read after this stage.
+    Only metadata is shuffled: images are read after this stage. The plan itself waits for the
+    sink in the output's work folder.
     """
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:

@@ -1,7 +1,6 @@
 """The stages DecodeImage and EncodeJpeg."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import apache_beam as beam
 
@@ -12,16 +11,13 @@ from foldpack.transforms.wiring import JobFn, Stage
 
 
 class _Decode(JobFn):
-    def process(self, element: Any) -> Iterator[Any]:
-        if isinstance(element, Piece):
-            yield from decode_piece(element, self.job.options)
-        else:
-            yield element
+    def process(self, piece: Piece) -> Iterator[Item]:
+        return decode_piece(piece, self.job.options)
 
 
 class _Encode(JobFn):
-    def process(self, item: Any) -> Iterable[Any]:
-        if isinstance(item, Item) and isinstance(picture := item.content, images.Picture):
+    def process(self, item: Item) -> Iterable[Item]:
+        if isinstance(picture := item.content, images.Picture):
             data = images.encode(picture, self.job.options.images)
             encoded = EncodedImage(data, picture.height, picture.width)
             item = Item(item.batch, item.placement, encoded, item.sha256, item.decoded)

@@ -4,13 +4,14 @@ import os
 import tempfile
 import uuid
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from foldpack.records import storage
 from foldpack.records.options import Options
 from foldpack.records.versions import commit
 
-SPILLED = "DataFrame"  # the name of the temporary file that a DataFrame is read from
+if TYPE_CHECKING:
+    from foldpack.planning.sources.protocol import SourceSpec
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,13 @@ class Job:
     def parent_folder(self) -> str | None:
         return self.target.parent_folder if self.target else None
 
-    def scratch_folder(self) -> str | None:
-        """Where a compressed source may be unpacked; None if nothing may be written."""
-        if self.options.run.dry_run:
-            return None
+    def source_spec(self) -> "SourceSpec":
+        from foldpack.planning.sources.protocol import SourceSpec  # which imports pandas
+
         if self.target:
-            return self.target.scratch("source")
-        return storage.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}")
+            output, scratch = self.target.output, self.target.scratch("source")
+        else:
+            output = None
+            scratch = storage.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}")
+        writes = not self.options.run.dry_run
+        return SourceSpec(self.source, self.options, output, scratch=scratch if writes else None)

@@ -2,68 +2,90 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
 
-from foldpack.planning import file_hashes, packing, progress
-from foldpack.planning.sources.protocol import SourceFacts
-from foldpack.planning.surveyed import read_and_nominate
-from foldpack.records.reading.foreign import ImageLayout
-from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
+from foldpack.planning import file_hashes, packing, progress, sources
+from foldpack.planning.sources.protocol import Source, SourceFacts
+from foldpack.transforms.wiring import Element, JobFn, Keyed, Spread, Stage, count
 
 _MOST_ROWS = 20_000
 _MOST_BYTES_TO_HASH = 256 << 20
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Consecutive rows of the source, packed."""
+class PackedRows:
+    """Consecutive rows of the source."""
 
     start: int
     packed: bytes
     facts: SourceFacts | None  # only the first rows carry them
-    layouts: dict[str, ImageLayout]
 
 
-class _Read(JobFn):
-    def process(self, _: Any) -> Iterator[tuple[str, Rows]]:
-        job = self.job
-        source = read_and_nominate(job)
-        rows = source.rows
+class _Recognise(JobFn):
+    def process(self, _: Any) -> Iterator[tuple[Source, Sequence[Any]]]:
+        source = sources.recognise(self.job.source_spec())
+        yield source, source.partitions()
+
+
+def _deal(found: Any) -> Iterator[tuple[str, Any]]:
+    """A lone partition is left for `_Gather` to scan, which spares its rows two shuffles."""
+    source, partitions = found
+    for number, partition in enumerate(partitions if len(partitions) > 1 else ()):
+        yield str(number), (number, source, partition)
+
+
+def _scan(dealt: Any) -> tuple[int, Any]:
+    number, source, partition = dealt
+    return number, source.scan(partition)
+
+
+class _Gather(JobFn):
+    def process(self, found: Any, scanned: Iterable[Any]) -> Iterator[tuple[str, PackedRows]]:
+        job, (source, partitions), scans = self.job, found, dict(scanned)
+        read = sources.gather(
+            source,
+            [scans.pop(n) if n in scans else source.scan(p) for n, p in enumerate(partitions)],
+        )
+        rows = file_hashes.nominate(read.rows, job.parent_folder, job.options)
         count("read", len(rows))
         progress.announce(progress.HASHING, total=int(rows["unread"].sum()))
         to_hash = rows.loc[rows["unread"], "size"].sum()
         parts = max(len(rows) / _MOST_ROWS, to_hash / _MOST_BYTES_TO_HASH, 1)
         lanes = job.lanes or 1
         step = math.ceil(len(rows) / (math.ceil(parts / lanes) * lanes)) or 1
-        table, layouts = packing.to_table(rows), source.facts.layouts
+        table = packing.to_table(rows)
         for start in range(0, len(rows) or 1, step):
-            part = table.slice(start, step)
-            paths = part["path"].unique().to_pylist() if layouts else []
-            used = {path: layouts[path] for path in paths if path in layouts}
-            yield str(start), Rows(start, packing.pack(part), None if start else source.facts, used)
+            packed = packing.pack(table.slice(start, step))
+            yield str(start), PackedRows(start, packed, None if start else read.facts)
 
 
-class _Survey(JobFn):
-    def process(self, rows: Rows) -> Iterator[Rows]:
+class _Hash(JobFn):
+    def process(self, rows: PackedRows) -> Iterator[PackedRows]:
         ticker = progress.Ticker(progress.HASHING)
         frame = packing.unpack_frame(rows.packed)
-        surveyed = file_hashes.survey(frame, rows.layouts, self.job.options, ticker.tick)
+        hashed = file_hashes.hash_nominated(frame, self.job.options, ticker.tick)
         ticker.flush()
-        yield dataclasses.replace(rows, packed=packing.pack(packing.to_table(surveyed)))
+        yield dataclasses.replace(rows, packed=packing.pack(packing.to_table(hashed)))
 
 
 class ReadLabels(Stage):
     """Reads the source inside the graph, finds each file, and hashes those that need it."""
 
     def expand(self, start: beam.Pipeline) -> beam.PCollection:
+        source = start | beam.Impulse() | "Recognise" >> _Recognise(self.job).step()
+        scans = (
+            source
+            | "Partition" >> beam.FlatMap(_deal).with_output_types(Keyed)
+            | "SpreadPartitions" >> Spread()
+            | "Scan" >> beam.Map(_scan).with_output_types(Element)
+        )
         return (
-            start
-            | beam.Impulse()
-            | "Read" >> _Read(self.job).step(Keyed)
-            | Spread()
-            | "Survey" >> _Survey(self.job).step()
+            source
+            | "Gather" >> _Gather(self.job).step(Keyed, after=scans)
+            | "SpreadRows" >> Spread()
+            | "Hash" >> _Hash(self.job).step()
         )

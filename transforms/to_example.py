@@ -16,14 +16,14 @@ from foldpack.planning.shards.elements import (
 from foldpack.planning.shards.examples import ExampleBuilder
 from foldpack.records import names
 from foldpack.records.errors import InputError
-from foldpack.transforms.wiring import JobFn, Stage, count
+from foldpack.transforms.wiring import JobFn, Stage, count, jobs_before
 
 
 class _Build(JobFn):
     _batch: Batch | None = None
 
-    def process(self, item: Any) -> Iterable[Any]:
-        if isinstance(item, Item) and isinstance(image := item.content, EncodedImage):
+    def process(self, item: Item) -> Iterable[Item]:
+        if isinstance(image := item.content, EncodedImage):
             if item.batch is not self._batch:
                 self._batch = item.batch
                 self._builder = ExampleBuilder(item.batch, self.job.options)
@@ -42,8 +42,6 @@ class ToExample(Stage):
 
 
 def _keyed(item: Any) -> Iterator[tuple[int | str, bytes]]:
-    if not isinstance(item, Item):
-        raise InputError("KeyByFold needs every record: make the Job without an output")
     if isinstance(item.content, Rejection):
         count(f"rejected_{item.content.kind}")
         logging.getLogger("foldpack").warning(
@@ -66,4 +64,7 @@ class KeyByFold(beam.PTransform):
     """
 
     def expand(self, items: beam.PCollection) -> beam.PCollection:
+        if any(job.target for job in jobs_before(items)):
+            # A refresh sends on only the records that changed.
+            raise InputError("KeyByFold needs every record: make the Job without an output")
         return items | beam.FlatMap(_keyed)

@@ -45,8 +45,14 @@ class JobFn(beam.DoFn):
         super().__init__()
         self.job = job
 
-    def step(self, output: Any = Element) -> beam.PTransform:
-        return beam.ParDo(self).with_input_types(Any).with_output_types(output)
+    def step(self, output: Any = Element, after: beam.PCollection | None = None) -> beam.PTransform:
+        """With `after`, `process` waits for all of that collection, and is given it too."""
+        sides = () if after is None else (beam.pvalue.AsIter(after),)
+        return (
+            beam.ParDo(self, *sides)
+            .with_input_types(Any, *[Any] * len(sides))
+            .with_output_types(output)
+        )
 
 
 class Stage(beam.PTransform):
@@ -55,6 +61,16 @@ class Stage(beam.PTransform):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job
+
+
+def jobs_before(collection: Any) -> Iterator[Job]:
+    """The jobs of the nearest of our steps that lead to a collection."""
+    if producer := getattr(collection, "producer", None):
+        if isinstance(step := getattr(producer.transform, "fn", None), JobFn):
+            yield step.job
+        else:
+            for earlier in producer.inputs:
+                yield from jobs_before(earlier)
 
 
 def _values(keyed: Any) -> Iterator[Any]:

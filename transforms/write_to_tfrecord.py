@@ -1,7 +1,8 @@
 """The stage WriteToTFRecord: our sink, which writes by fold and publishes."""
 
 import contextlib
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,24 +10,18 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from foldpack.planning import progress, publishing
-from foldpack.planning.shards import piece_files
+from foldpack.planning.shards import piece_files, saved_plan
 from foldpack.planning.shards.elements import Item, Receipt, Rejection, SerialisedExample
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.versions import commit
 from foldpack.transforms.job import Job
-from foldpack.transforms.wiring import JobFn, Keyed, Stage, count
-
-_LEDGER = "ledger"
+from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
 
 
 def _target_of(job: Job) -> commit.Target:
     if job.target is None:
         raise InputError("WriteToTFRecordByFold needs somewhere to write: give the Job an output")
     return job.target
-
-
-def _keyed(element: Any) -> tuple[str, Any]:
-    return element.span.shard if isinstance(element, Receipt) else _LEDGER, element
 
 
 class _WritePieces(JobFn):
@@ -43,9 +38,7 @@ class _WritePieces(JobFn):
         self._ticker = progress.Ticker(progress.CONVERTING)
         self._counts: Counter[str] = Counter()
 
-    def process(self, item: Any) -> Iterable[tuple[str, Any]]:
-        if not isinstance(item, Item):
-            return [_keyed(item)]
+    def process(self, item: Item) -> Iterable[Receipt]:
         receipts = self._close() if self._writer and not self._writer.continues_with(item) else []
         if self._writer is None:
             compression = self.job.options.records.compression
@@ -62,9 +55,9 @@ class _WritePieces(JobFn):
         elif isinstance(item.content, Rejection):
             self._counts[f"rejected_{item.content.kind}"] += 1
 
-    def _close(self) -> list[tuple[str, Any]]:
+    def _close(self) -> list[Receipt]:
         writer, self._writer = self._writer, None
-        return [_keyed(writer.close())] if writer else []
+        return [writer.close()] if writer else []
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from map(GlobalWindows.windowed_value, self._close())
@@ -88,31 +81,33 @@ def _unless_overtaken(target: commit.Target) -> Iterator[None]:
             raise FoldpackError(f"{error.filename} vanished during the run\n  run again") from None
 
 
-class _JoinPieces(JobFn):
-    def process(self, keyed: tuple[str, Iterable[Any]]) -> Iterator[tuple[str, Any]]:
-        key, elements = keyed[0], list(keyed[1])
-        target, joined = _target_of(self.job), elements[0]
+class _ByShard(JobFn):
+    """Once every piece is written, gathers each shard's receipts with those of a dead run."""
+
+    def process(self, _: Any, receipts: Iterable[Receipt]) -> Iterator[tuple[str, list[Receipt]]]:
+        target, shards = _target_of(self.job), defaultdict(list)
         progress.announce(progress.PUBLISHING)
-        if key != _LEDGER:
-            with _unless_overtaken(target):
-                joined = piece_files.join(elements, target, self.job.options.records.compression)
-        yield "version", joined
+        with _unless_overtaken(target):
+            plan = saved_plan.load(target, self.job.options.run)
+            for receipt in itertools.chain(receipts, plan.finished if plan else ()):
+                shards[receipt.span.shard].append(receipt)
+        yield from shards.items()
+
+
+class _JoinPieces(JobFn):
+    def process(self, receipts: list[Receipt]) -> Iterator[Receipt]:
+        target, joined = _target_of(self.job), receipts[0]
+        with _unless_overtaken(target):
+            joined = piece_files.join(receipts, target, self.job.options.records.compression)
+        yield joined
 
 
 class _Publish(JobFn):
-    def process(self, keyed: tuple[str, Iterable[Any]]) -> Iterator[str]:
-        elements = list(keyed[1])
-        receipts = {e.span.shard: e for e in elements if isinstance(e, Receipt)}
-        ledger = next((e for e in elements if not isinstance(e, Receipt)), None)
-        if ledger is None:
-            raise FoldpackError(
-                "the plan never reached the sink\n"
-                "  a step between the stages must pass on every element"
-            )
+    def process(self, _: Any, shards: Iterable[Receipt]) -> Iterator[str]:
         target = _target_of(self.job)
-        folder = target.folder
+        folder, receipts = target.folder, {receipt.span.shard: receipt for receipt in shards}
         with _unless_overtaken(target):
-            folder = publishing.publish(ledger, receipts, self.job.source, target)
+            folder = publishing.publish(receipts, self.job.source, target, self.job.options.run)
         yield folder
 
 
@@ -127,11 +122,13 @@ class WriteToTFRecordByFold(Stage):
         _target_of(job)
 
     def expand(self, records: beam.PCollection) -> beam.PCollection:
-        return (
-            records
-            | "WritePieces" >> _WritePieces(self.job).step(Keyed)
-            | "ByShard" >> beam.GroupByKey()
-            | "JoinPieces" >> _JoinPieces(self.job).step(Keyed)
-            | "Gather" >> beam.GroupByKey()
-            | "Publish" >> _Publish(self.job).step(str)
+        # A refresh may have no record to write, so the last steps have a start of their own.
+        once = records.pipeline | beam.Impulse()
+        receipts = records | "WritePieces" >> _WritePieces(self.job).step()
+        shards = (
+            once
+            | "ByShard" >> _ByShard(self.job).step(Keyed, after=receipts)
+            | Spread()
+            | "JoinPieces" >> _JoinPieces(self.job).step()
         )
+        return once | "Publish" >> _Publish(self.job).step(str, after=shards)

@@ -25,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from foldpack import fold_table, summary
-    from foldpack.planning.sources import read_table
+    from foldpack.planning.sources import read_cells
+    from foldpack.planning.sources.protocol import SourceSpec
     from foldpack.progress_bar import say
     from foldpack.records import storage
     from foldpack.records.format import spreadsheet
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--output is {what}: name a new file, such as folds.csv")
     storage.check_writable(storage.parent(output))
     found = fold_table.fold(source, options)
-    table = fold_table.with_folds(read_table(source, options), found, options)
+    table = fold_table.with_folds(read_cells(SourceSpec(source, options)), found, options)
     storage.write(output, spreadsheet.to_csv(table))
     for warning in found.manifest.warnings:
         say(f"warning: {warning}")

@@ -10,14 +10,14 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning import packing
+from foldpack.planning import packing, progress
 from foldpack.planning.refresh.previous import Previous
+from foldpack.planning.shards import piece_files
 from foldpack.planning.shards.decoding import PIECE_COLUMNS
-from foldpack.planning.shards.elements import Batch, OldRecords, Piece, Span
+from foldpack.planning.shards.elements import Batch, OldRecords, Piece, Receipt, Span
 from foldpack.planning.shards.plan import CONVERT, Plan
 from foldpack.records import annotations
 from foldpack.records.format.rows import KEPT
-from foldpack.records.reading.foreign import ImageLayout
 
 Seconds = npt.NDArray[np.float64]
 
@@ -50,6 +50,25 @@ def shard_keys(plan: Plan, previous: Previous | None) -> list[str]:
             digest.update("\0".join(pc.binary_join_element_wise(*cells, "\0").to_pylist()).encode())
         keys.append("" if shard.untouched else digest.hexdigest()[:24])
     return keys
+
+
+def pieces(
+    plan: Plan,
+    previous: Previous | None,
+    keys: Sequence[str],
+    done: Mapping[str, Sequence[tuple[Receipt, int]]],
+    lanes: int | None,
+) -> Iterator[tuple[str, Piece]]:
+    """The work that is still to do, each piece with its lane. `done` is what a dead run left."""
+    numbers, ranges = [], []
+    for number, (shard, key) in enumerate(zip(plan.shards, keys, strict=True)):
+        gaps = piece_files.gaps(shard.stop - shard.start, done.get(key, [])) if key else []
+        numbers += [number] * len(gaps)
+        ranges += [(shard.start + start, shard.start + stop) for start, stop in gaps]
+    progress.announce(progress.CONVERTING, total=sum(stop - start for start, stop in ranges))
+    maker = _PieceMaker(plan, previous)
+    for lane, which, start, stop in cut(ranges, costs(plan), lanes):
+        yield str(lane), maker.make(numbers[which], keys[numbers[which]], start, stop)
 
 
 def costs(plan: Plan) -> Seconds:
@@ -89,17 +108,14 @@ def cut(
         before += ends[-1]
 
 
-class PieceMaker:
+class _PieceMaker:
     """Packs spans of a plan with all that a worker needs to write them."""
 
-    def __init__(
-        self, plan: Plan, previous: Previous | None, layouts: Mapping[str, ImageLayout]
-    ) -> None:
+    def __init__(self, plan: Plan, previous: Previous | None) -> None:
         rows = plan.rows.rename(columns={"old_height": "height", "old_width": "width"})
         kept = [KEPT + f.name for f in plan.draft.schema.features if KEPT + f.name in rows]
         self._table = packing.to_table(rows[[*PIECE_COLUMNS, *kept]])
         self._plan = plan
-        self._layouts = layouts
         self._ids = {label: id_ for id_, label in enumerate(plan.draft.class_labels)}
         self._labelled = {split.name: split.labelled for split in plan.draft.splits}
         self._old: OldRecords | None = None
@@ -113,7 +129,6 @@ class PieceMaker:
         cells = part["label"].unique().to_pylist() if self._ids else []
         annotation = annotations.named(draft.label_kind)
         labels = {label for cell in cells for label in annotation.classes_in(cell)}
-        paths = part["path"].unique().to_pylist() if self._layouts else []
         batch = Batch(
             Span(key, shard.stop - shard.start, start - shard.start, stop - shard.start),
             shard.split,
@@ -123,6 +138,5 @@ class PieceMaker:
             {label: self._ids[label] for label in labels},
             annotation,
             self._old,
-            {path: self._layouts[path] for path in paths if path in self._layouts},
         )
         return Piece(batch, packing.pack(part))

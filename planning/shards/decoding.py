@@ -5,7 +5,7 @@ import hashlib
 import itertools
 from collections.abc import Iterator
 
-from foldpack.planning import packing
+from foldpack.planning import packing, sources
 from foldpack.planning.shards import fetching
 from foldpack.planning.shards.elements import (
     Batch,
@@ -18,6 +18,7 @@ from foldpack.planning.shards.elements import (
     SerialisedExample,
 )
 from foldpack.planning.shards.plan import COPY, RELABEL
+from foldpack.planning.sources import rejects
 from foldpack.records import images, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import example, framing
@@ -25,7 +26,7 @@ from foldpack.records.format.rows import KEPT
 from foldpack.records.hashing import stable_hash
 from foldpack.records.options import Options
 
-VANISHED = Rejection("missing", "the file vanished during the run")
+VANISHED = Rejection(*rejects.VANISHED)
 PIECE_COLUMNS = Placement._fields[1:-1]
 _ROWS_AT_ONCE = 4096
 
@@ -41,9 +42,7 @@ def decode_piece(piece: Piece, options: Options) -> Iterator[Item]:
                 content = _reuse(placement, data or b"", batch.old)
             except DamageError:
                 # The source is still there, so the new version needn't inherit the damage.
-                data = fetching.read_source_file(
-                    placement.path, placement.source_offset, placement.source_length
-                )
+                data = placement.source.read()
             else:
                 yield Item(batch, placement, content, placement.sha256, decoded=False)
                 continue
@@ -79,7 +78,7 @@ def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Opt
         return Item(batch, placement, VANISHED, "", decoded=False)
     sha256 = placement.sha256
     try:
-        data = fetching.image_in(data, placement.path, batch.layouts)
+        data = sources.image_in(data, placement.source)
         sha256 = sha256 or hashlib.sha256(data).hexdigest()
         if batch.is_copies:
             picture = _varied(data, placement.image_name, options)

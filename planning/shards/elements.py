@@ -1,12 +1,12 @@
-"""What travels from AssignFolds to the sink. A stage passes on whatever isn't its own."""
+"""What travels from AssignFolds to the sink: pieces, then their images, then receipts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.schema import Schema
 from foldpack.records.images import Picture
-from foldpack.records.reading.foreign import ImageLayout
+from foldpack.records.locator import Locator
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,6 @@ class Batch:
     class_ids: dict[str, int]  # of the labels in this piece, as spelled
     annotation: Annotation
     old: OldRecords | None = None
-    layouts: dict[str, ImageLayout] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,7 @@ class Placement(NamedTuple):
     path: str
     source_offset: int
     source_length: int
+    member: str
     size: int
     sha256: str
     old_shard: str
@@ -71,6 +71,10 @@ class Placement(NamedTuple):
     height: int
     width: int
     kept: tuple[Any, ...]  # the values of --keep-columns
+
+    @property
+    def source(self) -> Locator:
+        return Locator(self.path, self.source_offset, self.source_length, self.member, self.size)
 
 
 class EncodedImage(NamedTuple):

@@ -1,17 +1,17 @@
 """Estimating how large records will be, for --shard-size."""
 
 import functools
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.shards import fetching
+from foldpack.planning import sources
+from foldpack.planning.frames import locators
 from foldpack.records import images
 from foldpack.records.format.schema import Schema
 from foldpack.records.hashing import stable_hashes
+from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.options import Options
-from foldpack.records.reading.foreign import ImageLayout
 
 _SAMPLE, _SAMPLE_BYTES = 16, 8 << 20
 _BYTES_PER_FEATURE = 25
@@ -27,11 +27,9 @@ class SizeEstimate:
         self,
         rows: pd.DataFrame,
         schema: Schema,
-        layouts: Mapping[str, ImageLayout],
         options: Options,
     ) -> None:
         self._rows = rows
-        self._layouts = layouts
         self._options = options
         self._beside_image = sum(
             _BYTES_PER_FEATURE + 4 * ((f.shape or (0,))[0] or 0) for f in schema.features
@@ -61,17 +59,16 @@ class SizeEstimate:
         quantiles = sizes[(2 * np.arange(_SAMPLE) + 1) * len(sizes) // (2 * _SAMPLE)]
         rows = rows.loc[rows["size"].isin(quantiles)]
         chosen = np.argsort(stable_hashes(rows["image_name"].tolist(), 0, "sample"))
-        rows = rows[["path", "source_offset", "source_length", "size"]].iloc[chosen]
+        rows = rows[list(LOCATOR_COLUMNS)].iloc[chosen]
         rows = rows.groupby("size").head(1) if len(set(quantiles)) == _SAMPLE else rows
-        for path, offset, length, size in rows.head(_SAMPLE).itertuples(index=False):
-            data = fetching.read_source_file(path, offset, length) or b""
+        for locator in locators(rows.head(_SAMPLE)):
             try:
-                data = fetching.image_in(data, path, self._layouts)
+                data = sources.image_in(locator.read() or b"", locator)
                 picture = images.decode(data, options.images, options.limits.max_pixels)
             except images.BadImage:
                 continue
             stored += len(images.encode(picture, options.images))
-            read, count = read + size, count + 1
+            read, count = read + locator.size, count + 1
             if read > _SAMPLE_BYTES:
                 break
         return read, stored, count

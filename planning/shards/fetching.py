@@ -1,35 +1,15 @@
 """Reading the bytes that rows point to, ahead of the decoder."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from foldpack.planning.shards.elements import OldRecords, Placement
-from foldpack.planning.shards.plan import COPY, RELABEL
+from foldpack.planning.shards.plan import CONVERT
 from foldpack.records import storage
-from foldpack.records.errors import DamageError
-from foldpack.records.format import framing
-from foldpack.records.reading.foreign import ImageLayout, image_file
+from foldpack.records.locator import Locator
 from foldpack.records.storage.read_ahead import hinted
 
 _LONGEST_READ = 4 << 20
 _ROWS_PER_READ = 2000
-
-
-def read_source_file(path: str, offset: int = -1, length: int = -1) -> bytes | None:
-    """An image file, or the record that holds one. None if the file has gone."""
-    try:
-        return storage.read(path) if offset < 0 else storage.read(path, offset, length)
-    except FileNotFoundError:
-        return None
-
-
-def image_in(data: bytes, path: str, layouts: Mapping[str, ImageLayout]) -> bytes:
-    """The image in what `read_source_file` gave."""
-    if path not in layouts:
-        return data
-    try:
-        return image_file(framing.unframe(data), layouts[path])
-    except DamageError:
-        raise DamageError(f"{path} changed while it was being read\n  run again") from None
 
 
 def fetch(
@@ -37,32 +17,24 @@ def fetch(
 ) -> Iterator[tuple[Placement, bytes | None]]:
     """Pair each placement with its source's bytes, or with its old record's."""
 
-    def read(run: list[Placement]) -> list[tuple[Placement, bytes | None]]:
-        first = run[0]
-        if old is None or first.action not in (COPY, RELABEL):
-            return [(first, read_source_file(first.path, first.source_offset, first.source_length))]
-        shard, start = storage.join(old.folder, first.old_shard), first.old_offset
-        block = read_source_file(shard, start, _size(run)) or b""
-        return [(p, block[p.old_offset - start : p.old_offset - start + p.old_length]) for p in run]
+    def locate(run: list[Placement]) -> Locator:
+        first, last = run[0], run[-1]
+        if old is None or first.action == CONVERT:
+            return first.source
+        length = last.old_offset + last.old_length - first.old_offset
+        return Locator(storage.join(old.folder, first.old_shard), first.old_offset, length)
 
-    def place(run: list[Placement]) -> tuple[str, int, int]:
-        first = run[0]
-        if old is None or first.action not in (COPY, RELABEL):
-            return first.path, first.source_offset, first.size
-        return storage.join(old.folder, first.old_shard), first.old_offset, _size(run)
+    def read(located: tuple[list[Placement], Locator]) -> list[tuple[Placement, bytes | None]]:
+        run, locator = located
+        data = locator.read()
+        if run[0].action == CONVERT:
+            return [(run[0], data)]
+        starts = ((p, p.old_offset - locator.offset) for p in run)
+        return [(p, (data or b"")[start : start + p.old_length]) for p, start in starts]
 
-    if old is None:
-        runs: Iterable[list[Placement]] = ([placement] for placement in placements)
-    else:
-        runs = _runs(placements)
-    for fetched in storage.overlapped(read, hinted(runs, place), near, _size):
+    located = hinted(((run, locate(run)) for run in _runs(placements)), lambda one: one[1].extent)
+    for fetched in storage.overlapped(read, located, near, lambda one: one[1].extent[2]):
         yield from fetched
-
-
-def _size(run: list[Placement]) -> int:
-    if run[0].action in (COPY, RELABEL):
-        return run[-1].old_offset + run[-1].old_length - run[0].old_offset
-    return run[0].size
 
 
 def _runs(placements: Iterable[Placement]) -> Iterator[list[Placement]]:
@@ -80,8 +52,8 @@ def _runs(placements: Iterable[Placement]) -> Iterator[list[Placement]]:
 def _continues(run: list[Placement], placement: Placement) -> bool:
     last = run[-1]
     return (
-        last.action in (COPY, RELABEL)
-        and placement.action in (COPY, RELABEL)
+        last.action != CONVERT
+        and placement.action != CONVERT
         and placement.old_shard == last.old_shard
         and placement.old_offset == last.old_offset + last.old_length
         and placement.old_offset - run[0].old_offset < _LONGEST_READ

@@ -1,14 +1,19 @@
-"""What the last step needs from the plan. Its tables wait in work files, not in the graph."""
+"""How the plan reaches the sink: in work files, so that the graph's stream holds only images."""
 
+import dataclasses
+import json
 from dataclasses import dataclass
 
 import pandas as pd
 
 from foldpack.planning import packing
+from foldpack.planning.shards.elements import Receipt, Span
 from foldpack.planning.shards.plan import Plan, PlannedShard
 from foldpack.records import storage
 from foldpack.records.format import spreadsheet
 from foldpack.records.format.manifest import Manifest
+from foldpack.records.options import RunOptions
+from foldpack.records.versions import verdicts
 from foldpack.records.versions.commit import Target
 
 REJECT_COLUMNS = ["image_name", "origin", "row", "reject_kind", "reason", "fresh"]
@@ -25,6 +30,7 @@ class SavedPlan:
     draft: Manifest
     shards: list[PlannedShard]
     keys: list[str]  # of the shards' spans; "" for an untouched one
+    finished: list[Receipt]  # what an earlier run, since dead, wrote of those
     stem: str
 
     def table(self, name: str) -> pd.DataFrame:
@@ -32,17 +38,13 @@ class SavedPlan:
         return packing.unpack_frame(storage.read(f"{self.stem}.{name}"))
 
 
-@dataclass(frozen=True)
-class Unchanged:
-    """Stands for the ledger when there is nothing to publish."""
-
-    keep_versions: int | None
-
-
-def save(plan: Plan, keys: list[str], target: Target) -> SavedPlan | Unchanged:
+def save(plan: Plan, keys: list[str], finished: list[Receipt], target: Target) -> None:
+    """Leave the plan for the sink, or else the verdict that there is nothing to publish."""
+    verdicts.clear_old(target.output)
     if not plan.changed:
-        return Unchanged(plan.draft.options.run.keep_versions)
-    ledger = SavedPlan(plan.draft, plan.shards, keys, target.scratch("plan"))
+        verdicts.leave_unchanged(target)
+        return
+    stem = target.scratch("plan")
     tables = {
         "rows": plan.rows[_ROW_COLUMNS],
         "rejected": plan.rejected[REJECT_COLUMNS],
@@ -50,8 +52,29 @@ def save(plan: Plan, keys: list[str], target: Target) -> SavedPlan | Unchanged:
         "duplicates": plan.duplicates,
     }
     for name, table in tables.items():
-        storage.write(f"{ledger.stem}.{name}", packing.pack(packing.to_table(table)))
-    return ledger
+        storage.write(f"{stem}.{name}", packing.pack(packing.to_table(table)))
+    stored = {"shards": plan.shards, "keys": keys, "finished": finished, "stem": stem}
+    stored["draft"] = plan.draft.to_bytes().decode()
+    storage.write(_path(target), json.dumps(stored, default=vars).encode())
+
+
+def load(target: Target, run: RunOptions) -> SavedPlan | None:
+    """The run's plan, or None if it found nothing to publish."""
+    if verdicts.is_unchanged(target):
+        return None
+    stored = json.loads(storage.read(_path(target)))
+    draft = Manifest.from_bytes(stored["draft"].encode(), storage.shown(_path(target)))
+    return SavedPlan(
+        dataclasses.replace(draft, options=dataclasses.replace(draft.options, run=run)),
+        [PlannedShard(**shard) for shard in stored["shards"]],
+        stored["keys"],
+        [Receipt(Span(**receipt["span"]), receipt["stem"]) for receipt in stored["finished"]],
+        stored["stem"],
+    )
+
+
+def _path(target: Target) -> str:
+    return storage.join(target.work, f"plan.{target.run}.json")
 
 
 def rejects_csv(rejected: pd.DataFrame) -> bytes:

@@ -44,41 +44,41 @@ class _File:
     outcomes: pa.Table
 
 
-def settle(ledger: SavedPlan, receipts: Mapping[str, Receipt], target: Target) -> Accounts:
-    rows = ledger.table("rows")
-    files = _files(ledger, rows, receipts, target)
+def settle(plan: SavedPlan, receipts: Mapping[str, Receipt], target: Target) -> Accounts:
+    rows = plan.table("rows")
+    files = _files(plan, rows, receipts, target)
     outcomes = index.to_frame(pa.concat_tables(file.outcomes for file in files))
     rows = rows.assign(**{name: outcomes[name] for name in outcomes.columns})
     is_written, is_copy = flags(rows["offset"] >= 0), flags(rows["origin"] == COPY)
-    counts = [int(is_written[shard.start : shard.stop].sum()) for shard in ledger.shards]
-    filled = [found for found in zip(ledger.shards, files, counts, strict=True) if found[2]]
-    template = ledger.draft.options.shards.name_template
+    counts = [int(is_written[shard.start : shard.stop].sum()) for shard in plan.shards]
+    filled = [found for found in zip(plan.shards, files, counts, strict=True) if found[2]]
+    template = plan.draft.options.shards.name_template
     names = file_names([(shard.split, shard.is_copies, n) for shard, _, n in filled], template)
     written = select(rows, is_written)
     written["shard"] = pd.array(names, dtype=TEXT).repeat([n for n in counts if n])
     statuses = pd.array([index.WRITTEN, index.AUGMENTED], dtype=TEXT)
     written["status"] = statuses.take(is_copy[is_written].astype(int))
-    described = _describe(names, filled, written, ledger.draft)
+    described = _describe(names, filled, written, plan.draft)
     # A copy of a bad image is no input row, so it's simply not made.
     bad = select(rows, ~is_written & ~is_copy)
     records = select(written, ~is_copy[is_written])
     converted = int((records["decoded_by"] == target.run).sum())
-    changes = count_changes(records, ledger.draft.changes.removed + int(bad["had_record"].sum()))
+    changes = count_changes(records, plan.draft.changes.removed + int(bad["had_record"].sum()))
     return Accounts(
         shards=[s for s, found in zip(described, filled, strict=True) if not found[0].is_copies],
         copies=[s for s, found in zip(described, filled, strict=True) if found[0].is_copies],
         paths={name: file.path for name, (_, file, _) in zip(names, filled, strict=True)},
-        index=_index(written, bad, ledger),
+        index=_index(written, bad, plan),
         records=records,
-        rejected=pd.concat([ledger.table("rejected"), bad[REJECT_COLUMNS]], ignore_index=True),
+        rejected=pd.concat([plan.table("rejected"), bad[REJECT_COLUMNS]], ignore_index=True),
         changes=dataclasses.replace(changes, converted=converted, reused=len(records) - converted),
     )
 
 
 def _files(
-    ledger: SavedPlan, rows: pd.DataFrame, receipts: Mapping[str, Receipt], target: Target
+    plan: SavedPlan, rows: pd.DataFrame, receipts: Mapping[str, Receipt], target: Target
 ) -> list[_File]:
-    if missing := [key for key in ledger.keys if key and key not in receipts]:
+    if missing := [key for key in plan.keys if key and key not in receipts]:
         raise FoldpackError(
             f"{len(missing):,} planned shards never reached the sink\n"
             "  a step between the stages must pass on every element"
@@ -104,7 +104,7 @@ def _files(
             receipts[key].stem + piece_files.RECORDS, found.bytes, found.sha256, found.outcomes
         )
 
-    planned = zip(ledger.shards, ledger.keys, strict=True)
+    planned = zip(plan.shards, plan.keys, strict=True)
     return list(storage.overlapped(file, planned, target.output))
 
 
@@ -121,14 +121,14 @@ def _describe(
     ]
 
 
-def _index(written: pd.DataFrame, bad: pd.DataFrame, ledger: SavedPlan) -> pd.DataFrame:
+def _index(written: pd.DataFrame, bad: pd.DataFrame, plan: SavedPlan) -> pd.DataFrame:
     # An image that was never stored has no fold to keep. One that vanished wasn't judged, so it
     # keeps no stamp, and is tried again.
     bad = bad.assign(
         status=index.REJECTED,
-        split=bad["old_split"].mask(np.full(len(bad), ledger.draft.options.run.reassign), ""),
+        split=bad["old_split"].mask(np.full(len(bad), plan.draft.options.run.reassign), ""),
         stamp=bad["stamp"].mask(bad["sha256"] == "", ""),
         duplicate_set=-1,
     )
-    parts = (written, bad, ledger.table("absent"))
+    parts = (written, bad, plan.table("absent"))
     return pd.concat([conform(part, index.COLUMNS) for part in parts], ignore_index=True)

@@ -1,12 +1,18 @@
-"""What reading a source gives."""
+"""What a kind of source has to do, and what it gives."""
 
+import abc
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
+from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.schema import Feature
-from foldpack.records.reading.foreign import ImageLayout
+from foldpack.records.locator import Locator
+from foldpack.records.options import Options
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,6 @@ class SourceFacts:
     class_names: dict[str, str] = field(default_factory=dict)  # label as spelled -> its name
     kept: tuple[Feature, ...] = ()  # each has the column KEPT + its name
     warnings: tuple[str, ...] = ()
-    # Where the source is TFRecords: how the file at each row's `path` stores its images.
-    layouts: dict[str, ImageLayout] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -32,3 +36,57 @@ class SourceRows:
 
     rows: pd.DataFrame
     facts: SourceFacts
+    test_folder: str | None = None  # the source's own folder of unlabelled test images
+
+
+@dataclass(frozen=True)
+class SourceSpec:
+    """What is to be read."""
+
+    path: str
+    options: Options
+    output: str | None = None  # which is never read as input
+    locate: bool = True  # whether to look for the images at all
+    scratch: str | None = None  # where a source may be unpacked; None if nothing may be written
+
+    @functools.cached_property
+    def is_folder(self) -> bool:
+        return storage.stat(self.path) is None and storage.is_folder(self.path)
+
+
+@dataclass(frozen=True)
+class Source(abc.ABC):
+    """A kind of input. A source, its partitions and their scans may each travel between workers."""
+
+    name: ClassVar[str]
+    spec: SourceSpec
+
+    @classmethod
+    @abc.abstractmethod
+    def recognise(cls, spec: SourceSpec) -> Self | None:
+        """The source, if the path is of this kind."""
+
+    @abc.abstractmethod
+    def check(self) -> None:
+        """Raise quickly the InputError that a wrong path, column or flag would raise later."""
+
+    def partitions(self) -> Sequence[Any]:
+        """Parts that can be scanned apart. The rows must not depend on how they are cut."""
+        return [self.spec.path]
+
+    @abc.abstractmethod
+    def scan(self, partition: Any) -> Any:
+        """Read one partition's metadata. What it returns holds no image."""
+
+    @abc.abstractmethod
+    def cells(self, scans: Sequence[Any]) -> pd.DataFrame:
+        """The source as a table of text, indexed by `row`, from each partition's scan in order."""
+
+    @abc.abstractmethod
+    def rows(self, scans: Sequence[Any]) -> SourceRows:
+        """Every row, from each partition's scan in order."""
+
+    @classmethod
+    def unwrap(cls, data: bytes, locator: Locator) -> bytes:
+        """The image in the bytes of a locator whose `member` this kind of source wrote."""
+        return data

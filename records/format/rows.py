@@ -20,9 +20,10 @@ SOURCE_COLUMNS: dict[str, Any] = {
     "label": TEXT,  # a cell, as its `Annotation` spells it
     "group": TEXT,
     "given_split": TEXT,  # the source's own split, or `fold_name(...)` for its own fold
-    "path": TEXT,  # the file that holds the image
-    "source_offset": "int64",  # with source_length, the framed record, if `path` is a TFRecord
+    "path": TEXT,  # this and the next five are the image's `Locator`
+    "source_offset": "int64",
     "source_length": "int64",
+    "member": TEXT,
     "size": "int64",
     "stamp": TEXT,
     "checksum": TEXT,

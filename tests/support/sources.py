@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from foldpack.planning.sources import check_source, read_source
+from foldpack.planning import sources
+from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
 
@@ -26,9 +27,9 @@ def table(folder, content, name="train.csv"):
 def read(path, *, locate=True, output=None, **flags):
     """Read a source, and hold the quick check and the result to their promises."""
     options, output = Options.parse(**flags), output and str(output)
-    source = read_source(str(path), options, output=output, locate=locate)
+    source = sources.read(SourceSpec(str(path), options, output, locate))
     if locate:
-        check_source(str(path), options, output=output)
+        sources.check(SourceSpec(str(path), options, output))
     rows = source.rows
     assert not rows.drop(columns=rows.select_dtypes("float").columns).isna().any().any()
     assert not rows[rows.reject_kind == ""].duplicated(["origin", "image_name"]).any()
@@ -58,3 +59,11 @@ def refusal(call, *args, **flags):
     with pytest.raises(InputError) as caught:
         call(*args, **flags)
     return str(caught.value)
+
+
+def check(path, **flags):
+    sources.check(SourceSpec(str(path), Options.parse(**flags)))
+
+
+def cells(path, **flags):
+    return sources.read_cells(SourceSpec(str(path), Options.parse(**flags)))

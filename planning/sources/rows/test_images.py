@@ -7,7 +7,7 @@ import pandas as pd
 from foldpack.planning.sources import walking
 from foldpack.planning.sources.cell_table import texts, too_many_rows
 from foldpack.planning.sources.locating import add_files, storable
-from foldpack.planning.sources.protocol import SourceRows
+from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
@@ -28,16 +28,15 @@ def check_one_test_split(read: SourceRows, own_folder: str | None, options: Opti
         )
 
 
-def add_test_images(
-    read: SourceRows, own_folder: str | None, options: Options, output: str | None, locate: bool
-) -> SourceRows:
+def add_test_images(read: SourceRows, spec: SourceSpec) -> SourceRows:
     """Append the images of --test-images, or of the source's own unlabelled test folder."""
+    options, own_folder = spec.options, read.test_folder
     check_one_test_split(read, own_folder, options)
     folder = options.source.test_images or own_folder
-    if not folder or not locate:
+    if not folder or not spec.locate:
         return read
     check_folder(options)
-    contents = walking.list_images(folder, (output,))
+    contents = walking.list_images(folder, (spec.output,))
     if not contents.images:
         raise InputError(
             f"there are no images in {storage.shown(folder)}, which --test-images names"
@@ -49,10 +48,6 @@ def add_test_images(
     given = given.assign(origin=rows.TEST_IMAGES, given_split="test")
     frame = rows.conform(given, rows.SOURCE_COLUMNS)
     add_files(frame, contents.images.values())
-    for column in read.rows.columns[len(rows.SOURCE_COLUMNS) :]:
-        dtype = read.rows[column].dtype
-        blank = {"i": 0, "f": float("nan")}.get(dtype.kind, "")
-        frame[column] = pd.Series(blank, index=frame.index, dtype=dtype)
     facts = dataclasses.replace(
         read.facts,
         description=f"{read.facts.description}, test images from {storage.shown(folder)}",
@@ -60,4 +55,11 @@ def add_test_images(
             dict.fromkeys([*read.facts.warnings, *walking.about_others(contents.others, folder)])
         ),
     )
-    return SourceRows(rows.conform(pd.concat([read.rows, frame]), rows.SOURCE_COLUMNS), facts)
+    return SourceRows(appended(read.rows, frame), facts)
+
+
+def appended(frame: pd.DataFrame, tests: pd.DataFrame) -> pd.DataFrame:
+    for column in frame.columns[len(rows.SOURCE_COLUMNS) :]:  # test records store no kept column
+        blank = {"i": 0, "f": float("nan")}.get(frame[column].dtype.kind, "")
+        tests[column] = pd.Series(blank, index=tests.index, dtype=frame[column].dtype)
+    return rows.conform(pd.concat([frame, tests]), rows.SOURCE_COLUMNS)

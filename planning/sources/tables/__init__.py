@@ -1,0 +1,137 @@
+"""Label tables as sources: one table, or a folder with a table in each split's folder."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+
+from foldpack.planning.sources import columns, table_formats
+from foldpack.planning.sources.cell_table import BATCH, HEAD, Table
+from foldpack.planning.sources.columns import Columns
+from foldpack.planning.sources.locating import Miss, add_files
+from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.rejects import usable
+from foldpack.planning.sources.rows import kept, test_images
+from foldpack.planning.sources.rows.interpreting import interpret
+from foldpack.planning.sources.tables import in_folders, probing
+from foldpack.records import storage
+from foldpack.records.errors import InputError
+from foldpack.records.format.rows import TEXT
+from foldpack.records.storage import FileInfo
+
+
+@dataclass(frozen=True)
+class TableSource(Source):
+    """A table's file, or a folder that its own table labels."""
+
+    name = "table"
+    file: str
+
+    @classmethod
+    def recognise(cls, spec: SourceSpec) -> Self | None:
+        if not spec.is_folder:
+            return cls(spec, spec.path)
+        own = in_folders.own_table(spec.path, spec.options)
+        return cls(spec, own) if own else None
+
+    def check(self) -> None:
+        _check(self.spec, lambda most: self._settled(self._load(most)))
+
+    def scan(self, partition: str) -> Table:
+        return self._load(None)
+
+    def cells(self, scans: Sequence[Table]) -> pd.DataFrame:
+        return scans[0].cells
+
+    def rows(self, scans: Sequence[Table]) -> SourceRows:
+        return _rows(self.spec, scans[0], columns.settle(scans[0], self.spec.options))
+
+    def _load(self, most: int | None) -> Table:
+        table = table_formats.load(self.file, self.spec.options, most)
+        where = () if self.file == self.spec.path else (f"in {table.name}",)
+        return dataclasses.replace(table, notes=(*where, *table.notes))
+
+    def _settled(self, table: Table) -> in_folders.Joined:
+        return in_folders.Joined(table, columns.settle(table, self.spec.options), [], None)
+
+
+@dataclass(frozen=True)
+class SplitTablesSource(Source):
+    """A folder of splits, each with a table beside its images."""
+
+    name = "split_tables"
+    tables: dict[str, str | None]  # by the split's folder
+
+    @classmethod
+    def recognise(cls, spec: SourceSpec) -> Self | None:
+        found = spec.is_folder and in_folders.split_tables(spec.path, spec.options, spec.output)
+        return cls(spec, found) if found else None
+
+    def check(self) -> None:
+        _check(self.spec, self._join)
+
+    def scan(self, partition: str) -> in_folders.Joined:
+        return self._join(None)
+
+    def cells(self, scans: Sequence[in_folders.Joined]) -> pd.DataFrame:
+        return scans[0].table.cells
+
+    def rows(self, scans: Sequence[in_folders.Joined]) -> SourceRows:
+        joined = scans[0]
+        read = _rows(self.spec, joined.table, joined.columns, joined.place)
+        # The rows are numbered straight through, so each reason says where to look.
+        pairs = zip(read.rows["reason"].tolist(), read.rows["row"].tolist(), strict=True)
+        reasons = [reason and f"{reason} (row {joined.place(row)})" for reason, row in pairs]
+        read.rows["reason"] = pd.array(reasons, dtype=TEXT)
+        test_folder = joined.unlabelled and storage.join(self.spec.path, joined.unlabelled)
+        return dataclasses.replace(read, test_folder=test_folder)
+
+    def _join(self, most: int | None) -> in_folders.Joined:
+        return in_folders.join(self.spec.path, self.tables, self.spec.options, most)
+
+
+def _rows(
+    spec: SourceSpec, table: Table, roles: Columns, place: Callable[[int], str] = str
+) -> SourceRows:
+    def find(frame: pd.DataFrame) -> Iterator[FileInfo | Miss | None]:
+        _check_images(spec, table, roles)
+        finder = probing.finder(table, spec.options.source, spec.output, in_bulk=True)
+        ids = frame["image_name"].where(usable(frame), "")
+        finder.expect(ids)
+        for start in range(0, len(ids), BATCH):
+            for name in ids.iloc[start : start + BATCH].tolist():
+                yield finder.find(name) if name else None
+
+    def locate(frame: pd.DataFrame) -> None:
+        if spec.locate:
+            add_files(frame, find(frame))
+
+    return interpret(table, roles, spec.options, locate, place)
+
+
+def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) -> None:
+    def check(loaded: in_folders.Joined) -> None:
+        _check_images(spec, loaded.table, loaded.columns)
+        # Which labels need a name depends on which images are there.
+        unnamed = dataclasses.replace(spec.options.source, class_names=None, keep_columns=())
+        roles = dataclasses.replace(loaded.columns, kept=())
+        read = interpret(loaded.table, roles, dataclasses.replace(spec.options, source=unnamed))
+        test_images.check_one_test_split(read, loaded.unlabelled, spec.options)
+
+    head = load(HEAD)
+    kept.check_names(head.columns.kept, head.table)
+    try:
+        check(head)
+    except InputError:
+        if len(head.table.cells) < HEAD:
+            raise
+        # The rest of the table may clear the doubt, and only a failing run pays for reading it.
+        check(load(None))
+
+
+def _check_images(spec: SourceSpec, table: Table, roles: Columns) -> None:
+    finder = probing.finder(table, spec.options.source, spec.output, in_bulk=False)
+    if not probing.finds_any(table.column(roles.image), finder):
+        raise probing.not_found(table, roles.image, finder)

@@ -1,22 +1,26 @@
 """TFRecords as a source. Their features become a table, which is read like any other."""
 
 import dataclasses
+import math
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import pandas as pd
 
-from foldpack.planning.sources.protocol import SourceFacts, SourceRows
+from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows import test_images
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.tfrecords.opening import manifests, open_source
-from foldpack.planning.sources.tfrecords.scan import FILE_COLUMNS, RecordScan
+from foldpack.planning.sources.tfrecords.scan import MEMBER, RecordScan, Scanned, layout_of
 from foldpack.planning.sources.tfrecords.tabulating import sorted_out, tabulate
 from foldpack.records import storage
 from foldpack.records.annotations.label_columns import BAD_LABEL
-from foldpack.records.errors import InputError
-from foldpack.records.format import rows
-from foldpack.records.options import Options
+from foldpack.records.errors import DamageError, InputError
+from foldpack.records.format import framing
+from foldpack.records.locator import LOCATOR_COLUMNS, Locator
 from foldpack.records.reading import foreign
 from foldpack.records.wording import listed
 
@@ -27,52 +31,76 @@ _RESTATING = re.compile(
 )
 
 
-def recognises(source: str, options: Options, output: str | None) -> bool:
-    """Whether a source is TFRecords, rather than a table or a folder of images."""
-    if storage.stat(source) is None:
-        if not storage.is_folder(source):
-            return "*" in source or foreign.holds_tfrecords(source)
-        if options.source.images or source == output:
-            return False
-    return bool(foreign.own_version(source)) or foreign.holds_tfrecords(source, output)
+_MOST_PARTITIONS = 256  # each carries its manifests, so very many would weigh on the shuffle
 
 
-def check(source: str, options: Options, output: str | None) -> None:
-    """Raise the InputError of a wrong flag, having read only the first records of each file."""
-    open_source(source, options, output)
+@dataclass(frozen=True)
+class TFRecordSource(Source):
+    name = MEMBER
 
+    @classmethod
+    def recognise(cls, spec: SourceSpec) -> Self | None:
+        path = spec.path
+        if spec.is_folder and (spec.options.source.images or path == spec.output):
+            return None
+        if not spec.is_folder and storage.stat(path) is None:
+            found = "*" in path or foreign.holds_tfrecords(path)
+        else:
+            found = bool(foreign.own_version(path)) or foreign.holds_tfrecords(path, spec.output)
+        return cls(spec) if found else None
 
-def read_table(source: str, options: Options) -> pd.DataFrame:
-    scan = open_source(source, options, None)
-    return tabulate(source, sorted_out(scan.run())[0], scan)[0].cells
+    def check(self) -> None:
+        open_source(self.spec)  # which reads only the first records of each file
 
+    def partitions(self) -> list[RecordScan]:
+        # The features' roles are settled here, over all the files, so that all are read alike.
+        whole = open_source(self.spec)
+        paths = whole.reader.paths
+        step = math.ceil(len(paths) / _MOST_PARTITIONS)
+        return [whole.of_files(paths[at : at + step]) for at in range(0, len(paths), step)]
 
-def read(
-    source: str, options: Options, output: str | None, locate: bool, scratch: str | None
-) -> SourceRows:
-    scan = dataclasses.replace(
-        open_source(source, options, output), scratch=scratch if locate else None
-    )
-    records, tests = sorted_out(scan.run())
-    if records.empty:
-        raise InputError(f"there are no records in {storage.shown(source)}\n  check the path")
-    table, columns = tabulate(source, records, scan)
+    def scan(self, partition: RecordScan) -> Scanned:
+        return partition.run()
 
-    def add_files(frame: pd.DataFrame) -> None:
-        for column in FILE_COLUMNS:
-            frame[column] = records[column]
-        reject(frame, records["reject_kind"] != "", records["reject_kind"], records["reason"])
+    def cells(self, scans: Sequence[Scanned]) -> pd.DataFrame:
+        scan = open_source(self.spec)
+        return tabulate(self.spec.path, sorted_out(scan.joined(scans))[0], scan)[0].cells
 
-    found = interpret(table, columns, scan.options, add_files)
-    if options.source.label_kind and found.facts.annotation.exclusive and len(columns.labels) == 1:
-        several = (records["label_count"] > 1) & (found.rows["label"] == "")
-        why = "it has several classes; if that's meant, give --label-kind multi"
-        found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
-    found = SourceRows(found.rows, _with_classes(_reworded(found.facts, scan), scan))
-    if len(tests):
-        test_images.check_one_test_split(found, source, options)
-        found = SourceRows(_appended(found.rows, tests), found.facts)
-    return test_images.add_test_images(found, None, options, output, locate)
+    def rows(self, scans: Sequence[Scanned]) -> SourceRows:
+        path, options, scan = self.spec.path, self.spec.options, open_source(self.spec)
+        records, tests = sorted_out(scan.joined(scans))
+        if records.empty:
+            raise InputError(f"there are no records in {storage.shown(path)}\n  check the path")
+        table, columns = tabulate(path, records, scan)
+
+        def add_files(frame: pd.DataFrame) -> None:
+            for column in (*LOCATOR_COLUMNS, "sha256", "phash"):
+                frame[column] = records[column]
+            reject(frame, records["reject_kind"] != "", records["reject_kind"], records["reason"])
+
+        found = interpret(table, columns, scan.options, add_files)
+        if (
+            options.source.label_kind
+            and found.facts.annotation.exclusive
+            and len(columns.labels) == 1
+        ):
+            several = (records["label_count"] > 1) & (found.rows["label"] == "")
+            why = "it has several classes; if that's meant, give --label-kind multi"
+            found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
+        found = SourceRows(found.rows, _with_classes(_reworded(found.facts, scan), scan))
+        if len(tests):
+            test_images.check_one_test_split(found, path, options)
+            found = SourceRows(test_images.appended(found.rows, tests), found.facts)
+        return found
+
+    @classmethod
+    def unwrap(cls, data: bytes, locator: Locator) -> bytes:
+        try:
+            return foreign.image_file(framing.unframe(data), layout_of(locator.member))
+        except DamageError:
+            raise DamageError(
+                f"{locator.path} changed while it was being read\n  run again"
+            ) from None
 
 
 def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
@@ -96,7 +124,6 @@ def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
         facts,
         description=f"images from feature {keys}, {rest}",
         warnings=tuple(warnings),
-        layouts=scan.layouts,
     )
 
 
@@ -114,9 +141,9 @@ def _with_classes(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
     own_labels = len(given.label_column) < 2 and not given.label_pattern
     if given.class_names or not own_labels or not facts.annotation.has_classes:
         return facts
-    if scan.clash and not given.label_column:
+    if scan.seen.clash and not given.label_column:
         raise InputError(
-            f"the records disagree on their classes: {scan.clash}\n"
+            f"the records disagree on their classes: {scan.seen.clash}\n"
             "  with --label-column, name the feature to go by: the classes' ids, or their names"
         )
     uses_ids = any(scan.reader.roles(path).classes for path in scan.reader.paths)
@@ -125,17 +152,10 @@ def _with_classes(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
         for manifest in (manifests(scan.reader) if uses_ids else ())
         for label, name in zip(manifest.class_labels, manifest.classes, strict=True)
     }
-    class_names = {**({} if scan.clash else scan.class_names), **declared}
+    class_names = {**({} if scan.seen.clash else scan.seen.class_names), **declared}
     return dataclasses.replace(
         facts,
         declared_classes=tuple(declared) or facts.declared_classes,
         declared_in_order=bool(declared),
         class_names={label: name for label, name in class_names.items() if label != name},
     )
-
-
-def _appended(frame: pd.DataFrame, tests: pd.DataFrame) -> pd.DataFrame:
-    for column in frame.columns[len(rows.SOURCE_COLUMNS) :]:  # test records store no kept column
-        blank = {"i": 0, "f": float("nan")}.get(frame[column].dtype.kind, "")
-        tests[column] = pd.Series(blank, index=tests.index, dtype=frame[column].dtype)
-    return rows.conform(pd.concat([frame, tests]), rows.SOURCE_COLUMNS)

@@ -5,6 +5,7 @@ import dataclasses
 import pandas as pd
 
 from foldpack.planning.sources.cell_table import Table
+from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.tfrecords.scan import RecordScan
 from foldpack.records import annotations, storage
@@ -18,14 +19,15 @@ from foldpack.records.wording import listed
 _OWN_COLUMNS = ("fold", "split", "group")
 
 
-def open_source(source: str, options: Options, output: str | None) -> RecordScan:
+def open_source(spec: SourceSpec) -> RecordScan:
+    source, options = spec.path, spec.options
     given, folds = options.source, options.folds
     for flag, value in (("--images", given.images), ("--strip-prefix", given.strip_prefix)):
         if value:
             raise InputError(f"{storage.shown(source)} holds its own images: drop {flag}")
     label = given.label_column[0] if len(given.label_column) == 1 else None
     hints = foreign.Hints(given.image_column, label, shape=given.shape)
-    reader = foreign.Reader(_files(source, output), hints)
+    reader = foreign.Reader(_files(source, spec.output), hints)
     reader.check_keys({"--image-column": given.image_column})
     reader.require_images()
     options = _with_label_kind(options, reader)
@@ -52,7 +54,7 @@ def open_source(source: str, options: Options, output: str | None) -> RecordScan
         )
     marks = given.label_column if label is None else ()
     wanted = dict.fromkeys([*filter(None, flags.values()), *given.keep_columns, *marks])
-    return RecordScan(reader, options, list(wanted), None)
+    return RecordScan(reader, options, list(wanted), spec.scratch if spec.locate else None)
 
 
 def manifests(reader: foreign.Reader) -> list[Manifest]:

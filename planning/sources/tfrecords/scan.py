@@ -1,11 +1,13 @@
 """One pass over source TFRecords: where each record is, what it says, and its image's hash."""
 
 import contextlib
+import functools
 import hashlib
 import itertools
 import json
+import os
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -23,8 +25,47 @@ from foldpack.records.reading.foreign.layout import ENCODED, content_from
 from foldpack.records.reading.foreign.roles import texts
 
 FEATURE = "feature:"  # starts the name of each column that holds a feature
-FILE_COLUMNS = ("path", "source_offset", "source_length", "size", "stamp", "sha256", "phash")
+MEMBER = "tfrecord"
 _COLUMNS = {**rows.SOURCE_COLUMNS, "label_count": "int64"}
+
+
+@functools.cache
+def layout_of(member: str) -> foreign.ImageLayout:
+    """How a record stores its image, from its locator's `member`."""
+    stored = json.loads(member.partition(":")[2])
+    fields: list[Any] = [tuple(one) if isinstance(one, list) else one for one in stored]
+    return foreign.ImageLayout(*fields)
+
+
+@functools.cache
+def _member(layout: foreign.ImageLayout | None) -> str:
+    return f"{MEMBER}:{json.dumps(astuple(layout), separators=(',', ':'))}" if layout else ""
+
+
+@dataclass
+class Seen:
+    """What the records show as a whole."""
+
+    class_names: dict[str, str] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)  # where each class was first named
+    clash: str = ""  # describes a class id that records name in two ways
+    floats: set[str] = field(default_factory=set)
+    lists: set[str] = field(default_factory=set)  # features with several values in some record
+
+    def name(self, label: str, name: str, place: str) -> None:
+        self.places.setdefault(label, place)
+        if (known := self.class_names.setdefault(label, name)) != name and not self.clash:
+            self.clash = f"class {label} is {name!r} in {place}, and {known!r} before"
+
+    def add(self, other: "Seen") -> None:
+        for label, name in other.class_names.items():
+            self.name(label, name, other.places[label])
+        self.clash = self.clash or other.clash
+        self.floats |= other.floats
+        self.lists |= other.lists
+
+
+Scanned = tuple[list[pd.DataFrame], Seen]
 
 
 @dataclass
@@ -35,32 +76,33 @@ class RecordScan:
     options: Options
     features: Sequence[str]  # that get a column
     scratch: str | None
-    layouts: dict[str, foreign.ImageLayout] = field(default_factory=dict)
-    class_names: dict[str, str] = field(default_factory=dict)
-    clash: str = ""  # describes a class id that records name in two ways
-    floats: set[str] = field(default_factory=set)
-    lists: set[str] = field(default_factory=set)  # features with several values in some record
+    seen: Seen = field(default_factory=Seen)
     _groups: dict[str, dict[str, str]] = field(default_factory=dict)
 
-    def run(self) -> pd.DataFrame:
-        paths, parts = self.reader.paths, []
+    def of_files(self, paths: Sequence[str]) -> "RecordScan":
+        return RecordScan(self.reader.narrowed(paths), self.options, self.features, self.scratch)
+
+    def run(self) -> Scanned:
+        parts = []
         try:
-            for found in storage.overlapped(self._file, enumerate(paths), paths[0]):
-                parts += found
-                self._check_count(parts)
+            for file in self.reader.paths:
+                with contextlib.closing(self._rows(file)) as found:
+                    while batch := list(itertools.islice(found, BATCH)):
+                        parts.append(self._frame(batch))
+                        self._check_count(parts)
         except DamageError as error:
             # The records after the damage can't be listed, so it can't pass for one bad row.
             raise DamageError(f"{error}\n  restore that file, or leave it out") from None
+        return parts, self.seen
+
+    def joined(self, scans: Sequence[Scanned]) -> pd.DataFrame:
+        """The rows of all the files, whose findings become this scan's."""
+        for _, seen in scans:
+            self.seen.add(seen)
+        parts = [part for found, _ in scans for part in found]
+        self._check_count(parts)
         frame = pd.concat(parts or [self._frame([])], ignore_index=True)
         return frame.assign(row=range(1, len(frame) + 1))
-
-    def _file(self, numbered: tuple[int, str]) -> list[pd.DataFrame]:
-        parts = []
-        with contextlib.closing(self._rows(*numbered)) as found:
-            while batch := list(itertools.islice(found, BATCH)):
-                parts.append(self._frame(batch))
-                self._check_count(parts)
-        return parts
 
     def _frame(self, batch: list[dict[str, Any]]) -> pd.DataFrame:
         columns = {**_COLUMNS, **{FEATURE + key: rows.TEXT for key in self.features}}
@@ -70,12 +112,11 @@ class RecordScan:
         if sum(map(len, parts)) > self.options.limits.max_rows:
             raise too_many_rows("the source", self.options.limits.max_rows)
 
-    def _rows(self, number: int, file: str) -> Generator[dict[str, Any], None, None]:
+    def _rows(self, file: str) -> Generator[dict[str, Any], None, None]:
         path = file
         if storage.stat(file) and foreign.compression_of(file):  # which can't be read by offset
-            path = storage.join(self.scratch, f"{number:05d}.records") if self.scratch else ""
-        if path and (layout := self.reader.roles(file).image):
-            self.layouts[path] = layout
+            name = f"{hashlib.sha256(os.fsencode(file)).hexdigest()[:16]}.records"
+            path = storage.join(self.scratch, name) if self.scratch else ""
         with storage.create(path) if path not in (file, "") else contextlib.nullcontext() as spill:
             for record in self.reader.records(file):
                 if spill:
@@ -97,9 +138,9 @@ class RecordScan:
             dtype = record.features[key].dtype if found else None
             row[FEATURE + key] = json.dumps(found) if dtype == BYTES else f"[{', '.join(found)}]"
             if len(found) > 1:
-                self.lists.add(key)
+                self.seen.lists.add(key)
             if dtype == FLOAT:
-                self.floats.add(key)
+                self.seen.floats.add(key)
         return row
 
     def _labels(self, record: foreign.Record) -> list[str] | None:
@@ -114,8 +155,8 @@ class RecordScan:
                 "  a label is classes or one number: give --label-column, or --label-kind none"
             )
         for label, name in labels.items() if record.roles.label_text in record.features else ():
-            if (known := self.class_names.setdefault(label, name)) != name and not self.clash:
-                self.clash = f"class {label} is {name!r} in {record.place}, and {known!r} before"
+            if self.seen.class_names.get(label) != name:
+                self.seen.name(label, name, record.place)
         return list(labels)
 
     def _is_test_image(self, record: foreign.Record) -> bool:
@@ -153,6 +194,7 @@ class RecordScan:
             "path": path,
             "source_offset": record.offset,
             "source_length": framing.HEADER + len(record.payload) + framing.FOOTER,
+            "member": _member(record.roles.image) if path else "",
             "size": len(data),
             "stamp": sha256,
             "sha256": sha256,

@@ -55,7 +55,7 @@ def _ids(found: pd.DataFrame, repeats_stay: bool) -> Texts:
 def tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Table, Columns]:
     given, folds = scan.options.source, scan.options.folds
     cells = {key: records[FEATURE + key] for key in scan.features}
-    cells |= {key: map_distinct(cells[key], _lone) for key in cells.keys() - scan.lists}
+    cells |= {key: map_distinct(cells[key], _lone) for key in cells.keys() - scan.seen.lists}
 
     def add(name: str, column: Texts) -> str:
         while name in cells:
@@ -82,7 +82,7 @@ def tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Tabl
     table = Table(
         storage.shown(source),
         pd.DataFrame(cells).set_axis(pd.Index(records["row"], name="row")),
-        floats=frozenset(scan.floats - scan.lists),
+        floats=frozenset(scan.seen.floats - scan.seen.lists),
         derived=frozenset([image]),
     )
     return table, Columns(image, labels, group, fold, split, given.keep_columns)

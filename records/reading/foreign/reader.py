@@ -77,6 +77,13 @@ class Reader:
         self._listed: dict[str, dict[str, Listed]] = {}  # by folder, and then by file
         self._listings: dict[str, Listed | None] = {}
 
+    def narrowed(self, paths: Sequence[str]) -> "Reader":
+        """A reader of some of the files, which takes their features as this one does."""
+        reader = Reader(paths, self.hints)
+        reader._roles = {path: self.roles(path) for path in paths}
+        reader._listings = {path: self.listing(path) for path in paths}
+        return reader
+
     def records(self, path: str) -> Iterator[Record]:
         roles = self.roles(path)
         count = 0

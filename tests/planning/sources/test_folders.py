@@ -4,9 +4,7 @@ import os
 
 import pytest
 
-from foldpack.planning.sources import check_source, read_table
-from foldpack.records.options import Options
-from tests.support.sources import good, read, refusal, rejects, table, touch, warnings
+from tests.support.sources import cells, check, good, read, refusal, rejects, table, touch, warnings
 
 
 def test_clutter_is_no_image_and_no_class(tmp_path):
@@ -63,7 +61,7 @@ def test_a_pattern_sees_only_the_files_own_name(tmp_path):
     flat = tmp_path / "cats_vs_dogs"
     assert good(read(flat, label_pattern="^(cat|dog)")) == {"cat.1.jpg": "cat", "dog.1.jpg": "dog"}
     assert "matches no file name" in refusal(read, flat, label_pattern="^fox")
-    assert "--label-pattern" in refusal(check_source, str(flat), Options())
+    assert "--label-pattern" in refusal(check, flat)
     assert len(good(read(flat, label_kind="none"))) == 3
 
 
@@ -142,9 +140,7 @@ def test_a_table_in_each_split(tmp_path):
     assert list(good(source, "given_split").values()) == ["train", "train", "val", "test"]
     assert "row 3 of" in source.rows.reason[3]
     own = source.rows[source.rows.origin == "source"]
-    assert (
-        read_table(str(tmp_path), Options()).filename[own.row].tolist() == own.image_name.tolist()
-    )
+    assert cells(tmp_path).filename[own.row].tolist() == own.image_name.tolist()
 
 
 def test_a_table_beside_class_folders(tmp_path):

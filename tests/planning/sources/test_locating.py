@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from foldpack.planning.sources import check_source
+from foldpack.planning import sources
 from foldpack.records import storage
 from foldpack.records.errors import StorageError
 from foldpack.records.options import Options
@@ -22,7 +22,7 @@ def listing(folder, *ids):
 
 
 def check(path, **flags):
-    check_source(str(path), Options.parse(**flags))
+    sources.check(sources.SourceSpec(str(path), Options.parse(**flags)))
 
 
 FILES = {

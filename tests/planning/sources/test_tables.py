@@ -15,7 +15,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldpack.planning.sources import read_table, spill
+from foldpack.planning.sources import SourceSpec, read_cells
+from foldpack.planning.sources.table_formats.parquet import spill
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
 from tests.support.sources import good, parse, read, refusal, rejects, table, touch, warnings
@@ -144,7 +145,7 @@ def test_a_count_line_and_a_header_one_name_short(tmp_path):
 def test_rows_are_numbered_as_an_editor_shows_them(tmp_path):
     path = table(tmp_path, 'Title\n\nimage,label,note\na.jpg,cat,"two\nlines"\n\nb.jpg,,\n007,x,\n')
     assert read(path, locate=False).rows.row.tolist() == [4, 7, 8]
-    cells = read_table(str(path), Options())
+    cells = read_cells(SourceSpec(str(path), Options()))
     assert cells.index.name == "row"
     assert cells.to_dict("index") == {
         4: {"image": "a.jpg", "label": "cat", "note": "two\nlines"},

@@ -7,7 +7,6 @@ import pytest
 
 import foldpack
 from foldpack.planning.shards import cutting
-from foldpack.planning.shards.elements import Item
 from foldpack.records.errors import FoldpackError
 from foldpack.runners import failure
 from foldpack.transforms import (
@@ -101,9 +100,9 @@ def test_with_disturbed_input_to_the_sink(case, tmp_path, disturb):
 @pytest.mark.parametrize(
     "is_lost",
     [
-        pytest.param(lambda e: isinstance(e, Item) and e.placement.position == 2, id="a record"),
-        pytest.param(lambda e: isinstance(e, Item) and e.batch.split == "fold01", id="a shard"),
-        pytest.param(lambda e: not isinstance(e, Item), id="the plan"),
+        pytest.param(lambda e: e.placement.position == 2, id="a record"),
+        pytest.param(lambda e: e.batch.split == "fold01", id="a shard"),
+        pytest.param(lambda e: True, id="everything"),
     ],
 )
 def test_what_is_lost_on_the_way_stops_the_publishing(case, tmp_path, is_lost):

@@ -1,0 +1,35 @@
+"""Where an image's bytes are."""
+
+from typing import NamedTuple
+
+from foldpack.records import storage
+
+# The columns that hold a locator in a table of rows, in the order of its fields.
+LOCATOR_COLUMNS = ("path", "source_offset", "source_length", "member", "size", "stamp")
+
+
+class Locator(NamedTuple):
+    """A file, a range in one, or a member of either. A tuple, since millions are made."""
+
+    path: str
+    offset: int = -1  # with `length`, the range; -1 for the whole file
+    length: int = -1
+    # If the bytes hold more than the image: "SOURCE:DETAIL", where that kind of source knows
+    # from the detail how to take the image out.
+    member: str = ""
+    size: int = -1  # of the image
+    stamp: str = ""  # changes whenever the image may have
+
+    def read(self) -> bytes | None:
+        """The file's or the range's bytes. None if the file has gone."""
+        try:
+            if self.offset < 0:
+                return storage.read(self.path)
+            return storage.read(self.path, self.offset, self.length)
+        except FileNotFoundError:
+            return None
+
+    @property
+    def extent(self) -> tuple[str, int, int]:
+        """The path, offset and length that `read` asks for."""
+        return self.path, max(self.offset, 0), self.size if self.offset < 0 else self.length

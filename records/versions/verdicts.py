@@ -1,0 +1,45 @@
+"""A run's word that it found nothing to publish: an empty file, for its sink and its launcher.
+
+Without one, a job that was lost or never started would look like one that found no change.
+"""
+
+import time
+
+from foldpack.records import storage
+from foldpack.records.versions.commit import WORK, Target
+
+_KEPT_SECONDS = 24 * 3600  # a scheduled job has no launcher to take its verdict away
+
+
+def leave_unchanged(target: Target) -> None:
+    storage.write(_path(target), b"")
+
+
+def is_unchanged(target: Target) -> bool:
+    return storage.stat(_path(target)) is not None
+
+
+def clear_own(target: Target) -> None:
+    storage.delete(_path(target))
+    _clear_folders(target.output)
+
+
+def clear_old(output: str) -> None:
+    for verdict in list(storage.walk(_folder(output))):
+        if time.time() - verdict.modified > _KEPT_SECONDS:
+            storage.delete(verdict.path)
+            _clear_folders(output)
+
+
+def _clear_folders(output: str) -> None:
+    storage.delete_empty_folders(_folder(output))
+    if not any(storage.children(work := storage.join(output, WORK))):
+        storage.delete_empty_folders(work)
+
+
+def _folder(output: str) -> str:
+    return storage.join(output, WORK, "unchanged")
+
+
+def _path(target: Target) -> str:
+    return storage.join(_folder(target.output), target.run)
