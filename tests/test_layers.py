@@ -1,33 +1,103 @@
-"""Imports run one way: pipeline → transforms → records, and records needs no Beam."""
+"""Imports run one way, siblings form no circle, and a class name means one thing."""
 
 import ast
+import graphlib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
+LAYERS = ("pipeline", "transforms", "planning", "records")
+TREES = {
+    file.relative_to(ROOT).with_suffix("").parts: ast.parse(file.read_text())
+    for layer in LAYERS
+    for file in (ROOT / layer).rglob("*.py")
+}
 
 
-def imported(layer):
-    """Yield (file, dotted name) for all that a layer imports, in functions too."""
-    for file in (ROOT / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((file, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert not node.level, f"{file} has a relative import"
-                yield from ((file, f"{node.module}.{alias.name}") for alias in node.names)
+def imported(tree):
+    """The dotted names that a module imports, in functions and for type checking too."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    ("layer", "allowed"),
-    [("records", {"records"}), ("transforms", {"records", "transforms"})],
-)
-def test_a_layer_imports_only_from_below(layer, allowed):
-    ours = [(file, name) for file, name in imported(layer) if name.startswith("foldpack")]
-    assert ours
-    assert [(f, name) for f, name in ours if [*name.split("."), ""][1] not in allowed] == []
+def module_of(name):
+    """The file that a dotted name of ours is defined in, as its path's parts."""
+    parts = tuple(name.split(".")[1:])
+    if not parts or parts[0] not in LAYERS:
+        parts = ("pipeline", *parts)
+    candidates = (
+        (*parts[:n], *end) for n in range(len(parts), 0, -1) for end in ([], ["__init__"])
+    )
+    return next(candidate for candidate in candidates if candidate in TREES)
 
 
-def test_records_needs_no_beam():
-    assert [file for file, name in imported("records") if name.startswith("apache_beam")] == []
+EDGES = [
+    (module, module_of(name))
+    for module, tree in TREES.items()
+    for name in imported(tree)
+    if name.split(".")[0] == "foldpack"
+]
+
+
+def circle_among(edges):
+    """A circle among the files and folders of any one folder, or None."""
+    graph = defaultdict(set)
+    for one, other in edges:
+        if one != other:
+            depth = next(n for n, (a, b) in enumerate(zip(one, other, strict=False), 1) if a != b)
+            graph["/".join(one[:depth])].add("/".join(other[:depth]))
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_a_layer_imports_only_from_below():
+    assert {one[0] for one, _ in EDGES} == set(LAYERS)
+    assert [(a, b) for a, b in EDGES if LAYERS.index(a[0]) > LAYERS.index(b[0])] == []
+
+
+def test_siblings_form_no_circle():
+    # The package's own __init__ names the public API, and imports it only when it's used.
+    assert circle_among(edge for edge in EDGES if edge[0] != ("pipeline", "__init__")) is None
+
+
+def test_a_circle_through_other_files_of_two_folders_is_seen():
+    edges = [(("a", "x", "one"), ("a", "y", "one")), (("a", "y", "two"), ("a", "x", "two"))]
+    assert set(circle_among(edges)) == {"a/x", "a/y"}
+
+
+@pytest.mark.parametrize("layer", ["planning", "records"])
+def test_only_the_upper_layers_use_beam(layer):
+    names = (name for module, t in TREES.items() if module[0] == layer for name in imported(t))
+    assert [name for name in names if name.startswith("apache_beam")] == []
+
+
+def test_a_class_name_means_one_thing():
+    homes = defaultdict(list)
+    for module, tree in TREES.items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+                homes[node.name].append("/".join(module))
+    assert {name: found for name, found in homes.items() if len(found) > 1} == {}
+
+
+def test_no_code_outside_annotations_compares_a_labels_kind():
+    def is_kind(node):
+        return isinstance(node, ast.Constant) and node.value in ("class", "multi", "regression")
+
+    asking = [
+        f"{'/'.join(module)}.py:{node.lineno}"
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Compare) and any(map(is_kind, ast.walk(node)))
+        if "annotations" not in module
+    ]
+    assert asking == []

@@ -37,8 +37,6 @@ _SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _FILLERS = _words("set data dataset split seg image images img imgs jpg jpeg png photos")
-# Words that stand for "no value". Among labels they are classes all the same.
-MISSING = _words("na n/a nan none null <na> #n/a")
 
 
 def is_image_name(text: str) -> bool:

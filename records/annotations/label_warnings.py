@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from foldpack.planning.sources import vocabulary
 from foldpack.records.annotations import label_lists, spelling
 from foldpack.records.errors import InputError
 from foldpack.records.wording import listed, quoted
@@ -73,7 +72,7 @@ def about_strays(counts: Mapping[str, int]) -> list[str]:
     if sum(counts[label] for label in words) <= 0.2 * total:
         strays = words or [label for label in counts if label == "-1" and "-2" not in counts]
     else:
-        strays = [label for label in words if label.lower() in vocabulary.MISSING - {"none"}]
+        strays = [label for label in words if label.lower() in spelling.MISSING - {"none"}]
     if not strays:
         return []
     return [

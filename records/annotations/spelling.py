@@ -18,6 +18,8 @@ _EXPONENT = r"([eE][+-]?\d+)?"
 _POINT = re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([, ']\d{{3}})+)(\.\d*)?|\.\d+){_EXPONENT}", re.A)
 _COMMA = re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([. ']\d{{3}})+)(,\d*)?|,\d+){_EXPONENT}", re.A)
 _WIDE_DIGITS = {0x2212: "-", **{0xFEE0 + ord(c): c for c in "0123456789+-.,"}}
+# Words that stand for "no value". Among labels they are classes all the same.
+MISSING = frozenset(("na", "n/a", "nan", "none", "null", "<na>", "#n/a"))
 SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!)")
 
 

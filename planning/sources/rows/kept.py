@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.rejects import usable
 from foldpack.records.annotations import spelling
@@ -54,7 +53,7 @@ def add_kept(
 
 
 def _is_blank(cell: str) -> bool:
-    missing = not cell or cell.lower() in vocabulary.MISSING
+    missing = not cell or cell.lower() in spelling.MISSING
     return missing or bool(spelling.SPREADSHEET_ERROR.fullmatch(cell))
 
 

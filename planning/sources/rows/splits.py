@@ -14,7 +14,7 @@ from foldpack.records.errors import InputError
 from foldpack.records.wording import quoted
 
 _UNUSABLE = "?"
-_NO_SPLIT = vocabulary.MISSING | {"", "unassigned"}
+_NO_SPLIT = spelling.MISSING | {"", "unassigned"}
 _SWITCHES = {  # a column's name -> the splits of its 0 and its 1
     "isvalid": ("train", "val"),
     "isval": ("train", "val"),

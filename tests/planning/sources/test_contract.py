@@ -1,0 +1,124 @@
+"""What every kind of source must do. A new kind adds a maker, which stores images its way."""
+
+import pickle
+
+import pytest
+
+from foldpack.planning import sources
+from foldpack.planning.frames import locators
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.records.errors import InputError
+from foldpack.records.format import example, framing, rows
+from foldpack.records.options import Options
+from tests.support import oracle
+from tests.support.photos import photo
+
+IMAGES = [(f"{n}.jpg", ["cat", "dog"][n % 2], photo(n, (16, 12))) for n in range(6)]
+
+
+def save(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
+def table(folder, images):
+    for name, _, data in images:
+        save(folder / name, data)
+    lines = "".join(f"{name},{label}\n" for name, label, _ in images)
+    save(folder / "labels.csv", f"image,label\n{lines}".encode())
+    return folder / "labels.csv"
+
+
+def split_tables(folder, images):
+    table(folder / "train", images[:4])
+    table(folder / "val", images[4:])
+    return folder
+
+
+def class_folders(folder, images):
+    for name, label, data in images:
+        save(folder / label / name, data)
+    return folder
+
+
+def tfrecords(folder, images):
+    def record(name, label, data):
+        values = {"image": data, "filename": name.encode(), "label": label.encode()}
+        return framing.frame(example.serialise({k: ("bytes", [v]) for k, v in values.items()}))
+
+    for number in range(3):
+        save(folder / f"{number}.tfrec", b"".join(record(*one) for one in images[number::3]))
+    return folder
+
+
+MAKERS = {
+    "table": table,
+    "split_tables": split_tables,
+    "folder": class_folders,
+    "tfrecord": tfrecords,
+}
+
+
+@pytest.fixture(params=sources.KINDS, ids=lambda kind: kind.name)
+def source(request, tmp_path):
+    path = MAKERS[request.param.name](tmp_path / "data", IMAGES)
+    found = sources.recognise(SourceSpec(str(path), Options(), scratch=str(tmp_path / "scratch")))
+    assert type(found) is request.param
+    return found
+
+
+def travelled(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+def test_its_rows_lead_to_their_images_and_labels(source):
+    source.check()
+    found = sources.read(source.spec).rows
+    assert list(found.columns) == list(rows.SOURCE_COLUMNS)
+    assert not found.isna().any().any()
+    assert found["image_name"].is_unique
+    assert set(found["reject_kind"]) == {""}
+    images = [sources.image_in(locator.read(), locator) for locator in locators(found)]
+    assert sorted(zip(found["label"], images, strict=True)) == sorted(i[1:] for i in IMAGES)
+    assert found["size"].tolist() == list(map(len, images))
+
+
+def test_partitions_can_be_scanned_anywhere_and_in_any_order(source):
+    partitions = travelled(source.partitions())
+    scans = [travelled(travelled(source).scan(part)) for part in reversed(partitions)][::-1]
+    assert not any(data in pickle.dumps(scans) for *_, data in IMAGES)
+    assert sources.gather(source, scans).rows.equals(sources.read(source.spec).rows)
+
+
+def test_its_cells_line_up_with_its_rows(source):
+    assert sources.read_cells(source.spec).index.tolist() == list(
+        sources.read(source.spec).rows.row
+    )
+
+
+def test_stamps_hold_until_an_image_changes(source, tmp_path):
+    before = sources.read(source.spec).rows["stamp"]
+    assert (before != "").all()
+    assert sources.read(source.spec).rows["stamp"].equals(before)
+    edited = [(*IMAGES[0][:2], photo("edited", (16, 12))), *IMAGES[1:]]
+    MAKERS[source.name](tmp_path / "data", edited)
+    assert sources.read(source.spec).rows["stamp"][0] != before[0]
+
+
+def test_reading_leaves_the_source_alone(source, tmp_path):
+    before = oracle.files(tmp_path / "data")
+    sources.read(source.spec)
+    assert oracle.files(tmp_path / "data") == before
+
+
+@pytest.mark.parametrize("flags", [{"group_column": "nothing"}, {"keep_columns": "nothing"}])
+def test_the_quick_check_refuses_a_column_that_is_not_there(source, flags):
+    flag = "--" + next(iter(flags)).replace("_", "-")
+    for step in (sources.check, sources.read):
+        with pytest.raises(InputError, match=flag):
+            step(SourceSpec(source.spec.path, Options.parse(**flags)))
+
+
+def test_it_refuses_more_rows_than_the_limit(source):
+    with pytest.raises(InputError, match="--max-rows"):
+        sources.read(SourceSpec(source.spec.path, Options.parse(max_rows=5)))

@@ -1,0 +1,101 @@
+"""What every kind of label must do. A new kind adds its line to SAMPLES."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from foldpack.records import annotations
+from foldpack.records.annotations.label_columns import CodedText, LabelColumns
+from foldpack.records.format import example
+from foldpack.records.images.geometry import Geometry
+from foldpack.records.options import RecordOptions, SourceOptions
+from foldpack.records.options.source import LABEL_KINDS
+
+# A column as a table has it, and what the feature `label` then holds for its first row.
+SAMPLES = {
+    "class": (["dog", "cat ", "cat", "emu", "dog"], [1]),
+    "multi": (["dog|cat", "cat", "[]", "emu|cat", "cat|dog"], [0, 1]),
+    "regression": (["2.5", "-1", "1e3", "2.50", "7"], [2.5]),
+    "none": (["", "", "", "", ""], None),
+}
+
+
+def parse(kind, column):
+    values, codes = np.unique(column, return_inverse=True)
+    options = SourceOptions(label_kind=kind.name)
+    coded = CodedText(codes, values.tolist())
+    given = LabelColumns(["y"], [coded], np.ones(len(codes), bool), "t.csv", "column y", options)
+    found, parsed = annotations.parse(given)
+    assert (found, given.rejects) == (kind, [])
+    return [parsed.cells.values[code] for code in parsed.cells.codes]
+
+
+@pytest.fixture(params=LABEL_KINDS)
+def kind(request):
+    return annotations.named(request.param)
+
+
+@pytest.fixture
+def cells(kind):
+    return parse(kind, SAMPLES[kind.name][0])
+
+
+@pytest.fixture
+def ids(kind, cells):
+    classes = sorted({name for cell in cells for name in kind.classes_in(cell)})
+    return {name: id_ for id_, name in enumerate(classes)}
+
+
+def test_what_it_says_of_itself_is_true(kind, cells, ids):
+    assert bool(ids) == kind.has_classes
+    assert any(cells) == kind.labelled
+    assert kind.exclusive == all(len(kind.classes_in(cell)) == 1 for cell in cells)
+    assert pickle.loads(pickle.dumps(kind)).name == kind.name
+
+
+def test_its_spelling_for_tables_parses_again(kind, cells, ids):
+    assert parse(kind, list(kind.for_table(cells, list(ids)))) == cells
+
+
+def test_a_cell_does_not_depend_on_the_order_of_the_rows(kind, cells):
+    assert parse(kind, SAMPLES[kind.name][0][::-1]) == cells[::-1]
+
+
+def test_merging_loses_no_class(kind, cells):
+    assert kind.merged([cells[0], cells[0]]) == cells[0]
+    if kind.accumulates:
+        each = {name for cell in cells for name in kind.classes_in(cell)}
+        assert set(kind.classes_in(kind.merged(cells))) == each
+
+
+def test_every_cell_has_a_stratum_and_a_rank_whatever_the_order(kind, cells):
+    def observed(distinct):
+        counts = np.array([cells.count(cell) for cell in distinct])
+        strata, ranks = kind.strata(distinct, counts, seed=3), kind.ranks(distinct, counts)
+        lists = np.split(strata.stratum, strata.starts[1:-1])
+        assert all(len(found) and found.max() < len(strata.names) for found in lists)
+        return {c: (s.tolist(), r) for c, s, r in zip(distinct, lists, ranks, strict=True)}
+
+    assert observed(sorted(set(cells))) == observed(sorted(set(cells), reverse=True))
+
+
+def test_its_values_fit_its_features(kind, cells, ids):
+    features = kind.features(len(ids), RecordOptions(one_hot=kind.has_classes))
+    for cell in (*cells, ""):  # an unlabelled test image has the blank
+        for feature in features:
+            values = kind.values(feature, cell, ids)
+            assert None in feature.shape or len(values) == np.prod(feature.shape)
+            example.entry(feature.key, feature.dtype, values)
+    label = next((kind.values(f, cells[0], ids) for f in features if f.name == "label"), None)
+    assert label == SAMPLES[kind.name][1]
+
+
+def test_a_label_stays_when_its_image_does(kind, cells):
+    assert [kind.moved(cell, Geometry.unchanged((8, 6))) for cell in cells] == cells
+
+
+def test_a_caption_uses_the_classes_names(kind, cells, ids):
+    caption = kind.caption(cells[0], {label: label.upper() for label in ids})
+    assert bool(caption) == kind.labelled
+    assert all(label.upper() in caption for label in kind.classes_in(cells[0]))
