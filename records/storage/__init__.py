@@ -1,4 +1,4 @@
-"""Bytes at a path, whichever store holds them: a disk, or a bucket of one of `_SERVICES`.
+"""Bytes at a path, whichever store holds them: a disk, a bucket, or an archive in either.
 
 Only this package knows how a store is reached. Other code may ask `is_remote`, to choose how many
 requests to make at once, and `scheme`, where another program has to open the path.
@@ -8,30 +8,37 @@ Every store keeps these rules, which tests/records/storage/test_contract.py chec
 - Functions take paths that `normalise` has made. Paths are literal, except in `glob`.
 - A missing file raises FileNotFoundError. A store's own failure raises StorageError, so that it's
   never mistaken for a bad image.
-- An entry that is there but can't be used, such as a broken link, a named pipe or a closed folder,
-  costs only itself. It is an `Unusable`, with its path and the reason: `walk` hands it to
-  `unusable`, and `children` lists it apart. `stat` gives None for it, and reading it raises
-  UnusableError with the same reason. A closed folder is also among `children`'s folders, so that
-  nobody takes it for absent.
+- An entry that is there but can't be used, such as a broken link, a named pipe, a closed folder or
+  an encrypted member, costs only itself. It is an `Unusable`, with its path and the reason: `walk`
+  hands it to `unusable`, and `children` lists it apart. `stat` gives None for it, and reading it
+  raises UnusableError with the same reason. A closed folder is also among `children`'s folders, so
+  that nobody takes it for absent.
 - A file that is written appears whole or not at all.
+
+An archive is a folder to whoever names it, or a path through it. A listing of the folder around it
+shows a file, and doesn't go in.
 
 A new store is one module with a `ReadableStore`, and a `WritableStore` if it can be one. For a
 service's buckets, that is a subclass of `bucket.Buckets` called `Service`, and a line in
-`_SERVICES`.
+`registry.SERVICES`.
 """
 
 import fnmatch
-import importlib
-import os
-import posixpath
+import functools
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
+
+import google_crc32c
 
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage.disk import CLOSED, PARTIAL, Disk
+from foldpack.records.storage import archives
+from foldpack.records.storage.disk import CLOSED, PARTIAL
+from foldpack.records.storage.paths import is_inside, join, name, normalise, parent, relative, shown
+from foldpack.records.storage.range_reader import checksum_text
+from foldpack.records.storage.registry import is_remote, scheme, store_of
 from foldpack.records.storage.store import (
     FileInfo,
     Listing,
@@ -42,91 +49,32 @@ from foldpack.records.storage.store import (
     WritableStore,
 )
 
-if TYPE_CHECKING:
-    from foldpack.records.storage.bucket import Buckets
-
 __all__ = ["PARTIAL", "FileInfo", "Listing", "Tree", "Unusable", "Upload"]
+__all__ += ["is_inside", "is_remote", "join", "name", "normalise", "parent", "relative"]
+__all__ += ["scheme", "shown"]
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# A scheme's module is imported on first use, since client libraries are slow to import.
-_SERVICES = {"gs": "gcs", "s3": "s3"}
-_REMOTE = tuple(f"{scheme}://" for scheme in _SERVICES)
-_DISK = Disk()
 _REQUESTS_AT_ONCE = 16
 _BYTES_AHEAD = 64 << 20
 
 
-def is_remote(path: str) -> bool:
-    return path.startswith(_REMOTE)
-
-
-def scheme(path: str) -> str:
-    """Such as "gs"; "" for a path on a disk."""
-    return path.partition("://")[0] if is_remote(path) else ""
-
-
-def _store(path: str) -> "Disk | Buckets":
-    if not path.startswith(_REMOTE):
-        return _DISK
-    service: type[Buckets] = importlib.import_module(
-        f"{__name__}.{_SERVICES[scheme(path)]}"
-    ).Service
-    return service.of_this_process()
-
-
 def _reader(path: str) -> ReadableStore:
-    return _store(path)
+    return archives.holding(path) or store_of(path)
+
+
+def _file_reader(path: str) -> ReadableStore:
+    """An archive's own bytes lie in the store around it."""
+    return archives.holding(path.rpartition("/")[0]) or store_of(path)
 
 
 def _writer(path: str) -> WritableStore:
-    return _store(path)
-
-
-def normalise(path: str | os.PathLike[str]) -> str:
-    """Return an absolute path or a bucket's URI, without a trailing slash."""
-    text = os.fspath(path)
-    uri = re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", text)
-    if not uri:
-        if (start := text.partition(":/"))[1] and start[0] in _SERVICES:
-            return normalise(f"{start[0]}://{start[2]}")  # pathlib drops one of a URI's slashes
-        return os.path.abspath(os.path.expanduser(text))
-    if (prefix := uri[0].lower()) not in _REMOTE:
-        places = "a disk, or to " + " or ".join(_REMOTE)
-        raise InputError(f"{uri[0]} isn't supported ({text}): copy the files to {places}")
-    if not text[uri.end() :].split("/")[0]:
-        raise InputError(f"{text} names no bucket: write {prefix}BUCKET/PATH")
-    return prefix + text[uri.end() :].rstrip("/")
-
-
-def shown(path: str) -> str:
-    """A path as people would type it: relative, where it's under the current folder."""
-    if is_remote(path) or not is_inside(path, here := os.getcwd()) or here == "/":
-        return path
-    return os.path.relpath(path, here)
-
-
-def join(folder: str, *names: str) -> str:
-    return "/".join((folder.rstrip("/"), *names))
-
-
-def parent(path: str) -> str:
-    if is_remote(path) and path.count("/") == 2:
-        return path
-    return posixpath.dirname(path)
-
-
-def name(path: str) -> str:
-    return posixpath.basename(path)
-
-
-def is_inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
-def relative(path: str, folder: str) -> str:
-    return path[len(folder.rstrip("/")) + 1 :]
+    if archive := archives.holding(path.rpartition("/")[0]):
+        raise InputError(
+            f"can't write in {shown(archive.path)}: an archive is only read\n  choose a folder"
+        )
+    return store_of(path)
 
 
 def stat(path: str) -> FileInfo | None:
@@ -162,7 +110,8 @@ def walk(
 
 
 def tree(folder: str) -> Tree:
-    return _reader(folder).tree(folder)
+    store = store_of(folder)
+    return archives.ThroughArchives(store if archives.holding(folder) else store.tree(folder))
 
 
 def glob(pattern: str) -> list[FileInfo]:
@@ -186,19 +135,17 @@ def glob(pattern: str) -> list[FileInfo]:
 
 def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
     """Read a file, or a range of it. A range past the end comes back short."""
-    return _reader(path).read(path, offset, length)
+    return _file_reader(path).read(path, offset, length)
 
 
 def open_read(path: str) -> BinaryIO:
     """Open a buffered, seekable stream."""
-    return _reader(path).open_read(path)
+    return _file_reader(path).open_read(path)
 
 
 def checksum(blocks: Iterable[bytes]) -> str:
     """What `FileInfo.checksum` would be for these bytes in Cloud Storage."""
-    from foldpack.records.storage import bucket_streams
-
-    return bucket_streams.checksum(blocks)
+    return checksum_text(functools.reduce(google_crc32c.extend, blocks, 0))
 
 
 def create(path: str) -> Upload:
@@ -237,7 +184,7 @@ def flush_folder(folder: str) -> None:
 
 def check_writable(folder: str, create_bucket: bool = False, project: str | None = None) -> None:
     """Raise InputError, quickly and leaving nothing behind, if a folder can't be written to."""
-    _writer(folder).check_writable(folder, create_bucket, project)
+    _writer(f"{folder}/").check_writable(folder, create_bucket, project)
 
 
 def overlapped(

@@ -3,7 +3,6 @@
 import abc
 import contextlib
 import functools
-import io
 import mimetypes
 import os
 import threading
@@ -18,8 +17,9 @@ from foldpack.records.errors import (
     StorageError,
     UnreachableError,
 )
-from foldpack.records.storage.bucket_streams import BucketReader, BucketUpload
 from foldpack.records.storage.bucket_tree import BucketTree, is_placeholder, listing
+from foldpack.records.storage.bucket_upload import BucketUpload
+from foldpack.records.storage.range_reader import open_ranges
 from foldpack.records.storage.store import FileInfo, Listing, Tree, Upload, missing
 
 WRITER = "foldpack-writer"  # the metadata key by which a write knows its own earlier attempt
@@ -177,9 +177,16 @@ class Buckets(abc.ABC):
         if not _names_a_file(path):
             raise missing(path)
         file = self._describe(path)
-        return io.BufferedReader(
-            BucketReader(file, lambda start, size: self._get(path, start, size, file.stamp))
-        )
+
+        def fetch(offset: int, length: int) -> bytes:
+            try:
+                return self._get(path, offset, length, file.stamp)
+            except FileNotFoundError:
+                raise StorageError(
+                    f"{path} was replaced or deleted while it was being read\n  run again"
+                ) from None
+
+        return open_ranges(path, file.size, fetch, file.checksum)
 
     def create(self, path: str) -> Upload:
         return BucketUpload(path, functools.partial(self._put, path))

@@ -27,7 +27,7 @@ from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage import bucket, bucket_streams
+from foldpack.records.storage import bucket, bucket_upload
 from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
 from foldpack.records.storage.store import FileInfo
 
@@ -204,7 +204,7 @@ class Service(bucket.Buckets):
         return io.BytesIO(self.read(path, 0, None)) if path in self._packed else stream
 
     def _put(self, path: str, content: bytes | BinaryIO) -> None:
-        blob = self._blob(path, chunk_size=bucket_streams.CHUNK)
+        blob = self._blob(path, chunk_size=bucket_upload.CHUNK)
         whole = isinstance(content, bytes)
         send = self._until_sound(blob.upload_from_string) if whole else blob.upload_from_file
         kind = bucket.content_type(path)

@@ -1,4 +1,4 @@
-"""What a disk and a bucket must do alike."""
+"""What all stores must do alike: every one in reading, and those that can in writing."""
 
 import io
 import random
@@ -9,6 +9,7 @@ import pytest
 
 from foldpack.records import storage
 from foldpack.records.errors import InputError
+from tests.support.archives import KINDS, packed
 
 ODD_NAMES = [
     "a[1].jpg",
@@ -22,13 +23,37 @@ ODD_NAMES = [
 ]
 
 
-@pytest.fixture(params=["disk", "bucket", "s3_bucket"])
-def root(request, tmp_path):
-    return (
-        str(tmp_path / "data")
-        if request.param == "disk"
-        else request.getfixturevalue(request.param)
-    )
+WRITABLE = ["disk", "bucket", "s3_bucket"]
+ARCHIVES = [*(f"disk {kind}" for kind in KINDS), "bucket zip", "bucket tar.gz", "s3_bucket tar"]
+
+
+def folder_in(place, request):
+    if place == "disk":
+        return str(request.getfixturevalue("tmp_path") / "data")
+    return request.getfixturevalue(place)
+
+
+@pytest.fixture(params=WRITABLE)
+def root(request):
+    return folder_in(request.param, request)
+
+
+@pytest.fixture(params=WRITABLE + ARCHIVES)
+def holding(request):
+    """Makes a folder of some files. Those given by name alone hold their name."""
+    place, _, kind = request.param.partition(" ")
+    root = folder_in(place, request)
+
+    def make(*names, **contents):
+        files = {name: name.encode() for name in names} | contents
+        if kind:
+            storage.write(f"{root}.{kind}", packed(kind, files))
+            return f"{root}.{kind}"
+        for name, data in files.items():
+            storage.write(f"{root}/{name}", data)
+        return root
+
+    return make
 
 
 def fill(root, *names):
@@ -36,12 +61,18 @@ def fill(root, *names):
         storage.write(f"{root}/{name}", name.encode())
 
 
-def test_names_are_literal(root):
-    fill(root, *ODD_NAMES)
+def test_names_are_literal(holding):
+    root = holding(*ODD_NAMES)
     assert storage.children(root).files == sorted(ODD_NAMES)
     for name in ODD_NAMES:
         assert storage.read(f"{root}/{name}") == name.encode()
         assert storage.tree(root).stat(f"{root}/{name}") == storage.stat(f"{root}/{name}")
+        assert storage.stat(f"{root}/{name}").size == len(name.encode())
+
+
+def test_names_are_literal_in_copying_and_deleting(root):
+    fill(root, *ODD_NAMES)
+    for name in ODD_NAMES:
         storage.link_new(f"{root}/{name}", f"{root}/copy/{name}")
         assert storage.read(f"{root}/copy/{name}") == name.encode()
     storage.delete(f"{root}/a[1].jpg")
@@ -49,31 +80,42 @@ def test_names_are_literal(root):
     assert storage.children(root).files == sorted(set(ODD_NAMES) - {"a[1].jpg", "a*.jpg"})
 
 
-@pytest.mark.parametrize("name", ["absent", "folder", "file/below", "line\nbreak", "x" * 2000])
-def test_what_is_no_file_is_missing(root, name):
-    fill(root, "folder/inner", "file")
+no_files = pytest.mark.parametrize(
+    "name", ["absent", "folder", "file/below", "line\nbreak", pytest.param("x" * 2000, id="long")]
+)
+
+
+@no_files
+def test_what_is_no_file_is_missing(holding, name):
+    root = holding("folder/inner", "file")
     path = f"{root}/{name}"
     assert storage.stat(path) is None
     assert storage.tree(root).stat(path) is None
     for action in (storage.read, storage.open_read):
         with pytest.raises(FileNotFoundError):
             action(path)
-    storage.delete(path)
+
+
+@no_files
+def test_deleting_what_is_no_file_does_nothing(root, name):
+    fill(root, "folder/inner", "file")
+    storage.delete(f"{root}/{name}")
     assert storage.read(f"{root}/folder/inner") == b"folder/inner"
 
 
 @pytest.mark.parametrize("data", [b"", b"0123456789"])
-def test_ranges_are_slices(root, data):
-    storage.write(path := f"{root}/file", data)
+def test_ranges_are_slices(holding, data):
+    path = f"{holding(file=data)}/file"
     for offset in (0, 3, 10, 11):
         assert storage.read(path, offset) == data[offset:]
         for length in (0, 1, 7, 50):
             assert storage.read(path, offset, length) == data[offset : offset + length]
 
 
-def test_a_stream_reads_and_seeks_like_memory(root):
+def test_a_stream_reads_and_seeks_like_memory(holding):
     rng = random.Random(0)
-    storage.write(path := f"{root}/file", data := rng.randbytes(3_000_000))
+    data = rng.randbytes(3_000_000)
+    path = f"{holding('first', file=data)}/file"
     expected = io.BytesIO(data)
     with storage.open_read(path) as stream:
         assert stream.read() == data
@@ -86,8 +128,8 @@ def test_a_stream_reads_and_seeks_like_memory(root):
         assert stream.read() == data[-5:]
 
 
-def test_listings(root):
-    fill(root, "a.txt", "a/1", "a/b/2", "a0", "a-b/3", "skip/4", "skip/deep/5")
+def test_listings(holding):
+    root = holding("a.txt", "a/1", "a/b/2", "a0", "a-b/3", "skip/4", "skip/deep/5")
     storage.write(f"{root}-sibling/6", b"")
     for lister in (storage, storage.tree(root)):
         assert lister.children(root) == (["a", "a-b", "skip"], ["a.txt", "a0"], ())

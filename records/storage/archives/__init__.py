@@ -1,0 +1,41 @@
+"""Zip and tar archives as folders: data.zip/cat/1.jpg is a member of data.zip, wherever that is."""
+
+from foldpack.records.storage.archives.archive import SUFFIX, Archive, unpack
+from foldpack.records.storage.registry import store_of
+from foldpack.records.storage.store import FileInfo, Listing, Tree
+
+__all__ = ["SUFFIX", "Archive", "ThroughArchives", "holding", "unpack"]
+
+_opened: dict[str, Archive] = {}  # so that a process reads each directory once
+
+
+def holding(path: str) -> Archive | None:
+    """The archive that a path is, or goes on through. A folder may have such a name too."""
+    for suffix in SUFFIX.finditer(path):
+        if file := store_of(path).stat(name := path[: suffix.end()]):
+            if name not in _opened or not _opened[name].is_current(file):
+                _opened[name] = Archive(file)
+            return _opened[name]
+    return None
+
+
+class ThroughArchives:
+    """A tree whose paths may go on through archives, each of which is looked for only once."""
+
+    def __init__(self, outside: Tree) -> None:
+        self._outside = outside
+        self._archives: dict[str, Archive | None] = {}
+
+    def _tree(self, path: str) -> Tree:
+        for suffix in SUFFIX.finditer(path):
+            if (name := path[: suffix.end()]) not in self._archives:
+                self._archives[name] = holding(name)
+            if archive := self._archives[name]:
+                return archive
+        return self._outside
+
+    def stat(self, path: str) -> FileInfo | None:
+        return self._tree(path).stat(path)
+
+    def children(self, folder: str) -> Listing:
+        return self._tree(folder).children(folder)

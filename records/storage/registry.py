@@ -1,0 +1,31 @@
+"""The stores that hold files of their own, and which of them a path belongs to."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from foldpack.records.storage.disk import Disk
+
+if TYPE_CHECKING:
+    from foldpack.records.storage.bucket import Buckets
+
+# A scheme's module is imported on first use, since client libraries are slow to import.
+SERVICES = {"gs": "gcs", "s3": "s3"}
+REMOTE = tuple(f"{scheme}://" for scheme in SERVICES)
+_DISK = Disk()
+
+
+def is_remote(path: str) -> bool:
+    return path.startswith(REMOTE)
+
+
+def scheme(path: str) -> str:
+    """Such as "gs"; "" for a path on a disk."""
+    return path.partition("://")[0] if is_remote(path) else ""
+
+
+def store_of(path: str) -> "Disk | Buckets":
+    if not path.startswith(REMOTE):
+        return _DISK
+    module = importlib.import_module(f"{__package__}.{SERVICES[scheme(path)]}")
+    service: type[Buckets] = module.Service
+    return service.of_this_process()
