@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.measuring import Bench, Usage, report, run
-from benchmarks.workloads import distinct, labels_for, write_table
+from benchmarks.workloads import distinct, labels_for, write_table, zipped
 
 PHOTOS = 21_397
 
@@ -56,6 +56,22 @@ def sink(bench: Bench) -> None:
             "stock Beam": lambda: bench.baseline("stock_beam", folder, 2),
         }
     )
+
+
+def archive(bench: Bench) -> None:
+    """the photos from a zip, against the same from a folder"""
+    folder = bench.workloads.photos(count := bench.scaled(PHOTOS))
+    packed, small = zipped(folder), zipped(bench.workloads.shrunk(count, (200, 150)))
+    plain, ours, less = bench.compare(
+        {
+            "from a folder": lambda: bench.convert(folder),
+            "from a zip": lambda: bench.convert(packed),
+            "from a zip of small photos": lambda: bench.convert(small),
+        }
+    ).values()
+    report("time, against the folder's", ours.seconds / plain.seconds, most=1.1)
+    ratio = packed.stat().st_size / small.stat().st_size
+    report(f"memory, for {ratio:.0f} times the image bytes", ours.memory / less.memory, most=1.2)
 
 
 def refresh(bench: Bench) -> None:
@@ -236,7 +252,7 @@ def loading(bench: Bench) -> None:
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(photos, rivals, sink, refresh, large, cores, tiny, memory, classes, fixed),
+        *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, classes, fixed),
         *(folds, latency, loading),
     )
 }

@@ -1,6 +1,7 @@
 """The image sets that the benchmarks convert: folders that hold train.csv and images/."""
 
 import io
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,6 +86,21 @@ class Workloads:
         for path in (folder / "images").iterdir():  # so that no trial finds a colder cache
             path.read_bytes()
         return folder
+
+
+def zipped(folder: Path) -> Path:
+    """A set's zip, deflated as Kaggle's are. It's made when first asked for, and kept."""
+    if not (path := folder.with_name(f"{folder.name}.zip")).exists():
+        with zipfile.ZipFile(
+            partial := path.with_suffix(".tmp"), "w", zipfile.ZIP_DEFLATED
+        ) as made:
+            for file in (folder / "train.csv", *sorted((folder / "images").iterdir())):
+                made.write(file, file.relative_to(folder))
+        partial.rename(path)
+    with path.open("rb") as stream:  # so that no trial finds a colder cache
+        while stream.read(1 << 24):
+            pass
+    return path
 
 
 def _open(data: bytes) -> Image.Image:

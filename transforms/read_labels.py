@@ -40,7 +40,7 @@ def _deal(found: Any) -> Iterator[tuple[str, Any]]:
 
 def _scan(dealt: Any) -> tuple[int, Any]:
     number, source, partition = dealt
-    return number, source.scan(partition)
+    return number, sources.scan(source, partition)
 
 
 class _Gather(JobFn):
@@ -48,7 +48,10 @@ class _Gather(JobFn):
         job, (source, partitions), scans = self.job, found, dict(scanned)
         read = sources.gather(
             source,
-            [scans.pop(n) if n in scans else source.scan(p) for n, p in enumerate(partitions)],
+            [
+                scans.pop(n) if n in scans else sources.scan(source, p)
+                for n, p in enumerate(partitions)
+            ],
         )
         rows = file_hashes.nominate(read.rows, job.parent_folder, job.options)
         count("read", len(rows))

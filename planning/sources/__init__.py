@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from foldpack.planning.sources import archived
 from foldpack.planning.sources.folders import FolderSource
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import class_files, test_images
@@ -15,25 +16,45 @@ from foldpack.records.locator import Locator
 
 # The first to recognise a path reads it.
 KINDS: tuple[type[Source], ...] = (TFRecordSource, SplitTablesSource, TableSource, FolderSource)
-_BY_NAME = {kind.name: kind for kind in KINDS}
+_UNWRAP = {kind.name: kind.unwrap for kind in KINDS} | {archived.NAME: archived.unwrap}
 
 
 def recognise(spec: SourceSpec) -> Source:
-    annotations.stated(spec.options.source)  # which refuses flags that contradict it
-    return next(filter(None, (kind.recognise(spec) for kind in KINDS)))
+    archived.stage(spec)
+    return _checked(spec) if spec.locate and archived.tars(spec) else _kind_of(spec)
 
 
 def check(spec: SourceSpec) -> None:
     """Raise quickly the InputError that a wrong path, column or flag would raise later."""
+    if not archived.tars(spec):  # which can't be quick, so `recognise` checks them
+        _checked(spec)
+
+
+def _kind_of(spec: SourceSpec) -> Source:
+    annotations.stated(spec.options.source)  # which refuses flags that contradict it
+    spec = archived.without_wrapping(spec)
+    return next(filter(None, (kind.recognise(spec) for kind in KINDS)))
+
+
+def _checked(spec: SourceSpec) -> Source:
     if spec.options.source.class_names:
         class_files.load(spec.options.source.class_names)
     test_images.check_folder(spec.options)
-    recognise(spec).check()
+    (source := _kind_of(spec)).check()
+    return source
+
+
+def scan(source: Source, partition: Any) -> Any:
+    """Scan a partition, perhaps in another process than the one that recognised the source."""
+    archived.stage(source.spec)
+    return source.scan(partition)
 
 
 def gather(source: Source, scans: Sequence[Any]) -> SourceRows:
     """Every row of the source, in its order, and then any unlabelled test images."""
-    return test_images.add_test_images(source.rows(scans), source.spec)
+    archived.stage(source.spec)
+    read = test_images.add_test_images(source.rows(scans), source.spec)
+    return archived.with_ranges(read, source.spec)
 
 
 def read(spec: SourceSpec) -> SourceRows:
@@ -55,4 +76,4 @@ def image_in(data: bytes, locator: Locator) -> bytes:
     """The image file in what `locator.read()` gave."""
     if not locator.member:
         return data
-    return _BY_NAME[locator.member.partition(":")[0]].unwrap(data, locator)
+    return _UNWRAP[locator.member.partition(":")[0]](data, locator)

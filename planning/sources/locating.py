@@ -13,10 +13,18 @@ import pyarrow as pa
 
 from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import BATCH
-from foldpack.planning.sources.rejects import AMBIGUOUS, BAD_NAME, MISSING, OUTSIDE, reject
+from foldpack.planning.sources.rejects import (
+    AMBIGUOUS,
+    BAD_NAME,
+    MISSING,
+    OUTSIDE,
+    UNUSABLE,
+    reject,
+)
 from foldpack.records import storage
 from foldpack.records.errors import InputError
-from foldpack.records.storage import FileInfo, Tree
+from foldpack.records.storage import FileInfo, Tree, Unusable
+from foldpack.records.storage.archives import LEAVES
 from foldpack.records.wording import listed
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]+://")
@@ -72,7 +80,10 @@ class _Folder:
         self.folders = _Index(listing.folders, str)
         images: list[str] = []
         others: list[str] = []
-        for name in listing.files:
+        self.faults = {
+            storage.name(path): reason for path, reason in listing.unusable if reason != LEAVES
+        }
+        for name in (*listing.files, *self.faults):
             (images if vocabulary.is_image_name(name) else others).append(name)
         self.stems, self._others = _Index(images, _stem), _Index(others, str)
 
@@ -192,6 +203,8 @@ class Finder:
             return Miss(AMBIGUOUS, f"it could be {listed(names, 5)}: give the file's full name")
         if folder and names and (info := self._tree(folder).stat(storage.join(folder, names[0]))):
             return info
+        if folder and names and (fault := self._folder(folder).faults.get(names[0])):
+            return Miss(UNUSABLE, fault)
         if "\\" in name and ".." not in name:  # on Linux a backslash can be part of a name
             literal = self._start + name
             if info := self._tree(self.root).stat(literal):
@@ -215,7 +228,7 @@ def storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def add_files(frame: pd.DataFrame, found: Iterable[FileInfo | Miss | None]) -> None:
+def add_files(frame: pd.DataFrame, found: Iterable[FileInfo | Unusable | Miss | None]) -> None:
     """Fill in each row's file, in batches that keep few Python objects alive."""
     cells = itertools.chain.from_iterable(map(_cells, found))
     width, batches = len(_FILE), []
@@ -229,11 +242,13 @@ def add_files(frame: pd.DataFrame, found: Iterable[FileInfo | Miss | None]) -> N
     reject(frame, files["kind"] != "", files["kind"], files["reason"])
 
 
-def _cells(found: FileInfo | Miss | None) -> tuple[str, int, str, str, str, str]:
+def _cells(found: FileInfo | Unusable | Miss | None) -> tuple[str, int, str, str, str, str]:
     if isinstance(found, FileInfo):
         path, size, stamp, checksum, _ = found
         if path.isascii() or storable(path) == path:
             return path, size, stamp, checksum, "", ""
         found = Miss(BAD_NAME, "its path isn't valid Unicode: rename it")
+    elif isinstance(found, Unusable):
+        found = Miss(UNUSABLE, found.reason)
     kind, reason = found or ("", "")
     return "", -1, "", "", kind, storable(reason)

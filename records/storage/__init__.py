@@ -49,7 +49,7 @@ from foldpack.records.storage.store import (
     WritableStore,
 )
 
-__all__ = ["PARTIAL", "FileInfo", "Listing", "Tree", "Unusable", "Upload"]
+__all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "Tree", "Unusable", "Upload"]
 __all__ += ["is_inside", "is_remote", "join", "name", "normalise", "parent", "relative"]
 __all__ += ["scheme", "shown"]
 

@@ -61,7 +61,9 @@ class _RangeReader(io.RawIOBase):
         # A short skip counts, or listing a tar would take a request for every few members.
         in_order = 0 <= self._position - self._block_start - len(self._block) <= 4 * _FIRST_BLOCK
         size = max(wanted, _FIRST_BLOCK, 4 * len(self._block) if in_order else 0)
-        self._block = self._fetch(self._position, min(size, _LARGEST_BLOCK, self._size - self._position))
+        self._block = self._fetch(
+            self._position, min(size, _LARGEST_BLOCK, self._size - self._position)
+        )
         self._block_start = self._position
         if self._checksum and self._position == self._checked:
             self._checked += len(self._block)

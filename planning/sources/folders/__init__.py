@@ -47,7 +47,11 @@ class FolderSource(Source):
     def rows(self, scans: Sequence[FolderContents]) -> SourceRows:
         folder, contents = self.spec.path, scans[0]
         laid = layout.lay_out(folder, contents, self.spec.options)
-        warnings = (*laid.table.warnings, *walking.about_others(contents.others, folder))
+        warnings = (
+            *laid.table.warnings,
+            *walking.about_others(contents.others, folder),
+            *walking.about_unusable(contents.unusable, folder),
+        )
 
         def locate(frame: pd.DataFrame) -> None:
             if self.spec.locate:

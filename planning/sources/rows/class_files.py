@@ -12,7 +12,7 @@ from foldpack.planning.sources.table_formats.json_rows import DECODER, REMARKS
 from foldpack.records import storage
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spelling import PADDING, mostly
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, UnusableError
 from foldpack.records.options.values import is_json
 from foldpack.records.wording import quoted
 
@@ -33,6 +33,8 @@ def load(path: str, labels: Set[str] = frozenset()) -> list[str] | dict[str, str
     shown = title(path)
     try:
         data = path.encode() if is_json(path) else storage.read(path, 0, _LARGEST + 1)
+    except UnusableError:
+        raise
     except FileNotFoundError:
         raise InputError(f"there is no file {shown}, which --class-names names") from None
     if len(data) > _LARGEST:

@@ -52,7 +52,13 @@ def add_test_images(read: SourceRows, spec: SourceSpec) -> SourceRows:
         read.facts,
         description=f"{read.facts.description}, test images from {storage.shown(folder)}",
         warnings=tuple(
-            dict.fromkeys([*read.facts.warnings, *walking.about_others(contents.others, folder)])
+            dict.fromkeys(
+                [
+                    *read.facts.warnings,
+                    *walking.about_others(contents.others, folder),
+                    *walking.about_unusable(contents.unusable, folder),
+                ]
+            )
         ),
     )
     return SourceRows(appended(read.rows, frame), facts)

@@ -12,7 +12,7 @@ import numpy as np
 from foldpack.planning.sources.cell_table import Table, cell_too_long
 from foldpack.planning.sources.table_formats import parquet, text, workbook
 from foldpack.records import storage
-from foldpack.records.errors import InputError, StorageError, suggestion
+from foldpack.records.errors import InputError, StorageError, UnusableError, suggestion
 from foldpack.records.options import Options
 
 EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
@@ -26,6 +26,8 @@ def load(path: str, options: Options, most: int | None = None) -> Table:
         with contextlib.ExitStack() as stack:
             stream = _unpacked(stack.enter_context(storage.open_read(path)), name, stack)
             table = _parse(stream, name, options, most)
+    except UnusableError:
+        raise
     except FileNotFoundError:
         near = suggestion(storage.name(path), _neighbours(path))
         raise InputError(f"there is no table or folder {name}{near}") from None
@@ -65,7 +67,10 @@ def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> Binar
     except (RuntimeError, ValueError, OSError) as error:  # a password, or a damaged directory
         raise zipfile.BadZipFile(error) from None
     if not _WORKBOOK_PARTS.intersection(members):
-        raise InputError(f"{name} is an archive of {len(members):,} files: unpack it first")
+        raise InputError(
+            f"{name} is an archive of {len(members):,} files: unpack it first, "
+            "or if it isn't inside another, end its name with .zip"
+        )
     workbook.check_extent(archive, name)
     stream.seek(0)
     return stream

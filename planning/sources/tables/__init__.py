@@ -97,7 +97,7 @@ def _rows(
 ) -> SourceRows:
     def find(frame: pd.DataFrame) -> Iterator[FileInfo | Miss | None]:
         _check_images(spec, table, roles)
-        finder = probing.finder(table, spec.options.source, spec.output, in_bulk=True)
+        finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=True)
         ids = frame["image_name"].where(usable(frame), "")
         finder.expect(ids)
         for start in range(0, len(ids), BATCH):
@@ -132,6 +132,6 @@ def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) ->
 
 
 def _check_images(spec: SourceSpec, table: Table, roles: Columns) -> None:
-    finder = probing.finder(table, spec.options.source, spec.output, in_bulk=False)
+    finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=False)
     if not probing.finds_any(table.column(roles.image), finder):
         raise probing.not_found(table, roles.image, finder)

@@ -42,7 +42,8 @@ def own_table(folder: str, options: Options) -> str | None:
     if options.source.label_pattern:
         return None
     listing = storage.children(folder)
-    found = [n for n in listing.files if n.lower().endswith(table_formats.EXTENSIONS)]
+    names = (*listing.files, *(storage.relative(entry.path, folder) for entry in listing.unusable))
+    found = [n for n in names if n.lower().endswith(table_formats.EXTENSIONS)]
     found = [name for name in found if not walking.is_clutter(name)]
     flat = any(map(vocabulary.is_image_name, listing.files))
     in_split = vocabulary.folder_split(storage.name(folder)) and all(

@@ -5,10 +5,10 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources import vocabulary, walking
 from foldpack.planning.sources.cell_table import Table, Texts
 from foldpack.planning.sources.locating import Finder, Miss
-from foldpack.planning.sources.rejects import AMBIGUOUS
+from foldpack.planning.sources.rejects import AMBIGUOUS, UNUSABLE
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.options import SourceOptions
@@ -18,9 +18,16 @@ _USUAL_EXTENSIONS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif")
 _FOLDERS_SEARCHED = 60
 
 
-def finder(table: Table, options: SourceOptions, output: str | None, in_bulk: bool) -> Finder:
+def finder(
+    table: Table, column: str, options: SourceOptions, output: str | None, in_bulk: bool
+) -> Finder:
     root = options.images or table.folder
-    return Finder(root, bool(options.images), options.strip_prefix, output, in_bulk)
+    settings = bool(options.images), options.strip_prefix, output, in_bulk
+    found = Finder(root, *settings)
+    # The ids may or may not start with the name of an archive's wrapping folder.
+    if options.images and (inner := walking.unwrapped(root)) != root:
+        return found if any(map(found.may_hold, table.sample(column))) else Finder(inner, *settings)
+    return found
 
 
 def _spellings(path: str) -> list[str]:
@@ -35,7 +42,7 @@ def _first_file(paths: list[str]) -> str | None:
 
 
 def _is_there(found: object) -> bool:
-    return not isinstance(found, Miss) or found.kind == AMBIGUOUS
+    return not isinstance(found, Miss) or found.kind in (AMBIGUOUS, UNUSABLE)
 
 
 def finds_first(ids: Texts, finder: Finder) -> bool:

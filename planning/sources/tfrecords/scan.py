@@ -23,6 +23,7 @@ from foldpack.records.options import Options
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.layout import ENCODED, content_from
 from foldpack.records.reading.foreign.roles import texts
+from foldpack.records.storage import archives
 
 FEATURE = "feature:"  # starts the name of each column that holds a feature
 MEMBER = "tfrecord"
@@ -114,7 +115,8 @@ class RecordScan:
 
     def _rows(self, file: str) -> Generator[dict[str, Any], None, None]:
         path = file
-        if storage.stat(file) and foreign.compression_of(file):  # which can't be read by offset
+        # Neither a compressed file nor an archive's member can be read by offset.
+        if storage.stat(file) and (archives.holding(file) or foreign.compression_of(file)):
             name = f"{hashlib.sha256(os.fsencode(file)).hexdigest()[:16]}.records"
             path = storage.join(self.scratch, name) if self.scratch else ""
         with storage.create(path) if path not in (file, "") else contextlib.nullcontext() as spill:

@@ -1,10 +1,19 @@
 """Zip and tar archives as folders: data.zip/cat/1.jpg is a member of data.zip, wherever that is."""
 
-from foldpack.records.storage.archives.archive import SUFFIX, Archive, unpack
+from foldpack.records.storage.archives.archive import (
+    EXTENSIONS,
+    SUFFIX,
+    Archive,
+    Directory,
+    changed,
+    unpack,
+)
+from foldpack.records.storage.archives.member import LEAVES
 from foldpack.records.storage.registry import store_of
 from foldpack.records.storage.store import FileInfo, Listing, Tree
 
-__all__ = ["SUFFIX", "Archive", "ThroughArchives", "holding", "unpack"]
+__all__ = ["EXTENSIONS", "LEAVES", "SUFFIX", "Archive", "Directory", "ThroughArchives"]
+__all__ += ["changed", "holding", "unpack"]
 
 _opened: dict[str, Archive] = {}  # so that a process reads each directory once
 

@@ -16,17 +16,18 @@ from typing import BinaryIO
 
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.storage.archives import tars, zips
-from foldpack.records.storage.archives.member import Member, MovedError
+from foldpack.records.storage.archives.member import LEAVES, Member, MovedError
 from foldpack.records.storage.disk import PARTIAL
 from foldpack.records.storage.paths import join, relative, shown
 from foldpack.records.storage.range_reader import open_ranges
 from foldpack.records.storage.registry import store_of
 from foldpack.records.storage.store import FileInfo, Listing, Tree, Unusable, Upload, missing
 
-SUFFIX = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz))(?=/|\Z)", re.IGNORECASE)
+EXTENSIONS = r"zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz)"
+SUFFIX = re.compile(rf"\.(?:{EXTENSIONS})(?=/|\Z)", re.IGNORECASE)
 _FORMATS = {"zip": zips, "tar": tars}
 _FAULTS = (*zips.FAULTS, *tars.FAULTS)
-_LEAVES = re.compile(r"/|[A-Za-z]:/|(.*/)?\.\.(/|\Z)", re.DOTALL)
+_LEAVING = re.compile(r"/|[A-Za-z]:/|(.*/)?\.\.(/|\Z)", re.DOTALL)
 
 
 class Directory:
@@ -38,8 +39,8 @@ class Directory:
         self.strays: list[Member] = []  # whose names lead out of the archive
         self.folders: dict[str, set[str]] = defaultdict(set)
         for member in members:
-            if _LEAVES.match(member.name):
-                self.strays.append(member._replace(fault="its name leads out of the archive"))
+            if _LEAVING.match(member.name):
+                self.strays.append(member._replace(fault=LEAVES))
                 continue
             self.members[name := posixpath.normpath(member.name)] = member
             while name:
@@ -192,7 +193,7 @@ class Archive:
             wanted = max(0, min(count, member.length - start))
             data = store.read(directory.container, member.offset + start, wanted)
             if len(data) < wanted:
-                raise _changed(self.path)
+                raise changed(self.path)
             return data + tail[max(0, start - member.length) :][: count - wanted]
 
         stream = open_ranges(path, member.length + len(tail), packed)
@@ -217,7 +218,7 @@ def unpack(data: bytes, packing: str, size: int, archive: str) -> bytes:
         return bytes(_FORMATS[kind].open_member(stream, detail, size).read(size))
 
 
-def _changed(archive: str) -> DamageError:
+def changed(archive: str) -> DamageError:
     return DamageError(
         f"{shown(archive)} changed while it was being read, or is damaged\n"
         "  run again; if that doesn't help, fetch or pack it again"
@@ -229,7 +230,7 @@ def _explained(archive: str, path: str) -> Iterator[None]:
     try:
         yield
     except (MovedError, tarfile.TarError):
-        raise _changed(archive) from None
+        raise changed(archive) from None
     except _FAULTS:
         reason = "it doesn't unpack to the size and checksum that the archive gives for it"
         raise Unusable(path, reason).error() from None

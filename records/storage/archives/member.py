@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+LEAVES = "its name leads out of the archive"
 LINK = "it's a link, and links in an archive aren't followed"
 
 

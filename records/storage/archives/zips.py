@@ -13,6 +13,7 @@ FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Unicode
 # An empty directory. With it after one member's range, zipfile opens that range as an archive.
 TAIL = bytes(20) + b"PK\x05\x06" + bytes(18)
 _ENCRYPTED, _UTF8 = 0x1, 0x800
+_SPLIT_MARK = 4  # bytes that some tools put before the first member
 _LONGEST_HEADER = 30 + 2 * 0xFFFF
 
 
@@ -20,8 +21,9 @@ def members(stream: BinaryIO) -> Iterator[Member]:
     size = stream.seek(0, io.SEEK_END)
     with zipfile.ZipFile(stream) as archive:
         entries = sorted(archive.infolist(), key=lambda entry: entry.header_offset)
-    if entries and entries[0].header_offset < 0:
-        raise zipfile.BadZipFile("its start is missing")
+    # In a cut archive, zipfile may find the directory of a zip that is only a member.
+    if entries and not 0 <= entries[0].header_offset <= _SPLIT_MARK:
+        raise zipfile.BadZipFile("its directory doesn't describe its start")
     ends = [*(entry.header_offset for entry in entries[1:]), size]
     for entry, end in zip(entries, ends, strict=False):
         if (name := _name(entry)).endswith("/"):

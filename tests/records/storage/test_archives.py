@@ -88,6 +88,12 @@ def test_a_cut_archive_is_never_taken_for_a_shorter_one(save, kind):
             contents(save(kind, data[:length]))
 
 
+def test_a_cut_zip_is_not_taken_for_a_zip_inside_it(save):
+    data = packed("zip", {"in.zip": packed("zip", FILES), "b": bytes(900)}, zipfile.ZIP_STORED)
+    with pytest.raises(InputError, match="cut short or damaged"):
+        contents(save("zip", data[:-500]))
+
+
 @pytest.mark.parametrize("junk", [b"x" * 512, bytes(512)])
 def test_a_damaged_tar_header_is_not_the_end(save, junk):
     data = packed("tar", FILES)

@@ -1,0 +1,93 @@
+"""What changes for any kind of source when its files lie in archives.
+
+A source sees an archive as a folder. Afterwards each row is pointed at its member's range, so that
+no worker has to read the archive's directory.
+"""
+
+import dataclasses
+
+import pandas as pd
+
+from foldpack.planning.sources import walking
+from foldpack.planning.sources.locating import storable
+from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.sources.rejects import OUTSIDE
+from foldpack.planning.sources.rows.test_images import appended
+from foldpack.records import images, storage
+from foldpack.records.errors import UnusableError
+from foldpack.records.format import rows
+from foldpack.records.locator import Locator
+from foldpack.records.storage import archives
+
+NAME = "archive"  # starts the `member` of the locators that `unwrap` reads
+_MAY_BE_A_MEMBER = rf"(?i)\.(?:{archives.EXTENSIONS})/"
+
+
+def tars(spec: SourceSpec) -> list[archives.Archive]:
+    """The tars that the source's paths go through. Listing one takes as long as reading it."""
+    given = spec.options.source
+    paths = filter(None, (spec.path, given.images, given.test_images, given.class_names))
+    return [found for found in map(archives.holding, paths) if found and not found.is_zip]
+
+
+def stage(spec: SourceSpec) -> None:
+    """Call it in each process that reads the source: only the run's first does the work."""
+    for archive in tars(spec):
+        archive.stage(spec.scratch, spec.options.limits.max_file_size)
+
+
+def without_wrapping(spec: SourceSpec) -> SourceSpec:
+    """Where the source or its test images are a whole archive, go into its wrapping folder."""
+    given, path = spec.options.source, walking.unwrapped(spec.path)
+    inner = dataclasses.replace(
+        given,
+        images=path if given.images == spec.path else given.images,
+        test_images=given.test_images and walking.unwrapped(given.test_images),
+    )
+    options = dataclasses.replace(spec.options, source=inner)
+    return dataclasses.replace(spec, path=path, options=options)
+
+
+def with_ranges(read: SourceRows, spec: SourceSpec) -> SourceRows:
+    """Point the rows at their members' ranges, and reject the members that leave their archive."""
+    frame = read.rows
+    chosen = frame["path"].str.contains(_MAY_BE_A_MEMBER) & (frame["source_offset"] < 0)
+    if not chosen.any():
+        return read
+    directories: dict[str, archives.Directory] = {}
+
+    def locate(path: str) -> tuple[str, int, int, str]:
+        top = archives.SUFFIX.finditer(path)
+        name = next((path[: m.end()] for m in top if path[: m.end()] in directories), None)
+        if name is None:
+            if not (archive := archives.holding(path)):
+                return path, -1, -1, ""
+            name = archive.path
+            directories[name] = archive.stage(spec.scratch, spec.options.limits.max_file_size)
+        if not (member := directories[name].members.get(storage.relative(path, name))):
+            raise archives.changed(name)
+        packing = member.packing and f"{NAME}:{member.packing}"
+        return directories[name].container, member.offset, member.length, packing
+
+    columns = ["path", "source_offset", "source_length", "member"]
+    located = pd.DataFrame(map(locate, frame["path"][chosen]), frame.index[chosen], columns)
+    changed = {c: frame[c].mask(chosen, located[c]).astype(frame[c].dtype) for c in columns}
+    frame = frame.assign(**changed)
+    if strays := [stray for directory in directories.values() for stray in directory.strays]:
+        given = pd.DataFrame(
+            {
+                "image_name": [storable(stray.name) for stray in strays],
+                "reason": [stray.fault for stray in strays],
+                "origin": rows.SOURCE,
+                "reject_kind": OUTSIDE,
+            }
+        )
+        frame = appended(frame, rows.conform(given, rows.SOURCE_COLUMNS))
+    return dataclasses.replace(read, rows=frame)
+
+
+def unwrap(data: bytes, locator: Locator) -> bytes:
+    try:
+        return archives.unpack(data, locator.member.partition(":")[2], locator.size, locator.path)
+    except UnusableError as error:
+        raise images.BadImage("corrupt", error.reason) from None
