@@ -19,8 +19,7 @@ An archive is a folder to whoever names it, or a path through it. A listing of t
 shows a file, and doesn't go in.
 
 A new store is one module with a `ReadableStore`, and a `WritableStore` if it can be one. For a
-service's buckets, that is a subclass of `bucket.Buckets` called `Service`, and a line in
-`registry.SERVICES`.
+service's buckets, that is a subclass of `bucket.Buckets`, and an entry in `registry.SERVICES`.
 """
 
 import fnmatch

@@ -105,7 +105,7 @@ def _info(blob: Any) -> FileInfo:
     )
 
 
-class Service(bucket.Buckets):
+class CloudStorage(bucket.Buckets):
     SETTINGS = (_EMULATOR, _KEY_FILE)
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from foldpack.records.storage.bucket import Buckets
 
 # A scheme's module is imported on first use, since client libraries are slow to import.
-SERVICES = {"gs": "gcs", "s3": "s3"}
+SERVICES = {"gs": "gcs:CloudStorage", "s3": "s3:S3"}
 REMOTE = tuple(f"{scheme}://" for scheme in SERVICES)
 _DISK = Disk()
 
@@ -26,6 +26,6 @@ def scheme(path: str) -> str:
 def store_of(path: str) -> "Disk | Buckets":
     if not path.startswith(REMOTE):
         return _DISK
-    module = importlib.import_module(f"{__package__}.{SERVICES[scheme(path)]}")
-    service: type[Buckets] = module.Service
+    module, _, name = SERVICES[scheme(path)].partition(":")
+    service: type[Buckets] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     return service.of_this_process()

@@ -59,7 +59,7 @@ def _info(path: str, size: int, facts: dict[str, Any]) -> FileInfo:
     return FileInfo(path, size, facts["ETag"].strip('"'), "", modified)
 
 
-class Service(bucket.Buckets):
+class S3(bucket.Buckets):
     SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID")
 
     def __init__(self, anonymous: bool = False) -> None:
@@ -194,7 +194,7 @@ def is_open_to_all(path: str) -> bool:
     if any(name.startswith("AWS_ENDPOINT_URL") for name in os.environ):
         return False
     try:
-        Service(anonymous=True).is_folder(path)
+        S3(anonymous=True).is_folder(path)
     except StorageError:
         return False
     return True

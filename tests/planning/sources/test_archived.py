@@ -12,7 +12,7 @@ from tests.support import oracle, tfrecords
 from tests.support.archives import KINDS, encrypted, link, packed
 from tests.support.converting import convert
 from tests.support.photos import photo
-from tests.support.sources import good, read
+from tests.support.sources import read
 from tests.support.uploads import files, shards
 
 CLASSES = {f"{'cat' if n % 2 else 'dög'}/{n}.jpg": photo(n) for n in range(12)}
@@ -102,8 +102,13 @@ def images_of(found):
 def test_kaggles_zips_of_images_have_a_wrapping_folder(save, tmp_path, prefix):
     (tmp_path / "train.csv").write_text(f"image_id,label\n{prefix}0.jpg,a\n{prefix}1.jpg,b\n")
     images, tests = (save(f"{name}.zip", inside(name, IMAGES)) for name in ("train", "test"))
-    names = good(read(tmp_path / "train.csv", images=images, test_images=tests))
-    assert list(names) == [f"{prefix}0.jpg", f"{prefix}1.jpg", *sorted(IMAGES)]
+    found = read(tmp_path / "train.csv", images=images, test_images=tests)
+    assert images_of(found)[:2] == [IMAGES["0.jpg"], IMAGES["1.jpg"]]
+    assert found.rows["image_name"].tolist() == [
+        f"{prefix}0.jpg",
+        f"{prefix}1.jpg",
+        *sorted(IMAGES),
+    ]
 
 
 def test_ids_may_go_through_archives(save, tmp_path):

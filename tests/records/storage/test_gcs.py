@@ -231,7 +231,7 @@ def test_missing_credentials_say_how_to_log_in(monkeypatch, tmp_path):
     monkeypatch.delenv("STORAGE_EMULATOR_HOST", raising=False)
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
     with pytest.raises(StorageError, match=r"(?s)absent.json holds no .*application-default login"):
-        gcs.Service.of_this_process()
+        gcs.CloudStorage.of_this_process()
 
 
 def test_a_public_bucket_needs_no_credentials(bucket, emulator, monkeypatch):
@@ -270,11 +270,13 @@ def test_reads_overlap(bucket, emulator):
 
 
 def test_each_process_has_its_own_client(bucket, emulator):
-    parents = gcs.Service.of_this_process()
-    assert gcs.Service.of_this_process() is parents
+    parents = gcs.CloudStorage.of_this_process()
+    assert gcs.CloudStorage.of_this_process() is parents
 
     def child():
-        storage.write(f"{bucket}/shared", str(gcs.Service.of_this_process() is parents).encode())
+        storage.write(
+            f"{bucket}/shared", str(gcs.CloudStorage.of_this_process() is parents).encode()
+        )
 
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()

@@ -50,7 +50,7 @@ def test_a_listing_has_pages(s3_bucket):
 
     paths = [f"{s3_bucket}/{number}/a" for number in range(7)]
     storage.each(lambda path: storage.write(path, b""), paths)
-    events = service.Service.of_this_process()._client.meta.events
+    events = service.S3.of_this_process()._client.meta.events
     events.register("provide-client-params.s3.ListObjectsV2", small_pages)
     try:
         assert [file.path for file in storage.walk(s3_bucket)] == paths
@@ -60,7 +60,7 @@ def test_a_listing_has_pages(s3_bucket):
 
 
 def test_write_new_knows_its_own_first_attempt(s3_bucket):
-    store, path = service.Service.of_this_process(), f"{s3_bucket}/claim"
+    store, path = service.S3.of_this_process(), f"{s3_bucket}/claim"
     assert [store._put_new(path, b"", writer) for writer in "aab"] == [True, True, False]
 
 
