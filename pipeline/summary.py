@@ -18,6 +18,7 @@ def published(manifest: Manifest, folder: str) -> str:
         f"Published {storage.shown(folder)}: {_contents(manifest)}",
         *_body(manifest),
         _rejects(manifest, f"; see {storage.shown(storage.join(folder, names.REJECTED_CSV))}"),
+        *_unused(manifest, f"; see {storage.shown(storage.join(folder, names.UNUSED_CSV))}"),
         f"Size: {byte_size(manifest.source_bytes)} in, {byte_size(stored)} out",
     ]
     image = manifest.options.images
@@ -38,6 +39,7 @@ def planned(manifest: Manifest, folder: str, difference: Sequence[str]) -> str:
             f"Would publish {storage.shown(folder)}: {_contents(manifest)}",
             *_body(manifest, difference if manifest.parent else ()),
             _rejects(manifest, ", before any image is decoded"),
+            *_unused(manifest, ""),
             f"To decode: {counted(manifest.changes.converted, 'image')}",
             "This was a dry run: nothing was written.",
         ]
@@ -118,6 +120,13 @@ def _rejects(manifest: Manifest, rest: str) -> str:
         return "Rejected: none"
     kinds = ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in manifest.rejects.items())
     return f"Rejected: {manifest.rejected:,} ({kinds}){rest}"
+
+
+def _unused(manifest: Manifest, rest: str) -> list[str]:
+    kinds = ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in manifest.unused.items())
+    return (
+        [f"Seen and not used: {sum(manifest.unused.values()):,} ({kinds}){rest}"] if kinds else []
+    )
 
 
 def _loading(manifest: Manifest, output: str) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 from foldpack.planning import sources
 from foldpack.planning.arrays import Mask
 from foldpack.planning.frames import flags, locators, look_up, positions
+from foldpack.planning.refresh import respelling
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import VANISHED
 from foldpack.records import images, storage
@@ -110,5 +111,6 @@ def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[st
 
 def with_hashes(source: SourceRows, parent_folder: str | None, options: Options) -> SourceRows:
     """Both steps, in this process."""
+    source = respelling.as_known(source, parent_folder)
     rows = hash_nominated(nominate(source.rows, parent_folder, options), options)
     return SourceRows(rows, source.facts)

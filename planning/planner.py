@@ -39,6 +39,7 @@ def plan(
     """Plan a version. Only `keep_rejects` and the estimate of the records' size touch storage."""
     then = previous.manifest if previous else None
     kind = source.facts.annotation
+    guards.check_accounts(source.facts.seen, len(source.rows), len(source.facts.unused))
     comparison = comparing.compare(source.rows, previous, options)
     _check(comparison, kind, then, options, keep_rejects)
     if options.run.reassign:
@@ -63,7 +64,17 @@ def plan(
         order, shards = arrange(rows, kind, options, _standing(draft, then, options), size)
         rows = rows.take(order).reset_index(drop=True)
     rejected, absent, removed = comparison.rejected, comparison.absent, comparison.removed
-    return Plan(draft, rows, shards, rejected, absent, removed, assignment.duplicates, changed)
+    return Plan(
+        draft,
+        rows,
+        shards,
+        rejected,
+        absent,
+        removed,
+        assignment.duplicates,
+        source.facts.unused,
+        changed,
+    )
 
 
 def _check(
@@ -135,6 +146,8 @@ def _draft(
         class_rule=found.rule,
         source_description=facts.description,
         warnings=(*facts.warnings, *assignment.warnings),
+        unused={str(k): n for k, n in sorted(facts.unused["kind"].value_counts().items())},
+        seen=facts.seen,
         libraries=images.libraries(),
     )
     if options.shards.tfds_metadata:

@@ -41,10 +41,13 @@ def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: R
         lambda: keep_rejects(accounts.rejected, target),
     )
     draft = _manifest(plan.draft, accounts, source)
+    unused = plan.table("unused")
+    guards.check_accounts(draft.seen or 0, draft.records + draft.rejected, len(unused))
     tables = VersionTables(
         index=lambda: [accounts.index],
         records=[_in_source_order(accounts.records, draft)],
         rejected_csv=rejects_csv(accounts.rejected),
+        unused=unused,
         duplicates=_stored_duplicates(plan, accounts.records),
     )
     publisher.publish(target, draft, accounts.paths, tables)

@@ -8,6 +8,7 @@ MANIFEST = "manifest.json"
 INDEX = "index.parquet"
 FOLDS_CSV = "folds.csv"
 REJECTED_CSV = "rejected.csv"
+UNUSED_CSV = "unused.csv"
 DUPLICATES_CSV = "duplicates.csv"
 AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't catch a copy
 DALI_INDEX = "dali_index"  # a folder, so that a glob for shards can't catch an index

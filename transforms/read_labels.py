@@ -9,6 +9,7 @@ from typing import Any
 import apache_beam as beam
 
 from foldpack.planning import file_hashes, packing, progress, sources
+from foldpack.planning.refresh import respelling
 from foldpack.planning.sources.protocol import Source, SourceFacts
 from foldpack.transforms.wiring import Element, JobFn, Keyed, Spread, Stage, count
 
@@ -53,6 +54,7 @@ class _Gather(JobFn):
                 for n, p in enumerate(partitions)
             ],
         )
+        read = respelling.as_known(read, job.parent_folder)
         rows = file_hashes.nominate(read.rows, job.parent_folder, job.options)
         count("read", len(rows))
         progress.announce(progress.HASHING, total=int(rows["unread"].sum()))

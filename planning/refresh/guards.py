@@ -113,3 +113,13 @@ def check_rejects(
     if where := keep_list():
         lines.append(f"  the full list is in {where}")
     raise FoldpackError("\n".join([*lines, f"  {remedy}"]))
+
+
+def check_accounts(seen: int, rows: int, unused: int) -> None:
+    """Whatever was seen in the source is written, rejected, or listed as unused."""
+    if seen != rows + unused:
+        raise FoldpackError(
+            f"{seen:,} entries were seen in the source, but {rows + unused:,} are accounted for; "
+            "nothing was published\n  a step between the stages must pass on every element; if "
+            "you added none, this is a fault in foldpack"
+        )

@@ -30,4 +30,5 @@ class Plan:
     absent: pd.DataFrame
     removed: "pd.Series[str]"
     duplicates: pd.DataFrame
+    unused: pd.DataFrame
     changed: bool

@@ -34,7 +34,7 @@ class SavedPlan:
     stem: str
 
     def table(self, name: str) -> pd.DataFrame:
-        """Read the plan's rows, rejected, absent or duplicates."""
+        """Read the plan's rows, rejected, absent, duplicates or unused."""
         return packing.unpack_frame(storage.read(f"{self.stem}.{name}"))
 
 
@@ -50,6 +50,7 @@ def save(plan: Plan, keys: list[str], finished: list[Receipt], target: Target) -
         "rejected": plan.rejected[REJECT_COLUMNS],
         "absent": plan.absent,
         "duplicates": plan.duplicates,
+        "unused": plan.unused,
     }
     for name, table in tables.items():
         storage.write(f"{stem}.{name}", packing.pack(packing.to_table(table)))

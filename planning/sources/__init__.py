@@ -1,11 +1,12 @@
 """The kinds of source, a module or folder each. Code elsewhere never asks which one it has."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from foldpack.planning.sources import archived
+from foldpack.planning.sources import archived, unused
 from foldpack.planning.sources.folders import FolderSource
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import class_files, test_images
@@ -54,7 +55,9 @@ def gather(source: Source, scans: Sequence[Any]) -> SourceRows:
     """Every row of the source, in its order, and then any unlabelled test images."""
     archived.stage(source.spec)
     read = test_images.add_test_images(source.rows(scans), source.spec)
-    return archived.with_ranges(read, source.spec)
+    read = archived.with_ranges(read, source.spec)
+    warnings = (*read.facts.warnings, *unused.warnings(read.facts.unused))
+    return SourceRows(read.rows, dataclasses.replace(read.facts, warnings=warnings))
 
 
 def read(spec: SourceSpec) -> SourceRows:

@@ -9,10 +9,10 @@ import dataclasses
 import pandas as pd
 
 from foldpack.planning.sources import walking
-from foldpack.planning.sources.locating import storable
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import OUTSIDE
 from foldpack.planning.sources.rows.test_images import appended
+from foldpack.planning.sources.unused import storable
 from foldpack.records import images, storage
 from foldpack.records.errors import UnusableError
 from foldpack.records.format import rows
@@ -83,7 +83,8 @@ def with_ranges(read: SourceRows, spec: SourceSpec) -> SourceRows:
             }
         )
         frame = appended(frame, rows.conform(given, rows.SOURCE_COLUMNS))
-    return dataclasses.replace(read, rows=frame)
+    facts = dataclasses.replace(read.facts, seen=read.facts.seen + len(strays))
+    return SourceRows(frame, facts)
 
 
 def unwrap(data: bytes, locator: Locator) -> bytes:

@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from foldpack.planning.sources.unused import SKIPPED_LINE, Unused
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
+from foldpack.records.wording import quoted
 
 Texts: TypeAlias = "pd.Series[str]"
 
@@ -28,6 +30,8 @@ class Table:
     floats: frozenset[str] = frozenset()  # columns that the format itself types as floats
     derived: frozenset[str] = frozenset()  # columns that only spell out the folders' names
     overfull: tuple[int, ...] = ()  # rows with more cells than the table has columns
+    unmatched: tuple[int, ...] = ()  # rows whose id fits no --path-pattern
+    skipped: tuple[Unused, ...] = ()  # lines with text that aren't rows
     unterminated: bool = False  # whether the last line lacks its line end
     notes: tuple[str, ...] = ()  # for the description
     warnings: tuple[str, ...] = ()
@@ -83,3 +87,7 @@ def cell_too_long(name: str, row: int, limit: int) -> InputError:
         f"{name} has a cell of more than {limit:,} characters in row {row}\n"
         "  look there for a quote that is never closed, or raise --max-cell-length"
     )
+
+
+def skipped_line(name: str, line: int, what: str, text: str) -> Unused:
+    return Unused(f"line {line} of {name}", SKIPPED_LINE, f"{what}: {quoted(text)}")

@@ -42,7 +42,7 @@ def settle(table: Table, options: Options) -> Columns:
     kept = tuple(dict.fromkeys(_find(table, n, "--keep-columns") for n in source.keep_columns))
     split = flagged(folds.split_column, "--split-column")
     split = split or _split(table, {image, group, fold, *labels})
-    if not labels and not source.label_pattern and annotations.are_wanted(source):
+    if not labels and not source.labels_from_paths and annotations.are_wanted(source):
         labels = _labels(
             table, image, {image, group, fold, split}, kept, annotations.stated(source)
         )
@@ -174,9 +174,26 @@ def _is_bookkeeping(table: Table, name: str) -> bool:
         vocabulary.is_fold_column(name)
         or vocabulary.is_group_column(name)
         or key(name) in vocabulary.FILE_COLUMNS | vocabulary.IMAGE_COLUMNS | {"id", "isvalid"}
+        or key(name) in vocabulary.LABELLING_COLUMNS
         or _is_counter(table, name)
         or _holds_files(table, name)
     )
+
+
+def _is_coordinate(table: Table, name: str, beside: list[str]) -> bool:
+    """`y` and `dx` are usual names for a label, but beside `x` or `dy` they place a box."""
+    others = {key(n) for n in beside if n != name} & vocabulary.COORDINATES
+    is_one = key(name) in vocabulary.COORDINATES and bool(others)
+    return is_one and mostly(table.sample(name), spelling.is_number)
+
+
+def _ways_to_labels(table: Table, image: str) -> str:
+    ids = [re.split(r"[/\\]", cell) for cell in table.sample(image)]
+    folders = {parts[-2] for parts in ids if len(parts) > 1}
+    if len(folders) > 1 and not any(map(vocabulary.says_no_class, folders)):
+        pattern = "{label}/*" if all(len(parts) == 2 for parts in ids) else "**/{label}/*"
+        return f"--path-pattern '{pattern}' for the classes {listed(sorted(folders), 3)}"
+    return "--label-column, --label-pattern to read labels from file names"
 
 
 def _labels(
@@ -184,8 +201,7 @@ def _labels(
 ) -> tuple[str, ...]:
     free = [n for n in table.names if n not in used]
     usual = [n for n in free if key(n) in vocabulary.LABEL_COLUMNS]
-    if "x" in map(key, free):  # then y is a coordinate
-        usual = [n for n in usual if key(n) != "y"]
+    usual = [n for n in usual if not _is_coordinate(table, n, free)]
     usual = [n for n in usual if n not in kept] or usual
     others = [n for n in free if n not in kept and not _is_bookkeeping(table, n)]
     filled = [n for n in others if table.sample(n)]
@@ -204,8 +220,7 @@ def _labels(
         raise InputError(
             f"{table.name} has no label column\n"
             f"  its columns are {_overview(table, table.names)}, and {image} is the image\n"
-            "  give --label-column, --label-pattern to read labels from file names, "
-            "or --label-kind none"
+            f"  give {_ways_to_labels(table, image)}, or --label-kind none"
         )
     candidates = usual or others
     marked = [name for name in candidates if holds_marks(table, name)]

@@ -13,14 +13,8 @@ import pyarrow as pa
 
 from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import BATCH
-from foldpack.planning.sources.rejects import (
-    AMBIGUOUS,
-    BAD_NAME,
-    MISSING,
-    OUTSIDE,
-    UNUSABLE,
-    reject,
-)
+from foldpack.planning.sources.rejects import AMBIGUOUS, BAD_NAME, MISSING, OUTSIDE, reject
+from foldpack.planning.sources.unused import UNUSABLE, storable
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.storage import FileInfo, Tree, Unusable
@@ -38,6 +32,7 @@ _FILE = pa.schema(
 class Miss(NamedTuple):
     kind: str
     reason: str
+    path: str = ""  # of an entry that is there, but can't be used
 
 
 def _loose(name: str) -> str:
@@ -77,6 +72,7 @@ class _Index:
 
 class _Folder:
     def __init__(self, listing: storage.Listing) -> None:
+        self.listing = listing
         self.folders = _Index(listing.folders, str)
         images: list[str] = []
         others: list[str] = []
@@ -204,7 +200,7 @@ class Finder:
         if folder and names and (info := self._tree(folder).stat(storage.join(folder, names[0]))):
             return info
         if folder and names and (fault := self._folder(folder).faults.get(names[0])):
-            return Miss(UNUSABLE, fault)
+            return Miss(UNUSABLE, fault, storage.join(folder, names[0]))
         if "\\" in name and ".." not in name:  # on Linux a backslash can be part of a name
             literal = self._start + name
             if info := self._tree(self.root).stat(literal):
@@ -212,6 +208,10 @@ class Finder:
         other = self._folder(folder).stems.get(_stem(base)) if folder and "." in base else []
         hint = f", but there is {other[0]}" if other else ""
         return Miss(MISSING, f"there is no file {storage.shown(path)}{hint}")
+
+    def listing(self, folder: str) -> storage.Listing:
+        known = self._folders.get(folder)
+        return known.listing if known else self._tree(folder).children(folder)
 
     def may_hold(self, name: str) -> bool:
         """A test that costs no request: whether the root has anything that the id starts with."""
@@ -221,11 +221,6 @@ class Finder:
         first, slash, _ = storage.relative(path, self.root).partition("/")
         top = self._folder(self.root)
         return bool(top.folders.get(first) if slash else top.files(first.removesuffix(".0")))
-
-
-def storable(text: str) -> str:
-    """Text without the undecodable bytes that a file's name may have."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def add_files(frame: pd.DataFrame, found: Iterable[FileInfo | Unusable | Miss | None]) -> None:
@@ -250,5 +245,5 @@ def _cells(found: FileInfo | Unusable | Miss | None) -> tuple[str, int, str, str
         found = Miss(BAD_NAME, "its path isn't valid Unicode: rename it")
     elif isinstance(found, Unusable):
         found = Miss(UNUSABLE, found.reason)
-    kind, reason = found or ("", "")
-    return "", -1, "", "", kind, storable(reason)
+    kind, reason, path = found or ("", "", "")
+    return storable(path), -1, "", "", kind, storable(reason)

@@ -3,11 +3,12 @@
 import abc
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 
+from foldpack.planning.sources import unused as unused_entries
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.schema import Feature
@@ -28,6 +29,13 @@ class SourceFacts:
     class_names: dict[str, str] = field(default_factory=dict)  # label as spelled -> its name
     kept: tuple[Feature, ...] = ()  # each has the column KEPT + its name
     warnings: tuple[str, ...] = ()
+    seen: int = 0  # lines, records and files: each becomes a row, or is listed as unused
+    unused: pd.DataFrame = field(default_factory=unused_entries.table)
+
+    def with_unused(self, entries: pd.DataFrame, seen: int) -> Self:
+        """Add entries that give no row. `seen` is how many more were seen, used or not."""
+        unused = pd.concat([self.unused, entries], ignore_index=True)
+        return replace(self, unused=unused, seen=self.seen + seen)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,9 @@ LABEL_COLUMNS = _words(
 )
 # Facts about a file, which are never its label.
 FILE_COLUMNS = _words("width height imagewidth imageheight channels filesize url md5 sha256")
+COORDINATES = _words("x y z dx dy w h")
+# What Label Studio adds to each row that it exports.
+LABELLING_COLUMNS = _words("annotator annotationid createdat updatedat leadtime")
 _FOLD_COLUMN = re.compile(r"(k|cv|s|g)?folds?(id|idx|index|no|num|number)?\d*")
 _GROUP_COLUMN = re.compile(
     r"(patient|subject|person|participant|lesion|study|case|series|slide|video|session|sequence"
@@ -36,6 +39,7 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_COMPANIONS = _words("mask masks label labels annotation annotations segmentations groundtruth gt")
 _FILLERS = _words("set data dataset split seg image images img imgs jpg jpeg png photos")
 
 
@@ -76,3 +80,17 @@ def folder_split(folder: str) -> str | None:
 def is_container(folder: str) -> bool:
     """Whether a folder's name says only that it holds images, and so can't be a class."""
     return bool(re.search(r"(^|[\W_]|jpeg)(images|imgs)$|^(img|data)$", folder.lower()))
+
+
+def is_companion(folder: str) -> bool:
+    """Whether a folder beside one of images would hold something about them, such as masks."""
+    return key(folder) in _COMPANIONS
+
+
+def is_fold_name(folder: str) -> bool:
+    return bool(re.fullmatch(r"fold[ _-]?[0-9]{1,4}", folder, re.IGNORECASE))
+
+
+def says_no_class(folder: str) -> bool:
+    """Whether a folder is named as a split, a fold, or a mere holder of images."""
+    return bool(folder_split(folder)) or is_fold_name(folder) or is_container(folder)

@@ -1,16 +1,15 @@
 """The image files under a folder, without the clutter around them."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 
 from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.unused import HIDDEN, NOT_AN_IMAGE, UNUSABLE, Unused
 from foldpack.records import names, storage
-from foldpack.records.errors import InputError, StorageError
+from foldpack.records.errors import InputError
 from foldpack.records.storage import FileInfo, Unusable, archives
-from foldpack.records.wording import listed
 
-_OURS = ("_commits", "_work")
+OURS = ("_commits", "_work")
 _CLUTTER = re.compile(
     r"\..*|__macosx|__pycache__|@eadir|\$recycle\.bin|lost\+found|thumbs\.db|desktop\.ini|icon\r"
     r"|~\$.*|(readme|licen[cs]e|copying|notice)(\.(?!jpe?g$|png$).*)?",
@@ -20,9 +19,25 @@ _CLUTTER = re.compile(
 
 @dataclass(frozen=True)
 class FolderContents:
-    images: dict[str, FileInfo | Unusable]  # by path within the folder, in name order
-    others: list[str]
-    unusable: list[Unusable]  # those that aren't named as images
+    """Each entry by its path within the folder, in name order."""
+
+    folder: str
+    images: dict[str, FileInfo | Unusable]
+    unused: dict[str, Unused]
+    seen: int  # as the listing counted them
+
+    @property
+    def others(self) -> list[str]:
+        """The files that aren't named as images."""
+        return [name for name, entry in self.unused.items() if entry.kind == NOT_AN_IMAGE]
+
+    def without(self, inner: str | None) -> "FolderContents":
+        """Leave out a folder inside, which will be listed by itself."""
+        start = f"{inner}/" if inner else "/"
+        images = {name: file for name, file in self.images.items() if not name.startswith(start)}
+        unused = {name: one for name, one in self.unused.items() if not name.startswith(start)}
+        gone = len(self.images) - len(images) + len(self.unused) - len(unused)
+        return FolderContents(self.folder, images, unused, self.seen - gone)
 
 
 def is_clutter(name: str) -> bool:
@@ -51,23 +66,18 @@ def unwrapped(path: str) -> str:
 def list_images(folder: str, excluded: tuple[str | None, ...] = ()) -> FolderContents:
     """List a folder, apart from the excluded folders and any output of foldpack."""
     outputs = set()
+    entries: list[Unusable] = []
 
     def enter(inner: str) -> bool:
-        if storage.name(inner) in _OURS:
+        if storage.name(inner) in OURS:
             outputs.add(storage.parent(inner))
-            return False
-        return inner not in excluded and not is_clutter(storage.name(inner))
+        elif inner not in excluded and is_clutter(storage.name(inner)):
+            entries.append(Unusable(inner, ""))
+        else:
+            return inner not in excluded
+        return False
 
-    files: list[FileInfo | Unusable] = []
-
-    def note(entry: Unusable) -> None:
-        if entry.reason == storage.CLOSED:  # it may hide a whole class
-            raise StorageError(f"can't list {entry.path}: {entry.reason}\n  check its permissions")
-        if entry.reason != archives.LEAVES:  # those are in no folder
-            files.append(entry)
-
-    files += list(storage.walk(folder, enter, note))
-    files.sort()
+    files = list(storage.walk(folder, enter, entries.append))
     if folder in outputs or folder in excluded:  # the output shares the folder: skip its versions
         outputs.discard(folder)
         outputs |= {
@@ -75,31 +85,28 @@ def list_images(folder: str, excluded: tuple[str | None, ...] = ()) -> FolderCon
             for name in storage.children(folder).folders
             if names.version_number(name) is not None
         }
-    skipped = tuple(f"{output}/" for output in outputs)
-    contents = FolderContents({}, [], [])
-    for info in files:
-        name = info.path.rpartition("/")[2]
-        if not info.path.startswith(skipped) and not is_clutter(name):
-            if isinstance(info, Unusable) and not vocabulary.is_image_name(name):
-                contents.unusable.append(info)
-            elif is_image_file(name):
-                contents.images[storage.relative(info.path, folder)] = info
-            else:
-                contents.others.append(storage.relative(info.path, folder))
+    entries = [e for e in entries if e.reason != archives.LEAVES]  # those are in no folder
+    ours = tuple(f"{output}/" for output in outputs)
+    everything: list[FileInfo | Unusable] = [*files, *entries]
+    found = {entry.path: entry for entry in everything if not entry.path.startswith(ours)}
+    contents = FolderContents(folder, {}, {}, len(found))
+    for path in sorted(found):
+        if unused := _unused(found[path]):
+            contents.unused[storage.relative(path, folder)] = unused
+        else:
+            contents.images[storage.relative(path, folder)] = found[path]
     return contents
 
 
-def about_others(others: list[str], folder: str) -> list[str]:
-    if not others:
-        return []
-    kinds = Counter(name.rpartition(".")[2].lower() for name in others).most_common()
-    return [
-        f"files in {storage.shown(folder)} that aren't named as images were left out: "
-        f"{listed((f'{count:,} .{kind}' for kind, count in kinds), 5)}, such as {others[0]!r}"
-    ]
-
-
-def about_unusable(unusable: list[Unusable], folder: str) -> list[str]:
-    told = [f"{storage.relative(path, folder)!r} ({reason})" for path, reason in unusable]
-    start = f"entries of {storage.shown(folder)} that can't be read were left out"
-    return [f"{start}: {listed(told, 3)}"] if told else []
+def _unused(entry: FileInfo | Unusable) -> Unused | None:
+    """Why an entry gives no row. One that is named as an image gives a row, if only a reject."""
+    name = entry.path.rpartition("/")[2]
+    if is_clutter(name):
+        kind, reason = HIDDEN, "its name is that of a hidden or a system file"
+    elif isinstance(entry, Unusable) and not vocabulary.is_image_name(name):
+        kind, reason = UNUSABLE, entry.reason
+    elif not is_image_file(name):
+        kind, reason = NOT_AN_IMAGE, "it isn't named as an image"
+    else:
+        return None
+    return Unused(storage.shown(entry.path), kind, reason)

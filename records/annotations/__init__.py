@@ -31,8 +31,9 @@ def named(name: str) -> Annotation:
 def stated(options: SourceOptions) -> Annotation | None:
     """The kind that --label-kind gives, if it's given."""
     kind = named(options.label_kind) if options.label_kind else None
-    if kind and not kind.labelled and (options.label_pattern or options.label_column):
-        flag = "--label-pattern" if options.label_pattern else "--label-column"
+    if kind and not kind.labelled and (options.labels_from_paths or options.label_column):
+        flag = "--label-pattern" if options.label_pattern else "--path-pattern's {label}"
+        flag = "--label-column" if options.label_column else flag
         raise InputError(f"--label-kind {kind.name} stores no label: drop it or {flag}")
     return kind
 
@@ -57,7 +58,7 @@ def parse(given: LabelColumns) -> tuple[Annotation, ParsedLabels]:
         )
         return MULTI_LABEL, dataclasses.replace(MULTI_LABEL.from_marks(marked), warnings=(warning,))
     if kind is None:
-        is_lists = label_lists.are_bracketed(list(given.counts(given.columns[0])))
+        is_lists = label_lists.are_lists(list(given.counts(given.columns[0])))
         kind = MULTI_LABEL if is_lists else ONE_CLASS
     return kind, kind.parse(given)
 

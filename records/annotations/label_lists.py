@@ -1,15 +1,21 @@
 """Cells that hold several labels: `a b`, `a|b`, `["a", "b"]` or `[0, 1, 0]`."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Collection
 
 from foldpack.records.annotations import spelling
+from foldpack.records.annotations.label_columns import LabelColumns
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
 from foldpack.records.wording import quoted
 
 SEPARATORS = ("|", ";", ",")
+_QUOTED_LIST = re.compile(r"""\[\s*['"].*['"],?\s*\]""", re.DOTALL)
+_STRUCTURE = re.compile(
+    r"""[\[(\s]*\{\s*['"][^'"]*['"]\s*:|[\[(]\s*[\[(][^A-Za-z]|b['"].*\\x|.*[\x00-\x08\x0e-\x1b]"""
+)
 _ITEM = re.compile(r"""(?:np\.\w+\()?(?:'([^']*)'|"([^"]*)"|([^,\s()]+))\)?""")
 
 
@@ -17,8 +23,32 @@ def _is_bracketed(cell: str) -> bool:
     return cell[:1] + cell[-1:] == "[]" or bool(re.fullmatch(r"[({]['\"].*[)}]", cell))
 
 
-def are_bracketed(cells: list[str]) -> bool:
-    return mostly(cells, _is_bracketed)
+def _choices(cell: str) -> list[str] | None:
+    """The classes of a cell as Label Studio exports it, where an image has several."""
+    if cell.startswith("{") and "choices" in cell:
+        with contextlib.suppress(ValueError, RecursionError, LookupError, TypeError):
+            found = json.loads(cell, parse_int=str, parse_float=str)["choices"]
+            return list(map(_text, found)) if isinstance(found, list) else None
+    return None
+
+
+def _is_list(cell: str) -> bool:
+    """Whether a cell can be nothing but a list, as `[rare]` might be a class's name."""
+    return bool(_QUOTED_LIST.fullmatch(cell)) or _choices(cell) is not None
+
+
+def are_lists(cells: list[str]) -> bool:
+    return mostly(cells, _is_bracketed) or any(map(_is_list, cells))
+
+
+def items(cell: str) -> list[str] | None:
+    """A plain list's items. None for any other cell."""
+    return _items(cell) if _QUOTED_LIST.fullmatch(cell) else _choices(cell)
+
+
+def is_structure(cell: str) -> bool:
+    """Whether a cell holds objects, nested lists or raw bytes, none of which is a class."""
+    return bool(_STRUCTURE.match(cell)) and _choices(cell) is None
 
 
 def _text(item: object) -> str:
@@ -64,10 +94,16 @@ def combination(labels: Collection[str], separator: str) -> str | None:
 def splitter(
     cells: list[str], given: str | None, ids_repeat: bool, what: str
 ) -> Callable[[str], list[str]]:
-    separator = given or _separator([c for c in cells if not _is_bracketed(c)], ids_repeat, what)
+    # Label Studio gives a lone choice as it is, spaces and commas included.
+    whole = "\0" if any(_choices(cell) is not None for cell in cells) else None
+    separator = (
+        given or whole or _separator([c for c in cells if not _is_bracketed(c)], ids_repeat, what)
+    )
 
     def split(cell: str) -> list[str]:
-        parts = _items(cell) if _is_bracketed(cell) else cell.split(separator)
+        parts = _choices(cell)
+        if parts is None:
+            parts = _items(cell) if _is_bracketed(cell) else cell.split(separator)
         return [name for name in map(spelling.canonical, parts) if name]
 
     return split
@@ -97,3 +133,16 @@ def _unclear(what: str, seen: str) -> InputError:
         f"can't tell what parts the labels: {what} {seen}\n"
         "  give --label-separator, such as ' ' or '|'; one that no cell has leaves cells whole"
     )
+
+
+def set_structures_aside(given: LabelColumns) -> None:
+    """Reject the odd cell that is no label at all, and refuse a column of them."""
+    column = given.columns[0]
+    found = column.where(is_structure) & given.usable
+    if found.sum() > given.usable.sum() / 2:
+        raise InputError(
+            f"{given.what} holds structured or binary data, such as "
+            f"{quoted(column.values[column.codes[found.argmax()]])}\n"
+            "  name a column of classes with --label-column, or save each label as plain text"
+        )
+    given.reject_values(found, column, "is structured or binary data, not a class")

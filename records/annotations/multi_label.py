@@ -22,6 +22,7 @@ class MultiLabel(Annotation):
     def parse(self, given: LabelColumns) -> ParsedLabels:
         if marked := marks.read(given):
             return self.from_marks(marked)
+        label_lists.set_structures_aside(given)
         column, separator = given.columns[0], given.options.label_separator
         distinct = list(given.counts(column))
         split = label_lists.splitter(distinct, separator, given.ids_repeat(), given.what)

@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from foldpack.records.annotations import class_features, label_warnings, marks, spelling
+from foldpack.records.annotations import (
+    class_features,
+    label_lists,
+    label_warnings,
+    marks,
+    spelling,
+)
 from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
 from foldpack.records.annotations.label_columns import (
     BAD_LABEL,
@@ -18,6 +24,11 @@ from foldpack.records.format.schema import Feature
 from foldpack.records.options import RecordOptions
 
 
+def _class_of(value: str) -> str:
+    found = label_lists.items(value)
+    return spelling.canonical(value if found is None else " ".join(found))
+
+
 class OneClass(Annotation):
     name, plural = "class", "classes"
     has_classes = exclusive = True
@@ -25,7 +36,11 @@ class OneClass(Annotation):
     def parse(self, given: LabelColumns) -> ParsedLabels:
         if marked := marks.read(given):
             return self.from_marks(marked, given)
-        cells = given.columns[0].mapped(spelling.canonical)
+        label_lists.set_structures_aside(given)
+        column = given.columns[0]
+        several = column.where(lambda value: len(label_lists.items(value) or ()) > 1)
+        given.reject_values(several, column, "has several classes: give --label-kind multi")
+        cells = column.mapped(_class_of)
         given.reject(~cells.where(bool), BLANK_LABEL, "its label is blank")
         counts = given.counts(cells)
         if counts.keys() == {"-1", "1"}:

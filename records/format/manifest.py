@@ -17,7 +17,8 @@ from foldpack.records.options.source import LABEL_KINDS
 
 FORMAT_VERSION = 1
 
-_MAY_LACK = {"image_size"}  # keys that not every manifest has, which then take their defaults
+# Keys that not every manifest has, which then take their defaults.
+_MAY_LACK = {"image_size", "seen", "unused"}
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Manifest:
     side_files: tuple[SideFile, ...] = ()
     leaks: tuple[Leak, ...] = ()
     rejects: dict[str, Count] = field(default_factory=dict)  # rows of rejected.csv, by kind
+    unused: dict[str, Count] = field(default_factory=dict)  # lines of unused.csv, by kind
+    seen: Count | None = None  # in the source: the records, the rejects and the unused together
     changes: Changes = field(default_factory=Changes)
     source: str = ""
     source_description: str = ""

@@ -8,7 +8,7 @@ from importlib import import_module
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
-from foldpack.records.images import containers, faults, isolation
+from foldpack.records.images import containers, faults, isolation, tiff_layout
 from foldpack.records.images.faults import BadImage
 
 # Image.open would also try whatever plug-ins the host program has registered.
@@ -36,6 +36,8 @@ def opened(data: bytes, name: str, max_pixels: int) -> Iterator[ImageFile]:
     faults.check_size(*containers.claimed_size(data, name), max_pixels)
     image = None
     with isolation.own_settings(max_pixels):
+        if name == "tiff" and (too_wide := tiff_layout.unsupported(data, only_if_too_wide=True)):
+            raise too_wide  # before Pillow, which would log it too
         try:
             image = plugin(io.BytesIO(data))
             faults.check_size(image.width, image.height, max_pixels)
@@ -49,6 +51,8 @@ def opened(data: bytes, name: str, max_pixels: int) -> Iterator[ImageFile]:
         except Exception as error:  # on hostile bytes the plug-ins raise all sorts
             if containers.is_cut_short(data, name) or _pixels_end(image) > len(data):
                 raise faults.truncated(name) from error
+            if name == "tiff" and "unknown pixel mode" in str(error):
+                raise tiff_layout.unsupported(data) or _fault(name, error) from error
             raise _fault(name, error) from error
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from foldpack.records.errors import InputError
-from foldpack.records.options import values
+from foldpack.records.options import path_patterns, values
 from foldpack.records.options.declaration import Group, option
 
 LABEL_KINDS = ("class", "multi", "regression", "none")  # each is a module in annotations/
@@ -24,6 +24,10 @@ def _encoding(value: Any) -> str:
     except LookupError:
         raise ValueError("give a text encoding, such as utf-8, cp1252 or shift_jis") from None
     return str(value)
+
+
+def _mark(value: Any) -> str:
+    return str(values.one_of("0", "1")(str(value)))
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -62,6 +66,13 @@ class SourceOptions(Group):
     label_pattern: str | None = option(
         None, _pattern, "take the label from the file's name: the first group matched", "REGEX"
     )
+    path_pattern: tuple[str, ...] = option(
+        (),
+        path_patterns.parse,
+        "what a path's parts mean, from {split}, {fold}, {label}, {group}, * and **; repeatable",
+        "PATTERN",
+        repeatable=True,
+    )
     class_names: str | None = option(
         None,
         values.path_or_json,
@@ -76,6 +87,12 @@ class SourceOptions(Group):
     )
     label_separator: str | None = option(
         None, values.text, "what parts a row's labels (default: | ; , or a space, as found)", "TEXT"
+    )
+    blank_means: str | None = option(
+        None, _mark, "what a blank is in 0/1 columns (default: its row is rejected)", "0|1"
+    )
+    minus_one_means: str | None = option(
+        None, _mark, "what -1 is beside 0 and 1 (default: its row is rejected)", "0|1"
     )
     decimal_mark: str | None = option(
         None,
@@ -93,6 +110,17 @@ class SourceOptions(Group):
         None, _shape, "the shape of raw pixels in source TFRecords that don't give it", "HxWxC"
     )
 
+    @property
+    def labels_from_paths(self) -> bool:
+        return bool(self.label_pattern) or "label" in path_patterns.fields_of(self.path_pattern)
+
     def check(self) -> None:
+        if "label" in path_patterns.fields_of(self.path_pattern):
+            for flag in ("label_pattern", "label_column"):
+                if getattr(self, flag):
+                    raise InputError(
+                        f"--path-pattern's {{label}} and --{flag.replace('_', '-')} each give the "
+                        "label: drop one"
+                    )
         if self.label_pattern and self.label_column:
             raise InputError("--label-pattern and --label-column each give the label: drop one")

@@ -27,6 +27,7 @@ class VersionTables:
     records: Iterable[pd.DataFrame]  # in the order, and with the spelling, of folds.csv
     rejected_csv: bytes = b"image_name,reason,row\n"
     duplicates: pd.DataFrame | None = None
+    unused: pd.DataFrame | None = None
 
 
 def side_files(manifest: Manifest, tables: VersionTables) -> Iterator[tuple[str, Content]]:
@@ -34,6 +35,8 @@ def side_files(manifest: Manifest, tables: VersionTables) -> Iterator[tuple[str,
     yield names.INDEX, _index_parquet(tables.index())
     yield names.FOLDS_CSV, _folds_csv(tables.records)
     yield names.REJECTED_CSV, tables.rejected_csv
+    if tables.unused is not None and len(tables.unused):
+        yield names.UNUSED_CSV, spreadsheet.to_csv(tables.unused[["entry", "reason"]])
     if tables.duplicates is not None:
         yield names.DUPLICATES_CSV, spreadsheet.to_csv(tables.duplicates)
     if manifest.options.shards.dali_index:

@@ -1,13 +1,12 @@
 """A folder of images as a source. Its layout gives each image's class and split."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
 
-from foldpack.planning.sources import walking
+from foldpack.planning.sources import unused, walking
 from foldpack.planning.sources.cell_table import too_many_rows
 from foldpack.planning.sources.folders import layout
 from foldpack.planning.sources.locating import add_files
@@ -28,8 +27,10 @@ class FolderSource(Source):
     def check(self) -> None:
         folder, options = self.spec.path, self.spec.options
         layout.check_options(folder, options)
-        listing = storage.children(folder)
-        by_folder = not options.source.label_pattern and annotations.are_wanted(options.source)
+        listing, given = storage.children(folder), options.source
+        by_folder = not (given.label_pattern or given.path_pattern) and annotations.are_wanted(
+            given
+        )
         if not listing.folders and (by_folder or not listing.files):
             self.cells([self.scan(folder)])  # which says what is lacking
 
@@ -47,17 +48,14 @@ class FolderSource(Source):
     def rows(self, scans: Sequence[FolderContents]) -> SourceRows:
         folder, contents = self.spec.path, scans[0]
         laid = layout.lay_out(folder, contents, self.spec.options)
-        warnings = (
-            *laid.table.warnings,
-            *walking.about_others(contents.others, folder),
-            *walking.about_unusable(contents.unusable, folder),
-        )
 
         def locate(frame: pd.DataFrame) -> None:
             if self.spec.locate:
                 add_files(frame, (contents.images[name] for name in laid.names))
 
-        table = dataclasses.replace(laid.table, warnings=warnings)
-        read = interpret(table, laid.columns, self.spec.options, locate)
+        read = interpret(laid.table, laid.columns, self.spec.options, locate)
         test_folder = laid.unlabelled and storage.join(folder, laid.unlabelled)
-        return dataclasses.replace(read, test_folder=test_folder)
+        own = contents.without(laid.unlabelled)
+        left = unused.table([*own.unused.values(), *laid.unmatched])
+        facts = read.facts.with_unused(left, own.seen - read.facts.seen)
+        return SourceRows(read.rows, facts, test_folder)

@@ -1,16 +1,18 @@
 """What a folder's layout says of each image's class and split."""
 
-from collections import defaultdict
+import shlex
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import pandas as pd
 
-from foldpack.planning.sources import table_formats, vocabulary
+from foldpack.planning.sources import path_fields, table_formats, vocabulary
 from foldpack.planning.sources.cell_table import Table, texts
 from foldpack.planning.sources.columns import Columns
-from foldpack.planning.sources.locating import storable
+from foldpack.planning.sources.folders import readings
 from foldpack.planning.sources.rows import splits
 from foldpack.planning.sources.rows.labelling import from_names
+from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, Unused, storable
 from foldpack.planning.sources.walking import FolderContents
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
@@ -26,7 +28,8 @@ class FolderLayout:
     table: Table  # a row per image, in name order
     columns: Columns
     names: list[str]  # each row's key in `Contents.images`
-    unlabelled: str | None  # a folder of test images that have no labels
+    unlabelled: str | None = None  # a folder of test images that have no labels
+    unmatched: tuple[Unused, ...] = ()
 
 
 def check_options(folder: str, options: Options) -> None:
@@ -50,15 +53,17 @@ def check_options(folder: str, options: Options) -> None:
 def lay_out(folder: str, contents: FolderContents, options: Options) -> FolderLayout:
     shown = storage.shown(folder)
     if not contents.images:
-        raise _unreadable(f"there are no images in {shown}", folder, contents, "check the path")
+        raise _unreadable(f"there are no images in {shown}", contents, ["check the path"])
+    if options.source.path_pattern:
+        return _as_stated(contents, options)
     inside = defaultdict(list)
     for name in contents.images:
         inside[name.rpartition("/")[0]].append(name)
-    places = _places([tuple(filter(None, inner.split("/"))) for inner in inside], shown)
+    places = _places([tuple(filter(None, inner.split("/"))) for inner in inside], contents, inside)
     unlabelled = _unlabelled_test(places, inside, options)
     places = {parts: place for parts, place in places.items() if parts[:1] != (unlabelled,)}
     by_folder = not options.source.label_pattern and annotations.are_wanted(options.source)
-    warnings = _check_classes(places, folder, contents, options) if by_folder else []
+    warnings = _check_classes(places, contents, inside, options) if by_folder else []
     named = {"/".join(parts): place for parts, place in places.items()}
     names = [name for name in contents.images if name.rpartition("/")[0] in named]
     found = [named[name.rpartition("/")[0]] for name in names]
@@ -83,8 +88,39 @@ class _Place:
         return self.below[0] if self.below else ""
 
 
-def _places(paths: list[tuple[str, ...]], shown: str) -> dict[tuple[str, ...], _Place]:
+def _as_stated(contents: FolderContents, options: Options) -> FolderLayout:
+    folder, given = contents.folder, options.source
+    shown = storage.shown(folder)
+    if annotations.are_wanted(given) and not given.labels_from_paths:
+        raise InputError(
+            "--path-pattern has no {label}, and a folder has no other labels\n"
+            "  add it, or give --label-pattern or --label-kind none"
+        )
+    names, unmatched = [], []
+    for name in contents.images:
+        if path_fields.match(storable(name), given.path_pattern):
+            names.append(name)
+        else:
+            path = storage.shown(storage.join(folder, name))
+            unmatched.append(Unused(path, UNMATCHED, "it fits no --path-pattern"))
+    if not names:
+        raise path_fields.no_match(shown, storable(next(iter(contents.images))), given.path_pattern)
+    ids = [storable(name) for name in names]
+    frame = pd.DataFrame(
+        {"image": ids}, pd.RangeIndex(1, len(ids) + 1, name="row"), dtype=rows.TEXT
+    )
+    table = Table(shown, frame, folder, derived=frozenset(["image"]))
+    return FolderLayout(
+        *path_fields.apply(table, Columns("image"), ids, options), names, None, tuple(unmatched)
+    )
+
+
+def _places(
+    paths: list[tuple[str, ...]], contents: FolderContents, inside: dict[str, list[str]]
+) -> dict[tuple[str, ...], _Place]:
     tops = {parts[0]: vocabulary.folder_split(parts[0]) for parts in paths if parts}
+    if all(len(parts) > 1 for parts in paths if parts and vocabulary.is_fold_name(parts[0])):
+        tops |= {top: splits.split_name(top) for top in tops if vocabulary.is_fold_name(top)}
     nested = {parts[0] for parts in paths if len(parts) > 1}
     named = {top for top, split in tops.items() if split}
     # One flat folder "train" among cars and boats is a class.
@@ -93,9 +129,14 @@ def _places(paths: list[tuple[str, ...]], shown: str) -> dict[tuple[str, ...], _
             return {p: _Place(p[1] if p else "", p[:1] + p[2:]) for p in paths}
         return {parts: _Place("", parts) for parts in paths}
     if strays := sorted(tops.keys() - named - nested):
-        raise InputError(
-            f"{shown} mixes splits ({listed(sorted(named))}) with other folders of images "
-            f"({listed(strays)})\n  move those out, or give one split's folder as the source"
+        raise _unreadable(
+            f"{storage.shown(contents.folder)} mixes splits ({listed(sorted(named))}) with other "
+            f"folders of images ({listed(strays)})",
+            contents,
+            [
+                *readings.describe(inside),
+                "move those out, or give one split's folder as the source",
+            ],
         )
 
     def place(parts: tuple[str, ...]) -> _Place:
@@ -139,41 +180,73 @@ def _unlabelled_test(
 
 
 def _check_classes(
-    places: dict[tuple[str, ...], _Place], folder: str, contents: FolderContents, options: Options
+    places: dict[tuple[str, ...], _Place],
+    contents: FolderContents,
+    inside: dict[str, list[str]],
+    options: Options,
 ) -> list[str]:
-    shown = storage.shown(folder)
-    classes = {place.label for place in places.values()} - {""}
+    """Stop unless the outer folders are the only level that could be the classes."""
+    shown = storage.shown(contents.folder)
     deeper = sorted(parts for parts, place in places.items() if len(place.below) > 1)
-    if not classes:
+    if not any(place.label for place in places.values()):
         remedy = "give --label-pattern to read labels from file names, or --label-kind none"
-        raise _unreadable(
-            f"the images in {shown} aren't in class folders", folder, contents, remedy
-        )
-    containers = sorted(filter(vocabulary.is_container, classes))
+        raise _unreadable(f"the images in {shown} aren't in class folders", contents, [remedy])
     has_table = any(name.lower().endswith(table_formats.EXTENSIONS) for name in contents.others)
-    lone = len(classes) == 1 and (deeper or has_table)
-    if not options.source.label_kind and (lone or (containers and (has_table or len(classes) < 3))):
-        name = (containers or sorted(classes))[0]
-        remedy = (
-            "give the folder that directly holds the class folders, or --label-kind class if "
-            f"{name} is a class"
-        )
-        raise _unreadable(f"{name}/ in {shown} doesn't look like a class", folder, contents, remedy)
+    if doubt := _doubt(list(places.values()), has_table, bool(options.source.label_kind)):
+        ways = readings.describe(inside) or [_without_classes(inside)]
+        raise _unreadable(f"can't tell the classes in {shown}: {doubt}", contents, ways)
     if not deeper:
         return []
     return [
         f"images in deeper folders, such as {'/'.join(deeper[0])!r}, were given the class of the "
-        f"outer one, {places[deeper[0]].label!r}"
+        f"outer one, {places[deeper[0]].label!r}\n  --path-pattern can say otherwise"
     ]
 
 
-def _unreadable(problem: str, folder: str, contents: FolderContents, remedy: str) -> InputError:
+def _doubt(places: list[_Place], has_table: bool, kind_is_stated: bool) -> str | None:
+    classes = sorted({place.label for place in places} - {""})
+    containers = list(filter(vocabulary.is_container, classes))
+    is_even = len({len(place.below) for place in places if place.below}) == 1
+    if folds := list(filter(vocabulary.is_fold_name, classes)):
+        return f"{folds[0]}/ looks like a fold"
+    if containers and (companions := list(filter(vocabulary.is_companion, classes))):
+        return f"{containers[0]}/ and {companions[0]}/ don't look like classes"
+    if any(place.below[1:] and vocabulary.is_companion(place.below[-1]) for place in places):
+        return "some folders seem to hold masks or annotations"
+    if kind_is_stated and is_even:  # which has always said that the outer folders are the classes
+        return None
+    if containers and (has_table or len(classes) < 3 or not is_even):
+        return f"{containers[0]}/ doesn't look like a class"
+    inner = {place.below[:2] for place in places if len(place.below) > 1}
+    if len(classes) == 1 and (inner or has_table):
+        return f"{classes[0]}/ doesn't look like a class"
+    repeats = Counter(name for _, name in inner if not vocabulary.is_container(name))
+    if repeated := sorted(name for name, count in repeats.items() if count > 1):
+        return f"several folders hold one called {repeated[0]}/, so either level could be"
+    return None
+
+
+def _without_classes(inside: dict[str, list[str]]) -> str:
+    folder = max(
+        inside,
+        key=lambda name: (vocabulary.is_container(name.rpartition("/")[2]), len(inside[name])),
+    )
+    pattern = shlex.quote(f"{folder}/*" if folder else "*")
+    return (
+        f"--path-pattern {pattern} --label-kind none takes those images without labels; for other "
+        "layouts, write the pattern with {label} where the class is"
+    )
+
+
+def _unreadable(problem: str, contents: FolderContents, remedies: list[str]) -> InputError:
     found = [name for name in contents.others if name.lower().endswith(table_formats.EXTENSIONS)]
-    lines = [problem, remedy]
+    lines = [problem, *remedies]
     if found:
         table = min(found, key=lambda name: ("train" not in name.lower(), len(name)))
-        path = storage.shown(storage.join(folder, table))
+        path = storage.shown(storage.join(contents.folder, table))
         lines.insert(1, f"if the labels are in {path}, give that as the source; otherwise")
-    elif contents.others and not contents.images:
-        lines.insert(1, f"it holds other files, such as {contents.others[0]}")
+    elif not contents.images and (
+        seen := [e for e in contents.unused.values() if e.kind != HIDDEN]
+    ):
+        lines.insert(1, f"it holds others, such as {seen[0].entry}, but {seen[0].reason}")
     return InputError("\n  ".join(lines))

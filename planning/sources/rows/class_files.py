@@ -24,6 +24,10 @@ _HEADINGS = vocabulary.LABEL_COLUMNS | {"id", "name", "names", "classnames", "di
 _CONFIGURATION = re.compile(r"^(names\s*:|item\s*\{)", re.MULTILINE)  # YOLO's, and a .pbtxt
 
 
+class InIdOrder(dict[str, str]):
+    """Each label and its name, where the file gives their ids too."""
+
+
 def title(path: str) -> str:
     return "class_names" if is_json(path) else storage.shown(path)
 
@@ -50,10 +54,31 @@ def load(path: str, labels: Set[str] = frozenset()) -> list[str] | dict[str, str
         names = _pairs(filled, labels, shown) or _without_heading(filled, labels)
     if not isinstance(names, dict):
         return _plain(names, shown)
+    if coded := _codes_with_names(names, labels, shown):
+        return coded
     names = names.get("id2label", names)  # as in a Hugging Face config.json
     if not isinstance(names, dict):
         raise InputError(f"{shown} doesn't give each class a name\n{_FORMS}")
     return dict(zip(_plain(list(names), shown), _plain(list(names.values()), shown), strict=True))
+
+
+def _codes_with_names(names: dict[Any, Any], labels: Set[str], shown: str) -> InIdOrder | None:
+    """ImageNet's map gives [code, name] for each id, and a table may hold the codes."""
+    if not all(isinstance(pair, list) and len(pair) == 2 for pair in names.values()):
+        return None
+    codes = _plain([code for code, _ in names.values()], shown)
+    if labels.isdisjoint(codes):
+        return None
+    by_id = dict(
+        zip(
+            map(str, names),
+            zip(codes, _plain(list(names.values()), shown), strict=True),
+            strict=True,
+        )
+    )
+    if by_id.keys() != set(map(str, range(len(set(codes))))):
+        raise InputError(f"the ids in {shown} must run from 0 without a gap, one for each code")
+    return InIdOrder(by_id[str(id_)] for id_ in range(len(by_id)))
 
 
 def _literal(content: str, shown: str) -> Any:

@@ -40,6 +40,8 @@ def _by_label(
     given: list[str] | dict[str, str], labels: set[str], shown: str
 ) -> tuple[dict[str, str], bool]:
     """Map each label, as the source spells it, to its name; and say if the order gives ids."""
+    if isinstance(given, class_files.InIdOrder):
+        return given, True
     if isinstance(given, list):
         if (labels and labels <= set(given)) or not all(map(spelling.is_whole, labels)):
             return _in_order(given, shown), True

@@ -7,15 +7,18 @@ from collections.abc import Callable
 import pandas as pd
 import pyarrow as pa
 
+from foldpack.planning.sources import unused as unused_entries
 from foldpack.planning.sources.cell_table import Table, map_distinct, texts
 from foldpack.planning.sources.columns import Columns, unused
 from foldpack.planning.sources.protocol import SourceRows
-from foldpack.planning.sources.rejects import BAD_ROW, BLANK_ID, reject
+from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject
 from foldpack.planning.sources.rows import class_names, kept
 from foldpack.planning.sources.rows.labelling import add_labels
 from foldpack.planning.sources.rows.repeats import settle_repeats
 from foldpack.planning.sources.rows.splits import add_splits
+from foldpack.planning.sources.table_formats.values import BINARY
 from foldpack.records.annotations import label_warnings, spelling
+from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import Options
 
@@ -33,6 +36,7 @@ def interpret(
 
     `locate` fills in the rows' files, in place. `place` names a row in a reason.
     """
+    _refuse_binary(table, columns)
     frame = _start(table, columns)
     facts = add_labels(frame, table, columns, options.source)
     warnings = [*table.warnings, *facts.warnings, *unused(table, columns)]
@@ -50,10 +54,22 @@ def interpret(
         settle_repeats(frame, facts.annotation, "path", place)
     description = _description(table, columns, facts.description)
     facts = dataclasses.replace(facts, description=description, kept=features)
+    facts = facts.with_unused(unused_entries.table(table.skipped), len(frame) + len(table.skipped))
     if options.source.class_names:
         facts = class_names.apply(facts, frame, options.source.class_names)
     facts = dataclasses.replace(facts, warnings=(*warnings, *about_kept))
     return SourceRows(rows.conform(frame, rows.SOURCE_COLUMNS), facts)
+
+
+def _refuse_binary(table: Table, columns: Columns) -> None:
+    """All binary cells are spelled alike, so they would pass for one id, class or group."""
+    roles = [("image", columns.image), ("group", columns.group)]
+    for role, name in (*roles, *(("label", name) for name in columns.labels)):
+        if name and name not in table.derived and (table.cells[name] == BINARY).any():
+            raise InputError(
+                f"column {name} of {table.name} holds binary data, which can't be read as the "
+                f"{role}\n  name another with --{role}-column, or save that one as text or numbers"
+            )
 
 
 def _start(table: Table, columns: Columns) -> pd.DataFrame:
@@ -64,6 +80,7 @@ def _start(table: Table, columns: Columns) -> pd.DataFrame:
     crowded = "it has more cells than the table has columns: put quotes around a cell's separator"
     reject(frame, frame["row"].isin(table.overfull), BAD_ROW, crowded)
     reject(frame, frame["image_name"] == "", BLANK_ID, "it names no image")
+    reject(frame, frame["row"].isin(table.unmatched), BAD_PATH, "its id fits no --path-pattern")
     if {"original_name", "copy_of"} <= set(table.names):  # the table of `export --augmented`
         why = "it's a balancing copy, which would leak into validation; --balance makes new ones"
         reject(frame, table.column("copy_of") != "", rows.REPEAT, why)

@@ -53,6 +53,8 @@ def add_splits(frame: pd.DataFrame, table: Table, columns: Columns) -> None:
         pair = _SWITCHES.get(vocabulary.key(columns.split))
 
         def split(cell: str) -> str:
+            if columns.split in table.derived and (named := vocabulary.folder_split(cell)):
+                return named
             mark = spelling.mark(cell)
             return pair[mark == 1] if pair and mark is not None else split_name(cell)
 
@@ -72,9 +74,12 @@ def _check(
 ) -> None:
     cells = table.column(column)
     if read.isin(["", _UNUSABLE]).all():
+        what, flag = f"column {column}", f"--{role}-column"
+        if column in table.derived:
+            what, flag = f"the {column} in the paths", f"--path-pattern's {column}"
         raise InputError(
-            f"column {column} of {table.name} names no {role}: it holds {quoted(cells.iloc[0])}\n"
-            f"  --{role}-column takes {wanted}"
+            f"{what} of {table.name} names no {role}: it holds {quoted(cells.iloc[0])}\n"
+            f"  {flag} takes {wanted}"
         )
     if (bad := read == _UNUSABLE).any():
         reasons = map_distinct(cells, lambda cell: f"{quoted(cell)} under {column} isn't a {role}")

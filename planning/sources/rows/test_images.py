@@ -4,10 +4,11 @@ import dataclasses
 
 import pandas as pd
 
-from foldpack.planning.sources import walking
+from foldpack.planning.sources import unused, walking
 from foldpack.planning.sources.cell_table import texts, too_many_rows
-from foldpack.planning.sources.locating import add_files, storable
+from foldpack.planning.sources.locating import add_files
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.sources.unused import storable
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
@@ -49,17 +50,8 @@ def add_test_images(read: SourceRows, spec: SourceSpec) -> SourceRows:
     frame = rows.conform(given, rows.SOURCE_COLUMNS)
     add_files(frame, contents.images.values())
     facts = dataclasses.replace(
-        read.facts,
+        read.facts.with_unused(unused.table(contents.unused.values()), contents.seen),
         description=f"{read.facts.description}, test images from {storage.shown(folder)}",
-        warnings=tuple(
-            dict.fromkeys(
-                [
-                    *read.facts.warnings,
-                    *walking.about_others(contents.others, folder),
-                    *walking.about_unusable(contents.unusable, folder),
-                ]
-            )
-        ),
     )
     return SourceRows(appended(read.rows, frame), facts)
 

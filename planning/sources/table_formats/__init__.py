@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import gzip
+import io
 import zipfile
 import zlib
 from typing import BinaryIO, cast
@@ -10,7 +11,7 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from foldpack.planning.sources.cell_table import Table, cell_too_long
-from foldpack.planning.sources.table_formats import parquet, text, workbook
+from foldpack.planning.sources.table_formats import expansion, parquet, text, workbook
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError, UnusableError, suggestion
 from foldpack.records.options import Options
@@ -56,14 +57,19 @@ def _magic(stream: BinaryIO) -> bytes:
 def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> BinaryIO:
     magic = _magic(stream)
     if magic.startswith(b"\x1f\x8b"):
-        return cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream)))
+        unpacking = cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream)))
+        return io.BufferedReader(expansion.LimitedStream(unpacking, name, stream.tell), 1 << 16)
     if magic != b"PK\x03\x04":
         return stream
     try:
         archive = stack.enter_context(zipfile.ZipFile(stream))
         members = [m for m in archive.namelist() if not m.startswith("__MACOSX") and m[-1:] != "/"]
         if len(members) == 1:
+            only = archive.getinfo(members[0])
+            expansion.check(name, only.compress_size, only.file_size)
             return cast(BinaryIO, stack.enter_context(archive.open(members[0])))
+    except InputError:
+        raise
     except (RuntimeError, ValueError, OSError) as error:  # a password, or a damaged directory
         raise zipfile.BadZipFile(error) from None
     if not _WORKBOOK_PARTS.intersection(members):

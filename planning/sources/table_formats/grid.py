@@ -8,10 +8,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.sources.cell_table import BATCH, HEAD, Table, column_names, too_many_rows
+from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.cell_table import (
+    BATCH,
+    HEAD,
+    Table,
+    column_names,
+    skipped_line,
+    too_many_rows,
+)
 from foldpack.planning.sources.table_formats import header
 from foldpack.planning.sources.table_formats.header import Line
-from foldpack.records.annotations.spelling import PADDING
+from foldpack.planning.sources.unused import Unused
+from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
 from foldpack.records.options import Options
@@ -23,15 +32,34 @@ _BATCH_CELLS = 500_000
 
 def build(records: Iterator[Line], name: str, options: Options, most: int | None) -> Table:
     trimmed = ((line, [cell.strip(PADDING) for cell in cells]) for line, cells in records)
-    head = list(itertools.islice((r for r in trimmed if _has_content(r[1])), HEAD))
+    skipped: list[Unused] = []
+
+    def is_row(line: int, cells: list[str], has_comments: bool = False) -> bool:
+        remark = cells[0].startswith(("```", "#") if has_comments else "```")
+        if remark := remark and not any(map(vocabulary.is_image_name, cells)):
+            skipped.append(skipped_line(name, line, "it's a comment", " ".join(cells)))
+        return not remark
+
+    head = list(itertools.islice((r for r in trimmed if any(r[1]) and is_row(*r)), HEAD))
     if not head:
         raise InputError(f"{name} is empty\n  if it's still being written, wait for it")
     check_width(max(len(cells) for _, cells in head), name)
     layout = header.find(head, options)
     names = column_names(layout.header)
     repeated_header = head[layout.start - 1][1] if any(layout.header) else None
-    data = itertools.chain(head[layout.start :], records)
-    cells, overfull = _collect(data, names, repeated_header, name, options.limits.max_rows, most)
+    for line, above in layout.above:
+        skipped.append(skipped_line(name, line, "it lies above the table", " ".join(above)))
+    # Where most lines start with #, that is how the ids are spelled.
+    has_comments = not mostly([c[0] for _, c in head[layout.start :]], lambda c: c.startswith("#"))
+
+    def data() -> Iterator[Line]:
+        for line, cells in itertools.chain(head[layout.start :], records):
+            if cells == repeated_header:  # as where files were joined
+                skipped.append(skipped_line(name, line, "it repeats the header", " ".join(cells)))
+            elif cells and (cells[0][:1] not in "#`" or is_row(line, cells, has_comments)):
+                yield line, cells
+
+    cells, overfull = _collect(data(), names, name, options.limits.max_rows, most)
     unnamed = {n for n, given in zip(names, layout.header, strict=True) if not given}
     empty = [n for n in unnamed if not (cells[n] != "").any()]
     whole = most is None or len(cells) < most
@@ -40,6 +68,7 @@ def build(records: Iterator[Line], name: str, options: Options, most: int | None
         cells.drop(columns=empty),
         unnamed=frozenset(unnamed.difference(empty)),
         overfull=tuple(overfull),
+        skipped=tuple(skipped),
         notes=_notes(layout),
         warnings=_check_count(layout.above, len(cells), name) if whole else (),
     )
@@ -52,14 +81,9 @@ def check_width(columns: int, name: str) -> None:
         )
 
 
-def _has_content(cells: list[str]) -> bool:
-    return any(cells) and not cells[0].startswith("```")
-
-
 def _collect(
     records: Iterator[Line],
     names: list[str],
-    repeated_header: list[str] | None,
     name: str,
     max_rows: int,
     most: int | None,
@@ -75,12 +99,10 @@ def _collect(
         flat: list[str] = []
         line = 0
         for line, cells in itertools.islice(records, size):
-            if cells == repeated_header:  # as where files were joined
-                continue
             if len(cells) != width:
                 if any(cell.strip(PADDING) for cell in cells[width:]):
                     overfull.append(line)
-                elif not _has_content(cells):
+                elif not any(cells):
                     continue
                 cells = cells[:width] + [""] * (width - len(cells))
             lines.append(line)

@@ -1,4 +1,4 @@
-"""JSON Lines, a JSON list of objects, or one object that maps each image to its label."""
+"""JSON Lines, a JSON list of objects, or a map from images to labels or from classes to ids."""
 
 import itertools
 import json
@@ -8,8 +8,15 @@ from typing import Any
 import pyarrow as pa
 
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.cell_table import BATCH, Table, column_names, too_many_rows
+from foldpack.planning.sources.cell_table import (
+    BATCH,
+    Table,
+    column_names,
+    skipped_line,
+    too_many_rows,
+)
 from foldpack.planning.sources.table_formats import grid, values
+from foldpack.planning.sources.unused import Unused
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
@@ -32,7 +39,8 @@ DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=str, parse_float
 
 
 def read(lines: Iterator[str], name: str, options: Options, most: int | None) -> Table:
-    objects = itertools.islice(_objects(lines, name), most)
+    skipped: list[Unused] = []
+    objects = itertools.islice(_objects(lines, name, skipped), most)
     batches: list[pa.Table] = []
     rows: list[int] = []
     while batch := list(itertools.islice(objects, BATCH)):
@@ -48,7 +56,9 @@ def read(lines: Iterator[str], name: str, options: Options, most: int | None) ->
     if not joined.num_columns or len(joined) != len(rows):
         raise _not_rows(name, "its objects are empty")
     columns = [grid.trim(column.fill_null("")) for column in joined.columns]
-    return Table(name, grid.frame(column_names(joined.column_names), columns, rows))
+    return Table(
+        name, grid.frame(column_names(joined.column_names), columns, rows), skipped=tuple(skipped)
+    )
 
 
 def _batch(objects: list[dict[str, Any]], keys: list[str], name: str) -> pa.Table:
@@ -77,9 +87,16 @@ def _parse(text: str, name: str, line: int) -> Any:
         ) from None
 
 
-def _objects(lines: Iterator[str], name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(
+    lines: Iterator[str], name: str, skipped: list[Unused]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    def is_json(number: int, line: str) -> bool:
+        if is_remark := line.startswith(REMARKS):
+            skipped.append(skipped_line(name, number, "it's a comment", line))
+        return not is_remark
+
     numbered = ((n, line.strip(PADDING)) for n, line in enumerate(lines, 1))
-    numbered = ((n, line) for n, line in numbered if line and not line.startswith(REMARKS))
+    numbered = ((n, line) for n, line in numbered if line and is_json(n, line))
     start = list(itertools.islice(numbered, 2))
     first = start[0][1] if start else ""
     if len(start) == 2 and first.startswith("{") and first.endswith("}"):
@@ -109,7 +126,20 @@ def _items(whole: Any, name: str) -> list[Any]:
             else {"image": image, "label": label}
             for image, label in whole.items()
         ]
+    if _maps_classes_to_ids(whole):
+        return [{"image": id_, "label": label} for label, ids in whole.items() for id_ in ids]
     nested = [v for v in whole.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
     if len(nested) > 1 or (whole and all(isinstance(v, dict | list) for v in whole.values())):
         raise _not_rows(name, "it holds nested lists or objects")
     return [whole]
+
+
+def _maps_classes_to_ids(whole: dict[str, Any]) -> bool:
+    """As in {"pie": ["pie/1", "pie/2"]}, and not an id's classes, nor a column's cells."""
+    if not all(isinstance(v, list) and all(isinstance(i, str) for i in v) for v in whole.values()):
+        return False
+    if any(vocabulary.key(k) in vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS for k in whole):
+        return False
+    ids = [id_ for found in whole.values() for id_ in found]
+    are_paths = mostly(ids, lambda id_: "/" in id_ or vocabulary.is_image_name(id_))
+    return are_paths or len(set(ids)) == len(ids) > 2 * len(whole)

@@ -1,5 +1,6 @@
 """Parquet files, and DataFrames, which travel to the graph as Parquet."""
 
+import io
 import re
 from typing import Any, BinaryIO
 
@@ -10,12 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from foldpack.planning.sources.cell_table import BATCH, Table, column_names, too_many_rows
-from foldpack.planning.sources.table_formats import grid, values
+from foldpack.planning.sources.table_formats import expansion, grid, values
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
 
 _FOLDER = b"foldpack.folder"  # the caller's current folder, which a DataFrame's ids are relative to
+_TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
@@ -26,7 +28,7 @@ def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Tab
         name = "the DataFrame" if folder else name
         if file.metadata.num_rows > options.limits.max_rows:
             raise too_many_rows(name, options.limits.max_rows)
-        columns = _text_columns(file, most)
+        columns = _text_columns(stream, file.metadata, name, most)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
@@ -43,16 +45,35 @@ def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Tab
     return Table(name, grid.frame(names, columns, rows), folder, unnamed, frozenset(floats))
 
 
-def _text_columns(file: pq.ParquetFile, most: int | None) -> list[pa.ChunkedArray]:
+def _text_columns(
+    stream: BinaryIO, metadata: pq.FileMetaData, name: str, most: int | None
+) -> list[pa.ChunkedArray]:
+    packed = stream.seek(0, io.SEEK_END)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    expansion.check(name, packed, sum(group.total_byte_size for group in groups))
+    # As dictionaries, so that a long value which many rows share is measured before it's repeated.
+    leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
+    file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=leaves, pre_buffer=False)
+    unpacked = 0
     chunks: list[list[pa.Array]] = [[] for _ in file.schema_arrow]
     count = 0
     for batch in file.iter_batches(most or BATCH, use_threads=False):
+        unpacked += sum(map(_decoded_size, batch.columns))
+        expansion.check(name, packed, unpacked)
         for parts, column in zip(chunks, batch.columns, strict=True):
             parts.append(grid.trim(_as_text(column)))
         count += len(batch)
         if most and count >= most:
             break
     return [pa.chunked_array(parts, pa.large_string()) for parts in chunks]
+
+
+def _decoded_size(column: pa.Array) -> int:
+    if pa.types.is_dictionary(column.type) and column.type.value_type in _TEXTS:
+        return int(pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0)
+    if pa.types.is_struct(column.type):
+        return sum(map(_decoded_size, column.flatten()))
+    return _decoded_size(column.values) if pa.types.is_nested(column.type) else 0
 
 
 def _as_text(column: pa.Array) -> pa.Array:

@@ -10,16 +10,19 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from foldpack.planning.sources import columns
 from foldpack.planning.sources.cell_table import HEAD, Table
-from foldpack.planning.sources.table_formats import grid, values
+from foldpack.planning.sources.table_formats import expansion, grid, values
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.options import Options
 from foldpack.records.wording import listed
 
 _MOST_CELLS = 100_000_000
+_MOST_TIMES = 100  # a sheet's XML numbers every cell, so it packs to about a tenth
 
 
 def check_extent(archive: zipfile.ZipFile, name: str) -> None:
     """A sheet is loaded as a full rectangle, so one stray cell far away can exhaust memory."""
+    for part in archive.infolist():
+        expansion.check(name, part.compress_size, part.file_size, _MOST_TIMES)
     for member in archive.namelist():
         if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
             continue

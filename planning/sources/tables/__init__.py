@@ -8,14 +8,13 @@ from typing import Self
 import pandas as pd
 
 from foldpack.planning.sources import columns, table_formats
-from foldpack.planning.sources.cell_table import BATCH, HEAD, Table
+from foldpack.planning.sources.cell_table import BATCH, HEAD, Table, Texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.locating import Miss, add_files
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
-from foldpack.planning.sources.rejects import usable
 from foldpack.planning.sources.rows import kept, test_images
 from foldpack.planning.sources.rows.interpreting import interpret
-from foldpack.planning.sources.tables import in_folders, probing
+from foldpack.planning.sources.tables import id_folders, in_folders, probing, unlisted
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
@@ -46,7 +45,7 @@ class TableSource(Source):
         return scans[0].cells
 
     def rows(self, scans: Sequence[Table]) -> SourceRows:
-        return _rows(self.spec, scans[0], columns.settle(scans[0], self.spec.options))
+        return _rows(self.spec, self._settled(scans[0]))
 
     def _load(self, most: int | None) -> Table:
         table = table_formats.load(self.file, self.spec.options, most)
@@ -54,7 +53,9 @@ class TableSource(Source):
         return dataclasses.replace(table, notes=(*where, *table.notes))
 
     def _settled(self, table: Table) -> in_folders.Joined:
-        return in_folders.Joined(table, columns.settle(table, self.spec.options), [], None)
+        options = self.spec.options
+        table, roles = id_folders.apply(table, columns.settle(table, options), options)
+        return in_folders.Joined(table, roles, [], None)
 
 
 @dataclass(frozen=True)
@@ -80,35 +81,44 @@ class SplitTablesSource(Source):
 
     def rows(self, scans: Sequence[in_folders.Joined]) -> SourceRows:
         joined = scans[0]
-        read = _rows(self.spec, joined.table, joined.columns, joined.place)
+        read = _rows(self.spec, joined)
         # The rows are numbered straight through, so each reason says where to look.
         pairs = zip(read.rows["reason"].tolist(), read.rows["row"].tolist(), strict=True)
         reasons = [reason and f"{reason} (row {joined.place(row)})" for reason, row in pairs]
         read.rows["reason"] = pd.array(reasons, dtype=TEXT)
-        test_folder = joined.unlabelled and storage.join(self.spec.path, joined.unlabelled)
-        return dataclasses.replace(read, test_folder=test_folder)
+        return read
 
     def _join(self, most: int | None) -> in_folders.Joined:
-        return in_folders.join(self.spec.path, self.tables, self.spec.options, most)
+        joined = in_folders.join(self.spec.path, self.tables, self.spec.options, most)
+        table, roles = id_folders.apply(joined.table, joined.columns, self.spec.options)
+        return dataclasses.replace(joined, table=table, columns=roles)
 
 
-def _rows(
-    spec: SourceSpec, table: Table, roles: Columns, place: Callable[[int], str] = str
-) -> SourceRows:
-    def find(frame: pd.DataFrame) -> Iterator[FileInfo | Miss | None]:
+def _rows(spec: SourceSpec, loaded: in_folders.Joined) -> SourceRows:
+    table, roles, given = loaded.table, loaded.columns, spec.options.source
+    test_folder = loaded.unlabelled and storage.join(spec.path, loaded.unlabelled)
+    finder = probing.finder(table, roles.image, given, spec.output, in_bulk=True)
+
+    def find(ids: Texts) -> Iterator[FileInfo | Miss | None]:
         _check_images(spec, table, roles)
-        finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=True)
-        ids = frame["image_name"].where(usable(frame), "")
         finder.expect(ids)
         for start in range(0, len(ids), BATCH):
             for name in ids.iloc[start : start + BATCH].tolist():
                 yield finder.find(name) if name else None
 
     def locate(frame: pd.DataFrame) -> None:
-        if spec.locate:
-            add_files(frame, find(frame))
+        if spec.locate:  # rejected rows too, or their images would seem to have no row
+            add_files(frame, find(frame["image_name"]))
 
-    return interpret(table, roles, spec.options, locate, place)
+    read = interpret(table, roles, spec.options, locate, loaded.place)
+    facts = read.facts
+    if spec.locate:
+        excluded = {spec.output, given.test_images, test_folder}
+        left = unlisted.find(
+            read.rows["path"], finder, bool(given.images or spec.is_folder), excluded
+        )
+        facts = facts.with_unused(left, len(left))
+    return SourceRows(read.rows, facts, test_folder)
 
 
 def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) -> None:

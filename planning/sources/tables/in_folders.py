@@ -34,12 +34,12 @@ class Joined:
             if row <= len(part.cells):
                 return f"{part.cells.index[row - 1]} of {part.name}"
             row -= len(part.cells)
-        raise IndexError(row)
+        return str(row)
 
 
 def own_table(folder: str, options: Options) -> str | None:
     """The table that labels a folder's images. Beside class folders it needs a usual name."""
-    if options.source.label_pattern:
+    if options.source.labels_from_paths:
         return None
     listing = storage.children(folder)
     names = (*listing.files, *(storage.relative(entry.path, folder) for entry in listing.unusable))
@@ -122,6 +122,7 @@ def join(folder: str, found: dict[str, str | None], options: Options, most: int 
         floats=frozenset().union(*(table.floats for table in parts.values())),
         derived=frozenset([split]),
         overfull=tuple(overfull),
+        skipped=tuple(line for table in parts.values() for line in table.skipped),
         notes=(f"a table in each of {listed(f'{name}/' for name in parts)}",),
         warnings=tuple(warning for table in parts.values() for warning in table.warnings),
     )

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from foldpack.planning.sources import vocabulary, walking
 from foldpack.planning.sources.cell_table import Table, Texts
 from foldpack.planning.sources.locating import Finder, Miss
-from foldpack.planning.sources.rejects import AMBIGUOUS, UNUSABLE
+from foldpack.planning.sources.rejects import AMBIGUOUS
+from foldpack.planning.sources.unused import UNUSABLE
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.options import SourceOptions

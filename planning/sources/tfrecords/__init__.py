@@ -9,6 +9,7 @@ from typing import Self
 
 import pandas as pd
 
+from foldpack.planning.sources import unused
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows import test_images
@@ -90,7 +91,10 @@ class TFRecordSource(Source):
         found = SourceRows(found.rows, _with_classes(_reworded(found.facts, scan), scan))
         if len(tests):
             test_images.check_one_test_split(found, path, options)
-            found = SourceRows(test_images.appended(found.rows, tests), found.facts)
+            found = SourceRows(
+                test_images.appended(found.rows, tests),
+                found.facts.with_unused(unused.table(), len(tests)),
+            )
         return found
 
     @classmethod
@@ -115,9 +119,9 @@ def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
         warnings.append(
             f"the pixels in {keys} have no usual range: each image is stretched to 0–255"
         )
-    if unused := _unused(scan):
+    if left_out := _left_out(scan):
         warnings.append(
-            f"these features are left out: {listed(unused)}\n"
+            f"these features are left out: {listed(left_out)}\n"
             "  --keep-columns stores them, and --group-column keeps equal values in one fold"
         )
     return dataclasses.replace(
@@ -127,7 +131,7 @@ def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
     )
 
 
-def _unused(scan: RecordScan) -> list[str]:
+def _left_out(scan: RecordScan) -> list[str]:
     """The features that say something which the new records won't."""
     used: set[str | None] = {*scan.features}
     for roles in map(scan.reader.roles, scan.reader.paths):

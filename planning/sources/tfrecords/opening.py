@@ -22,7 +22,11 @@ _OWN_COLUMNS = ("fold", "split", "group")
 def open_source(spec: SourceSpec) -> RecordScan:
     source, options = spec.path, spec.options
     given, folds = options.source, options.folds
-    for flag, value in (("--images", given.images), ("--strip-prefix", given.strip_prefix)):
+    for flag, value in (
+        ("--images", given.images),
+        ("--strip-prefix", given.strip_prefix),
+        ("--path-pattern", given.path_pattern),
+    ):
         if value:
             raise InputError(f"{storage.shown(source)} holds its own images: drop {flag}")
     label = given.label_column[0] if len(given.label_column) == 1 else None

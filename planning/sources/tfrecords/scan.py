@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 from collections.abc import Generator, Sequence
 from dataclasses import astuple, dataclass, field
 from typing import Any
@@ -41,6 +42,10 @@ def layout_of(member: str) -> foreign.ImageLayout:
 @functools.cache
 def _member(layout: foreign.ImageLayout | None) -> str:
     return f"{MEMBER}:{json.dumps(astuple(layout), separators=(',', ':'))}" if layout else ""
+
+
+def _is_text(value: bytes) -> bool:
+    return not re.search(rb"[\x00-\x08\x0e-\x1f]", value)
 
 
 @dataclass
@@ -151,6 +156,12 @@ class RecordScan:
         labels, listed = record.labels, self.reader.listing(record.path)
         if listed and record.roles.classes:
             return [listed.manifest.class_labels[int(id_)] for id_ in labels]
+        if stored.dtype == BYTES and not all(map(_is_text, stored.values)):
+            raise InputError(
+                f"{record.place} has binary data under {record.roles.label}, not a class's name\n"
+                "  name another feature with --label-column, or give --label-kind none; to keep "
+                "these, decode them in Python and pass the records to foldpack.write"
+            )
         if stored.dtype == FLOAT and len(labels) > 1 and any("." in label for label in labels):
             raise InputError(
                 f"{record.place} has several fractions under {record.roles.label}\n"

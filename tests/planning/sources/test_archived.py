@@ -146,7 +146,7 @@ def test_members_that_cannot_be_used_are_rejects(save, tmp_path, kind):
     found = rejects(result)
     assert found.keys() == expected.keys()
     assert all(words in found[name] for name, words in expected.items())
-    assert any("'birds'" in warning and "a link" in warning for warning in result.warnings)
+    assert any("birds" in warning and "a link" in warning for warning in result.warnings)
     assert not convert(data, tmp_path / "out", **job).changed
 
 

@@ -21,7 +21,7 @@ def test_what_is_left_out_is_reported(tmp_path):
     source = read(tmp_path)
     assert good(source) == {"cat/a.jpg": "cat", "dog/b": "dog"}
     assert sorted(rejects(source).values()) == ["bad_name", "blank_label"]
-    assert "1 .dcm" in warnings(source)
+    assert "1 file that isn't named as an image" in warnings(source)
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,8 @@ def test_a_pattern_sees_only_the_files_own_name(tmp_path):
             ["train.csv", "train_images/a.jpg", "test_images/b.jpg"],
             "train.csv, give that as the source",
         ),
-        (["pets/cat/a.jpg", "pets/dog/b.jpg"], "pets/ in"),
-        (["images/a.jpg", "masks/a.png"], "doesn't look like a class"),
+        (["pets/cat/a.jpg", "pets/dog/b.jpg"], "pets/ doesn't look like a class"),
+        (["images/a.jpg", "masks/a.png"], "don't look like classes"),
         (["train/cat/a.jpg", "test/cat/a.jpg", "samples/a.jpg"], "mixes splits"),
         (["notes.txt"], "there are no images"),
     ],

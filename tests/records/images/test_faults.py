@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 import simplejpeg
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, TiffImagePlugin
 
 from foldpack.records import images
 from foldpack.records.options.images import ImageOptions
@@ -246,3 +246,17 @@ def test_mangled_files_give_a_picture_or_a_reason(name, capfd):
             assert shape == (picture.height, picture.width, options.channels)
     assert refused
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("bands", "bits", "number", "said"),
+    [(13, 16, 1, "13 16-bit bands"), (3, 32, 3, "3 32-bit floating-point"), (2, 16, 1, "2 16-bit")],
+)
+def test_a_sound_tiff_of_an_unknown_layout_is_not_called_corrupt(bands, bits, number, said, caplog):
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    tags.update({256: 2, 257: 2, 258: (bits,) * bands, 262: 1, 273: 0, 277: bands, 278: 2})
+    tags.update({279: bands * bits // 2, 339: (number,) * bands})
+    tags.save(file := io.BytesIO())
+    with pytest.raises(images.BadImage, match=said) as caught:
+        images.decode(file.getvalue() + bytes(bands * bits // 2), ImageOptions(), 100)
+    assert (caught.value.kind, caplog.text) == ("unsupported", "")

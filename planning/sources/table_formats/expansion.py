@@ -1,0 +1,42 @@
+"""A quick refusal of a small file that unpacks to far more than any table does."""
+
+import io
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+from foldpack.records.errors import InputError
+from foldpack.records.wording import byte_size
+
+_HARMLESS = 16 << 20
+_MOST_TIMES = 400  # a thousand one-hot columns pack to a hundredth, and endless repeats to less
+
+
+def check(name: str, packed: int, unpacked: int, most_times: int = _MOST_TIMES) -> None:
+    if unpacked > max(_HARMLESS, most_times * packed):
+        raise InputError(
+            f"{byte_size(packed)} of {name} unpack to {byte_size(unpacked)}, over the limit of "
+            f"{most_times} times their size\n"
+            "  look for huge cells or endless blank lines; if it's right, save it as a plain CSV"
+        )
+
+
+class LimitedStream(io.RawIOBase):
+    """An unpacking stream that stops at the limit. `packed` says how much it has taken in."""
+
+    def __init__(self, stream: BinaryIO, name: str, packed: Callable[[], int]) -> None:
+        self._stream, self._name, self._packed = stream, name, packed
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        check(self._name, self._packed(), self._stream.tell())
+        buffer[: len(data)] = data
+        return len(data)

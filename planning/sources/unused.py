@@ -1,0 +1,50 @@
+"""What was seen in a source and gives no row. It's listed, so that nothing is lost unnoticed."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from foldpack.records.format.rows import TEXT
+from foldpack.records.wording import counted, listed
+
+UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
+UNUSABLE, HIDDEN, SKIPPED_LINE = "unusable", "hidden", "skipped_line"
+
+# The kinds that may be a mistake: one and several of them, and the remedy.
+_WARNINGS = {
+    UNLISTED: ("image that no row names", "images that no row names", "is the table complete?"),
+    UNMATCHED: (
+        "image that fits no --path-pattern",
+        "images that fit no --path-pattern",
+        "repeat the flag for another layout, or add unlabelled ones with --test-images",
+    ),
+    NOT_AN_IMAGE: ("file that isn't named as an image", "files that aren't named as images", ""),
+    UNUSABLE: ("entry that can't be read", "entries that can't be read", ""),
+}
+
+
+class Unused(NamedTuple):
+    entry: str  # a file, a folder or a line
+    kind: str  # a short fixed word, for counting
+    reason: str
+
+
+def table(entries: Iterable[Unused] = ()) -> pd.DataFrame:
+    cells = ([storable(cell) for cell in entry] for entry in entries)
+    return pd.DataFrame(cells, columns=list(Unused._fields), dtype=TEXT)
+
+
+def storable(text: str) -> str:
+    """Text without the undecodable bytes that a file's name may have."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def warnings(unused: pd.DataFrame) -> Iterator[str]:
+    for kind, (one, many, remedy) in _WARNINGS.items():
+        if len(found := unused[unused["kind"] == kind]):
+            shown = found["entry"]
+            if kind == UNUSABLE:
+                shown = shown + " (" + found["reason"] + ")"
+            line = f"left out {counted(len(found), one, many)}: {listed(shown, 3)}"
+            yield f"{line}\n  {remedy}" if remedy else line
