@@ -45,6 +45,13 @@ setup(
     extras_require={
         "tensorflow": ["tensorflow>=2.18"],
         "s3": ["boto3>=1.36"],  # from which it sends a checksum with every upload
+        "audit": [
+            "faiss-cpu>=1.9",
+            "huggingface-hub>=0.30",
+            "opencv-python-headless>=4.10",
+            "safetensors>=0.4",
+            "threadpoolctl>=3",
+        ],
         "heic": ["pillow-heif>=1"],
         "test": [
             "boto3>=1.36",

@@ -6,7 +6,7 @@ from typing import Any
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 
-_PATHS = ("source", "output", "images", "test_images", "class_names")
+_PATHS = ("source", "output", "images", "test_images", "class_names", "exclude")
 
 
 def read_config(path: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from foldpack import dataframe_source, summary
 from foldpack.arguments import Arguments
 from foldpack.progress_bar import ProgressBar, say
-from foldpack.records import storage
+from foldpack.records import extras, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import FoldpackError, NoBucketError, StorageError
 from foldpack.records.format.manifest import Changes, read_manifest
@@ -115,6 +115,8 @@ def _check(arguments: Arguments, source: str) -> commit.Target:
     from foldpack.planning.sources.protocol import SourceSpec
 
     options, run = arguments.options, arguments.options.run
+    if options.folds.duplicates == "edited":
+        extras.require_audit("--duplicates edited")
     sources.check(SourceSpec(source, options, arguments.output))
     project = beam_options.value_of("--project", arguments.beam_args)
     try:

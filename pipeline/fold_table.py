@@ -48,15 +48,17 @@ def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
 def fold(path: str, options: Options) -> Folding:
     if options.source.images or storage.is_folder(path):
         source = file_hashes.with_hashes(sources.read(SourceSpec(path, options)), None, options)
-    elif options.folds.duplicates == "near":
-        raise InputError("--duplicates near has to see the images: pass --images")
+    elif options.folds.compares_pictures:
+        raise InputError(
+            f"--duplicates {options.folds.duplicates} has to see the images: pass --images"
+        )
     else:
         source = sources.read(SourceSpec(path, options, locate=False))
     source = SourceRows(source.rows[source.rows["origin"] == SOURCE], source.facts)
     comparison = comparing.compare(source.rows.reset_index(drop=True), None, options)
     if comparison.sound.empty:
         guards.check_rejects(comparison.rejected, 0, None, options, lambda: None)
-    rows, assignment = planner.place(comparison, source.facts.annotation, options)
+    rows, assignment = planner.place(comparison, source.facts, options)
     # By id, so that a row which repeats another shares its fold.
     splits = rows["split"].array.take(positions(source.rows, rows), allow_fill=True, fill_value="")
     bad = comparison.rejected[comparison.rejected["reject_kind"] != REPEAT]

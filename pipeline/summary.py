@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from foldpack.records import names, storage
+from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.wording import byte_size, counted, printable
 
@@ -17,6 +18,7 @@ def published(manifest: Manifest, folder: str) -> str:
     lines = [
         f"Published {storage.shown(folder)}: {_contents(manifest)}",
         *_body(manifest),
+        _leaks(manifest),
         _rejects(manifest, f"; see {storage.shown(storage.join(folder, names.REJECTED_CSV))}"),
         *_unused(manifest, f"; see {storage.shown(storage.join(folder, names.UNUSED_CSV))}"),
         f"Size: {byte_size(manifest.source_bytes)} in, {byte_size(stored)} out",
@@ -31,6 +33,12 @@ def published(manifest: Manifest, folder: str) -> str:
             "none, stores less"
         )
     return "\n".join([*lines, "", *_loading(manifest, storage.shown(storage.parent(folder)))])
+
+
+def _leaks(manifest: Manifest) -> str:
+    found = f"{len(manifest.leaks):,}, listed in {names.MANIFEST}"
+    sought = SOUGHT[manifest.options.folds.duplicates]
+    return f"Leaks: {found if manifest.leaks else 'none found'} (copies sought: {sought})"
 
 
 def planned(manifest: Manifest, folder: str, difference: Sequence[str]) -> str:
@@ -70,8 +78,6 @@ def _body(manifest: Manifest, difference: Sequence[str] = ()) -> list[str]:
     lines += ["", *class_table(manifest), ""]
     if copies := sum(shard.records for shard in manifest.augmented):
         lines.append(f"Balancing copies: {copies:,} in {names.AUGMENTED}/, for training only")
-    if manifest.leaks:
-        lines.append(f"Leaks: {len(manifest.leaks):,}, listed in {names.MANIFEST}")
     return lines
 
 

@@ -1,5 +1,6 @@
 """Hashing the files that need it: to tell a touch from an edit, and to find duplicates."""
 
+import dataclasses
 import hashlib
 from collections.abc import Callable
 
@@ -12,7 +13,7 @@ from foldpack.planning.frames import flags, locators, look_up, positions
 from foldpack.planning.refresh import respelling
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import VANISHED
-from foldpack.records import images, storage
+from foldpack.records import extras, images, storage
 from foldpack.records.format import index
 from foldpack.records.format.rows import FLAT, SOURCE, TEXT
 from foldpack.records.locator import Locator
@@ -25,7 +26,7 @@ _FINDINGS = ("sha256", "phash", "reject_kind", "reason")
 
 def nominate(rows: pd.DataFrame, parent_folder: str | None, options: Options) -> pd.DataFrame:
     """Fill in the hashes that the previous version knows, and mark in `unread` who needs more."""
-    rows = _within_size_limit(rows, options.limits.max_file_size)
+    rows = within_size_limit(rows, options.limits.max_file_size)
     sound = flags(rows["reject_kind"] == "")
     touched = np.zeros(len(rows), dtype=bool)
     files = rows.loc[sound, ["size", "checksum"]]
@@ -44,12 +45,12 @@ def nominate(rows: pd.DataFrame, parent_folder: str | None, options: Options) ->
         alike = np.zeros(len(rows), dtype=bool)
         alike[sound] = _may_be_equal(files)[: sound.sum()]
         unread |= folded & alike & flags(rows["sha256"] == "")
-    elif options.folds.duplicates == "near":
+    elif options.folds.compares_pictures:
         unread |= folded & flags(rows["phash"] == "")
     return rows.assign(unread=unread)
 
 
-def _within_size_limit(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
+def within_size_limit(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
     large = flags(rows["size"] > limit) & flags(rows["reject_kind"] == "")
     if not large.any():
         return rows
@@ -97,7 +98,7 @@ def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[st
     try:
         data = sources.image_in(data, locator)
         sha256 = hashlib.sha256(data).hexdigest()
-        if options.folds.duplicates == "near":
+        if options.folds.compares_pictures:
             found = images.perceptual_hash(data, options.limits.max_pixels)
             phash = FLAT if found is None else f"{found:016x}"
         elif not images.sniff(data):
@@ -110,7 +111,13 @@ def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[st
 
 
 def with_hashes(source: SourceRows, parent_folder: str | None, options: Options) -> SourceRows:
-    """Both steps, in this process."""
+    """Both steps, and any search for edited copies, in this process."""
     source = respelling.as_known(source, parent_folder)
     rows = hash_nominated(nominate(source.rows, parent_folder, options), options)
-    return SourceRows(rows, source.facts)
+    if options.folds.duplicates != "edited":
+        return SourceRows(rows, source.facts)
+    extras.require_audit("--duplicates edited")
+    from foldpack.planning.duplicates.edited import steps
+
+    found = steps.find_here(rows, parent_folder, options.limits.max_pixels)
+    return SourceRows(rows, dataclasses.replace(source.facts, edited_copies=found))

@@ -16,7 +16,7 @@ from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.shards.arranging import arrange
 from foldpack.planning.shards.estimating import SizeEstimate
 from foldpack.planning.shards.plan import CONVERT, COPY, RELABEL, Plan, PlannedShard
-from foldpack.planning.sources.protocol import SourceRows
+from foldpack.planning.sources.protocol import SourceFacts, SourceRows
 from foldpack.records import images, names
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
@@ -44,7 +44,7 @@ def plan(
     _check(comparison, kind, then, options, keep_rejects)
     if options.run.reassign:
         comparison = dataclasses.replace(comparison, absent=comparison.absent.assign(split=""))
-    rows, assignment = place(comparison, kind, options)
+    rows, assignment = place(comparison, source.facts, options)
     if then:
         guards.check_fold_options(options, then, assignment.folds)
     draft = _draft(rows, source, assignment, then, options)
@@ -64,6 +64,8 @@ def plan(
         order, shards = arrange(rows, kind, options, _standing(draft, then, options), size)
         rows = rows.take(order).reset_index(drop=True)
     rejected, absent, removed = comparison.rejected, comparison.absent, comparison.removed
+    files = source.facts.edited_copies.files if source.facts.edited_copies else ()
+    draft = dataclasses.replace(draft, side_files=tuple(file.listed for file in files))
     return Plan(
         draft,
         rows,
@@ -74,6 +76,7 @@ def plan(
         assignment.duplicates,
         source.facts.unused,
         changed,
+        {file.listed.file: file.path for file in files},
     )
 
 
@@ -95,7 +98,7 @@ def _check(
 
 
 def place(
-    comparison: Comparison, annotation: Annotation, options: Options
+    comparison: Comparison, facts: SourceFacts, options: Options
 ) -> tuple[pd.DataFrame, Assignment]:
     """Give each sound row its `split`, and its `duplicate_set`."""
     rows = comparison.sound
@@ -108,7 +111,7 @@ def place(
         anchors = row_format.conform(anchors, dict.fromkeys([*_TO_ASSIGN, "split"], TEXT))
         anchors = anchors.rename(columns={"split": "previous_split"}).assign(active=False)
         active = pd.concat([active, anchors], ignore_index=True)
-    assignment = assign(active, annotation, options.folds)
+    assignment = assign(active, facts.annotation, options.folds, facts.edited_copies)
     if not folded.all() and "test" in assignment.splits:
         raise InputError(
             "there would be two splits named test: one labelled, and the unlabelled test images\n"

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 HASHING, CONVERTING, PUBLISHING = "checking", "converting", "publishing"
+DESCRIBING = "describing"
 _INTERVAL = 0.2
 
 # Called with a phase, how much work to add to it, and how much more of it is done.

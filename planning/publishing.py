@@ -50,7 +50,7 @@ def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: R
         unused=unused,
         duplicates=_stored_duplicates(plan, accounts.records),
     )
-    publisher.publish(target, draft, accounts.paths, tables)
+    publisher.publish(target, draft, {**accounts.paths, **plan.side_paths}, tables)
     return target.folder
 
 

@@ -15,7 +15,7 @@ from foldpack.planning.shards.elements import Piece
 from foldpack.planning.shards.plan import Plan
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.records.versions import commit
-from foldpack.transforms.read_labels import PackedRows
+from foldpack.transforms.packed_rows import PackedRows
 from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
 
 

@@ -42,13 +42,15 @@ class Job:
     def parent_folder(self) -> str | None:
         return self.target.parent_folder if self.target else None
 
+    def scratch(self, stem: str) -> str:
+        """A new path for a work file."""
+        if self.target:
+            return self.target.scratch(stem)
+        return storage.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}")
+
     def source_spec(self) -> "SourceSpec":
         from foldpack.planning.sources.protocol import SourceSpec  # which imports pandas
 
-        if self.target:
-            output, scratch = self.target.output, self.target.scratch("source")
-        else:
-            output = None
-            scratch = storage.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}")
+        output, scratch = self.target.output if self.target else None, self.scratch("source")
         writes = not self.options.run.dry_run
         return SourceSpec(self.source, self.options, output, scratch=scratch if writes else None)

@@ -3,27 +3,19 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
 
 from foldpack.planning import file_hashes, packing, progress, sources
 from foldpack.planning.refresh import respelling
-from foldpack.planning.sources.protocol import Source, SourceFacts
+from foldpack.planning.sources.protocol import Source
+from foldpack.records import extras
+from foldpack.transforms.packed_rows import PackedRows
 from foldpack.transforms.wiring import Element, JobFn, Keyed, Spread, Stage, count
 
 _MOST_ROWS = 20_000
 _MOST_BYTES_TO_HASH = 256 << 20
-
-
-@dataclass(frozen=True)
-class PackedRows:
-    """Consecutive rows of the source."""
-
-    start: int
-    packed: bytes
-    facts: SourceFacts | None  # only the first rows carry them
 
 
 class _Recognise(JobFn):
@@ -88,9 +80,15 @@ class ReadLabels(Stage):
             | "SpreadPartitions" >> Spread()
             | "Scan" >> beam.Map(_scan).with_output_types(Element)
         )
-        return (
+        hashed = (
             source
             | "Gather" >> _Gather(self.job).step(Keyed, after=scans)
             | "SpreadRows" >> Spread()
             | "Hash" >> _Hash(self.job).step()
         )
+        if self.job.options.folds.duplicates != "edited":
+            return hashed
+        extras.require_audit("--duplicates edited")
+        from foldpack.transforms.edited_copies import FindEditedCopies
+
+        return hashed | FindEditedCopies(self.job)

@@ -14,6 +14,7 @@ from foldpack.records.errors import FoldpackError, InputError, suggestion
 COMMANDS = {
     "convert": "turn labelled images into TFRecord shards by fold, or refresh them",
     "folds": "add a fold column to a label table",
+    "audit": "find copies across splits, doubtful labels and flawed images",
     "verify": "check that a dataset, or any TFRecord file, is whole",
     "inspect": "show what TFRecords hold, and how to parse them",
     "preview": "draw a labelled grid of their images",

@@ -46,10 +46,13 @@ class StoredVersion:
 
     def images(self, chosen: pd.DataFrame) -> Iterator[bytes | BadImage]:
         """The image files of some rows of the index, in their order."""
+        return (image for image, _ in self.images_and_payloads(chosen))
+
+    def images_and_payloads(self, chosen: pd.DataFrame) -> Iterator[tuple[bytes | BadImage, bytes]]:
         places = zip(*(chosen[c].tolist() for c in ("shard", "offset", "length")), strict=True)
         return storage.overlapped(self._image, places, self.folder, lambda place: place[2])
 
-    def _image(self, place: tuple[str, int, int]) -> bytes | BadImage:
+    def _image(self, place: tuple[str, int, int]) -> tuple[bytes | BadImage, bytes]:
         file, offset, length = place
         path, shard = storage.join(self.folder, file), self._shards.get(file)
         try:
@@ -57,14 +60,14 @@ class StoredVersion:
                 raise DamageError("the index places it outside the shards")
             record = storage.read(path, offset, length)
             payload = framing.unframe(record, self.manifest.options.records.compression)
-            return foreign.image_file(payload, self.layouts[shard.split])
+            return foreign.image_file(payload, self.layouts[shard.split]), payload
         except FileNotFoundError:
             raise damaged(self.folder, f"{storage.shown(path)} is missing") from None
         except DamageError as error:
             where = f"{storage.shown(path)} at offset {offset}"
             raise damaged(self.folder, f"{where}: {error}") from None
         except BadImage as error:
-            return error
+            return error, payload
 
 
 def shuffled_with_turns(chosen: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""What ties rows together: a group, equal bytes, or a near perceptual hash."""
+"""What ties rows together: a group, equal bytes, a near perceptual hash, or an edit."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldpack.planning.arrays import Ints, Mask, components, shared
+from foldpack.planning.duplicates import crowds
 from foldpack.planning.duplicates.near import near_sets
+from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.rows import FLAT
 
 
@@ -18,13 +20,20 @@ class Links:
 
     group: Ints
     exact: Ints
-    duplicate: Ints  # exact or near, removed rows included
+    duplicate: Ints  # of any kind, removed rows included
     active_duplicate: Ints  # the same, had the removed rows never been there
+    only_edited: Mask | None = None  # the rows whose copies have neither their bytes nor their hash
+    warnings: tuple[str, ...] = ()
 
 
-def find_links(rows: pd.DataFrame, active: Mask, duplicates: str) -> Links:
+def find_links(
+    rows: pd.DataFrame, active: Mask, duplicates: str, edited: EditedCopies | None = None
+) -> Links:
     group = _repeats(rows["group"])
-    exact = np.full(len(rows), -1) if duplicates == "off" else _equal_digests(rows["sha256"])
+    exact = np.full(len(rows), -1) if duplicates == "off" else equal_digests(rows["sha256"])
+    if duplicates == "edited":
+        assert edited is not None
+        return _with_edited(rows, active, group, exact, edited.links)
     if duplicates != "near":
         return Links(group, exact, exact, shared(np.where(active, exact, -1)))
     duplicate = _with_near(exact, rows["phash"])
@@ -36,6 +45,26 @@ def find_links(rows: pd.DataFrame, active: Mask, duplicates: str) -> Links:
     return Links(group, exact, duplicate, current)
 
 
+def _with_edited(
+    rows: pd.DataFrame, active: Mask, group: Ints, exact: Ints, pairs: pd.DataFrame
+) -> Links:
+    at = np.flatnonzero(active)
+    present = rows[["image_name", "sha256", "phash"]].iloc[at]
+    near = near_codes(present["phash"])
+    found = crowds.gather_sets(present["sha256"], exact[at], near, pairs)
+    current, only_edited = np.full(len(rows), -1), np.zeros(len(rows), bool)
+    current[at] = np.where(found.sets >= 0, at[found.sets], -1)
+    only_edited[at] = ~pd.DataFrame({"set": found.sets, "near": near}).duplicated(keep=False)
+    only_edited[at[near < 0]] = True
+    duplicate = current
+    if not active.all():
+        ever = crowds.gather_sets(rows["sha256"], exact, near_codes(rows["phash"]), pairs)
+        duplicate = shared(components(current, ever.sets))
+    chain = crowds.harmful_chain(present, found.sets, exact[at], near, pairs)
+    warnings = tuple(crowds.warnings(present["image_name"], found, chain))
+    return Links(group, exact, duplicate, current, only_edited, warnings)
+
+
 def _repeats(column: pd.Series) -> Ints:
     filled = (column != "").to_numpy(bool)
     if not filled.any():
@@ -43,7 +72,7 @@ def _repeats(column: pd.Series) -> Ints:
     return shared(np.where(filled, column.factorize()[0], -1).astype(np.int64))
 
 
-def _equal_digests(column: pd.Series) -> Ints:
+def equal_digests(column: pd.Series) -> Ints:
     """Equal first digits nominate. That takes a fraction of the memory of a table of them all."""
     codes = np.full(len(column), -1)
     if len(column):
@@ -57,9 +86,13 @@ def _equal_digests(column: pd.Series) -> Ints:
     return codes
 
 
-def _with_near(exact: Ints, phash: pd.Series) -> Ints:
+def near_codes(phash: pd.Series) -> Ints:
     comparable = ((phash != "") & (phash != FLAT)).to_numpy(bool)
     hashes = np.frombuffer(bytes.fromhex("".join(phash[comparable].tolist())), ">u8")
-    near = np.full(len(exact), -1)
+    near = np.full(len(phash), -1)
     near[comparable] = near_sets(hashes.astype(np.uint64))
-    return shared(components(exact, near))
+    return near
+
+
+def _with_near(exact: Ints, phash: pd.Series) -> Ints:
+    return shared(components(exact, near_codes(phash)))

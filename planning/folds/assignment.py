@@ -23,6 +23,7 @@ from foldpack.planning.folds.problem import (
 from foldpack.planning.folds.split_scheme import TEST
 from foldpack.records import names
 from foldpack.records.annotations import Annotation
+from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.rows import TEXT
 from foldpack.records.hashing import stable_hashes
 from foldpack.records.options.folds import FoldOptions
@@ -38,14 +39,19 @@ class Assignment:
     warnings: tuple[str, ...]
 
 
-def assign(rows: pd.DataFrame, annotation: Annotation, options: FoldOptions) -> Assignment:
+def assign(
+    rows: pd.DataFrame,
+    annotation: Annotation,
+    options: FoldOptions,
+    edited: EditedCopies | None = None,
+) -> Assignment:
     """Give each active row a split. A row with a `previous_split` keeps it.
 
     Rows that aren't `active` count for no balance, but draw their group and duplicates to them.
     """
     problem = read_problem(rows, annotation, options)
     active, splits = problem.active, problem.splits
-    links = find_links(rows, active, options.duplicates)
+    links = find_links(rows, active, options.duplicates, edited)
     place = _place(problem, links)
 
     split = pd.Series(pd.array([*splits, ""], dtype=TEXT).take(place), index=rows.index)
@@ -59,6 +65,7 @@ def assign(rows: pd.DataFrame, annotation: Annotation, options: FoldOptions) -> 
         *fold_warnings.moved_warnings(
             rows["image_name"], active & (problem.previous < 0), active, place, links, splits
         ),
+        *links.warnings,
         *fold_warnings.size_warnings(sizes, dealt if set(dealt) <= set(sizes) else {}),
         *fold_warnings.link_warnings(duplicates, leaks, leak_remedy(problem)),
     ]

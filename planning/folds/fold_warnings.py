@@ -22,7 +22,8 @@ def list_duplicates(
     at = np.flatnonzero(links.active_duplicate >= 0)
     exact = shared(np.where(active[at], links.exact[at], -1)) >= 0
     table = rows[["image_name", "label"]].iloc[at].assign(split=split.iloc[at])
-    table["kind"] = pd.array(np.where(exact, "exact", "near"), dtype=TEXT)
+    edited = np.zeros(len(at), bool) if links.only_edited is None else links.only_edited[at]
+    table["kind"] = pd.array(np.select([exact, edited], ["exact", "edited"], "near"), dtype=TEXT)
     table.insert(0, "set", links.active_duplicate[at])
     table = table.sort_values("image_name")
     table["set"] = table["set"].factorize()[0].astype(np.int64) + 1

@@ -7,7 +7,7 @@ import pandas as pd
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import REPEAT, TEST_IMAGES
+from foldpack.records.format.rows import NOT_BAD, TEST_IMAGES
 from foldpack.records.options import FoldOptions, Options
 from foldpack.records.wording import listed
 
@@ -82,7 +82,7 @@ def check_rejects(
 
     `keep_list` saves the rejects, and says where.
     """
-    bad = rejected[rejected["reject_kind"] != REPEAT]
+    bad = rejected[~rejected["reject_kind"].isin(NOT_BAD)]
     total, allowance = sound + len(bad), options.run.max_bad
     of_test, new = bad[bad["origin"] == TEST_IMAGES], bad[bad["fresh"]]
     batch = len(new) + (fresh_and_sound or 0)

@@ -32,3 +32,4 @@ class Plan:
     duplicates: pd.DataFrame
     unused: pd.DataFrame
     changed: bool
+    side_paths: dict[str, str]  # where the side files that the draft already lists are, by name

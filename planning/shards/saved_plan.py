@@ -32,6 +32,7 @@ class SavedPlan:
     keys: list[str]  # of the shards' spans; "" for an untouched one
     finished: list[Receipt]  # what an earlier run, since dead, wrote of those
     stem: str
+    side_paths: dict[str, str]
 
     def table(self, name: str) -> pd.DataFrame:
         """Read the plan's rows, rejected, absent, duplicates or unused."""
@@ -55,7 +56,7 @@ def save(plan: Plan, keys: list[str], finished: list[Receipt], target: Target) -
     for name, table in tables.items():
         storage.write(f"{stem}.{name}", packing.pack(packing.to_table(table)))
     stored = {"shards": plan.shards, "keys": keys, "finished": finished, "stem": stem}
-    stored["draft"] = plan.draft.to_bytes().decode()
+    stored |= {"draft": plan.draft.to_bytes().decode(), "side_paths": plan.side_paths}
     storage.write(_path(target), json.dumps(stored, default=vars).encode())
 
 
@@ -71,6 +72,7 @@ def load(target: Target, run: RunOptions) -> SavedPlan | None:
         stored["keys"],
         [Receipt(Span(**receipt["span"]), receipt["stem"]) for receipt in stored["finished"]],
         stored["stem"],
+        stored["side_paths"],
     )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from foldpack.planning.sources import archived, unused
 from foldpack.planning.sources.folders import FolderSource
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
-from foldpack.planning.sources.rows import class_files, test_images
+from foldpack.planning.sources.rows import class_files, excluded, test_images
 from foldpack.planning.sources.tables import SplitTablesSource, TableSource
 from foldpack.planning.sources.tfrecords import TFRecordSource
 from foldpack.records import annotations, storage
@@ -40,6 +40,8 @@ def _kind_of(spec: SourceSpec) -> Source:
 def _checked(spec: SourceSpec) -> Source:
     if spec.options.source.class_names:
         class_files.load(spec.options.source.class_names)
+    if spec.options.source.exclude:
+        excluded.load(spec.options.source.exclude, spec.options.limits)
     test_images.check_folder(spec.options)
     (source := _kind_of(spec)).check()
     return source
@@ -55,7 +57,7 @@ def gather(source: Source, scans: Sequence[Any]) -> SourceRows:
     """Every row of the source, in its order, and then any unlabelled test images."""
     archived.stage(source.spec)
     read = test_images.add_test_images(source.rows(scans), source.spec)
-    read = archived.with_ranges(read, source.spec)
+    read = excluded.leave_out(archived.with_ranges(read, source.spec), source.spec.options)
     warnings = (*read.facts.warnings, *unused.warnings(read.facts.unused))
     return SourceRows(read.rows, dataclasses.replace(read.facts, warnings=warnings))
 

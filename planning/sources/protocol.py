@@ -11,6 +11,7 @@ import pandas as pd
 from foldpack.planning.sources import unused as unused_entries
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
+from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.schema import Feature
 from foldpack.records.locator import Locator
 from foldpack.records.options import Options
@@ -31,6 +32,7 @@ class SourceFacts:
     warnings: tuple[str, ...] = ()
     seen: int = 0  # lines, records and files: each becomes a row, or is listed as unused
     unused: pd.DataFrame = field(default_factory=unused_entries.table)
+    edited_copies: EditedCopies | None = None  # once they have been sought
 
     def with_unused(self, entries: pd.DataFrame, seen: int) -> Self:
         """Add entries that give no row. `seen` is how many more were seen, used or not."""

@@ -10,6 +10,14 @@ from foldpack.records.format.rows import SOURCE
 if TYPE_CHECKING:
     import pandas as pd
 
+# Which copies each value of --duplicates looks for. A count of leaks means nothing without it.
+SOUGHT = {
+    "off": "none",
+    "exact": "byte-identical only",
+    "near": "byte-identical, resized and recompressed",
+    "edited": "byte-identical, resized, recompressed, mirrored, turned, tilted, cropped, padded, "
+    "recoloured and captioned",
+}
 COLUMNS = ("image_name", "origin", "status", "split", "group", "sha256", "duplicate_set")
 
 

@@ -11,11 +11,13 @@ import msgspec
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
+from foldpack.records.format.additions import ADDITIONS
 from foldpack.records.format.schema import Count, Schema
 from foldpack.records.options import Options
 from foldpack.records.options.source import LABEL_KINDS
+from foldpack.records.wording import listed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest. A version is of format 1 unless it uses one of the additions
 
 # Keys that not every manifest has, which then take their defaults.
 _MAY_LACK = {"image_size", "seen", "unused"}
@@ -111,8 +113,9 @@ class Manifest:
         return [*self.shards, *self.augmented, *self.side_files]
 
     def to_bytes(self) -> bytes:
+        uses = [name for name, is_used in ADDITIONS.items() if is_used(self)]
         stored = {
-            "format_version": FORMAT_VERSION,
+            **({"format_version": FORMAT_VERSION, "uses": uses} if uses else {"format_version": 1}),
             "records": self.records,
             "rejected": self.rejected,
             "features": self.schema.to_json(),
@@ -130,12 +133,18 @@ class Manifest:
             if found < 1:
                 raise ValueError("its format_version is 0")
             if found <= FORMAT_VERSION:
-                return _parse(stored)
+                uses = _checked(stored, "uses", list[str]) if found > 1 else []
+                if not (unknown := [use for use in uses if use not in ADDITIONS]):
+                    return _parse(stored)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             detail = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise DamageError(f"{name} is damaged: {detail}\n  restore it from a copy") from None
         except RecursionError:
             raise DamageError(f"{name} is damaged: it nests too deeply") from None
+        if found <= FORMAT_VERSION:
+            raise InputError(
+                f"{name} uses {listed(unknown)}, which this foldpack can't read: upgrade foldpack"
+            )
         raise InputError(
             f"{name} has format version {found}, and this foldpack reads up to "
             f"{FORMAT_VERSION}: upgrade foldpack"
@@ -180,7 +189,7 @@ def _check_listings(manifest: Manifest, records: Any) -> None:
         raise ValueError("its classes and class_labels differ in length")
     if len({file.file for file in manifest.files}) < len(manifest.files):
         raise ValueError("it lists a file twice")
-    for file in (listed.file for listed in manifest.files):
+    for file in (one.file for one in manifest.files):
         # Pruning and copying act on these names, so none may point outside the version.
         if {"", ".", ".."} & set(file.split("/")) or re.search(r"[\\\x00]", file):
             raise ValueError(f"{file!r} isn't a name inside the version")

@@ -28,14 +28,16 @@ SOURCE_COLUMNS: dict[str, Any] = {
     "stamp": TEXT,
     "checksum": TEXT,
     "sha256": TEXT,  # in hex, where already known
-    "phash": TEXT,  # 16 hex digits under --duplicates near; FLAT if there's nothing to compare
+    "phash": TEXT,  # 16 hex digits if pictures are compared; FLAT if there's nothing to compare
     "reject_kind": TEXT,  # a short fixed word, for counting
     "reason": TEXT,  # the same, for people
 }
 
 SOURCE, TEST_IMAGES, COPY = "source", "test_images", "copy"
 FLAT = "flat"
-REPEAT = "repeat"  # the reject kind of a row that only repeats another; it doesn't count as bad
+REPEAT = "repeat"  # the reject kind of a row that only repeats another
+EXCLUDED = "excluded"  # of one that --exclude names
+NOT_BAD = (REPEAT, EXCLUDED)
 BUILT_IN = frozenset(
     ("image", "image_name", "source_name", "label", "hotencode", "height", "width", "channels")
 )

@@ -66,9 +66,9 @@ class FoldOptions(Group):
     )
     duplicates: str = option(
         "exact",
-        values.one_of("exact", "near", "off"),
+        values.one_of("exact", "near", "edited", "off"),
         "which copies of an image must share a fold",
-        "exact|near|off",
+        "exact|near|edited|off",
     )
     balance: int | str | None = option(
         None,
@@ -77,6 +77,11 @@ class FoldOptions(Group):
         "N",
         bare="largest",
     )
+
+    @property
+    def compares_pictures(self) -> bool:
+        """Whether copies are sought by what images show, and not only by their bytes."""
+        return self.duplicates in ("near", "edited")
 
     def check(self) -> None:
         for first, second in (

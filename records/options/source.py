@@ -85,6 +85,9 @@ class SourceOptions(Group):
     test_images: str | None = option(
         None, values.path, "unlabelled images to add as the split 'test', in name order", "DIR"
     )
+    exclude: str | None = option(
+        None, values.path, "leave out the rows that this table names, such as an audit's", "FILE"
+    )
     label_separator: str | None = option(
         None, values.text, "what parts a row's labels (default: | ; , or a space, as found)", "TEXT"
     )

@@ -15,9 +15,9 @@ from foldpack.records.versions.side_files import Content, VersionTables, side_fi
 
 
 def publish(
-    target: Target, draft: Manifest, shard_paths: Mapping[str, str], tables: VersionTables
+    target: Target, draft: Manifest, file_paths: Mapping[str, str], tables: VersionTables
 ) -> None:
-    """Publish the version that `draft` describes, given where each of its shards is, by name."""
+    """Publish the version that `draft` describes, given where its files are, by name."""
     manifest = dataclasses.replace(
         draft,
         version=target.version,
@@ -27,9 +27,10 @@ def publish(
     )
     beside = side_files(manifest, tables)
     saved = list(storage.overlapped(lambda f: _save(target, *f), beside, target.output, _held))
-    manifest = dataclasses.replace(manifest, side_files=tuple(file for file, _ in saved))
+    listed = (*draft.side_files, *(file for file, _ in saved))
+    manifest = dataclasses.replace(manifest, side_files=listed)
     saved.append(_save(target, names.MANIFEST, manifest.to_bytes()))
-    paths = {**shard_paths, **{file.file: path for file, path in saved}}
+    paths = {**file_paths, **{file.file: path for file, path in saved}}
     if len(paths) <= len(manifest.files):
         raise InputError("name_template gives two files one name: put {split} and {shard} in it")
     commit.publish(target, paths)

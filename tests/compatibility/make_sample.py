@@ -9,6 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 import foldpack
+from foldpack.records.format.manifest import FORMAT_VERSION
+from tests.support import scenes
 from tests.support.photos import photo
 
 OPTIONS = {
@@ -19,11 +21,13 @@ OPTIONS = {
     "balance": True,
     "max_bad": 1,
 }
+ADDED = {1: {}, 2: {"duplicates": "edited"}}  # what makes a version of each format
 
 
-def convert(folder):
+def convert(folder, format_version=FORMAT_VERSION):
     images = {"images": folder / "images", "test_images": folder / "test"}
-    return foldpack.convert(folder / "train.csv", folder / "out", **images, **OPTIONS)
+    options = OPTIONS | ADDED[format_version]
+    return foldpack.convert(folder / "train.csv", folder / "out", **images, **options)
 
 
 def main(folder):
@@ -32,6 +36,8 @@ def main(folder):
     table = pd.DataFrame(rows, columns=["image_id", "label", "patient", "age"])
     files = {f"images/{name}": photo(name, (16, 12)) for name in table["image_id"]}
     files |= {"images/04.jpg": files["images/01.jpg"], "images/07.jpg": b"<html>"}
+    files |= {"images/02.jpg": scenes.saved(scenes.scene(2))}
+    files |= {"images/15.jpg": scenes.saved(scenes.EDITS["mirror"](scenes.scene(2)))}
     files |= {f"test/{name}.jpg": photo(name, (16, 12)) for name in "ab"}
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -9,16 +9,19 @@ import pytest
 import foldpack
 from foldpack.cli import main
 from foldpack.records.format.manifest import FORMAT_VERSION
-from tests.compatibility.make_sample import convert
-from tests.support import oracle
+from tests.compatibility import make_sample
+from tests.support import oracle, scenes
 from tests.support.photos import photo
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def sample(request, tmp_path):
-    return Path(
-        shutil.copytree(Path(__file__).with_name(f"format-{request.param}"), tmp_path / "s")
-    )
+    name = f"format-{request.param}"
+    return Path(shutil.copytree(Path(__file__).with_name(name), tmp_path / name))
+
+
+def convert(sample):
+    return make_sample.convert(sample, int(sample.name.removeprefix("format-")))
 
 
 def test_it_verifies(sample):
@@ -50,3 +53,17 @@ def test_it_refreshes_with_its_folds_intact(sample):
     assert third == second | {"10.jpg": first["10.jpg"], "new.jpg": first["00.jpg"]}
     assert before.items() <= oracle.files(sample / "out").items()
     assert main(["verify", result.path]) == 0
+
+
+@pytest.mark.parametrize("sample", [2], indirect=True)
+def test_stored_descriptors_still_find_a_new_copy(sample):
+    turned = scenes.EDITS["90° turn"](scenes.scene(2))
+    (sample / "images" / "new.jpg").write_bytes(scenes.saved(turned))
+    with (sample / "train.csv").open("a") as table:
+        table.write("new.jpg,dog,,50\n")
+    copies = (Path(convert(sample).path) / "duplicates.csv").read_text().splitlines()
+    assert [line.split(",")[1] for line in copies if ",edited," in line] == [
+        "02.jpg",
+        "15.jpg",
+        "new.jpg",
+    ]

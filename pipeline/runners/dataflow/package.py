@@ -21,7 +21,7 @@ _LAYERS = ("foldpack", "foldpack.transforms", "foldpack.planning", "foldpack.rec
 _WHEEL = "Wheel-Version: 1.0\nGenerator: foldpack\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def requirements() -> list[str]:
+def requirements(finds_edited: bool = False) -> list[str]:
     """foldpack's own, without its extras, and with this machine's image libraries."""
     # A suffix such as +local names a build that no index has.
     pins = {name: f"{name}=={found.partition('+')[0]}" for name, found in libraries().items()}
@@ -30,6 +30,10 @@ def requirements() -> list[str]:
     # A table's ids may be s3:// paths too, so the workers get the extra if this machine has it.
     with contextlib.suppress(metadata.PackageNotFoundError):
         by_name["boto3"] = f"boto3>={metadata.version('boto3')}"
+    if finds_edited:  # any of several distributions may have given this machine each module
+        for name, module in (("opencv-python-headless", "cv2"), ("faiss-cpu", "faiss")):
+            found = metadata.version(metadata.packages_distributions()[module][0])
+            pins[name] = f"{name}=={found}"
     return sorted((by_name | pins).values())
 
 
@@ -47,11 +51,11 @@ def _record_line(name: str, data: bytes) -> str:
     return f"{name},sha256={digest},{len(data)}\n"
 
 
-def build_wheel(folder: Path) -> Path:
+def build_wheel(folder: Path, finds_edited: bool = False) -> Path:
     version = metadata.version("foldpack")
     info = f"foldpack-{version}.dist-info"
     header = f"Metadata-Version: 2.1\nName: foldpack\nVersion: {version}\n"
-    needs = "".join(f"Requires-Dist: {line}\n" for line in requirements())
+    needs = "".join(f"Requires-Dist: {line}\n" for line in requirements(finds_edited))
     files = dict(sorted(_sources()))
     files[f"{info}/METADATA"] = (header + needs).encode()
     files[f"{info}/WHEEL"] = _WHEEL.encode()

@@ -51,6 +51,7 @@ def check(source: str, output: str, options: Options, beam_args: Sequence[str]) 
         "SOURCE": source,
         "--images": options.source.images,
         "--test-images": options.source.test_images,
+        "--exclude": options.source.exclude,
         "--class-names": None if is_json(names := options.source.class_names or "") else names,
         "--output": output,
     }
@@ -112,7 +113,7 @@ def _submit(job: Job, runner: DataflowRunner, options: PipelineOptions) -> Any:
     _check_staging(options)
     with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
         setup = options.view_as(SetupOptions)
-        wheel = package.build_wheel(Path(folder))
+        wheel = package.build_wheel(Path(folder), job.options.folds.duplicates == "edited")
         setup.extra_packages = [*(setup.extra_packages or ()), str(wheel)]
         pipeline = beam.Pipeline(runner, options)
         graph.build(pipeline, job)

@@ -2,16 +2,14 @@
 
 import base64
 import hashlib
-from importlib import resources
 
-import jinja2
-
-from foldpack.records import storage, wording
+from foldpack.records import storage
 from foldpack.records.format import index
+from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.reading.features import WRITE_SOURCE
 from foldpack.views import stored
-from foldpack.views.report import changes, classes, findings, sizes
+from foldpack.views.report import changes, classes, findings, sizes, templates
 
 _COLUMNS = (
     *stored.COLUMNS,
@@ -42,7 +40,7 @@ def render(folder: str) -> str:
     since = changes.since_parent(version)  # first, so that its two indexes are gone before this
     rows = index.read_index(folder, _COLUMNS)
     written = rows[rows["status"] == index.WRITTEN]
-    return _template().render(
+    return templates.load(__name__).render(
         title="/".join(storage.parent(folder).split("/")[-2:]).lstrip("/"),  # many are called out
         name=storage.name(folder),
         manifest=manifest,
@@ -57,32 +55,9 @@ def render(folder: str) -> str:
         rejects=findings.rejects(manifest, rows),
         duplicates=findings.duplicates(version, written),
         sought="off" if manifest.source == WRITE_SOURCE else manifest.options.folds.duplicates,
+        copies_sought=SOUGHT,
         changes=since,
         options=findings.chosen_options(manifest),
         script=_SCRIPT,
         script_hash=base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),
     )
-
-
-def _share(part: float) -> str:
-    return f"{part:.1%}" if part >= 0.001 else "<0.1%"
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(
-            lambda name: resources.files(__name__).joinpath(name).read_text("utf-8")
-        ),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        n="{:,}".format,
-        share=_share,
-        size=wording.byte_size,
-        counted=wording.counted,
-        some=wording.listed,
-    )
-    return environment.get_template("page.html")

@@ -29,12 +29,12 @@ def thumbnails(
     options = ImageOptions(size=(side, side), fit=fit)  # which decodes a JPEG at a small scale
     details = zip(chosen["image_name"], chosen["label"], chosen["split"], strict=True)
     return [
-        Thumbnail(_source(image, options), name, version.label_text(label), split)
+        Thumbnail(data_address(image, options), name, version.label_text(label), split)
         for image, (name, label, split) in zip(version.images(chosen), details, strict=True)
     ]
 
 
-def _source(image: bytes | images.BadImage, options: ImageOptions) -> str:
+def data_address(image: bytes | images.BadImage, options: ImageOptions) -> str:
     if isinstance(image, images.BadImage):
         return ""
     try:

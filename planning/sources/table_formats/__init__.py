@@ -20,7 +20,7 @@ EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".csv.gz", ".tsv.gz
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
-def load(path: str, options: Options, most: int | None = None) -> Table:
+def load(path: str, options: Options, most: int | None = None, may_be_empty: bool = False) -> Table:
     """Read a table; with `most`, stop soon after that many rows."""
     name = storage.shown(path)
     try:
@@ -39,7 +39,8 @@ def load(path: str, options: Options, most: int | None = None) -> Table:
         ) from None
     except OSError as error:
         raise StorageError(f"can't read {name}: {error}") from error
-    _check_size(table, options.limits.max_cell_length)
+    if len(table.cells) or not may_be_empty:
+        _check_size(table, options.limits.max_cell_length)
     return dataclasses.replace(table, folder=table.folder or storage.parent(path))
 
 

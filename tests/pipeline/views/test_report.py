@@ -1,11 +1,9 @@
 """The report, as a real browser shows it."""
 
-import os
 import shutil
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import foldpack
 from foldpack.views.report.sizes import Histogram
@@ -19,42 +17,15 @@ HOSTILE = [
     "</table><style>*{display:none}</style>",
     "{{ 7*7 }} &amp;",
 ]
-_OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-domain-reliability",
-    "--disable-sync",
-    "--no-pings",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on the PATH")
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
-        yield launched
-        launched.close()
 
 
 @pytest.fixture
-def report(browser, run, tmp_path):
-    """Open a dataset's report. Any console message, error or request fails the test."""
-    page, file, events = browser.new_page(offline=True), tmp_path / "report.html", []
-    for event in ("console", "pageerror", "dialog", "request"):
-        page.on(event, lambda found: events.append(getattr(found, "url", None) or str(found)))
-
+def report(shown, run, tmp_path):
     def opened(out):
-        run("report", out, "--output", file)
-        page.goto(file.as_uri())
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        return page
+        run("report", out, "--output", tmp_path / "report.html")
+        return shown(tmp_path / "report.html")
 
-    yield opened
-    page.close()
-    assert {event for event in events if not event.startswith("data:")} == {file.as_uri()}
+    return opened
 
 
 def rows(page, section):
@@ -140,6 +111,7 @@ def test_numbers_for_labels_and_a_leak(report, tmp_path):
     assert means == [["fold00", "2", "1.5"], ["fold01", "2", "3.5"]]
     assert "Group <b>: 2 records in fold00, fold01" in page.inner_text("#leaks")
     assert page.locator("#samples img").count() == 4
+    assert page.inner_text("#sought").startswith("Copies sought: byte-identical only.")
 
 
 def test_records_without_images(report, tmp_path):

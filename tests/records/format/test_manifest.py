@@ -56,8 +56,10 @@ def test_it_survives_a_round_trip():
 
 
 def test_a_newer_format_is_refused_by_name():
-    with pytest.raises(InputError, match=r"format version 2.*reads up to 1: upgrade foldpack"):
-        parse({"format_version": 2})
+    with pytest.raises(InputError, match=r"format version 3.*reads up to 2: upgrade foldpack"):
+        parse({"format_version": 3})
+    with pytest.raises(InputError, match=r"uses holograms, which .* upgrade foldpack"):
+        parse({"format_version": 2, "uses": ["edited duplicates", "holograms"]})
 
 
 def test_an_option_that_is_absent_takes_its_default():

@@ -58,8 +58,8 @@ def test_open_takes_the_newest_version_or_the_one_named(tmp_path):
 
 def test_a_newer_format_is_refused_by_name(folded, copy_of):
     path = copy_of(folded) / "manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*upgrade foldpack"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
+    with pytest.raises(InputError, match=r"format version 3.*upgrade foldpack"):
         foldpack.open(path.parent)
 
 

@@ -1,0 +1,140 @@
+"""Find what would make a validation score lie, in a source with its own splits or in a version.
+
+  foldpack audit data --output audit.html
+  foldpack audit train.csv --images train_images --split-column set --fail-on leaks
+  foldpack audit out --model facebook/dinov2-small
+
+It converts nothing. Beside the page it writes the findings as a CSV file, for convert --exclude.
+"""
+
+import argparse
+import json
+import re
+from typing import TYPE_CHECKING
+
+from foldpack.cli import declared
+from foldpack.records import extras, storage
+from foldpack.records.errors import FoldpackError, InputError
+from foldpack.records.options import DECLARATIONS, FoldOptions, Limits, Options, SourceOptions
+
+if TYPE_CHECKING:
+    from foldpack.records.format.descriptor_files import Scratch
+    from foldpack.views.audit.checks import Audit
+
+_OF_FOLDS = ("group_column", "fold_column", "split_column")
+# The kinds of finding that each value of --fail-on stands for. The first must have been checked.
+_GATES = {
+    "leaks": ("leak", "group_leak"),
+    "conflicts": ("label_conflict",),
+    "shortcuts": ("shortcut",),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "foldpack audit SOURCE [--output audit.html] [options]"
+    parser.add_argument("source", metavar="SOURCE", help="any source of convert, or its output")
+    parser.add_argument(
+        "--output", "-o", default="audit.html", metavar="FILE", help="(default: audit.html)"
+    )
+    parser.add_argument("--json", action="store_true", help="print the counts as one JSON object")
+    parser.add_argument(
+        "--fail-on",
+        action="append",
+        default=[],
+        choices=list(_GATES),
+        help="exit with status 1 if any are found; may be repeated",
+    )
+    parser.add_argument(
+        "--model",
+        metavar="NAME|DIR",
+        help="check the labels with this DINOv2 model: a folder, or a name to fetch from "
+        "huggingface.co, such as facebook/dinov2-small (88 MB)",
+    )
+    declared.add_group(parser, SourceOptions)
+    others = [d.name for d in FoldOptions.declarations() if d.name not in _OF_FOLDS]
+    declared.add_group(parser, FoldOptions, without=others)
+    declared.add_group(parser, Limits)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    extras.require_audit("foldpack audit", with_model=bool(arguments.model))
+    from foldpack.planning.duplicates.edited.steps import temporary_files
+    from foldpack.progress_bar import say
+    from foldpack.records.wording import printable
+    from foldpack.views.audit import page
+
+    output = storage.normalise(arguments.output)
+    table, is_page = re.subn(r"(?i)\.html?$", ".csv", output)
+    if not is_page:
+        raise InputError(f"--output can't be {arguments.output}: end it in .html")
+    _check_replaceable(table, arguments)
+    storage.check_writable(storage.parent(output))
+    with temporary_files() as scratch:
+        audit = _audit(arguments, scratch)
+        html = page.render(audit, storage.name(table))
+    storage.write(output, html.encode(errors="backslashreplace"))
+    storage.write(table, audit.to_csv())
+    for warning in audit.warnings:
+        say(f"warning: {warning}")
+    if arguments.json:
+        print(json.dumps({"page": output, "csv": table, **audit.to_json()}))
+    else:
+        print("\n".join(printable(line, 1000) for line in audit.summary()))
+        print(f"Wrote {storage.shown(output)} and {storage.shown(table)}")
+    _apply_gates(audit, arguments.fail_on)
+    return 0
+
+
+def _check_replaceable(table: str, arguments: argparse.Namespace) -> None:
+    """The CSV file's name follows from the page's, so it could be the label table's."""
+    from foldpack.views.audit.checks import COLUMNS
+
+    header = ",".join(COLUMNS).encode()
+    is_input = table == (arguments.exclude and storage.normalise(arguments.exclude))
+    if is_input or (storage.stat(table) and storage.read(table, 0, len(header)) != header):
+        what = "--exclude reads" if is_input else "no audit wrote as it is"
+        raise InputError(
+            f"the findings would replace {storage.shown(table)}, which {what}\n"
+            "  give --output another name"
+        )
+
+
+def _audit(arguments: argparse.Namespace, scratch: "Scratch") -> "Audit":
+    from foldpack.progress_bar import ProgressBar
+    from foldpack.records.cores import usable_cores
+    from foldpack.records.reading import foreign
+    from foldpack.views.audit import audited
+    from foldpack.views.audit.checks import Audit
+    from foldpack.views.audit.examining import Examiner
+
+    given = {name: value for name, value in declared.given(arguments).items() if value is not None}
+    path, options = storage.normalise(arguments.source), Options.parse(**given)
+    if version := foreign.own_version(path):
+        for name in sorted(given.keys() - {d.name for d in Limits.declarations()}):
+            raise InputError(
+                f"{DECLARATIONS[name].flag} is for a source, and {storage.shown(path)} is "
+                "converted already\n  drop it, or audit the source"
+            )
+        subject = audited.of_version(version)
+    else:
+        subject = audited.of_source(path, options, scratch)
+    embedder = None
+    if arguments.model and subject.annotation.exclusive:
+        from foldpack.records.images.embedding import Embedder
+
+        embedder = Embedder(arguments.model)
+    with ProgressBar(True) as bar:
+        examined = Examiner(subject, embedder, options.limits.max_pixels, scratch).examine(
+            usable_cores(), lambda total, done: bar.update("examining", total, done)
+        )
+    return Audit.of(subject, examined, arguments.model)
+
+
+def _apply_gates(audit: "Audit", gates: list[str]) -> None:
+    counts = audit.counts()
+    for gate in gates:
+        if why := audit.unchecked.get(_GATES[gate][0]):
+            hint = "; name them with --split-column or --fold-column" * (gate == "leaks")
+            raise InputError(f"--fail-on {gate} can't be judged, since {why}{hint}")
+    if failed := [gate for gate in gates if any(counts[kind] for kind in _GATES[gate])]:
+        raise FoldpackError(f"the audit found {' and '.join(failed)}")

@@ -1,0 +1,115 @@
+"""What is audited: a source or a version, as one table of rows whose images can be read."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning import file_hashes, sources
+from foldpack.planning.frames import locators
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.rejects import VANISHED
+from foldpack.records import storage
+from foldpack.records.annotations import Annotation
+from foldpack.records.errors import InputError
+from foldpack.records.format import example, index
+from foldpack.records.format.descriptor_files import DescriptorFiles, Scratch
+from foldpack.records.format.manifest import read_manifest
+from foldpack.records.format.rows import BUILT_IN, KEPT, NOT_BAD, TEST_IMAGES
+from foldpack.records.images import BadImage
+from foldpack.records.locator import Locator
+from foldpack.records.options import Options
+from foldpack.views import stored
+
+Content = tuple[bytes | BadImage, dict[str, object]]  # an image, and kept columns stored with it
+
+
+@dataclass(frozen=True)
+class Audited:
+    title: str
+    description: str
+    # image_name, origin, label, group, split, sha256, phash, reject_kind, reason, and kept ones.
+    rows: pd.DataFrame
+    annotation: Annotation
+    class_names: dict[str, str]  # by label as spelled
+    read: Callable[[pd.DataFrame], Iterator[Content]]
+    descriptors: DescriptorFiles
+    warnings: tuple[str, ...] = ()
+
+    def caption(self, cell: str) -> str:
+        names = {label: label for label in self.annotation.classes_in(cell)}
+        return self.annotation.caption(cell, names | self.class_names) if cell else ""
+
+
+def of_source(path: str, options: Options, scratch: Scratch) -> Audited:
+    source = sources.read(SourceSpec(path, options, scratch=scratch("source")))
+    rows = file_hashes.within_size_limit(source.rows, options.limits.max_file_size)
+    rows = rows[~rows["reject_kind"].isin(NOT_BAD)]
+    split = rows["given_split"].mask(rows["origin"] == TEST_IMAGES, "test")
+    if (split != "").any():
+        split = split.mask(split == "", "train")
+    facts = source.facts
+    return Audited(
+        storage.shown(path),
+        facts.description,
+        _in_name_order(rows.assign(split=split)),
+        facts.annotation,
+        facts.class_names,
+        _read_files,
+        DescriptorFiles({}),
+        facts.warnings,
+    )
+
+
+def _read_files(rows: pd.DataFrame) -> Iterator[Content]:
+    def read(locator: Locator) -> Content:
+        try:
+            if (data := locator.read()) is None:
+                raise BadImage("empty", VANISHED[1])
+            return sources.image_in(data, locator), {}
+        except BadImage as bad:
+            return bad, {}
+
+    wanted = locators(rows)
+    return storage.overlapped(read, wanted, wanted[0].path if wanted else "", lambda one: one.size)
+
+
+def of_version(folder: str) -> Audited:
+    manifest = read_manifest(folder)
+    version = stored.StoredVersion(folder, manifest)
+    if not version.layouts:
+        raise InputError(f"{storage.shown(folder)} holds no images to audit")
+    columns = (*stored.COLUMNS, "origin", "group", "sha256", "phash", "reject_kind", "reason")
+    rows = index.read_index(folder, columns)
+    return Audited(
+        storage.shown(folder),
+        "a converted version, whose images are judged as they are stored",
+        _in_name_order(rows[rows["status"] == index.WRITTEN]),
+        version.annotation,
+        dict(zip(manifest.class_labels, manifest.classes, strict=True)),
+        functools.partial(_read_records, version),
+        # With these, the audit sees the links that placed the rows, and needn't find them again.
+        DescriptorFiles.of_version(folder),
+    )
+
+
+def _read_records(version: stored.StoredVersion, rows: pd.DataFrame) -> Iterator[Content]:
+    kept = {
+        f.key: KEPT + f.name for f in version.manifest.schema.features if f.name not in BUILT_IN
+    }
+    for image, payload in version.images_and_payloads(rows):
+        features = example.parse(payload) if kept else {}
+        values = {kept[key]: found.values for key, found in features.items() if key in kept}
+        yield image, {name: _plain(found[0]) for name, found in values.items() if len(found) == 1}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, bytes):
+        return value[:200].decode(errors="replace")  # a long one, such as a mask, is no category
+    return float(str(np.float32(value))) if isinstance(value, float) else value
+
+
+def _in_name_order(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_values(["origin", "image_name"], ignore_index=True)

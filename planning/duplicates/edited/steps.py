@@ -1,0 +1,202 @@
+"""The steps of the search as plain functions. Descriptors pass between them only in files."""
+
+import hashlib
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning import sources
+from foldpack.planning.arrays import Ints
+from foldpack.planning.duplicates.edited import search
+from foldpack.planning.frames import locators
+from foldpack.records import images, storage
+from foldpack.records.cores import usable_cores
+from foldpack.records.errors import InputError
+from foldpack.records.format.descriptor_files import (
+    CATALOGUE,
+    FOLDER,
+    LINKS,
+    DescriptorFiles,
+    EditedCopies,
+    PlacedFile,
+    Scratch,
+)
+from foldpack.records.format.rows import SOURCE
+from foldpack.records.images.descriptors import CODE_BYTES, DESCRIPTOR, Codes, describe
+from foldpack.records.images.matching import match
+from foldpack.records.locator import LOCATOR_COLUMNS, Locator
+
+_PAIRS_AT_ONCE = 1000
+
+Link = tuple[str, str, float, bool, str]  # a row of links.parquet
+
+
+@dataclass(frozen=True)
+class Described:
+    file: PlacedFile
+    digests: list[str]  # of its images, in order
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Pairs to confirm, and where their descriptors are."""
+
+    places: list[tuple[str, str, int]]  # a digest, a file, and the descriptor's number in it
+    pairs: Ints  # positions in `places`
+
+
+def to_describe(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of hashed rows, those that take part, with only what is needed to read them."""
+    wanted = (rows["reject_kind"] == "") & (rows["origin"] == SOURCE)
+    if (wanted & (rows["path"] == "")).any():
+        raise InputError(
+            "--duplicates edited has to unpack this compressed source, and this run writes "
+            "nothing\n  convert it, or see its copies with foldpack audit"
+        )
+    return rows.loc[wanted, ["sha256", *LOCATOR_COLUMNS]]
+
+
+def in_parts(rows: pd.DataFrame, kept: DescriptorFiles) -> list[pd.DataFrame]:
+    """The images that have no descriptor yet. Row order and workers don't change the parts."""
+    rows = rows[~rows["sha256"].isin(kept.catalogue()["sha256"])]
+    rows = rows.drop_duplicates("sha256").sort_values("sha256")
+    step = part_size(len(rows))
+    return [rows.iloc[start : start + step] for start in range(0, len(rows), step)]
+
+
+def part_size(images: int) -> int:
+    """Enough parts for the workers to share, and few enough files."""
+    return min(max(images // 64, 50), 2000)
+
+
+def describe_part(
+    part: pd.DataFrame, max_pixels: int, scratch: Scratch, tick: Callable[[], None] = lambda: None
+) -> Described | None:
+    wanted = locators(part)
+    contents = storage.overlapped(Locator.read, wanted, wanted[0].path, lambda one: one.size)
+    found = {}
+    for digest, locator, data in zip(part["sha256"], wanted, contents, strict=True):
+        try:
+            if data is not None:
+                found[digest] = describe(sources.image_in(data, locator), max_pixels)
+        except images.BadImage:
+            pass  # it has changed since it was hashed, and converting will reject it
+        tick()
+    return save(found, scratch)
+
+
+def save(descriptors: dict[str, np.void], scratch: Scratch) -> Described | None:
+    if not descriptors:
+        return None
+    content = b"".join(descriptor.tobytes() for descriptor in descriptors.values())
+    name = f"{FOLDER}/{hashlib.sha256(''.join(descriptors).encode()).hexdigest()[:16]}.bin"
+    return Described(PlacedFile.write(name, content, scratch), list(descriptors))
+
+
+def propose(
+    kept: DescriptorFiles, described: Iterable[Described], scratch: Scratch
+) -> tuple[DescriptorFiles, Iterator[Candidates]]:
+    """Add the new files to the catalogue, and search all the images for the new ones' copies."""
+    catalogue = kept.catalogue()
+    first_new = len(catalogue)
+    new = sorted({part.file.listed.file: part for part in described}.items())
+    if not new:
+        return kept, iter(())
+    added = (pd.DataFrame({"sha256": part.digests, "file": name}) for name, part in new)
+    catalogue = pd.concat([catalogue, *added], ignore_index=True)
+    kept = kept.with_files(*(part.file for _, part in new))
+    files = [kept.files[name] for name in catalogue["file"].unique()]
+    codes, owners = _indexed_codes(files)
+    once = ~catalogue["sha256"].duplicated().to_numpy()[owners]  # an audit's parts may overlap
+    pairs = search.candidates(codes[once], owners[once], first_new)
+    places = catalogue.assign(
+        file=catalogue["file"].map({file.listed.file: file.path for file in files}),
+        number=catalogue.groupby("file").cumcount(),
+    )
+    return kept.with_table(CATALOGUE, catalogue, scratch), _in_batches(pairs, places)
+
+
+def _indexed_codes(files: Sequence[PlacedFile]) -> tuple[Codes, Ints]:
+    codes, counts = [np.empty((0, CODE_BYTES), np.uint8)], []
+    near = files[0].path
+    for content in storage.overlapped(PlacedFile.read, files, near, lambda f: f.listed.bytes):
+        descriptors = np.frombuffer(content, DESCRIPTOR)
+        used = np.arange(search.INDEXED) < descriptors["count"][:, None]
+        codes.append(descriptors["codes"][:, : search.INDEXED][used])
+        counts.append(used.sum(axis=1))
+    each = np.concatenate(counts)
+    return np.concatenate(codes), np.repeat(np.arange(len(each)), each)
+
+
+def _in_batches(pairs: Ints, places: pd.DataFrame) -> Iterator[Candidates]:
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        used, renumbered = np.unique(pairs[start : start + _PAIRS_AT_ONCE], return_inverse=True)
+        chosen = list(places.iloc[used].itertuples(index=False, name=None))
+        yield Candidates(chosen, renumbered.reshape(-1, 2))
+
+
+def confirm(batch: Candidates) -> list[Link]:
+    def read(place: tuple[str, str, int]) -> np.void:
+        content = storage.read(place[1], place[2] * DESCRIPTOR.itemsize, DESCRIPTOR.itemsize)
+        descriptor: np.void = np.frombuffer(content, DESCRIPTOR)[0]
+        return descriptor
+
+    digests = [digest for digest, _, _ in batch.places]
+    descriptors = list(storage.overlapped(read, batch.places, batch.places[0][1]))
+    links = []
+    for pair in batch.pairs.tolist():
+        one, other = sorted(pair, key=digests.__getitem__)  # whichever of them came first
+        if found := match(descriptors[one], descriptors[other]):
+            links.append((digests[one], digests[other], found.agreement, found.whole, found.edit))
+    return links
+
+
+def conclude(kept: DescriptorFiles, found: Iterable[Link], scratch: Scratch) -> EditedCopies:
+    """Add the new links to those that were kept."""
+    links = kept.links()
+    new = pd.DataFrame(list(found), columns=links.columns).astype(links.dtypes)
+    links = pd.concat([links, new]).drop_duplicates(["one", "other"])
+    links = links.sort_values(["one", "other"], ignore_index=True)
+    files = kept.with_table(LINKS, links, scratch).files
+    return EditedCopies(links, tuple(files[name] for name in sorted(files)))
+
+
+@contextmanager
+def temporary_files() -> Iterator[Scratch]:
+    with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
+        yield lambda stem: storage.join(folder, f"{stem}.{uuid.uuid4().hex}")
+
+
+@contextmanager
+def threads(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Decoders and OpenCV let threads work at the same time. Ctrl-C drops what is still queued."""
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def links_among(
+    kept: DescriptorFiles, described: Iterable[Described | None], scratch: Scratch, workers: int
+) -> pd.DataFrame:
+    """The steps after describing, in this process."""
+    kept, batches = propose(kept, filter(None, described), scratch)
+    with threads(workers) as pool:
+        found = [link for links in pool.map(confirm, batches) for link in links]
+    return conclude(kept, found, scratch).links
+
+
+def find_here(rows: pd.DataFrame, parent_folder: str | None, max_pixels: int) -> EditedCopies:
+    """All the steps, in this process, leaving no file behind."""
+    kept = DescriptorFiles.of_version(parent_folder)
+    with temporary_files() as scratch, threads(usable_cores()) as pool:
+        parts = in_parts(to_describe(rows), kept)
+        described = pool.map(lambda part: describe_part(part, max_pixels, scratch), parts)
+        return EditedCopies(links_among(kept, described, scratch, usable_cores()))
