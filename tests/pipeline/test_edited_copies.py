@@ -12,6 +12,7 @@ from foldpack.cli import main
 from foldpack.planning.duplicates.edited import steps
 from foldpack.records import extras
 from foldpack.records.errors import DamageError, InputError
+from foldpack.runners.dataflow import package
 from tests.support import oracle
 from tests.support.converting import convert
 from tests.support.scenes import EDITS, scene, shot, write
@@ -108,3 +109,17 @@ def test_without_the_extra_the_message_names_it(converted, tmp_path, monkeypatch
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install 'foldpack\[audit\]'"):
         convert(converted / "images", tmp_path / "out", duplicates="edited")
+
+
+def test_descriptors_in_a_bucket_serve_a_refresh(folder, bucket, emulator, described):
+    assert main(["copy", str(folder / "out"), f"{bucket}/out"]) == 0
+    write(folder / "images", {"b/new.jpg": EDITS["mirror"](scene(18))})
+    convert(folder / "images", f"{bucket}/out", duplicates="edited")
+    assert b"b/18.jpg" in emulator.files(f"{bucket}/out/v0002")["duplicates.csv"]
+    assert len(described) == 1
+    assert main(["verify", f"{bucket}/out"]) == 0
+
+
+def test_dataflows_workers_get_the_search_libraries_only_when_they_need_them():
+    added = set(package.requirements(finds_edited=True)) - set(package.requirements())
+    assert {line.partition("==")[0] for line in added} == {"faiss-cpu", "opencv-python-headless"}

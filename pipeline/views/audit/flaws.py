@@ -27,7 +27,7 @@ def check(rows: pd.DataFrame) -> pd.DataFrame:
         (BLANK, blank, contrast, "its grey levels span {value:.0f}; the median is {usual:.0f}"),
         (
             BLURRED,
-            _far_below(sharpness, 0.4) & ~blank,
+            _far_below(sharpness, 0.5) & ~blank,
             sharpness,
             "{share:.0%} as sharp as the median",
         ),

@@ -1,0 +1,1 @@
+"""How well edited copies and wrong labels are found, and at what cost."""

@@ -1,0 +1,39 @@
+"""With 5% of a labelled source's labels swapped, how many of the top suggestions are those."""
+
+import numpy as np
+
+from foldpack.planning.duplicates.edited.steps import temporary_files
+from foldpack.records.images.embedding import Embedder
+from foldpack.records.options import Options
+from foldpack.views.audit import audited, copies, suspects
+from foldpack.views.audit.examining import Examiner
+
+
+def add_arguments(parser):
+    parser.add_argument("--model", required=True, help="as for foldpack audit")
+    parser.add_argument("--draws", type=int, default=10, help="of the swaps (default: 10)")
+
+
+def run(arguments):
+    with temporary_files() as scratch:
+        source = audited.of_source(str(arguments.photos.resolve()), Options(), scratch)
+        examiner = Examiner(source, Embedder(arguments.model), 10**9, scratch)
+        examined = examiner.examine(1, lambda total, done: None)
+    labels, sets = examined.rows["label"], copies.check(examined.rows, examined.links).sets
+    classes, count = sorted(labels.unique()), round(0.05 * len(labels))
+    before = suspects.check(labels, sets, examined.vectors)
+    print(f"{len(labels):,} images of {len(classes)} classes, {count} swaps")
+    print(f"as published: {len(before.found)} suggestions; {before.agreement:.0%} are borne out")
+    results = []
+    for draw in range(arguments.draws):
+        rng, wrong = np.random.default_rng(draw), labels.copy()
+        swapped = rng.choice(len(labels), count, replace=False)
+        for at in swapped:
+            wrong.iloc[at] = rng.choice([name for name in classes if name != labels.iloc[at]])
+        found = suspects.check(wrong, sets, examined.vectors).found
+        hit = found["at"].isin(swapped).to_numpy()
+        restored = found["suggested"].to_numpy()[hit] == labels.to_numpy()[found["at"][hit]]
+        results.append((hit[:count].mean(), hit.mean(), hit.sum() / count, restored.mean()))
+    names = (f"swaps among the top {count}", "among all", "swaps found", "of those, restored")
+    for name, shares in zip(names, np.transpose(results), strict=True):
+        print(f"{name}: {shares.mean():.0%} ({shares.min():.0%} to {shares.max():.0%})")

@@ -1,0 +1,97 @@
+"""The share of planted copies that join their original's set, and the links among the photos."""
+
+import collections
+import functools
+import hashlib
+import json
+import random
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.copies import photos
+from benchmarks.copies.edits import EIGHT, FURTHER
+from foldpack.planning.arrays import connect, shared
+from foldpack.planning.duplicates.edited import steps
+from foldpack.planning.duplicates.links import find_links
+from foldpack.records.format.descriptor_files import DescriptorFiles, EditedCopies
+from foldpack.records.format.rows import FLAT, TEXT
+from foldpack.records.images import perceptual_hash
+from foldpack.records.images.descriptors import describe
+
+EDITS = EIGHT | FURTHER
+
+
+def add_arguments(parser):
+    parser.add_argument("--each", type=int, default=60, help="copies of each kind (default: 60)")
+    parser.add_argument("--tiles", type=int, default=1, help="cut each photo into N×N photos")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--peers", metavar="PYTHON", help="one that has imagededup and cleanvision")
+
+
+def run(arguments):
+    originals = photos.load(arguments.photos, arguments.tiles)
+    found, planted = collections.defaultdict(collections.Counter), collections.Counter()
+    for copies in _rounds(originals, arguments.each, random.Random(arguments.seed)):
+        planted.update(kind for kind, _ in copies)
+        for finder, sets in _sets(originals | copies, arguments.peers).items():
+            found[finder].update(k for k, name in copies if sets[k, name] == sets[name] >= 0)
+    table = pd.DataFrame(found).reindex(list(EDITS)).fillna(0).div(pd.Series(planted), axis=0)
+    table.loc["the first eight"] = table.loc[list(EIGHT)].mean()
+    print(f"{len(originals):,} photos, and {arguments.each} copies of each kind")
+    print(table.loc[[*EIGHT, "the first eight", *FURTHER]].map("{:.1%}".format).to_string())
+    print("Among the photos alone:")
+    for finder, sets in _sets(originals, arguments.peers).items():
+        sizes = collections.Counter(code for code in sets.values() if code >= 0).values()
+        print(f"  {finder}: {sum(sizes) - len(sizes)} links, largest set {max(sizes, default=1)}")
+
+
+def _rounds(originals, each, rng):
+    """A round has at most one copy of a photo, so that no copy is found by way of another."""
+    kinds = iter(list(EDITS) * each)
+    while copies := {
+        (kind, name): photos.saved(EDITS[kind](photos.opened(originals[name]), rng))
+        for name, kind in zip(rng.sample(list(originals), len(originals)), kinds, strict=False)
+    }:
+        yield copies
+
+
+@functools.cache
+def _examined(data):
+    hashed = perceptual_hash(data, 10**9)
+    phash = FLAT if hashed is None else f"{hashed:016x}"
+    return hashlib.sha256(data).hexdigest(), phash, describe(data, 10**9)
+
+
+def _sets(images, peers):
+    """By finder, each image's set, or -1. foldpack's come from the steps of a conversion."""
+    digests, hashes, descriptors = zip(*map(_examined, images.values()), strict=True)
+    columns = {"image_name": map(str, images), "sha256": digests, "phash": hashes}
+    rows = pd.DataFrame({name: list(c) for name, c in columns.items()}).assign(group="")
+    with steps.temporary_files() as scratch:
+        described = steps.save(dict(zip(digests, descriptors, strict=True)), scratch)
+        edited = EditedCopies(steps.links_among(DescriptorFiles({}), [described], scratch, 1))
+    sets = {
+        kind: find_links(rows.astype(TEXT), np.ones(len(rows), bool), kind, edited).duplicate
+        for kind in ("edited", "near")
+    }
+    sets |= _of_peers(list(images.values()), peers) if peers else {}
+    return {finder: dict(zip(images, codes, strict=True)) for finder, codes in sets.items()}
+
+
+def _of_peers(contents, python):
+    with tempfile.TemporaryDirectory() as folder:
+        for number, data in enumerate(contents):
+            Path(folder, f"{number}.jpg").write_bytes(data)
+        script = Path(__file__).parent.parent / "baselines" / "copy_finders.py"
+        said = subprocess.run(
+            [python, "-P", script, folder], capture_output=True, check=True
+        ).stdout
+    everyone = np.arange(len(contents))
+    return {
+        finder: shared(connect(everyone, *np.array(pairs, np.int64).reshape(-1, 2).T))
+        for finder, pairs in json.loads(said.splitlines()[-1]).items()
+    }
