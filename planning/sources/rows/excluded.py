@@ -19,6 +19,7 @@ def load(path: str, limits: Limits) -> "pd.Series[str]":
     """The finding, or nothing, for each id to leave out."""
     # Not with the source's options: its encoding and its sheet are its own.
     cells = table_formats.load(path, Options(limits=limits), may_be_empty=True).cells
+    cells = cells.rename(columns=lambda name: name.lower().replace(" ", "_"))
     if "image_name" not in cells:
         raise InputError(
             f"--exclude needs a column image_name, and {storage.shown(path)} has "

@@ -28,7 +28,7 @@ def test_only_the_lines_marked_yes_count(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_table_that_a_spreadsheet_saved(tmp_path, encoding):
-    found, _ = read(tmp_path, "image_name;exclude\r\né.jpg;TRUE\r\na.jpg;0\r\n".encode(encoding))
+    found, _ = read(tmp_path, "Image Name;Exclude\r\né.jpg;TRUE\r\na.jpg;0\r\n".encode(encoding))
     assert found == {"é.jpg": "left out by drop.csv"}
 
 
