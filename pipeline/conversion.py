@@ -6,16 +6,16 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from foldpack import dataframe_source, summary
+from foldpack import dataframe_source
 from foldpack.arguments import Arguments
 from foldpack.progress_bar import ProgressBar, say
 from foldpack.records import extras, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import FoldpackError, NoBucketError, StorageError
-from foldpack.records.format.manifest import Changes, read_manifest
+from foldpack.records.format.manifest import read_manifest
 from foldpack.records.names import SPILLED
 from foldpack.records.versions import commit, finding, verdicts
-from foldpack.result import Result, result_of
+from foldpack.result import Result, published, unchanged
 from foldpack.runners import beam_options, local
 from foldpack.transforms.job import Job
 
@@ -102,8 +102,13 @@ def _on_dataflow(arguments: Arguments) -> Result:
         job_id = dataflow.run(job, arguments.beam_args, say)
     except FoldpackError as error:
         _explain(error, target)
-    if not options.run.wait:
-        text = f"Submitted. If anything has changed, the job will publish {target.folder}."
+    if not (job_id and options.run.wait):
+        text = (
+            f"Submitted. If anything has changed, the job will publish {target.folder}."
+            if job_id
+            else "Wrote a Dataflow template, and converted nothing. If anything has changed when "
+            f"it's launched, the job will publish {target.folder}."
+        )
         return Result(target.version, target.folder, changed=False, job_id=job_id, _summary=text)
     return dataclasses.replace(outcome(target), job_id=job_id)
 
@@ -112,6 +117,7 @@ def _check(arguments: Arguments, source: str) -> commit.Target:
     """Fail in seconds on what would fail later. Return the version to write."""
     from foldpack.planning import sources
     from foldpack.planning.refresh import guards
+    from foldpack.planning.refresh.previous import manifest_of
     from foldpack.planning.sources.protocol import SourceSpec
 
     options, run = arguments.options, arguments.options.run
@@ -127,7 +133,7 @@ def _check(arguments: Arguments, source: str) -> commit.Target:
         return commit.Target(arguments.output, version=1, parent=None, run="dry")
     target = commit.next_target(arguments.output, recover=not run.dry_run)
     if target.parent_folder:
-        guards.check_fold_options(options, read_manifest(target.parent_folder))
+        guards.check_fold_options(options, manifest_of(target.parent_folder))
     return target
 
 
@@ -150,20 +156,18 @@ def _explain(error: FoldpackError, target: commit.Target) -> NoReturn:
 
 
 def outcome(target: commit.Target) -> Result:
-    """What a finished run did, read from its output."""
-    if commit.committed_by(target) == target.run or target.parent_folder is None:
-        manifest = read_manifest(target.folder)
-        text = summary.published(manifest, target.folder)
-        return result_of(manifest, target.folder, manifest.changes, changed=True, _summary=text)
-    verdicts.clear_own(target)
+    """What a finished run did, by its own word: a commit, or the verdict that nothing changed."""
+    noticed = verdicts.take(target)
+    if noticed is None or target.parent_folder is None:
+        if not commit.finish_own(target):
+            raise FoldpackError(
+                "the job ended without publishing, and without finding that nothing has changed\n"
+                "  see the runner's logs, and run again; finished shards are reused"
+            )
+        return published(read_manifest(target.folder), target.folder)
     manifest = read_manifest(target.parent_folder)
+    if not target.recovered:
+        return unchanged(manifest, target.parent_folder, noticed)
     # A version that this run brought out is news to whoever waits for one.
-    changed, describe = (
-        target.recovered,
-        summary.published if target.recovered else summary.unchanged,
-    )
-    changes = dataclasses.replace(
-        manifest.changes if changed else Changes(), converted=0, reused=manifest.records
-    )
-    text = describe(dataclasses.replace(manifest, changes=changes), target.parent_folder)
-    return result_of(manifest, target.parent_folder, changes, changed=changed, _summary=text)
+    changes = dataclasses.replace(manifest.changes, converted=0, reused=manifest.records)
+    return published(dataclasses.replace(manifest, changes=changes), target.parent_folder)

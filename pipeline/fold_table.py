@@ -25,6 +25,7 @@ from foldpack.records.wording import listed
 class Folding:
     splits: "pd.Series[str]"  # by the table's row number; "" for a row that can't be used
     manifest: Manifest  # describes the counts, with a shard standing for each split
+    repeats: int  # rows that only repeat another, and share its fold
 
 
 def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
@@ -67,7 +68,9 @@ def fold(path: str, options: Options) -> Folding:
     by_row = pd.Series(splits, index=source.rows["row"].to_numpy()).drop(bad["row"]).astype(TEXT)
     described = _described(rows, source, assignment.splits, options)
     said = (*source.facts.warnings, *assignment.warnings, *notes)
-    return Folding(by_row, dataclasses.replace(described, warnings=said))
+    return Folding(
+        by_row, dataclasses.replace(described, warnings=said), len(comparison.rejected) - len(bad)
+    )
 
 
 def _described(
@@ -86,7 +89,9 @@ def _described(
         source_description=source.facts.description,
     )
     shards = (
-        Shard("", str(split), len(part), 0, "", *classes.count_classes(part, [len(part)], manifest))
+        Shard(
+            "", str(split), len(part), 0, "", classes.count_classes(part, [len(part)], manifest)[0]
+        )
         for split, part in rows.groupby("split")["label"]
     )
     return dataclasses.replace(manifest, shards=tuple(shards))

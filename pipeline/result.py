@@ -1,9 +1,11 @@
 """What a conversion did."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from foldpack import summary
 from foldpack.records.format.manifest import Changes, Manifest
+from foldpack.records.versions.verdicts import Unchanged
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Result:
     warnings: tuple[str, ...] = ()
     dry_run: bool = False
     job_id: str | None = None  # on Dataflow
+    bytes: int = 0  # of the shards; in a dry run, an estimate
+    # By flag, the values for the previous version and for this one.
+    changed_options: dict[str, tuple[str, str]] = field(default_factory=dict, hash=False)
+    ignored_moves: int = 0  # rows that keep their split, though the source now gives another
+    repaired: tuple[str, ...] = ()  # the previous version's files that were damaged
     _summary: str = field(default="", repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -33,13 +40,29 @@ class Result:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
-def result_of(manifest: Manifest, path: str, changes: Changes, **rest: Any) -> Result:
+def published(manifest: Manifest, path: str) -> Result:
+    return result_of(manifest, path, changed=True, _summary=summary.published(manifest, path))
+
+
+def unchanged(newest: Manifest, path: str, noticed: Unchanged, dry_run: bool = False) -> Result:
+    """Tell of this run, and not of the one that made the newest version."""
+    changes = Changes(reused=newest.records)
+    now = replace(newest, changes=changes, changed_options={}, repaired=(), **vars(noticed))
+    text = summary.unchanged(now, path)
+    return result_of(now, path, changed=False, dry_run=dry_run, _summary=text)
+
+
+def result_of(manifest: Manifest, path: str, **rest: Any) -> Result:
     return Result(
         manifest.version,
         path,
         records=manifest.records,
         rejected=manifest.rejected,
         warnings=manifest.warnings,
-        **vars(changes),
+        bytes=sum(shard.bytes for shard in manifest.shards),
+        changed_options=manifest.changed_options,
+        ignored_moves=manifest.ignored_moves,
+        repaired=manifest.repaired,
+        **vars(manifest.changes),
         **rest,
     )

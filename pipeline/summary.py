@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from foldpack.records import names, storage
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Changes, Manifest
-from foldpack.records.wording import byte_size, counted, printable
+from foldpack.records.wording import byte_size, counted, listed, printable
 
 _MOST_CLASSES, _MOST_SPLITS = 12, 10
-_MUCH_LARGER = 1.5
+_LARGER, _MUCH_LARGER = 1.1, 1.5
 
 
 def published(manifest: Manifest, folder: str) -> str:
@@ -41,21 +41,47 @@ def _leaks(manifest: Manifest) -> str:
     return f"Leaks: {found if manifest.leaks else 'none found'} (copies sought: {sought})"
 
 
-def planned(manifest: Manifest, folder: str, difference: Sequence[str]) -> str:
-    return "\n".join(
-        [
-            f"Would publish {storage.shown(folder)}: {_contents(manifest)}",
-            *_body(manifest, difference if manifest.parent else ()),
-            _rejects(manifest, ", before any image is decoded"),
-            *_unused(manifest, ""),
-            f"To decode: {counted(manifest.changes.converted, 'image')}",
-            "This was a dry run: nothing was written.",
-        ]
-    )
+def planned(manifest: Manifest, folder: str, difference: Sequence[str], growth: float) -> str:
+    """`growth` is how many times their size the images to decode will have when stored."""
+    stored, options = sum(shard.bytes for shard in manifest.shards), manifest.options
+    lines = [
+        f"Would publish {storage.shown(folder)}: {_contents(manifest)}",
+        *_body(manifest, difference if manifest.parent else ()),
+        _rejects(manifest, ", before any image is decoded"),
+        *_unused(manifest, ""),
+        f"To decode: {counted(manifest.changes.converted, 'image')}",
+        f"Size: {byte_size(manifest.source_bytes)} in, about {byte_size(stored)} out"
+        + (", before compression" if options.records.compression else ""),
+    ]
+    if growth > _LARGER and options.images.encoding != "keep":
+        lines.append(
+            f"  re-encoding will make the images {growth:.1f} times as large; --encoding keep"
+            f"{', with no --size,' if options.images.size else ''} stores JPEGs as they are"
+        )
+    return "\n".join([*lines, "This was a dry run: nothing was written."])
 
 
 def unchanged(manifest: Manifest, folder: str) -> str:
-    return f"Nothing has changed. {storage.shown(folder)} stands: {_contents(manifest)}"
+    headline = "Nothing was published" if manifest.ignored_moves else "Nothing has changed"
+    stands = f"{headline}. {storage.shown(folder)} stands: {_contents(manifest)}"
+    return "\n".join([stands, *causes(manifest)])
+
+
+def causes(manifest: Manifest) -> list[str]:
+    """What made a version differ from its parent, besides its rows, and what was ignored."""
+    lines = [
+        f"Changed option {flag}: {printable(then)} then, {printable(now)} now"
+        for flag, (then, now) in manifest.changed_options.items()
+    ]
+    if manifest.repaired:
+        damaged = counted(len(manifest.repaired), "damaged file")
+        lines.append(f"Rebuilt {damaged}: {listed(manifest.repaired, 5)}")
+    if manifest.ignored_moves:
+        lines.append(
+            f"Ignored: the source gives another split to {counted(manifest.ignored_moves, 'row')}; "
+            "--reassign follows it"
+        )
+    return lines
 
 
 def changes_text(changes: Changes) -> str:
@@ -73,6 +99,7 @@ def _body(manifest: Manifest, difference: Sequence[str] = ()) -> list[str]:
     if manifest.parent:
         lines.append(f"Since {names.version_name(manifest.parent)}: {changes_text(changes)}")
         lines += [printable(line, 1000) for line in difference]
+        lines += causes(manifest)
     if changes.reused:
         lines.append(f"Decoded {changes.converted:,}, and reused {changes.reused:,}")
     lines += ["", *class_table(manifest), ""]

@@ -11,10 +11,10 @@ from foldpack.planning import sources
 from foldpack.planning.arrays import Mask
 from foldpack.planning.frames import flags, locators, look_up, positions
 from foldpack.planning.refresh import respelling
+from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import VANISHED
 from foldpack.records import extras, images, storage
-from foldpack.records.format import index
 from foldpack.records.format.rows import FLAT, SOURCE, TEXT
 from foldpack.records.locator import Locator
 from foldpack.records.options import Options
@@ -31,7 +31,7 @@ def nominate(rows: pd.DataFrame, parent_folder: str | None, options: Options) ->
     touched = np.zeros(len(rows), dtype=bool)
     files = rows.loc[sound, ["size", "checksum"]]
     if parent_folder:
-        known = index.read_index(parent_folder, _KNOWN)
+        known = index_of(parent_folder, options.run.repair, _KNOWN)
         before = look_up(rows, known, ("size", "stamp", "sha256", "phash"))
         touched = flags(before["size"] == rows["size"]) & sound
         same = touched & flags(before["stamp"] == rows["stamp"]) & flags(before["sha256"] != "")

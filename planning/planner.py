@@ -10,7 +10,7 @@ from foldpack.planning import classes
 from foldpack.planning.folds import Assignment, assign, balancing_copies
 from foldpack.planning.frames import flags, positions, select
 from foldpack.planning.record_schema import schema_for
-from foldpack.planning.refresh import comparing, guards, refresh_warnings
+from foldpack.planning.refresh import changed_options, comparing, guards, refresh_warnings
 from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.shards.arranging import arrange
@@ -20,6 +20,7 @@ from foldpack.planning.sources.protocol import SourceFacts, SourceRows
 from foldpack.records import images, names
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
+from foldpack.records.format import index
 from foldpack.records.format import rows as row_format
 from foldpack.records.format.manifest import Changes, Manifest, Split
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT
@@ -36,7 +37,7 @@ def plan(
     options: Options,
     keep_rejects: Callable[[pd.DataFrame], str | None] = lambda _: None,
 ) -> Plan:
-    """Plan a version. Only `keep_rejects` and the estimate of the records' size touch storage."""
+    """Plan a version. Only `keep_rejects`, checking old shards and sizing records use storage."""
     then = previous.manifest if previous else None
     kind = source.facts.annotation
     guards.check_accounts(source.facts.seen, len(source.rows), len(source.facts.unused))
@@ -58,6 +59,15 @@ def plan(
     )
     changed = not previous or comparison.rejects_differ or _differs(rows, draft, previous)
     shards: list[PlannedShard] = []
+    if changed and previous:
+        if previous.manifest.options.images == options.images:  # or no old record is of use
+            previous = previous.with_shards_checked()
+        then = previous.manifest
+        draft = dataclasses.replace(
+            draft,
+            changed_options=changed_options.between(then.options, draft.options),
+            repaired=tuple(sorted(previous.damaged)),
+        )
     if changed:
         size = SizeEstimate(rows, draft.schema, options)
         rows = _with_actions(_with_copies(rows, kind, previous, options), draft, previous)
@@ -151,6 +161,7 @@ def _draft(
         warnings=(*facts.warnings, *assignment.warnings),
         unused={str(k): n for k, n in sorted(facts.unused["kind"].value_counts().items())},
         seen=facts.seen,
+        ignored_moves=assignment.ignored_moves,
         libraries=images.libraries(),
     )
     if options.shards.tfds_metadata:
@@ -169,7 +180,8 @@ def _differs(rows: pd.DataFrame, draft: Manifest, previous: Previous) -> bool:
         return (*stored, manifest.schema, manifest.classes, manifest.label_kind)
 
     return bool(
-        previous.lost
+        previous.damaged
+        or (previous.index["stamp"] == index.UNSETTLED).any()
         or draft.changes != Changes()
         or described(draft) != described(previous.manifest)
         or (rows["split"] != rows["old_split"]).any()
@@ -209,7 +221,7 @@ def _with_actions(rows: pd.DataFrame, draft: Manifest, previous: Previous | None
     if previous and previous.manifest.options.images == draft.options.images:
         then = previous.manifest
         usable = flags(
-            rows["had_record"] & ~rows["edited"] & ~rows["old_shard"].isin(previous.lost)
+            rows["had_record"] & ~rows["edited"] & ~rows["old_shard"].isin(previous.damaged)
         )
         action[usable] = RELABEL
         if _same_records(draft, then):

@@ -11,6 +11,7 @@ from foldpack.planning.shards.elements import Receipt
 from foldpack.planning.shards.saved_plan import SavedPlan, keep_rejects, rejects_csv
 from foldpack.planning.shards.settling import Accounts, settle
 from foldpack.records import annotations, storage
+from foldpack.records.format.index import UNSETTLED
 from foldpack.records.format.leaks import find_leaks
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT
@@ -19,7 +20,7 @@ from foldpack.records.options import RunOptions
 from foldpack.records.versions import commit, pruning, publisher, verdicts
 from foldpack.records.versions.commit import Target
 from foldpack.records.versions.side_files import VersionTables
-from foldpack.records.wording import listed
+from foldpack.records.wording import counted, listed
 
 
 def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: RunOptions) -> str:
@@ -75,6 +76,11 @@ def _warnings(draft: Manifest, accounts: Accounts) -> Iterator[str]:
     filled = {shard.split for shard in accounts.shards}
     if empty := [split.name for split in draft.splits if split.name not in filled]:
         yield f"no record is left in {', '.join(empty)}"
+    if len(swapped := accounts.index.loc[accounts.index["stamp"] == UNSETTLED, "image_name"]):
+        yield (
+            f"{counted(len(swapped), 'image')} changed during the run: {listed(swapped, 5)}\n"
+            "  run again, once nothing is writing to them"
+        )
     rows = accounts.records
     if (is_test := rows["origin"] == TEST_IMAGES).any():
         seen = rows.loc[is_test & rows["sha256"].isin(rows.loc[~is_test, "sha256"]), "image_name"]

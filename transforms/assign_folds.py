@@ -46,7 +46,9 @@ class _Plan(JobFn):
 
     def _plan(self, source: SourceRows) -> tuple[Plan, Previous | None]:
         job, target = self.job, self.job.target
-        previous = Previous.read(job.parent_folder) if job.parent_folder else None
+        previous = (
+            Previous.read(job.parent_folder, job.options.run.repair) if job.parent_folder else None
+        )
 
         def keep(rejected: pd.DataFrame) -> str | None:
             return saved_plan.keep_rejects(rejected, target) if target else None

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -50,6 +51,8 @@ class Parser(argparse.ArgumentParser):
 def main(words: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if words is None else words)
     debug = "--debug" in words
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as on standard error: a name can't stop a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _dispatch([word for word in words if word != "--debug"])
         sys.stdout.flush()

@@ -44,9 +44,16 @@ def run(arguments: argparse.Namespace) -> int:
         say(f"warning: {warning}")
     if arguments.json:
         sizes = {shard.split: shard.records for shard in found.manifest.shards}
-        print(json.dumps({"path": output, "rows": len(table), "splits": sizes}))
+        print(
+            json.dumps(
+                {"path": output, "rows": len(table), "repeats": found.repeats, "splits": sizes}
+            )
+        )
     else:
-        print(f"Wrote {storage.shown(output)}: {len(table):,} rows")
+        repeats = f", of which {found.repeats:,} only repeat another and aren't counted below"
+        print(
+            f"Wrote {storage.shown(output)}: {len(table):,} rows{repeats if found.repeats else ''}"
+        )
         print(f"Read {found.manifest.source_description}\n")
         print("\n".join(summary.class_table(found.manifest)))
     return 0

@@ -50,6 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{shown} isn't whole: {counted(len(verdict.problems), 'problem')}")
         for problem in verdict.problems:
             print(f"  {printable(problem, _LONGEST_LINE)}")
+        if verdict.remedy:
+            print(verdict.remedy)
     return 0 if verdict.whole else 1
 
 

@@ -17,12 +17,13 @@ def run(arguments: argparse.Namespace) -> int:
     from foldpack.records.format.manifest import read_manifest
     from foldpack.records.versions import finding
     from foldpack.records.wording import byte_size
-    from foldpack.summary import columns
+    from foldpack.summary import causes, columns
 
     output = storage.normalise(arguments.output)
     newest = finding.require_version(output)
     folders = [finding.version_folder(output, n) for n in finding.list_versions(output)]
     folders = folders or [newest]
+    manifests = list(storage.overlapped(read_manifest, folders, output))
     listed = [
         {
             "version": manifest.version,
@@ -32,10 +33,11 @@ def run(arguments: argparse.Namespace) -> int:
             "bytes": sum(shard.bytes for shard in manifest.shards),
             "rejected": manifest.rejected,
             **vars(manifest.changes),
+            "changed_options": manifest.changed_options,
+            "ignored_moves": manifest.ignored_moves,
+            "repaired": manifest.repaired,
         }
-        for folder, manifest in zip(
-            folders, storage.overlapped(read_manifest, folders, output), strict=True
-        )
+        for folder, manifest in zip(folders, manifests, strict=True)
     ]
     if arguments.json:
         print(json.dumps({"versions": listed}))
@@ -50,5 +52,8 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         for entry in listed
     ]
-    print("\n".join(columns([["version", "created (UTC)", "size", *counts], *rows])))
+    header, *lines = columns([["version", "created (UTC)", "size", *counts], *rows])
+    print(header)
+    for line, manifest in zip(lines, manifests, strict=True):
+        print("\n  ".join([line, *causes(manifest)]))
     return 0

@@ -19,6 +19,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import NoReturn
 
+from foldpack.records.errors import FoldpackError
 from foldpack.runners import events
 
 # Beam imports its connectors if their libraries are there, which is a third of its start-up.
@@ -72,7 +73,12 @@ def _run(workers: int) -> None:
     # By this name, DirectRunner's own engine: "DirectRunner" would first download Prism.
     pipeline = beam.Pipeline("FnApiRunner" if workers else None, options)
     graph.build(pipeline, job)
-    pipeline.run().wait_until_finish()
+    (result := pipeline.run()).wait_until_finish()
+    if result.state != "DONE":  # not every runner raises
+        raise FoldpackError(
+            f"the runner's job ended as {result.state}\n"
+            "  see the runner's logs, and run again; finished shards are reused"
+        )
 
 
 def _import_beam_without_connectors() -> None:

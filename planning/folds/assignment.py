@@ -37,6 +37,7 @@ class Assignment:
     duplicates: pd.DataFrame  # set, image_name, label, split, kind, conflict
     leaks: pd.DataFrame  # kind, key, splits, rows
     warnings: tuple[str, ...]
+    ignored_moves: int  # placed rows to which the source now gives another split
 
 
 def assign(
@@ -72,7 +73,8 @@ def assign(
     if annotation.has_classes:
         warnings += fold_warnings.class_warnings(problem.labels(active), place[active], splits)
     folds = sum(names.fold_number(name) is not None for name in sizes)
-    return Assignment(split, tuple(sizes), folds, duplicates, leaks, tuple(warnings))
+    stayed = int(problem.stayed.sum())
+    return Assignment(split, tuple(sizes), folds, duplicates, leaks, tuple(warnings), stayed)
 
 
 def _place(problem: FoldProblem, links: Links) -> Ints:

@@ -31,6 +31,13 @@ class FoldProblem:
     def within(self, place: Ints, chosen: frozenset[str] | dict[str, float]) -> Mask:
         return np.array([*(split in chosen for split in self.splits), False])[place]
 
+    @property
+    def stayed(self) -> Mask:
+        """The placed rows to which the source now gives another split."""
+        given, previous = self.given, self.previous
+        pooled = ~self.within(given, self.scheme.kept) & self.within(previous, self.scheme.shares)
+        return np.asarray((given >= 0) & (previous >= 0) & (given != previous) & ~pooled)
+
     def labels(self, chosen: Mask) -> RowStrata:
         column = self.rows["label"]
         return stratify(
@@ -100,8 +107,7 @@ def check_enough(problem: FoldProblem, rows: int, units: int) -> None:
 
 def source_warnings(problem: FoldProblem, sizes: dict[str, int]) -> Iterator[str]:
     given, previous, scheme = problem.given, problem.previous, problem.scheme
-    pooled = ~problem.within(given, scheme.kept) & problem.within(previous, scheme.shares)
-    if (stayed := (given >= 0) & (previous >= 0) & (given != previous) & ~pooled).any():
+    if (stayed := problem.stayed).any():
         name = problem.rows["image_name"][stayed].min()
         at = (stayed & (problem.rows["image_name"] == name).to_numpy(bool)).argmax()
         yield (

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from foldpack.planning.refresh.changed_options import spelled
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
@@ -24,7 +25,8 @@ def check_fold_options(options: Options, previous: Manifest, folds: int | None =
     if now["folds"] is None:
         now["folds"] = then["folds"] if folds is None or now["fold_column"] else folds or None
     differences = [
-        f"  {option.flag}: {_spelled(then, option.name)} then, {_spelled(now, option.name)} now"
+        f"  {option.flag}: {spelled(option, then[option.name])} then, "
+        f"{spelled(option, now[option.name])} now"
         for option in FoldOptions.declarations()
         if option.name != "balance" and then[option.name] != now[option.name]
     ]
@@ -34,15 +36,6 @@ def check_fold_options(options: Options, previous: Manifest, folds: int | None =
             "would change folds\n" + "\n".join(differences) + "\n"
             "  keep the old ones, or pass --reassign and stop comparing with earlier scores"
         )
-
-
-def _spelled(options: dict[str, object], name: str) -> str:
-    value = options[name]
-    if isinstance(value, bool):
-        return "not given" if value else "given"
-    if isinstance(value, dict):
-        value = ",".join(f"{key}={share}" for key, share in value.items())
-    return "not given" if value in (None, "") else str(value)
 
 
 def check_changes(

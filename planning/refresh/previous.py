@@ -1,12 +1,18 @@
-"""The version that a refresh starts from."""
+"""The version that a refresh starts from, and how far it can be trusted."""
 
+import dataclasses
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from foldpack.records import storage
-from foldpack.records.format import index
-from foldpack.records.format.manifest import Manifest, read_manifest
+from foldpack.records import names, storage
+from foldpack.records.errors import DamageError
+from foldpack.records.format import index, spreadsheet
+from foldpack.records.format.manifest import Manifest, Shard, read_manifest
+from foldpack.records.format.rows import SOURCE, conform
+from foldpack.records.versions import finding, soundness
 
 
 @dataclass(frozen=True)
@@ -14,12 +20,69 @@ class Previous:
     folder: str
     manifest: Manifest
     index: pd.DataFrame
-    lost: frozenset[str] = frozenset()  # shards that are missing, or not of their size
+    damaged: frozenset[str] = frozenset()  # the files that are known to be missing or altered
 
     @classmethod
-    def read(cls, folder: str) -> "Previous":
-        manifest = read_manifest(folder)
-        sizes = {storage.relative(file.path, folder): file.size for file in storage.walk(folder)}
-        shards = (*manifest.shards, *manifest.augmented)
-        lost = frozenset(shard.file for shard in shards if sizes.get(shard.file) != shard.bytes)
-        return cls(folder, manifest, index.read_index(folder), lost)
+    def read(cls, folder: str, repair: bool = False) -> "Previous":
+        """Check the files that look wrong, or with `repair` every one."""
+        manifest = manifest_of(folder)
+        files = manifest.files if repair else soundness.suspects(folder, manifest)
+        return cls(folder, manifest, index_of(folder, repair))._checked(files, thorough=repair)
+
+    def with_shards_checked(self) -> "Previous":
+        """For a run that will take records from it."""
+        return self._checked([*self.manifest.shards, *self.manifest.augmented], thorough=False)
+
+    def _checked(self, files: Sequence[soundness.File], thorough: bool) -> "Previous":
+        sound = soundness.sound_files(self.folder, files, thorough)
+
+        def noted(shards: Sequence[Shard]) -> tuple[Shard, ...]:
+            return tuple(dataclasses.replace(s, crc32c=sound.get(s.file, s.crc32c)) for s in shards)
+
+        then = self.manifest
+        then = dataclasses.replace(then, shards=noted(then.shards), augmented=noted(then.augmented))
+        damaged = self.damaged | {file.file for file in files if file.file not in sound}
+        return Previous(self.folder, then, self.index, damaged)
+
+
+def manifest_of(folder: str) -> Manifest:
+    try:
+        return read_manifest(folder)
+    except DamageError as error:
+        cause = str(error).splitlines()[0]
+        raise DamageError(f"{cause}\n{finding.ways_past(folder)}") from None
+
+
+def index_of(
+    folder: str, repair: bool, columns: Sequence[str] = tuple(index.COLUMNS)
+) -> pd.DataFrame:
+    """The version's index, if it's sound. With `repair`, folds.csv may stand in for it."""
+    manifest = manifest_of(folder)
+    hashes = {file.file: file.sha256 for file in manifest.side_files}
+    try:
+        return index.read_index(folder, columns, hashes.get(names.INDEX))
+    except DamageError as error:
+        cause = str(error).splitlines()[0]
+    try:
+        table = storage.read(storage.join(folder, names.FOLDS_CSV))
+    except FileNotFoundError:
+        table = b""
+    if hashlib.sha256(table).hexdigest() != hashes.get(names.FOLDS_CSV):
+        raise DamageError(
+            f"{cause}, and {names.FOLDS_CSV} can't stand in for it\n{finding.ways_past(folder)}"
+        )
+    if not repair:
+        raise DamageError(
+            f"{cause}\n  restore it from a copy, or pass --repair, which takes the folds from "
+            f"{names.FOLDS_CSV} and converts every image again"
+        )
+    return _from_folds_csv(table, manifest)[list(columns)]
+
+
+def _from_folds_csv(data: bytes, manifest: Manifest) -> pd.DataFrame:
+    """An index that knows each image's fold, and no record."""
+    table = spreadsheet.from_csv(data)
+    splits = {s.name: s.name for s in manifest.splits if not s.ordered}  # test images have no fold
+    splits |= {str(n): name for name in splits if (n := names.fold_number(name)) is not None}
+    rows = table[["image_name"]].assign(split=table["fold"].map(splits)).dropna()
+    return conform(rows.assign(origin=SOURCE, status=index.REMOVED), index.COLUMNS)

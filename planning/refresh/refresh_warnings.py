@@ -7,12 +7,14 @@ import pandas as pd
 from foldpack.planning import classes
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.records import names
 from foldpack.records.errors import InputError
 from foldpack.records.format.index import WRITTEN
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import BUILT_IN, TEST_IMAGES
 from foldpack.records.wording import counted, listed
 
+_A_PLACEHOLDER = 3  # edited images that are all one file
 _NEW_OUTPUT = (
     "to number them anew, convert into a new --output; "
     "`folds.csv` with --fold-column fold carries the folds over"
@@ -33,10 +35,34 @@ def about(
                 f"the kept column {feature.name} was {then.dtype} and is now {feature.dtype}, in "
                 "every record\n  correct its new cells, or any parser that names its type"
             )
+    yield from _edits(rows[rows["edited"]], draft, previous.manifest)
+    if names.INDEX in previous.damaged:
+        yield (
+            f"the folds were taken from {names.FOLDS_CSV}, so every image counts as added\n"
+            "  an image that was removed earlier may get another fold if it comes back"
+        )
     known = previous.index
     tests = known.loc[(known["origin"] == TEST_IMAGES) & (known["status"] == WRITTEN), "image_name"]
     if len(gone := tests[~tests.isin(rows.loc[rows["origin"] == TEST_IMAGES, "image_name"])]):
         yield f"the test split loses {counted(len(gone), 'image')}: {listed(gone, 5)}"
+
+
+def _edits(edited: pd.DataFrame, draft: Manifest, then: Manifest) -> Iterator[str]:
+    """No guard stops edits, since making every image anew is an ordinary thing to do."""
+    hashes = edited.loc[edited["sha256"] != "", "sha256"].value_counts()
+    alike = int(hashes.iloc[0]) if len(hashes) else 0
+    if alike >= _A_PLACEHOLDER:
+        ids = listed(edited.loc[edited["sha256"] == hashes.index[0], "image_name"], 5)
+        yield (
+            f"{alike:,} images were overwritten with one and the same file: {ids}\n"
+            "  if that is a placeholder, restore them and run again"
+        )
+    elif not draft.options.run.max_changed.allows(len(edited), then.records):
+        yield (
+            f"{len(edited):,} of version {then.version}'s {then.records:,} images have other bytes "
+            f"now: {listed(edited['image_name'], 5)}\n"
+            "  they keep their labels and folds, so check that they show the same things"
+        )
 
 
 def _class_ids(facts: SourceFacts, draft: Manifest, fresh_rule: str) -> Iterator[str]:

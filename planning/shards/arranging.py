@@ -31,7 +31,13 @@ def arrange(
     size: Measure,
 ) -> tuple[Ints, list[PlannedShard]]:
     """Order the rows by shard. `standing` is the previous version, if its shards may stay."""
-    keys = stable_hashes(rows["image_name"].tolist(), options.folds.seed, "order")
+    # One hash deals rows to shards. Were it their order too, all shards would run through the
+    # classes in step, and a reader that interleaves them would get batches of one class.
+    keys, places = (
+        stable_hashes(rows["image_name"].tolist(), options.folds.seed, purpose)
+        for purpose in ("order", "position")
+    )
+    offsets = rows["old_offset"].to_numpy()
     codes = np.asarray(strata(rows["label"], annotation), dtype=np.int64)
     old = [*standing.shards, *standing.augmented] if standing else []
     homes = pd.Index([shard.file for shard in old], dtype=object).get_indexer(
@@ -39,7 +45,7 @@ def arrange(
     )
     as_is = flags(rows["action"] == COPY)
     in_name_order = flags(rows["origin"] == TEST_IMAGES)
-    keys[in_name_order] = rows["row"].to_numpy()[in_name_order]
+    keys[in_name_order] = places[in_name_order] = rows["row"].to_numpy()[in_name_order]
     order: list[Ints] = []
     planned: list[PlannedShard] = []
     for (is_copies, split), at in _by_split(rows):
@@ -53,13 +59,19 @@ def arrange(
                 shards = dealing.cut(len(at), sizing)
             else:
                 shards = dealing.top_up(homes[at], codes[at], keys[at], sizing)
-        by_shard = np.lexsort((keys[at], shards))
+        by_shard = np.lexsort((places[at], shards))
         for members in np.split(at[by_shard], np.flatnonzero(np.diff(shards[by_shard])) + 1):
             home = int(homes[members[0]])
             same = as_is[members].all() and _hold_exactly(homes[members], [home], old)
+            stored = members[homes[members] >= 0]
+            if same:
+                members = members[np.argsort(offsets[members])]
+            elif len(np.unique(homes[stored])) == 1 and (np.diff(offsets[stored]) < 0).any():
+                # A stored shard that is in the dealing order stays so, to be read in long runs.
+                members = members[np.argsort(keys[members])]
             start = planned[-1].stop if planned else 0
-            file = old[home].file if same else ""
-            planned.append(PlannedShard(split, is_copies, start, start + len(members), file))
+            file = (old[home].file, old[home].crc32c) if same else ()
+            planned.append(PlannedShard(split, is_copies, start, start + len(members), *file))
             order.append(members)
     _check_names(planned, options.shards.name_template)
     return np.concatenate(order), planned

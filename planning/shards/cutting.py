@@ -37,6 +37,7 @@ def shard_keys(plan: Plan, previous: Previous | None) -> list[str]:
         *(draft.schema, draft.class_labels, draft.label_kind, draft.libraries, options.images),
         *(options.limits.max_pixels, options.records.compression, options.shards.tfds_metadata),
         *(options.folds.seed, options.source.shape, previous.manifest.run if previous else ""),
+        piece_files.OUTCOMES.names,
     )
     common = hashlib.sha256(repr(shared).encode())
     table = packing.to_table(plan.rows[["image_name", "label", "kept_hash", "size", "stamp"]])

@@ -76,7 +76,11 @@ def _reuse(
 def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Options) -> Item:
     if data is None:
         return Item(batch, placement, VANISHED, "", decoded=False)
-    sha256 = placement.sha256
+    # The index describes the bytes that are decoded, which may not be those that were hashed.
+    # A member keeps any hash from its source, which may not be that of an image file.
+    sha256 = placement.sha256 if placement.member else ""
+    if not placement.member and len(data) != placement.size:
+        placement = placement._replace(size=len(data))
     try:
         data = sources.image_in(data, placement.source)
         sha256 = sha256 or hashlib.sha256(data).hexdigest()

@@ -1,4 +1,4 @@
-"""Estimating how large records will be, for --shard-size."""
+"""Estimating how large records will be, for --shard-size and for a dry run."""
 
 import functools
 
@@ -44,7 +44,16 @@ class SizeEstimate:
             raw = image.size[0] * image.size[1] * image.channels + self._beside_image
             if image.encoding == "raw" or raw * len(rows) <= shards.shard_size:
                 return raw
+        return self.sampled(rows)
+
+    def growth(self) -> float:
+        """How many times its file's size an image has when stored."""
         read, stored, count = self._sample
+        return stored / read if count else 1
+
+    def sampled(self, rows: pd.DataFrame) -> float:
+        """The mean size of these rows' records, by the sample even where a bound would do."""
+        image, (read, stored, count) = self._options.images, self._sample
         if not count:
             return max(1.0, float(rows["size"].mean()))
         mean = stored / count if image.size else stored / read * float(rows["size"].mean())

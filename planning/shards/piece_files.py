@@ -20,7 +20,7 @@ RECORDS = ".piece"
 _ROWS_FILE = re.compile(r"(([0-9a-f]+)\.[0-9a-f-]+)\.(\d+)-(\d+)-of-(\d+)\.rows")
 OUTCOMES = pa.schema(
     [
-        *((name, pa.int64()) for name in ("offset", "length", "height", "width")),
+        *((name, pa.int64()) for name in ("offset", "length", "height", "width", "size")),
         *((name, pa.large_string()) for name in ("sha256", "reject_kind", "reason", "decoded_by")),
     ]
 )
@@ -33,6 +33,7 @@ class Written:
     outcomes: pa.Table
     bytes: int
     sha256: str
+    crc32c: str
     compression: str | None
 
 
@@ -50,7 +51,12 @@ def read_written(receipt: Receipt) -> Written:
 def _sign(receipt: Receipt, file: ShardWriter, compression: str | None, rows: pa.Table) -> Receipt:
     """Finish a span's files. Its rows come last, so they vouch for its records."""
     file.commit()
-    described = {"bytes": file.size, "sha256": file.sha256, "compression": compression}
+    described = {
+        "bytes": file.size,
+        "sha256": file.sha256,
+        "crc32c": file.crc32c.text,
+        "compression": compression,
+    }
     rows = rows.replace_schema_metadata({"file": json.dumps(described)})
     storage.write(_rows_path(receipt), packing.pack(rows))
     return receipt
@@ -80,7 +86,7 @@ class PieceWriter:
         self._run = target.run
         self._stem = target.scratch(self._span.shard)
         self._file = ShardWriter(self._stem + RECORDS, self._compression)
-        self._outcomes: list[tuple[int, int, int, int, str, str, str, str]] = []
+        self._outcomes: list[tuple[int, int, int, int, int, str, str, str, str]] = []
 
     def continues_with(self, item: Item) -> bool:
         return item.placement.position == self._next and item.batch.span.shard == self._span.shard
@@ -88,12 +94,13 @@ class PieceWriter:
     def add(self, item: Item) -> bool:
         """Write an item. Return whether it was the last of its piece."""
         content, by = item.content, self._run if item.decoded else ""
+        source = item.placement.size, item.sha256
         if isinstance(content, SerialisedExample):
             offset, length = self._file.add(content.payload)
             height, width = content.height, content.width
-            self._outcomes.append((offset, length, height, width, item.sha256, "", "", by))
+            self._outcomes.append((offset, length, height, width, *source, "", "", by))
         elif isinstance(content, Rejection):
-            self._outcomes.append((-1, -1, -1, -1, item.sha256, *content, by))
+            self._outcomes.append((-1, -1, -1, -1, *source, *content, by))
         else:
             raise TypeError("WriteToTFRecordByFold takes the output of ToExample")
         self._next += 1

@@ -19,6 +19,7 @@ class PlannedShard:
     start: int  # in the plan's rows
     stop: int
     untouched: str = ""  # the previous version's file that is this shard already
+    crc32c: str = ""  # of that file, as checked
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,8 @@ def save(plan: Plan, keys: list[str], finished: list[Receipt], target: Target) -
     """Leave the plan for the sink, or else the verdict that there is nothing to publish."""
     verdicts.clear_old(target.output)
     if not plan.changed:
-        verdicts.leave_unchanged(target)
+        noticed = verdicts.Unchanged(plan.draft.warnings, plan.draft.ignored_moves)
+        verdicts.leave_unchanged(target, noticed)
         return
     stem = target.scratch("plan")
     tables = {

@@ -21,7 +21,7 @@ from foldpack.records import storage
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes, Manifest, Shard, read_manifest
-from foldpack.records.format.rows import COPY, TEXT, conform
+from foldpack.records.format.rows import COPY, SOURCE, TEXT, conform
 from foldpack.records.versions.commit import Target
 
 
@@ -41,6 +41,7 @@ class _File:
     path: str
     bytes: int
     sha256: str
+    crc32c: str
     outcomes: pa.Table
 
 
@@ -48,7 +49,7 @@ def settle(plan: SavedPlan, receipts: Mapping[str, Receipt], target: Target) -> 
     rows = plan.table("rows")
     files = _files(plan, rows, receipts, target)
     outcomes = index.to_frame(pa.concat_tables(file.outcomes for file in files))
-    rows = rows.assign(**{name: outcomes[name] for name in outcomes.columns})
+    rows = _as_decoded(rows, outcomes)
     is_written, is_copy = flags(rows["offset"] >= 0), flags(rows["origin"] == COPY)
     counts = [int(is_written[shard.start : shard.stop].sum()) for shard in plan.shards]
     filled = [found for found in zip(plan.shards, files, counts, strict=True) if found[2]]
@@ -75,6 +76,22 @@ def settle(plan: SavedPlan, receipts: Mapping[str, Receipt], target: Target) -> 
     )
 
 
+def _as_decoded(rows: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
+    """Add the outcomes. An image that changed during the run gets a stamp that no file has."""
+    hashed = (rows["sha256"] != "") & (outcomes["sha256"] != "")
+    swapped = hashed & (rows["sha256"] != outcomes["sha256"])
+    # Where there is a checksum, no stamp recurs, and an object may be unpacked as it's read.
+    swapped |= (rows["checksum"] == "") & (rows["size"] != outcomes["size"])
+    rows = rows.assign(**{name: outcomes[name] for name in outcomes.columns.drop("size")})
+    if (is_copy := rows["origin"] == COPY).any():
+        # A balancing copy is decoded apart from its source, and so may have met other bytes.
+        copies, originals = rows[is_copy], rows[rows["origin"] == SOURCE].set_index("image_name")
+        astray = copies["sha256"] != copies["source_name"].map(originals["sha256"])
+        swapped |= rows["image_name"].isin(copies.loc[astray, "source_name"])
+    stamps = {"stamp": index.UNSETTLED, "checksum": "", "phash": ""}
+    return rows.assign(**{name: rows[name].mask(swapped, mark) for name, mark in stamps.items()})
+
+
 def _files(
     plan: SavedPlan, rows: pd.DataFrame, receipts: Mapping[str, Receipt], target: Target
 ) -> list[_File]:
@@ -85,7 +102,7 @@ def _files(
         )
     parent = target.parent_folder
     old = {file.file: file for file in read_manifest(parent).files} if parent else {}
-    unchanged = rows[["old_offset", "old_length", "old_height", "old_width", "sha256"]]
+    unchanged = rows[["old_offset", "old_length", "old_height", "old_width", "size", "sha256"]]
     as_before = packing.to_table(unchanged)
 
     def file(planned: tuple[PlannedShard, str]) -> _File:
@@ -96,12 +113,18 @@ def _files(
             outcomes = pa.table([*part.columns, *blanks], names=piece_files.OUTCOMES.names)
             then = old[shard.untouched]
             path = storage.join(parent, then.file)
-            return _File(path, then.bytes, then.sha256, outcomes.cast(piece_files.OUTCOMES))
+            return _File(
+                path, then.bytes, then.sha256, shard.crc32c, outcomes.cast(piece_files.OUTCOMES)
+            )
         found = piece_files.read_written(receipts[key])
         if len(found.outcomes) != shard.stop - shard.start:
             raise FoldpackError(f"{receipts[key].stem} doesn't match the plan\n  delete it")
         return _File(
-            receipts[key].stem + piece_files.RECORDS, found.bytes, found.sha256, found.outcomes
+            receipts[key].stem + piece_files.RECORDS,
+            found.bytes,
+            found.sha256,
+            found.crc32c,
+            found.outcomes,
         )
 
     planned = zip(plan.shards, plan.keys, strict=True)
@@ -116,7 +139,7 @@ def _describe(
 ) -> list[Shard]:
     counts = count_classes(written["label"], [records for *_, records in filled], draft)
     return [
-        Shard(name, shard.split, records, file.bytes, file.sha256, classes)
+        Shard(name, shard.split, records, file.bytes, file.sha256, classes, file.crc32c)
         for name, (shard, file, records), classes in zip(names, filled, counts, strict=True)
     ]
 

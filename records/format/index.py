@@ -1,5 +1,6 @@
 """index.parquet: every id ever seen, and where its record is."""
 
+import hashlib
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WRITTEN, REJECTED, REMOVED, AUGMENTED = "written", "rejected", "removed", "augmented"
+UNSETTLED = "unsettled"  # the stamp of an image that changed while it was being converted
 
 # Written rows come first, shard by shard in the manifest's order, and by offset within a shard.
 COLUMNS: dict[str, Any] = {
@@ -45,12 +47,15 @@ ARROW_SCHEMA = pa.schema(
 )
 
 
-def read_table(folder: str, columns: Sequence[str]) -> pa.Table:
+def read_table(folder: str, columns: Sequence[str], sha256: str | None = None) -> pa.Table:
     """Read some columns of a version's index, without pandas, which is slow to import."""
     path = storage.join(folder, names.INDEX)
     try:
+        data = storage.read(path)
+        if sha256 and hashlib.sha256(data).hexdigest() != sha256:
+            raise ValueError("it isn't the file that the manifest lists")
         # Not on Arrow's threads: one that lets go of Python's bytes during exit aborts the process.
-        file = pq.ParquetFile(pa.BufferReader(storage.read(path)), pre_buffer=False)
+        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
         table = file.read(list(columns), use_threads=False)
         table.validate(full=True)
         return table.select(list(columns))
@@ -58,9 +63,11 @@ def read_table(folder: str, columns: Sequence[str]) -> pa.Table:
         raise _damaged(folder, error) from error
 
 
-def read_index(folder: str, columns: Sequence[str] = tuple(COLUMNS)) -> "pd.DataFrame":
+def read_index(
+    folder: str, columns: Sequence[str] = tuple(COLUMNS), sha256: str | None = None
+) -> "pd.DataFrame":
     """The same as a DataFrame, with blanks for nulls."""
-    table = read_table(folder, columns)
+    table = read_table(folder, columns, sha256)
     try:
         filled = {name: table[name].fill_null(blank(COLUMNS[name])) for name in columns}
     except pa.ArrowException as error:

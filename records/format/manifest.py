@@ -20,7 +20,7 @@ from foldpack.records.wording import listed
 FORMAT_VERSION = 2  # the newest. A version is of format 1 unless it uses one of the additions
 
 # Keys that not every manifest has, which then take their defaults.
-_MAY_LACK = {"image_size", "seen", "unused"}
+_MAY_LACK = {"image_size", "seen", "unused", "changed_options", "ignored_moves", "repaired"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Shard:
     bytes: Count
     sha256: str
     class_counts: dict[int, Count]  # by class id; zeros left out
+    crc32c: str = ""  # which spares a refresh reading the shard, in a bucket that knows it
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,9 @@ class Manifest:
     unused: dict[str, Count] = field(default_factory=dict)  # lines of unused.csv, by kind
     seen: Count | None = None  # in the source: the records, the rejects and the unused together
     changes: Changes = field(default_factory=Changes)
+    changed_options: dict[str, tuple[str, str]] = field(default_factory=dict)  # flag: then, now
+    ignored_moves: Count = 0  # rows that keep their split, though the source now gives another
+    repaired: tuple[str, ...] = ()  # the parent's files that were damaged
     source: str = ""
     source_description: str = ""
     source_bytes: Count = 0

@@ -1,13 +1,29 @@
 """Writing one file of records."""
 
+import base64
 import hashlib
 import struct
 import zlib
+
+import google_crc32c
 
 from foldpack.records import storage
 from foldpack.records.format import framing
 
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # no name and no time
+
+
+class Crc32c:
+    """A running checksum, spelled as Cloud Storage spells it."""
+
+    _value = 0
+
+    def update(self, data: bytes) -> None:
+        self._value = google_crc32c.extend(self._value, data)
+
+    @property
+    def text(self) -> str:
+        return base64.b64encode(self._value.to_bytes(4, "big")).decode()
 
 
 class ShardWriter(storage.Upload):
@@ -21,6 +37,7 @@ class ShardWriter(storage.Upload):
         self.size = 0
         self._upload = storage.create(path)
         self._digest = hashlib.sha256()
+        self.crc32c = Crc32c()
         self._deflate = zlib.compressobj(wbits=-zlib.MAX_WBITS) if compression else None
         self._plain_crc = self._plain_size = 0
         if compression:
@@ -44,6 +61,7 @@ class ShardWriter(storage.Upload):
     def write(self, data: bytes) -> None:
         self._upload.write(data)
         self._digest.update(data)
+        self.crc32c.update(data)
         self.size += len(data)
 
     def commit(self) -> None:

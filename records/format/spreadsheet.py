@@ -1,5 +1,7 @@
 """CSV files for people, safe to open in a spreadsheet."""
 
+import io
+
 import pandas as pd
 
 from foldpack.records.format.rows import TEXT
@@ -28,3 +30,9 @@ def to_csv(table: pd.DataFrame) -> bytes:
         lines = lines + "," + _cells(table.iloc[:, position])
     lines = lines.mask(lines == "", '""')  # readers skip a blank line
     return "\n".join([header, *lines.tolist(), ""]).encode()
+
+
+def from_csv(data: bytes) -> pd.DataFrame:
+    """Read back what `to_csv` wrote, as text."""
+    table = pd.read_csv(io.BytesIO(data), dtype=TEXT, keep_default_na=False)
+    return table.replace(f"^'({_FORMULA})", r"\1", regex=True)

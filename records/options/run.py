@@ -33,6 +33,9 @@ class RunOptions(Group):
     reassign: bool = option(
         False, values.switch, "assign folds afresh; scores stop being comparable with earlier ones"
     )
+    repair: bool = option(
+        False, values.switch, "check every file of the newest version, and rebuild what is damaged"
+    )
     dry_run: bool = option(False, values.switch, "check and show the plan; write nothing")
     wait: bool = option(True, values.switch, "return as soon as a Dataflow job is submitted")
     create_bucket: bool = option(False, values.switch, "create the output's bucket if it's missing")

@@ -105,7 +105,10 @@ class RandomAccess:
 
 
 def _rows(folder: str, shards: Sequence[Shard]) -> pa.Table:
-    table = index.read_table(folder, ("image_name", "status", "shard", "offset", "length"))
+    try:
+        table = index.read_table(folder, ("image_name", "status", "shard", "offset", "length"))
+    except DamageError as error:
+        raise damaged(folder, str(error)) from None
     found = index.by_shard(table)
     for shard in shards:
         if len(found.get(shard.file, ())) != shard.records:

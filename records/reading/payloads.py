@@ -9,11 +9,22 @@ from foldpack.records import storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import framing
 from foldpack.records.reading.selection import Run
+from foldpack.records.versions import finding
 
 GZIP_FAULTS = (EOFError, gzip.BadGzipFile, zlib.error)
 
 
+def pruned(folder: str) -> str:
+    return (
+        f"{storage.shown(folder)} was pruned or deleted while it was being read\n"
+        "  open the output again for its newest version; a higher --keep-versions leaves readers "
+        "more time"
+    )
+
+
 def damaged(folder: str, what: str) -> DamageError:
+    if not finding.is_version(folder):
+        return DamageError(pruned(folder))
     return DamageError(f"{what}\n  foldpack verify {storage.shown(folder)} lists all the damage")
 
 

@@ -11,8 +11,10 @@ from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import DamageError
 from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, read_manifest
+from foldpack.records.reading import features
 from foldpack.records.reading.checks.files import FileCheck, scan_file
 from foldpack.records.reading.checks.strays import stray_shards
+from foldpack.records.reading.payloads import pruned
 from foldpack.records.versions import finding
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 _MOST_THREADS = 8  # checking records holds the GIL, so more only queue for it
 _LEAKS_LISTED = 20
+_REPAIR = "to rebuild it as a new version, run its `foldpack convert` again with --repair"
 _NO_MANIFEST = f"{names.MANIFEST} is missing: it was lost, or its run hasn't finished publishing"
 
 
@@ -32,6 +35,7 @@ class Verdict:
     records: int = 0
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    remedy: str = ""
 
     @property
     def whole(self) -> bool:
@@ -100,12 +104,26 @@ def verify(
     if only and not listed:
         return Verdict(path, problems=(f"{only} is a stray: the manifest doesn't list it",))
     problems, warnings = _check(folder, manifest, listed, only is None, decode, progress)
+    if problems and not finding.is_version(folder):
+        cause, remedy = pruned(folder).split("\n  ")
+        return Verdict(folder, problems=(cause,), remedy=remedy)
     if folder != path and only is None:
         passed_over = (storage.name(later) for later in _without_manifest(path))
         warnings += (f"{name} wasn't checked, as its {_NO_MANIFEST}" for name in passed_over)
     shards = [file for file in listed if isinstance(file, Shard)]
     records = sum(shard.records for shard in shards)
-    return Verdict(path if only else folder, len(shards), records, (*problems,), (*warnings,))
+    remedy = _REPAIR if problems and _is_repairable(folder, manifest, problems) else ""
+    return Verdict(
+        path if only else folder, len(shards), records, (*problems,), (*warnings,), remedy
+    )
+
+
+def _is_repairable(folder: str, manifest: Manifest, problems: Sequence[str]) -> bool:
+    """Only the newest version of a conversion is, and only where one of its files is at fault."""
+    is_newest = finding.find_version(storage.parent(folder)) == folder
+    files = tuple(file.file for file in manifest.files)
+    at_fault = any(problem.startswith(files) for problem in problems)
+    return is_newest and at_fault and manifest.source != features.WRITE_SOURCE
 
 
 def _check(

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from foldpack.records import names, storage
-from foldpack.records.errors import ConflictError, InputError, StorageError
+from foldpack.records.errors import ConflictError, DamageError, InputError, StorageError
 from foldpack.records.versions import finding
 
 WORK, _COMMITS = "_work", "_commits"
@@ -68,7 +68,26 @@ def next_target(output: str, recover: bool = True) -> Target:
     for version in commits:
         if recover and version > (parent or 0) and _finish(output, version):
             parent = version
+    for version in reversed(folders):
+        if version > (parent or 0):
+            _refuse_if_lost(output, version)
     return Target(output, last + 1, parent, uuid.uuid4().hex[:12], recovered=parent != newest)
+
+
+def _refuse_if_lost(output: str, version: int) -> None:
+    """Going on without a version that was out would quietly change folds and class ids."""
+    folder = finding.version_folder(output, version)
+    files = storage.children(folder).files
+    if not any(n in (names.INDEX, names.FOLDS_CSV) or ".tfrec" in n for n in files):
+        return
+    commit = _read_commit(output, version)
+    waiting = commit.files.get(names.MANIFEST) if commit else None
+    if (waiting and storage.stat(storage.join(output, waiting))) or finding.is_version(folder):
+        return
+    raise DamageError(
+        f"{storage.shown(folder)} has no {names.MANIFEST}, which a refresh needs to keep folds "
+        f"and class ids\n{finding.ways_past(folder)}"
+    )
 
 
 def publish(target: Target, files: Mapping[str, str]) -> None:

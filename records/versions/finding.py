@@ -34,6 +34,22 @@ def newest_version(output: str, up_to: float = float("inf")) -> int | None:
     return next(_whole(output, numbers), None)
 
 
+def ways_past(folder: str) -> str:
+    """What to do about a version that is too damaged to refresh from."""
+    shown = storage.shown(folder)
+    lines = [
+        "restore the version from a copy",
+        f"or move {shown} out of the output, to go on from the version before it, or afresh if "
+        "there is none; images and classes that it added may then get other folds and ids",
+    ]
+    if storage.stat(storage.join(folder, names.FOLDS_CSV)):
+        lines.append(
+            f"or keep the folds: convert {shown}/{names.FOLDS_CSV} into a new --output, with "
+            "--fold-column fold, and with --class-names to keep the classes' order"
+        )
+    return "\n".join(f"  {line}" for line in lines)
+
+
 def find_version(path: str) -> str | None:
     """The folder of the version that `path` means: itself, or the newest in it."""
     if is_version(path):

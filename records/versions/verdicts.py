@@ -1,9 +1,13 @@
-"""A run's word that it found nothing to publish: an empty file, for its sink and its launcher.
+"""A run's word that it found nothing to publish: a small file, for its sink and its launcher.
 
 Without one, a job that was lost or never started would look like one that found no change.
 """
 
+import json
 import time
+from dataclasses import dataclass
+
+import msgspec
 
 from foldpack.records import storage
 from foldpack.records.versions.commit import WORK, Target
@@ -11,17 +15,31 @@ from foldpack.records.versions.commit import WORK, Target
 _KEPT_SECONDS = 24 * 3600  # a scheduled job has no launcher to take its verdict away
 
 
-def leave_unchanged(target: Target) -> None:
-    storage.write(_path(target), b"")
+@dataclass(frozen=True)
+class Unchanged:
+    """What the run noticed, and has no manifest to say in."""
+
+    warnings: tuple[str, ...]
+    ignored_moves: int
+
+
+def leave_unchanged(target: Target, noticed: Unchanged) -> None:
+    storage.write(_path(target), json.dumps(vars(noticed)).encode())
 
 
 def is_unchanged(target: Target) -> bool:
     return storage.stat(_path(target)) is not None
 
 
-def clear_own(target: Target) -> None:
+def take(target: Target) -> Unchanged | None:
+    """Read the run's verdict, if it left one, and clear it away."""
+    try:
+        noticed = msgspec.convert(json.loads(storage.read(_path(target))), Unchanged)
+    except FileNotFoundError:
+        return None
     storage.delete(_path(target))
     _clear_folders(target.output)
+    return noticed
 
 
 def clear_old(output: str) -> None:

@@ -67,3 +67,17 @@ def test_stored_descriptors_still_find_a_new_copy(sample):
         "15.jpg",
         "new.jpg",
     ]
+
+
+def test_a_refresh_keeps_its_shards_and_their_order(sample):
+    def names(file):
+        return [record["image_name"] for record in oracle.examples(file)]
+
+    table = sample / "train.csv"
+    table.write_text(table.read_text().replace(",p0,20", ",p0,99"))
+    result = convert(sample)
+    old, new = (sorted(f.glob("*.tfrec")) for f in (sample / "out" / "v0002", Path(result.path)))
+    assert (result.relabelled, result.converted) == (1, 0)
+    assert sum(not a.samefile(b) for a, b in zip(old, new, strict=True)) == 1
+    assert list(map(names, old)) == list(map(names, new))
+    assert main(["verify", result.path]) == 0

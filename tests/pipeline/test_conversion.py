@@ -135,6 +135,16 @@ def test_sorted_rows_give_mixed_shards_in_mixed_order(tmp_path):
         assert len(list(itertools.groupby(labels))) > 4
 
 
+def test_shards_read_side_by_side_give_mixed_batches(tmp_path):
+    photos = make_set(tmp_path, {0: 400, 1: 400}, size=(8, 8))
+    result = photos.convert(split="train=1", shards_per_fold=16, duplicates="off")
+    files = sorted(Path(result.path).glob("*.tfrec"))
+    labels = np.array([[record["label"][0] for record in oracle.examples(f)] for f in files])
+    assert labels.shape == (16, 50)
+    assert (labels.sum(axis=1) == 25).all()
+    assert (labels.min(axis=0) < labels.max(axis=0)).all()  # a batch has one record of each shard
+
+
 def test_every_class_is_even_and_rare_ones_share_a_warning(tmp_path):
     result = make_set(tmp_path, dict.fromkeys(range(10), 50) | {10: 3, 11: 2}).convert(folds=5)
     assert oracle.spreads(oracle.records(result.path)) == dict.fromkeys(range(10), 0) | {

@@ -231,7 +231,11 @@ def test_a_dry_run_shows_the_difference_and_writes_nothing(photos, tmp_path):
     assert "added: new.jpg\n  removed: 00004.jpg" in str(dry)
     assert oracle.files(tmp_path / "out") == before
     real = photos.convert(folds=3)
-    assert dry.to_json() == real.to_json() | {"dry_run": True, "changed": False}
+    assert dry.to_json() == real.to_json() | {
+        "dry_run": True,
+        "changed": False,
+        "bytes": pytest.approx(real.bytes, rel=0.02),
+    }
 
 
 def test_pruning_deletes_only_what_was_written(photos, first, tmp_path):

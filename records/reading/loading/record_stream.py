@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from foldpack.records import storage
-from foldpack.records.reading.payloads import damaged, read_run
+from foldpack.records import names, storage
+from foldpack.records.reading.payloads import damaged, pruned, read_run
 from foldpack.records.reading.selection import Run
 
 _FILES_AT_ONCE = 16
@@ -103,6 +103,12 @@ class RecordStream:
 
     def _read(self, runs: Sequence[Run], position: tf.Tensor) -> tf.data.Dataset:
         path = tf.gather([storage.join(self.folder, run.shard.file) for run in runs], position)
+        manifest = storage.join(self.folder, names.MANIFEST)
+        if not storage.is_remote(manifest) and not set(manifest) & set("*?[\\"):
+            # In the graph, so that the dataset still runs where Python doesn't.
+            stands = tf.size(tf.io.matching_files(manifest)) > 0
+            with tf.control_dependencies([tf.debugging.Assert(stands, [pruned(self.folder)])]):
+                path = tf.identity(path)
         payloads = tf.data.TFRecordDataset(path, (self.compression or "").upper(), _READ_BUFFER)
         if all(run.take == run.shard.records for run in runs):
             return payloads

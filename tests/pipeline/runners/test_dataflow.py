@@ -18,6 +18,7 @@ from foldpack.records.images import libraries
 from foldpack.records.options import Options
 from foldpack.runners import dataflow
 from foldpack.runners.dataflow import package, settings, watching
+from tests.support import converting
 from tests.support.dataflow import StandIn, Worker, staged_files
 from tests.support.uploads import files, paths, shards, write_source
 
@@ -138,7 +139,6 @@ def test_ctrl_c_says_how_to_cancel(script, service, tmp_path):
         stderr=subprocess.PIPE,
         text=True,
         cwd=tmp_path,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     said = launcher.communicate(timeout=300)[1]
     assert launcher.returncode == 130
@@ -160,6 +160,24 @@ def test_other_endings(convert, service, monkeypatch, state, errors, message):
     with pytest.raises(FoldpackError, match=f"(?s){message}.*job-0") as caught:
         convert()
     assert caught.value.exit_status == 1
+
+
+def test_a_job_that_ends_without_a_word_is_a_failure(convert, service, bucket):
+    service.on_submit = lambda job: job.end("DONE")
+    with pytest.raises(FoldpackError, match="ended without publishing"):
+        convert()
+    converting.convert(**paths(bucket))
+    with pytest.raises(FoldpackError, match="ended without publishing"):
+        convert()
+
+
+def test_a_template_is_no_conversion(convert, service, bucket, emulator):
+    for version in (1, 2):
+        result = convert(f"--template_location={bucket}/templates/{version}")
+        assert str(result).startswith("Wrote a Dataflow template, and converted nothing")
+        assert (result.version, result.changed, service.jobs) == (version, False, [])
+        assert str(version) in emulator.files(f"{bucket}/templates")
+        converting.convert(**paths(bucket))
 
 
 def test_a_refusal_by_the_service_names_the_roles(convert, service):

@@ -103,6 +103,24 @@ def test_a_dead_worker_fails_the_run(job, tmp_path, name):
     failed(commands.run(*job, "--max-bad=100%", env=fault), tmp_path, "a worker process died")
 
 
+_QUIET_RUNNER = """
+from apache_beam.runners import runner
+
+class QuietRunner(runner.PipelineRunner):
+    def run_pipeline(self, pipeline, options):
+        return runner.PipelineResult("CANCELLED")
+
+runner.PipelineResult.wait_until_finish = lambda self: self.state
+"""
+
+
+def test_a_runner_that_fails_without_raising_fails_the_run(job, tmp_path):
+    (tmp_path / "quiet.py").write_text(_QUIET_RUNNER)
+    path = os.pathsep.join([os.environ["PYTHONPATH"], str(tmp_path)])
+    done = commands.run(*job, "--runner=quiet.QuietRunner", env={"PYTHONPATH": path})
+    failed(done, tmp_path, "the runner's job ended as CANCELLED")
+
+
 def test_an_engine_that_cannot_start_fails_the_run(job, tmp_path):
     fault = faults.environment(errno.ENOMEM, "os.fork", "")
     failed(commands.run(*job, env=fault), tmp_path, "Cannot allocate memory")

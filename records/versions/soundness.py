@@ -1,0 +1,68 @@
+"""Whether a version's files still hold the bytes that its manifest describes."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from foldpack.records import names, storage
+from foldpack.records.cores import usable_cores
+from foldpack.records.format.manifest import Manifest, Shard, SideFile
+from foldpack.records.format.shard import Crc32c
+
+File = Shard | SideFile
+
+_BLOCK = 1 << 20
+_DOWNLOADS_AT_ONCE = 8
+
+
+def _listing(folder: str) -> dict[str, storage.FileInfo]:
+    return {storage.relative(file.path, folder): file for file in storage.walk(folder)}
+
+
+def suspects(folder: str, manifest: Manifest) -> list[File]:
+    """The files that a listing casts doubt on: gone, resized, or written after the manifest."""
+    found = _listing(folder)
+    published = found[names.MANIFEST].modified if names.MANIFEST in found else 0
+    return [
+        file
+        for file in manifest.files
+        if (there := found.get(file.file)) is None
+        or there.size != file.bytes
+        or there.modified > published
+    ]
+
+
+def sound_files(folder: str, files: Sequence[File], thorough: bool = False) -> dict[str, str]:
+    """The CRC32C of each of these files that is sound, by name.
+
+    A shard's own CRC32C will do, since a bucket knows it and a disk gives it several times as
+    fast as SHA-256. If `thorough`, or where the manifest has none, the SHA-256 decides.
+    """
+    found = _listing(folder) if files else {}
+
+    def checksum(file: File) -> str | None:
+        if (there := found.get(file.file)) is None or there.size != file.bytes:
+            return None
+        expected = file.crc32c if isinstance(file, Shard) and not thorough else ""
+        if expected and there.checksum:
+            return expected if there.checksum == expected else None
+        crc, sha256 = Crc32c(), hashlib.sha256()
+        try:
+            for block in _blocks(there.path):
+                crc.update(block)
+                if not expected:
+                    sha256.update(block)
+        except FileNotFoundError:
+            return None
+        is_sound = crc.text == expected if expected else sha256.hexdigest() == file.sha256
+        return crc.text if is_sound else None
+
+    threads = _DOWNLOADS_AT_ONCE if storage.is_remote(folder) else usable_cores()
+    with ThreadPoolExecutor(threads) as pool:
+        checked = zip(files, pool.map(checksum, files), strict=True)
+        return {file.file: crc for file, crc in checked if crc}
+
+
+def _blocks(path: str) -> Iterator[bytes]:
+    with storage.open_read(path) as stream:
+        yield from iter(lambda: stream.read(_BLOCK), b"")
