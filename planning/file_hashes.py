@@ -112,7 +112,7 @@ def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[st
 
 def with_hashes(source: SourceRows, parent_folder: str | None, options: Options) -> SourceRows:
     """Both steps, and any search for edited copies, in this process."""
-    source = respelling.as_known(source, parent_folder)
+    source = respelling.as_known(source, parent_folder, options.run.repair)
     rows = hash_nominated(nominate(source.rows, parent_folder, options), options)
     if options.folds.duplicates != "edited":
         return SourceRows(rows, source.facts)

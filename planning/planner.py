@@ -17,7 +17,7 @@ from foldpack.planning.shards.arranging import arrange
 from foldpack.planning.shards.estimating import SizeEstimate
 from foldpack.planning.shards.plan import CONVERT, COPY, RELABEL, Plan, PlannedShard
 from foldpack.planning.sources.protocol import SourceFacts, SourceRows
-from foldpack.records import images, names
+from foldpack.records import images, names, storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.format import index
@@ -37,7 +37,7 @@ def plan(
     options: Options,
     keep_rejects: Callable[[pd.DataFrame], str | None] = lambda _: None,
 ) -> Plan:
-    """Plan a version. Only `keep_rejects`, checking old shards and sizing records use storage."""
+    """Plan a version. Only `keep_rejects`, checking old files and sizing records use storage."""
     then = previous.manifest if previous else None
     kind = source.facts.annotation
     guards.check_accounts(source.facts.seen, len(source.rows), len(source.facts.unused))
@@ -59,7 +59,11 @@ def plan(
     )
     changed = not previous or comparison.rejects_differ or _differs(rows, draft, previous)
     shards: list[PlannedShard] = []
+    files = source.facts.edited_copies.files if source.facts.edited_copies else ()
     if changed and previous:
+        for file in files:
+            if storage.is_inside(file.path, previous.folder):
+                file.read()  # which refuses to carry over a damaged one
         if previous.manifest.options.images == options.images:  # or no old record is of use
             previous = previous.with_shards_checked()
         then = previous.manifest
@@ -74,7 +78,6 @@ def plan(
         order, shards = arrange(rows, kind, options, _standing(draft, then, options), size)
         rows = rows.take(order).reset_index(drop=True)
     rejected, absent, removed = comparison.rejected, comparison.absent, comparison.removed
-    files = source.facts.edited_copies.files if source.facts.edited_copies else ()
     draft = dataclasses.replace(draft, side_files=tuple(file.listed for file in files))
     return Plan(
         draft,

@@ -46,7 +46,7 @@ class _Gather(JobFn):
                 for n, p in enumerate(partitions)
             ],
         )
-        read = respelling.as_known(read, job.parent_folder)
+        read = respelling.as_known(read, job.parent_folder, job.options.run.repair)
         rows = file_hashes.nominate(read.rows, job.parent_folder, job.options)
         count("read", len(rows))
         progress.announce(progress.HASHING, total=int(rows["unread"].sum()))

@@ -7,19 +7,19 @@ import unicodedata
 import pandas as pd
 
 from foldpack.planning.frames import positions
+from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.sources.protocol import SourceRows
-from foldpack.records.format import index
 from foldpack.records.format.rows import TEXT
 from foldpack.records.wording import counted
 
 _ODD = r"\\|(?:^|/)\./|//|[^\x00-\x7f]"  # any other id has only one spelling
 
 
-def as_known(source: SourceRows, parent_folder: str | None) -> SourceRows:
+def as_known(source: SourceRows, parent_folder: str | None, repair: bool) -> SourceRows:
     """Give such ids their earlier spelling, so that a refresh sees the same images."""
     if parent_folder is None:
         return source
-    rows, known = source.rows, index.read_index(parent_folder, ("image_name", "origin"))
+    rows, known = source.rows, index_of(parent_folder, repair, ("image_name", "origin"))
     if not any(table["image_name"].str.contains(_ODD).any() for table in (rows, known)):
         return source
     new, gone = rows[positions(rows, known) < 0], known[positions(known, rows) < 0]
