@@ -184,6 +184,19 @@ def memory(bench: Bench) -> None:
     report("growth in memory", big.memory / small.memory, most=1.2)
 
 
+def huge(bench: Bench) -> None:
+    """six 8000×8000 RGBA PNGs to --size 256, against six small ones"""
+    flags, folders = (
+        ("--size", 256, "--folds", 2),
+        {n: bench.workloads.huge(6, n) for n in (300, 8000)},
+    )
+    small, big = bench.compare(
+        {f"{n}×{n}": lambda n=n: bench.convert(folders[n], *flags) for n in folders}
+    ).values()
+    copies = (big.memory - small.memory) / 2 / (8000 * 8000 * 4 / 1e9)
+    report("memory for each worker, in copies of one decoded image", copies, most=2.2)
+
+
 def classes(bench: Bench) -> None:
     """100,000 images of 32×32 in 1,000 classes and 100 folds, against 5 and 5"""
     folder = bench.workloads.shrunk(count := bench.scaled(100_000), (32, 32))
@@ -252,7 +265,7 @@ def loading(bench: Bench) -> None:
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, classes, fixed),
+        *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
         *(folds, latency, loading),
     )
 }

@@ -66,6 +66,19 @@ class Workloads:
 
         return self._made(f"large{tiles}-{count}", count, lambda: [*map(mosaic, range(8))], 60_000)
 
+    def huge(self, count: int, side: int) -> Path:
+        """Square RGBA PNGs."""
+        folder = self.folder / ("real" if self.originals else "generated") / f"rgba{side}-{count}"
+        if not (folder / "train.csv").exists():
+            (folder / "images").mkdir(parents=True, exist_ok=True)
+            for number in range(count):
+                picture = _open(self._photos[number % len(self._photos)])
+                picture.putalpha(Image.linear_gradient("L").resize(picture.size))
+                picture = picture.resize((side, side), Image.Resampling.NEAREST)
+                picture.save(folder / "images" / f"{number}.jpg", "PNG", compress_level=1)
+            write_table(folder / "train.csv", [0] * count)
+        return folder
+
     def shrunk(self, count: int, size: tuple[int, int]) -> Path:
         def pictures() -> list[bytes]:
             return [saved(ImageOps.fit(_open(data), size), quality=90) for data in self._photos]

@@ -1,5 +1,6 @@
 """From a file's bytes to an upright, 8-bit sRGB picture of the size asked for."""
 
+import numpy as np
 from PIL import Image
 
 from foldpack.records.images import (
@@ -14,11 +15,12 @@ from foldpack.records.images import (
 )
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.geometry import Geometry, Size
-from foldpack.records.images.picture import Picture, as_image, as_pixels, with_channels
+from foldpack.records.images.picture import Picture, Pixels, as_image, as_pixels, with_channels
 from foldpack.records.options.images import ImageOptions
 
 _JPEG_MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 _LONGEST_JPEG_SIDE = 65_500
+_BAND_PIXELS = 1 << 21
 
 
 def decode(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
@@ -26,10 +28,12 @@ def decode(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
     name = formats.identify(data)
     if name == "jpeg":
         return _decode_jpeg(data, options, max_pixels)
-    image, turn = _read_other(data, name, max_pixels)
-    resize = _plan(image.size, turn, options)
-    resized = resize.apply(as_pixels(image)) if resize else image
-    return _finish(resized, image.size, resize, turn, options)
+    pixels, turn = _read_other(data, name, max_pixels)
+    source = pixels.shape[1], pixels.shape[0]
+    resize = _plan(source, turn, options)
+    return _finish(
+        resize.apply(pixels) if resize else as_image(pixels), source, resize, turn, options
+    )
 
 
 def _decode_jpeg(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
@@ -52,20 +56,25 @@ def _decode_jpeg(data: bytes, options: ImageOptions, max_pixels: int) -> Picture
     return _finish(image, source, resize, header.orientation, options)
 
 
-def _read_other(data: bytes, name: str, max_pixels: int) -> tuple[Image.Image, int]:
+def _read_other(data: bytes, name: str, max_pixels: int) -> tuple[Pixels, int]:
     """Return the first frame in sRGB on white, and its orientation."""
     if name == "png":
         data = png.checked(data)
     with pillow.opened(data, name, max_pixels) as source:
         source.load()
-        image, alpha = samples.split(source)
-        if name == "png":
-            alpha = png.keyed_alpha(data, source) or alpha
+        keyed = png.keyed_alpha(data, source) if name == "png" else None
         profile = source.info.get("icc_profile")
-        image = colour.to_srgb(image, profile if isinstance(profile, bytes) else b"")
-        image = samples.on_white(image, alpha)
-        # The plug-in's own object holds on to the file and its decoder.
-        return image.copy() if image is source else image, orientation.of_loaded(source, name)
+        width, height = source.size
+        pixels = np.empty((height, width, 1 if samples.is_grey(source) else 3), np.uint8)
+        # Each step copies what it's given, so a large image goes through them a band at a time.
+        rows = max(1, _BAND_PIXELS // width)
+        for top in range(0, height, rows):
+            box = 0, top, width, min(top + rows, height)
+            band, alpha = samples.split(source, box)
+            band = colour.to_srgb(band, profile if isinstance(profile, bytes) else b"")
+            band = samples.on_white(band, keyed.crop(box) if keyed else alpha)
+            pixels[top : top + rows] = as_pixels(band)
+        return pixels, orientation.of_loaded(source, name)
 
 
 def _plan(size: Size, turn: int, options: ImageOptions) -> resizing.Resize | None:

@@ -1,5 +1,8 @@
 """Brings Pillow's many modes down to 8-bit grey, RGB or CMYK, with any alpha apart."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from PIL import Image
 
@@ -13,10 +16,13 @@ def is_grey(image: Image.Image) -> bool:
     return image.mode.partition(";")[0] in _GREY
 
 
-def split(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
-    """Return the colours, and the alpha if there is any."""
+def split(
+    whole: Image.Image, box: tuple[int, int, int, int] | None = None
+) -> tuple[Image.Image, Image.Image | None]:
+    """Return the colours, and the alpha if there is any: of the part `box`, if one is given."""
+    image = whole if box in (None, (0, 0, *whole.size)) else whole.crop(box)
     if image.mode[0] in "IF":
-        return _deep_grey(image)
+        return _deep_grey(image, getattr(whole, "tag_v2", {}))
     mode = "L" if is_grey(image) else "CMYK" if image.mode == "CMYK" else "RGB"
     if image.has_transparency_data:
         both = image if image.mode in ("LA", "RGBA") else image.convert("RGBA")
@@ -30,10 +36,11 @@ def on_white(image: Image.Image, alpha: Image.Image | None) -> Image.Image:
     return Image.composite(image, Image.new(image.mode, image.size, "white"), alpha)
 
 
-def _deep_grey(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
+def _deep_grey(
+    image: Image.Image, tags: Mapping[int, Any]
+) -> tuple[Image.Image, Image.Image | None]:
     # Pillow's own conversion clips at 255. A stretch per image would erase true brightness.
     values = np.asarray(image)
-    tags = getattr(image, "tag_v2", {})
     if image.mode == "F":
         white = 1
     else:

@@ -267,3 +267,26 @@ def test_sniffing_imports_nothing_heavy():
 def test_libraries_are_named_with_their_versions():
     assert images.libraries().keys() >= {"numpy", "pillow", "simplejpeg"}
     assert images.libraries()["pillow"] == Image.__version__
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "saving"),
+    [
+        ("RGBA", "PNG", {}),
+        ("LA", "PNG", {}),
+        ("P", "PNG", {"transparency": 3}),
+        ("I;16", "PNG", {}),
+        ("CMYK", "TIFF", {}),
+        ("I;16", "TIFF", {"tiffinfo": {262: 0}}),
+    ],
+)
+def test_bands_give_the_pixels_of_the_whole(monkeypatch, mode, kind, saving):
+    noise = np.random.default_rng(0).bytes(4 * 20 * 11)
+    image = Image.frombytes(mode, (20, 11), noise)
+    if mode == "P":
+        image.putpalette(noise[:768])
+    image.save(file := io.BytesIO(), kind, **saving)
+    whole = images.decode(file.getvalue(), ImageOptions(), LIMIT).pixels
+    monkeypatch.setattr("foldpack.records.images.decoding._BAND_PIXELS", 60)
+    assert np.array_equal(images.decode(file.getvalue(), ImageOptions(), LIMIT).pixels, whole)
+    assert whole.std() > 10
