@@ -29,6 +29,7 @@ setup(
         "apache-beam[gcp]>=2.78,<3",
         "chardet>=7.7",
         # From 3.7 the server checks an upload's CRC32C, and gzip-encoded objects can be read.
+        "cloudpickle>=3",
         "google-cloud-storage>=3.7",
         "google-crc32c>=1.6",
         "jinja2>=3.1",

@@ -21,13 +21,18 @@ if TYPE_CHECKING:
     from foldpack.conversion import convert
     from foldpack.datasets import open_dataset as open
     from foldpack.fold_table import assign_folds
+    from foldpack.records.steps.sample import Reject, Sample
+    from foldpack.records.steps.step import Step
     from foldpack.result import Result
     from foldpack.writing import write
 else:
     __getattr__ = lazy.exports(
         __name__,
         {
+            "Reject": "records.steps.sample",
             "Result": "result",
+            "Sample": "records.steps.sample",
+            "Step": "records.steps.step",
             "assign_folds": "fold_table",
             "convert": "conversion",
             "open": "datasets:open_dataset",
@@ -40,7 +45,10 @@ __all__ = [
     "DamageError",
     "FoldpackError",
     "InputError",
+    "Reject",
     "Result",
+    "Sample",
+    "Step",
     "StorageError",
     "assign_folds",
     "convert",

@@ -9,9 +9,10 @@ from foldpack.config import read_config
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.options import DECLARATIONS, Options
+from foldpack.records.versions.inheriting import parse_options
 from foldpack.runners import beam_options
 
-_OURS = {*DECLARATIONS, "no_shuffle", "no_wait"}
+_OURS = {*DECLARATIONS, "no_shuffle", "no_wait", "steps"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Arguments:
                 f"{storage.shown(output)} is both the source and the output\n"
                 "  give another --output; a folder inside the source will do"
             )
-        return cls(source, output, Options.parse(**settings), flags)
+        return cls(source, output, parse_options(**settings), flags)
 
 
 def as_source(source: Any) -> Any:

@@ -6,7 +6,19 @@ from typing import Any
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 
-_PATHS = ("source", "output", "images", "test_images", "class_names", "exclude")
+_PATHS = (
+    "source",
+    "output",
+    "images",
+    "test_images",
+    "class_names",
+    "exclude",
+    "test_table",
+    "extra",
+    "extra_images",
+    "folds_from",
+)
+_STEPS = ("step", "steps")
 
 
 def read_config(path: str) -> dict[str, Any]:
@@ -21,8 +33,15 @@ def read_config(path: str) -> dict[str, Any]:
             '  write UTF-8 lines such as output = "out" and folds = 5'
         ) from None
     settings = {key.replace("-", "_"): value for key, value in stored.items()}
-    for key in _PATHS:
-        value = settings.get(key)
-        if isinstance(value, str) and "://" not in value and not value.startswith(("/", "~")):
-            settings[key] = storage.join(storage.parent(path), value)
+
+    def beside(value: Any, is_step: bool) -> Any:
+        if isinstance(value, list):
+            return [beside(item, is_step) for item in value]
+        is_path = isinstance(value, str) and (not is_step or ".py:" in value)
+        is_relative = is_path and "://" not in value and not value.startswith(("/", "~"))
+        return storage.join(storage.parent(path), value) if is_relative else value
+
+    for key in settings.keys() & {*_PATHS, *_STEPS}:
+        if key != "class_names" or isinstance(settings[key], str):  # a list is the names themselves
+            settings[key] = beside(settings[key], key in _STEPS)
     return settings

@@ -11,6 +11,7 @@ from foldpack import dataframe_source
 from foldpack.planning import classes, file_hashes, planner, sources
 from foldpack.planning.frames import positions
 from foldpack.planning.refresh import comparing, guards
+from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
@@ -18,6 +19,7 @@ from foldpack.records.format.manifest import Manifest, Shard, Split
 from foldpack.records.format.rows import REPEAT, SOURCE, TEXT
 from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
+from foldpack.records.versions.inheriting import parse_options
 from foldpack.records.wording import listed
 
 
@@ -37,7 +39,7 @@ def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
     """
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"give a pandas DataFrame, not a {type(table).__name__}")
-    parsed = Options.parse(**options)
+    parsed = parse_options(**options)
     with dataframe_source.as_path(table) as source:
         found = fold(source, parsed)
     for warning in found.manifest.warnings:
@@ -59,14 +61,15 @@ def fold(path: str, options: Options) -> Folding:
     comparison = comparing.compare(source.rows.reset_index(drop=True), None, options)
     if comparison.sound.empty:
         guards.check_rejects(comparison.rejected, 0, None, options, lambda: None)
-    rows, assignment = planner.place(comparison, source.facts, options)
+    lender = Lender.read(options)
+    rows, assignment = planner.place(comparison, source.facts, options, lender)
     # By id, so that a row which repeats another shares its fold.
     splits = rows["split"].array.take(positions(source.rows, rows), allow_fill=True, fill_value="")
     bad = comparison.rejected[comparison.rejected["reject_kind"] != REPEAT]
     unused = "row " + bad["row"].astype(TEXT) + " (" + bad["reason"] + ")"
     notes = [f"{len(bad):,} rows get no fold: {listed(unused, 5)}"] * (len(bad) > 0)
     by_row = pd.Series(splits, index=source.rows["row"].to_numpy()).drop(bad["row"]).astype(TEXT)
-    described = _described(rows, source, assignment.splits, options)
+    described = _described(rows, source, assignment.splits, lender, options)
     said = (*source.facts.warnings, *assignment.warnings, *notes)
     return Folding(
         by_row, dataclasses.replace(described, warnings=said), len(comparison.rejected) - len(bad)
@@ -74,9 +77,15 @@ def fold(path: str, options: Options) -> Folding:
 
 
 def _described(
-    rows: pd.DataFrame, source: SourceRows, splits: tuple[str, ...], options: Options
+    rows: pd.DataFrame,
+    source: SourceRows,
+    splits: tuple[str, ...],
+    lender: Lender | None,
+    options: Options,
 ) -> Manifest:
-    found = classes.resolve(rows["label"].unique(), source.facts, None)
+    found = classes.resolve(
+        rows["label"].unique(), source.facts, lender.manifest if lender else None
+    )
     manifest = Manifest(
         version=0,
         schema=Schema(()),

@@ -73,6 +73,8 @@ def causes(manifest: Manifest) -> list[str]:
         f"Changed option {flag}: {printable(then)} then, {printable(now)} now"
         for flag, (then, now) in manifest.changed_options.items()
     ]
+    if manifest.rolled_back_to:
+        lines.append(f"Rolled back to {names.version_name(manifest.rolled_back_to)}")
     if manifest.repaired:
         damaged = counted(len(manifest.repaired), "damaged file")
         lines.append(f"Rebuilt {damaged}: {listed(manifest.repaired, 5)}")
@@ -110,14 +112,18 @@ def _body(manifest: Manifest, difference: Sequence[str] = ()) -> list[str]:
 
 def class_table(manifest: Manifest) -> list[str]:
     """Records by class and split, with each class's spread over the folds."""
-    splits = [split.name for split in manifest.splits]
+
+    def column(split: str) -> str:
+        return split if names.extra_ties(split) is None else names.EXTRA
+
+    splits = list(dict.fromkeys(column(split.name) for split in manifest.splits))
     cells: Counter[tuple[int | None, str]] = Counter()
     totals: Counter[int] = Counter()
     for shard in manifest.shards:
-        cells[None, shard.split] += shard.records
+        cells[None, column(shard.split)] += shard.records
         totals.update(shard.class_counts)
         for id_, count in shard.class_counts.items():
-            cells[id_, shard.split] += count
+            cells[id_, column(shard.split)] += count
     folds = [split for split in splits if names.fold_number(split) is not None]
     shown = splits
     if len(splits) > _MOST_SPLITS and len(folds) > 5:

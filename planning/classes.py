@@ -21,6 +21,7 @@ class Classes:
     labels: tuple[str, ...] = ()  # as the source spells them; the position is the id
     names: tuple[str, ...] = ()
     rule: str = "sorted"
+    reserved: tuple[str, ...] = ()  # the labels that the next ids are kept for
 
 
 def _value(label: str) -> int | None:
@@ -33,6 +34,9 @@ def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None)
     found = {label for cell in cells for label in facts.annotation.classes_in(cell)}
     found |= set(facts.declared_classes)
     labels = list(previous.class_labels) if previous else []
+    reserved = previous.later_classes if previous else ()
+    if not found <= set(labels):
+        labels, reserved = [*labels, *reserved], ()
     largest = max(_SMALL, 4 * len(found))
     small = {label for label in found if (v := _value(label)) is not None and 0 <= v < largest}
     rule = previous.class_rule if previous and labels else "value" if small == found else "sorted"
@@ -47,7 +51,9 @@ def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None)
         new -= set(facts.declared_classes)
     by_number = all(_value(label) is not None for label in new)
     labels += sorted(new, key=int) if by_number else sorted(new)
-    return Classes(tuple(labels), tuple(facts.class_names.get(x, x) for x in labels), rule)
+    return Classes(
+        tuple(labels), tuple(facts.class_names.get(x, x) for x in labels), rule, reserved
+    )
 
 
 def count_classes(

@@ -10,12 +10,12 @@ import pandas as pd
 from foldpack.planning import sources
 from foldpack.planning.arrays import Mask
 from foldpack.planning.frames import flags, locators, look_up, positions
-from foldpack.planning.refresh import respelling
+from foldpack.planning.refresh import borrowed_folds, respelling
 from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import VANISHED
 from foldpack.records import extras, images, storage
-from foldpack.records.format.rows import FLAT, SOURCE, TEXT
+from foldpack.records.format.rows import FLAT, SOURCE, TEST_IMAGES, TEXT
 from foldpack.records.locator import Locator
 from foldpack.records.options import Options
 from foldpack.records.storage.read_ahead import hinted
@@ -30,7 +30,7 @@ def nominate(rows: pd.DataFrame, parent_folder: str | None, options: Options) ->
     sound = flags(rows["reject_kind"] == "")
     touched = np.zeros(len(rows), dtype=bool)
     files = rows.loc[sound, ["size", "checksum"]]
-    if parent_folder:
+    if parent_folder := parent_folder or borrowed_folds.folder_of(options):
         known = index_of(parent_folder, options.run.repair, _KNOWN)
         before = look_up(rows, known, ("size", "stamp", "sha256", "phash"))
         touched = flags(before["size"] == rows["size"]) & sound
@@ -40,7 +40,7 @@ def nominate(rows: pd.DataFrame, parent_folder: str | None, options: Options) ->
         gone = (positions(known, rows[sound]) < 0) & flags(known["origin"] == SOURCE)
         files = pd.concat([files, known.loc[gone, ["size", "checksum"]]])
     unread = touched & flags(rows["sha256"] == "")
-    folded = sound & flags(rows["origin"] == SOURCE)
+    folded = sound & flags(rows["origin"] != TEST_IMAGES)
     if options.folds.duplicates == "exact":
         alike = np.zeros(len(rows), dtype=bool)
         alike[sound] = _may_be_equal(files)[: sound.sum()]

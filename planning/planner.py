@@ -6,14 +6,16 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from foldpack.planning import classes
+from foldpack.planning import classes, extra_rows
 from foldpack.planning.folds import Assignment, assign, balancing_copies
 from foldpack.planning.frames import flags, positions, select
 from foldpack.planning.record_schema import schema_for
 from foldpack.planning.refresh import changed_options, comparing, guards, refresh_warnings
+from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.refresh.previous import Previous
-from foldpack.planning.shards.arranging import arrange
+from foldpack.planning.shards import stepping
+from foldpack.planning.shards.arranging import arrange, is_reordered
 from foldpack.planning.shards.estimating import SizeEstimate
 from foldpack.planning.shards.plan import CONVERT, COPY, RELABEL, Plan, PlannedShard
 from foldpack.planning.sources.protocol import SourceFacts, SourceRows
@@ -24,7 +26,7 @@ from foldpack.records.format import index
 from foldpack.records.format import rows as row_format
 from foldpack.records.format.manifest import Changes, Manifest, Split
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES, TEXT
-from foldpack.records.format.schema import Schema
+from foldpack.records.format.schema import Feature
 from foldpack.records.options import Options
 from foldpack.records.versions import tfds_metadata
 
@@ -45,14 +47,15 @@ def plan(
     _check(comparison, kind, then, options, keep_rejects)
     if options.run.reassign:
         comparison = dataclasses.replace(comparison, absent=comparison.absent.assign(split=""))
-    rows, assignment = place(comparison, source.facts, options)
+    lender = Lender.read(options)
+    rows, assignment = place(comparison, source.facts, options, lender)
     if then:
         guards.check_fold_options(options, then, assignment.folds)
-    draft = _draft(rows, source, assignment, then, options)
+    draft = _draft(rows, source, assignment, then, lender, options)
     if previous:
         noticed = refresh_warnings.about(rows, source.facts, draft, previous)
         draft = dataclasses.replace(draft, warnings=(*draft.warnings, *noticed))
-    if then and _kept(then.schema) != _kept(draft.schema):  # other columns, not other values
+    if then and _kept(then) != _kept(draft):  # other columns, not other values
         rows["relabelled"] = rows["had_record"] & flags(rows["label"] != rows["old_label"])
     draft = dataclasses.replace(
         draft, changes=comparing.count_changes(rows, len(comparison.removed))
@@ -111,21 +114,25 @@ def _check(
 
 
 def place(
-    comparison: Comparison, facts: SourceFacts, options: Options
+    comparison: Comparison, facts: SourceFacts, options: Options, lender: Lender | None
 ) -> tuple[pd.DataFrame, Assignment]:
     """Give each sound row its `split`, and its `duplicate_set`."""
     rows = comparison.sound
     folded = flags(rows["origin"] == SOURCE)
-    active = select(rows[[*_TO_ASSIGN, "old_split"]], folded).assign(active=True)
+    active = select(rows[[*_TO_ASSIGN, "origin", "time", "old_split"]], folded).assign(active=True)
     active = active.rename(columns={"old_split": "previous_split"})
     if options.run.reassign:
         active["previous_split"] = pd.Series("", index=active.index, dtype=TEXT)
-    if len(anchors := comparing.anchors(comparison.absent)):
+    anchors = comparing.anchors(comparison.absent)
+    if lender:
+        active["previous_split"] = lender.splits_for(active, active["previous_split"])
+        anchors = lender.anchors(rows, anchors)
+    if len(anchors):
         anchors = row_format.conform(anchors, dict.fromkeys([*_TO_ASSIGN, "split"], TEXT))
         anchors = anchors.rename(columns={"split": "previous_split"}).assign(active=False)
         active = pd.concat([active, anchors], ignore_index=True)
     assignment = assign(active, facts.annotation, options.folds, facts.edited_copies)
-    if not folded.all() and "test" in assignment.splits:
+    if (rows["origin"] == TEST_IMAGES).any() and "test" in assignment.splits:
         raise InputError(
             "there would be two splits named test: one labelled, and the unlabelled test images\n"
             "  drop --holdout, or give the labelled one another name, in --split or the source"
@@ -134,7 +141,8 @@ def place(
     sets = assignment.duplicates.assign(origin=SOURCE).drop_duplicates("image_name")
     numbers = np.append(sets["set"].to_numpy(dtype=np.int64), -1)
     split = assignment.split.array.take(at, allow_fill=True, fill_value="test")
-    return rows.assign(split=split, duplicate_set=numbers[positions(rows, sets)]), assignment
+    rows = rows.assign(split=split, duplicate_set=numbers[positions(rows, sets)])
+    return extra_rows.with_splits(rows, options.folds.duplicates, facts.edited_copies), assignment
 
 
 def _draft(
@@ -142,17 +150,27 @@ def _draft(
     source: SourceRows,
     assignment: Assignment,
     then: Manifest | None,
+    lender: Lender | None,
     options: Options,
 ) -> Manifest:
     facts = source.facts
-    found = classes.resolve(rows["label"].unique(), facts, then)
-    splits = [Split(name, facts.annotation.labelled, ordered=False) for name in assignment.splits]
+    found = classes.resolve(
+        rows["label"].unique(), facts, lender.classes_beside(then) if lender else then
+    )
+    filled = (*assignment.splits, *rows.loc[extra_rows.are_extra(rows), "split"].unique())
+    splits = [Split(name, facts.annotation.labelled, ordered=False) for name in filled]
+    added = _added_by_steps(rows, facts, then, options)
     if (rows["origin"] == TEST_IMAGES).any():
         splits.append(Split("test", labelled=False, ordered=True))
     effective = dataclasses.replace(options.folds, folds=assignment.folds or None)
     draft = Manifest(
         version=0,
-        schema=schema_for(options, facts, len(found.labels)),
+        schema=schema_for(options, facts, len(found.labels), added),
+        step_columns=tuple(feature.name for feature in added),
+        test_columns=facts.test_columns
+        if facts.annotation.labelled
+        else tuple(f.name for f in facts.kept),
+        later_classes=found.reserved,
         options=dataclasses.replace(options, folds=effective),
         splits=tuple(sorted(splits, key=lambda split: names.split_order(split.name))),
         shards=(),
@@ -161,7 +179,7 @@ def _draft(
         class_labels=found.labels,
         class_rule=found.rule,
         source_description=facts.description,
-        warnings=(*facts.warnings, *assignment.warnings),
+        warnings=(*facts.warnings, *assignment.warnings, *extra_rows.warnings(rows)),
         unused={str(k): n for k, n in sorted(facts.unused["kind"].value_counts().items())},
         seen=facts.seen,
         ignored_moves=assignment.ignored_moves,
@@ -172,15 +190,37 @@ def _draft(
     return draft
 
 
-def _kept(schema: Schema) -> list[tuple[str, str]]:
-    return [(f.name, f.dtype) for f in schema.features if f.name not in row_format.BUILT_IN]
+def _added_by_steps(
+    rows: pd.DataFrame, facts: SourceFacts, then: Manifest | None, options: Options
+) -> tuple[Feature, ...]:
+    if not options.images.step:
+        return ()
+    if then and then.options.images.step == options.images.step:
+        stored = (f for f in then.schema.features if f.name in then.step_columns)
+        added = tuple(dataclasses.replace(feature, key=feature.name) for feature in stored)
+    else:
+        added = stepping.added_features(rows, facts.annotation, options)
+    return tuple(f for f in added if f.name not in {kept.name for kept in facts.kept})
+
+
+def _kept(manifest: Manifest) -> list[object]:
+    """What `kept_hash` is a hash of."""
+    own = row_format.BUILT_IN.union(manifest.step_columns)
+    columns = [(f.name, f.dtype) for f in manifest.schema.features if f.name not in own]
+    return [*columns, bool(manifest.options.images.step)]
 
 
 def _differs(rows: pd.DataFrame, draft: Manifest, previous: Previous) -> bool:
     def described(manifest: Manifest) -> tuple[object, ...]:
         options = manifest.options
         stored = (options.folds, options.images, options.shards, options.records.compression)
-        return (*stored, manifest.schema, manifest.classes, manifest.label_kind)
+        return (
+            *stored,
+            manifest.schema,
+            manifest.classes,
+            manifest.label_kind,
+            manifest.test_columns,
+        )
 
     return bool(
         previous.damaged
@@ -189,6 +229,7 @@ def _differs(rows: pd.DataFrame, draft: Manifest, previous: Previous) -> bool:
         or described(draft) != described(previous.manifest)
         or (rows["split"] != rows["old_split"]).any()
         or (rows["group"] != rows["old_group"]).any()
+        or is_reordered(rows[rows["origin"] == TEST_IMAGES], previous.manifest)
     )
 
 
@@ -226,7 +267,8 @@ def _with_actions(rows: pd.DataFrame, draft: Manifest, previous: Previous | None
         usable = flags(
             rows["had_record"] & ~rows["edited"] & ~rows["old_shard"].isin(previous.damaged)
         )
-        action[usable] = RELABEL
+        if not draft.options.images.step:  # which may draw on a row's label and columns
+            action[usable] = RELABEL
         if _same_records(draft, then):
             same = ~flags(rows["relabelled"])
             if any("{split}" in feature.key for feature in draft.schema.features):
@@ -240,6 +282,7 @@ def _same_records(draft: Manifest, then: Manifest) -> bool:
     return (
         draft.schema == then.schema
         and draft.label_kind == then.label_kind
+        and draft.test_columns == then.test_columns
         and draft.options.shards.tfds_metadata == then.options.shards.tfds_metadata
     )
 

@@ -1,6 +1,7 @@
 """The last step: check the totals, describe what was written, and hand it to the publisher."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
@@ -19,7 +20,7 @@ from foldpack.records.names import SPILLED
 from foldpack.records.options import RunOptions
 from foldpack.records.versions import commit, pruning, publisher, verdicts
 from foldpack.records.versions.commit import Target
-from foldpack.records.versions.side_files import VersionTables
+from foldpack.records.versions.side_files import VersionTables, side_files
 from foldpack.records.wording import counted, listed
 
 
@@ -51,7 +52,9 @@ def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: R
         unused=unused,
         duplicates=_stored_duplicates(plan, accounts.records),
     )
-    publisher.publish(target, draft, {**accounts.paths, **plan.side_paths}, tables)
+    publisher.publish(
+        target, draft, {**accounts.paths, **plan.side_paths}, functools.partial(side_files, tables)
+    )
     return target.folder
 
 

@@ -1,6 +1,7 @@
 """Which features a conversion's records have."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records.errors import InputError, suggestion
@@ -10,14 +11,17 @@ from foldpack.records.options import Options
 SIZES = ("height", "width", "channels")
 
 
-def schema_for(options: Options, facts: SourceFacts, classes: int) -> Schema:
+def schema_for(
+    options: Options, facts: SourceFacts, classes: int, added: Sequence[Feature] = ()
+) -> Schema:
     encoding = "jpeg" if options.images.encoding == "keep" else options.images.encoding
     features = [
         Feature("image", "image", BYTES, encoding=encoding),
         Feature("image_name", "image_name", BYTES, encoding="text"),
-        *facts.annotation.features(classes, options.records),
+        *facts.annotation.features(classes or len(facts.declared_classes), options.records),
         *(Feature(name, name, INT64) for name in SIZES if name not in options.records.omit),
         *facts.kept,
+        *added,
     ]
     unsized = {"height", "width"} & set(options.records.omit) and not options.images.fixed_size
     if encoding == "raw" and unsized:

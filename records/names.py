@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Iterable
 from typing import Any
 
 MANIFEST = "manifest.json"
@@ -11,6 +12,7 @@ REJECTED_CSV = "rejected.csv"
 UNUSED_CSV = "unused.csv"
 DUPLICATES_CSV = "duplicates.csv"
 AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't catch a copy
+EXTRA = "extra"  # a folder too, for the rows that are never validated on
 DALI_INDEX = "dali_index"  # a folder, so that a glob for shards can't catch an index
 SPILLED = "DataFrame"  # the temporary file that a DataFrame is read from
 
@@ -40,10 +42,10 @@ def fold_number(split: str) -> int | None:
 
 
 def split_order(split: str) -> tuple[int, int, str]:
-    """Sort key: folds by number, then train, val, any others, and test."""
+    """Sort key: folds by number, then train, val, any others, test, and extra rows."""
     fold = fold_number(split)
     rank = {"train": 1, "val": 2, "test": 4}.get(split, 3) if fold is None else 0
-    return rank, fold or 0, split
+    return 5 if split.startswith(f"{EXTRA}-") else rank, fold or 0, split
 
 
 def trains(split: str) -> bool:
@@ -84,3 +86,20 @@ def check_template(value: Any) -> str:
 
 def dali_index_name(shard_file: str) -> str:
     return f"{DALI_INDEX}/{shard_file}.idx"
+
+
+def extra_split(ties: Iterable[str]) -> str:
+    """The split of the extra rows that are tied to these splits: extra-all, or extra-not0-not3.
+
+    No other split has a hyphen, and no glob for a fold matches it.
+    """
+    ordered = sorted(ties, key=split_order)
+    spelled = (split if (fold := fold_number(split)) is None else fold for split in ordered)
+    return EXTRA + ("".join(f"-not{tie}" for tie in spelled) or "-all")
+
+
+def extra_ties(split: str) -> list[str] | None:
+    """The splits that must all be trained on if this extra split is. None for any other split."""
+    if not split.startswith(f"{EXTRA}-"):
+        return None
+    return [fold_name(int(tie)) if tie.isdigit() else tie for tie in split.split("-not")[1:]]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from foldpack.records import storage
 from foldpack.records.options import Options
 from foldpack.records.versions import commit
+from foldpack.records.versions.inheriting import parse_options
 
 if TYPE_CHECKING:
     from foldpack.planning.sources.protocol import SourceSpec
@@ -34,7 +35,7 @@ class Job:
         **options: Any,
     ) -> "Job":
         """Describe one run, with the keywords of `foldpack.convert`."""
-        parsed = Options.parse(**options)
+        parsed = parse_options(**options)
         target = None if output is None else commit.next_target(storage.normalise(output))
         return cls(storage.normalise(source), parsed, target, parsed.run.workers)
 

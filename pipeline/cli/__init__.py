@@ -22,6 +22,8 @@ COMMANDS = {
     "export": "write their images back to files",
     "report": "describe a dataset in one HTML page",
     "versions": "list an output's versions, and what changed in each",
+    "diff": "list what changed between two versions",
+    "rollback": "publish an older version's content as the newest",
     "copy": "copy an output to or from a bucket",
     "demo": "generate a small image set, convert it and verify it",
 }

@@ -10,7 +10,7 @@ import json
 
 from foldpack.cli import declared
 from foldpack.records.errors import InputError
-from foldpack.records.options import FoldOptions, Limits, Options, SourceOptions
+from foldpack.records.options import FoldOptions, Limits, SourceOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a label table, or a folder of images")
     parser.add_argument("--output", required=True, metavar="FILE", help="the CSV file to write")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-    declared.add_group(parser, SourceOptions, without=("keep_columns", "test_images", "shape"))
+    of_records = ("keep_columns", "test_images", "test_table", "extra", "extra_images", "shape")
+    declared.add_group(parser, SourceOptions, without=of_records)
     declared.add_group(parser, FoldOptions, without=("balance",))
     declared.add_group(parser, Limits)
 
@@ -30,9 +31,10 @@ def run(arguments: argparse.Namespace) -> int:
     from foldpack.progress_bar import say
     from foldpack.records import storage
     from foldpack.records.format import spreadsheet
+    from foldpack.records.versions.inheriting import parse_options
 
     source, output = storage.normalise(arguments.source), storage.normalise(arguments.output)
-    options = Options.parse(**declared.given(arguments))
+    options = parse_options(**declared.given(arguments))
     if output == source or storage.is_folder(output):
         what = "the source itself" if output == source else "a folder"
         raise InputError(f"--output is {what}: name a new file, such as folds.csv")

@@ -24,6 +24,14 @@ def run(arguments: argparse.Namespace) -> int:
     folders = [finding.version_folder(output, n) for n in finding.list_versions(output)]
     folders = folders or [newest]
     manifests = list(storage.overlapped(read_manifest, folders, output))
+    # Names for one file on a disk have one stamp, while a bucket holds each copy apart.
+    counted: set[tuple[str, str]] = set()
+    adds = []
+    for folder, manifest in zip(folders, manifests, strict=True):
+        hashes = {storage.join(folder, file.file): file.sha256 for file in manifest.files}
+        files = {(hashes.get(f.path, f.path), f.stamp): f.size for f in storage.walk(folder)}
+        adds.append(sum(size for file, size in files.items() if file not in counted))
+        counted |= files.keys()
     listed = [
         {
             "version": manifest.version,
@@ -31,13 +39,15 @@ def run(arguments: argparse.Namespace) -> int:
             "created": manifest.created,
             "records": manifest.records,
             "bytes": sum(shard.bytes for shard in manifest.shards),
+            "adds_bytes": added,
             "rejected": manifest.rejected,
             **vars(manifest.changes),
             "changed_options": manifest.changed_options,
             "ignored_moves": manifest.ignored_moves,
             "repaired": manifest.repaired,
+            "rolled_back_to": manifest.rolled_back_to,
         }
-        for folder, manifest in zip(folders, manifests, strict=True)
+        for folder, manifest, added in zip(folders, manifests, adds, strict=True)
     ]
     if arguments.json:
         print(json.dumps({"versions": listed}))
@@ -48,11 +58,12 @@ def run(arguments: argparse.Namespace) -> int:
             names.version_name(entry["version"]),
             entry["created"][:16].replace("T", " "),
             byte_size(entry["bytes"]),
+            byte_size(entry["adds_bytes"]),
             *(f"{entry[count]:,}" for count in counts),
         ]
         for entry in listed
     ]
-    header, *lines = columns([["version", "created (UTC)", "size", *counts], *rows])
+    header, *lines = columns([["version", "created (UTC)", "size", "adds", *counts], *rows])
     print(header)
     for line, manifest in zip(lines, manifests, strict=True):
         print("\n  ".join([line, *causes(manifest)]))

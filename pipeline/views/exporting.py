@@ -40,7 +40,10 @@ def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
     if any(storage.children(folder)):
         raise InputError(f"{storage.shown(folder)} isn't empty\n  give a new folder as --output")
     copies = manifest.augmented if manifest and augmented else ()
-    paths = [*reader.paths, *(storage.join(subject.path, shard.file) for shard in copies)]
+    own = [
+        p for p in reader.paths if not manifest or storage.parent(p) == subject.path
+    ]  # no extra row
+    paths = [*own, *(storage.join(subject.path, shard.file) for shard in copies)]
     job = _Export(subject, folder)
     for _ in storage.overlapped(_write, job.files(paths), folder, lambda file: len(file[1])):
         job.result.files += 1
@@ -114,7 +117,11 @@ class _Export:
             return "".join(texts(record.features, feature.key_in(split))) if feature else ""
 
         split, labels = self._reader.split_of(record), record.labels
-        self._labels.append(tuple(labels))
+        # Not `labels` where they are numbers, of which two may be equal.
+        numbers = self._manifest and not self._kind.has_classes
+        self._labels.append(
+            tuple(texts(record.features, record.roles.label) if numbers else labels)
+        )
         if not self._kind.continuous:
             self._class_names.update(labels)
         row = {name: own(name) for name in self._kept if name not in _OWN_COLUMNS}

@@ -11,7 +11,7 @@ from foldpack.records.errors import InputError
 from foldpack.records.images.picture import Pixels, as_image
 from foldpack.records.reading.settings import Settings
 from foldpack.views.grid import Tile, draw_grid
-from foldpack.views.sampling import Choice, Sample, choose, is_number
+from foldpack.views.sampling import Choice, Sampled, choose, is_number
 from foldpack.views.subject import Subject
 
 
@@ -24,7 +24,7 @@ def preview(
     return draw_grid(tiles, columns), tiles
 
 
-def _tile(sample: Sample, vary: Callable[[Pixels], Pixels] | None) -> Tile:
+def _tile(sample: Sampled, vary: Callable[[Pixels], Pixels] | None) -> Tile:
     title = f"label {sample.label}" if is_number(sample.label) else sample.label or "no label"
     try:
         if isinstance(sample.image, images.BadImage):

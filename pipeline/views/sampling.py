@@ -31,14 +31,14 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sampled:
     image: bytes | BadImage
     label: str
     name: str
     split: str
 
 
-def choose(subject: Subject, choice: Choice) -> list[Sample]:
+def choose(subject: Subject, choice: Choice) -> list[Sampled]:
     subject.reader.require_images()
     if manifest := subject.indexed:
         samples = _from_index(stored.StoredVersion(subject.path, manifest), choice)
@@ -50,7 +50,7 @@ def choose(subject: Subject, choice: Choice) -> list[Sample]:
     return sorted(samples, key=_by_label)
 
 
-def _by_label(sample: Sample) -> tuple[float, str]:
+def _by_label(sample: Sampled) -> tuple[float, str]:
     return (float(sample.label) if is_number(sample.label) else math.inf), sample.label
 
 
@@ -76,7 +76,7 @@ def _split_name(asked: str) -> str:
     return names.fold_name(int(asked)) if asked.isdecimal() else asked
 
 
-def _from_index(version: stored.StoredVersion, choice: Choice) -> list[Sample]:
+def _from_index(version: stored.StoredVersion, choice: Choice) -> list[Sampled]:
     splits = selection.choose(version.manifest, [*map(_split_name, choice.splits)] or None)
     wanted = {_class_id(version, asked) for asked in choice.classes}
     rows = index.read_index(version.folder, stored.COLUMNS)
@@ -89,7 +89,7 @@ def _from_index(version: stored.StoredVersion, choice: Choice) -> list[Sample]:
     rows = stored.shuffled_with_turns(rows, choice.seed).nsmallest(choice.count, "turn")
     details = zip(rows["label"], rows["image_name"], rows["split"], strict=True)
     return [
-        Sample(image, version.label_text(label), name, split)
+        Sampled(image, version.label_text(label), name, split)
         for image, (label, name, split) in zip(version.images(rows), details, strict=True)
     ]
 
@@ -124,7 +124,7 @@ class _Filter:
             raise _no_such("class", name, sorted(self._seen_classes.values()))
 
 
-def _from_stream(reader: foreign.Reader, choice: Choice) -> list[Sample]:
+def _from_stream(reader: foreign.Reader, choice: Choice) -> list[Sampled]:
     chance, wanted = random.Random(choice.seed), _Filter(reader, choice)
     paths = chance.sample(reader.paths, len(reader.paths))
     shares = min(len(paths), _POOL_FILES)
@@ -155,11 +155,11 @@ def _in_turns(pool: Sequence[foreign.Record]) -> list[foreign.Record]:
     return sorted(pool, key=turn)
 
 
-def _sample(reader: foreign.Reader, record: foreign.Record) -> Sample:
+def _sample(reader: foreign.Reader, record: foreign.Record) -> Sampled:
     image: bytes | BadImage
     try:
         image = record.image_file()
     except BadImage as error:
         image = error
     name = record.name or f"record {record.number}"
-    return Sample(image, ", ".join(record.labels.values()), name, reader.split_of(record))
+    return Sampled(image, ", ".join(record.labels.values()), name, reader.split_of(record))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from foldpack.planning.arrays import Ints, components
 from foldpack.planning.duplicates.links import Links, find_links
-from foldpack.planning.folds import fold_warnings
+from foldpack.planning.folds import fold_warnings, time_order
 from foldpack.planning.folds.dealing import Goal, deal, deal_in_order
 from foldpack.planning.folds.joining import join
 from foldpack.planning.folds.problem import (
@@ -27,6 +27,7 @@ from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.rows import TEXT
 from foldpack.records.hashing import stable_hashes
 from foldpack.records.options.folds import FoldOptions
+from foldpack.records.wording import counted
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ def assign(
         *fold_warnings.size_warnings(sizes, dealt if set(dealt) <= set(sizes) else {}),
         *fold_warnings.link_warnings(duplicates, leaks, leak_remedy(problem)),
     ]
+    if options.time_column:
+        warnings += _time_warnings(problem, place)
     if annotation.has_classes:
         warnings += fold_warnings.class_warnings(problem.labels(active), place[active], splits)
     folds = sum(names.fold_number(name) is not None for name in sizes)
@@ -86,7 +89,11 @@ def _place(problem: FoldProblem, links: Links) -> Ints:
         return place
     targets = np.array([at for at, split in enumerate(problem.splits) if split in shares])
     first_time = not problem.within(place, shares).any()
-    if first_time and not problem.options.shuffle and len(targets) > 1:
+    if (
+        first_time
+        and not (problem.options.shuffle or problem.options.time_column)
+        and len(targets) > 1
+    ):
         pool = active & (place < 0)
         check_unshuffled(problem)
         check_enough(problem, int(pool.sum()), int(pool.sum()))
@@ -112,10 +119,25 @@ def _deal(problem: FoldProblem, place: Ints, links: Links, targets: Ints, first_
     filled = [problem.splits[at] for at in targets]
     shares = np.array([problem.scheme.shares[split] for split in filled])
     goal = Goal(shares / shares.sum(), np.array([names.trains(split) for split in filled]), seed)
-    hashes = stable_hashes(_in_batches(problem.rows["image_name"][free]), seed, "fold")
     start = np.where(free[pool], -1, np.searchsorted(targets, place[pool]))
+    if problem.options.time_column:
+        times, settled = problem.rows["time"].to_numpy()[pool], problem.previous[pool] >= 0
+        place[pool] = targets[time_order.in_time(times, start, settled, roots, goal.shares)]
+        return place
+    hashes = stable_hashes(_in_batches(problem.rows["image_name"][free]), seed, "fold")
     place[pool] = targets[deal(problem.labels(pool), start, roots, hashes, goal)]
     return place
+
+
+def _time_warnings(problem: FoldProblem, place: Ints) -> Iterator[str]:
+    timed = problem.active & problem.within(place, problem.scheme.shares)
+    filled, numbers = np.unique(place[timed], return_inverse=True)
+    times = problem.rows["time"].to_numpy()[timed]
+    if len(filled) > 1 and (late := time_order.late_rows(times, numbers, len(filled))):
+        yield (
+            f"{problem.splits[filled[0]]} has {counted(late, 'row')} from after its end in time, "
+            "which joined a group or changed time later\n  --reassign puts all in order again"
+        )
 
 
 def _in_batches(column: pd.Series) -> Iterator[str]:

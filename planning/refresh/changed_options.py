@@ -21,5 +21,6 @@ def spelled(option: Declaration, value: object) -> str:
     if isinstance(value, dict):
         value = ",".join(f"{key}={part}" for key, part in value.items())
     if isinstance(value, list):
+        value = ["#".join(part.values()) if isinstance(part, dict) else part for part in value]
         value = ("x" if all(isinstance(part, int) for part in value) else ",").join(map(str, value))
     return "not given" if value in (None, "") else str(value)

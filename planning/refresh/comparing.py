@@ -11,7 +11,7 @@ from foldpack.planning.refresh.previous import Previous
 from foldpack.records import images
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes
-from foldpack.records.format.rows import COPY, KEPT, REPEAT, SOURCE, TEXT, conform
+from foldpack.records.format.rows import BY_STEP, COPY, KEPT, REPEAT, SOURCE, TEXT, conform
 from foldpack.records.options import Options
 
 _REMEMBERED = ("status", "split", "group", "label", "shard", "offset", "length", "height", "width")
@@ -54,11 +54,11 @@ def known_rows(previous: Previous | None) -> pd.DataFrame:
 
 def compare(rows: pd.DataFrame, previous: Previous | None, options: Options) -> Comparison:
     known = known_rows(previous)
+    rows = rows.assign(kept_hash=_kept_hashes(rows).mask(rows["reject_kind"] != "", ""))
     if previous and _judges_alike(previous, options):
         rows = _with_standing_rejects(rows, known)
     is_sound = flags(rows["reject_kind"] == "")
-    sound = select(rows, is_sound)
-    sound = with_history(sound.assign(kept_hash=_kept_hashes(sound)), known)
+    sound = with_history(select(rows, is_sound), known)
     rejected = select(rows, ~is_sound)
     before = look_up(rejected, known, ("status", "sha256"))
     unseen = before["status"].isin(["", index.REMOVED]) | (
@@ -68,7 +68,7 @@ def compare(rows: pd.DataFrame, previous: Previous | None, options: Options) -> 
     gone = select(known, (positions(known, sound) < 0) & flags(known["origin"] != COPY))
     refused = _rejected_ids(rejected, sound, known)
     dropped = select(gone, positions(gone, refused) < 0).assign(reject_kind="", reason="")
-    absent = pd.concat([refused, _without_record(dropped, index.REMOVED)], ignore_index=True)
+    absent = pd.concat([refused, without_record(dropped, index.REMOVED)], ignore_index=True)
     return Comparison(
         sound,
         rejected,
@@ -93,9 +93,11 @@ def _with_standing_rejects(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFr
     bad = select(known, flags((known["status"] == index.REJECTED) & (known["stamp"] != "")))
     if not len(bad):
         return rows
-    before = look_up(rows, bad, ("sha256", "reject_kind", "reason"))
+    before = look_up(rows, bad, ("sha256", "reject_kind", "reason", "label", "kept_hash"))
     still = (rows["reject_kind"] == "") & (rows["sha256"] != "")
     still &= rows["sha256"] == before["sha256"]
+    same_row = (rows["label"] == before["label"]) & (rows["kept_hash"] == before["kept_hash"])
+    still &= same_row | (before["reject_kind"] != BY_STEP)
     return rows.assign(**{c: rows[c].mask(still, before[c]) for c in ("reject_kind", "reason")})
 
 
@@ -121,10 +123,10 @@ def _rejected_ids(rejected: pd.DataFrame, sound: pd.DataFrame, known: pd.DataFra
         stamp=rows["stamp"].mask(unread, ""),
         **{name: rows[name].mask(unread, before[name]) for name in _OF_THE_FILE},
     )
-    return _without_record(rows, index.REJECTED)
+    return without_record(rows, index.REJECTED)
 
 
-def _without_record(rows: pd.DataFrame, status: str) -> pd.DataFrame:
+def without_record(rows: pd.DataFrame, status: str) -> pd.DataFrame:
     of_records = ["shard", "offset", "length", "height", "width", "duplicate_set"]
     rows = rows.drop(columns=of_records, errors="ignore").assign(status=status)
     return conform(rows, index.COLUMNS)[list(index.COLUMNS)]

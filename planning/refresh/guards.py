@@ -19,23 +19,32 @@ def check_fold_options(options: Options, previous: Manifest, folds: int | None =
     """Refuse options that would move images. `folds` is their effective number, once known."""
     if previous.source == "foldpack.write":
         raise InputError("the output holds records from foldpack.write: convert into another one")
-    if options.run.reassign:
-        return
+    if not options.run.reassign and (differences := _differences(options, previous, folds)):
+        raise InputError(
+            f"the fold options differ from those of version {previous.version}, so images "
+            f"would change folds\n{differences}\n"
+            "  keep the old ones, or pass --reassign and stop comparing with earlier scores"
+        )
+
+
+def check_borrowed_options(options: Options, lender: Manifest, shown: str) -> None:
+    if differences := _differences(options, lender, None):
+        raise InputError(
+            f"the fold options differ from those of {shown}, which --folds-from names\n"
+            f"{differences}\n  leave them out, and they are taken from there"
+        )
+
+
+def _differences(options: Options, previous: Manifest, folds: int | None) -> str:
     then, now = previous.options.folds.to_json(), options.folds.to_json()
     if now["folds"] is None:
         now["folds"] = then["folds"] if folds is None or now["fold_column"] else folds or None
-    differences = [
+    return "\n".join(
         f"  {option.flag}: {spelled(option, then[option.name])} then, "
         f"{spelled(option, now[option.name])} now"
         for option in FoldOptions.declarations()
         if option.name != "balance" and then[option.name] != now[option.name]
-    ]
-    if differences:
-        raise InputError(
-            f"the fold options differ from those of version {previous.version}, so images "
-            "would change folds\n" + "\n".join(differences) + "\n"
-            "  keep the old ones, or pass --reassign and stop comparing with earlier scores"
-        )
+    )
 
 
 def check_changes(

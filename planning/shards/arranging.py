@@ -44,17 +44,20 @@ def arrange(
         pd.Index(rows["old_shard"].mask(rows["old_split"] != rows["split"], ""))
     )
     as_is = flags(rows["action"] == COPY)
-    in_name_order = flags(rows["origin"] == TEST_IMAGES)
-    keys[in_name_order] = places[in_name_order] = rows["row"].to_numpy()[in_name_order]
+    in_given_order = flags(rows["origin"] == TEST_IMAGES)
+    keys[in_given_order] = places[in_given_order] = rows["row"].to_numpy()[in_given_order]
     order: list[Ints] = []
     planned: list[PlannedShard] = []
     for (is_copies, split), at in _by_split(rows):
         before = [n for n, s in enumerate(old) if s.split == split and _is_copies(s) == is_copies]
-        if as_is[at].all() and _hold_exactly(homes[at], before, old):
+        reordered = bool(
+            standing and in_given_order[at[0]] and is_reordered(rows.iloc[at], standing)
+        )
+        if not reordered and as_is[at].all() and _hold_exactly(homes[at], before, old):
             shards = homes[at]
         else:
             sizing = dealing.Sizing(options.shards, _record_bytes(rows, at, standing, size))
-            if in_name_order[at[0]]:
+            if in_given_order[at[0]]:
                 at = at[np.argsort(keys[at])]
                 shards = dealing.cut(len(at), sizing)
             else:
@@ -62,7 +65,11 @@ def arrange(
         by_shard = np.lexsort((places[at], shards))
         for members in np.split(at[by_shard], np.flatnonzero(np.diff(shards[by_shard])) + 1):
             home = int(homes[members[0]])
-            same = as_is[members].all() and _hold_exactly(homes[members], [home], old)
+            same = (
+                not reordered
+                and as_is[members].all()
+                and _hold_exactly(homes[members], [home], old)
+            )
             stored = members[homes[members] >= 0]
             if same:
                 members = members[np.argsort(offsets[members])]
@@ -75,6 +82,14 @@ def arrange(
             order.append(members)
     _check_names(planned, options.shards.name_template)
     return np.concatenate(order), planned
+
+
+def is_reordered(tests: pd.DataFrame, then: Manifest) -> bool:
+    """Whether test images that a version holds are now wanted in another order."""
+    stored = tests[tests["had_record"]].sort_values("row")
+    shards = pd.Index([shard.file for shard in then.shards], dtype=object)
+    order = np.lexsort((stored["old_offset"], shards.get_indexer(pd.Index(stored["old_shard"]))))
+    return bool((np.diff(order) < 0).any())
 
 
 def _is_copies(shard: Shard) -> bool:
@@ -111,7 +126,10 @@ def file_names(shards: list[tuple[str, bool, int]], template: str) -> list[str]:
     for split, is_copies, records in shards:
         key = (split, is_copies)
         name = names.shard_name(template, split, numbers[key], totals[key], records)
-        files.append(f"{names.AUGMENTED}/{name}" if is_copies else name)
+        folder = (
+            names.AUGMENTED if is_copies else names.extra_ties(split) is not None and names.EXTRA
+        )
+        files.append(f"{folder}/{name}" if folder else name)
         numbers[key] += 1
     return files
 

@@ -17,7 +17,7 @@ from foldpack.planning.shards.decoding import PIECE_COLUMNS
 from foldpack.planning.shards.elements import Batch, OldRecords, Piece, Receipt, Span
 from foldpack.planning.shards.plan import CONVERT, Plan
 from foldpack.records import annotations
-from foldpack.records.format.rows import KEPT
+from foldpack.records.format.rows import CELLS, KEPT
 
 Seconds = npt.NDArray[np.float64]
 
@@ -114,7 +114,14 @@ class _PieceMaker:
 
     def __init__(self, plan: Plan, previous: Previous | None) -> None:
         rows = plan.rows.rename(columns={"old_height": "height", "old_width": "width"})
-        kept = [KEPT + f.name for f in plan.draft.schema.features if KEPT + f.name in rows]
+        rows = (
+            rows.rename(columns={CELLS: "cells"})
+            if CELLS in rows
+            else rows.assign(cells=rows["member"].str[:0])
+        )
+        features, added = plan.draft.schema.features, plan.draft.step_columns
+        self._columns = tuple(f for f in features if KEPT + f.name in rows or f.name in added)
+        kept = [KEPT + f.name for f in self._columns if f.name not in added]
         self._table = packing.to_table(rows[[*PIECE_COLUMNS, *kept]])
         self._plan = plan
         self._ids = {label: id_ for id_, label in enumerate(plan.draft.class_labels)}
@@ -123,6 +130,15 @@ class _PieceMaker:
         if previous:
             then = previous.manifest
             self._old = OldRecords(previous.folder, then.schema, then.options.records.compression)
+
+    def _absent(self, split: str, is_copies: bool) -> frozenset[str]:
+        draft, absent = self._plan.draft, set() if is_copies else {"source_name"}
+        # TensorFlow Datasets parses every split with one schema, and -1 is its missing label.
+        if not self._labelled[split] and not draft.options.shards.tfds_metadata:
+            kind = annotations.named(draft.label_kind)
+            absent |= {f.name for f in (*kind.features(0, draft.options.records), *self._columns)}
+            absent -= {*draft.test_columns, *draft.step_columns}
+        return frozenset(absent)
 
     def make(self, number: int, key: str, start: int, stop: int) -> Piece:
         shard, draft = self._plan.shards[number], self._plan.draft
@@ -133,11 +149,12 @@ class _PieceMaker:
         batch = Batch(
             Span(key, shard.stop - shard.start, start - shard.start, stop - shard.start),
             shard.split,
-            self._labelled[shard.split],
             shard.is_copies,
             draft.schema,
             {label: self._ids[label] for label in labels},
             annotation,
+            self._columns,
+            self._absent(shard.split, shard.is_copies),
             self._old,
         )
         return Piece(batch, packing.pack(part))

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from foldpack.planning import packing, sources
-from foldpack.planning.shards import fetching
+from foldpack.planning.shards import fetching, stepping
 from foldpack.planning.shards.elements import (
     Batch,
     EncodedImage,
@@ -84,21 +84,39 @@ def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Opt
     try:
         data = sources.image_in(data, placement.source)
         sha256 = sha256 or hashlib.sha256(data).hexdigest()
-        if batch.is_copies:
-            picture = _varied(data, placement.image_name, options)
-        else:
-            picture = images.decode(data, options.images, options.limits.max_pixels)
+        picture, placement = _picture(data, batch, placement, options)
     except images.BadImage as bad:
-        return Item(batch, placement, Rejection(bad.kind, bad.reason), sha256, decoded=True)
-    if (label := batch.annotation.moved(placement.label, picture.geometry)) != placement.label:
-        placement = placement._replace(label=label)
+        picture = Rejection(bad.kind, bad.reason)
     return Item(batch, placement, picture, sha256, decoded=True)
 
 
-def _varied(data: bytes, name: str, options: Options) -> images.Picture:
-    with_pixels = dataclasses.replace(options.images, encoding="jpeg")
-    picture = images.decode(data, with_pixels, options.limits.max_pixels)
+def _picture(
+    data: bytes, batch: Batch, row: Placement, options: Options
+) -> tuple[images.Picture | Rejection, Placement]:
+    """The image as it will be stored, and its row with the label and the columns to match."""
+    id_, annotation = row.source_name or row.image_name, batch.annotation
+    if options.images.step:
+        result = stepping.through_steps(data, id_, row.label, row.cells, annotation, options)
+        if isinstance(result, Rejection):
+            return result, row
+        picture, label, changed = result
+        kept = stepping.stored_values(batch.columns, row.kept, changed, (id_, row.cells), options)
+        row = row._replace(label=label, kept=kept)
+    else:
+        # A copy is varied, so it needs pixels.
+        image = (
+            dataclasses.replace(options.images, encoding="jpeg")
+            if batch.is_copies
+            else options.images
+        )
+        picture = images.decode(data, image, options.limits.max_pixels)
+        if (label := annotation.moved(row.label, picture.geometry)) != row.label:
+            row = row._replace(label=label)
+    return _varied(picture, row.image_name, options.folds.seed) if batch.is_copies else picture, row
+
+
+def _varied(picture: images.Picture, name: str, seed: int) -> images.Picture:
     # The copies of one image take the variations in turn, from one that its name picks.
     source, _, number = name.rpartition("#")
-    variant = stable_hash(source, options.folds.seed, "variant") + int(number)
-    return images.vary(picture, stable_hash(name, options.folds.seed, "vary"), variant % 4)
+    variant = stable_hash(source, seed, "variant") + int(number)
+    return images.vary(picture, stable_hash(name, seed, "vary"), variant % 4)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from foldpack.records.annotations import Annotation
-from foldpack.records.format.schema import Schema
+from foldpack.records.format.schema import Feature, Schema
 from foldpack.records.images import Picture
 from foldpack.records.locator import Locator
 
@@ -34,11 +34,12 @@ class Batch:
 
     span: Span
     split: str
-    labelled: bool
     is_copies: bool
     schema: Schema
     class_ids: dict[str, int]  # of the labels in this piece, as spelled
     annotation: Annotation
+    columns: tuple[Feature, ...]  # those of the schema that are kept, or that steps add
+    absent: frozenset[str]  # the features that these records go without
     old: OldRecords | None = None
 
 
@@ -70,7 +71,8 @@ class Placement(NamedTuple):
     old_length: int
     height: int
     width: int
-    kept: tuple[Any, ...]  # the values of --keep-columns
+    cells: str  # for steps
+    kept: tuple[Any, ...]  # the values of its batch's `columns`
 
     @property
     def source(self) -> Locator:

@@ -6,8 +6,7 @@ from typing import Any
 
 from foldpack.planning.shards.elements import Batch, EncodedImage, Placement
 from foldpack.records.format import example
-from foldpack.records.format.rows import BUILT_IN
-from foldpack.records.format.schema import BYTES, Feature
+from foldpack.records.format.schema import Feature
 from foldpack.records.options import Options
 
 _Entry = Callable[[Placement, EncodedImage], bytes]
@@ -19,15 +18,9 @@ class ExampleBuilder:
     def __init__(self, batch: Batch, options: Options) -> None:
         self._batch = batch
         self._channels = options.images.channels
-        self._labels = {f.name for f in batch.annotation.features(0, options.records)}
-        names = (f.name for f in batch.schema.features)
-        self._kept = [name for name in names if name not in BUILT_IN | self._labels]
-        absent = set() if batch.is_copies else {"source_name"}
-        # TensorFlow Datasets parses every split with one schema, and -1 is its missing label.
-        if not batch.labelled and not options.shards.tfds_metadata:
-            absent |= {*self._labels, *self._kept}
+        self._kept = [feature.name for feature in batch.columns]
         features = sorted(batch.schema.features, key=lambda f: f.key_in(batch.split))
-        self._entries = [self._entry(f) for f in features if f.name not in absent]
+        self._entries = [self._entry(f) for f in features if f.name not in batch.absent]
 
     def build(self, placement: Placement, image: EncodedImage) -> bytes:
         return example.assemble([entry(placement, image) for entry in self._entries])
@@ -38,10 +31,6 @@ class ExampleBuilder:
         def shared(values: Callable[[Any], list[Any]]) -> Callable[[Any], bytes]:
             return functools.lru_cache(maxsize=2048)(lambda value: entry(values(value)))
 
-        if feature.name in self._labels:
-            kind, class_ids = self._batch.annotation, self._batch.class_ids
-            label = shared(lambda cell: kind.values(feature, cell, class_ids))
-            return lambda row, _: label(row.label)
         number = shared(lambda value: [value])
         built_in: dict[str, _Entry] = {
             "image": lambda _, image: entry((image.data,)),
@@ -53,7 +42,11 @@ class ExampleBuilder:
         }
         if feature.name in built_in:
             return built_in[feature.name]
+        if feature.name not in self._kept:
+            kind, class_ids = self._batch.annotation, self._batch.class_ids
+            label = shared(lambda cell: kind.values(feature, cell, class_ids))
+            return lambda row, _: label(row.label)
         at = self._kept.index(feature.name)
-        if feature.dtype == BYTES:
+        if feature.encoding == "text":
             return lambda row, _: entry((row.kept[at].encode(),))
-        return lambda row, _: entry((row.kept[at],))
+        return lambda row, _: entry(v if type(v := row.kept[at]) is list else (v,))

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from foldpack.planning.sources import archived, unused
+from foldpack.planning.sources import archived, side_tables, unused
 from foldpack.planning.sources.folders import FolderSource
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
-from foldpack.planning.sources.rows import class_files, excluded, test_images
+from foldpack.planning.sources.rows import class_files, excluded, kept, submission
 from foldpack.planning.sources.tables import SplitTablesSource, TableSource
 from foldpack.planning.sources.tfrecords import TFRecordSource
 from foldpack.records import annotations, storage
@@ -42,8 +42,12 @@ def _checked(spec: SourceSpec) -> Source:
         class_files.load(spec.options.source.class_names)
     if spec.options.source.exclude:
         excluded.load(spec.options.source.exclude, spec.options.limits)
-    test_images.check_folder(spec.options)
+    submission.check_folder(spec.options)
     (source := _kind_of(spec)).check()
+    for extra in side_tables.extra_specs(spec, spec.options.source.label_kind, _kind_of):
+        check(extra)
+    if spec.options.source.test_images and (test := side_tables.test_spec(spec, None, _kind_of)):
+        check(test)
     return source
 
 
@@ -54,12 +58,40 @@ def scan(source: Source, partition: Any) -> Any:
 
 
 def gather(source: Source, scans: Sequence[Any]) -> SourceRows:
-    """Every row of the source, in its order, and then any unlabelled test images."""
-    archived.stage(source.spec)
-    read = test_images.add_test_images(source.rows(scans), source.spec)
-    read = excluded.leave_out(archived.with_ranges(read, source.spec), source.spec.options)
-    warnings = (*read.facts.warnings, *unused.warnings(read.facts.unused))
-    return SourceRows(read.rows, dataclasses.replace(read.facts, warnings=warnings))
+    """Every row of the source, in its order; then any unlabelled test images, and extra rows."""
+    spec = source.spec
+    archived.stage(spec)
+    own = source.rows(scans)
+    read = submission.add_test_images(own, spec)
+    if test := side_tables.test_spec(spec, own.test_folder, recognise):
+        read = side_tables.with_test_rows(read, _own_rows(test), test)
+    for number, extra in enumerate(
+        side_tables.extra_specs(spec, read.facts.annotation.name, recognise), 1
+    ):
+        read = side_tables.with_extra_rows(read, _own_rows(extra), extra, number)
+    read = _with_unused_settled(read, has_side_tables=bool(test or spec.options.source.extra))
+    read = excluded.leave_out(archived.with_ranges(read, spec), spec.options)
+    return kept.typed(read, spec.options.source.decimal_mark)
+
+
+def _own_rows(spec: SourceSpec) -> SourceRows:
+    source = recognise(spec)
+    return source.rows(_scans(source))
+
+
+def _with_unused_settled(read: SourceRows, has_side_tables: bool) -> SourceRows:
+    rows, left, seen = read.rows, read.facts.unused, read.facts.seen
+    if has_side_tables:  # tables that share a folder each list the others' images, and any stray
+        named = left["entry"].isin(rows["path"].map(storage.shown)) | left.duplicated()
+        again = named & (left["kind"] == unused.UNLISTED)
+        left, seen = left[~again], seen - int(again.sum())
+    if (filtered := rows["reject_kind"] == unused.FILTERED).any():
+        left = pd.concat([left, unused.of_filtered(rows[filtered])], ignore_index=True)
+        rows = rows[~filtered].reset_index(drop=True)
+    warnings = (*read.facts.warnings, *unused.warnings(left))
+    return SourceRows(
+        rows, dataclasses.replace(read.facts, unused=left, seen=seen, warnings=warnings)
+    )
 
 
 def read(spec: SourceSpec) -> SourceRows:

@@ -11,7 +11,7 @@ import pandas as pd
 from foldpack.planning.sources import walking
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import OUTSIDE
-from foldpack.planning.sources.rows.test_images import appended
+from foldpack.planning.sources.rows.submission import appended
 from foldpack.planning.sources.unused import storable
 from foldpack.records import images, storage
 from foldpack.records.errors import UnusableError

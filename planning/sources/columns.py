@@ -23,6 +23,7 @@ class Columns:
     fold: str | None = None
     split: str | None = None
     kept: tuple[str, ...] = ()
+    time: str | None = None
 
 
 def settle(table: Table, options: Options) -> Columns:
@@ -31,7 +32,7 @@ def settle(table: Table, options: Options) -> Columns:
 
     source, folds = options.source, options.folds
     labels = _flagged_labels(table, source.label_column)
-    image = flagged(source.image_column, "--image-column") or _image(table, labels)
+    image = flagged(source.image_column, "--image-column") or image_column(table, labels)
     if image in labels:
         raise InputError(
             f"column {image} of {table.name} can't be both the image and the label\n"
@@ -42,11 +43,12 @@ def settle(table: Table, options: Options) -> Columns:
     kept = tuple(dict.fromkeys(_find(table, n, "--keep-columns") for n in source.keep_columns))
     split = flagged(folds.split_column, "--split-column")
     split = split or _split(table, {image, group, fold, *labels})
+    time = flagged(folds.time_column, "--time-column")
     if not labels and not source.labels_from_paths and annotations.are_wanted(source):
         labels = _labels(
-            table, image, {image, group, fold, split}, kept, annotations.stated(source)
+            table, image, {image, group, fold, split, time}, kept, annotations.stated(source)
         )
-    return Columns(image, labels, group, fold, split, kept)
+    return Columns(image, labels, group, fold, split, kept, time)
 
 
 def _overview(table: Table, names: list[str]) -> str:
@@ -57,12 +59,15 @@ def _example(table: Table, name: str) -> str:
     return next((repr(cell[:30]) for cell in table.sample(name)), "blank")
 
 
+def named_like(name: str, names: list[str]) -> list[str]:
+    """The columns that a flag could mean."""
+    alike = [n for n in names if n.casefold() == name.strip().casefold()]
+    alike = alike or [n for n in names if key(n) == key(name) != ""]
+    return [name] if name in names else alike
+
+
 def _find(table: Table, name: str, flag: str) -> str:
-    if name in table.names:
-        return name
-    alike = [n for n in table.names if n.casefold() == name.strip().casefold()]
-    alike = alike or [n for n in table.names if key(n) == key(name) != ""]
-    if len(alike) == 1:
+    if len(alike := named_like(name, table.names)) == 1:
         return alike[0]
     headerless = len(table.unnamed) == len(table.names)
     raise InputError(
@@ -90,7 +95,7 @@ def _holds_files(table: Table, name: str) -> bool:
     return mostly(table.sample(name), vocabulary.is_image_name)
 
 
-def _is_counter(table: Table, name: str) -> bool:
+def is_counter(table: Table, name: str) -> bool:
     """Whether a column is the row numbers that pandas or R wrote."""
     if name not in table.unnamed and not re.fullmatch(r"unnamed\d*|index|level0", key(name)):
         return False
@@ -107,7 +112,7 @@ def names_images(table: Table, options: Options) -> bool:
     return any(key(n) in usual or _holds_files(table, n) for n in table.names)
 
 
-def _image(table: Table, labels: tuple[str, ...]) -> str:
+def image_column(table: Table, labels: tuple[str, ...]) -> str:
     names = [n for n in table.names if n not in labels] or table.names
     files = [n for n in names if _holds_files(table, n)]
     files = [n for n in files if not table.sample(n)[0].startswith("http")]
@@ -142,7 +147,7 @@ def _ids(table: Table, names: list[str]) -> list[str]:
     if names and names[0] in table.unnamed and (len(table.names) == 2 or len(table.unnamed) > 1):
         return names[:1]
     if len(distinct) > 1:
-        distinct = [n for n in distinct if not _is_counter(table, n)]
+        distinct = [n for n in distinct if not is_counter(table, n)]
     return [n for n in distinct if n in table.unnamed] or distinct or names[: len(names) == 1]
 
 
@@ -175,7 +180,7 @@ def _is_bookkeeping(table: Table, name: str) -> bool:
         or vocabulary.is_group_column(name)
         or key(name) in vocabulary.FILE_COLUMNS | vocabulary.IMAGE_COLUMNS | {"id", "isvalid"}
         or key(name) in vocabulary.LABELLING_COLUMNS
-        or _is_counter(table, name)
+        or is_counter(table, name)
         or _holds_files(table, name)
     )
 

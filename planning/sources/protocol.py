@@ -29,6 +29,7 @@ class SourceFacts:
     declared_in_order: bool = False  # whether a list fixed their ids
     class_names: dict[str, str] = field(default_factory=dict)  # label as spelled -> its name
     kept: tuple[Feature, ...] = ()  # each has the column KEPT + its name
+    test_columns: tuple[str, ...] = ()  # those of them that the unlabelled test images have too
     warnings: tuple[str, ...] = ()
     seen: int = 0  # lines, records and files: each becomes a row, or is listed as unused
     unused: pd.DataFrame = field(default_factory=unused_entries.table)
@@ -79,6 +80,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def check(self) -> None:
         """Raise quickly the InputError that a wrong path, column or flag would raise later."""
+
+    def column_names(self) -> list[str]:
+        """The columns that flags can name, from a quick look."""
+        return []
 
     def partitions(self) -> Sequence[Any]:
         """Parts that can be scanned apart. The rows must not depend on how they are cut."""

@@ -11,6 +11,7 @@ from foldpack.records.format.rows import TEXT
 BLANK_ID, BAD_ROW = "blank_id", "bad_row"
 MISSING, OUTSIDE, AMBIGUOUS, CONFLICT = "missing", "outside", "ambiguous", "conflict"
 BAD_NAME, BAD_SPLIT, BAD_PATH = "bad_name", "bad_split", "bad_path"
+BAD_TIME = "bad_time"
 VANISHED = MISSING, "the file vanished during the run"
 
 

@@ -10,6 +10,7 @@ from foldpack.records.wording import counted, listed
 
 UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
 UNUSABLE, HIDDEN, SKIPPED_LINE = "unusable", "hidden", "skipped_line"
+FILTERED = "filtered"  # until all tables are read, the reject kind of a row that isn't wanted
 
 # The kinds that may be a mistake: one and several of them, and the remedy.
 _WARNINGS = {
@@ -48,3 +49,8 @@ def warnings(unused: pd.DataFrame) -> Iterator[str]:
                 shown = shown + " (" + found["reason"] + ")"
             line = f"left out {counted(len(found), one, many)}: {listed(shown, 3)}"
             yield f"{line}\n  {remedy}" if remedy else line
+
+
+def of_filtered(rows: pd.DataFrame) -> pd.DataFrame:
+    entries = rows["image_name"] + " (row " + rows["row"].astype(TEXT) + ")"
+    return pd.DataFrame({"entry": entries, "kind": FILTERED, "reason": rows["reason"]}, dtype=TEXT)

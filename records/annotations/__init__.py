@@ -12,12 +12,13 @@ from foldpack.records.annotations.multi_label import MULTI_LABEL
 from foldpack.records.annotations.one_class import ONE_CLASS
 from foldpack.records.annotations.regression import REGRESSION
 from foldpack.records.annotations.unlabelled import UNLABELLED
+from foldpack.records.annotations.vector import VECTOR
 from foldpack.records.errors import InputError
 from foldpack.records.options import SourceOptions
 
 __all__ = ["MULTI_LABEL", "ONE_CLASS", "REGRESSION", "UNLABELLED", "Annotation"]
 
-_KINDS = {kind.name: kind for kind in (ONE_CLASS, MULTI_LABEL, REGRESSION, UNLABELLED)}
+_KINDS = {kind.name: kind for kind in (ONE_CLASS, MULTI_LABEL, REGRESSION, VECTOR, UNLABELLED)}
 
 # Up to this share of rows with several marks are slips in one-hot columns; more are multi-label.
 _SLIPS = 0.01
@@ -46,6 +47,8 @@ def are_wanted(options: SourceOptions) -> bool:
 def parse(given: LabelColumns) -> tuple[Annotation, ParsedLabels]:
     """Read labels as the stated kind, or else as the kind that they show themselves to be."""
     kind = stated(given.options)
+    if kind is REGRESSION and (len(given.columns) > 1 or _are_lists(given)):
+        kind = VECTOR
     if kind is None and given.options.label_separator and len(given.columns) == 1:
         kind = MULTI_LABEL
     if kind is None and (marked := marks.read(given)):
@@ -58,9 +61,12 @@ def parse(given: LabelColumns) -> tuple[Annotation, ParsedLabels]:
         )
         return MULTI_LABEL, dataclasses.replace(MULTI_LABEL.from_marks(marked), warnings=(warning,))
     if kind is None:
-        is_lists = label_lists.are_lists(list(given.counts(given.columns[0])))
-        kind = MULTI_LABEL if is_lists else ONE_CLASS
+        kind = MULTI_LABEL if _are_lists(given) else ONE_CLASS
     return kind, kind.parse(given)
+
+
+def _are_lists(given: LabelColumns) -> bool:
+    return label_lists.are_lists(list(given.counts(given.columns[0])))
 
 
 def of_foreign_record(labels: int, has_fraction: bool) -> Annotation:

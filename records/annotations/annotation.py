@@ -14,6 +14,7 @@ from foldpack.records.format.schema import Feature
 from foldpack.records.hashing import stable_hashes
 from foldpack.records.images.geometry import Geometry
 from foldpack.records.options import RecordOptions
+from foldpack.records.steps.sample import Sample
 
 Codes = npt.NDArray[np.int64]
 
@@ -96,12 +97,26 @@ class Annotation(abc.ABC):
         return cell
 
     @abc.abstractmethod
-    def features(self, classes: int, options: RecordOptions) -> list[Feature]:
-        """The features that hold the label."""
+    def features(self, width: int, options: RecordOptions) -> list[Feature]:
+        """The features that hold the label. `width` counts the classes, or else `declared`."""
 
     @abc.abstractmethod
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
         """What one of those features holds for a cell."""
+
+    def label_of(self, cell: str) -> Any:
+        """A cell that isn't blank, as `Sample.label`."""
+        return cell
+
+    def to_sample(self, cell: str) -> dict[str, Any]:
+        """The fields of a step's `Sample` that hold the label."""
+        return {"label": self.label_of(cell) if cell else None}
+
+    def from_sample(self, cell: str, sample: Sample, resized: bool) -> str:
+        """The cell after a step. Raise ValueError, worded to follow its name, if it went wrong."""
+        if not np.array_equal(sample.label, self.to_sample(cell)["label"]):
+            raise ValueError("changed the label, on which the folds are already planned")
+        return cell
 
     # Loading and showing
 

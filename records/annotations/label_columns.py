@@ -64,6 +64,6 @@ class LabelColumns:
 @dataclass(frozen=True)
 class ParsedLabels:
     cells: CodedText
-    declared: tuple[str, ...] = ()  # the classes that the columns name, with rows or without
+    declared: tuple[str, ...] = ()  # the classes or the targets that the columns name
     remark: str = ""  # for the description of how the source was read
     warnings: tuple[str, ...] = ()

@@ -146,3 +146,8 @@ def set_structures_aside(given: LabelColumns) -> None:
             "  name a column of classes with --label-column, or save each label as plain text"
         )
     given.reject_values(found, column, "is structured or binary data, not a class")
+
+
+def bracketed_items(cell: str) -> list[str]:
+    """The numbers of a list as JSON, Python or NumPy prints it."""
+    return ["".join(groups) for groups in _ITEM.findall(cell[1:-1])] if _is_bracketed(cell) else []

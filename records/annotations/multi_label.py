@@ -60,11 +60,14 @@ class MultiLabel(Annotation):
         rarest_first = (sorted(map(rank.__getitem__, names)) for names in lists)
         return ranks_by(list(zip(rarest_first, cells, strict=True)))
 
-    def features(self, classes: int, options: RecordOptions) -> list[Feature]:
-        return class_features.described((None,), classes, options)
+    def features(self, width: int, options: RecordOptions) -> list[Feature]:
+        return class_features.described((None,), width, options)
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
         return class_features.values(feature, sorted(class_ids[c] for c in self.classes_in(cell)))
+
+    def label_of(self, cell: str) -> Any:
+        return self.classes_in(cell)
 
     def loaded(self, stored: Any, classes: int, one_hot: bool | None) -> Any:
         import tensorflow as tf

@@ -67,8 +67,8 @@ class OneClass(Annotation):
     def ranks(self, cells: Sequence[str], counts: Codes) -> Codes:
         return ranks_by(cells)
 
-    def features(self, classes: int, options: RecordOptions) -> list[Feature]:
-        return class_features.described((), classes, options)
+    def features(self, width: int, options: RecordOptions) -> list[Feature]:
+        return class_features.described((), width, options)
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
         return class_features.values(feature, [class_ids[cell] if cell else -1])

@@ -24,7 +24,7 @@ class Unlabelled(Annotation):
     def ranks(self, cells: Sequence[str], counts: Codes) -> Codes:
         return np.zeros(len(cells), np.int64)
 
-    def features(self, classes: int, options: RecordOptions) -> list[Feature]:
+    def features(self, width: int, options: RecordOptions) -> list[Feature]:
         self._refuse_one_hot(options)
         return []
 

@@ -7,7 +7,22 @@ version by that name. So the next addition needs a line here, and no new format 
 from collections.abc import Callable
 from typing import Any
 
+from foldpack.records import names
+from foldpack.records.options.source import LABEL_KINDS
+
+_FIRST_KINDS = ("class", "multi", "regression", "none")  # those of format 1
+
+
+def _has_labels_of(kind: str) -> Callable[[Any], bool]:
+    return lambda manifest: manifest.label_kind == kind
+
+
 # Whether a manifest uses each. A name is stored, so it never changes.
 ADDITIONS: dict[str, Callable[[Any], bool]] = {
     "edited duplicates": lambda manifest: manifest.options.folds.duplicates == "edited",
+    "steps": lambda manifest: bool(manifest.options.images.step),
+    "extra rows": lambda manifest: any(
+        names.extra_ties(s.name) is not None for s in manifest.splits
+    ),
+    **{f"{kind} labels": _has_labels_of(kind) for kind in LABEL_KINDS if kind not in _FIRST_KINDS},
 }

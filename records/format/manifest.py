@@ -20,7 +20,18 @@ from foldpack.records.wording import listed
 FORMAT_VERSION = 2  # the newest. A version is of format 1 unless it uses one of the additions
 
 # Keys that not every manifest has, which then take their defaults.
-_MAY_LACK = {"image_size", "seen", "unused", "changed_options", "ignored_moves", "repaired"}
+_MAY_LACK = {
+    "image_size",
+    "seen",
+    "step_columns",
+    "test_columns",
+    "later_classes",
+    "rolled_back_to",
+    "unused",
+    "changed_options",
+    "ignored_moves",
+    "repaired",
+}
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,9 @@ class Manifest:
     classes: tuple[str, ...] = ()  # names; the position is the id
     class_labels: tuple[str, ...] = ()  # the same classes, as the source spells them
     class_rule: str = "sorted"  # or "value": whole-number labels are their own ids
+    later_classes: tuple[str, ...] = ()  # those that a rollback undid, whose ids stay reserved
+    step_columns: tuple[str, ...] = ()  # the features that steps add
+    test_columns: tuple[str, ...] = ()  # the kept columns that unlabelled records have too
     image_size: tuple[Count, Count] | None = None  # width and height, if every image has the same
     augmented: tuple[Shard, ...] = ()  # balancing copies, which `records` doesn't count
     side_files: tuple[SideFile, ...] = ()
@@ -100,6 +114,7 @@ class Manifest:
     warnings: tuple[str, ...] = ()
     libraries: dict[str, str] = field(default_factory=dict)
     parent: Count | None = None
+    rolled_back_to: Count | None = None  # the version whose content this one has
     run: str = ""
     created: str = ""  # ISO 8601, in UTC
 

@@ -15,11 +15,12 @@ TEXT: Any = "string[pyarrow]"
 # What a source says of each of its rows.
 SOURCE_COLUMNS: dict[str, Any] = {
     "image_name": TEXT,  # the id, as the source spells it
-    "origin": TEXT,  # SOURCE or TEST_IMAGES; an id is unique within its origin
+    "origin": TEXT,  # SOURCE, TEST_IMAGES, or EXTRA and a number; an id is unique within its origin
     "row": "int64",  # the line in the table as an editor shows it, or the place in name order
     "label": TEXT,  # a cell, as its `Annotation` spells it
     "group": TEXT,
     "given_split": TEXT,  # the source's own split, or `fold_name(...)` for its own fold
+    "time": "float64",  # of --time-column, as a number that sorts
     "path": TEXT,  # this and the next five are the image's `Locator`
     "source_offset": "int64",
     "source_length": "int64",
@@ -34,14 +35,17 @@ SOURCE_COLUMNS: dict[str, Any] = {
 }
 
 SOURCE, TEST_IMAGES, COPY = "source", "test_images", "copy"
+EXTRA = "extra"  # starts the origin of each --extra, which its number ends
 FLAT = "flat"
 REPEAT = "repeat"  # the reject kind of a row that only repeats another
 EXCLUDED = "excluded"  # of one that --exclude names
 NOT_BAD = (REPEAT, EXCLUDED)
+BY_STEP = "step"  # the reject kind of an image that a user's step set aside
 BUILT_IN = frozenset(
     ("image", "image_name", "source_name", "label", "hotencode", "height", "width", "channels")
 )
 KEPT = "kept:"  # starts the name of each column that --keep-columns adds
+CELLS = KEPT + "\n"  # a row's cells as JSON, for steps; kept, so that a refresh sees a change
 
 
 def blank(dtype: Any) -> str | int:

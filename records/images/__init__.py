@@ -10,7 +10,7 @@ from foldpack.records.images.faults import BadImage
 from foldpack.records.images.formats import sniff
 
 if TYPE_CHECKING:
-    from foldpack.records.images.decoding import decode
+    from foldpack.records.images.decoding import decode, decode_whole, fitted
     from foldpack.records.images.encoding import encode
     from foldpack.records.images.library_versions import libraries
     from foldpack.records.images.picture import Picture
@@ -23,8 +23,10 @@ else:
         {
             "Picture": "picture",
             "decode": "decoding",
+            "decode_whole": "decoding",
             "dimensions": "stored_images",
             "encode": "encoding",
+            "fitted": "decoding",
             "libraries": "library_versions",
             "perceptual_hash": "similarity",
             "to_array": "stored_images",
@@ -36,8 +38,10 @@ __all__ = [
     "BadImage",
     "Picture",
     "decode",
+    "decode_whole",
     "dimensions",
     "encode",
+    "fitted",
     "libraries",
     "perceptual_hash",
     "sniff",

@@ -1,5 +1,7 @@
 """From a file's bytes to an upright, 8-bit sRGB picture of the size asked for."""
 
+import functools
+
 import numpy as np
 from PIL import Image
 
@@ -105,3 +107,28 @@ def _finish(
     return Picture.of(
         with_channels(image, options.channels), Geometry(source, crop, scaled, turn, image.size)
     )
+
+
+def decode_whole(data: bytes, options: ImageOptions, max_pixels: int) -> tuple[Pixels, Geometry]:
+    """The upright image at full size, as an array that the caller may change."""
+    if formats.identify(data) == "jpeg":
+        header = jpeg.checked_header(data, max_pixels)
+        is_plain = header.orientation == 1 and not header.profile
+        if is_plain and header.components == options.channels == 3:  # which spares two copies
+            return jpeg.read(data, header, "RGB")[0], Geometry.unchanged(
+                (header.width, header.height)
+            )
+    picture = decode(data, _whole(options.channels), max_pixels)
+    return picture.pixels.copy(), picture.geometry
+
+
+@functools.cache
+def _whole(channels: int) -> ImageOptions:
+    return ImageOptions(encoding="raw", channels=channels)
+
+
+def fitted(pixels: Pixels, options: ImageOptions) -> Picture:
+    """An upright H×W×C array, brought to the size and the channels that are asked for."""
+    source = pixels.shape[1], pixels.shape[0]
+    resize = _plan(source, 1, options)
+    return _finish(resize.apply(pixels) if resize else as_image(pixels), source, resize, 1, options)

@@ -14,6 +14,7 @@ from foldpack.records.options.records import PRESETS, RecordOptions
 from foldpack.records.options.run import RunOptions
 from foldpack.records.options.shards import ShardOptions
 from foldpack.records.options.source import SourceOptions
+from foldpack.records.steps import step
 
 __all__ = [
     "DECLARATIONS",
@@ -67,6 +68,8 @@ class Options:
             given["shuffle"] = not DECLARATIONS["shuffle"].read(given.pop("no_shuffle"))
         if "no_wait" in given:
             given["wait"] = not DECLARATIONS["wait"].read(given.pop("no_wait"))
+        if steps := given.pop("steps", None) or given.get("step"):
+            given["step"] = step.from_caller(steps)
         for name in given.keys() - DECLARATIONS.keys():
             raise InputError(f"there is no option {name}{suggestion(name, DECLARATIONS)}")
         given = {name: value for name, value in given.items() if value is not None}

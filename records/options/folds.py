@@ -61,6 +61,9 @@ class FoldOptions(Group):
     split: tuple[tuple[str, float], ...] = option(
         (), _shares, "named splits in place of folds", "train=0.8,val=0.1,test=0.1", dump=dict
     )
+    time_column: str | None = option(
+        None, values.text, "make --split in this column's order, with train the earliest", "NAME"
+    )
     holdout: float | None = option(
         None, _holdout, "set this share aside as the split 'test', beside the folds", "SHARE"
     )
@@ -90,7 +93,13 @@ class FoldOptions(Group):
             ("split", "fold_column"),
             ("split", "split_column"),
             ("fold_column", "holdout"),
+            *(
+                ("time_column", other)
+                for other in ("folds", "holdout", "fold_column", "split_column")
+            ),
         ):
             if getattr(self, first) and getattr(self, second):
                 flags = f"--{first} and --{second}".replace("_", "-")
                 raise InputError(f"{flags} each decide where a row goes: drop one of them")
+        if self.time_column and not self.split:
+            object.__setattr__(self, "split", (("train", 0.8), ("val", 0.2)))

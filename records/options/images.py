@@ -5,6 +5,7 @@ from typing import Any
 
 from foldpack.records.options import values
 from foldpack.records.options.declaration import Group, option
+from foldpack.records.steps.step import Step
 
 FITS = ("crop", "pad", "stretch", "inside")
 
@@ -35,6 +36,14 @@ class ImageOptions(Group):
         "crop", values.one_of(*FITS), "how another shape meets --size", "|".join(FITS)
     )
     channels: int = option(3, values.one_of(1, 3), "grey or RGB", "1|3")
+    step: tuple[Step, ...] = option(
+        (),
+        lambda stored: tuple(map(Step.described, stored)),
+        "your own function, run on each image before --size; repeatable",
+        "FILE.py:FUNCTION",
+        dump=lambda steps: [step.to_json() for step in steps],
+        repeatable=True,
+    )
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:

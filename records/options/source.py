@@ -8,7 +8,8 @@ from foldpack.records.errors import InputError
 from foldpack.records.options import path_patterns, values
 from foldpack.records.options.declaration import Group, option
 
-LABEL_KINDS = ("class", "multi", "regression", "none")  # each is a module in annotations/
+# Each is a module in annotations/.
+LABEL_KINDS = ("class", "multi", "regression", "vector", "none")
 
 
 def _pattern(value: Any) -> str:
@@ -53,7 +54,7 @@ class SourceOptions(Group):
     label_column: tuple[str, ...] = option(
         (),
         values.several,
-        "the label's column; repeat it for 0/1 columns (default: found by name)",
+        "the label's column; repeat it for 0/1 columns or several targets (default: found by name)",
         "NAME",
         repeatable=True,
     )
@@ -84,6 +85,29 @@ class SourceOptions(Group):
     )
     test_images: str | None = option(
         None, values.path, "unlabelled images to add as the split 'test', in name order", "DIR"
+    )
+    test_table: str | None = option(
+        None, values.path, "a table of the test images, for their order and columns", "FILE"
+    )
+    extra: tuple[str, ...] = option(
+        (),
+        values.paths,
+        "more labelled images, to train on and never to validate on; repeatable",
+        "SOURCE",
+        repeatable=True,
+    )
+    extra_images: tuple[str, ...] = option(
+        (),
+        values.paths,
+        "the folder that an extra table's ids are relative to: once for all, or once for each",
+        "DIR",
+        repeatable=True,
+    )
+    where: str | None = option(
+        None, values.text, "keep the rows that match, such as \"age > 30 and site != 'B'\"", "TEST"
+    )
+    folds_from: str | None = option(
+        None, values.path, "take folds and class ids from this output", "OUT"
     )
     exclude: str | None = option(
         None, values.path, "leave out the rows that this table names, such as an audit's", "FILE"
@@ -118,6 +142,8 @@ class SourceOptions(Group):
         return bool(self.label_pattern) or "label" in path_patterns.fields_of(self.path_pattern)
 
     def check(self) -> None:
+        if len(self.extra_images) not in (0, min(1, len(self.extra)), len(self.extra)):
+            raise InputError("give --extra-images once for all of --extra, or once for each")
         if "label" in path_patterns.fields_of(self.path_pattern):
             for flag in ("label_pattern", "label_column"):
                 if getattr(self, flag):

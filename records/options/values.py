@@ -24,6 +24,10 @@ def path(value: Any) -> str:
     return storage.normalise(text(os.fspath(value)))
 
 
+def paths(value: Any) -> tuple[str, ...]:
+    return tuple(map(path, [value] if isinstance(value, str | os.PathLike) else value))
+
+
 def is_json(value: str) -> bool:
     return value[:1] + value[-1:] in ("[]", "{}")
 

@@ -37,7 +37,7 @@ class RandomAccess:
         self._unpacker = unpacker
         self._transform = transform
         self._starts = [0, *itertools.accumulate(shard.records for shard in shards)]
-        rows = _rows(folder, shards)
+        rows = index_rows(folder, shards, ("image_name", "offset", "length"))
         self._offsets = np.array(rows["offset"], np.int64)
         self._lengths = np.array(rows["length"], np.int64)
         self._names = rows["image_name"].combine_chunks()
@@ -104,9 +104,12 @@ class RandomAccess:
         return position
 
 
-def _rows(folder: str, shards: Sequence[Shard]) -> pa.Table:
+def index_rows(folder: str, shards: Sequence[Shard], columns: Sequence[str]) -> pa.Table:
+    """What the index says of these shards' records, in their order."""
     try:
-        table = index.read_table(folder, ("image_name", "status", "shard", "offset", "length"))
+        table = index.read_table(
+            folder, list(dict.fromkeys((*columns, "status", "shard", "offset")))
+        )
     except DamageError as error:
         raise damaged(folder, str(error)) from None
     found = index.by_shard(table)

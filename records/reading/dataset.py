@@ -1,18 +1,20 @@
 """A published version, opened for reading. Opening reads the manifest and nothing else."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Shard, read_manifest
+from foldpack.records.options import ImageOptions
 from foldpack.records.reading import selection
 from foldpack.records.reading.selection import Run, Splits
 from foldpack.records.reading.settings import LoadOptions, Settings
 from foldpack.records.wording import counted
 
 if TYPE_CHECKING:
+    import pandas as pd
     import tensorflow as tf
 
     from foldpack.records.reading.access import RandomAccess
@@ -96,7 +98,8 @@ class VersionReader:
 
         Validation is `val_fold`: by default the split val, or else the first fold. It always
         comes once, in stored order, with no augmentation and no copies. Training is the other
-        folds, or the split train. The split test is in neither.
+        folds, or the split train, with any extra rows that aren't tied to `val_fold`. The split
+        test is in neither.
 
         Options for both:
             batch_size=32: None for single records.
@@ -106,9 +109,11 @@ class VersionReader:
             dtype="float32": from 0 to 1, as are "float16" and "bfloat16"; or "uint8".
             one_hot=None: class ids, but 0/1 floats for multi-label data. True or False decides.
             keys=None: a name gives a tensor, a list a dict, and a tuple a tuple of those.
+            cache=False: True keeps what was decoded in memory, and a folder keeps it there.
             shard=None: (index, count) gives one worker its part.
         Options for training:
-            augment=False: a random crop, flips, and colour and JPEG-quality jitter.
+            augment=False: True for a random crop, flips, and colour and JPEG-quality jitter;
+                or your own function from one image tensor to another.
             shuffle=True, seed=0, shuffle_buffer=None: a new order in each epoch.
             copies=True: include the copies that --balance made.
             repeat=False: True for ever, or a number of epochs.
@@ -171,8 +176,15 @@ class VersionReader:
         decode: bool = True,
         copies: bool = False,
         transform: Callable[[dict[str, Any]], Any] | None = None,
+        size: int | str | Sequence[int] | None = None,
+        fit: str = "crop",
     ) -> "RandomAccess":
-        """Return what `records` yields, to index by position or name: for PyTorch or Grain."""
+        """Return what `records` yields, to index by position or name: for PyTorch or Grain.
+
+        `size` and `fit` are those of `convert`.
+        """
+        if size and not decode:
+            raise InputError("size needs pixels: drop it, or decode=False")
         if self.manifest.options.records.compression:
             raise InputError(
                 f"{storage.shown(self.path)} is compressed, and gzip has no random access\n"
@@ -182,8 +194,17 @@ class VersionReader:
         from foldpack.records.reading.unpacking import Unpacker
 
         splits = selection.choose(self.manifest, split)
-        unpacker = Unpacker(self.manifest, splits, keys, decode, copies)
+        sizing: dict[str, Any] = {"encoding": "raw", "size": size, "fit": fit}
+        resized = ImageOptions(**sizing) if size else None
+        unpacker = Unpacker(self.manifest, splits, keys, decode, copies, resized)
         return RandomAccess(self.path, self._shards(splits, copies), unpacker, transform)
+
+    def table(self, split: Splits = None, *, copies: bool = False) -> "pd.DataFrame":
+        """The records without their images, in the order of `load_split` and `random_access`."""
+        from foldpack.records.reading.record_table import record_table
+
+        splits = selection.choose(self.manifest, split)
+        return record_table(self.path, self.manifest, self._shards(splits, copies))
 
     def __repr__(self) -> str:
         parts = [counted(self.count(), "record")]

@@ -51,15 +51,16 @@ def may_lack(manifest: Manifest, feature: Feature, split: str) -> bool:
     """Whether a whole record of the split can be without the feature."""
     if any(found.name == split and found.labelled for found in manifest.splits):
         return False
-    return manifest.source == WRITE_SOURCE or feature.name not in _IN_EVERY_SPLIT
+    always = (*_IN_EVERY_SPLIT, *manifest.step_columns, *manifest.test_columns)
+    return manifest.source == WRITE_SOURCE or feature.name not in always
 
 
 def lacks(manifest: Manifest, feature: Feature, split: str) -> bool:
     """Whether the feature is known to be absent from the split, or a mere placeholder there."""
     if not may_lack(manifest, feature, split):
         return False
-    # Kept columns come from the table, which has no rows for --test-images.
-    from_test_images = split == "test" and manifest.options.source.test_images is not None
+    given = manifest.options.source
+    from_test_images = split == "test" and bool(given.test_images or given.test_table)
     return feature.name in LABELS or from_test_images
 
 

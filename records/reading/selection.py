@@ -58,6 +58,10 @@ def partition(manifest: Manifest, val_fold: Splits) -> tuple[list[str], list[str
             )
     else:
         validation = choose(manifest, val_fold)
+    if extra := [name for name in validation if names.extra_ties(name) is not None]:
+        raise InputError(
+            f"{extra[0]} holds extra rows, which are never validated on: choose a fold"
+        )
     if "test" in validation:
         raise InputError('the split test isn\'t for validation: read it with load_split("test")')
     training = [name for name in known if names.trains(name) and name not in validation]
@@ -66,7 +70,9 @@ def partition(manifest: Manifest, val_fold: Splits) -> tuple[list[str], list[str
             f"validating on {', '.join(validation)} leaves no fold or train split to train on\n"
             "  choose fewer, or read splits with load_split(NAMES)"
         )
-    return training, validation
+    ties = {name: names.extra_ties(name) for name in known}
+    extra = [name for name, tied in ties.items() if tied is not None and set(tied) <= set(training)]
+    return [*training, *extra], validation
 
 
 def shards_of(shards: Iterable[Shard], splits: Sequence[str]) -> list[Shard]:

@@ -1,7 +1,8 @@
 """The options of `load`, `load_split` and `cross_validation`."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
@@ -20,7 +21,8 @@ class LoadOptions(TypedDict, total=False):
     dtype: Any
     one_hot: bool | None
     keys: Any
-    augment: bool
+    augment: bool | Callable[[Any], Any]
+    cache: bool | str | os.PathLike[str]
     shuffle: bool
     shuffle_buffer: int | None
     seed: int | None
@@ -40,6 +42,8 @@ class Settings:
     one_hot: bool | None = None
     keys: Any = None
     augment: bool = False
+    own_augment: Callable[[Any], Any] | None = None  # what `augment` was, if it was a function
+    cache: bool | str = False
     shuffle: bool = False
     shuffle_buffer: int | None = None
     seed: int | None = 0
@@ -51,7 +55,7 @@ class Settings:
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> "Settings":
         given = dict(options)
-        known = [field.name for field in dataclasses.fields(cls)]
+        known = list(LoadOptions.__annotations__)
         for name in given.keys() - known:
             raise InputError(
                 f"loading has no option {name}{suggestion(name, known)}\n"
@@ -64,6 +68,12 @@ class Settings:
                 raise InputError(f"size can't be {given['size']!r}: {error}") from None
         if "dtype" in given:
             given["dtype"] = _dtype_name(given["dtype"])
+        if callable(given.get("augment")):
+            given |= {"own_augment": given["augment"], "augment": False}
+        if isinstance(given.get("cache"), str | os.PathLike):
+            given["cache"] = os.path.abspath(given["cache"])
+        elif given.get("cache", False) not in (True, False):
+            raise InputError(f"cache can't be {given['cache']!r}: give True, or a folder")
         return cls(**given)
 
     def __post_init__(self) -> None:
@@ -91,6 +101,7 @@ class Settings:
         return dataclasses.replace(
             self,
             augment=False,
+            own_augment=None,
             shuffle=False,
             copies=False,
             repeat=False,

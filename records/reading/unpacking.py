@@ -1,5 +1,6 @@
 """From a serialised Example to plain Python and NumPy values."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from foldpack.records.errors import DamageError
 from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, INT64, Feature
+from foldpack.records.options import ImageOptions
 from foldpack.records.reading import features
 
 Record = dict[str, Any]
@@ -26,7 +28,9 @@ class Unpacker:
         keys: Iterable[str] | None,
         decode: bool,
         copies: bool,
+        resized: ImageOptions | None = None,
     ) -> None:
+        self._resized = resized
         self._manifest = manifest
         self._decode = decode
         if keys is None:
@@ -59,11 +63,18 @@ class Unpacker:
             raise DamageError(f"{where} doesn't fit the schema: {error}") from error
         return record
 
+    def _image(self, feature: Feature, stored: Mapping[str, example.Values], split: str) -> Any:
+        found = pixels(self._manifest, feature, stored, split)
+        if self._resized is None:
+            return found
+        options = dataclasses.replace(self._resized, channels=found.shape[2])
+        return images.fitted(found, options).pixels.copy()
+
     def _value(self, feature: Feature, stored: Mapping[str, example.Values], split: str) -> Any:
         values = stored[feature.key_in(split)].values
         shape = [-1 if side is None else side for side in feature.shape]
         if features.is_image(feature):
-            return pixels(self._manifest, feature, stored, split) if self._decode else values[0]
+            return self._image(feature, stored, split) if self._decode else values[0]
         if feature.encoding == features.UINT8:
             return np.frombuffer(values[0], np.uint8).reshape(shape).copy()
         if feature.dtype == BYTES:

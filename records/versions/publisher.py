@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 
 from foldpack.records import names, storage
@@ -11,13 +11,19 @@ from foldpack.records.format.manifest import Manifest, SideFile
 from foldpack.records.format.shard import ShardWriter
 from foldpack.records.versions import commit, pruning
 from foldpack.records.versions.commit import Target
-from foldpack.records.versions.side_files import Content, VersionTables, side_files
+from foldpack.records.versions.side_files import Content
 
 
 def publish(
-    target: Target, draft: Manifest, file_paths: Mapping[str, str], tables: VersionTables
+    target: Target,
+    draft: Manifest,
+    file_paths: Mapping[str, str],
+    beside: Callable[[Manifest], Iterable[tuple[str, Content]]],
 ) -> None:
-    """Publish the version that `draft` describes, given where its files are, by name."""
+    """Publish the version that `draft` describes, given where its files are, by name.
+
+    `beside` makes the side files that the draft doesn't list yet.
+    """
     manifest = dataclasses.replace(
         draft,
         version=target.version,
@@ -25,8 +31,9 @@ def publish(
         run=target.run,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    beside = side_files(manifest, tables)
-    saved = list(storage.overlapped(lambda f: _save(target, *f), beside, target.output, _held))
+    saved = list(
+        storage.overlapped(lambda f: _save(target, *f), beside(manifest), target.output, _held)
+    )
     listed = (*draft.side_files, *(file for file, _ in saved))
     manifest = dataclasses.replace(manifest, side_files=listed)
     saved.append(_save(target, names.MANIFEST, manifest.to_bytes()))

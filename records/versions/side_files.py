@@ -30,9 +30,9 @@ class VersionTables:
     unused: pd.DataFrame | None = None
 
 
-def side_files(manifest: Manifest, tables: VersionTables) -> Iterator[tuple[str, Content]]:
+def side_files(tables: VersionTables, manifest: Manifest) -> Iterator[tuple[str, Content]]:
     """Yield each file's name and content."""
-    yield names.INDEX, _index_parquet(tables.index())
+    yield index_file(tables.index())
     yield names.FOLDS_CSV, _folds_csv(tables.records)
     yield names.REJECTED_CSV, tables.rejected_csv
     if tables.unused is not None and len(tables.unused):
@@ -43,6 +43,10 @@ def side_files(manifest: Manifest, tables: VersionTables) -> Iterator[tuple[str,
         yield from _dali_indexes(tables.index(), manifest)
     if manifest.options.shards.tfds_metadata:
         yield from tfds_metadata.metadata(manifest)
+
+
+def index_file(batches: Iterable[pd.DataFrame]) -> tuple[str, Content]:
+    return names.INDEX, _index_parquet(batches)
 
 
 def _index_parquet(batches: Iterable[pd.DataFrame]) -> Iterator[bytes]:

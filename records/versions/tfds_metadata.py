@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from foldpack.records import names
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT, Feature
@@ -77,7 +78,7 @@ def _feature(feature: Feature, manifest: Manifest) -> dict[str, Any]:
 
 def _dataset_info(manifest: Manifest) -> dict[str, Any]:
     splits: dict[str, dict[str, Any]] = {}
-    for shard in manifest.shards:
+    for shard in (s for s in manifest.shards if names.extra_ties(s.split) is None):
         split = splits.setdefault(
             shard.split, {"name": shard.split, "shardLengths": [], "numBytes": 0}
         )

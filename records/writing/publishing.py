@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 import tempfile
@@ -16,7 +17,7 @@ from foldpack.records.options import Options
 from foldpack.records.reading import features
 from foldpack.records.reading.dataset import VersionReader
 from foldpack.records.versions import commit, publisher
-from foldpack.records.versions.side_files import VersionTables
+from foldpack.records.versions.side_files import VersionTables, side_files
 from foldpack.records.writing import huggingface, labels
 from foldpack.records.writing.encoder import NAME, Encoder
 from foldpack.records.writing.index_spool import IndexSpool
@@ -134,7 +135,12 @@ def _write_version(
         draft = dataclasses.replace(draft, shards=tuple(by_path.values()))
         draft = dataclasses.replace(draft, changes=Changes(added=draft.records))
         tables = VersionTables(lambda: spool.frames(draft.shards), spool.frames(draft.shards))
-        publisher.publish(target, draft, {s.file: path for path, s in by_path.items()}, tables)
+        publisher.publish(
+            target,
+            draft,
+            {s.file: path for path, s in by_path.items()},
+            functools.partial(side_files, tables),
+        )
 
 
 def _describe(encoder: Encoder, options: Options, target: commit.Target) -> Manifest:

@@ -53,6 +53,10 @@ def check(source: str, output: str, options: Options, beam_args: Sequence[str]) 
         "--test-images": options.source.test_images,
         "--exclude": options.source.exclude,
         "--class-names": None if is_json(names := options.source.class_names or "") else names,
+        "--test-table": options.source.test_table,
+        "--folds-from": options.source.folds_from,
+        **{f"--extra ({n})": path for n, path in enumerate(options.source.extra, 1)},
+        **{f"--extra-images ({n})": path for n, path in enumerate(options.source.extra_images, 1)},
         "--output": output,
     }
     if local := [

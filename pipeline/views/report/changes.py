@@ -2,20 +2,14 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-import pandas as pd
-
-from foldpack.planning.arrays import Mask
-from foldpack.planning.frames import flags, look_up, positions
+from foldpack.planning.refresh import difference
 from foldpack.records import names, storage
-from foldpack.records.format import index
 from foldpack.records.format.manifest import Manifest, read_manifest
 from foldpack.records.versions import finding
 from foldpack.views.report.classes import overall
 from foldpack.views.stored import StoredVersion
 
 _EXAMPLES, _MOST_CLASSES = 6, 12
-_ID = ["origin", "image_name"]
 
 
 @dataclass(frozen=True)
@@ -42,27 +36,15 @@ def since_parent(version: StoredVersion) -> Since | None:
 
 
 def _examples(parent: StoredVersion, version: StoredVersion) -> dict[str, list[str]]:
-    def records(folder: str) -> pd.DataFrame:
-        rows = index.read_index(folder, (*_ID, "status", "label", "sha256"))
-        return rows[rows["status"] == index.WRITTEN].drop(columns="status")
-
-    def first(rows: pd.DataFrame, chosen: Mask) -> pd.DataFrame:
-        return rows.iloc[np.flatnonzero(chosen)[:_EXAMPLES]]
-
-    was, now = records(parent.folder), records(version.folder)
-    removed = first(was, positions(was, now) < 0)
-    kept = positions(now, was) >= 0
-    was = look_up(now, was, ("label", "sha256"))
-    hashed = flags((now["sha256"] != "") & (was["sha256"] != ""))
-    relabelled = first(now.assign(was=was["label"]), kept & flags(now["label"] != was["label"]))
-    return {
-        "added": first(now, ~kept)["image_name"].tolist(),
-        "removed": removed["image_name"].tolist(),
+    found = {
+        k: rows.head(_EXAMPLES)
+        for k, rows in difference.between(parent.folder, version.folder).items()
+    }
+    return {kind: rows["image_name"].tolist() for kind, rows in found.items()} | {
         "relabelled": [
             f"{name} ({parent.label_text(old)} → {version.label_text(new)})"
-            for name, old, new in relabelled[["image_name", "was", "label"]].to_numpy().tolist()
-        ],
-        "edited": first(now, hashed & flags(now["sha256"] != was["sha256"]))["image_name"].tolist(),
+            for name, old, new in found["relabelled"].to_numpy().tolist()
+        ]
     }
 
 

@@ -27,7 +27,7 @@ from foldpack.records.format.descriptor_files import (
     PlacedFile,
     Scratch,
 )
-from foldpack.records.format.rows import SOURCE
+from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.images.descriptors import CODE_BYTES, DESCRIPTOR, Codes, describe
 from foldpack.records.images.matching import match
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator
@@ -53,7 +53,7 @@ class Candidates:
 
 def to_describe(rows: pd.DataFrame) -> pd.DataFrame:
     """Of hashed rows, those that take part, with only what is needed to read them."""
-    wanted = (rows["reject_kind"] == "") & (rows["origin"] == SOURCE)
+    wanted = (rows["reject_kind"] == "") & (rows["origin"] != TEST_IMAGES)
     if (wanted & (rows["path"] == "")).any():
         raise InputError(
             "--duplicates edited has to unpack this compressed source, and this run writes "

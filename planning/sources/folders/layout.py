@@ -42,6 +42,7 @@ def check_options(folder: str, options: Options) -> None:
         "--group-column": folds.group_column,
         "--fold-column": folds.fold_column,
         "--split-column": folds.split_column,
+        "--time-column": folds.time_column,
     }
     for flag in (flag for flag, value in given.items() if value):
         raise InputError(

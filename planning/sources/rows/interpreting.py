@@ -12,12 +12,13 @@ from foldpack.planning.sources.cell_table import Table, map_distinct, texts
 from foldpack.planning.sources.columns import Columns, unused
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject
-from foldpack.planning.sources.rows import class_names, kept
+from foldpack.planning.sources.rows import class_names, kept, typed_cells
 from foldpack.planning.sources.rows.labelling import add_labels
 from foldpack.planning.sources.rows.repeats import settle_repeats
 from foldpack.planning.sources.rows.splits import add_splits
 from foldpack.planning.sources.table_formats.values import BINARY
 from foldpack.records.annotations import label_warnings, spelling
+from foldpack.records.annotations.label_columns import BLANK_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import Options
@@ -38,6 +39,7 @@ def interpret(
     """
     _refuse_binary(table, columns)
     frame = _start(table, columns)
+    typed_cells.filter_rows(frame, table, options.source)
     facts = add_labels(frame, table, columns, options.source)
     warnings = [*table.warnings, *facts.warnings, *unused(table, columns)]
     if table.unterminated and facts.annotation.exclusive and table.names[-1] in columns.labels:
@@ -47,17 +49,25 @@ def interpret(
         frame["group"] = map_distinct(table.column(columns.group), spelling.canonical)
         warnings += label_warnings.about_spelling(frame["group"].unique().tolist(), "groups")
     add_splits(frame, table, columns)
+    is_test = _take_blank_test_rows(frame, table, columns)
+    if columns.time:
+        typed_cells.add_times(frame, table, columns.time)
     locate(frame)
-    features, about_kept = kept.add_kept(frame, table, columns.kept, options.source.decimal_mark)
+    features = kept.add_kept(frame, table, columns.kept)
     settle_repeats(frame, facts.annotation, "image_name", place)
     if _may_share_files(frame):
         settle_repeats(frame, facts.annotation, "path", place)
+    if options.images.step:
+        own = (columns.image, *columns.labels)
+        frame[rows.CELLS] = typed_cells.for_steps(table, own, options.source)
     description = _description(table, columns, facts.description)
-    facts = dataclasses.replace(facts, description=description, kept=features)
+    facts = dataclasses.replace(
+        facts, description=description, kept=features, test_columns=columns.kept * is_test
+    )
     facts = facts.with_unused(unused_entries.table(table.skipped), len(frame) + len(table.skipped))
     if options.source.class_names:
         facts = class_names.apply(facts, frame, options.source.class_names)
-    facts = dataclasses.replace(facts, warnings=(*warnings, *about_kept))
+    facts = dataclasses.replace(facts, warnings=tuple(warnings))
     return SourceRows(rows.conform(frame, rows.SOURCE_COLUMNS), facts)
 
 
@@ -87,6 +97,18 @@ def _start(table: Table, columns: Columns) -> pd.DataFrame:
     if len(frame) > 1 and _TOTAL.fullmatch(frame["image_name"].iloc[-1]):
         reject(frame, frame.index == len(frame) - 1, BAD_ROW, "it's a line of totals")
     return frame
+
+
+def _take_blank_test_rows(frame: pd.DataFrame, table: Table, columns: Columns) -> bool:
+    """Where no row of the split test has a label, they are a competition's test images."""
+    is_test = frame["given_split"] == "test"
+    if not columns.labels or table.derived.intersection(columns.labels) or not is_test.any():
+        return False
+    if any((table.column(name)[is_test] != "").any() for name in columns.labels):
+        return False
+    frame.loc[is_test & (frame["reject_kind"] == BLANK_LABEL), ["reject_kind", "reason"]] = ""
+    frame.loc[is_test, ["origin", "label"]] = rows.TEST_IMAGES, ""
+    return True
 
 
 def _may_share_files(frame: pd.DataFrame) -> bool:

@@ -1,5 +1,6 @@
 """--keep-columns: one type for each column, with no nulls."""
 
+import dataclasses
 import math
 import re
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources.cell_table import Table
+from foldpack.planning.sources.cell_table import Table, Texts
+from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import usable
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spelling import mostly
@@ -29,27 +31,39 @@ def check_names(names: tuple[str, ...], table: Table) -> None:
         )
 
 
-def add_kept(
-    frame: pd.DataFrame, table: Table, names: tuple[str, ...], decimal_mark: str | None
-) -> tuple[tuple[Feature, ...], list[str]]:
-    """Add the columns. Only usable rows decide a type, so that a line of totals can't."""
+def add_kept(frame: pd.DataFrame, table: Table, names: tuple[str, ...]) -> tuple[Feature, ...]:
+    """Add the columns as text. `typed` settles their types, once every table has been read."""
     check_names(names, table)
-    features, warnings = [], []
     for name in names:
-        cells = table.column(name)
-        what = f"column {name} of {table.name}"
-        distinct = cells[usable(frame)].unique().tolist()
-        dtype, numbers = _numbers(distinct, name in table.floats, decimal_mark, what)
-        if dtype == BYTES:
-            frame[rows.KEPT + name] = cells
-            warnings += _about_text(distinct, what)
-        else:
-            codes, found = pd.factorize(cells)
-            blank, kind = (0, np.int64) if dtype == INT64 else (math.nan, np.float64)
-            values = np.array([numbers.get(cell, blank) for cell in found.tolist()], kind)
-            frame[rows.KEPT + name] = values[codes]
+        frame[rows.KEPT + name] = table.column(name)
+    return tuple(Feature(name, name, FLOAT if name in table.floats else BYTES) for name in names)
+
+
+def typed(read: SourceRows, decimal_mark: str | None) -> SourceRows:
+    """Only usable rows decide a type, so that a line of totals can't."""
+    frame, features, warnings = read.rows, [], []
+    for name, is_float in ((f.name, f.dtype == FLOAT) for f in read.facts.kept):
+        has_it = (frame["origin"] != rows.TEST_IMAGES) | (name in read.facts.test_columns)
+        cells, what = frame[rows.KEPT + name], f"column {name}"
+        distinct = cells[usable(frame) & has_it].unique().tolist()
+        dtype, frame[rows.KEPT + name] = as_typed(cells, distinct, is_float, decimal_mark, what)
+        warnings += _about_text(distinct, what) if dtype == BYTES else []
         features.append(Feature(name, name, dtype, (), "text" if dtype == BYTES else None))
-    return tuple(features), warnings
+    warned = (*read.facts.warnings, *warnings)
+    return SourceRows(frame, dataclasses.replace(read.facts, kept=tuple(features), warnings=warned))
+
+
+def as_typed(
+    cells: Texts, deciding: list[str], is_float: bool, mark: str | None, what: str
+) -> tuple[str, "pd.Series[Any]"]:
+    """A column as numbers, if the `deciding` cells all are, and its type in a record."""
+    dtype, numbers = _numbers(deciding, is_float, mark, what)
+    if dtype == BYTES:
+        return dtype, cells
+    codes, found = pd.factorize(cells)
+    blank, kind = (0, np.int64) if dtype == INT64 else (math.nan, np.float64)
+    values = np.array([numbers.get(cell, blank) for cell in found.tolist()], kind)
+    return dtype, pd.Series(values[codes], cells.index)
 
 
 def _is_blank(cell: str) -> bool:

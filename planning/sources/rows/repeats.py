@@ -7,7 +7,7 @@ import pandas as pd
 
 from foldpack.planning.sources.cell_table import texts
 from foldpack.planning.sources.rejects import CONFLICT, reject, usable
-from foldpack.records.annotations import Annotation
+from foldpack.records.annotations import Annotation, spelling
 from foldpack.records.format import rows
 from foldpack.records.wording import listed, quoted
 
@@ -30,6 +30,8 @@ def settle_repeats(
     for column in (c for c in frame.columns if c.startswith(rows.KEPT)):
         roles[column] = f"values of {column.removeprefix(rows.KEPT)}"
     cells = {c: list(map(str, shared[c].tolist())) for c in (*roles, "label", "image_name")}
+    for column in (c for c in roles if c.startswith(rows.KEPT)):  # 1 and 1.0 agree
+        cells[column] = list(map(spelling.canonical, cells[column]))
     positions, numbers = shared.index.tolist(), shared["row"].tolist()
     sets = defaultdict(list)
     for at, value in enumerate(shared[key].tolist()):

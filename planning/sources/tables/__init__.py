@@ -12,7 +12,7 @@ from foldpack.planning.sources.cell_table import BATCH, HEAD, Table, Texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.locating import Miss, add_files
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
-from foldpack.planning.sources.rows import kept, test_images
+from foldpack.planning.sources.rows import kept, submission
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.tables import id_folders, in_folders, probing, unlisted
 from foldpack.records import storage
@@ -37,6 +37,9 @@ class TableSource(Source):
 
     def check(self) -> None:
         _check(self.spec, lambda most: self._settled(self._load(most)))
+
+    def column_names(self) -> list[str]:
+        return self._load(HEAD).names
 
     def scan(self, partition: str) -> Table:
         return self._load(None)
@@ -72,6 +75,10 @@ class SplitTablesSource(Source):
 
     def check(self) -> None:
         _check(self.spec, self._join)
+
+    def column_names(self) -> list[str]:
+        first = next(filter(None, self.tables.values()))
+        return table_formats.load(first, self.spec.options, HEAD).names
 
     def scan(self, partition: str) -> in_folders.Joined:
         return self._join(None)
@@ -128,7 +135,7 @@ def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) ->
         unnamed = dataclasses.replace(spec.options.source, class_names=None, keep_columns=())
         roles = dataclasses.replace(loaded.columns, kept=())
         read = interpret(loaded.table, roles, dataclasses.replace(spec.options, source=unnamed))
-        test_images.check_one_test_split(read, loaded.unlabelled, spec.options)
+        submission.check_one_test_split(read, loaded.unlabelled, spec.options)
 
     head = load(HEAD)
     kept.check_names(head.columns.kept, head.table)

@@ -160,6 +160,7 @@ def _cells(
     name: str, table: Table, own: Columns, first: Columns, split: str, options: Options
 ) -> pd.DataFrame:
     pairs = [(own.image, first.image), (own.group, first.group), (own.fold, first.fold)]
+    pairs.append((own.time, first.time))
     pairs += zip(own.kept, first.kept, strict=True)
     if len(first.labels) == 1:
         pairs.append((own.labels[0], first.labels[0]))

@@ -12,7 +12,7 @@ import pandas as pd
 from foldpack.planning.sources import unused
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
-from foldpack.planning.sources.rows import test_images
+from foldpack.planning.sources.rows import submission
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.tfrecords.opening import manifests, open_source
 from foldpack.planning.sources.tfrecords.scan import MEMBER, RecordScan, Scanned, layout_of
@@ -90,9 +90,9 @@ class TFRecordSource(Source):
             found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
         found = SourceRows(found.rows, _with_classes(_reworded(found.facts, scan), scan))
         if len(tests):
-            test_images.check_one_test_split(found, path, options)
+            submission.check_one_test_split(found, path, options)
             found = SourceRows(
-                test_images.appended(found.rows, tests),
+                submission.appended(found.rows, tests),
                 found.facts.with_unused(unused.table(), len(tests)),
             )
         return found

@@ -8,9 +8,9 @@ from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.tfrecords.scan import RecordScan
-from foldpack.records import annotations, storage
+from foldpack.records import annotations, names, storage
 from foldpack.records.errors import InputError
-from foldpack.records.format.manifest import Manifest, read_manifest
+from foldpack.records.format.manifest import Manifest, Shard, read_manifest
 from foldpack.records.options import Options
 from foldpack.records.reading import foreign
 from foldpack.records.wording import listed
@@ -39,6 +39,7 @@ def open_source(spec: SourceSpec) -> RecordScan:
         _check_roles(reader, path, options)
     flags = {"--group-column": folds.group_column}
     flags |= {"--fold-column": folds.fold_column, "--split-column": folds.split_column}
+    flags |= {"--time-column": folds.time_column}
     if manifests(reader):  # which know these without a feature
         known = {*_OWN_COLUMNS, *(m.options.folds.group_column for m in manifests(reader))}
         flags = {flag: key for flag, key in flags.items() if key in reader.keys or key not in known}
@@ -56,6 +57,12 @@ def open_source(spec: SourceSpec) -> RecordScan:
             f"  they have {listed(sorted(reader.keys))}\n"
             "  name the feature with --label-column, or give --label-kind none"
         )
+    for manifest in manifests(reader) if _needs_label(options) else ():
+        if (stored := manifest.schema.get("label")) and stored.shape and not manifest.classes:
+            raise InputError(
+                f"the labels of {storage.shown(source)} have several numbers each, which aren't "
+                "read from records\n  convert its source with --folds-from, or export it first"
+            )
     marks = given.label_column if label is None else ()
     wanted = dict.fromkeys([*filter(None, flags.values()), *given.keep_columns, *marks])
     return RecordScan(reader, options, list(wanted), spec.scratch if spec.locate else None)
@@ -68,13 +75,28 @@ def manifests(reader: foreign.Reader) -> list[Manifest]:
 
 def _files(source: str, output: str | None) -> list[str]:
     if folder := foreign.own_version(source):
-        return [storage.join(folder, shard.file) for shard in read_manifest(folder).shards]
+        return [
+            storage.join(folder, shard.file)
+            for shard in read_manifest(folder).shards
+            if not _is_extra(shard)
+        ]
     reader = foreign.Reader(foreign.find_files(source, output))
     shards = ((path, reader.listing(path)) for path in reader.paths)
-    paths = [path for path, own in shards if not own or own.shard not in own.manifest.augmented]
+    paths = [
+        path
+        for path, own in shards
+        if not own or not (own.shard in own.manifest.augmented or _is_extra(own.shard))
+    ]
     if not paths:
-        raise InputError(f"{storage.shown(source)} has only balancing copies: give their version")
+        raise InputError(
+            f"{storage.shown(source)} has only balancing copies or extra rows: give their version"
+        )
     return paths
+
+
+def _is_extra(shard: Shard) -> bool:
+    """Such rows must not be validated on, so they can't join a source's own."""
+    return names.extra_ties(shard.split) is not None
 
 
 def _needs_label(options: Options) -> bool:

@@ -85,7 +85,7 @@ def tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Tabl
         floats=frozenset(scan.seen.floats - scan.seen.lists),
         derived=frozenset([image]),
     )
-    return table, Columns(image, labels, group, fold, split, given.keep_columns)
+    return table, Columns(image, labels, group, fold, split, given.keep_columns, folds.time_column)
 
 
 def _lone(cell: str) -> str:

@@ -14,9 +14,9 @@ _COMPANIONS = (".idx", ".index", ".md5", ".sha256", ".txt", ".json")  # a user's
 
 
 def stray_shards(folder: str, manifest: Manifest) -> Iterator[str]:
-    """Look where a glob for shards would: in the version's folder and in augmented/."""
+    """Look where a glob for shards would: in the version's folder, augmented/ and extra/."""
     listed = {file.file for file in manifest.files}
-    for inner in ("", f"{names.AUGMENTED}/"):
+    for inner in ("", f"{names.AUGMENTED}/", f"{names.EXTRA}/"):
         for name in storage.children(storage.join(folder, inner).rstrip("/")).files:
             # A glob skips hidden files, such as the ._ companions that macOS leaves on copying.
             if name.startswith(".") or (file := inner + name) in listed or file == names.MANIFEST:

@@ -112,6 +112,8 @@ class Reader:
 
     def _find_listing(self, path: str) -> Listed | None:
         folder = storage.parent(path).removesuffix(f"/{names.AUGMENTED}")
+        if storage.name(folder) == names.EXTRA and not finding.is_version(folder):
+            folder = storage.parent(folder)
         if folder not in self._listed:
             self._listed[folder] = {}
             # Another program's manifest.json, or a broken one, leaves the records to speak.

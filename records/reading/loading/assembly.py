@@ -1,5 +1,8 @@
 """The order of a pipeline's steps."""
 
+import dataclasses
+import functools
+import os
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +18,8 @@ from foldpack.records.reading.loading.pictures import DRAWS
 from foldpack.records.reading.loading.record_stream import RecordStream
 from foldpack.records.reading.selection import Run, worker_of
 from foldpack.records.reading.settings import Settings
+
+_SHUFFLED_FROM_DISK = 1024  # decoded images, which are large
 
 
 def build(
@@ -39,7 +44,12 @@ def build(
     else:
         data = source.in_order(runs)
     data = data.apply(tf.data.experimental.assert_cardinality(count))
-    data = _batches(data, elements, settings)
+    name = repr(
+        (manifest.run, manifest.version, splits, dataclasses.replace(settings, own_augment=None))
+    )
+    data = _batches(
+        data, elements, settings, lambda uncached: _cached(uncached, count, name, settings)
+    )
     if settings.repeat:  # after batching, so that each epoch is each record once
         data = data.repeat(None if settings.repeat is True else settings.repeat)
     return data.prefetch(tf.data.AUTOTUNE).with_options(_options(settings))
@@ -63,7 +73,28 @@ def _seed(settings: Settings, purpose: str) -> int:
     return stable_hash(str(worker_of(settings.shard)[0]), seed, purpose) >> 34
 
 
-def _batches(data: tf.data.Dataset, elements: Elements, settings: Settings) -> tf.data.Dataset:
+def _cached(data: tf.data.Dataset, count: int, name: str, settings: Settings) -> tf.data.Dataset:
+    """A cache replays its first epoch's order, so it's shuffled again on the way out."""
+    if not settings.cache:
+        return data
+    if isinstance(settings.cache, str):
+        os.makedirs(settings.cache, exist_ok=True)
+        data = data.cache(os.path.join(settings.cache, f"{stable_hash(name, 0, 'cache'):016x}"))
+        count = min(count, _SHUFFLED_FROM_DISK)
+    else:
+        data = data.cache()  # the shuffle shares its tensors, so it can hold them all
+    if not settings.shuffle:
+        return data
+    return data.shuffle(settings.shuffle_buffer or count, _seed(settings, "cache"))
+
+
+def _batches(
+    data: tf.data.Dataset,
+    elements: Elements,
+    settings: Settings,
+    cached: Callable[[tf.data.Dataset], tf.data.Dataset],
+) -> tf.data.Dataset:
+    """What is cached is the last thing that is the same in every epoch."""
     size, drop = settings.batch_size, bool(settings.drop_remainder)
     if size and elements.in_batches:
         return _map(data.batch(size, drop), elements.make, calls_per_core=1)
@@ -71,15 +102,18 @@ def _batches(data: tf.data.Dataset, elements: Elements, settings: Settings) -> t
         # Each record gets its seed before the parallel map, so timing can't change the result.
         seeds = tf.data.Dataset.random(_seed(settings, "augment"), rerandomize_each_iteration=True)
         data = _map(
-            tf.data.Dataset.zip(data, seeds),
+            tf.data.Dataset.zip(cached(data), seeds),
             lambda record, seed: elements.make(
                 record, tf.random.stateless_uniform([DRAWS], [seed, 0])
             ),
         )
     elif elements.keys_vary:
-        data = _map(data, lambda *record: elements.make(record))
+        data = cached(_map(data, lambda *record: elements.make(record)))
     else:
-        data = _map(data, elements.make)
+        data = cached(_map(data, elements.make))
+    if function := settings.own_augment:  # with AutoGraph, as in a map of the user's own
+        augmented = functools.partial(elements.augmented, function)
+        data = data.map(augmented, num_parallel_calls=4 * usable_cores())
     if not size:
         return data
     if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(data.element_spec)):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -43,7 +43,8 @@ class Elements:
     def in_batches(self) -> bool:
         """Whether `make` can take a whole batch, which is far quicker for small records."""
         plain = self._fixed is not None and pictures.is_untouched(self._fixed, self._settings)
-        return not self.keys_vary and all(
+        one_by_one = self.keys_vary or self._settings.own_augment or self._settings.cache
+        return not one_by_one and all(
             (f.encoding == "raw" and plain) if features.is_image(f) else None not in f.shape
             for f in self._chosen
         )
@@ -68,6 +69,16 @@ class Elements:
             parsed = self._parse(record, self._splits[0])
         made = {feature: self._tensor(feature, parsed, draws) for feature in self._chosen}
         return tf.nest.map_structure(made.__getitem__, self._layout)
+
+    def augmented(self, function: Callable[[Any], Any], *parts: Any) -> Any:
+        """Pass an element's main image through a user's function."""
+        if self._image not in self._chosen:
+            raise InputError("augment is for the image, which keys= leaves out: drop one of them")
+        return tf.nest.map_structure(
+            lambda feature, value: function(value) if feature == self._image else value,
+            self._layout,
+            parts if isinstance(self._layout, tuple) else parts[0],
+        )
 
     def _usual_keys(self) -> Any:
         manifest = self._manifest

@@ -11,12 +11,14 @@ from foldpack.records.format import example
 from foldpack.records.images.geometry import Geometry
 from foldpack.records.options import RecordOptions, SourceOptions
 from foldpack.records.options.source import LABEL_KINDS
+from foldpack.records.steps.sample import Sample
 
 # A column as a table has it, and what the feature `label` then holds for its first row.
 SAMPLES = {
     "class": (["dog", "cat ", "cat", "emu", "dog"], [1]),
     "multi": (["dog|cat", "cat", "[]", "emu|cat", "cat|dog"], [0, 1]),
     "regression": (["2.5", "-1", "1e3", "2.50", "7"], [2.5]),
+    "vector": (["[0.5, 2]", "[1, 1]", "[0 1e3]", "[0.50, 2.0]", "[3, -1]"], [0.5, 2.0]),
     "none": (["", "", "", "", ""], None),
 }
 
@@ -81,7 +83,7 @@ def test_every_cell_has_a_stratum_and_a_rank_whatever_the_order(kind, cells):
 
 
 def test_its_values_fit_its_features(kind, cells, ids):
-    features = kind.features(len(ids), RecordOptions(one_hot=kind.has_classes))
+    features = kind.features(len(ids) or 2, RecordOptions(one_hot=kind.has_classes))
     for cell in (*cells, ""):  # an unlabelled test image has the blank
         for feature in features:
             values = kind.values(feature, cell, ids)
@@ -99,3 +101,9 @@ def test_a_caption_uses_the_classes_names(kind, cells, ids):
     caption = kind.caption(cells[0], {label: label.upper() for label in ids})
     assert bool(caption) == kind.labelled
     assert all(label.upper() in caption for label in kind.classes_in(cells[0]))
+
+
+def test_a_label_survives_a_step_that_leaves_it_alone(kind, cells):
+    for cell in (*cells, ""):
+        sample = Sample("a.jpg", np.zeros((6, 8, 3), np.uint8), **kind.to_sample(cell))
+        assert kind.from_sample(cell, sample, resized=False) == cell

@@ -1,4 +1,4 @@
-"""A competition's test images: no labels, the split `test`, in name order."""
+"""A competition's test images: no labels, the split `test`, in name order or a table's."""
 
 import dataclasses
 
@@ -22,10 +22,13 @@ def check_folder(options: Options) -> None:
 
 def check_one_test_split(read: SourceRows, own_folder: str | None, options: Options) -> None:
     supplied = own_folder or (read.rows["given_split"] == "test").any()
-    if supplied and options.source.test_images:
+    given = options.source
+    # A table may describe the source's own folder of test images.
+    if (supplied and given.test_images) or (supplied and not own_folder and given.test_table):
+        flag = "--test-images" if given.test_images else "--test-table"
         raise InputError(
-            "the source has a test split of its own, and --test-images gives another\n"
-            "  drop --test-images, or rename the source's split"
+            f"the source has a test split of its own, and {flag} gives another\n"
+            f"  drop {flag}, or rename the source's split"
         )
 
 
@@ -34,7 +37,7 @@ def add_test_images(read: SourceRows, spec: SourceSpec) -> SourceRows:
     options, own_folder = spec.options, read.test_folder
     check_one_test_split(read, own_folder, options)
     folder = options.source.test_images or own_folder
-    if not folder or not spec.locate:
+    if not folder or not spec.locate or options.source.test_table:
         return read
     check_folder(options)
     contents = walking.list_images(folder, (spec.output,))
@@ -56,8 +59,10 @@ def add_test_images(read: SourceRows, spec: SourceSpec) -> SourceRows:
     return SourceRows(appended(read.rows, frame), facts)
 
 
-def appended(frame: pd.DataFrame, tests: pd.DataFrame) -> pd.DataFrame:
-    for column in frame.columns[len(rows.SOURCE_COLUMNS) :]:  # test records store no kept column
-        blank = {"i": 0, "f": float("nan")}.get(frame[column].dtype.kind, "")
-        tests[column] = pd.Series(blank, index=tests.index, dtype=frame[column].dtype)
-    return rows.conform(pd.concat([frame, tests]), rows.SOURCE_COLUMNS)
+def appended(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+    """Add rows, with blanks for the kept columns that they lack."""
+    kept = list(frame.columns[len(rows.SOURCE_COLUMNS) :])
+    blanks = {c: pd.Series("", more.index, rows.TEXT) for c in kept if c not in more}
+    return rows.conform(
+        pd.concat([frame, more.assign(**blanks)[frame.columns]]), rows.SOURCE_COLUMNS
+    )

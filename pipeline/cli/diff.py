@@ -1,0 +1,59 @@
+"""List what changed between two versions: options, classes and records.
+
+foldpack diff out/v0001 out/v0002
+"""
+
+import argparse
+import json
+
+_SHOWN = 10
+_WITH_VALUES = ("relabelled", "moved")
+_HEADINGS = {"columns": "with other values in their columns", "moved": "moved to another split"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", metavar="A", help="a version, or an output for its newest")
+    parser.add_argument("after", metavar="B", help="another, of the same output or not")
+    parser.add_argument("--json", action="store_true", help="print every change as one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from foldpack.planning.refresh import changed_options, difference
+    from foldpack.records import storage
+    from foldpack.records.format.manifest import read_manifest
+    from foldpack.records.versions import finding
+    from foldpack.records.wording import counted, printable
+
+    folders = [
+        finding.require_version(storage.normalise(p)) for p in (arguments.before, arguments.after)
+    ]
+    was, now = map(read_manifest, folders)
+    options, records = (
+        changed_options.between(was.options, now.options),
+        difference.between(*folders),
+    )
+    names = (dict(enumerate(was.classes)), dict(enumerate(now.classes)))
+    classes = {
+        id_: pair
+        for id_ in range(max(map(len, names)))
+        if len(set(pair := [found.get(id_) for found in names])) > 1
+    }
+    if arguments.json:
+        listed = {kind: rows.to_dict("records") for kind, rows in records.items()}
+        print(json.dumps({"versions": folders, "options": options, "classes": classes, **listed}))
+        return 0
+    lines = [f"{flag}: {then} -> {later}" for flag, (then, later) in options.items()]
+    lines += [f"class {id_}: {a or 'none'} -> {b or 'none'}" for id_, (a, b) in classes.items()]
+    for kind, rows in records.items():
+        if len(rows):
+            lines.append(f"{counted(len(rows), 'record')} {_HEADINGS.get(kind, kind)}")
+            for name, then, later in rows.head(_SHOWN).itertuples(index=False):
+                lines.append(
+                    f"  {name}: {then} -> {later}" if kind in _WITH_VALUES else f"  {name}"
+                )
+            lines += ["  --json lists them all"] * (len(rows) > _SHOWN)
+    print(" -> ".join(map(storage.shown, folders)))
+    print(
+        "\n".join(printable(line, 300) for line in lines) or "No option, class or record differs."
+    )
+    return 0

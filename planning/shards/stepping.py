@@ -1,0 +1,132 @@
+"""Converting an image through the user's steps, and storing the columns that they add."""
+
+import json
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldpack.planning import sources
+from foldpack.planning.frames import locators
+from foldpack.planning.shards.elements import Rejection
+from foldpack.records import images
+from foldpack.records.annotations import Annotation
+from foldpack.records.errors import FoldpackError
+from foldpack.records.format.rows import BUILT_IN, BY_STEP, CELLS
+from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
+from foldpack.records.hashing import stable_hashes
+from foldpack.records.options import Options
+from foldpack.records.steps import running
+from foldpack.records.steps.sample import Reject, Sample
+
+_TRIED, _MOST_TRIED = 4, 200  # images, to learn which columns the steps add
+
+
+def through_steps(
+    data: bytes, id_: str, label: str, cells: str, annotation: Annotation, options: Options
+) -> tuple[images.Picture, str, dict[str, Any]] | Rejection:
+    """The picture, its label, and the columns that the steps added or changed."""
+    steps, given = options.images.step, json.loads(cells or "{}")
+    pixels, geometry = images.decode_whole(data, options.images, options.limits.max_pixels)
+    label = annotation.moved(label, geometry)
+    result = running.run(
+        steps, Sample(id_, pixels, columns=dict(given), **annotation.to_sample(label))
+    )
+    if isinstance(result, Reject):
+        return Rejection(BY_STEP, result.reason)
+    try:
+        label = annotation.from_sample(label, result, result.image.shape[:2] != pixels.shape[:2])
+    except ValueError as error:
+        raise running.fault(_names(options), id_, str(error)) from None
+    picture = images.fitted(result.image, options.images)
+    changed = {k: v for k, v in result.columns.items() if k not in given or v is not given[k]}
+    return picture, annotation.moved(label, picture.geometry), changed
+
+
+def _names(options: Options) -> str:
+    return " or ".join(step.name for step in options.images.step)
+
+
+def added_features(
+    rows: pd.DataFrame, annotation: Annotation, options: Options
+) -> tuple[Feature, ...]:
+    """Try the steps on a few images, since every record's features are fixed before any is made."""
+    order = np.argsort(stable_hashes(rows["image_name"].tolist(), 0, "sample"))
+    rows, passed = rows.iloc[order[:_MOST_TRIED]], 0
+    found: dict[str, Feature] = {}
+    cells = rows[["image_name", "label", CELLS]].itertuples(index=False)
+    for locator, (id_, label, own) in zip(locators(rows), cells, strict=True):
+        try:
+            data = sources.image_in(locator.read() or b"", locator)
+            result = through_steps(data, id_, label, own, annotation, options)
+        except images.BadImage:
+            continue
+        if isinstance(result, Rejection):
+            continue
+        for name in result[2].keys() - json.loads(own or "{}").keys():
+            feature = _feature(name, result[2][name], id_, options)
+            if name not in found or feature.dtype == FLOAT:
+                found[name] = feature
+        if (passed := passed + 1) == _TRIED:
+            break
+    return tuple(found[name] for name in sorted(found))
+
+
+def _feature(name: Any, value: Any, id_: str, options: Options) -> Feature:
+    if not isinstance(name, str) or not name or name in BUILT_IN:
+        raise running.fault(_names(options), id_, f"added a column {name!r}: give it another name")
+    if isinstance(value, str | bytes):
+        return Feature(name, name, BYTES, (), "text" if isinstance(value, str) else None)
+    array = np.asarray(
+        value if isinstance(value, numbers.Real | np.generic | np.ndarray | list | tuple) else None
+    )
+    if array.dtype.kind not in "biuf":
+        problem = (
+            f"gave the column {name} a {type(value).__name__}: give text, a number or an array"
+        )
+        raise running.fault(_names(options), id_, problem)
+    return Feature(name, name, FLOAT if array.dtype.kind == "f" else INT64, array.shape)
+
+
+def stored_values(
+    features: Sequence[Feature],
+    kept: Sequence[Any],
+    changed: Mapping[str, Any],
+    row: tuple[str, str],
+    options: Options,
+) -> tuple[Any, ...]:
+    """A value for each of the user's features: the kept columns, and then the added ones."""
+    id_, cells = row
+    if unknown := changed.keys() - {f.name for f in features} - json.loads(cells or "{}").keys():
+        raise _uneven(
+            f"added the column {min(map(str, unknown))}, which the first images didn't get",
+            id_,
+            options,
+        )
+    values = dict(zip((f.name for f in features), kept, strict=False))
+    for feature in features:
+        if feature.name in changed:
+            given = _feature(feature.name, changed[feature.name], id_, options)
+            fits = given.dtype == feature.dtype or (given.dtype, feature.dtype) == (INT64, FLOAT)
+            if not fits or (given.shape, given.encoding) != (feature.shape, feature.encoding):
+                problem = f"gave {feature.name} as {_kind(given)}, not as {_kind(feature)}"
+                raise _uneven(problem, id_, options)
+            value = changed[feature.name]
+            if feature.dtype != BYTES:
+                value = np.asarray(value, float if feature.dtype == FLOAT else int).ravel().tolist()
+            values[feature.name] = value
+        elif feature.name not in values:
+            raise _uneven(f"didn't add the column {feature.name}, which others got", id_, options)
+    return tuple(values[feature.name] for feature in features)
+
+
+def _kind(feature: Feature) -> str:
+    kind = feature.encoding or feature.dtype
+    return f"{kind} of shape {feature.shape}" if feature.shape else kind
+
+
+def _uneven(problem: str, id_: str, options: Options) -> FoldpackError:
+    remedy = "give every image the same columns, each of one type and shape"
+    return running.fault(_names(options), id_, f"{problem}: {remedy}")

@@ -1,0 +1,66 @@
+"""A DataFrame of records' names, labels and columns."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldpack.records import annotations
+from foldpack.records.format.manifest import Manifest, Shard
+from foldpack.records.format.rows import BUILT_IN
+from foldpack.records.format.schema import FLOAT
+from foldpack.records.reading import features
+from foldpack.records.reading.access import index_rows
+from foldpack.records.reading.payloads import read_run
+from foldpack.records.reading.selection import Run
+from foldpack.records.reading.unpacking import Unpacker
+
+
+def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd.DataFrame:
+    """The index knows a conversion's names and labels. Only other columns take reading shards."""
+    known = index_rows(folder, shards, ("image_name", "split", "label"))
+    table = pd.DataFrame({name: known[name].to_pylist() for name in ("image_name", "split")})
+    is_converted = manifest.source != features.WRITE_SOURCE
+    if is_converted and any(features.is_labelled(manifest, shard.split) for shard in shards):
+        table["label"] = _labels(known["label"].fill_null("").to_pylist(), manifest)
+    own = set(BUILT_IN if is_converted else ["image_name"])
+    own |= {
+        f.name
+        for f in annotations.named(manifest.label_kind).features(0, manifest.options.records)
+        if is_converted
+    }
+    columns = [
+        f.name for f in manifest.schema.features if f.name not in own and not features.is_image(f)
+    ]
+    if not columns:
+        return table
+    stored = pd.DataFrame(_records(folder, manifest, shards, columns), index=table.index)
+    return table.assign(**{name: stored[name] for name in columns if name in stored})
+
+
+def _labels(cells: list[str], manifest: Manifest) -> list[Any]:
+    """As `records` gives them."""
+    kind, ids = (
+        annotations.named(manifest.label_kind),
+        {c: n for n, c in enumerate(manifest.class_labels)},
+    )
+    if not (feature := manifest.schema.get("label")):
+        return list(cells)
+    dtype = np.float32 if feature.dtype == FLOAT and not kind.has_classes else np.int64
+    arrays = {cell: np.array(kind.values(feature, cell, ids), dtype) for cell in set(cells)}
+    return [arrays[cell] if feature.shape else arrays[cell].item() for cell in cells]
+
+
+def _records(
+    folder: str, manifest: Manifest, shards: Sequence[Shard], columns: list[str]
+) -> Iterator[dict[str, Any]]:
+    for shard in shards:
+        wanted = (f for f in manifest.schema.features if f.name in columns)
+        keys = [f.name for f in wanted if not features.lacks(manifest, f, shard.split)]
+        unpacker = Unpacker(manifest, [shard.split], keys, decode=False, copies=False)
+        payloads = read_run(
+            folder, Run(shard, 0, shard.records), manifest.options.records.compression
+        )
+        for number, payload in enumerate(payloads):
+            yield unpacker.unpack(payload, shard.split, f"{shard.file}: record {number}")

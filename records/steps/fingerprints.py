@@ -1,0 +1,113 @@
+"""A hash of a function's code and of the values that it uses, the same in every process.
+
+A pickle won't do: it holds file names and line numbers, and depends on the order of sets and on
+which equal objects happen to be one object.
+"""
+
+import dis
+import hashlib
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from foldpack.records.errors import InputError
+from foldpack.records.steps.shipping import is_users, reduced_cache
+
+_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+# What a module or a class holds about where it came from, and not about what it does.
+_INCIDENTAL = {
+    *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__doc__"),
+    *("__dict__", "__weakref__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl"),
+    *("__annotations__", "__dataclass_fields__", "__dataclass_params__", "__warningregistry__"),
+}
+
+
+def of(function: Any) -> str:
+    try:
+        return _Hasher().digest(function).hex()[:16]
+    except (RecursionError, TypeError) as error:
+        raise InputError(
+            f"can't take a step's fingerprint: {error}\n"
+            '  give one yourself: foldpack.Step(function, fingerprint="v1")'
+        ) from error
+
+
+class _Hasher:
+    def __init__(self) -> None:
+        self._open: dict[int, int] = {}  # the objects being hashed, by depth, to notice a circle
+
+    def digest(self, value: Any) -> bytes:
+        if value is None or type(value) in (bool, int, float, complex, str):
+            return hashlib.sha256(ascii(value).encode()).digest()
+        if type(value) in (bytes, bytearray):
+            return hashlib.sha256(b"bytes" + value).digest()
+        if id(value) in self._open:
+            return self.digest(f"up {len(self._open) - self._open[id(value)]}")
+        self._open[id(value)] = len(self._open)
+        parts = [self.digest(part) for part in _parts(value)]
+        del self._open[id(value)]
+        ordered = sorted(parts) if isinstance(value, set | frozenset) else parts
+        return hashlib.sha256(b"".join([type(value).__name__.encode(), *ordered])).digest()
+
+
+def _parts(value: Any) -> Any:
+    if type(value) in (tuple, list, set, frozenset):
+        return value
+    if type(value) is dict:
+        return value.items()
+    if isinstance(value, CodeType):
+        counts = value.co_argcount, value.co_kwonlyargcount
+        code = value.co_code, value.co_exceptiontable, value.co_consts
+        return *code, *counts, value.co_names, value.co_varnames
+    if isinstance(value, ModuleType):
+        return _own(value) if is_users(value.__name__) else _library(value.__name__, "")
+    if isinstance(value, type):
+        if is_users(value.__module__):
+            return value.__name__, value.__bases__, _own(value)
+        return _library(value.__module__, value.__qualname__)
+    if isinstance(value, FunctionType):
+        return _of_function(value)
+    reduce = cloudpickle.Pickler.dispatch_table.get(type(value))
+    reduced = reduced_cache(value) or (reduce(value) if reduce else value.__reduce_ex__(4))
+    if isinstance(reduced, str):  # known by its name, as a NumPy ufunc is
+        return _library(getattr(value, "__module__", None) or "builtins", reduced)
+    return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+
+def _of_function(function: FunctionType) -> Any:
+    cells = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
+    # By where its code lives: a library's decorator takes on the name of what it wraps.
+    home = function.__globals__.get("__name__")
+    if not is_users(home):
+        made_here = "<locals>" in function.__code__.co_qualname
+        return _library(str(home), function.__qualname__), cells if made_here else ()
+    names = sorted(set(_globals_in(function.__code__)) & function.__globals__.keys())
+    used = {name: function.__globals__[name] for name in names}
+    defaults = function.__defaults__, function.__kwdefaults__
+    return function.__code__, defaults, cells, used, vars(function)
+
+
+def _is_filled(cell: CellType) -> bool:
+    try:
+        _ = cell.cell_contents
+    except ValueError:
+        return False
+    return True
+
+
+def _globals_in(code: CodeType) -> Iterator[str]:
+    yield from (i.argval for i in dis.get_instructions(code) if i.opname in _LOADS)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _globals_in(constant)
+
+
+def _own(holder: Any) -> list[tuple[str, Any]]:
+    return [pair for pair in sorted(vars(holder).items()) if pair[0] not in _INCIDENTAL]
+
+
+def _library(module: str, name: str) -> tuple[str, ...]:
+    """By name alone. As with the codecs, an upgrade isn't a reason to convert again."""
+    return module.partition(".")[0], name or module

@@ -1,0 +1,105 @@
+"""A step, as the options hold it and the manifest describes it."""
+
+import functools
+import importlib
+import os
+import pickle
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from foldpack.records.errors import InputError, suggestion
+from foldpack.records.steps.sample import Sample
+
+_FORM = "write file.py:function or module:function"
+
+
+class Step:
+    """A function from a `Sample` to an array, a `Sample` or a `Reject`.
+
+    Its fingerprint decides whether stored images are still good. By default it covers the
+    function's code and the values that it uses; give your own to decide that yourself.
+    """
+
+    def __init__(self, function: Callable[[Sample], Any], fingerprint: str | None = None) -> None:
+        from foldpack.records.steps import fingerprints, shipping
+
+        if not callable(function):
+            raise InputError(f"a step must be a function, not {function!r}")
+        inner = getattr(function, "func", function)  # of a partial
+        self.name = str(getattr(inner, "__name__", type(inner).__name__))
+        # Packed now, so that the code which runs is the code that the fingerprint describes.
+        self._packed: bytes | None = shipping.pack(function, self.name)
+        self.fingerprint = fingerprints.of(function) if fingerprint is None else str(fingerprint)
+
+    @classmethod
+    def described(cls, stored: "Step | Mapping[str, Any]") -> "Step":
+        """A step as a manifest has it: a name and a fingerprint, and never any code."""
+        if isinstance(stored, Step):
+            return stored
+        if not isinstance(stored, Mapping) or not {"name", "fingerprint"} <= stored.keys():
+            raise ValueError("a stored step has a name and a fingerprint")
+        step = object.__new__(cls)
+        step.name, step.fingerprint = str(stored["name"]), str(stored["fingerprint"])
+        step._packed = None
+        return step
+
+    def to_json(self) -> dict[str, str]:
+        return {"name": self.name, "fingerprint": self.fingerprint}
+
+    def __call__(self, sample: Sample) -> Any:
+        if self._packed is None:
+            raise InputError(f"a version doesn't store the code of {self.name}: give the function")
+        return _unpacked(self._packed)(sample)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and other.fingerprint == self.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"Step({self.name}, fingerprint={self.fingerprint!r})"
+
+
+# Once for each process, so that a model which a step loads stays loaded.
+_unpacked = functools.lru_cache(maxsize=32)(pickle.loads)
+
+
+def from_caller(given: Any) -> tuple[Step, ...]:
+    """The steps that a caller names. This imports code, so it's never given a stored value."""
+    several = given if isinstance(given, list | tuple) else [given]
+    found = (_imported(one) if isinstance(one, str) else one for one in several)
+    return tuple(one if isinstance(one, Step) else Step(one) for one in found)
+
+
+def _imported(reference: str) -> Step:
+    where, _, name = reference.rpartition(":")
+    if not where or not name.isidentifier():
+        raise InputError(f"--step can't be {reference!r}: {_FORM}")
+    is_file = where.endswith(".py")
+    if is_file and not os.path.isfile(where := os.path.abspath(os.path.expanduser(where))):
+        raise InputError(f"there is no file {where}, which --step names")
+    # As for a script, its neighbours can be imported; but last, so that none shadows a library.
+    sys.path.append(folder := os.path.dirname(where) if is_file else os.getcwd())
+    try:
+        names = _run_file(where) if is_file else vars(importlib.import_module(where))
+    except Exception as error:
+        raise InputError(
+            f"--step can't import {where}: {type(error).__name__}: {error}\n"
+            "  run again with --debug to see where"
+        ) from error
+    finally:
+        sys.path.remove(folder)
+    if name not in names:
+        raise InputError(f"{where} has no {name}, which --step names{suggestion(name, names)}")
+    return names[name] if isinstance(names[name], Step) else Step(names[name])
+
+
+def _run_file(path: str) -> dict[str, Any]:
+    """From its source, since cached bytecode can miss an edit within the same second."""
+    module = sys.modules["foldpack_step"] = type(sys)("foldpack_step")
+    module.__file__ = path
+    with open(path, "rb") as file:
+        exec(compile(file.read(), path, "exec"), vars(module))
+    return vars(module)

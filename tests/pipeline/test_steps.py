@@ -1,0 +1,113 @@
+"""Users' own code, in real conversions."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import foldpack
+from foldpack.cli import main
+from tests.support import converting, oracle
+from tests.support.photos import photo
+
+
+@pytest.fixture
+def convert(tmp_path):
+    for n in range(6):
+        (tmp_path / f"{n}.jpg").write_bytes(photo(n, (40, 30)))
+
+    def run(*steps, tops=(4,) * 6, output="out", **options):
+        lines = "".join(f"{n}.jpg,{'ab'[n % 2]},{top},x\n" for n, top in enumerate(tops))
+        (tmp_path / "t.csv").write_text("image,label,top,site\n" + lines)
+        options = {"folds": 2, "encoding": "png", "max_bad": "50%", **options}
+        return converting.convert(tmp_path / "t.csv", tmp_path / output, steps=steps, **options)
+
+    return run
+
+
+def crop(sample):
+    return sample.image[sample.columns["top"] :]
+
+
+def heights(result):
+    return {name: oracle.pixels(r).shape[0] for name, r in oracle.records(result.path).items()}
+
+
+def test_a_step_sees_the_upright_image_at_full_size_and_adds_columns(convert, tmp_path):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    Image.new("RGB", (40, 30), "red").save(file, "JPEG", exif=exif)
+    (tmp_path / "0.jpg").write_bytes(file.getvalue())
+
+    def describe(sample):
+        sample.columns["shape"] = sample.image.shape
+        sample.columns["said"] = f"{sample.id} {sample.label} {sample.columns['site']}"
+        sample.columns["red"] = sample.image[..., 0].mean() / 255
+        sample.columns["top"] += 1
+        return sample
+
+    result = convert(describe, lambda s: s.image[..., 0], size=8, keep_columns="top", balance=4)
+    record = oracle.records(result.path)["0.jpg"]
+    assert (record["shape"], record["said"], record["top"]) == ([40, 30, 3], [b"0.jpg a x"], [5])
+    assert record["red"] == pytest.approx([1], abs=0.01)
+    assert oracle.pixels(record).shape == (8, 8, 3)
+    assert oracle.pixels(record).min() > 250
+    assert oracle.manifest(result.path)["format_version"] == 2
+    assert main(["verify", result.path, "--decode"]) == 0
+
+
+def test_only_what_a_change_touches_is_converted_again(convert):
+    first = convert(crop)
+    assert set(heights(first).values()) == {26}
+    assert not convert(crop).changed
+    second = convert(crop, tops=(10, *(4,) * 5))
+    assert (second.converted, heights(second)["0.jpg"]) == (1, 20)
+    third = convert(lambda sample: sample.image[2:])
+    assert (third.converted, set(heights(third).values())) == (6, {28})
+    assert "--step" in str(third)
+    assert oracle.splits(third.path) == oracle.splits(first.path)
+
+
+def test_a_reject_is_listed_and_tried_again_when_its_row_changes(convert):
+    def check(sample):
+        return foldpack.Reject("too low") if sample.columns["top"] > 9 else sample
+
+    result = convert(check, tops=(10, *(4,) * 5))
+    assert oracle.table(f"{result.path}/rejected.csv")[0]["reason"] == "check: too low"
+    assert not convert(check, tops=(10, *(4,) * 5)).changed
+    assert convert(check).records == 6
+
+
+def fails_on_three(sample):
+    return sample.image[: 1 // (sample.id != "3.jpg")]
+
+
+def uneven(sample):
+    return sample.replace(columns={"n": "one" if sample.id == "3.jpg" else 1})
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (fails_on_three, r"(?s)on the image 3.jpg.*in fails_on_three.*1 // .*ZeroDivisionError"),
+        (lambda s: None, "returned None"),
+        (lambda s: s.image / 255, "float64"),
+        (lambda s: s.image[:0], "not empty"),
+        (lambda s: s.replace(label="z"), "changed the label"),
+        (uneven, "each of one type"),
+    ],
+)
+def test_a_fault_stops_the_run(convert, tmp_path, step, message):
+    with pytest.raises(foldpack.FoldpackError, match=message):
+        convert(step)
+    assert not (tmp_path / "out" / "v0001").exists()
+
+
+def test_a_closure_runs_on_real_workers(convert, tmp_path):
+    table, expected = np.arange(256, dtype=np.uint8)[::-1], convert()
+    options = {"folds": 2, "encoding": "png", "workers": 2, "steps": [lambda s: table[s.image]]}
+    result = foldpack.convert(tmp_path / "t.csv", tmp_path / "real", **options)
+    for name, record in oracle.records(expected.path).items():
+        inverted = oracle.pixels(oracle.records(result.path)[name])
+        assert np.array_equal(255 - inverted, oracle.pixels(record))
