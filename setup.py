@@ -27,7 +27,7 @@ setup(
     install_requires=[
         # runners/engine.py touches private names of Beam's; a test notices when they change.
         "apache-beam[gcp]>=2.78,<3",
-        "chardet>=7.7",
+        "chardetng-py>=0.3.5",
         # From 3.7 the server checks an upload's CRC32C, and gzip-encoded objects can be read.
         "cloudpickle>=3",
         "google-cloud-storage>=3.7",

@@ -58,6 +58,19 @@ def sink(bench: Bench) -> None:
     )
 
 
+def steps(bench: Bench) -> None:
+    """the photos through a step that returns its input, against no step"""
+    folder = bench.workloads.photos(bench.scaled(PHOTOS))
+    (folder / "identity.py").write_text("def identity(sample):\n    return sample\n")
+    plain, stepped = bench.compare(
+        {
+            "no step": lambda: bench.convert(folder),
+            "a step": lambda: bench.convert(folder, "--step", f"{folder}/identity.py:identity"),
+        }
+    ).values()
+    report("time, against that with no step", stepped.seconds / plain.seconds, most=1.15)
+
+
 def archive(bench: Bench) -> None:
     """the photos from a zip, against the same from a folder"""
     folder = bench.workloads.photos(count := bench.scaled(PHOTOS))
@@ -266,6 +279,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
+        steps,
         *(folds, latency, loading),
     )
 }

@@ -8,6 +8,7 @@ from PIL import Image
 
 import foldpack
 from foldpack.cli import main
+from foldpack.transforms import Job
 from tests.support import converting, oracle
 from tests.support.photos import photo
 
@@ -111,3 +112,10 @@ def test_a_closure_runs_on_real_workers(convert, tmp_path):
     for name, record in oracle.records(expected.path).items():
         inverted = oracle.pixels(oracle.records(result.path)[name])
         assert np.array_equal(255 - inverted, oracle.pixels(record))
+
+
+def test_a_step_runs_in_a_pipeline_of_the_users_own(convert, tmp_path):
+    convert()
+    job = Job.create(tmp_path / "t.csv", tmp_path / "own", folds=2, steps=[crop])
+    converting.run_graph(job)
+    assert {record["height"] for record in foldpack.open(tmp_path / "own").records()} == {26}

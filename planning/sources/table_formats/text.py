@@ -3,11 +3,12 @@
 import dataclasses
 import io
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-import chardet
+import chardetng_py  # type: ignore[import-untyped]
 
 from foldpack.planning.sources.cell_table import Table, cell_too_long
 from foldpack.planning.sources.table_formats import delimited, json_rows
@@ -17,23 +18,16 @@ from foldpack.records.wording import quoted
 
 _SAMPLE = 1 << 16
 _LONGEST_LINE = 1 << 24  # beyond the longest cell
-# What tables are saved in. Left out are encodings such as UTF-7, which plain ASCII can look like.
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
-    *("cp932", "cp949", "gb18030", "big5", "euc-jp", "koi8-r", "cp866"),
-)
-_LEAST = 0.002  # short labels score little even when read right, but nonsense scores less
-_CLOSE = 0.7  # a reading with this share of the best score is about as likely
+# The detector uses the web's names, which stand for Windows' larger character sets.
+_WINDOWS = {"Shift_JIS": "cp932", "GBK": "gb18030", "EUC-KR": "cp949", "Big5": "cp950"}
 _NAME_IT = "name its encoding with --table-encoding, such as cp1252, cp932 or utf-16-le"
 _JSON = re.compile(r'[\s\ufeff]*((```|//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
 
 
 def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
     given = options.source.table_encoding
-    encoding, example = (
-        (given, "") if given else _guess(stream, name, f"save it as UTF-8, or {_NAME_IT}")
-    )
+    sample = b"" if given else _sample(stream)
+    encoding = given or _encoding_of(sample, name)
     try:
         table = _parse(stream, encoding, name, options, most)
     except UnicodeError:
@@ -45,7 +39,8 @@ def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Tab
     if given or encoding.startswith("utf"):
         return table
     warning = (
-        f"{name} isn't UTF-8, and was read as {encoding}, which gives {example}; "
+        f"{name} isn't UTF-8, and was read as {encoding}, which gives "
+        f"{quoted(sample.decode(encoding, 'replace').splitlines()[0])}; "
         "if that's wrong, give --table-encoding"
     )
     return dataclasses.replace(table, warnings=(*table.warnings, warning))
@@ -53,49 +48,37 @@ def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Tab
 
 def decode(data: bytes, name: str) -> str:
     """The text of a small file."""
-    encoding, _ = _guess(io.BytesIO(data), name, "save it as UTF-8")
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        return data.decode(_encoding_of(data, name)).removeprefix("\ufeff")
     except UnicodeError:
-        raise InputError(f"{name} isn't whole {encoding} text\n  save it as UTF-8") from None
+        raise InputError(f"{name} isn't text in any one encoding\n  save it as UTF-8") from None
 
 
-def _guess(stream: BinaryIO, name: str, remedy: str) -> tuple[str, str]:
-    """Return the likeliest encoding, and a line as it reads. Refuse where there is a doubt."""
-    sample = _sample(stream)
-    found = chardet.detect_all(
-        sample,
-        ignore_threshold=True,
-        max_bytes=_SAMPLE,
-        compat_names=False,
-        include_encodings=_ENCODINGS,
-        no_match_encoding="utf-8",
-    )
-    best, score = found[0]["encoding"] or "utf-8", found[0]["confidence"]
-    if best.startswith("utf-8") and 0 not in sample:
-        return best, ""
-    text = sample.decode(best, "replace")
-    rivals = [f["encoding"] or best for f in found if f["confidence"] >= _CLOSE * score]
-    disputed = any(sample.decode(rival, "replace") != text for rival in rivals)
-    # UTF-16 that is read as anything else keeps its zeros, or loses its line ends.
-    garbled = 0 in sample and ("\0" in text or not {"\r", "\n"} & set(text))
-    if disputed or garbled or score < _LEAST:
+def _encoding_of(sample: bytes, name: str) -> str:
+    """The standard library tells Unicode's forms apart, and Firefox's detector the older sets."""
+    found = json.detect_encoding(sample)
+    found = chardetng_py.detect(sample, allow_utf8=True) if found == "utf-8" else found
+    if found.lower().startswith("utf"):
+        return found.lower()
+    lines = [line for line in sample.splitlines() if not line.isascii()]
+    broken = [line for line in lines if line.decode(errors="ignore").encode() != line]
+    if len(broken) <= len(lines) / 2:  # any one encoding would garble some of it
         raise InputError(
-            f"{name} isn't UTF-8, and its encoding can't be told from its text\n  {remedy}"
+            f"{name} is UTF-8, but a line isn't: {broken[0][:80]!r}\n  mend it, or {_NAME_IT}"
         )
-    return best, quoted(text.splitlines()[0])
+    # One accent or symbol, however often repeated, is too little to tell a language by.
+    is_telling = len({byte for byte in sample if byte > 127}) > 2
+    return _WINDOWS.get(found, found.replace("windows-", "cp")) if is_telling else "cp1252"
 
 
 def _sample(stream: BinaryIO) -> bytes:
-    """The first lines that aren't ASCII, however far down they are."""
-    sample, start = b"", stream.read(4)
-    if 0 in start:  # wide characters, which can't be cut into lines as bytes
-        return start + stream.read(_SAMPLE)
-    stream.seek(0)
+    """The first lines that aren't plain ASCII, however far down they are."""
+    sample = b""
     while len(sample) <= _SAMPLE and (block := stream.read(_SAMPLE) + stream.readline(_SAMPLE)):
-        if not block.isascii():
-            lines = block.replace(b"\0", b"").splitlines(keepends=True)
-            sample += b"".join(line for line in lines if not line.isascii())
+        if not block.isascii() or 0 in block[:2]:
+            sample += b"".join(
+                line for line in block.splitlines(True) if not line.isascii() or 0 in line
+            )
     return sample
 
 

@@ -89,10 +89,12 @@ def test_the_script_submits_waits_and_gives_the_local_result(
     assert job.report["shuffled_jpegs"] == 0
 
 
-def test_without_waiting_the_job_still_publishes(
+def test_without_waiting_the_job_still_runs_a_step_and_publishes(
     script, service, worker, bucket, emulator, tmp_path
 ):
-    done = run([*script, "--no-wait"], tmp_path)
+    (step := tmp_path / "mine.py").write_text("def top(sample):\n    return sample.image[:7]\n")
+    done = run([*script, "--no-wait", "--step", "mine.py:top"], tmp_path)
+    step.unlink()
     assert done.returncode == 0, done.stderr
     assert "job-0" in done.stderr + done.stdout
     (job,) = service.jobs
@@ -101,7 +103,9 @@ def test_without_waiting_the_job_still_publishes(
     worker.run(job, emulator)
     assert job.state == "JOB_STATE_DONE", job.messages
     assert main(["verify", f"{bucket}/out"]) == 0
-    assert foldpack.open(f"{bucket}/out").count() == 30
+    assert [r["image"].shape for r in foldpack.open(f"{bucket}/out").records()] == [
+        (7, 400, 3)
+    ] * 30
 
 
 def test_a_failed_job_exits_1_with_its_reason(script, service, worker, bucket, emulator, tmp_path):
