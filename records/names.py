@@ -14,6 +14,7 @@ DUPLICATES_CSV = "duplicates.csv"
 AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't catch a copy
 EXTRA = "extra"  # a folder too, for the rows that are never validated on
 DALI_INDEX = "dali_index"  # a folder, so that a glob for shards can't catch an index
+GIVEN_ROWS = "PCollection"  # the source of a job whose rows come from a user's own pipeline
 SPILLED = "DataFrame"  # the temporary file that a DataFrame is read from
 
 # The count comes last because Kaggle notebooks read it from the name.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from foldpack.records import storage
+from foldpack.records.names import GIVEN_ROWS
 from foldpack.records.options import Options
 from foldpack.records.versions import commit
 from foldpack.records.versions.inheriting import parse_options
@@ -30,14 +31,18 @@ class Job:
     @classmethod
     def create(
         cls,
-        source: str | os.PathLike[str],
+        source: str | os.PathLike[str] | None = None,
         output: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> "Job":
-        """Describe one run, with the keywords of `foldpack.convert`."""
+        """Describe one run, with the keywords of `foldpack.convert`.
+
+        Without a source, ReadLabels takes its rows from a PCollection.
+        """
         parsed = parse_options(**options)
         target = None if output is None else commit.next_target(storage.normalise(output))
-        return cls(storage.normalise(source), parsed, target, parsed.run.workers)
+        path = GIVEN_ROWS if source is None else storage.normalise(source)
+        return cls(path, parsed, target, parsed.run.workers)
 
     @property
     def parent_folder(self) -> str | None:
@@ -53,5 +58,5 @@ class Job:
         from foldpack.planning.sources.protocol import SourceSpec  # which imports pandas
 
         output, scratch = self.target.output if self.target else None, self.scratch("source")
-        writes = not self.options.run.dry_run
-        return SourceSpec(self.source, self.options, output, scratch=scratch if writes else None)
+        work = None if self.options.run.dry_run else scratch
+        return SourceSpec(self.source, self.options, output, True, work, self.parent_folder)

@@ -9,8 +9,13 @@ import apache_beam as beam
 
 from foldpack.planning import file_hashes, packing, progress, sources
 from foldpack.planning.refresh import respelling
+from foldpack.planning.sources import given_rows
+from foldpack.planning.sources.cell_table import BATCH
 from foldpack.planning.sources.protocol import Source
-from foldpack.records import extras
+from foldpack.records import extras, storage
+from foldpack.records.errors import InputError
+from foldpack.records.names import GIVEN_ROWS
+from foldpack.transforms.job import Job
 from foldpack.transforms.packed_rows import PackedRows
 from foldpack.transforms.wiring import Element, JobFn, Keyed, Spread, Stage, count
 
@@ -21,6 +26,17 @@ _MOST_BYTES_TO_HASH = 256 << 20
 class _Recognise(JobFn):
     def process(self, _: Any) -> Iterator[tuple[Source, Sequence[Any]]]:
         source = sources.recognise(self.job.source_spec())
+        yield source, source.partitions()
+
+
+class _Tabulate(JobFn):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._folder = storage.normalise(".")  # the caller's, which needn't be a worker's
+
+    def process(self, _: Any, parts: Iterable[Any]) -> Iterator[tuple[Source, Sequence[Any]]]:
+        table = given_rows.table(parts, self._folder, self.job.options.limits)
+        source = sources.of_table(self.job.source_spec(), table)
         yield source, source.partitions()
 
 
@@ -70,10 +86,33 @@ class _Hash(JobFn):
 
 
 class ReadLabels(Stage):
-    """Reads the source inside the graph, finds each file, and hashes those that need it."""
+    """Reads the source inside the graph, finds each file, and hashes those that need it.
 
-    def expand(self, start: beam.Pipeline) -> beam.PCollection:
-        source = start | beam.Impulse() | "Recognise" >> _Recognise(self.job).step()
+    Apply it to a pipeline, or to a PCollection of dicts or rows if the job has no source.
+    """
+
+    def _source(self, start: beam.Pipeline | beam.PCollection) -> beam.PCollection:
+        if isinstance(start, beam.PCollection) != (self.job.source == GIVEN_ROWS):
+            raise InputError(
+                "ReadLabels takes its rows from either the job's source or a PCollection\n"
+                "  write `pipeline | ReadLabels(job)` for a job with a source, and "
+                "`rows | ReadLabels(job)` for Job.create(output=...)"
+            )
+        if not isinstance(start, beam.PCollection):
+            return start | beam.Impulse() | "Recognise" >> _Recognise(self.job).step()
+        if not start.is_bounded:
+            raise InputError("folds are planned over all the rows: give ReadLabels a bounded input")
+        parts = (
+            start
+            | "OneWindow" >> beam.WindowInto(beam.window.GlobalWindows())
+            | "Batch" >> beam.BatchElements(BATCH, BATCH)
+            | "Spell" >> beam.Map(given_rows.spelled).with_output_types(Element)
+        )
+        tabulate = _Tabulate(self.job).step(after=parts)
+        return start.pipeline | beam.Impulse() | "Tabulate" >> tabulate
+
+    def expand(self, start: beam.Pipeline | beam.PCollection) -> beam.PCollection:
+        source = self._source(start)
         scans = (
             source
             | "Partition" >> beam.FlatMap(_deal).with_output_types(Keyed)

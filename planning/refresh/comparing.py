@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from foldpack.records import images
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes
 from foldpack.records.format.rows import BY_STEP, COPY, KEPT, REPEAT, SOURCE, TEXT, conform
+from foldpack.records.images.faults import Kind
 from foldpack.records.options import Options
 
 _REMEMBERED = ("status", "split", "group", "label", "shard", "offset", "length", "height", "width")
@@ -84,6 +86,7 @@ def _judges_alike(previous: Previous, options: Options) -> bool:
     return (
         then.options.images == options.images
         and then.options.limits.max_pixels == options.limits.max_pixels
+        and then.options.limits.max_file_size == options.limits.max_file_size
         and then.libraries == images.libraries()
     )
 
@@ -98,6 +101,8 @@ def _with_standing_rejects(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFr
     still &= rows["sha256"] == before["sha256"]
     same_row = (rows["label"] == before["label"]) & (rows["kept_hash"] == before["kept_hash"])
     still &= same_row | (before["reject_kind"] != BY_STEP)
+    # A source that hashes its members leaves a stamp on every reject, even for a blank label.
+    still &= (rows["member"] == "") | before["reject_kind"].isin([*get_args(Kind), BY_STEP])
     return rows.assign(**{c: rows[c].mask(still, before[c]) for c in ("reject_kind", "reason")})
 
 

@@ -6,17 +6,27 @@ from typing import Any
 
 import pandas as pd
 
-from foldpack.planning.sources import archived, side_tables, unused
+from foldpack.planning.sources import archived, given_rows, side_tables, unused
+from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.folders import FolderSource
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import class_files, excluded, kept, submission
+from foldpack.planning.sources.sharded.parquet_images import ParquetImageSource
+from foldpack.planning.sources.sharded.webdataset import WebDatasetSource
 from foldpack.planning.sources.tables import SplitTablesSource, TableSource
 from foldpack.planning.sources.tfrecords import TFRecordSource
 from foldpack.records import annotations, storage
 from foldpack.records.locator import Locator
 
 # The first to recognise a path reads it.
-KINDS: tuple[type[Source], ...] = (TFRecordSource, SplitTablesSource, TableSource, FolderSource)
+KINDS: tuple[type[Source], ...] = (
+    ParquetImageSource,
+    WebDatasetSource,
+    TFRecordSource,
+    SplitTablesSource,
+    TableSource,
+    FolderSource,
+)
 _UNWRAP = {kind.name: kind.unwrap for kind in KINDS} | {archived.NAME: archived.unwrap}
 
 
@@ -31,19 +41,27 @@ def check(spec: SourceSpec) -> None:
         _checked(spec)
 
 
+def of_table(spec: SourceSpec, table: Table) -> Source:
+    """The source of rows that lie in no file."""
+    annotations.stated(spec.options.source)
+    archived.stage(spec)
+    spec = archived.without_wrapping(spec)
+    return _checked(spec, given_rows.GivenRowsSource(spec, spec.path, table))
+
+
 def _kind_of(spec: SourceSpec) -> Source:
     annotations.stated(spec.options.source)  # which refuses flags that contradict it
     spec = archived.without_wrapping(spec)
     return next(filter(None, (kind.recognise(spec) for kind in KINDS)))
 
 
-def _checked(spec: SourceSpec) -> Source:
+def _checked(spec: SourceSpec, source: Source | None = None) -> Source:
     if spec.options.source.class_names:
         class_files.load(spec.options.source.class_names)
     if spec.options.source.exclude:
         excluded.load(spec.options.source.exclude, spec.options.limits)
     submission.check_folder(spec.options)
-    (source := _kind_of(spec)).check()
+    (source := source or _kind_of(spec)).check()
     for extra in side_tables.extra_specs(spec, spec.options.source.label_kind, _kind_of):
         check(extra)
     if spec.options.source.test_images and (test := side_tables.test_spec(spec, None, _kind_of)):

@@ -59,6 +59,7 @@ class SourceSpec:
     output: str | None = None  # which is never read as input
     locate: bool = True  # whether to look for the images at all
     scratch: str | None = None  # where a source may be unpacked; None if nothing may be written
+    previous: str | None = None  # the folder of the version that is being refreshed
 
     @functools.cached_property
     def is_folder(self) -> bool:

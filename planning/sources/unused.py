@@ -10,6 +10,7 @@ from foldpack.records.wording import counted, listed
 
 UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
 UNUSABLE, HIDDEN, SKIPPED_LINE = "unusable", "hidden", "skipped_line"
+NOT_A_SHARD = "not_a_shard"
 FILTERED = "filtered"  # until all tables are read, the reject kind of a row that isn't wanted
 
 # The kinds that may be a mistake: one and several of them, and the remedy.
@@ -21,6 +22,7 @@ _WARNINGS = {
         "repeat the flag for another layout, or add unlabelled ones with --test-images",
     ),
     NOT_AN_IMAGE: ("file that isn't named as an image", "files that aren't named as images", ""),
+    NOT_A_SHARD: ("file beside the shards", "files beside the shards", ""),
     UNUSABLE: ("entry that can't be read", "entries that can't be read", ""),
 }
 

@@ -48,6 +48,10 @@ def is_image_name(text: str) -> bool:
     return bool(stem) and extension.lower() in IMAGE_EXTENSIONS
 
 
+def is_dicom_name(text: str) -> bool:
+    return text.lower().endswith((".dcm", ".dicom"))
+
+
 def key(column: str) -> str:
     """A column's name without case, punctuation or a remark in brackets."""
     plain = unicodedata.normalize("NFKC", column).casefold()

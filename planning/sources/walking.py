@@ -10,6 +10,7 @@ from foldpack.records.errors import InputError
 from foldpack.records.storage import FileInfo, Unusable, archives
 
 OURS = ("_commits", "_work")
+IS_CLUTTER = "its name is that of a hidden or a system file"
 _CLUTTER = re.compile(
     r"\..*|__macosx|__pycache__|@eadir|\$recycle\.bin|lost\+found|thumbs\.db|desktop\.ini|icon\r"
     r"|~\$.*|(readme|licen[cs]e|copying|notice)(\.(?!jpe?g$|png$).*)?",
@@ -102,7 +103,7 @@ def _unused(entry: FileInfo | Unusable) -> Unused | None:
     """Why an entry gives no row. One that is named as an image gives a row, if only a reject."""
     name = entry.path.rpartition("/")[2]
     if is_clutter(name):
-        kind, reason = HIDDEN, "its name is that of a hidden or a system file"
+        kind, reason = HIDDEN, IS_CLUTTER
     elif isinstance(entry, Unusable) and not vocabulary.is_image_name(name):
         kind, reason = UNUSABLE, entry.reason
     elif not is_image_file(name):

@@ -40,7 +40,7 @@ def load(path: str, options: Options, most: int | None = None, may_be_empty: boo
     except OSError as error:
         raise StorageError(f"can't read {name}: {error}") from error
     if len(table.cells) or not may_be_empty:
-        _check_size(table, options.limits.max_cell_length)
+        check_size(table, options.limits.max_cell_length)
     return dataclasses.replace(table, folder=table.folder or storage.parent(path))
 
 
@@ -92,7 +92,7 @@ def _parse(stream: BinaryIO, name: str, options: Options, most: int | None) -> T
     return text.read(stream, name, options, most)
 
 
-def _check_size(table: Table, limit: int) -> None:
+def check_size(table: Table, limit: int) -> None:
     if table.cells.empty:
         raise InputError(f"{table.name} has no rows\n  if it's still being written, wait for it")
     for _, cells in table.cells.items():

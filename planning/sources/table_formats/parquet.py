@@ -1,7 +1,9 @@
 """Parquet files, and DataFrames, which travel to the graph as Parquet."""
 
+import contextlib
 import io
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,15 +22,10 @@ _FOLDER = b"foldpack.folder"  # the caller's current folder, which a DataFrame's
 _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
-def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
+@contextlib.contextmanager
+def explained(name: str) -> Iterator[None]:
     try:
-        file = pq.ParquetFile(stream, pre_buffer=False)
-        schema = file.schema_arrow
-        folder = (schema.metadata or {}).get(_FOLDER, b"").decode(errors="surrogateescape")
-        name = "the DataFrame" if folder else name
-        if file.metadata.num_rows > options.limits.max_rows:
-            raise too_many_rows(name, options.limits.max_rows)
-        columns = _text_columns(stream, file.metadata, name, most)
+        yield
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
@@ -38,6 +35,17 @@ def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Tab
             f"{name} is a Parquet file that is cut short or damaged ({str(error).strip()})\n"
             "  if it's still being written, wait; otherwise export it again"
         ) from None
+
+
+def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
+    with explained(name):
+        file = pq.ParquetFile(stream, pre_buffer=False)
+        schema = file.schema_arrow
+        folder = (schema.metadata or {}).get(_FOLDER, b"").decode(errors="surrogateescape")
+        name = "the DataFrame" if folder else name
+        if file.metadata.num_rows > options.limits.max_rows:
+            raise too_many_rows(name, options.limits.max_rows)
+        columns = text_columns(stream, file.metadata, name, most)
     names = column_names(schema.names)
     floats = (n for n, field in zip(names, schema, strict=True) if pa.types.is_floating(field.type))
     rows = np.arange(len(columns[0]) if columns else 0) + 1
@@ -45,9 +53,15 @@ def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Tab
     return Table(name, grid.frame(names, columns, rows), folder, unnamed, frozenset(floats))
 
 
-def _text_columns(
-    stream: BinaryIO, metadata: pq.FileMetaData, name: str, most: int | None
+def text_columns(
+    stream: BinaryIO,
+    metadata: pq.FileMetaData,
+    name: str,
+    most: int | None,
+    wanted: Sequence[str] | None = None,
+    row_groups: Sequence[int] | None = None,
 ) -> list[pa.ChunkedArray]:
+    """All the columns, or those `wanted`, of which the last is one field of a struct: `a.b`."""
     packed = stream.seek(0, io.SEEK_END)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     expansion.check(name, packed, sum(group.total_byte_size for group in groups))
@@ -55,12 +69,20 @@ def _text_columns(
     leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
     file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=leaves, pre_buffer=False)
     unpacked = 0
-    chunks: list[list[pa.Array]] = [[] for _ in file.schema_arrow]
+    chunks: list[list[pa.Array]] = [[] for _ in wanted or file.schema_arrow]
     count = 0
-    for batch in file.iter_batches(most or BATCH, use_threads=False):
-        unpacked += sum(map(_decoded_size, batch.columns))
+    # One row group at a time, since Arrow can't join their dictionaries inside a nested column.
+    batches = (
+        batch
+        for group in (range(metadata.num_row_groups) if row_groups is None else row_groups)
+        for batch in file.iter_batches(most or BATCH, [group], wanted, use_threads=False)
+    )
+    for batch in batches:
+        found = batch.columns
+        found[-1:] = found[-1].flatten() if wanted else found[-1:]
+        unpacked += sum(map(_decoded_size, found))
         expansion.check(name, packed, unpacked)
-        for parts, column in zip(chunks, batch.columns, strict=True):
+        for parts, column in zip(chunks, found, strict=True):
             parts.append(grid.trim(_as_text(column)))
         count += len(batch)
         if most and count >= most:

@@ -38,9 +38,11 @@ class Directory:
         self.members: dict[str, Member] = {}
         self.strays: list[Member] = []  # whose names lead out of the archive
         self.folders: dict[str, set[str]] = defaultdict(set)
-        for member in members:
-            if _LEAVING.match(member.name):
-                self.strays.append(member._replace(fault=LEAVES))
+        # In their order, with those that a later one of the same name would replace.
+        self.entries = [m._replace(fault=LEAVES) if _LEAVING.match(m.name) else m for m in members]
+        for member in self.entries:
+            if member.fault == LEAVES:
+                self.strays.append(member)
                 continue
             self.members[name := posixpath.normpath(member.name)] = member
             while name:

@@ -2,15 +2,17 @@
 
 import pickle
 
+import pandas as pd
 import pytest
 
 from foldpack.planning import sources
 from foldpack.planning.frames import locators
+from foldpack.planning.sources import given_rows
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.errors import InputError
 from foldpack.records.format import example, framing, rows
 from foldpack.records.options import Options
-from tests.support import oracle
+from tests.support import oracle, shards
 from tests.support.photos import photo
 
 IMAGES = [(f"{n}.jpg", ["cat", "dog"][n % 2], photo(n, (16, 12))) for n in range(6)]
@@ -51,7 +53,26 @@ def tfrecords(folder, images):
     return folder
 
 
+def parquet_files(folder, images):
+    for number in range(3):
+        shards.parquet(folder / f"{number}.parquet", images[number::3])
+    return folder
+
+
+def webdataset(folder, images):
+    for number, kind in enumerate(("tar", "tar.gz", "tar")):
+        members = [
+            member
+            for name, label, data in images[number::3]
+            for member in ((name, data), (name.replace("jpg", "cls"), label))
+        ]
+        shards.tar(folder / f"{number}.{kind}", members)
+    return folder
+
+
 MAKERS = {
+    "parquet": parquet_files,
+    "webdataset": webdataset,
     "table": table,
     "split_tables": split_tables,
     "folder": class_folders,
@@ -117,6 +138,16 @@ def test_the_quick_check_refuses_a_column_that_is_not_there(source, flags):
     for step in (sources.check, sources.read):
         with pytest.raises(InputError, match=flag):
             step(SourceSpec(source.spec.path, Options.parse(**flags)))
+
+
+def test_given_rows_are_read_as_their_table_is_and_can_travel(tmp_path):
+    path, options = table(tmp_path, IMAGES), Options()
+    part = given_rows.spelled(pd.read_csv(path).to_dict("records")[::-1])
+    made = given_rows.table([travelled(part)], str(tmp_path), options.limits)
+    source = travelled(sources.of_table(SourceSpec("PCollection", options), made))
+    found = sources.gather(source, [source.scan(part) for part in source.partitions()]).rows
+    expected = sources.read(SourceSpec(str(path), options)).rows
+    assert found.drop(columns="row").equals(expected.drop(columns="row"))
 
 
 def test_it_refuses_more_rows_than_the_limit(source):

@@ -1,0 +1,74 @@
+"""Rows that a user's own pipeline gives, as a table that doesn't depend on their order."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from foldpack.planning.sources import table_formats
+from foldpack.planning.sources.cell_table import Table, too_many_rows
+from foldpack.planning.sources.table_formats import values
+from foldpack.planning.sources.tables import TableSource
+from foldpack.planning.sources.unused import storable
+from foldpack.records.annotations.spelling import PADDING
+from foldpack.records.errors import InputError
+from foldpack.records.format.rows import TEXT
+from foldpack.records.names import GIVEN_ROWS
+from foldpack.records.options import Limits
+
+_SHOWN = f"the {GIVEN_ROWS}"
+
+
+class SpelledRows(NamedTuple):
+    cells: pd.DataFrame
+    floats: frozenset[str]
+
+
+def spelled(elements: Iterable[Any]) -> SpelledRows:
+    lines = list(map(_fields, elements))
+    floats = (str(k) for line in lines for k, value in line.items() if isinstance(value, float))
+    cells = [
+        {str(name): storable(values.spell(value)).strip(PADDING) for name, value in line.items()}
+        for line in lines
+    ]
+    return SpelledRows(pd.DataFrame(cells, range(len(cells)), dtype=TEXT), frozenset(floats))
+
+
+def _fields(element: Any) -> Mapping[Any, Any]:
+    if dataclasses.is_dataclass(element) and not isinstance(element, type):
+        return dataclasses.asdict(element)
+    fields = element._asdict() if hasattr(element, "_asdict") else element
+    if not isinstance(fields, Mapping):
+        raise InputError(
+            f"ReadLabels was given a {type(element).__name__}, which doesn't name its columns\n"
+            "  give it dicts, named tuples or beam.Rows, such as {'image': 'a.jpg', 'label': 'cat'}"
+        )
+    return fields
+
+
+def table(parts: Iterable[SpelledRows], folder: str, limits: Limits) -> Table:
+    """Columns and rows are sorted, since neither has an order. Ids are relative to `folder`."""
+    frames, floats, count = [pd.DataFrame()], set[str](), 0
+    for part in parts:
+        frames.append(part.cells)
+        floats |= part.floats
+        if (count := count + len(part.cells)) > limits.max_rows:
+            raise too_many_rows(_SHOWN, limits.max_rows)
+    cells = pd.concat(frames, ignore_index=True).fillna("").astype(TEXT).sort_index(axis=1)
+    cells = cells.sort_values(list(cells.columns)).set_axis(pd.RangeIndex(1, count + 1, name="row"))
+    made = Table(_SHOWN, cells, folder, floats=frozenset(floats))
+    table_formats.check_size(made, limits.max_cell_length)
+    return made
+
+
+@dataclass(frozen=True)
+class GivenRowsSource(TableSource):
+    """No path is of this kind, so it's never recognised."""
+
+    name = "given_rows"
+    table: Table
+
+    def _load(self, most: int | None) -> Table:
+        return self.table

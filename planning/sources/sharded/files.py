@@ -1,0 +1,90 @@
+"""Which files such a source has, and the splits that their names give."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from foldpack.planning.sources import vocabulary, walking
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unused
+from foldpack.records import storage
+from foldpack.records.errors import InputError
+from foldpack.records.reading import foreign
+from foldpack.records.reading.foreign.files import split_of_file
+from foldpack.records.storage import FileInfo, Unusable
+from foldpack.records.wording import listed
+
+_MOST_STRAY_IMAGES = 10  # such as previews, beside the shards
+_NUMBERED = re.compile(r"(\w+)-\d{5}-of-\d{5}\b")  # as Hugging Face names them
+
+
+class ShardFiles(NamedTuple):
+    files: list[FileInfo]  # by path
+    unused: list[Unused]
+
+
+def find(spec: SourceSpec, is_shard: Callable[[str], object]) -> ShardFiles:
+    """The file, the glob's matches, or a folder's shards. A folder of other data has none."""
+    entries: Sequence[FileInfo | Unusable] = (
+        _in_folder(spec) if spec.is_folder else storage.glob(spec.path)
+    )
+    found = ShardFiles([], [])
+    for entry in sorted(entries, key=lambda one: one.path):
+        shown = storage.shown(entry.path)
+        if entry.path != spec.path and walking.is_clutter(storage.name(entry.path)):
+            found.unused.append(Unused(shown, HIDDEN, walking.IS_CLUTTER))
+        elif isinstance(entry, Unusable):
+            found.unused.append(Unused(shown, UNUSABLE, entry.reason))
+        elif is_shard(entry.path):
+            found.files.append(entry)
+        else:
+            found.unused.append(Unused(shown, NOT_A_SHARD, "it isn't one of the source's shards"))
+    if found.files and spec.is_folder and foreign.holds_tfrecords(spec.path, spec.output):
+        return ShardFiles([], [])
+    return found
+
+
+def is_picture(name: str) -> bool:
+    return vocabulary.is_image_name(name) or vocabulary.is_dicom_name(name)
+
+
+def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:
+    apart = (spec.output, spec.options.source.test_images)
+
+    def enter(inner: str) -> bool:
+        name = storage.name(inner)
+        return not (inner in apart or name in walking.OURS or walking.is_clutter(name))
+
+    entries: list[FileInfo | Unusable] = []
+    pictures = 0
+    for file in storage.walk(spec.path, enter, entries.append):
+        entries.append(file)
+        if (pictures := pictures + is_picture(file.path)) > _MOST_STRAY_IMAGES:
+            return []
+    return entries
+
+
+def splits(paths: Sequence[str]) -> dict[str, str]:
+    """Each file's split. None has one unless there are several."""
+    found = {path: split_of_file(path) for path in paths}
+    if any(found.values()):  # beside a usual split, `extra-00000-of-00001` names one too
+        named = {path: _NUMBERED.match(storage.name(path)) for path in paths}
+        found |= {path: match[1] for path, match in named.items() if match}
+    return found if len(set(found.values())) > 1 else {}
+
+
+def check_one_dataset(spec: SourceSpec, paths: Sequence[str]) -> None:
+    """A repository may have a folder for each variant of its data, with the same images in each."""
+    folders = defaultdict(set)
+    for path in paths if spec.is_folder else ():
+        match = _NUMBERED.match(storage.name(path))
+        if split := match[1] if match else split_of_file(path):
+            folders[split].add(storage.shown(storage.parent(path)))
+    for split, found in folders.items():
+        if len(found) > 1:
+            raise InputError(
+                f"the split {split} is in several folders, which may be variants of one dataset: "
+                f"{listed(sorted(found), 4)}\n"
+                "  give one of them as the source, or a quoted glob to read them together"
+            )

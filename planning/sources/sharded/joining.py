@@ -1,0 +1,123 @@
+"""From the scans of a source's shards to one table, and from that to rows."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from foldpack.planning.sources import columns, unused
+from foldpack.planning.sources.cell_table import Table, Texts, texts, too_many_rows
+from foldpack.planning.sources.columns import Columns
+from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.sources.rejects import reject
+from foldpack.planning.sources.rows import kept
+from foldpack.planning.sources.rows.interpreting import interpret
+from foldpack.planning.sources.sharded import files
+from foldpack.planning.sources.tables import id_folders
+from foldpack.planning.sources.unused import Unused
+from foldpack.records import storage
+from foldpack.records.annotations.label_columns import BLANK_LABEL
+from foldpack.records.errors import InputError
+from foldpack.records.format import rows
+from foldpack.records.locator import LOCATOR_COLUMNS
+from foldpack.records.options import Options
+
+_OF_THE_FILE = (*LOCATOR_COLUMNS, "checksum", "sha256")
+# `mark` tells apart images of one name, and stands for a name that an image lacks.
+IMAGE_COLUMNS = {
+    "mark": rows.TEXT,
+    **{c: rows.SOURCE_COLUMNS[c] for c in ("image_name", *_OF_THE_FILE, "reject_kind", "reason")},
+}
+
+
+@dataclass(frozen=True)
+class ShardScan:
+    """Consecutive samples of one file."""
+
+    path: str
+    cells: pd.DataFrame  # their columns, as text
+    images: pd.DataFrame  # their IMAGE_COLUMNS
+    floats: frozenset[str] = frozenset()
+    classes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that a column declares
+    unused: tuple[Unused, ...] = ()
+
+
+@dataclass(frozen=True)
+class JoinedShards:
+    table: Table
+    images: pd.DataFrame
+    image: str  # the column of ids
+    split: str | None  # the column of the splits that the files' names give
+
+    @classmethod
+    def of(cls, spec: SourceSpec, scans: Sequence[ShardScan], image: str) -> "JoinedShards":
+        name, limit = storage.shown(spec.path), spec.options.limits.max_rows
+        images = pd.concat([scan.images for scan in scans], ignore_index=True)
+        if len(images) > limit:
+            raise too_many_rows(name, limit)
+        if images.empty:
+            raise InputError(f"there are no images in {name}\n  check the path")
+        cells = pd.concat([scan.cells for scan in scans], ignore_index=True)
+        cells = cells.fillna("").astype(rows.TEXT)
+        while image in cells:
+            image += "_"
+        cells.insert(0, image, _ids(images))
+        split = None
+        if splits := files.splits([scan.path for scan in scans]):
+            split = "split"
+            while split in cells:
+                split += "_"
+            each = texts([splits[scan.path] for scan in scans])
+            cells[split] = each.repeat([len(scan.images) for scan in scans]).array
+        table = Table(
+            name,
+            cells.set_axis(pd.RangeIndex(1, len(cells) + 1, name="row")),
+            floats=frozenset().union(*(scan.floats for scan in scans)),
+            skipped=tuple(entry for scan in scans for entry in scan.unused),
+        )
+        return cls(table, images, image, split)
+
+    def roles(self, options: Options, label: str | None) -> Columns:
+        """`label` is the column that the format itself marks as the label, if any."""
+        given, folds = options.source, options.folds
+        by_flag = given.label_column or given.labels_from_paths or given.label_kind == "none"
+        labels = given.label_column if by_flag or not label else (label,)
+        given = dataclasses.replace(given, image_column=self.image, label_column=labels)
+        if not folds.split_column:
+            folds = dataclasses.replace(folds, split_column=self.split)
+        found = columns.settle(self.table, dataclasses.replace(options, source=given, folds=folds))
+        kept.check_names(found.kept, self.table)
+        return found
+
+    def rows(
+        self,
+        options: Options,
+        roles: Columns,
+        beside: Sequence[Unused],
+        locate: Callable[[pd.DataFrame], pd.DataFrame] = lambda images: images,
+    ) -> SourceRows:
+        """`beside` are the files that are no shards. `locate` completes the images' table."""
+
+        def add_files(frame: pd.DataFrame) -> None:
+            images = locate(self.images)
+            for column in _OF_THE_FILE:
+                frame[column] = images[column]
+            is_bad = images["reject_kind"] != ""
+            # A label that couldn't be read is blank, but that isn't the cause.
+            frame.loc[is_bad & (frame["reject_kind"] == BLANK_LABEL), "reject_kind"] = ""
+            reject(frame, is_bad, images["reject_kind"], images["reason"])
+
+        read = interpret(*id_folders.apply(self.table, roles, options), options, add_files)
+        facts = read.facts.with_unused(unused.table(beside), len(beside))
+        said = facts.description.replace(f"from column {self.split}", "from file names")
+        return SourceRows(read.rows, dataclasses.replace(facts, description=said))
+
+
+def _ids(images: pd.DataFrame) -> Texts:
+    """Names, where they are unique. Every sample has an image of its own, so none is a repeat."""
+    names, marks = images["image_name"], images["mark"]
+    shared = images.groupby("image_name")["mark"].transform("nunique") > 1
+    ids = names.mask(shared, marks + "-" + names).mask(names == "", marks)
+    again = ids.groupby(ids).cumcount()
+    return ids.mask(again > 0, ids + "-" + (again + 1).astype(rows.TEXT)).astype(rows.TEXT)

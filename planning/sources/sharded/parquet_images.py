@@ -1,0 +1,199 @@
+"""Parquet with the images inside, as Hugging Face writes it: a file, a folder or a glob."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+import pyarrow as pa
+
+from foldpack.planning.sources import columns, locating, vocabulary
+from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
+from foldpack.planning.sources.columns import Columns
+from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.sharded import files, known_hashes, row_groups
+from foldpack.planning.sources.sharded.joining import JoinedShards, ShardScan
+from foldpack.planning.sources.sharded.row_groups import RowGroups
+from foldpack.planning.sources.tables import probing
+from foldpack.records import storage
+from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
+from foldpack.records.annotations.spelling import mostly
+from foldpack.records.errors import InputError
+from foldpack.records.format.rows import TEXT
+from foldpack.records.locator import Locator
+from foldpack.records.storage import FileInfo
+from foldpack.records.wording import listed
+
+_LEAST_BYTES, _MOST_PARTITIONS = 32 << 20, 1000  # beyond one for each file
+
+
+def _is_parquet(path: str) -> bool:
+    return path.lower().endswith((".parquet", ".parq", ".pq"))
+
+
+def _schema(path: str) -> pa.Schema:
+    with row_groups.opened(path) as (_, file):
+        return file.schema_arrow
+
+
+def _image_columns(schema: pa.Schema) -> list[str]:
+    """Sound and video are stored in the same way, so the metadata has the last word."""
+    declared = row_groups.declared(schema)
+    kinds = {name: one.get("_type") for name, one in declared.items() if isinstance(one, dict)}
+    found = (field.name for field in schema if row_groups.holds_images(field))
+    return [name for name in found if kinds.get(name) in (None, "Image")]
+
+
+@dataclass(frozen=True)
+class ParquetImageSource(Source):
+    name = row_groups.MEMBER
+    column: str
+
+    @classmethod
+    def recognise(cls, spec: SourceSpec) -> Self | None:
+        if not (found := files.find(spec, _is_parquet).files):
+            return None
+        try:
+            candidates = _image_columns(_schema(found[0].path))
+        except InputError:
+            if len(found) > 1:
+                raise
+            return None  # whoever reads it finds what it really is
+        if flagged := spec.options.source.image_column:
+            candidates = columns.named_like(flagged, candidates)
+        if not candidates or (not flagged and _names_files(spec, found, candidates[0])):
+            return None
+        if len(candidates) > 1:
+            raise InputError(
+                f"can't tell which column of {storage.shown(spec.path)} is the image\n"
+                f"  it could be {listed(candidates)}\n  name it with --image-column"
+            )
+        files.check_one_dataset(spec, [file.path for file in found])
+        return cls(spec, candidates[0])
+
+    def check(self) -> None:
+        if heads := self._heads():
+            self._roles(JoinedShards.of(self.spec, heads, self.column), heads)
+
+    def column_names(self) -> list[str]:
+        return [
+            self.column,
+            *dict.fromkeys(c for head in self._heads() for c in head.cells.columns),
+        ]
+
+    def _heads(self) -> list[ShardScan]:
+        """The first rows of each split, since a test split may lack columns."""
+        found = files.find(self.spec, _is_parquet).files
+        splits = files.splits([file.path for file in found])
+        firsts = {splits.get(file.path): file for file in reversed(found)}
+        heads = (
+            RowGroups(file, self.column, range(len(self._groups(file))), {}).cells(HEAD)
+            for file in sorted(firsts.values())
+        )
+        return [head for head in heads if len(head.images)]
+
+    def _groups(self, file: FileInfo) -> list[tuple[int, int]]:
+        """Each row group's rows and bytes."""
+        with row_groups.opened(file.path) as (_, opened):
+            if self.column not in _image_columns(opened.schema_arrow):
+                raise InputError(
+                    f"{storage.shown(file.path)} has no images in a column {self.column}, as the "
+                    "first file has\n  choose the files with a quoted glob: 'data/train-*.parquet'"
+                )
+            groups = map(opened.metadata.row_group, range(opened.num_row_groups))
+            return [(group.num_rows, group.total_byte_size) for group in groups]
+
+    def partitions(self) -> list[RowGroups]:
+        spec, found = self.spec, files.find(self.spec, _is_parquet).files
+        groups = dict(zip(found, storage.overlapped(self._groups, found, spec.path), strict=True))
+        lengths = {
+            row_groups.stamp(file, self.column, number): count
+            for file in found
+            for number, (count, _) in enumerate(groups[file])
+        }
+        if sum(lengths.values()) > spec.options.limits.max_rows:
+            raise too_many_rows(storage.shown(spec.path), spec.options.limits.max_rows)
+        known = known_hashes.of_row_groups(spec, lengths)
+        most = max(_LEAST_BYTES, sum(file.size for file in found) // _MOST_PARTITIONS)
+        parts = []
+        for file in found:
+            run, hashes, unread = [], {}, 0
+            for number, (_, size) in enumerate(groups[file]):
+                run.append(number)
+                if (stamp := row_groups.stamp(file, self.column, number)) in known:
+                    hashes[number] = known[stamp]
+                elif (unread := unread + size) >= most:
+                    parts.append(RowGroups(file, self.column, run, hashes))
+                    run, hashes, unread = [], {}, 0
+            if run or not groups[file]:
+                parts.append(RowGroups(file, self.column, run, hashes))
+        return parts
+
+    def scan(self, partition: RowGroups) -> ShardScan:
+        scan = partition.cells()
+        images = partition.located(self.spec.scratch if self.spec.locate else None)
+        return dataclasses.replace(scan, images=images.assign(image_name=scan.images["image_name"]))
+
+    def cells(self, scans: Sequence[ShardScan]) -> pd.DataFrame:
+        return JoinedShards.of(self.spec, scans, self.column).table.cells
+
+    def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
+        joined = JoinedShards.of(self.spec, scans, self.column)
+        roles, options = self._roles(joined, scans), self.spec.options
+        label = roles.labels[0] if len(roles.labels) == 1 else ""
+        classes = tuple(dict.fromkeys(name for s in scans for name in s.classes.get(label, ())))
+        if classes and not options.source.label_kind:  # a name may hold a comma, and be one class
+            are_lists = joined.table.cells[label].str.startswith("[").any()
+            kind = MULTI_LABEL if are_lists else ONE_CLASS
+            given = dataclasses.replace(options.source, label_kind=kind.name)
+            options = dataclasses.replace(options, source=given)
+        beside = files.find(self.spec, _is_parquet).unused
+        read = joined.rows(options, roles, beside, self._with_named_files)
+        if not classes or options.source.class_names or not read.facts.annotation.has_classes:
+            return read
+        facts = dataclasses.replace(read.facts, declared_classes=classes, declared_in_order=True)
+        return SourceRows(read.rows, facts)
+
+    def _roles(self, joined: JoinedShards, scans: Sequence[ShardScan]) -> Columns:
+        marked = {column for scan in scans for column in scan.classes}
+        usual = {n for n in joined.table.names if vocabulary.key(n) in vocabulary.LABEL_COLUMNS}
+        is_clear = len(marked) == 1 and not usual - marked
+        return joined.roles(self.spec.options, marked.pop() if is_clear else None)
+
+    def _with_named_files(self, images: pd.DataFrame) -> pd.DataFrame:
+        """A cell without bytes may name a file, as a table's cell does."""
+        spec, given = self.spec, self.spec.options.source
+        named = images[images["sha256"] == ""]
+        if named.empty or not spec.locate:
+            return images
+        beside = spec.path if spec.is_folder else storage.parent(spec.path)
+        finder = locating.Finder(
+            given.images or beside, bool(given.images), given.strip_prefix, spec.output, True
+        )
+        finder.expect(named["image_name"])
+        found = named.reset_index(drop=True)
+        locating.add_files(found, (finder.find(n) if n else None for n in found["image_name"]))
+        return pd.concat([images.drop(named.index), found.set_axis(named.index)]).sort_index()
+
+    @classmethod
+    def unwrap(cls, data: bytes, locator: Locator) -> bytes:
+        return row_groups.unwrap(data, locator)
+
+
+def _names_files(spec: SourceSpec, found: Sequence[FileInfo], column: str) -> bool:
+    """Whether it's a table of files that are there, in which case its images may be previews."""
+    if len(found) > 1:
+        return False
+    with row_groups.opened(found[0].path) as (_, file):
+        groups = range(file.num_row_groups)
+    cells = RowGroups(found[0], column, groups, {}).cells(probing.SAMPLE).cells.astype(TEXT)
+    table = Table("", cells, storage.parent(found[0].path))
+    return any(
+        probing.finds_first(
+            table.column(name), probing.finder(table, name, spec.options.source, None, False)
+        )
+        for name in table.names
+        if vocabulary.key(name) in vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
+        or mostly(table.sample(name), vocabulary.is_image_name)
+    )

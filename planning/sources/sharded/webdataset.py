@@ -1,0 +1,264 @@
+"""WebDataset shards: tars in which `a.jpg` has its label in `a.cls` or `a.json`."""
+
+import contextlib
+import itertools
+import json
+import posixpath
+import tarfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+from foldpack.planning.sources import archived, vocabulary, walking
+from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.rejects import BAD_ROW, MISSING
+from foldpack.planning.sources.sharded import files
+from foldpack.planning.sources.sharded.joining import IMAGE_COLUMNS, JoinedShards, ShardScan
+from foldpack.planning.sources.table_formats import values
+from foldpack.planning.sources.unused import HIDDEN, NOT_AN_IMAGE, UNUSABLE, Unused, storable
+from foldpack.records import storage
+from foldpack.records.annotations.spelling import PADDING
+from foldpack.records.errors import InputError
+from foldpack.records.format import rows
+from foldpack.records.storage import FileInfo, archives
+from foldpack.records.storage.archives import tars
+from foldpack.records.storage.archives.member import Member
+from foldpack.records.wording import listed
+
+_ID, _CLASS, _JSON = "image", "cls", "json"
+_HEAD = 60  # members, which show what kind of tar it is
+_LARGEST_LABELS = 1 << 20  # bytes of one member
+
+_Sample = dict[str, Member]  # by field: the rest of a member's name, after its sample's key
+_Read = Callable[[Member], bytes]
+
+
+def _is_tar(path: str) -> bool:
+    found = archives.SUFFIX.search(storage.name(path))
+    return bool(found and found[0].lower() != ".zip")
+
+
+def _has_labels(field: str) -> bool:
+    return field.rpartition(".")[2] in (_CLASS, _JSON)
+
+
+def _samples(members: Iterable[Member]) -> list[_Sample]:
+    """A key ends at a name's first dot, unless only a longer one finds an image its labels."""
+    named = [(posixpath.normpath(member.name), member) for member in members]
+    labelled = {name.rpartition(".")[0] for name, _ in named if _has_labels(name.lower())}
+    pictured = {name.rpartition(".")[0] for name, _ in named if files.is_picture(name)}
+    samples: dict[tuple[str, int], _Sample] = defaultdict(dict)
+    seen: Counter[tuple[str, str]] = Counter()  # a key may recur, for another sample
+    for name, member in named:
+        folder, slash, base = name.rpartition("/")
+        key, stem = folder + slash + base.partition(".")[0], name.rpartition(".")[0]
+        if stem in pictured and (stem in labelled or key not in labelled):
+            key = stem
+        field = name[len(key) + 1 :].lower()
+        samples[key, seen[key, field]][field] = member._replace(name=name)
+        seen[key, field] += 1
+    return list(samples.values())
+
+
+def _head(path: str) -> dict[Member, bytes]:
+    """The first members, each with its content if that is labels. The scan reports any damage."""
+    found = {}
+    with (
+        contextlib.suppress(*tars.FAULTS, OSError, ValueError),
+        storage.open_read(path) as stream,
+        tarfile.open(fileobj=stream, encoding="utf-8") as archive,
+    ):
+        wanted = (entry for entry in archive if entry.isreg() and not _is_hidden(entry.name))
+        for entry in itertools.islice(wanted, _HEAD):
+            content = archive.extractfile(entry) if _has_labels(entry.name.lower()) else None
+            member = Member(posixpath.normpath(entry.name), entry.size, offset=entry.offset)
+            found[member] = content.read(_LARGEST_LABELS) if content else b""
+    return found
+
+
+def _staged_head(archive: archives.Archive) -> dict[Member, bytes]:
+    members = archive.directory.members.items()
+    wanted = (one for one in members if not (_is_hidden(one[0]) or one[1].fault))
+    return {
+        member: storage.read(storage.join(archive.path, name))
+        for name, member in itertools.islice(wanted, _HEAD)
+        if _has_labels(name.lower()) and member.offset >= 0 and member.size <= _LARGEST_LABELS
+    }
+
+
+def _is_hidden(name: str) -> bool:
+    return any(map(walking.is_clutter, set(name.split("/")) - {".", ".."}))
+
+
+@dataclass(frozen=True)
+class WebDatasetSource(Source):
+    name = "webdataset"
+
+    @classmethod
+    def recognise(cls, spec: SourceSpec) -> Self | None:
+        source = cls(spec)
+        found = source._files()
+        if spec.options.source.images or not found.files:
+            return None
+        is_one = found.files[0].path == spec.path or archives.holding(spec.path)
+        if is_one or any(files.is_picture(entry.entry) for entry in found.unused):
+            return source if source._is_plainly_one(found.files[0]) else None
+        files.check_one_dataset(spec, [file.path for file in found.files])
+        return source
+
+    def _files(self) -> files.ShardFiles:
+        archive = archives.holding(self.spec.path)
+        if not archive:
+            return files.find(self.spec, _is_tar)
+        # A whole archive may have been narrowed to its wrapping folder.
+        is_whole = not archive.is_zip and self.spec.path in (
+            archive.path,
+            walking.unwrapped(archive.path),
+        )
+        return files.ShardFiles([archive.file] if is_whole else [], [])
+
+    def _is_plainly_one(self, file: FileInfo) -> bool:
+        """It may as well be a packed folder, with JSON about boxes beside each image."""
+        given = self.spec.options.source
+        if given.labels_from_paths or not (head := self._head(file)):
+            return False
+        names = [n for n in head.cells.columns if 2 * (head.cells[n] != "").sum() > len(head.cells)]
+        usual = any(n == _CLASS or vocabulary.key(n) in vocabulary.LABEL_COLUMNS for n in names)
+        return usual or any(column in names for column in given.label_column)
+
+    def _head(self, file: FileInfo) -> ShardScan | None:
+        archive = archives.holding(self.spec.path)  # which has been gone through already
+        head = _staged_head(archive) if archive else _head(file.path)
+        # Unsorted, a packed folder has an image's labels anywhere, so its head shows them apart.
+        labels = [s for s in _samples(head) if any(map(_has_labels, s))]
+        scan = self._scan(file.path, "", labels, lambda member: head[member], is_head=True)
+        return scan if len(scan.cells) else None
+
+    def check(self) -> None:
+        if head := self._head(self._files().files[0]):
+            joined = JoinedShards.of(self.spec, [head], _ID)
+            try:
+                joined.roles(self.spec.options, self._label(joined))
+            except InputError:  # other shards may clear the doubt, and only this run pays for that
+                self.rows([self.scan(file) for file in self.partitions()])
+
+    def column_names(self) -> list[str]:
+        head = self._head(self._files().files[0])
+        return list(head.cells.columns) if head else []
+
+    def partitions(self) -> list[FileInfo]:
+        return self._files().files
+
+    def scan(self, partition: FileInfo) -> ShardScan:
+        spec = self.spec
+        # A process keeps what `holding` gives, which for many shards would add up. But without
+        # a scratch folder, a stage lasts only as long as its archive is kept.
+        kept = archives.holding(spec.path if spec.scratch else partition.path)
+        archive = kept or archives.Archive(partition)
+        directory = archive.stage(spec.scratch, spec.options.limits.max_file_size)
+        with storage.open_read(directory.container) as stream:
+
+            def read(member: Member) -> bytes:
+                stream.seek(member.offset)
+                data = stream.read(member.length)
+                if member.packing:
+                    return archives.unpack(data, member.packing, member.size, partition.path)
+                return data
+
+            samples = _samples(directory.entries)
+            return self._scan(partition.path, directory.container, samples, read)
+
+    def _scan(
+        self, path: str, container: str, samples: list[_Sample], read: _Read, is_head: bool = False
+    ) -> ShardScan:
+        given, shown = self.spec.options.source, storage.shown(path)
+        flagged = {*given.label_column, *given.keep_columns, self.spec.options.folds.group_column}
+        mark = storage.name(path).partition(".")[0]
+        lines, located, unused = [], [], []
+        for sample in samples:
+            hidden = {field for field, member in sample.items() if _is_hidden(member.name)}
+            shown_sample = {field: sample[field] for field in sample if field not in hidden}
+            image = None if is_head else self._image_field(shown_sample, shown)
+            texts = [f for f in shown_sample if f != image and (_has_labels(f) or f in flagged)]
+            for field, member in sample.items():
+                if field != image and field not in texts:
+                    why = (HIDDEN, walking.IS_CLUTTER) if field in hidden else _NOT_USED
+                    unused.append(Unused(f"{shown}/{member.name}", *why))
+            if image or texts:
+                cells, fault = _cells({field: sample[field] for field in texts}, read)
+                lines.append(cells)
+                row = _located(sample[image or texts[0]], container, bool(image), fault)
+                located.append({**row, "mark": storable(mark)})
+        floats = {name for line in lines for name, cell in line.items() if isinstance(cell, float)}
+        spelled = [
+            {storable(k): storable(values.spell(v)).strip(PADDING) for k, v in line.items()}
+            for line in lines
+        ]
+        table = pd.DataFrame(spelled, index=range(len(lines)), dtype=rows.TEXT).fillna("")
+        images = rows.conform(pd.DataFrame(located), IMAGE_COLUMNS)
+        return ShardScan(path, table, images, frozenset(floats), unused=tuple(unused))
+
+    def _image_field(self, sample: _Sample, shard: str) -> str | None:
+        found = [field for field, member in sample.items() if files.is_picture(member.name)]
+        if flagged := self.spec.options.source.image_column:
+            return flagged.lower() if flagged.lower() in sample else None
+        if len(found) > 1:
+            raise InputError(
+                f"can't tell which member of {shard} is the image: it could be "
+                f"{listed(sample[field].name for field in found)}\n"
+                f"  give the end of its name, as in --image-column {min(found, key=len)}"
+            )
+        return found[0] if found else None
+
+    def _label(self, joined: JoinedShards) -> str | None:
+        return _CLASS if _CLASS in joined.table.names else None
+
+    def cells(self, scans: Sequence[ShardScan]) -> pd.DataFrame:
+        return JoinedShards.of(self.spec, scans, _ID).table.cells
+
+    def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
+        joined, options = JoinedShards.of(self.spec, scans, _ID), self.spec.options
+        return joined.rows(
+            options, joined.roles(options, self._label(joined)), self._files().unused
+        )
+
+
+_NOT_USED = NOT_AN_IMAGE, "it's neither its sample's image nor its labels"
+
+
+def _cells(members: _Sample, read: _Read) -> tuple[dict[str, Any], str]:
+    """A sample's columns, and why they can't all be read. A JSON object gives one for each key."""
+    cells: dict[str, Any] = {}
+    for field, member in sorted(members.items(), key=lambda one: not one[0].endswith(_JSON)):
+        if member.fault or member.offset < 0 or member.size > _LARGEST_LABELS:
+            too_large = f"it's over the limit of {_LARGEST_LABELS:,} bytes for labels"
+            return cells, f"{member.name} can't be read: {member.fault or too_large}"
+        try:
+            text = read(member).decode("utf-8-sig")
+            value = json.loads(text) if field.endswith(_JSON) else text.strip()
+        except (ValueError, RecursionError) as error:
+            return cells, f"{member.name} can't be read: {error}"
+        cells |= value if isinstance(value, dict) else {field: value}
+    return cells, ""
+
+
+def _located(member: Member, container: str, is_image: bool, fault: str) -> dict[str, Any]:
+    kind, reason = (BAD_ROW, fault) if fault else ("", "")
+    if not is_image:
+        kind, reason = MISSING, "its shard has no image of that name"
+    elif member.fault:
+        kind, reason = UNUSABLE, member.fault
+    return {
+        "image_name": storable(member.name),
+        "path": container,
+        "source_offset": max(member.offset, 0),  # without one it's too large, and never read
+        "source_length": member.length,
+        "member": member.packing and f"{archived.NAME}:{member.packing}",
+        "size": member.size if is_image else -1,
+        "stamp": member.stamp,
+        "reject_kind": kind,
+        "reason": storable(reason),
+    }

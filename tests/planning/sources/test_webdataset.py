@@ -1,0 +1,73 @@
+"""WebDataset shards."""
+
+import json
+
+import pytest
+
+from tests.support import oracle, shards
+from tests.support.converting import convert
+from tests.support.photos import make_set, photo
+from tests.support.sources import good, read, refusal, rejects
+
+
+def test_shards_give_their_tables_records_and_refresh_by_member(tmp_path):
+    photos = make_set(tmp_path, {0: 6, 1: 6}, size=(16, 12))
+    members = [
+        member
+        for name, label in photos.labels.items()
+        for member in (
+            (name, (photos.images / name).read_bytes()),
+            (name[:-3] + "cls", f"{label}\n"),
+        )
+    ]
+    shards.tar(tmp_path / "data" / "0.tar", members[:10])
+    shards.tar(tmp_path / "data" / "1.tar.gz", members[10:])
+    first = convert(tmp_path / "data", tmp_path / "packed", folds=3)
+    assert oracle.shards(first.path) == oracle.shards(photos.convert(folds=3).path)
+    assert not oracle.files(tmp_path / "packed" / "_work")
+    one = shards.tar(tmp_path / "all.tar", members[::-1])
+    assert not convert(one, tmp_path / "packed", folds=3).changed
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz"])
+def test_every_member_is_a_row_or_listed(tmp_path, name):
+    def about(label):
+        return json.dumps({"label": label, "site": "A"})
+
+    members = [
+        *(("./d/a.jpg", "1"), ("./d/a.json", about("cat")), ("d/a.txt", "a caption")),
+        *(("d/v1.2.jpg", "22"), ("d/v1.2.json", about("dog")), ("d/._a.jpg", "")),
+        *(("d/bare.jpg", "3"), ("d/lone.json", about("cat"))),
+        *(("d/bad.jpg", "4"), ("d/bad.json", "{"), ("../out.jpg", "5"), ("../out.json", "{}")),
+        *(("d/a.jpg", "666"), ("d/a.json", about("dog"))),
+    ]
+    found = read(shards.tar(tmp_path / name, members), keep_columns="site")
+    assert good(found) == {"d/a.jpg": "cat", "d/v1.2.jpg": "dog", "d/a.jpg-2": "dog"}
+    assert list(good(found, "size").values()) == [1, 2, 3]
+    assert rejects(found) == {3: "blank_label", 4: "missing", 5: "bad_row", 6: "unusable"}
+    assert sorted(found.facts.unused["kind"]) == ["hidden", "not_an_image"]
+    assert found.facts.seen == len(found.rows) + 2
+
+
+def test_shards_that_count_from_zero_keep_their_samples_apart(tmp_path):
+    for split in ("train", "val"):
+        shards.tar(tmp_path / f"{split}-000.tar", [("0.png", photo(split)), ("0.cls", "7")])
+    found = read(tmp_path / "*.tar")
+    assert good(found, "given_split") == {"train-000-0.png": "train", "val-000-0.png": "val"}
+
+
+def test_several_images_in_a_sample_need_the_flag(tmp_path):
+    path = shards.tar(tmp_path / "a.tar", [("a.jpg", "1"), ("a.seg.png", "2"), ("a.cls", "0")])
+    assert "--image-column jpg" in refusal(read, path)
+    assert good(read(path, image_column="seg.png")) == {"a.seg.png": "0"}
+
+
+def test_a_packed_folder_with_notes_beside_its_images_is_still_a_folder(tmp_path):
+    members = [(f"{c}/1.{end}", '{"shapes": []}') for c in "ab" for end in ("jpg", "json")]
+    assert good(read(shards.tar(tmp_path / "a.tar", members))) == {"a/1.jpg": "a", "b/1.jpg": "b"}
+
+
+def test_a_shard_that_is_cut_short_stops_the_run(tmp_path):
+    path = shards.tar(tmp_path / "a.tar", [("a.jpg", "1" * 2000), ("a.cls", "0")])
+    path.write_bytes(path.read_bytes()[:2600])
+    assert "cut short" in refusal(read, tmp_path)
