@@ -90,7 +90,7 @@ def warnings(names: pd.Series, gathering: Gathering, chain: list[tuple[int, str]
         start = printable(names.iloc[chain[0][0]])
         yield (
             f"one set of copies holds {size:,} of the {len(names):,} images, which must share a "
-            "fold, so the folds can't be even\n"
+            "fold, so the folds may be uneven\n"
             f"  a chain of {counted(len(steps), 'link')} joins {start} "
             f"to {listed(steps, _LINKS_SHOWN)}\n"
             "  foldpack audit shows them; thin them out, or use --duplicates exact"

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foldpack.planning.arrays import Ints
+from foldpack.planning.arrays import Floats, Ints
 from foldpack.planning.duplicates.edited.search import one_thread
 from foldpack.views.audit.findings import SUSPECT, findings
 
-NEIGHBOURS = 10
+_NEIGHBOURS = 20
+_WARMTH = 0.05  # a neighbour that is less alike by this much counts 1/e as much
 _LEAST_CLASS = 6  # a smaller class would be outvoted however right its labels
-_LEAST_LEAD = 0.5  # of the other label's share of the vote over the row's own
-_WARMTH = 0.1  # a neighbour that is less alike by this much counts 1/e as much
+_LEAST_LEAD = 0.3  # of the other label's share of the vote over the row's own
+_LEAST_EVIDENCE = 1.0
+_RARE = 0.005  # no class is taken to be a rarer neighbour than this
 _AT_ONCE = 10_000
 
 
@@ -27,60 +29,66 @@ class Suspects:
 def check(labels: pd.Series, sets: Ints, vectors: NDArray[np.float16]) -> Suspects | None:
     """None if there are too few labelled images to vote."""
     at = np.flatnonzero(labels != "")
-    if len(at) <= 2 * NEIGHBOURS:
-        return None
     codes, classes = pd.factorize(labels.iloc[at])
-    # A row's own copies would only repeat its label, so each set is indexed once, by its first.
+    # A row's own copies would only repeat its label, so each set votes once, and not on itself.
     picture = np.where(sets[at] >= 0, sets[at], at)
     voters = np.sort(np.unique(picture, return_index=True)[1])
-    index = _index(vectors, at[voters])
-    is_judged = np.bincount(codes[voters], minlength=len(classes)) >= _LEAST_CLASS
-    parts = []
-    for start in range(0, len(at), _AT_ONCE):
-        asking = np.arange(start, min(start + _AT_ONCE, len(at)))
-        likeness, found = index.search(vectors[at[asking]].astype(np.float32), NEIGHBOURS + 1)
-        near = voters[found]
-        counts = (found >= 0) & (picture[near] != picture[asking, None])
-        counts &= counts.cumsum(axis=1) <= NEIGHBOURS
-        weights = np.exp(np.where(counts, likeness - 1, -np.inf) / _WARMTH)
-        parts.append(_vote(codes, asking, near, weights))
-    votes = pd.concat(parts, ignore_index=True).assign(at=at)[is_judged[codes]]
-    if votes.empty:
+    is_judged = (np.bincount(codes[voters], minlength=len(classes)) >= _LEAST_CLASS)[codes]
+    if len(voters) <= _NEIGHBOURS or not is_judged.any():
         return None
-    doubted = votes[votes["lead"] >= _LEAST_LEAD].sort_values(
-        "lead", ascending=False, kind="stable"
+    near, shares = _neighbours(vectors[at], voters, picture)
+    theirs = codes[near]
+    support = np.stack(
+        [(shares * (theirs == one[:, None])).sum(axis=1) for one in theirs.T], axis=1
     )
+    rival = np.where(theirs == codes[:, None], 0, support)
+    other = near[np.arange(len(at)), rival.argmax(axis=1)]
+    lead = rival.max(axis=1) - (shares * (theirs == codes[:, None])).sum(axis=1)
+    evidence = _evidence(codes, codes[other], theirs, shares)
+    doubted = np.flatnonzero(is_judged & (lead >= _LEAST_LEAD) & (evidence >= _LEAST_EVIDENCE))
+    doubted = doubted[np.argsort(-evidence[doubted], kind="stable")]
+    others = other[doubted]
     details = [
-        f"a model's suggestion: {count} of the {total} most alike images have that label"
-        for count, total in zip(doubted["count"], doubted["total"], strict=True)
+        f"a model's suggestion: {count} of the {_NEIGHBOURS} most alike images have that label"
+        for count in (theirs[doubted] == codes[others, None]).sum(axis=1)
     ]
-    others = doubted["other"].to_numpy()
-    suggested = classes[codes[others]].tolist()
-    listed = findings(SUSPECT, doubted["at"], details, at[others], suggested)
-    return Suspects(listed, float((votes["lead"] < 0).mean()))
+    listed = findings(SUSPECT, at[doubted], details, at[others], classes[codes[others]].tolist())
+    return Suspects(listed, float((lead[is_judged] < 0).mean()))
 
 
-def _index(vectors: NDArray[np.float16], chosen: Ints) -> faiss.Index:
+def _neighbours(vectors: NDArray[np.float16], voters: Ints, picture: Ints) -> tuple[Ints, Floats]:
+    """Each row's nearest voters, and their shares of its vote."""
     index = faiss.index_factory(vectors.shape[1], "HNSW32,SQfp16", faiss.METRIC_INNER_PRODUCT)
     faiss.ParameterSpace().set_index_parameter(index, "efSearch", 64)
     with one_thread():
-        for start in range(0, len(chosen), _AT_ONCE):
-            index.add(vectors[chosen[start : start + _AT_ONCE]].astype(np.float32))
-    return index
+        for start in range(0, len(voters), _AT_ONCE):
+            index.add(vectors[voters[start : start + _AT_ONCE]].astype(np.float32))
+    answers = [
+        index.search(vectors[start : start + _AT_ONCE].astype(np.float32), _NEIGHBOURS + 1)
+        for start in range(0, len(vectors), _AT_ONCE)
+    ]
+    likeness, found = map(np.concatenate, zip(*answers, strict=True))
+    likeness[(found < 0) | (picture[voters[found]] == picture[:, None])] = -np.inf
+    best = np.argsort(-likeness, axis=1, kind="stable")[:, :_NEIGHBOURS]
+    weights = np.exp((np.take_along_axis(likeness, best, 1).astype(np.float64) - 1) / _WARMTH)
+    shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    return voters[np.take_along_axis(found, best, 1)], shares
 
 
-def _vote(codes: Ints, asking: Ints, near: Ints, weights: NDArray[np.float32]) -> pd.DataFrame:
-    """For each row: the nearest neighbour with its best other label, and that label's lead."""
-    shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
-    theirs, rows = codes[near], np.arange(len(asking))
-    is_own, alike = theirs == codes[asking, None], theirs[:, :, None] == theirs[:, None, :]
-    support = (alike * shares[:, None, :]).sum(axis=2) * (~is_own & (shares > 0))
-    best = support.argmax(axis=1)
-    return pd.DataFrame(
-        {
-            "other": near[rows, best],
-            "lead": support[rows, best] - (shares * is_own).sum(axis=1),
-            "count": (alike[rows, best] & (shares > 0)).sum(axis=1),
-            "total": (shares > 0).sum(axis=1),
-        }
-    )
+def _evidence(own: Ints, other: Ints, theirs: Ints, shares: Floats) -> Floats:
+    """How much more usual such neighbours are for the other class, as a logarithm.
+
+    A shirt among T-shirts says little if the model often mixes the two. Among sandals it says much.
+    """
+    sizes = np.bincount(own)
+    pairs, which = np.unique((own[:, None] * len(sizes) + theirs).ravel(), return_inverse=True)
+    usual = np.bincount(which, shares.ravel()) / sizes[pairs // len(sizes)]
+
+    def fit(classes: Ints) -> Floats:
+        wanted = classes[:, None] * len(sizes) + theirs
+        place = np.searchsorted(pairs, wanted).clip(max=len(pairs) - 1)
+        rates = np.where(pairs[place] == wanted, usual[place], 0)
+        total: Floats = (shares * np.log(rates + _RARE)).sum(axis=1)
+        return total
+
+    return fit(other) - fit(own)
