@@ -1,10 +1,12 @@
 """CPU time for each image, at one size and at ten times that, on collages of the photos."""
 
+import os
 import random
-import resource
+import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from PIL import Image
@@ -20,31 +22,40 @@ def add_arguments(parser):
 
 
 def run(arguments):
-    sources = [photos.opened(data) for data in photos.load(arguments.photos).values()]
-    rng, few = random.Random(0), arguments.images
     with tempfile.TemporaryDirectory() as folder:
-        images, made, took = Path(folder, "images"), 0, {}
-        for count in (few, 10 * few):
-            for number in range(made, made := count):
-                (file := images / str(number % 4) / f"{number}.jpg").parent.mkdir(0o777, True, True)
-                file.write_bytes(photos.saved(_collage(sources, rng), 90))
-            convert = ["convert", images, "--encoding", "keep", "--output"]
-            commands = {
-                "convert": [*convert, f"{folder}/exact{count}"],
-                "convert edited": [*convert, f"{folder}/edited{count}", "--duplicates", "edited"],
-            }
-            if count == few:
-                commands["audit"] = audit = ["audit", images, "--output", f"{folder}/audit.html"]
-                if arguments.model:
-                    commands["audit with a model"] = [*audit, "--model", arguments.model]
-            for name, words in commands.items():
-                took[name, count] = seconds = _cpu_seconds(words)
-                print(f"{name}, {count:,} images: {1000 * seconds / count:.1f} ms each", flush=True)
-    added = [took["convert edited", n] - took["convert", n] for n in (few, 10 * few)]
-    print(
-        f"edited adds {1000 * added[0] / few:.1f} ms an image, and {100 * added[1] / few:.1f} ms "
-        f"for ten times as many, which take {added[1] / added[0]:.1f} times as long"
-    )
+        few, many = (Path(folder, name) for name in ("few", "many"))
+        _write_collages(arguments.photos, few, many, arguments.images)
+
+        def convert(images, duplicates):
+            with tempfile.TemporaryDirectory(dir=folder) as output:
+                flags = ["--encoding", "keep", "--workers", "1", "--duplicates", duplicates]
+                return _cpu_seconds("convert", images, "--output", output, *flags)
+
+        # A core is slower while its sibling is busy, so both sizes run at the same time.
+        with ThreadPoolExecutor(1) as pool:
+            large, small = pool.submit(convert, many, "edited"), [convert(few, "edited")]
+            while not large.done():
+                small.append(convert(few, "edited"))
+        less = statistics.mean(small) - convert(few, "exact")
+        more = large.result() - convert(many, "exact")
+        each = 1000 / arguments.images
+        print(f"edited adds {less * each:.1f} ms an image to {arguments.images:,} images,")
+        print(f"  and {more * each / 10:.1f} ms to ten times as many: {more / less:.1f}× in all")
+        audit = ["audit", few, "--output", f"{folder}/audit.html"]
+        print(f"an audit takes {_cpu_seconds(*audit) * each:.1f} ms an image", flush=True)
+        if arguments.model:
+            print(
+                f"  and {_cpu_seconds(*audit, '--model', arguments.model) * each:.1f} with a model"
+            )
+
+
+def _write_collages(folder, few, many, count):
+    sources, rng = [photos.opened(data) for data in photos.load(folder).values()], random.Random(0)
+    for number in range(10 * count):
+        data = photos.saved(_collage(sources, rng), 90)
+        for images in (few, many) if number < count else (many,):
+            (images / str(number % 4)).mkdir(parents=True, exist_ok=True)
+            (images / str(number % 4) / f"{number}.jpg").write_bytes(data)
 
 
 def _collage(sources, rng):
@@ -61,11 +72,10 @@ def _collage(sources, rng):
     return collage
 
 
-def _cpu_seconds(words):
-    def used():
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = used()
-    subprocess.run([sys.executable, "-m", "foldpack", *words], capture_output=True, check=True)
-    return used() - before
+def _cpu_seconds(*words):
+    command = [sys.executable, "-m", "foldpack", *words]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise subprocess.CalledProcessError(status, command)
+    return usage.ru_utime + usage.ru_stime

@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="check the labels with this DINOv2 model: a folder, or a name to fetch from "
         "huggingface.co, such as facebook/dinov2-small (88 MB)",
     )
-    declared.add_group(parser, SourceOptions)
+    declared.add_group(parser, SourceOptions, without=("folds_from",))
     others = [d.name for d in FoldOptions.declarations() if d.name not in _OF_FOLDS]
     declared.add_group(parser, FoldOptions, without=others)
     declared.add_group(parser, Limits)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints
+from foldpack.planning.arrays import Ints, Mask
 from foldpack.planning.duplicates import crowds
 from foldpack.planning.duplicates.links import equal_digests, near_codes
 from foldpack.records import names
@@ -37,7 +37,8 @@ def check(rows: pd.DataFrame, links: pd.DataFrame) -> Copies:
     gathering = crowds.gather_sets(rows["sha256"], exact, near, links)
     # Of relatives, those in test are kept, or else those in val: scores stay comparable that way.
     splits = sorted(rows["split"].unique(), key=names.split_order)
-    rank = {split: -at * (not names.trains(split)) for at, split in enumerate(splits)}
+    proper = [split for split in splits if names.extra_ties(split) is None]
+    rank = {s: -at * (s in proper and not names.trains(s)) for at, s in enumerate(splits)}
     table = rows[["split", "label", "sha256"]].assign(
         set=gathering.sets,
         near=near,
@@ -69,7 +70,7 @@ def check(rows: pd.DataFrame, links: pd.DataFrame) -> Copies:
             int((table["split"] == split).sum()),
             *(int((one["straddles"] & (one["split"] == split)).sum()) for one in (sets, groups)),
         )
-        for split in splits
+        for split in proper
         if split != "train" and len(splits) > 1
     ]
     chain = crowds.harmful_chain(rows, gathering.sets, exact, near, links)
@@ -80,14 +81,26 @@ def check(rows: pd.DataFrame, links: pd.DataFrame) -> Copies:
 def _with_keeper(table: pd.DataFrame, key: str) -> pd.DataFrame:
     """Name the first row of each set or group, and put those that reach furthest first."""
     together = table.groupby(key, sort=False)
+    home = together["split"].transform("first")
+    strays = (table["split"] != home) & ~_is_tied(table["split"], home)
     table = table.assign(
         keeper=together["at"].transform("first"),
-        strays=table["split"] != together["split"].transform("first"),
-        straddles=together["split"].transform("nunique") > 1,
+        strays=strays,
+        straddles=strays.groupby(table[key]).transform("any"),
         reach=together["rank"].transform("first"),
         size=together["at"].transform("size"),
     )
     return table.sort_values(["reach", "size", "keeper", "at"], ascending=[True, False, True, True])
+
+
+def _is_tied(splits: pd.Series, homes: pd.Series) -> Mask:
+    """Whether a version's extra row is kept out of training while its relative's split scores."""
+
+    def is_tied(split: str, home: str) -> bool:
+        ties = names.extra_ties(split)
+        return ties is not None and (home in (*ties, "train") or names.extra_ties(home) is not None)
+
+    return np.array(list(map(is_tied, splits, homes)), bool)
 
 
 def _conflicts(sets: pd.DataFrame) -> pd.DataFrame:

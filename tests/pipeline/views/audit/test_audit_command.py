@@ -157,3 +157,13 @@ def test_findings_inside_a_source_folder_are_not_taken_for_its_labels(run, tmp_p
     first = run("audit", ".")
     assert "2 of the 2 images in val (100.0%) have a copy" in first.out
     assert run("audit", ".").out == first.out
+
+
+def test_extra_rows_leak_only_if_the_conversion_did_not_tie_them(audit, tmp_path):
+    write(tmp_path / "in", {f"{n % 2}/{n}.jpg": scene(n) for n in range(6)})
+    write(tmp_path / "more", {"0/same.jpg": scene(0), "1/mirror.jpg": EDITS["mirror"](scene(1))})
+    convert(tmp_path / "in", tmp_path / "out", folds=2, extra=tmp_path / "more")
+    said, table = audit(tmp_path / "out")
+    found = table[["image_name", "finding", "other_image"]].to_numpy().tolist()
+    assert found == [["1/mirror.jpg", "leak", "1/1.jpg"], ["0/same.jpg", "copy", "0/0.jpg"]]
+    assert sorted(split["by_copies"] for split in said["splits"]) == [0, 1]
