@@ -28,8 +28,8 @@ setup(
         # runners/engine.py touches private names of Beam's; a test notices when they change.
         "apache-beam[gcp]>=2.78,<3",
         "chardetng-py>=0.3.5",
-        # From 3.7 the server checks an upload's CRC32C, and gzip-encoded objects can be read.
         "cloudpickle>=3",
+        # From 3.7 the server checks an upload's CRC32C, and gzip-encoded objects can be read.
         "google-cloud-storage>=3.7",
         "google-crc32c>=1.6",
         "jinja2>=3.1",

@@ -41,6 +41,7 @@ class StandIn:
     def __init__(self):
         self.jobs = []
         self.on_submit = lambda job: None  # called on a thread of its own
+        self.too_busy = 0  # how many more polls get a 429
         self.refusal = None  # an HTTP status and a message
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.service = self
@@ -85,6 +86,9 @@ class _Handler(BaseHTTPRequestHandler):
         return self.answer({"id": job.id, "name": request["name"]})
 
     def do_GET(self):
+        if self.server.service.too_busy:
+            self.server.service.too_busy -= 1
+            return self.answer({"error": {"code": 429, "message": "Quota exceeded"}}, 429)
         url = urlparse(self.path)
         query = {key: values[0] for key, values in parse_qs(url.query).items()}
         job = self.server.service.jobs[int(re.search(r"/jobs/job-(\d+)", url.path)[1])]

@@ -12,6 +12,7 @@ from apache_beam.options.pipeline_options import (
     PipelineOptions,
     StandardOptions,
     TestOptions,
+    WorkerOptions,
 )
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 from apache_beam.runners.dataflow import DataflowRunner
@@ -20,6 +21,8 @@ from foldpack.records import storage
 from foldpack.records.errors import InputError
 
 TEMP_FOLDER = "_dataflow"
+# Dataflow's own default has under 4 GB, and one process plans every row. This has 16 GB.
+MACHINE_TYPE = "n2-standard-4"
 
 
 def _parse(beam_args: Sequence[str]) -> PipelineOptions:
@@ -58,6 +61,9 @@ def beam_options(output: str, beam_args: Sequence[str], run: str = "0") -> Pipel
             )
         setattr(cloud, name, f"{path}/")  # Beam refuses a bucket's bare name
     cloud.job_name = cloud.job_name or job_name(output, run)
+    workers = options.view_as(WorkerOptions)
+    if "enable_prime" not in (cloud.dataflow_service_options or ()):  # which sizes its own workers
+        workers.machine_type = workers.machine_type or MACHINE_TYPE
     # Or Beam runs `pip freeze`, which takes seconds, and fails where there is no pip.
     options.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")
     return options

@@ -32,7 +32,11 @@ from foldpack.transforms.job import Job
 @contextlib.contextmanager
 def _leaving_the_process_alone() -> Iterator[None]:
     """Beam sets a default socket timeout, and configures a root logger that has no handler."""
-    handler, timeout = logging.NullHandler(), socket.getdefaulttimeout()
+    handler, timeout = logging.StreamHandler(), socket.getdefaulttimeout()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    # Of Beam's warnings, this one costs money. A caller's own handlers get all of them anyway.
+    is_alone = not logging.getLogger().handlers
+    handler.addFilter(lambda record: is_alone and "soft-delete" in record.getMessage())
     logging.getLogger().addHandler(handler)
     try:
         yield

@@ -3,10 +3,13 @@
 Beam's `wait_until_finish` keeps a thread polling after Ctrl-C, and gives only the last error.
 """
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+from google.api_core import exceptions, retry
 
 from foldpack.records.errors import FoldpackError
 from foldpack.runners import failure
@@ -14,6 +17,14 @@ from foldpack.runners import failure
 _ENDED = {"DONE", "FAILED", "CANCELLED", "UPDATED", "DRAINED"}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 15.0
 _REASON_SECONDS = 30  # messages can lag behind the job's state
+# Beam retries the service's own faults, but not an answer that says to ask less often.
+_patiently = retry.Retry(
+    retry.if_exception_type(exceptions.TooManyRequests), _FIRST_PAUSE, maximum=60, timeout=3600
+)
+_LOST_WORKER = re.compile(
+    r"lost contact|out of memory|\boom\b|harness.*disconnected|MemoryError", re.I
+)
+_MORE_MEMORY = "a lost worker has usually run out of memory: try --machine_type n2-highmem-4"
 
 
 @dataclass(frozen=True)
@@ -60,7 +71,9 @@ class RemoteJob:
         said: set[str] = set()
         pause = _FIRST_PAUSE
         while True:
-            state = str(self.client.get_job(self.id).current_state.name).removeprefix("JOB_STATE_")
+            state = str(_patiently(self.client.get_job)(self.id).current_state.name).removeprefix(
+                "JOB_STATE_"
+            )
             if state in _ENDED:
                 return state
             # A job that lacks quota waits without failing, and only its messages say so.
@@ -76,7 +89,7 @@ class RemoteJob:
         texts: list[str] = []
         token = None
         while True:
-            messages, token = self.client.list_messages(
+            messages, token = _patiently(self.client.list_messages)(
                 self.id, page_token=token, minimum_importance=f"JOB_MESSAGE_{importance}"
             )
             texts += (message.message_text.strip() for message in messages)
@@ -96,6 +109,7 @@ class RemoteJob:
                 return ours
         raised = [text.splitlines()[-1] for text in errors if "Traceback" in text]
         causes = raised[-1:] or list(dict.fromkeys(errors))[-3:] or ["it gave no reason"]
+        causes += [_MORE_MEMORY] * any(map(_LOST_WORKER.search, errors))
         return FoldpackError(
             "\n  ".join(["the Dataflow job failed", *causes, f"logs: {self.link}"])
         )

@@ -17,7 +17,7 @@ from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.images import libraries
 from foldpack.records.options import Options
 from foldpack.runners import dataflow
-from foldpack.runners.dataflow import package, settings, watching
+from foldpack.runners.dataflow import package, settings, submission, watching
 from tests.support import converting
 from tests.support.dataflow import StandIn, Worker, staged_files
 from tests.support.uploads import files, paths, shards, write_source
@@ -316,3 +316,36 @@ def test_the_script_explains_itself_before_any_set_up(tmp_path):
         )
         assert done.returncode == status
         assert "--project PROJECT --region REGION" in done.stdout + done.stderr
+
+
+def test_a_429_does_not_end_the_wait_and_a_lost_worker_gets_a_hint(convert, service):
+    service.too_busy = 2
+    service.on_submit = lambda job: job.end("FAILED", "The worker lost contact with the service.")
+    with pytest.raises(FoldpackError, match=r"(?s)job failed.*lost contact.*n2-highmem-4"):
+        convert()
+    assert service.too_busy == 0
+    assert (
+        service.jobs[0].request["environment"]["workerPools"][0]["machineType"] == "n2-standard-4"
+    )
+
+
+@pytest.mark.parametrize(
+    ("flag", "expected"),
+    [
+        ("--machine_type=c3-highcpu-8", "c3-highcpu-8"),
+        ("--dataflow_service_options=enable_prime", None),
+    ],
+)
+def test_the_default_machine_type_gives_way(flag, expected):
+    assert (
+        settings.beam_options("gs://b/out", [*PLACE, flag]).get_all_options()["machine_type"]
+        == expected
+    )
+
+
+def test_beams_warning_of_soft_delete_is_shown(monkeypatch, capsys):
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    with submission._leaving_the_process_alone():
+        logging.getLogger("apache_beam").warning("Bucket %s has soft-delete policy enabled.", "b")
+        logging.getLogger("apache_beam").warning("Some other remark")
+    assert capsys.readouterr().err == "warning: Bucket b has soft-delete policy enabled.\n"
