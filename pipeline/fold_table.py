@@ -13,6 +13,7 @@ from foldpack.planning.frames import positions
 from foldpack.planning.refresh import comparing, guards
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.sources.unused import FILTERED
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard, Split
@@ -20,7 +21,7 @@ from foldpack.records.format.rows import REPEAT, SOURCE, TEXT
 from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
 from foldpack.records.versions.inheriting import parse_options
-from foldpack.records.wording import listed
+from foldpack.records.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def fold(path: str, options: Options) -> Folding:
     bad = comparison.rejected[comparison.rejected["reject_kind"] != REPEAT]
     unused = "row " + bad["row"].astype(TEXT) + " (" + bad["reason"] + ")"
     notes = [f"{len(bad):,} rows get no fold: {listed(unused, 5)}"] * (len(bad) > 0)
+    if filtered := int((source.facts.unused["kind"] == FILTERED).sum()):
+        notes.append(f"--where leaves {counted(filtered, 'row')} without a fold")
     by_row = pd.Series(splits, index=source.rows["row"].to_numpy()).drop(bad["row"]).astype(TEXT)
     described = _described(rows, source, assignment.splits, lender, options)
     said = (*source.facts.warnings, *assignment.warnings, *notes)

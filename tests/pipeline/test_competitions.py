@@ -151,7 +151,12 @@ AGES = "image,label,age,the site\na.jpg,cat,9,A\nb.jpg,dog,31,B\nc.jpg,emu,,A\nd
 
 @pytest.mark.parametrize(
     ("where", "kept"),
-    [("age > 30", "bd"), ("`the site` == 'A' and label != 'emu'", "ad"), ("age.isna()", "c")],
+    [
+        ("age > 30", "bd"),
+        ("`the site` == 'A' and label != 'emu'", "ad"),
+        ("age.isna()", "c"),
+        ("AGE < 50 and The_Site != 'age'", "ab"),
+    ],
 )
 def test_where_keeps_what_matches_and_counts_the_rest(tmp_path, where, kept):
     source = parse(tmp_path, AGES, where=where)
@@ -172,6 +177,18 @@ def test_where_keeps_what_matches_and_counts_the_rest(tmp_path, where, kept):
 )
 def test_a_wrong_where(tmp_path, where, message):
     assert message in refusal(parse, tmp_path, AGES, where=where)
+
+
+def test_where_names_the_cell_that_spoils_a_column_of_numbers(tmp_path):
+    content = "image,label,age\n" + "".join(f"{n}.jpg,cat,{n}\n" for n in [*range(1, 20), "old"])
+    assert "among its numbers is 'old'" in refusal(parse, tmp_path, content, where="age > 9")
+
+
+def test_the_folds_alone_count_the_rows_that_where_leaves_out():
+    table = pd.DataFrame({"image": ids(6), "label": "cat", "age": range(6)})
+    with pytest.warns(UserWarning, match="--where leaves 2 rows without a fold"):
+        folded = foldpack.assign_folds(table, folds=2, where="age > 1")
+    assert list(folded["fold"].isna()) == [True, True, False, False, False, False]
 
 
 def test_folds_and_class_ids_come_from_another_output(tmp_path):

@@ -47,7 +47,10 @@ def typed(read: SourceRows, decimal_mark: str | None) -> SourceRows:
         cells, what = frame[rows.KEPT + name], f"column {name}"
         distinct = cells[usable(frame) & has_it].unique().tolist()
         dtype, frame[rows.KEPT + name] = as_typed(cells, distinct, is_float, decimal_mark, what)
-        warnings += _about_text(distinct, what) if dtype == BYTES else []
+        if dtype == BYTES and (word := word_among_numbers(distinct)):
+            warnings.append(
+                f"{what} is stored as text, because among its numbers is {quoted(word)}"
+            )
         features.append(Feature(name, name, dtype, (), "text" if dtype == BYTES else None))
     warned = (*read.facts.warnings, *warnings)
     return SourceRows(frame, dataclasses.replace(read.facts, kept=tuple(features), warnings=warned))
@@ -94,9 +97,8 @@ def _numbers(
     return (BYTES, {}) if any(map(math.isnan, numbers.values())) else (FLOAT, numbers)
 
 
-def _about_text(cells: list[str], what: str) -> list[str]:
+def word_among_numbers(cells: list[str]) -> str | None:
+    """A cell that alone may have made a column of numbers text."""
     filled = [cell for cell in cells if not _is_blank(cell)]
     word = next((cell for cell in filled if not spelling.is_number(cell)), None)
-    if word is None or not mostly(filled, spelling.is_number):
-        return []
-    return [f"{what} is stored as text, because among its numbers is {quoted(word)}"]
+    return word if word and mostly(filled, spelling.is_number) else None

@@ -20,6 +20,7 @@ from foldpack.records.wording import listed, quoted
 _EXAMPLE = (
     """write a test such as "age > 30 and site in ['A', 'B']", with `ticks` around odd names"""
 )
+_WORDS = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`|\b([^\W\d]\w*)""")  # outside quotes
 
 
 def _typed(table: Table, name: str, options: SourceOptions) -> "pd.Series[Any]":
@@ -33,8 +34,13 @@ def filter_rows(frame: pd.DataFrame, table: Table, options: SourceOptions) -> No
     if not (test := options.where):
         return
     names = {name.strip("{}"): name for name in table.names}
-    used = {short: name for short, name in names.items() if short in test}
-    cells = pd.DataFrame({s: _typed(table, name, options) for s, name in used.items()})
+    used = {
+        word: names[alike[0]]
+        for word in filter(None, ("".join(found) for found in _WORDS.findall(test)))
+        if len(alike := columns.named_like(word, list(names))) == 1
+    }
+    cells = pd.DataFrame({word: _typed(table, name, options) for word, name in used.items()})
+    _check_types(test, cells)
     try:
         keeps = cells.eval(test, engine="python", local_dict={}, global_dict={})
     except Exception as error:  # pandas raises all sorts for an expression that it can't follow
@@ -47,7 +53,6 @@ def filter_rows(frame: pd.DataFrame, table: Table, options: SourceOptions) -> No
         raise InputError(f"--where can't test {quoted(test)}: {error}\n  {_EXAMPLE}") from None
     if not isinstance(keeps, pd.Series) or not pd.api.types.is_bool_dtype(keeps):
         raise InputError(f"--where {quoted(test)} isn't true or false for each row\n  {_EXAMPLE}")
-    _check_types(test, cells)
     if not (keeps := keeps.fillna(False).astype(bool)).any():
         raise InputError(f"--where {quoted(test)} keeps no row of {table.name}\n  {_EXAMPLE}")
     reject(frame, ~keeps, FILTERED, "it doesn't match --where")
@@ -58,13 +63,14 @@ def _check_types(test: str, cells: pd.DataFrame) -> None:
     for name, column in cells.items():
         is_text = not pd.api.types.is_numeric_dtype(column)
         other = r"-?\d" if is_text else "['\"]"
-        start = rf"(?<![\w'\"])`?{re.escape(str(name))}`?\s*(==|!=|(not\s+)?in\s*[\[(])\s*"
+        start = rf"(?<![\w'\"])`?{re.escape(str(name))}`?\s*([=!<>]=|[<>]|(not\s+)?in\s*[\[(])\s*"
         if re.search(start + other, test):
-            held, remedy = ("text", "put") if is_text else ("numbers", "drop the")
-            raise InputError(
-                f"--where compares column {name}, which holds {held}, with "
-                f"{'a number' if is_text else 'text'}\n  {remedy} quotes around the value"
-            )
+            held, remedy = "numbers, with text", "drop the quotes around the value"
+            if is_text:
+                held, remedy = "text, with a number", "put quotes around the value"
+                if word := kept.word_among_numbers(column.unique().tolist()):
+                    remedy = f"among its numbers is {quoted(word)}: correct that, or leave it blank"
+            raise InputError(f"--where compares column {name}, which holds {held}\n  {remedy}")
 
 
 def add_times(frame: pd.DataFrame, table: Table, name: str) -> None:
