@@ -4,8 +4,11 @@ A pickle won't do: it holds file names and line numbers, and depends on the orde
 which equal objects happen to be one object.
 """
 
+import contextlib
 import dis
 import hashlib
+import importlib.util
+import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -13,7 +16,7 @@ from typing import Any
 import cloudpickle
 
 from foldpack.records.errors import InputError
-from foldpack.records.steps.shipping import is_users, reduced_cache
+from foldpack.records.steps.shipping import is_users, is_users_file, reduced_cache
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 # What a module or a class holds about where it came from, and not about what it does.
@@ -83,10 +86,28 @@ def _of_function(function: FunctionType) -> Any:
     if not is_users(home):
         made_here = "<locals>" in function.__code__.co_qualname
         return _library(str(home), function.__qualname__), cells if made_here else ()
-    names = sorted(set(_globals_in(function.__code__)) & function.__globals__.keys())
+    loaded = {i.argval for i in _instructions(function.__code__) if i.opname in _LOADS}
+    names = sorted(loaded & function.__globals__.keys())
     used = {name: function.__globals__[name] for name in names}
     defaults = function.__defaults__, function.__kwdefaults__
-    return function.__code__, defaults, cells, used, vars(function)
+    return function.__code__, defaults, cells, used, vars(function), *_imported_by(function)
+
+
+def _imported_by(function: FunctionType) -> Iterator[ModuleType]:
+    """The user's own modules that a function imports in its body, as Beam's users often do."""
+    steps = [i for i in _instructions(function.__code__) if i.opname != "EXTENDED_ARG"]
+    for level, wanted, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME" and (level.argval or _is_users_package(step.argval)):
+            with contextlib.suppress(ImportError):  # the step will say so, if it gets there
+                yield __import__(step.argval, function.__globals__, {}, wanted.argval, level.argval)
+
+
+def _is_users_package(name: str) -> bool:
+    """Without importing it, which for a library could take seconds."""
+    if (top := name.partition(".")[0]) in sys.modules:
+        return is_users(top)
+    found = importlib.util.find_spec(top)
+    return bool(found and found.has_location and is_users_file(top, found.origin))
 
 
 def _is_filled(cell: CellType) -> bool:
@@ -97,11 +118,11 @@ def _is_filled(cell: CellType) -> bool:
     return True
 
 
-def _globals_in(code: CodeType) -> Iterator[str]:
-    yield from (i.argval for i in dis.get_instructions(code) if i.opname in _LOADS)
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _globals_in(constant)
+            yield from _instructions(constant)
 
 
 def _own(holder: Any) -> list[tuple[str, Any]]:

@@ -29,8 +29,11 @@ def is_users(module: str | None) -> bool:
     found = sys.modules.get(module or "__main__")
     if found is None or module == "__main__":
         return True
-    file = getattr(found, "__dict__", {}).get("__file__")
-    if not isinstance(file, str) or str(module).partition(".")[0] == "foldpack":
+    return is_users_file(str(module), getattr(found, "__dict__", {}).get("__file__"))
+
+
+def is_users_file(module: str, file: object) -> bool:
+    if not isinstance(file, str) or module.partition(".")[0] == "foldpack":
         return False
     return not file.startswith(_installed()) and "-packages" not in file
 

@@ -85,6 +85,18 @@ def test_any_edit_changes_it(tmp_path, old, new):
     assert load(edited).fingerprint != load(save(tmp_path / "a")).fingerprint
 
 
+@pytest.mark.parametrize("line", ["import neighbour", "from neighbour import LEFT"])
+def test_it_covers_a_module_that_the_function_imports_itself(tmp_path, monkeypatch, line):
+    def step(folder, neighbour):
+        reference = save(tmp_path / folder, steps, neighbour)
+        monkeypatch.syspath_prepend(tmp_path / folder)
+        return load(reference)
+
+    steps = f"def crop(sample):\n    import this, no_such_module\n    {line}\n"
+    assert step("a", "LEFT = 1") == step("b", "LEFT = 1") != step("c", "LEFT = 2")
+    assert "this" not in sys.modules
+
+
 def test_it_covers_what_a_function_closes_over():
     def closing(value):
         return Step(lambda sample: sample.image + value)
