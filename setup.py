@@ -29,6 +29,7 @@ setup(
         "apache-beam[gcp]>=2.78,<3",
         "chardetng-py>=0.3.5",
         "cloudpickle>=3",
+        "defusedxml>=0.7",
         # From 3.7 the server checks an upload's CRC32C, and gzip-encoded objects can be read.
         "google-cloud-storage>=3.7",
         "google-crc32c>=1.6",
@@ -39,7 +40,9 @@ setup(
         "pillow>=11.3",
         "protobuf>=5",
         "pyarrow>=16",
+        "pycocotools>=2.0.8",
         "python-calamine>=0.3",
+        "pyyaml>=6",
         "simplejpeg>=1.8",
         "tqdm>=4.66",
     ],

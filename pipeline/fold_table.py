@@ -50,7 +50,7 @@ def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
 
 
 def fold(path: str, options: Options) -> Folding:
-    if options.source.images or storage.is_folder(path):
+    if options.source.images or (storage.is_folder(path) and sources.holds_images(path)):
         source = file_hashes.with_hashes(sources.read(SourceSpec(path, options)), None, options)
     elif options.folds.compares_pictures:
         raise InputError(
@@ -72,6 +72,8 @@ def fold(path: str, options: Options) -> Folding:
     if filtered := int((source.facts.unused["kind"] == FILTERED).sum()):
         notes.append(f"--where leaves {counted(filtered, 'row')} without a fold")
     by_row = pd.Series(splits, index=source.rows["row"].to_numpy()).drop(bad["row"]).astype(TEXT)
+    if firsts := source.facts.first_rows:
+        by_row = by_row.reindex(list(firsts.values()), fill_value="").set_axis(list(firsts))
     described = _described(rows, source, assignment.splits, lender, options)
     said = (*source.facts.warnings, *assignment.warnings, *notes)
     return Folding(

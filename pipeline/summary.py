@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from foldpack.records import names, storage
+from foldpack.records.annotations.spatial.drawing import FATES, KEPT
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.wording import byte_size, counted, listed, printable
@@ -18,6 +19,7 @@ def published(manifest: Manifest, folder: str) -> str:
     lines = [
         f"Published {storage.shown(folder)}: {_contents(manifest)}",
         *_body(manifest),
+        *_objects(manifest, storage.shown(storage.join(folder, names.OBJECTS_CSV))),
         _leaks(manifest),
         _rejects(manifest, f"; see {storage.shown(storage.join(folder, names.REJECTED_CSV))}"),
         *_unused(manifest, f"; see {storage.shown(storage.join(folder, names.UNUSED_CSV))}"),
@@ -33,6 +35,21 @@ def published(manifest: Manifest, folder: str) -> str:
             "none, stores less"
         )
     return "\n".join([*lines, "", *_loading(manifest, storage.shown(storage.parent(folder)))])
+
+
+def _objects(manifest: Manifest, path: str) -> list[str]:
+    def part(what: str, stored: bool) -> str:
+        fates = {
+            f: n for f, n in manifest.objects.items() if f in FATES and FATES[f].stored == stored
+        }
+        total = sum(fates.values()) + manifest.objects.get(KEPT, 0) * stored
+        kinds = ", ".join(f"{n:,} {fate.replace('_', ' ')}" for fate, n in fates.items())
+        return f"{total:,} {what}" + f" ({kinds})" * bool(kinds)
+
+    where = f"; see {path}" * bool(manifest.objects.keys() - {KEPT})
+    return [f"Objects: {part('stored', True)}, {part('left out', False)}{where}"][
+        : len(manifest.objects)
+    ]
 
 
 def _leaks(manifest: Manifest) -> str:

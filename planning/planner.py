@@ -19,7 +19,7 @@ from foldpack.planning.shards.arranging import arrange, is_reordered
 from foldpack.planning.shards.estimating import SizeEstimate
 from foldpack.planning.shards.plan import CONVERT, COPY, RELABEL, Plan, PlannedShard
 from foldpack.planning.sources.protocol import SourceFacts, SourceRows
-from foldpack.records import images, names, storage
+from foldpack.records import annotations, images, names, storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.format import index
@@ -42,6 +42,7 @@ def plan(
     """Plan a version. Only `keep_rejects`, checking old files and sizing records use storage."""
     then = previous.manifest if previous else None
     kind = source.facts.annotation
+    options = dataclasses.replace(options, images=kind.fitting(options.images))
     guards.check_accounts(source.facts.seen, len(source.rows), len(source.facts.unused))
     comparison = comparing.compare(source.rows, previous, options)
     _check(comparison, kind, then, options, keep_rejects)
@@ -178,6 +179,7 @@ def _draft(
         classes=found.names,
         class_labels=found.labels,
         class_rule=found.rule,
+        legend=facts.legend,
         source_description=facts.description,
         warnings=(*facts.warnings, *assignment.warnings, *extra_rows.warnings(rows)),
         unused={str(k): n for k, n in sorted(facts.unused["kind"].value_counts().items())},
@@ -220,6 +222,7 @@ def _differs(rows: pd.DataFrame, draft: Manifest, previous: Previous) -> bool:
             manifest.classes,
             manifest.label_kind,
             manifest.test_columns,
+            manifest.legend,
         )
 
     return bool(
@@ -282,9 +285,15 @@ def _same_records(draft: Manifest, then: Manifest) -> bool:
     return (
         draft.schema == then.schema
         and draft.label_kind == then.label_kind
+        and not (annotations.named(draft.label_kind).spatial and _are_renamed(draft, then))
         and draft.test_columns == then.test_columns
         and draft.options.shards.tfds_metadata == then.options.shards.tfds_metadata
     )
+
+
+def _are_renamed(draft: Manifest, then: Manifest) -> bool:
+    """Objects may be stored with their classes' names."""
+    return draft.classes[: len(then.classes)] != then.classes
 
 
 def _standing(draft: Manifest, then: Manifest | None, options: Options) -> Manifest | None:

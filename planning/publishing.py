@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from foldpack.planning import object_accounts
 from foldpack.planning.refresh import guards
 from foldpack.planning.shards import saved_plan
 from foldpack.planning.shards.elements import Receipt
@@ -42,7 +43,11 @@ def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: R
         plan.draft.options,
         lambda: keep_rejects(accounts.rejected, target),
     )
+    objects = object_accounts.settle(accounts.records)
+    object_accounts.check(objects, plan.draft.options, target)
     draft = _manifest(plan.draft, accounts, source)
+    warnings = (*draft.warnings, *objects.warnings)
+    draft = dataclasses.replace(draft, objects=objects.fates, warnings=warnings)
     unused = plan.table("unused")
     guards.check_accounts(draft.seen or 0, draft.records + draft.rejected, len(unused))
     tables = VersionTables(
@@ -50,6 +55,7 @@ def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: R
         records=[_in_source_order(accounts.records, draft)],
         rejected_csv=rejects_csv(accounts.rejected),
         unused=unused,
+        objects=objects.listed,
         duplicates=_stored_duplicates(plan, accounts.records),
     )
     publisher.publish(

@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 
 from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.schema import BYTES, INT64, Feature, Schema
 from foldpack.records.options import Options
+from foldpack.records.options.records import OBJECT_DETECTION, SEGMENTATION
 
 SIZES = ("height", "width", "channels")
 
@@ -14,11 +16,13 @@ SIZES = ("height", "width", "channels")
 def schema_for(
     options: Options, facts: SourceFacts, classes: int, added: Sequence[Feature] = ()
 ) -> Schema:
+    _check_preset(options.records.preset, facts.annotation)
     encoding = "jpeg" if options.images.encoding == "keep" else options.images.encoding
     features = [
         Feature("image", "image", BYTES, encoding=encoding),
         Feature("image_name", "image_name", BYTES, encoding="text"),
         *facts.annotation.features(classes or len(facts.declared_classes), options.records),
+        *facts.annotation.image_features(options.records),
         *(Feature(name, name, INT64) for name in SIZES if name not in options.records.omit),
         *facts.kept,
         *added,
@@ -34,9 +38,23 @@ def schema_for(
     return Schema(_renamed(features, options))
 
 
+def _check_preset(preset: str | None, kind: Annotation) -> None:
+    if preset in {OBJECT_DETECTION, SEGMENTATION} - {kind.preset} and kind.labelled:
+        remedy = f"give --preset {kind.preset}" if kind.preset else "drop it"
+        raise InputError(
+            f"--preset {preset} isn't for labels of the kind {kind.name}\n"
+            f"  {remedy}, or give another --label-kind"
+        )
+
+
 def _renamed(features: list[Feature], options: Options) -> tuple[Feature, ...]:
     keys = dict(options.records.rename)
     known = [feature.name for feature in features]
+    for name in sorted({name for name in known if known.count(name) > 1}):
+        raise InputError(
+            f"the column {name} can't be stored: these records have a feature of that name\n"
+            "  leave it out, or rename it"
+        )
     # A preset renames the label, which an unlabelled set lacks.
     for name in keys.keys() - {*known, "label"}:
         raise InputError(

@@ -9,6 +9,7 @@ MANIFEST = "manifest.json"
 INDEX = "index.parquet"
 FOLDS_CSV = "folds.csv"
 REJECTED_CSV = "rejected.csv"
+OBJECTS_CSV = "objects.csv"
 UNUSED_CSV = "unused.csv"
 DUPLICATES_CSV = "duplicates.csv"
 AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't catch a copy

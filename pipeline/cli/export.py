@@ -1,4 +1,7 @@
-"""Write the images of a dataset, or of any TFRecords, back to class folders with a labels CSV."""
+"""Write the images of a dataset, or of any TFRecords, back to class folders with a labels CSV.
+
+Boxes, masks and keypoints go to a COCO file.
+"""
 
 import argparse
 import shlex
@@ -18,13 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from foldpack.records.wording import counted
-    from foldpack.views.exporting import TABLE, export
+    from foldpack.views.exporting import export
 
     folder = storage.normalise(arguments.output)
     done = export(flags.subject(arguments), folder, arguments.augmented)
     print(f"Exported {counted(done.files, 'image')} to {storage.shown(folder)}")
     if done.flags:
-        table = storage.shown(storage.join(folder, TABLE))
+        table = storage.shown(storage.join(folder, done.table))
         command = ["foldpack", "convert", table, "--output", "NEW", *done.flags]
         print(f"To pack them again:\n  {shlex.join(command)}")
     if done.problems:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from foldpack.records import annotations, images, names, storage
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import index, rows, spreadsheet
 from foldpack.records.format.schema import FLOAT
@@ -14,16 +15,19 @@ from foldpack.records.images.formats import identify
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.views import filenames
+from foldpack.views.coco_export import COCO_FILE, CocoFile
+from foldpack.views.stored import shapes_of
 from foldpack.views.subject import Subject
 
 TABLE, CLASS_NAMES = "labels.csv", "class_names.json"
-_UNCLASSED, _UNLABELLED = "images", "test_images"
+_UNCLASSED, _UNLABELLED, _MASKS = "images", "test_images", "masks"
 _OWN_COLUMNS = ("image", "label", "fold", "split", "group", "original_name", "copy_of")
 
 
 @dataclass
 class Exported:
     files: int = 0
+    table: str = TABLE
     flags: list[str] = field(default_factory=list)  # that convert the table again
     problems: list[str] = field(default_factory=list)
 
@@ -46,7 +50,7 @@ def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
     paths = [*own, *(storage.join(subject.path, shard.file) for shard in copies)]
     job = _Export(subject, folder)
     for _ in storage.overlapped(_write, job.files(paths), folder, lambda file: len(file[1])):
-        job.result.files += 1
+        pass
     job.write_table()
     return job.result
 
@@ -67,7 +71,9 @@ class _Export:
         self._has_labels = any(self._reader.roles(path).label for path in self._reader.paths)
         self._kept = manifest.options.source.keep_columns if manifest else ()
         self._names = filenames.Names()
-        for taken in (TABLE, CLASS_NAMES, _UNLABELLED):
+        self._coco = CocoFile(subject.manifest if self._kind.spatial else None)
+        self._has_masks = False
+        for taken in (TABLE, CLASS_NAMES, _UNLABELLED, COCO_FILE):
             self._names.claim(taken)
         self._folders: dict[str | None, str] = {}
         self._class_names: dict[str, str] = {}
@@ -80,13 +86,14 @@ class _Export:
             try:
                 for record in self._reader.records(path):
                     try:
-                        yield self._file(record)
-                    except images.BadImage as error:
+                        yield from self._files(record)
+                        self.result.files += 1
+                    except (images.BadImage, ValueError) as error:
                         self.result.problems.append(f"{record.place}: {error}")
             except DamageError as error:
                 self.result.problems.append(str(error))
 
-    def _file(self, record: foreign.Record) -> tuple[str, bytes]:
+    def _files(self, record: foreign.Record) -> Iterator[tuple[str, bytes]]:
         data = record.image_file()
         name = record.name or f"{storage.name(record.path).split('.')[0]}-{record.number:06d}"
         stem, extension = filenames.stem_and_extension(name, identify(data))
@@ -95,8 +102,25 @@ class _Export:
             file = self._names.claim(f"{_UNLABELLED}/{stem}", extension)
         else:
             file = self._names.claim(f"{self._class_folder(record)}/{stem}", extension)
+            if shapes := shapes_of(record, self._reader):
+                yield from self._add_shapes(record, file, data, shapes)
             self._add_row(record, file)
-        return storage.join(self._folder, file), data
+        yield storage.join(self._folder, file), data
+
+    def _add_shapes(
+        self, record: foreign.Record, file: str, data: bytes, shapes: StoredShapes
+    ) -> Iterator[tuple[str, bytes]]:
+        height, width = images.dimensions(data)[:2]
+        keys = ("source_id", "image/source_id")
+        number = next((found for key in keys for found in texts(record.features, key)), "")
+        split = self._reader.split_of(record)
+        fold = names.fold_number(split)
+        about = {"split": split} if fold is None else {"fold": str(fold)}
+        self._coco.add(file, (width, height), number, shapes, original_name=record.name, **about)
+        if shapes.mask:
+            self._has_masks = True
+            stem = file.removeprefix(f"{_UNCLASSED}/").rpartition(".")[0]
+            yield storage.join(self._folder, f"{_MASKS}/{stem}.png"), shapes.mask
 
     def _class_folder(self, record: foreign.Record) -> str:
         labels = record.labels
@@ -132,23 +156,45 @@ class _Export:
     def write_table(self) -> None:
         if not self._cells:
             return
+        if self._coco:
+            _write((storage.join(self._folder, COCO_FILE), self._coco.to_bytes()))
+        if self._kind.spatial and not self._has_masks:
+            self._advise_on_coco()
+            return
         table, flags = pd.DataFrame(self._cells, dtype=rows.TEXT), self.result.flags
         if self._manifest:
             table.insert(2, "group", self._groups(table))
-        if self._has_labels:
+        if self._has_masks:
+            assert self._manifest
+            path, named = (
+                storage.join(self._folder, CLASS_NAMES),
+                dict(enumerate(self._manifest.classes)),
+            )
+            _write((path, json.dumps(named, indent=1).encode()))
+            masks = storage.shown(storage.join(self._folder, _MASKS))
+            flags += ["--masks", masks, "--class-names", storage.shown(path)]
+        elif self._has_labels:
             table.insert(1, "label", self._label_cells())
         table = table.loc[:, (table != "").any()]
         flags += ["--label-kind", (self._kind if self._has_labels else annotations.UNLABELLED).name]
         if "group" in table:
             flags += ["--group-column", "group"]
         if kept := [name for name in table.columns if name not in _OWN_COLUMNS]:
-            flags += ["--image-column", "image", *["--label-column", "label"] * self._has_labels]
+            flags += ["--image-column", "image", *["--label-column", "label"] * ("label" in table)]
             flags += ["--keep-columns", ",".join(kept)]
         if "split" in table:
             table = self._with_folds(table)
         if self._unlabelled and "test" not in self._cells["split"]:
             flags += ["--test-images", storage.shown(storage.join(self._folder, _UNLABELLED))]
         _write((storage.join(self._folder, TABLE), spreadsheet.to_csv(table)))
+
+    def _advise_on_coco(self) -> None:
+        self.result.table, flags = COCO_FILE, self.result.flags
+        flags += ["--label-kind", self._kind.name]
+        if any(names.fold_number(split) is not None for split in set(self._cells["split"])):
+            flags += ["--fold-column", "fold"]
+        if self._unlabelled:
+            flags += ["--test-images", storage.shown(storage.join(self._folder, _UNLABELLED))]
 
     def _with_folds(self, table: pd.DataFrame) -> pd.DataFrame:
         splits = table["split"].unique().tolist()

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from PIL import Image, ImageDraw, ImageFont
 
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.wording import printable
-
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+from foldpack.views.overlay import Font, drawn
 
 _PAPER, _MAT, _INK, _FAINT, _ALARM = "#ffffff", "#eef0f3", "#1b2330", "#667085", "#b42318"
 _GAP, _CAPTION, _WIDTH = 16, 60, 960
@@ -25,6 +25,7 @@ class Tile:
     title: str
     name: str
     details: str = ""
+    shapes: StoredShapes | None = None
 
 
 def draw_grid(tiles: Sequence[Tile], columns: int) -> Image.Image:
@@ -56,7 +57,7 @@ def _cell(tile: Tile, width: int, height: int) -> Image.Image:
     if isinstance(tile.image, str):
         pen.multiline_text((10, 10), textwrap.fill(tile.image, width // 8), _ALARM, _font(12))
     else:
-        image = fitted(tile.image, width, height)
+        image = drawn(fitted(tile.image, width, height), tile.shapes, _font(10))
         cell.paste(image, ((width - image.width) // 2, (height - image.height) // 2))
     lines = (tile.title, 6, 16, _INK), (tile.name, 28, 12, _FAINT), (tile.details, 44, 12, _FAINT)
     for text, top, size, colour in lines:

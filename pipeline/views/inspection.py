@@ -15,6 +15,7 @@ from foldpack.records.reading import foreign
 from foldpack.records.wording import counted, listed
 from foldpack.views import tally
 from foldpack.views.snippet import Spec, snippet
+from foldpack.views.stored import shapes_of
 from foldpack.views.subject import Subject
 
 _SAMPLE = 200  # records of a version, whose manifest and index give the totals
@@ -34,6 +35,7 @@ class _Scan:
     features: tally.Features = field(default_factory=tally.Features)
     # By the image's key: files that differ in that are different datasets.
     contents: dict[str, tally.RecordTally] = field(default_factory=dict)
+    objects: tally.ObjectTally = field(default_factory=tally.ObjectTally)
     others: int = 0  # records that aren't Examples
     problems: list[str] = field(default_factory=list)
 
@@ -51,6 +53,7 @@ class _Scan:
                 self.features.add(record.features)
                 group.features.add(record.features)
                 contents.add(record)
+                self.objects.add(shapes_of(record, reader))
         except DamageError as error:
             self.problems.append(str(error))
 
@@ -76,6 +79,8 @@ def inspect(subject: Subject, limit: int | None = None) -> dict[str, Any]:
         "complete": not scan.problems and (bool(manifest) or scan.features.records != limit),
         "features": {key: _feature(f) for key, f in sorted(scan.features.by_key.items())},
     }
+    if scan.objects.records:
+        found["objects"] = scan.objects.to_json()
     if subject.manifest:
         found |= _version(subject.manifest)
     return found | _main_group(subject, scan) | {"problems": scan.problems}

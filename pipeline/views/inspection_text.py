@@ -10,7 +10,7 @@ _MOST_LABELS, _MOST_SIZES, _BAR = 30, 3, 30
 
 
 def as_text(found: dict[str, Any]) -> str:
-    sections = [_heading(found), _features(found), _image(found), _label(found)]
+    sections = [_heading(found), _features(found), _image(found), _label(found), _objects(found)]
     parts = ["\n".join(lines) for lines in map(list, sections) if lines]
     if found["snippet"]:
         parts.append("# To read it with TensorFlow:\n" + found["snippet"].rstrip())
@@ -104,3 +104,24 @@ def _label(found: dict[str, Any]) -> Iterator[str]:
     if len(counts) > len(shown):
         rest = len(counts) - len(shown)
         yield f"  and {rest:,} more, down to {min(counts.values()):,}: --json lists them all"
+
+
+def _objects(found: dict[str, Any]) -> Iterator[str]:
+    if not (objects := found.get("objects")):
+        return
+    boxes = counted(sum(objects["sizes"]) + objects["unsound"], "box", "boxes")
+    records = counted(objects["records"], "record")
+    yield f"Objects: {boxes} in {records} read, {objects['empty']:,} with none"
+    if objects["unsound"]:
+        yield f"  {objects['unsound']:,} of them are reversed, or don't lie within 0 to 1"
+    classes = [(printable(name, 44), n) for name, n in objects["classes"].items()][:_MOST_LABELS]
+    sizes = [(f"{10 * at}% to {10 * at + 10}%", n) for at, n in enumerate(objects["sizes"])]
+    for title, counts in (
+        ("By class", classes),
+        ("By size, as a share of the image's side", sizes),
+    ):
+        if most := max((n for _, n in counts), default=0):
+            yield f" {title}"
+            yield from _table(
+                [(c, f"{n:,}", "#" * -(-_BAR * n // most)) for c, n in counts], right=[1]
+            )

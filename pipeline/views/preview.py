@@ -7,24 +7,32 @@ import numpy as np
 from PIL import Image
 
 from foldpack.records import images
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import InputError
+from foldpack.records.format.legend import Legend
 from foldpack.records.images.picture import Pixels, as_image
 from foldpack.records.reading.settings import Settings
 from foldpack.views.grid import Tile, draw_grid
 from foldpack.views.sampling import Choice, Sampled, choose, is_number
 from foldpack.views.subject import Subject
 
+Vary = Callable[[Pixels, StoredShapes | None], tuple[Pixels, StoredShapes | None]]
+
 
 def preview(
     subject: Subject, choice: Choice, columns: int, augment: bool = False
 ) -> tuple[Image.Image, list[Tile]]:
     samples = choose(subject, choice)
-    vary = _augmenter(choice.seed) if augment else None
+    vary = (
+        _augmenter(choice.seed, subject.manifest.legend if subject.manifest else Legend())
+        if augment
+        else None
+    )
     tiles = [_tile(sample, vary) for sample in samples]
     return draw_grid(tiles, columns), tiles
 
 
-def _tile(sample: Sampled, vary: Callable[[Pixels], Pixels] | None) -> Tile:
+def _tile(sample: Sampled, vary: Vary | None) -> Tile:
     title = f"label {sample.label}" if is_number(sample.label) else sample.label or "no label"
     try:
         if isinstance(sample.image, images.BadImage):
@@ -33,12 +41,13 @@ def _tile(sample: Sampled, vary: Callable[[Pixels], Pixels] | None) -> Tile:
     except images.BadImage as error:
         return Tile(error.reason, title, sample.name)
     details = (f"{pixels.shape[1]}×{pixels.shape[0]}", sample.split)
-    image = as_image(vary(pixels) if vary else pixels)
+    pixels, shapes = vary(pixels, sample.shapes) if vary else (pixels, sample.shapes)
+    image = as_image(pixels)
     image.thumbnail((1024, 1024))  # a large grid of large photos would fill the memory
-    return Tile(image, title, sample.name, " · ".join(filter(None, details)))
+    return Tile(image, title, sample.name, " · ".join(filter(None, details)), shapes)
 
 
-def _augmenter(seed: int) -> Callable[[Pixels], Pixels]:
+def _augmenter(seed: int, legend: Legend) -> Vary:
     """The loader's own augmentation, for one image at a time."""
     if importlib.util.find_spec("tensorflow") is None:
         raise InputError(
@@ -46,14 +55,20 @@ def _augmenter(seed: int) -> Callable[[Pixels], Pixels]:
         )
     import tensorflow as tf
 
-    from foldpack.records.reading.loading import pictures
+    from foldpack.records.reading.loading import pictures, shapes
 
-    chance, settings = np.random.default_rng(seed), Settings(augment=True, dtype="uint8")
+    chance, settings = (
+        np.random.default_rng(seed),
+        Settings(augment=True, dtype="uint8", box_format="rel_xyxy"),
+    )
 
-    def vary(pixels: Pixels) -> Pixels:
+    def vary(pixels: Pixels, given: StoredShapes | None) -> tuple[Pixels, StoredShapes | None]:
         height, width, channels = pixels.shape
         stored = pictures.Stored(tf.constant(pixels.tobytes()), "raw", channels, (height, width))
-        draws = tf.constant(chance.random(pictures.DRAWS, np.float32))
-        return np.array(pictures.picture(stored, settings, draws, main=True), np.uint8)
+        draws = shapes.with_safe_flips(
+            tf.constant(chance.random(pictures.DRAWS, np.float32)), legend
+        )
+        varied = np.array(pictures.picture(stored, settings, draws, main=True), np.uint8)
+        return varied, given and shapes.moved_whole(given, (width, height), legend, settings, draws)
 
     return vary

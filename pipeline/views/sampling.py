@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from foldpack.records import names, storage
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format import index
 from foldpack.records.images import BadImage
@@ -36,6 +37,7 @@ class Sampled:
     label: str
     name: str
     split: str
+    shapes: StoredShapes | None = None
 
 
 def choose(subject: Subject, choice: Choice) -> list[Sampled]:
@@ -79,7 +81,7 @@ def _split_name(asked: str) -> str:
 def _from_index(version: stored.StoredVersion, choice: Choice) -> list[Sampled]:
     splits = selection.choose(version.manifest, [*map(_split_name, choice.splits)] or None)
     wanted = {_class_id(version, asked) for asked in choice.classes}
-    rows = index.read_index(version.folder, stored.COLUMNS)
+    rows = index.read_index(version.folder, stored.COLUMNS, as_stored=True)
     rows = rows[(rows["status"] == index.WRITTEN) & rows["split"].isin(splits)]
     if wanted:
         cells = [c for c in rows["label"].unique() if wanted.intersection(version.class_ids(c))]
@@ -89,8 +91,10 @@ def _from_index(version: stored.StoredVersion, choice: Choice) -> list[Sampled]:
     rows = stored.shuffled_with_turns(rows, choice.seed).nsmallest(choice.count, "turn")
     details = zip(rows["label"], rows["image_name"], rows["split"], strict=True)
     return [
-        Sampled(image, version.label_text(label), name, split)
-        for image, (label, name, split) in zip(version.images(rows), details, strict=True)
+        Sampled(image, version.label_text(label), name, split, shapes)
+        for (image, shapes), (label, name, split) in zip(
+            version.images_and_shapes(rows), details, strict=True
+        )
     ]
 
 
@@ -161,5 +165,12 @@ def _sample(reader: foreign.Reader, record: foreign.Record) -> Sampled:
         image = record.image_file()
     except BadImage as error:
         image = error
+    shapes = stored.shapes_of(record, reader)
     name = record.name or f"record {record.number}"
-    return Sampled(image, ", ".join(record.labels.values()), name, reader.split_of(record))
+    return Sampled(
+        image,
+        ", ".join(record.labels.values() or dict.fromkeys(shapes.names if shapes else ())),
+        name,
+        reader.split_of(record),
+        shapes,
+    )

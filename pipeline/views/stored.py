@@ -1,17 +1,20 @@
 """A version's records by their place in the index, so that a sample needs no scan."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from foldpack.records import annotations, storage
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError
 from foldpack.records.format import framing
+from foldpack.records.format.example import Values
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.images import BadImage
 from foldpack.records.reading import foreign
+from foldpack.records.reading.foreign.reader import features_of
 from foldpack.records.reading.foreign.roles import declared_roles
 from foldpack.records.reading.payloads import damaged
 
@@ -48,6 +51,15 @@ class StoredVersion:
         """The image files of some rows of the index, in their order."""
         return (image for image, _ in self.images_and_payloads(chosen))
 
+    def images_and_shapes(
+        self, chosen: pd.DataFrame
+    ) -> Iterator[tuple[bytes | BadImage, StoredShapes | None]]:
+        for (image, payload), split in zip(
+            self.images_and_payloads(chosen), chosen["split"], strict=True
+        ):
+            features = features_of(payload) if self.annotation.spatial else {}
+            yield image, shapes_in(features, self.manifest, split)
+
     def images_and_payloads(self, chosen: pd.DataFrame) -> Iterator[tuple[bytes | BadImage, bytes]]:
         places = zip(*(chosen[c].tolist() for c in ("shard", "offset", "length")), strict=True)
         return storage.overlapped(self._image, places, self.folder, lambda place: place[2])
@@ -68,6 +80,23 @@ class StoredVersion:
             raise damaged(self.folder, f"{where}: {error}") from None
         except BadImage as error:
             return error, payload
+
+
+def shapes_in(
+    features: Mapping[str, Values], manifest: Manifest | None, split: str
+) -> StoredShapes | None:
+    """A record's boxes, masks and keypoints: ours, or under the Object Detection API's keys."""
+    if not (manifest and annotations.named(manifest.label_kind).spatial):
+        return StoredShapes.of_foreign(features)
+    try:
+        return StoredShapes.of(features, manifest, split)
+    except (ValueError, LookupError) as error:
+        raise DamageError(f"a record of {split} has unsound annotations: {error}") from None
+
+
+def shapes_of(record: foreign.Record, reader: foreign.Reader) -> StoredShapes | None:
+    listed = reader.listing(record.path)
+    return shapes_in(record.features, listed.manifest if listed else None, reader.split_of(record))
 
 
 def shuffled_with_turns(chosen: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.format.example import Values
 from foldpack.records.format.schema import BYTES, FLOAT
 from foldpack.records.images import BadImage, sniff
@@ -119,3 +120,32 @@ def _count(counts: Counter[K], key: K) -> bool:
     if has_room := key in counts or len(counts) < MOST_DISTINCT:
         counts[key] += 1
     return has_room
+
+
+@dataclass
+class ObjectTally:
+    """The boxes of the records that were read."""
+
+    records: int = 0
+    empty: int = 0
+    unsound: int = 0  # reversed, or not within 0 to 1
+    classes: Counter[str] = field(default_factory=Counter)
+    sizes: Counter[int] = field(default_factory=Counter)  # by tenths of the image's side
+
+    def add(self, shapes: StoredShapes | None) -> None:
+        if shapes is None or (boxes := shapes.boxes) is None:
+            return
+        self.records += 1
+        self.empty += not len(boxes)
+        sides = boxes[:, 2:] - boxes[:, :2]
+        sound = ((boxes >= 0) & (boxes <= 1)).all(axis=1) & (sides >= 0).all(axis=1)
+        self.unsound += int((~sound).sum())
+        self.sizes.update(min(int(10 * area**0.5), 9) for area in sides[sound].prod(axis=1))
+        self.classes.update(
+            n for n in shapes.names if n in self.classes or len(self.classes) < MOST_DISTINCT
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        counts = {"records": self.records, "empty": self.empty, "unsound": self.unsound}
+        sizes = [self.sizes[tenth] for tenth in range(10)]
+        return {**counts, "classes": dict(self.classes.most_common()), "sizes": sizes}

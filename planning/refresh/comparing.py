@@ -12,11 +12,22 @@ from foldpack.planning.refresh.previous import Previous
 from foldpack.records import images
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes
-from foldpack.records.format.rows import BY_STEP, COPY, KEPT, REPEAT, SOURCE, TEXT, conform
+from foldpack.records.format.rows import BY_STEP, COPY, KEPT, MISFIT, REPEAT, SOURCE, TEXT, conform
 from foldpack.records.images.faults import Kind
 from foldpack.records.options import Options
 
-_REMEMBERED = ("status", "split", "group", "label", "shard", "offset", "length", "height", "width")
+_REMEMBERED = (
+    "status",
+    "split",
+    "group",
+    "label",
+    "shard",
+    "offset",
+    "length",
+    "height",
+    "width",
+    index.OUTCOME,
+)
 _OF_THE_FILE = ["size", "checksum", "sha256", "phash"]
 
 
@@ -100,7 +111,7 @@ def _with_standing_rejects(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFr
     still = (rows["reject_kind"] == "") & (rows["sha256"] != "")
     still &= rows["sha256"] == before["sha256"]
     same_row = (rows["label"] == before["label"]) & (rows["kept_hash"] == before["kept_hash"])
-    still &= same_row | (before["reject_kind"] != BY_STEP)
+    still &= same_row | ~before["reject_kind"].isin([BY_STEP, MISFIT])
     # A source that hashes its members leaves a stamp on every reject, even for a blank label.
     still &= (rows["member"] == "") | before["reject_kind"].isin([*get_args(Kind), BY_STEP])
     return rows.assign(**{c: rows[c].mask(still, before[c]) for c in ("reject_kind", "reason")})

@@ -38,6 +38,7 @@ def shard_keys(plan: Plan, previous: Previous | None) -> list[str]:
         *(options.limits.max_pixels, options.records.compression, options.shards.tfds_metadata),
         *(options.folds.seed, options.source.shape, previous.manifest.run if previous else ""),
         piece_files.OUTCOMES.names,
+        draft.classes,
     )
     common = hashlib.sha256(repr(shared).encode())
     table = packing.to_table(plan.rows[["image_name", "label", "kept_hash", "size", "stamp"]])
@@ -113,7 +114,9 @@ class _PieceMaker:
     """Packs spans of a plan with all that a worker needs to write them."""
 
     def __init__(self, plan: Plan, previous: Previous | None) -> None:
-        rows = plan.rows.rename(columns={"old_height": "height", "old_width": "width"})
+        rows = plan.rows.rename(
+            columns={"old_height": "height", "old_width": "width", "old_outcome": "outcome"}
+        )
         rows = (
             rows.rename(columns={CELLS: "cells"})
             if CELLS in rows
@@ -156,5 +159,6 @@ class _PieceMaker:
             self._columns,
             self._absent(shard.split, shard.is_copies),
             self._old,
+            {label: draft.classes[self._ids[label]] for label in labels},
         )
         return Piece(batch, packing.pack(part))

@@ -33,6 +33,7 @@ _ROWS_AT_ONCE = 4096
 
 def decode_piece(piece: Piece, options: Options) -> Iterator[Item]:
     batch = piece.batch
+    options = dataclasses.replace(options, images=batch.annotation.fitting(options.images))
     table = packing.unpack(piece.rows)
     paths = (table["path"][0].as_py(), batch.old.folder if batch.old else "")
     near = max(paths, key=storage.is_remote)
@@ -40,7 +41,9 @@ def decode_piece(piece: Piece, options: Options) -> Iterator[Item]:
         if batch.old and placement.action in (COPY, RELABEL):
             try:
                 content = _reuse(placement, data or b"", batch.old)
-            except DamageError:
+                if placement.action == RELABEL:
+                    placement = _relabelled(placement, batch)
+            except (DamageError, images.BadImage):
                 # The source is still there, so the new version needn't inherit the damage.
                 data = placement.source.read()
             else:
@@ -73,6 +76,19 @@ def _reuse(
     return EncodedImage(stored.values[0], placement.height, placement.width)
 
 
+def _relabelled(row: Placement, batch: Batch) -> Placement:
+    label = batch.annotation.moved_as_before(row.label + row.detail, row.outcome)
+    if label is None:
+        raise DamageError("nothing says what was done to the image")
+    return _with_label(row, label, batch)
+
+
+def _with_label(row: Placement, label: str, batch: Batch) -> Placement:
+    if label == row.label and not row.outcome:
+        return row
+    return row._replace(label=label, detail="", outcome=batch.annotation.outcome(label))
+
+
 def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Options) -> Item:
     if data is None:
         return Item(batch, placement, VANISHED, "", decoded=False)
@@ -95,13 +111,14 @@ def _picture(
 ) -> tuple[images.Picture | Rejection, Placement]:
     """The image as it will be stored, and its row with the label and the columns to match."""
     id_, annotation = row.source_name or row.image_name, batch.annotation
+    label = row.label + row.detail
     if options.images.step:
-        result = stepping.through_steps(data, id_, row.label, row.cells, annotation, options)
+        result = stepping.through_steps(data, id_, label, row.cells, annotation, options)
         if isinstance(result, Rejection):
             return result, row
         picture, label, changed = result
         kept = stepping.stored_values(batch.columns, row.kept, changed, (id_, row.cells), options)
-        row = row._replace(label=label, kept=kept)
+        row = row._replace(kept=kept)
     else:
         # A copy is varied, so it needs pixels.
         image = (
@@ -110,8 +127,8 @@ def _picture(
             else options.images
         )
         picture = images.decode(data, image, options.limits.max_pixels)
-        if (label := annotation.moved(row.label, picture.geometry)) != row.label:
-            row = row._replace(label=label)
+        label = annotation.moved(label, picture.geometry)
+    row = _with_label(row, label, batch)
     return _varied(picture, row.image_name, options.folds.seed) if batch.is_copies else picture, row
 
 

@@ -1,6 +1,6 @@
 """What travels from AssignFolds to the sink: pieces, then their images, then receipts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from foldpack.records.annotations import Annotation
@@ -41,6 +41,7 @@ class Batch:
     columns: tuple[Feature, ...]  # those of the schema that are kept, or that steps add
     absent: frozenset[str]  # the features that these records go without
     old: OldRecords | None = None
+    class_names: dict[str, str] = field(default_factory=dict)  # of the same labels
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Placement(NamedTuple):
     action: int
     image_name: str
     label: str
+    detail: str
+    outcome: str  # the previous version's, until its label has been moved
     source_name: str
     path: str
     source_offset: int

@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 
 from foldpack.planning.shards.elements import Batch, EncodedImage, Placement
 from foldpack.records.format import example
 from foldpack.records.format.schema import Feature
+from foldpack.records.hashing import stable_hash
 from foldpack.records.options import Options
 
 _Entry = Callable[[Placement, EncodedImage], bytes]
@@ -18,12 +20,18 @@ class ExampleBuilder:
     def __init__(self, batch: Batch, options: Options) -> None:
         self._batch = batch
         self._channels = options.images.channels
+        self._format = "jpeg" if options.images.encoding == "keep" else options.images.encoding
         self._kept = [feature.name for feature in batch.columns]
         features = sorted(batch.schema.features, key=lambda f: f.key_in(batch.split))
         self._entries = [self._entry(f) for f in features if f.name not in batch.absent]
 
     def build(self, placement: Placement, image: EncodedImage) -> bytes:
         return example.assemble([entry(placement, image) for entry in self._entries])
+
+    def _number(self, row: Placement) -> int:
+        """Model Garden needs a number for each image. This one survives being made a double."""
+        own = self._batch.annotation.image_number(row.label)
+        return stable_hash(row.image_name, 0, "source_id") >> 11 if own is None else own
 
     def _entry(self, feature: Feature) -> _Entry:
         entry = functools.partial(example.entry, feature.key_in(self._batch.split), feature.dtype)
@@ -43,8 +51,21 @@ class ExampleBuilder:
         if feature.name in built_in:
             return built_in[feature.name]
         if feature.name not in self._kept:
-            kind, class_ids = self._batch.annotation, self._batch.class_ids
-            label = shared(lambda cell: kind.values(feature, cell, class_ids))
+            kind, ids, names = (
+                self._batch.annotation,
+                self._batch.class_ids,
+                self._batch.class_names,
+            )
+            about_image: dict[str, _Entry] = {
+                "source_id": lambda row, _: entry((b"%d" % self._number(row),)),
+                "image_format": lambda *_: entry((self._format.encode(),)),
+                "image_sha256": lambda _, image: entry((sha256(image.data).hexdigest().encode(),)),
+            }
+            if feature.name in about_image:
+                return about_image[feature.name]
+            if kind.spatial:  # no two are alike
+                return lambda row, _: entry(kind.named_values(feature, row.label, ids, names))
+            label = shared(lambda cell: kind.values(feature, cell, ids))
             return lambda row, _: label(row.label)
         at = self._kept.index(feature.name)
         if feature.encoding == "text":

@@ -12,7 +12,7 @@ from foldpack.planning import packing
 from foldpack.planning.shards.elements import Item, Receipt, Rejection, SerialisedExample, Span
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError
-from foldpack.records.format import framing
+from foldpack.records.format import framing, index
 from foldpack.records.format.shard import ShardWriter
 from foldpack.records.versions.commit import Target
 
@@ -22,6 +22,7 @@ OUTCOMES = pa.schema(
     [
         *((name, pa.int64()) for name in ("offset", "length", "height", "width", "size")),
         *((name, pa.large_string()) for name in ("sha256", "reject_kind", "reason", "decoded_by")),
+        (index.OUTCOME, pa.large_string()),
     ]
 )
 
@@ -86,7 +87,7 @@ class PieceWriter:
         self._run = target.run
         self._stem = target.scratch(self._span.shard)
         self._file = ShardWriter(self._stem + RECORDS, self._compression)
-        self._outcomes: list[tuple[int, int, int, int, int, str, str, str, str]] = []
+        self._outcomes: list[tuple[int, int, int, int, int, str, str, str, str, str]] = []
 
     def continues_with(self, item: Item) -> bool:
         return item.placement.position == self._next and item.batch.span.shard == self._span.shard
@@ -98,9 +99,11 @@ class PieceWriter:
         if isinstance(content, SerialisedExample):
             offset, length = self._file.add(content.payload)
             height, width = content.height, content.width
-            self._outcomes.append((offset, length, height, width, *source, "", "", by))
+            self._outcomes.append(
+                (offset, length, height, width, *source, "", "", by, item.placement.outcome)
+            )
         elif isinstance(content, Rejection):
-            self._outcomes.append((-1, -1, -1, -1, *source, *content, by))
+            self._outcomes.append((-1, -1, -1, -1, *source, *content, by, ""))
         else:
             raise TypeError("WriteToTFRecordByFold takes the output of ToExample")
         self._next += 1

@@ -21,7 +21,7 @@ _ROW_COLUMNS = [
     *("image_name", "origin", "row", "split", "group", "label", "source_name", "duplicate_set"),
     *("size", "stamp", "checksum", "sha256", "phash", "kept_hash"),
     *("had_record", "edited", "relabelled", "fresh"),
-    *("old_split", "old_offset", "old_length", "old_height", "old_width"),
+    *("old_split", "old_offset", "old_length", "old_height", "old_width", "old_outcome"),
 ]
 
 

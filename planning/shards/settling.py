@@ -102,7 +102,9 @@ def _files(
         )
     parent = target.parent_folder
     old = {file.file: file for file in read_manifest(parent).files} if parent else {}
-    unchanged = rows[["old_offset", "old_length", "old_height", "old_width", "size", "sha256"]]
+    unchanged = rows[
+        ["old_offset", "old_length", "old_height", "old_width", "size", "sha256", "old_outcome"]
+    ]
     as_before = packing.to_table(unchanged)
 
     def file(planned: tuple[PlannedShard, str]) -> _File:
@@ -110,7 +112,9 @@ def _files(
         if parent and shard.untouched:
             part = as_before.slice(shard.start, shard.stop - shard.start)
             blanks = [pa.repeat("", len(part))] * 3
-            outcomes = pa.table([*part.columns, *blanks], names=piece_files.OUTCOMES.names)
+            outcomes = pa.table(
+                [*part.columns[:-1], *blanks, part.columns[-1]], names=piece_files.OUTCOMES.names
+            )
             then = old[shard.untouched]
             path = storage.join(parent, then.file)
             return _File(
@@ -137,11 +141,16 @@ def _describe(
     written: pd.DataFrame,
     draft: Manifest,
 ) -> list[Shard]:
-    counts = count_classes(written["label"], [records for *_, records in filled], draft)
+    counts = count_classes(_as_stored(written), [records for *_, records in filled], draft)
     return [
         Shard(name, shard.split, records, file.bytes, file.sha256, classes, file.crc32c)
         for name, (shard, file, records), classes in zip(names, filled, counts, strict=True)
     ]
+
+
+def _as_stored(written: pd.DataFrame) -> "pd.Series[str]":
+    table = packing.to_table(written[["label", index.OUTCOME]])
+    return index.to_frame(index.with_stored_labels(table))["label"]
 
 
 def _index(written: pd.DataFrame, bad: pd.DataFrame, plan: SavedPlan) -> pd.DataFrame:

@@ -31,13 +31,14 @@ def through_steps(
     steps, given = options.images.step, json.loads(cells or "{}")
     pixels, geometry = images.decode_whole(data, options.images, options.limits.max_pixels)
     label = annotation.moved(label, geometry)
-    result = running.run(
-        steps, Sample(id_, pixels, columns=dict(given), **annotation.to_sample(label))
-    )
+    fields = annotation.to_sample(label)
+    result = running.run(steps, Sample(id_, pixels, columns=dict(given), **fields))
     if isinstance(result, Reject):
         return Rejection(BY_STEP, result.reason)
     try:
-        label = annotation.from_sample(label, result, result.image.shape[:2] != pixels.shape[:2])
+        label = annotation.from_sample(
+            label, fields, result, result.image.shape[:2] != pixels.shape[:2]
+        )
     except ValueError as error:
         raise running.fault(_names(options), id_, str(error)) from None
     picture = images.fitted(result.image, options.images)
@@ -56,11 +57,11 @@ def added_features(
     order = np.argsort(stable_hashes(rows["image_name"].tolist(), 0, "sample"))
     rows, passed = rows.iloc[order[:_MOST_TRIED]], 0
     found: dict[str, Feature] = {}
-    cells = rows[["image_name", "label", CELLS]].itertuples(index=False)
-    for locator, (id_, label, own) in zip(locators(rows), cells, strict=True):
+    cells = rows[["image_name", "label", "detail", CELLS]].itertuples(index=False)
+    for locator, (id_, label, detail, own) in zip(locators(rows), cells, strict=True):
         try:
             data = sources.image_in(locator.read() or b"", locator)
-            result = through_steps(data, id_, label, own, annotation, options)
+            result = through_steps(data, id_, label + detail, own, annotation, options)
         except images.BadImage:
             continue
         if isinstance(result, Rejection):

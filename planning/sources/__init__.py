@@ -6,7 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from foldpack.planning.sources import archived, given_rows, side_tables, unused
+from foldpack.planning.sources import (
+    annotated,
+    archived,
+    given_rows,
+    side_tables,
+    unused,
+    vocabulary,
+)
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.folders import FolderSource
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
@@ -23,6 +30,7 @@ KINDS: tuple[type[Source], ...] = (
     ParquetImageSource,
     WebDatasetSource,
     TFRecordSource,
+    *annotated.KINDS,
     SplitTablesSource,
     TableSource,
     FolderSource,
@@ -101,7 +109,7 @@ def _with_unused_settled(read: SourceRows, has_side_tables: bool) -> SourceRows:
     rows, left, seen = read.rows, read.facts.unused, read.facts.seen
     if has_side_tables:  # tables that share a folder each list the others' images, and any stray
         named = left["entry"].isin(rows["path"].map(storage.shown)) | left.duplicated()
-        again = named & (left["kind"] == unused.UNLISTED)
+        again = named & left["kind"].isin([unused.UNLISTED, unused.UNANNOTATED])
         left, seen = left[~again], seen - int(again.sum())
     if (filtered := rows["reject_kind"] == unused.FILTERED).any():
         left = pd.concat([left, unused.of_filtered(rows[filtered])], ignore_index=True)
@@ -132,3 +140,8 @@ def image_in(data: bytes, locator: Locator) -> bytes:
     if not locator.member:
         return data
     return _UNWRAP[locator.member.partition(":")[0]](data, locator)
+
+
+def holds_images(folder: str) -> bool:
+    """A folder of annotations may come without them."""
+    return any(vocabulary.is_image_name(file.path) for file in storage.walk(folder))

@@ -26,7 +26,9 @@ _MAY_BE_A_MEMBER = rf"(?i)\.(?:{archives.EXTENSIONS})/"
 def tars(spec: SourceSpec) -> list[archives.Archive]:
     """The tars that the source's paths go through. Listing one takes as long as reading it."""
     given = spec.options.source
-    paths = filter(None, (spec.path, given.images, given.test_images, given.class_names))
+    paths = filter(
+        None, (spec.path, given.images, given.masks, given.test_images, given.class_names)
+    )
     return [found for found in map(archives.holding, paths) if found and not found.is_zip]
 
 

@@ -28,7 +28,7 @@ class Columns:
 
 def settle(table: Table, options: Options) -> Columns:
     def flagged(name: str | None, flag: str) -> str | None:
-        return _find(table, name, flag) if name else None
+        return find(table, name, flag) if name else None
 
     source, folds = options.source, options.folds
     labels = _flagged_labels(table, source.label_column)
@@ -40,7 +40,7 @@ def settle(table: Table, options: Options) -> Columns:
         )
     group = flagged(folds.group_column, "--group-column")
     fold = flagged(folds.fold_column, "--fold-column")
-    kept = tuple(dict.fromkeys(_find(table, n, "--keep-columns") for n in source.keep_columns))
+    kept = tuple(dict.fromkeys(find(table, n, "--keep-columns") for n in source.keep_columns))
     split = flagged(folds.split_column, "--split-column")
     split = split or _split(table, {image, group, fold, *labels})
     time = flagged(folds.time_column, "--time-column")
@@ -66,7 +66,7 @@ def named_like(name: str, names: list[str]) -> list[str]:
     return [name] if name in names else alike
 
 
-def _find(table: Table, name: str, flag: str) -> str:
+def find(table: Table, name: str, flag: str) -> str:
     if len(alike := named_like(name, table.names)) == 1:
         return alike[0]
     headerless = len(table.unnamed) == len(table.names)
@@ -80,7 +80,7 @@ def _find(table: Table, name: str, flag: str) -> str:
 
 def _flagged_labels(table: Table, given: tuple[str, ...]) -> tuple[str, ...]:
     names = (part for n in given for part in ([n] if n in table.names else n.split(",")))
-    return tuple(dict.fromkeys(_find(table, name, "--label-column") for name in names))
+    return tuple(dict.fromkeys(find(table, name, "--label-column") for name in names))
 
 
 def _undecided(table: Table, role: str, names: list[str], remedy: str = "") -> InputError:
@@ -174,7 +174,7 @@ def holds_marks(table: Table, name: str) -> bool:
     return odd <= max(len(cells) > 3, len(cells) // 100)
 
 
-def _is_bookkeeping(table: Table, name: str) -> bool:
+def is_bookkeeping(table: Table, name: str) -> bool:
     return (
         vocabulary.is_fold_column(name)
         or vocabulary.is_group_column(name)
@@ -208,7 +208,7 @@ def _labels(
     usual = [n for n in free if key(n) in vocabulary.LABEL_COLUMNS]
     usual = [n for n in usual if not _is_coordinate(table, n, free)]
     usual = [n for n in usual if n not in kept] or usual
-    others = [n for n in free if n not in kept and not _is_bookkeeping(table, n)]
+    others = [n for n in free if n not in kept and not is_bookkeeping(table, n)]
     filled = [n for n in others if table.sample(n)]
     if any(spelling.mark(cell) != 1 for n in filled for cell in set(table.sample(n))):
         others = filled  # only where just the ones are filled in can a blank column be a class

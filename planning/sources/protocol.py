@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -12,6 +12,7 @@ from foldpack.planning.sources import unused as unused_entries
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.descriptor_files import EditedCopies
+from foldpack.records.format.legend import Legend
 from foldpack.records.format.schema import Feature
 from foldpack.records.locator import Locator
 from foldpack.records.options import Options
@@ -33,6 +34,9 @@ class SourceFacts:
     warnings: tuple[str, ...] = ()
     seen: int = 0  # lines, records and files: each becomes a row, or is listed as unused
     unused: pd.DataFrame = field(default_factory=unused_entries.table)
+    legend: Legend = field(default_factory=Legend)
+    # Where a table has a row for each object, the one among them that stands for each one's image.
+    first_rows: Mapping[int, int] = field(default_factory=dict)
     edited_copies: EditedCopies | None = None  # once they have been sought
 
     def with_unused(self, entries: pd.DataFrame, seen: int) -> Self:

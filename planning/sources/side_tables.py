@@ -16,7 +16,16 @@ from foldpack.records.wording import counted, listed
 
 Recognise = Callable[[SourceSpec], Source]
 
-_SHARED = ("class_names", "label_separator", "decimal_mark", "blank_means", "minus_one_means")
+_SHARED = (
+    "class_names",
+    "label_separator",
+    "decimal_mark",
+    "blank_means",
+    "minus_one_means",
+    "annotation_frame",
+    "run_order",
+    "unannotated",
+)
 
 
 def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recognise) -> SourceSpec:

@@ -11,11 +11,17 @@ from foldpack.records.wording import counted, listed
 UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
 UNUSABLE, HIDDEN, SKIPPED_LINE = "unusable", "hidden", "skipped_line"
 NOT_A_SHARD = "not_a_shard"
+UNANNOTATED, OTHER_ANNOTATIONS = "unannotated", "other_annotations"
 FILTERED = "filtered"  # until all tables are read, the reject kind of a row that isn't wanted
 
 # The kinds that may be a mistake: one and several of them, and the remedy.
 _WARNINGS = {
     UNLISTED: ("image that no row names", "images that no row names", "is the table complete?"),
+    UNANNOTATED: (
+        "image with no annotation",
+        "images with no annotation",
+        "if they show no object, give --unannotated empty",
+    ),
     UNMATCHED: (
         "image that fits no --path-pattern",
         "images that fit no --path-pattern",

@@ -11,6 +11,8 @@ from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabel
 from foldpack.records.annotations.multi_label import MULTI_LABEL
 from foldpack.records.annotations.one_class import ONE_CLASS
 from foldpack.records.annotations.regression import REGRESSION
+from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
+from foldpack.records.annotations.spatial.pixel_classes import MASK
 from foldpack.records.annotations.unlabelled import UNLABELLED
 from foldpack.records.annotations.vector import VECTOR
 from foldpack.records.errors import InputError
@@ -18,7 +20,8 @@ from foldpack.records.options import SourceOptions
 
 __all__ = ["MULTI_LABEL", "ONE_CLASS", "REGRESSION", "UNLABELLED", "Annotation"]
 
-_KINDS = {kind.name: kind for kind in (ONE_CLASS, MULTI_LABEL, REGRESSION, VECTOR, UNLABELLED)}
+_WHOLE_IMAGE = (ONE_CLASS, MULTI_LABEL, REGRESSION, VECTOR, UNLABELLED)
+_KINDS = {kind.name: kind for kind in (*_WHOLE_IMAGE, BOXES, INSTANCES, KEYPOINTS, MASK)}
 
 # Up to this share of rows with several marks are slips in one-hot columns; more are multi-label.
 _SLIPS = 0.01
@@ -36,6 +39,11 @@ def stated(options: SourceOptions) -> Annotation | None:
         flag = "--label-pattern" if options.label_pattern else "--path-pattern's {label}"
         flag = "--label-column" if options.label_column else flag
         raise InputError(f"--label-kind {kind.name} stores no label: drop it or {flag}")
+    if (options.masks or options.box_format) and (
+        options.labels_from_paths or (kind and not kind.spatial)
+    ):
+        flag = "--masks" if options.masks else "--box-format"
+        raise InputError(f"{flag} gives the labels, and other flags ask for another kind: drop one")
     return kind
 
 

@@ -1,7 +1,8 @@
 """What a kind of label has to say for itself."""
 
 import abc
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,7 +14,8 @@ from foldpack.records.errors import InputError
 from foldpack.records.format.schema import Feature
 from foldpack.records.hashing import stable_hashes
 from foldpack.records.images.geometry import Geometry
-from foldpack.records.options import RecordOptions
+from foldpack.records.options import ImageOptions, RecordOptions
+from foldpack.records.options.images import UnstatedFit
 from foldpack.records.steps.sample import Sample
 
 Codes = npt.NDArray[np.int64]
@@ -56,6 +58,8 @@ class Annotation(abc.ABC):
     exclusive: ClassVar[bool] = False  # each image is in exactly one class
     accumulates: ClassVar[bool] = False  # a label is a list, which each row of an image adds to
     continuous: ClassVar[bool] = False  # a label is a measurement, with a range and an order
+    spatial: ClassVar[bool] = False  # a label has a place in the image, and a `detail` that says it
+    preset: ClassVar[str] = ""  # of those for spatial labels, the one whose readers take this kind
     blank_advice: ClassVar[str] = ""  # for a row whose label is blank
 
     # Parsing
@@ -71,6 +75,10 @@ class Annotation(abc.ABC):
     def classes_in(self, cell: str) -> list[str]:
         """The classes that a cell names, as the source spells them."""
         return []
+
+    def objects_in(self, cell: str) -> dict[str, int]:
+        """How often a cell has each of its classes."""
+        return dict.fromkeys(self.classes_in(cell), 1)
 
     def cell_of(self, labels: Sequence[str]) -> str:
         """The cell of a label with these parts: classes, or numbers."""
@@ -96,6 +104,19 @@ class Annotation(abc.ABC):
         """The label once its image has been turned, cropped, scaled, padded or mirrored."""
         return cell
 
+    def outcome(self, cell: str) -> str:
+        """What the index keeps of a label that has been moved: see `index.OUTCOME`."""
+        return ""
+
+    def moved_as_before(self, cell: str, outcome: str) -> str | None:
+        """A new label for a stored image, given its last outcome. None if that can't tell."""
+        return cell
+
+    def fitting(self, options: ImageOptions) -> ImageOptions:
+        """Unless --fit is given, a crop mustn't lose objects."""
+        pads = self.spatial and options.size and isinstance(options.fit, UnstatedFit)
+        return dataclasses.replace(options, fit="pad") if pads else options
+
     @abc.abstractmethod
     def features(self, width: int, options: RecordOptions) -> list[Feature]:
         """The features that hold the label. `width` counts the classes, or else `declared`."""
@@ -103,6 +124,26 @@ class Annotation(abc.ABC):
     @abc.abstractmethod
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
         """What one of those features holds for a cell."""
+
+    def named_values(
+        self, feature: Feature, cell: str, ids: Mapping[str, int], names: Mapping[str, str]
+    ) -> list[Any]:
+        """The same, given the classes' names too."""
+        return self.values(feature, cell, ids)
+
+    def image_features(self, options: RecordOptions) -> list[Feature]:
+        """What this kind's readers want to know of the image, even of an unlabelled one."""
+        return []
+
+    def image_number(self, cell: str) -> int | None:
+        """The source's own number for the image."""
+        return None
+
+    def side_files(
+        self, classes: Sequence[str], options: RecordOptions
+    ) -> Iterator[tuple[str, bytes]]:
+        """The name and content of each file that its readers need beside the shards."""
+        yield from ()
 
     def label_of(self, cell: str) -> Any:
         """A cell that isn't blank, as `Sample.label`."""
@@ -112,8 +153,13 @@ class Annotation(abc.ABC):
         """The fields of a step's `Sample` that hold the label."""
         return {"label": self.label_of(cell) if cell else None}
 
-    def from_sample(self, cell: str, sample: Sample, resized: bool) -> str:
-        """The cell after a step. Raise ValueError, worded to follow its name, if it went wrong."""
+    def from_sample(
+        self, cell: str, given: Mapping[str, Any], sample: Sample, resized: bool
+    ) -> str:
+        """The cell after a step that was `given` the fields of `to_sample`.
+
+        Raise ValueError, worded to follow the step's name, if it went wrong.
+        """
         if not np.array_equal(sample.label, self.to_sample(cell)["label"]):
             raise ValueError("changed the label, on which the folds are already planned")
         return cell

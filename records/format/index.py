@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 WRITTEN, REJECTED, REMOVED, AUGMENTED = "written", "rejected", "removed", "augmented"
 UNSETTLED = "unsettled"  # the stamp of an image that changed while it was being converted
 
+# Only versions with boxes or masks have this column. Its first line is the cell of what the record
+# holds, which a crop may have made less than `label`. The rest is the kind of label's own.
+OUTCOME = "outcome"
+
 # Written rows come first, shard by shard in the manifest's order, and by offset within a shard.
 COLUMNS: dict[str, Any] = {
     "image_name": TEXT,
@@ -41,14 +45,20 @@ COLUMNS: dict[str, Any] = {
     "source_name": TEXT,  # of a balancing copy
     "reject_kind": TEXT,
     "reason": TEXT,
+    OUTCOME: TEXT,
 }
 ARROW_SCHEMA = pa.schema(
     [(name, pa.large_string() if kind == TEXT else pa.int64()) for name, kind in COLUMNS.items()]
 )
 
 
-def read_table(folder: str, columns: Sequence[str], sha256: str | None = None) -> pa.Table:
-    """Read some columns of a version's index, without pandas, which is slow to import."""
+def read_table(
+    folder: str, columns: Sequence[str], sha256: str | None = None, *, as_stored: bool = False
+) -> pa.Table:
+    """Read some columns of a version's index, without pandas, which is slow to import.
+
+    With `as_stored`, `label` says what each record holds, and not what the source had.
+    """
     path = storage.join(folder, names.INDEX)
     try:
         data = storage.read(path)
@@ -56,18 +66,40 @@ def read_table(folder: str, columns: Sequence[str], sha256: str | None = None) -
             raise ValueError("it isn't the file that the manifest lists")
         # Not on Arrow's threads: one that lets go of Python's bytes during exit aborts the process.
         file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
-        table = file.read(list(columns), use_threads=False)
+        has_outcomes = OUTCOME in file.schema_arrow.names
+        restates = as_stored and has_outcomes and "label" in columns
+        table = file.read(list(dict.fromkeys([*columns, *[OUTCOME] * restates])), use_threads=False)
         table.validate(full=True)
+        if OUTCOME in columns and not has_outcomes:
+            table = table.append_column(
+                OUTCOME, pa.nulls(file.metadata.num_rows, pa.large_string())
+            )
+        table = with_stored_labels(table) if restates else table
         return table.select(list(columns))
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
         raise _damaged(folder, error) from error
 
 
+def with_stored_labels(table: pa.Table) -> pa.Table:
+    import pyarrow.compute as pc
+
+    outcomes = table[OUTCOME].fill_null("")
+    if not pc.any(has_one := pc.not_equal(outcomes, "")).as_py():
+        return table
+    stored = pc.list_element(pc.split_pattern(outcomes, "\n", max_splits=1), 0)
+    labels = pc.if_else(has_one, stored, table["label"])
+    return table.set_column(table.column_names.index("label"), "label", labels)
+
+
 def read_index(
-    folder: str, columns: Sequence[str] = tuple(COLUMNS), sha256: str | None = None
+    folder: str,
+    columns: Sequence[str] = tuple(COLUMNS),
+    sha256: str | None = None,
+    *,
+    as_stored: bool = False,
 ) -> "pd.DataFrame":
     """The same as a DataFrame, with blanks for nulls."""
-    table = read_table(folder, columns, sha256)
+    table = read_table(folder, columns, sha256, as_stored=as_stored)
     try:
         filled = {name: table[name].fill_null(blank(COLUMNS[name])) for name in columns}
     except pa.ArrowException as error:

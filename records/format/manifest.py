@@ -12,6 +12,7 @@ import msgspec
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format.additions import ADDITIONS
+from foldpack.records.format.legend import Legend
 from foldpack.records.format.schema import Count, Schema
 from foldpack.records.options import Options
 from foldpack.records.options.source import LABEL_KINDS
@@ -21,6 +22,8 @@ FORMAT_VERSION = 2  # the newest. A version is of format 1 unless it uses one of
 
 # Keys that not every manifest has, which then take their defaults.
 _MAY_LACK = {
+    "legend",
+    "objects",
     "image_size",
     "seen",
     "step_columns",
@@ -104,6 +107,8 @@ class Manifest:
     rejects: dict[str, Count] = field(default_factory=dict)  # rows of rejected.csv, by kind
     unused: dict[str, Count] = field(default_factory=dict)  # lines of unused.csv, by kind
     seen: Count | None = None  # in the source: the records, the rejects and the unused together
+    objects: dict[str, Count] = field(default_factory=dict)  # in the records' labels, by fate
+    legend: Legend = field(default_factory=Legend)
     changes: Changes = field(default_factory=Changes)
     changed_options: dict[str, tuple[str, str]] = field(default_factory=dict)  # flag: then, now
     ignored_moves: Count = 0  # rows that keep their split, though the source now gives another

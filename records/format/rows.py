@@ -4,7 +4,7 @@ No column holds a null while in memory: absent text is "", and an absent number 
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +18,7 @@ SOURCE_COLUMNS: dict[str, Any] = {
     "origin": TEXT,  # SOURCE, TEST_IMAGES, or EXTRA and a number; an id is unique within its origin
     "row": "int64",  # the line in the table as an editor shows it, or the place in name order
     "label": TEXT,  # a cell, as its `Annotation` spells it
+    "detail": TEXT,  # what is too long for a cell, such as outlines; only its record needs it
     "group": TEXT,
     "given_split": TEXT,  # the source's own split, or `fold_name(...)` for its own fold
     "time": "float64",  # of --time-column, as a number that sorts
@@ -39,6 +40,7 @@ EXTRA = "extra"  # starts the origin of each --extra, which its number ends
 FLAT = "flat"
 REPEAT = "repeat"  # the reject kind of a row that only repeats another
 EXCLUDED = "excluded"  # of one that --exclude names
+MISFIT: Final = "misfit"  # of one whose annotation is for an image of another size
 NOT_BAD = (REPEAT, EXCLUDED)
 BY_STEP = "step"  # the reject kind of an image that a user's step set aside
 BUILT_IN = frozenset(

@@ -2,7 +2,16 @@
 
 from typing import Literal
 
-Kind = Literal["empty", "not_an_image", "unsupported", "too_large", "truncated", "corrupt"]
+Kind = Literal[
+    "misfit",
+    "bad_mask",
+    "empty",
+    "not_an_image",
+    "unsupported",
+    "too_large",
+    "truncated",
+    "corrupt",
+]
 
 
 class BadImage(Exception):

@@ -10,6 +10,17 @@ from foldpack.records.steps.step import Step
 FITS = ("crop", "pad", "stretch", "inside")
 
 
+class UnstatedFit(str):
+    """The default, which a kind of label may overrule. In all else it's the plain word."""
+
+
+DEFAULT_FIT: str = UnstatedFit("crop")
+
+
+def _fit(value: Any) -> Any:
+    return value if isinstance(value, UnstatedFit) else values.one_of(*FITS)(value)
+
+
 def width_and_height(value: Any) -> tuple[int, int]:
     sides = values.dimensions(value)
     if len(sides) not in (1, 2):
@@ -33,7 +44,7 @@ class ImageOptions(Group):
         None, width_and_height, "resize to a square, or to WIDTHxHEIGHT", "512|WxH"
     )
     fit: str = option(
-        "crop", values.one_of(*FITS), "how another shape meets --size", "|".join(FITS)
+        DEFAULT_FIT, _fit, "how another shape meets --size; boxes and masks pad", "|".join(FITS)
     )
     channels: int = option(3, values.one_of(1, 3), "grey or RGB", "1|3")
     step: tuple[Step, ...] = option(

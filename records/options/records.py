@@ -8,7 +8,15 @@ from foldpack.records.options.declaration import Group, option
 
 _NO_SIZES = ("height", "width", "channels")
 
-# A preset is only a bundle of other options, which override it.
+OBJECT_DETECTION, SEGMENTATION = "object-detection", "segmentation"
+_IMAGE_KEYS = {
+    "image": "image/encoded",
+    "image_name": "image/filename",
+    **{side: f"image/{side}" for side in _NO_SIZES},
+}
+
+# A preset is a bundle of other options, which override it. The last two also have their kinds of
+# label add the features that their readers want.
 PRESETS: dict[str, dict[str, Any]] = {
     "cassava": {
         "quality": 100,
@@ -28,6 +36,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "tfds_metadata": True,
         "name_template": "foldpack-{split}.tfrecord-{shard:05d}-of-{shards:05d}",
     },
+    OBJECT_DETECTION: {"rename": _IMAGE_KEYS},
+    SEGMENTATION: {"rename": _IMAGE_KEYS},
 }
 
 

@@ -7,6 +7,7 @@ from foldpack.records.options.declaration import Group, option
 from foldpack.records.options.values import Allowance
 
 _ONE_PERCENT = Allowance(0.01, is_share=True)
+_A_TWENTIETH = Allowance(0.05, is_share=True)
 _A_FIFTH = Allowance(0.2, is_share=True)
 
 
@@ -24,6 +25,13 @@ class RunOptions(Group):
         _A_FIFTH,
         Allowance.parse,
         "stop a refresh that removes or relabels more rows than this",
+        "N|P%",
+        dump=str,
+    )
+    max_lost: Allowance = option(
+        _A_TWENTIETH,
+        Allowance.parse,
+        "fail if more objects than this are left out, reversed or far outside their image",
         "N|P%",
         dump=str,
     )

@@ -6,10 +6,12 @@ from typing import Any
 
 from foldpack.records.errors import InputError
 from foldpack.records.options import path_patterns, values
+from foldpack.records.options.box_formats import BOX_FORMATS
 from foldpack.records.options.declaration import Group, option
 
 # Each is a module in annotations/.
-LABEL_KINDS = ("class", "multi", "regression", "vector", "none")
+_OF_WHOLE_IMAGES = ("class", "multi", "regression", "vector", "none")
+LABEL_KINDS = (*_OF_WHOLE_IMAGES, "boxes", "instances", "keypoints", "mask")
 
 
 def _pattern(value: Any) -> str:
@@ -29,6 +31,12 @@ def _encoding(value: Any) -> str:
 
 def _mark(value: Any) -> str:
     return str(values.one_of("0", "1")(str(value)))
+
+
+def _box_columns(value: Any) -> tuple[str, ...]:
+    if len(names := values.comma_list(value)) not in (0, 1, 4):
+        raise ValueError("give four columns, or one")
+    return names
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -73,6 +81,40 @@ class SourceOptions(Group):
         "what a path's parts mean, from {split}, {fold}, {label}, {group}, * and **; repeatable",
         "PATTERN",
         repeatable=True,
+    )
+    masks: str | None = option(
+        None,
+        values.path,
+        "mask images, named after the images; or a folder of them for each",
+        "DIR",
+    )
+    box_format: str | None = option(
+        None,
+        values.one_of(*BOX_FORMATS),
+        f"how a table writes a box: {', '.join(BOX_FORMATS[:4])}, or rel_ and one for 0 to 1",
+        "FORMAT",
+    )
+    box_columns: tuple[str, ...] = option(
+        (), _box_columns, "a box's four columns, or its one (default: found by name)", "A,B,C,D"
+    )
+    run_order: str | None = option(
+        None,
+        values.one_of("columns", "rows"),
+        "which way a table's run lengths count pixels (default: columns)",
+        "columns|rows",
+    )
+    annotation_frame: str | None = option(
+        None,
+        values.one_of("upright", "stored", "declared"),
+        "what coordinates refer to: the image after EXIF's turn (default), before it, or at the "
+        "size that its annotation declares",
+        "upright|stored|declared",
+    )
+    unannotated: str | None = option(
+        None,
+        values.one_of("empty", "skip"),
+        "whether an image with no annotation has no object, or is left out (default: by format)",
+        "empty|skip",
     )
     class_names: str | None = option(
         None,

@@ -108,7 +108,7 @@ def index_rows(folder: str, shards: Sequence[Shard], columns: Sequence[str]) -> 
     """What the index says of these shards' records, in their order."""
     try:
         table = index.read_table(
-            folder, list(dict.fromkeys((*columns, "status", "shard", "offset")))
+            folder, list(dict.fromkeys((*columns, "status", "shard", "offset"))), as_stored=True
         )
     except DamageError as error:
         raise damaged(folder, str(error)) from None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Shard, read_manifest
-from foldpack.records.options import ImageOptions
+from foldpack.records.options.images import DEFAULT_FIT
 from foldpack.records.reading import selection
 from foldpack.records.reading.selection import Run, Splits
 from foldpack.records.reading.settings import LoadOptions, Settings
@@ -104,7 +104,9 @@ class VersionReader:
         Options for both:
             batch_size=32: None for single records.
             size=None: 456, "640x480" or (width, height). Mixed sizes are padded in each batch.
-            fit="crop": or "pad", "stretch" or "inside", as in `convert`.
+            fit="crop": or "pad", "stretch" or "inside", as in `convert`. Boxes and masks pad.
+            box_format="yxyx": or "xyxy", "xywh" or "center_xywh"; with rel_ before it, 0 to 1.
+            max_objects=None: pad every record's objects to this many, not to the batch's most.
             channels=None: 1 or 3; by default, as stored.
             dtype="float32": from 0 to 1, as are "float16" and "bfloat16"; or "uint8".
             one_hot=None: class ids, but 0/1 floats for multi-label data. True or False decides.
@@ -113,7 +115,8 @@ class VersionReader:
             shard=None: (index, count) gives one worker its part.
         Options for training:
             augment=False: True for a random crop, flips, and colour and JPEG-quality jitter;
-                or your own function from one image tensor to another.
+                or your own function from one image tensor to another. With boxes or masks,
+                it takes and returns the whole element: the image and its label.
             shuffle=True, seed=0, shuffle_buffer=None: a new order in each epoch.
             copies=True: include the copies that --balance made.
             repeat=False: True for ever, or a number of epochs.
@@ -150,16 +153,20 @@ class VersionReader:
         decode: bool = True,
         copies: bool = False,
         shard: tuple[int, int] | None = None,
+        box_format: str = Settings.box_format,
+        max_objects: int | None = None,
     ) -> Iterator[dict[str, Any]]:
         """Yield each record as a dict, in stored order, without TensorFlow.
 
         An image is a height × width × channels uint8 array, or its bytes if not `decode`.
+        Boxes, masks and keypoints are under `label`, as `load` gives them.
         """
         from foldpack.records.reading.payloads import read_run
         from foldpack.records.reading.unpacking import Unpacker
 
         splits = selection.choose(self.manifest, split)
-        unpacker = Unpacker(self.manifest, splits, keys, decode, copies)
+        settings = Settings(box_format=box_format, max_objects=max_objects)
+        unpacker = Unpacker(self.manifest, splits, keys, decode, copies, settings)
         compression = self.manifest.options.records.compression
         return (
             unpacker.unpack(payload, run.shard.split, f"{run.shard.file}: record {number}")
@@ -177,7 +184,9 @@ class VersionReader:
         copies: bool = False,
         transform: Callable[[dict[str, Any]], Any] | None = None,
         size: int | str | Sequence[int] | None = None,
-        fit: str = "crop",
+        fit: str = DEFAULT_FIT,
+        box_format: str = Settings.box_format,
+        max_objects: int | None = None,
     ) -> "RandomAccess":
         """Return what `records` yields, to index by position or name: for PyTorch or Grain.
 
@@ -194,9 +203,8 @@ class VersionReader:
         from foldpack.records.reading.unpacking import Unpacker
 
         splits = selection.choose(self.manifest, split)
-        sizing: dict[str, Any] = {"encoding": "raw", "size": size, "fit": fit}
-        resized = ImageOptions(**sizing) if size else None
-        unpacker = Unpacker(self.manifest, splits, keys, decode, copies, resized)
+        given = {"size": size, "fit": fit, "box_format": box_format, "max_objects": max_objects}
+        unpacker = Unpacker(self.manifest, splits, keys, decode, copies, Settings.parse(given))
         return RandomAccess(self.path, self._shards(splits, copies), unpacker, transform)
 
     def table(self, split: Splits = None, *, copies: bool = False) -> "pd.DataFrame":

@@ -61,7 +61,14 @@ def lacks(manifest: Manifest, feature: Feature, split: str) -> bool:
         return False
     given = manifest.options.source
     from_test_images = split == "test" and bool(given.test_images or given.test_table)
-    return feature.name in LABELS or from_test_images
+    is_label = feature.name in LABELS or feature.name in shape_features(manifest)
+    return is_label or from_test_images
+
+
+def shape_features(manifest: Manifest) -> list[str]:
+    """The names of those that hold boxes, masks or keypoints, and what goes with them."""
+    kind = annotations.named(manifest.label_kind)
+    return [f.name for f in kind.features(0, manifest.options.records)] if kind.spatial else []
 
 
 def find(manifest: Manifest, key: str, splits: Iterable[str]) -> Feature:

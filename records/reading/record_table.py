@@ -24,10 +24,12 @@ def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd
     is_converted = manifest.source != features.WRITE_SOURCE
     if is_converted and any(features.is_labelled(manifest, shard.split) for shard in shards):
         table["label"] = _labels(known["label"].fill_null("").to_pylist(), manifest)
+    kind, records = annotations.named(manifest.label_kind), manifest.options.records
     own = set(BUILT_IN if is_converted else ["image_name"])
     own |= {
         f.name
-        for f in annotations.named(manifest.label_kind).features(0, manifest.options.records)
+        for listed in (kind.features(0, records), kind.image_features(records))
+        for f in listed
         if is_converted
     }
     columns = [
@@ -45,6 +47,14 @@ def _labels(cells: list[str], manifest: Manifest) -> list[Any]:
         annotations.named(manifest.label_kind),
         {c: n for n, c in enumerate(manifest.class_labels)},
     )
+    if kind.spatial:  # the class of each object, in the order of the ids
+        found = map(kind.objects_in, cells)
+        return [
+            np.sort(np.repeat([ids[c] for c in f], [*f.values()])).astype(np.int64)
+            if f
+            else np.zeros(0, np.int64)
+            for f in found
+        ]
     if not (feature := manifest.schema.get("label")):
         return list(cells)
     dtype = np.float32 if feature.dtype == FLOAT and not kind.has_classes else np.int64

@@ -4,11 +4,16 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.options.images import FITS, width_and_height
+from foldpack.records.options import ImageOptions
+from foldpack.records.options.box_formats import BOX_FORMATS
+from foldpack.records.options.images import DEFAULT_FIT, FITS, width_and_height
 from foldpack.records.reading.selection import is_whole, worker_of
+
+if TYPE_CHECKING:
+    from foldpack.records.annotations import Annotation
 
 
 class LoadOptions(TypedDict, total=False):
@@ -20,8 +25,10 @@ class LoadOptions(TypedDict, total=False):
     channels: int | None
     dtype: Any
     one_hot: bool | None
+    box_format: str
+    max_objects: int | None
     keys: Any
-    augment: bool | Callable[[Any], Any]
+    augment: bool | Callable[..., Any]
     cache: bool | str | os.PathLike[str]
     shuffle: bool
     shuffle_buffer: int | None
@@ -36,13 +43,15 @@ class LoadOptions(TypedDict, total=False):
 class Settings:
     batch_size: int | None = 32
     size: tuple[int, int] | None = None
-    fit: str = "crop"
+    fit: str = DEFAULT_FIT
     channels: int | None = None
     dtype: str = "float32"
     one_hot: bool | None = None
+    box_format: str = "yxyx"  # KerasHub's default
+    max_objects: int | None = None
     keys: Any = None
     augment: bool = False
-    own_augment: Callable[[Any], Any] | None = None  # what `augment` was, if it was a function
+    own_augment: Callable[..., Any] | None = None  # what `augment` was, if it was a function
     cache: bool | str = False
     shuffle: bool = False
     shuffle_buffer: int | None = None
@@ -78,13 +87,19 @@ class Settings:
 
     def __post_init__(self) -> None:
         self._one_of("fit", *FITS)
+        self._one_of("box_format", *BOX_FORMATS)
         self._one_of("channels", 1, 3, None)
         self._one_of("dtype", "float32", "float16", "bfloat16", "uint8")
         self._one_of("one_hot", True, False, None)
         self._one_of("drop_remainder", True, False, "both")
         for name in ("augment", "shuffle", "copies"):
             self._one_of(name, True, False)
-        for name, least in (("batch_size", 1), ("shuffle_buffer", 1), ("seed", 0)):
+        for name, least in (
+            ("batch_size", 1),
+            ("shuffle_buffer", 1),
+            ("seed", 0),
+            ("max_objects", 1),
+        ):
             if (value := getattr(self, name)) is not None and not is_whole(value, least):
                 raise InputError(f"{name} can't be {value!r}: give a whole number from {least} up")
         if not isinstance(self.repeat, bool) and not is_whole(self.repeat, 1):
@@ -95,6 +110,12 @@ class Settings:
         if (value := getattr(self, name)) not in choices:
             listed = ", ".join(map(repr, choices))
             raise InputError(f"{name} can't be {value!r}: choose from {listed}")
+
+    def for_labels(self, kind: "Annotation") -> "Settings":
+        if not kind.spatial and (self.max_objects or self.box_format != Settings.box_format):
+            raise InputError("box_format and max_objects are for boxes, and there are none here")
+        fitted = kind.fitting(ImageOptions(size=self.size, fit=self.fit))
+        return dataclasses.replace(self, fit=fitted.fit)
 
     def for_validation(self) -> "Settings":
         """The same images and labels, once each, untouched and in order."""

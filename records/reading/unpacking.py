@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from foldpack.records import images
-from foldpack.records.errors import DamageError
+from foldpack.records import annotations, images
+from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, INT64, Feature
 from foldpack.records.options import ImageOptions
 from foldpack.records.reading import features
+from foldpack.records.reading.settings import Settings
 
 Record = dict[str, Any]
 
@@ -28,13 +29,21 @@ class Unpacker:
         keys: Iterable[str] | None,
         decode: bool,
         copies: bool,
-        resized: ImageOptions | None = None,
+        settings: Settings | None = None,
     ) -> None:
-        self._resized = resized
+        """Of `settings`, it takes size, fit, box_format and max_objects."""
+        self._settings = settings = (settings or Settings()).for_labels(
+            annotations.named(manifest.label_kind)
+        )
+        self._resized = None
+        if settings.size:
+            self._resized = ImageOptions(encoding="raw", size=settings.size, fit=settings.fit)
+        self._shape_features = features.shape_features(manifest)
         self._manifest = manifest
         self._decode = decode
         if keys is None:
             usual = [f for f in manifest.schema.features if copies or not self._marks_copies(f)]
+            usual = [f for f in usual if f.name == "label" or f.name not in self._shape_features]
             self._wanted = {
                 split: {f.name: f for f in usual if not features.lacks(manifest, f, split)}
                 for split in splits
@@ -59,6 +68,8 @@ class Unpacker:
                     record[name] = ""  # so that a batch's records all have the same keys
                 elif not features.may_lack(self._manifest, feature, split):
                     raise DamageError(f"it lacks {feature.key_in(split)}")
+        except InputError:
+            raise
         except (DamageError, images.BadImage, LookupError, TypeError, ValueError) as error:
             raise DamageError(f"{where} doesn't fit the schema: {error}") from error
         return record
@@ -70,7 +81,25 @@ class Unpacker:
         options = dataclasses.replace(self._resized, channels=found.shape[2])
         return images.fitted(found, options).pixels.copy()
 
+    def _shapes(self, stored: Mapping[str, example.Values], split: str) -> Any:
+        from foldpack.records.annotations.spatial import arrays
+        from foldpack.records.annotations.spatial.stored import StoredShapes
+
+        settings, manifest = self._settings, self._manifest
+        keys = (
+            features.find(manifest, side, [split]).key_in(split) for side in ("width", "height")
+        )
+        width, height = (stored[key].values[0] for key in keys)
+        shapes = StoredShapes.of(stored, manifest, split)
+        assert shapes
+        found, size = shapes.arrays((width, height)), (width, height)
+        if settings.size:
+            found, size = arrays.fitted(found, size, settings.size, settings.fit)
+        return arrays.in_keras_form(found, size, settings.box_format, settings.max_objects)
+
     def _value(self, feature: Feature, stored: Mapping[str, example.Values], split: str) -> Any:
+        if self._shape_features and feature.name == "label":
+            return self._shapes(stored, split)
         values = stored[feature.key_in(split)].values
         shape = [-1 if side is None else side for side in feature.shape]
         if features.is_image(feature):

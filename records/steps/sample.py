@@ -16,6 +16,11 @@ class Sample:
     image: "npt.NDArray[Any]"  # height × width × channels, upright, at full size
     label: Any = None  # a class, a list of classes, a number or an array; None if it has none
     columns: dict[str, Any] = field(default_factory=dict)  # its other cells in the table
+    # With objects, `label` lists their classes, and these have a row for each, in pixels.
+    boxes: Any = None  # left, top, right, bottom
+    masks: Any = None  # height × width, of booleans
+    keypoints: Any = None  # x, y and visibility of each point
+    mask: Any = None  # height × width: each pixel's class as a place in `label`, or 255 for none
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from foldpack.records import names
+from foldpack.records import annotations, names
 from foldpack.records.format import index, spreadsheet
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import blank, conform
@@ -28,6 +28,7 @@ class VersionTables:
     rejected_csv: bytes = b"image_name,reason,row\n"
     duplicates: pd.DataFrame | None = None
     unused: pd.DataFrame | None = None
+    objects: pd.DataFrame | None = None
 
 
 def side_files(tables: VersionTables, manifest: Manifest) -> Iterator[tuple[str, Content]]:
@@ -39,6 +40,10 @@ def side_files(tables: VersionTables, manifest: Manifest) -> Iterator[tuple[str,
         yield names.UNUSED_CSV, spreadsheet.to_csv(tables.unused[["entry", "reason"]])
     if tables.duplicates is not None:
         yield names.DUPLICATES_CSV, spreadsheet.to_csv(tables.duplicates)
+    if tables.objects is not None:
+        yield names.OBJECTS_CSV, spreadsheet.to_csv(tables.objects)
+    kind = annotations.named(manifest.label_kind)
+    yield from kind.side_files(manifest.classes, manifest.options.records)
     if manifest.options.shards.dali_index:
         yield from _dali_indexes(tables.index(), manifest)
     if manifest.options.shards.tfds_metadata:
@@ -51,9 +56,13 @@ def index_file(batches: Iterable[pd.DataFrame]) -> tuple[str, Content]:
 
 def _index_parquet(batches: Iterable[pd.DataFrame]) -> Iterator[bytes]:
     buffer = io.BytesIO()
-    with pq.ParquetWriter(buffer, index.ARROW_SCHEMA, compression="zstd") as parquet:
-        for batch in batches:
-            parquet.write_table(_with_nulls(batch), row_group_size=100_000)
+    tables, schema = map(_with_nulls, batches), index.ARROW_SCHEMA
+    first = list(itertools.islice(tables, 1))
+    if not any(table[index.OUTCOME].null_count < len(table) for table in first):
+        schema = schema.remove(schema.get_field_index(index.OUTCOME))  # which format 1 lacks
+    with pq.ParquetWriter(buffer, schema, compression="zstd") as parquet:
+        for table in itertools.chain(first, tables):
+            parquet.write_table(table.select(schema.names), row_group_size=100_000)
             yield buffer.getvalue()
             buffer.seek(0)
             buffer.truncate()

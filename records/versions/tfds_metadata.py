@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from foldpack.records import names
+from foldpack.records import annotations, names
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT, Feature
 from foldpack.records.options.records import PRESETS
 
 _PACKAGE = "tensorflow_datasets.core.features"
+_OBJECTS = "objects/"  # starts the key of each feature that has a value for each object
 
 
 def check(draft: Manifest) -> None:
@@ -31,12 +32,47 @@ def check(draft: Manifest) -> None:
 
 def metadata(manifest: Manifest) -> Iterator[tuple[str, bytes]]:
     features = [f for f in manifest.schema.features if f.name != "source_name"]
-    described = {feature.key: _feature(feature, manifest) for feature in features}
+    shapes = _shapes(manifest)
+    described = {f.key: shapes.get(f.name) or _feature(f, manifest) for f in features}
+    objects = {
+        key: described.pop(key) for key in list(described) if key.startswith(_OBJECTS) and shapes
+    }
+    if objects:
+        inner = {key.removeprefix(_OBJECTS): feature for key, feature in objects.items()}
+        described[_OBJECTS[:-1]] = _sequence(
+            _typed("features_dict.FeaturesDict", {"features": inner})
+        )
     yield "features.json", _json(_typed("features_dict.FeaturesDict", {"features": described}))
     yield "dataset_info.json", _json(_dataset_info(manifest))
     if (label := manifest.schema.get("label")) and manifest.classes:
         lines = "".join(" ".join(name.splitlines()) + "\n" for name in manifest.classes)
-        yield f"{label.key.replace('/', '.')}.labels.txt", lines.encode()
+        yield f"{label.key.replace('/', '-' if shapes else '.')}.labels.txt", lines.encode()
+
+
+def _shapes(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """By name: the mask, or the features of one object. None for labels of whole images."""
+    if not annotations.named(manifest.label_kind).spatial:
+        return {}
+    shape = {"dimensions": [-1, -1, 1]}
+    mask = _typed(
+        "image_feature.Image", {"shape": shape, "dtype": "uint8", "encodingFormat": "png"}
+    )
+    if not any(feature.key.startswith(_OBJECTS) for feature in manifest.schema.features):
+        return {"mask": mask}
+    box = {"shape": {"dimensions": [4]}, "dtype": "float32"}
+    return {
+        "label": _typed("class_label_feature.ClassLabel", {"numClasses": len(manifest.classes)}),
+        "boxes": _typed("bounding_boxes.BBoxFeature", box, "boundingBox"),
+        "area": _tensor("float32"),
+        "is_crowd": _tensor("bool"),
+        "difficult": _tensor("bool"),
+        "masks": mask,
+        "keypoints": _tensor("float32", len(manifest.legend.keypoints), 3),
+    }
+
+
+def _sequence(feature: dict[str, Any]) -> dict[str, Any]:
+    return _typed("sequence_feature.Sequence", {"feature": feature, "length": -1})
 
 
 def _json(value: Any) -> bytes:
@@ -73,7 +109,7 @@ def _feature(feature: Feature, manifest: Manifest) -> dict[str, Any]:
     label = _typed("class_label_feature.ClassLabel", {"numClasses": len(manifest.classes)})
     if not feature.shape:
         return label
-    return _typed("sequence_feature.Sequence", {"feature": label, "length": -1})
+    return _sequence(label)
 
 
 def _dataset_info(manifest: Manifest) -> dict[str, Any]:
@@ -92,6 +128,10 @@ def _dataset_info(manifest: Manifest) -> dict[str, Any]:
     }
     image, label = manifest.schema.get("image"), manifest.schema.get("label")
     if image and label:
-        items = [{"featureKey": image.key}, {"featureKey": label.key}]
+        key = label.key
+        if _shapes(manifest):
+            mask = manifest.schema.get("mask")
+            key = mask.key if mask else _OBJECTS[:-1]
+        items = [{"featureKey": image.key}, {"featureKey": key}]
         info["supervisedKeys"] = {"tuple": {"items": items}}
     return info

@@ -9,7 +9,7 @@ from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.reading.features import WRITE_SOURCE
 from foldpack.views import stored
-from foldpack.views.report import changes, classes, findings, sizes, templates
+from foldpack.views.report import changes, classes, findings, objects, sizes, templates
 
 _COLUMNS = (
     *stored.COLUMNS,
@@ -38,8 +38,9 @@ def render(folder: str) -> str:
     manifest = read_manifest(folder)
     version = stored.StoredVersion(folder, manifest)
     since = changes.since_parent(version)  # first, so that its two indexes are gone before this
-    rows = index.read_index(folder, _COLUMNS)
+    rows = index.read_index(folder, _COLUMNS, as_stored=True)
     written = rows[rows["status"] == index.WRITTEN]
+    spatial = version.annotation.spatial
     return templates.load(__name__).render(
         title="/".join(storage.parent(folder).split("/")[-2:]).lstrip("/"),  # many are called out
         name=storage.name(folder),
@@ -49,7 +50,8 @@ def render(folder: str) -> str:
         bytes=sum(shard.bytes for shard in manifest.shards),
         classes=classes.table(version, written) if manifest.classes else None,
         measures=sizes.measures(written) if version.annotation.continuous else None,
-        gallery=[] if manifest.classes else classes.gallery(version, written),
+        objects=objects.table(version, written),
+        gallery=classes.gallery(version, written) if spatial or not manifest.classes else [],
         sizes=sizes.image_sizes(written),
         splits=sizes.splits(manifest),
         rejects=findings.rejects(manifest, rows),

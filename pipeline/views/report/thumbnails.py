@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from foldpack.records import images
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.images.picture import as_image
 from foldpack.records.options import ImageOptions, Limits
+from foldpack.views.overlay import drawn
 from foldpack.views.stored import StoredVersion
 
 
@@ -26,20 +28,32 @@ def thumbnails(
     """One for each row of the index, or none if the records hold no images."""
     if not version.layouts:
         return []
+    fit = "pad" if version.annotation.spatial else fit
     options = ImageOptions(size=(side, side), fit=fit)  # which decodes a JPEG at a small scale
     details = zip(chosen["image_name"], chosen["label"], chosen["split"], strict=True)
     return [
-        Thumbnail(data_address(image, options), name, version.label_text(label), split)
-        for image, (name, label, split) in zip(version.images(chosen), details, strict=True)
+        Thumbnail(data_address(image, options, shapes), name, version.label_text(label), split)
+        for (image, shapes), (name, label, split) in zip(
+            version.images_and_shapes(chosen), details, strict=True
+        )
     ]
 
 
-def data_address(image: bytes | images.BadImage, options: ImageOptions) -> str:
+def data_address(
+    image: bytes | images.BadImage, options: ImageOptions, shapes: StoredShapes | None = None
+) -> str:
     if isinstance(image, images.BadImage):
         return ""
     try:
         picture = images.decode(image, options, Limits().max_pixels)
     except images.BadImage:
         return ""
-    as_image(picture.pixels).save(file := io.BytesIO(), "JPEG", quality=75, optimize=True)
+    small = as_image(picture.pixels)
+    if shapes:  # which are shares of the image, without its padding
+        left, top, right, bottom = map(
+            round, picture.geometry.boxes([0, 0, *picture.geometry.source])[0]
+        )
+        small = small.convert("RGB")
+        small.paste(drawn(small.crop((left, top, right, bottom)), shapes), (left, top))
+    small.save(file := io.BytesIO(), "JPEG", quality=75, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

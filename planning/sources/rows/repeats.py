@@ -43,7 +43,9 @@ def settle_repeats(
         if clash:
             said = (f"{quoted(cells[clash][at])} in row {place(numbers[at])}" for at in members)
             kind, reason = CONFLICT, f"it has different {roles[clash]}: {listed(said, 5)}"
-            reason += "; to keep them all, give --label-kind multi" * (clash == "label")
+            reason += "; to keep them all, give --label-kind multi" * (
+                clash == "label" and not annotation.spatial
+            )
         else:
             # By name, so that the order of the rows can't decide which id is written.
             first = min(members, key=cells["image_name"].__getitem__)

@@ -48,7 +48,7 @@ class TableSource(Source):
         return scans[0].cells
 
     def rows(self, scans: Sequence[Table]) -> SourceRows:
-        return _rows(self.spec, self._settled(scans[0]))
+        return rows_of(self.spec, self._settled(scans[0]))
 
     def _load(self, most: int | None) -> Table:
         table = table_formats.load(self.file, self.spec.options, most)
@@ -88,7 +88,7 @@ class SplitTablesSource(Source):
 
     def rows(self, scans: Sequence[in_folders.Joined]) -> SourceRows:
         joined = scans[0]
-        read = _rows(self.spec, joined)
+        read = rows_of(self.spec, joined)
         # The rows are numbered straight through, so each reason says where to look.
         pairs = zip(read.rows["reason"].tolist(), read.rows["row"].tolist(), strict=True)
         reasons = [reason and f"{reason} (row {joined.place(row)})" for reason, row in pairs]
@@ -101,13 +101,13 @@ class SplitTablesSource(Source):
         return dataclasses.replace(joined, table=table, columns=roles)
 
 
-def _rows(spec: SourceSpec, loaded: in_folders.Joined) -> SourceRows:
+def rows_of(spec: SourceSpec, loaded: in_folders.Joined) -> SourceRows:
     table, roles, given = loaded.table, loaded.columns, spec.options.source
     test_folder = loaded.unlabelled and storage.join(spec.path, loaded.unlabelled)
     finder = probing.finder(table, roles.image, given, spec.output, in_bulk=True)
 
     def find(ids: Texts) -> Iterator[FileInfo | Miss | None]:
-        _check_images(spec, table, roles)
+        check_images(spec, table, roles)
         finder.expect(ids)
         for start in range(0, len(ids), BATCH):
             for name in ids.iloc[start : start + BATCH].tolist():
@@ -130,7 +130,7 @@ def _rows(spec: SourceSpec, loaded: in_folders.Joined) -> SourceRows:
 
 def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) -> None:
     def check(loaded: in_folders.Joined) -> None:
-        _check_images(spec, loaded.table, loaded.columns)
+        check_images(spec, loaded.table, loaded.columns)
         # Which labels need a name depends on which images are there.
         unnamed = dataclasses.replace(spec.options.source, class_names=None, keep_columns=())
         roles = dataclasses.replace(loaded.columns, kept=())
@@ -148,7 +148,7 @@ def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) ->
         check(load(None))
 
 
-def _check_images(spec: SourceSpec, table: Table, roles: Columns) -> None:
+def check_images(spec: SourceSpec, table: Table, roles: Columns) -> None:
     finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=False)
     if not probing.finds_any(table.column(roles.image), finder):
         raise probing.not_found(table, roles.image, finder)

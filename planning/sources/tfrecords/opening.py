@@ -35,6 +35,12 @@ def open_source(spec: SourceSpec) -> RecordScan:
     reader.check_keys({"--image-column": given.image_column})
     reader.require_images()
     options = _with_label_kind(options, reader)
+    if (kind := annotations.stated(options.source)) and kind.spatial:
+        raise InputError(
+            f"{kind.plural} aren't read from TFRecords such as {storage.shown(source)}\n"
+            "  run foldpack export and convert its result, or give --label-kind multi to keep "
+            "the classes alone"
+        )
     for path in reader.paths:
         _check_roles(reader, path, options)
     flags = {"--group-column": folds.group_column}

@@ -24,7 +24,7 @@ class _Rule(NamedTuple):
 
 class Checked(NamedTuple):
     name: str | None  # None if records have no image_name
-    ids: tuple[int, ...]  # of its classes
+    ids: tuple[int, ...]  # of its classes, once for each object if it has such
 
 
 def _rule(feature: Feature, split: str, optional: bool) -> _Rule:
@@ -59,6 +59,7 @@ class ExampleChecker:
         kind = annotations.named(manifest.label_kind)
         has_ids = features.is_labelled(manifest, split) and kind.has_classes
         self._label = self._keys["label"] if has_ids else None
+        self._spatial = kind.spatial
         converted = manifest.source != features.WRITE_SOURCE
         self._hot = self._keys.get("hotencode") if has_ids and converted else None
         self._sides = [self._keys.get(side) if converted else None for side in _SIDES]
@@ -82,6 +83,8 @@ class ExampleChecker:
         for feature in self._images:
             self._check_image(feature, stored)
         ids = self._class_ids(stored[self._label].values) if self._label else ()
+        if self._spatial and self._label:
+            ids = self._check_shapes(stored)
         if self._hot and ids != tuple(i for i, hot in enumerate(stored[self._hot].values) if hot):
             raise DamageError(f"has a {self._hot} that doesn't match its {self._label}")
         name = stored[self._name].values[0] if self._name in stored and self._name else None
@@ -109,6 +112,19 @@ class ExampleChecker:
             if value not in self._classes:
                 raise DamageError(f"has the label {value}, which is no class's id")
         return tuple(sorted(set(map(int, values))))
+
+    def _check_shapes(self, stored: Mapping[str, example.Values]) -> tuple[int, ...]:
+        """Return the class of each object."""
+        from foldpack.records.annotations.spatial.stored import StoredShapes
+
+        width, height = (stored[self._keys[side]].values[0] for side in ("width", "height"))
+        try:
+            shapes = StoredShapes.of(stored, self._manifest, self._split)
+            assert shapes
+            shapes.check((width, height), self._decode)
+        except ValueError as error:
+            raise DamageError(f"has unsound annotations: {error}") from None
+        return tuple(sorted(shapes.labels.tolist()))
 
     def _check_array(self, feature: Feature, stored: Mapping[str, example.Values]) -> None:
         if found := stored.get(key := feature.key_in(self._split)):

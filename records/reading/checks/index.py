@@ -20,7 +20,7 @@ class IndexChecker:
     def __init__(self, folder: str, manifest: Manifest) -> None:
         self._folder = folder
         self._manifest = manifest
-        self._index = index.read_table(folder, (*_COLUMNS, *_LINKS))
+        self._index = index.read_table(folder, (*_COLUMNS, *_LINKS), as_stored=True)
         self._rows = index.by_shard(self._index)
         self._seen: dict[str, dict[str, Shard]] = {}  # by origin, the shard of each id
 

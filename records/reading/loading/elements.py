@@ -11,8 +11,9 @@ from foldpack.records import annotations
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
+from foldpack.records.options.box_formats import is_relative
 from foldpack.records.reading import features
-from foldpack.records.reading.loading import pictures
+from foldpack.records.reading.loading import pictures, shapes
 from foldpack.records.reading.settings import Settings
 
 _DTYPES = {BYTES: tf.string, INT64: tf.int64, FLOAT: tf.float32}
@@ -25,7 +26,7 @@ class Elements:
         self._manifest = manifest
         self._annotation = annotations.named(manifest.label_kind)
         self._splits = splits
-        self._settings = settings
+        self._settings = settings.for_labels(self._annotation)
         self._image = features.main_image(manifest)
         self._fixed = features.fixed_size(manifest)
         self._layout = self._resolve(self._usual_keys() if settings.keys is None else settings.keys)
@@ -33,6 +34,11 @@ class Elements:
         self._parsed = list(self._chosen)
         if not self._fixed and any(feature.encoding == "raw" for feature in self._chosen):
             self._parsed += [features.find(manifest, side, splits) for side in ("height", "width")]
+        parts = shapes.PARTS if self._annotation.spatial else ()
+        self._moving = [feature for feature in self._chosen if feature.name in parts]
+        if self._moving:
+            needed = ("height", "width", "boxes")
+            self._parsed += [f for f in manifest.schema.features if f.name in needed]
         self._check()
 
     @property
@@ -43,7 +49,9 @@ class Elements:
     def in_batches(self) -> bool:
         """Whether `make` can take a whole batch, which is far quicker for small records."""
         plain = self._fixed is not None and pictures.is_untouched(self._fixed, self._settings)
-        one_by_one = self.keys_vary or self._settings.own_augment or self._settings.cache
+        one_by_one = (
+            self.keys_vary or self._settings.own_augment or self._settings.cache or self._moving
+        )
         return not one_by_one and all(
             (f.encoding == "raw" and plain) if features.is_image(f) else None not in f.shape
             for f in self._chosen
@@ -53,6 +61,8 @@ class Elements:
         """What fills out a batch: zeros, but -1 among class ids, where 0 is a class."""
 
         def filler(feature: Feature, spec: tf.TensorSpec) -> tf.Tensor:
+            if feature in self._moving:
+                return tf.constant(shapes.FILLERS.get(feature.name, 0), spec.dtype)
             if features.holds_class_ids(self._manifest, feature) and spec.dtype == tf.int64:
                 return tf.constant(-1, tf.int64)
             return tf.zeros([], spec.dtype)
@@ -67,13 +77,20 @@ class Elements:
             parsed = tf.switch_case(number, branches)
         else:
             parsed = self._parse(record, self._splits[0])
-        made = {feature: self._tensor(feature, parsed, draws) for feature in self._chosen}
+        legend, made = self._manifest.legend, {}
+        draws = shapes.with_safe_flips(draws, legend)
+        if self._moving:
+            moved = shapes.MovedShapes(parsed, self._fixed, legend, self._settings, draws)
+            made = {feature: moved.tensor(feature.name) for feature in self._moving}
+        made |= {f: self._tensor(f, parsed, draws) for f in self._chosen if f not in made}
         return tf.nest.map_structure(made.__getitem__, self._layout)
 
-    def augmented(self, function: Callable[[Any], Any], *parts: Any) -> Any:
+    def augmented(self, function: Callable[..., Any], *parts: Any) -> Any:
         """Pass an element's main image through a user's function."""
         if self._image not in self._chosen:
             raise InputError("augment is for the image, which keys= leaves out: drop one of them")
+        if self._moving:  # only the function knows how they must follow
+            return function(*parts)
         return tf.nest.map_structure(
             lambda feature, value: function(value) if feature == self._image else value,
             self._layout,
@@ -103,7 +120,8 @@ class Elements:
     def _resolve(self, keys: Any) -> Any:
         """Put a feature in the place of each name."""
         if isinstance(keys, str):
-            return features.find(self._manifest, keys, self._splits)
+            found = features.find(self._manifest, keys, self._splits)
+            return self._in_keras_form(found) if self._annotation.spatial else found
         if keys and isinstance(keys, tuple):
             return tuple(map(self._resolve, keys))
         if keys and isinstance(keys, Mapping):
@@ -115,7 +133,22 @@ class Elements:
             'those, such as (["image", "age"], "label")'
         )
 
+    def _in_keras_form(self, feature: Feature) -> Any:
+        if feature.name != "label":
+            return feature
+        named = {f.name: f for f in self._manifest.schema.features if f.name in shapes.PARTS}
+        return named.get("mask") or {"labels": named.pop("label"), **named}
+
     def _check(self) -> None:
+        settings = self._settings
+        if self._annotation.spatial and settings.one_hot:
+            raise InputError(f"one_hot isn't for {self._annotation.plural}: drop it")
+        varies = not pictures.final_sides(self._fixed and self._fixed[::-1], settings)
+        if self._moving and varies and settings.batch_size and is_relative(settings.box_format):
+            raise InputError(
+                f"box_format {settings.box_format} would be wrong once images of mixed sizes are "
+                "padded into a batch: give size=, or a format in pixels"
+            )
         if self._settings.one_hot and not self._annotation.has_classes:
             raise InputError("one_hot needs class labels, and this dataset has none: drop it")
         if not any(map(features.is_image, self._manifest.schema.features)):

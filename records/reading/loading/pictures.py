@@ -44,17 +44,26 @@ def picture(stored: Stored, settings: Settings, draws: tf.Tensor | None, main: b
         return _in_dtype(image, settings.dtype)
     image = _resized(stored, channels, settings, draws)
     if draws is not None:
-        image = tf.reverse(image, tf.boolean_mask([0, 1], draws[3:5] < 0.5))
+        image = tf.reverse(image, tf.boolean_mask([0, 1], flips(draws)))
         image.set_shape([None, None, channels])
         image = _jitter(image, draws[5:]) if main else image
-    final = settings.size[::-1] if settings.size else fixed
     if settings.size and settings.fit == "pad":
         image = tf.image.resize_with_crop_or_pad(image, *settings.size[::-1])
-    elif settings.size and settings.fit == "inside":
-        resize = fixed and resizing.plan(fixed[::-1], settings.size, "inside")
-        final = resize.size[::-1] if resize else fixed
-    image.set_shape([*(final or (None, None)), channels])
+    image.set_shape([*(final_sides(fixed, settings) or (None, None)), channels])
     return _in_dtype(image, settings.dtype)
+
+
+def flips(draws: tf.Tensor) -> tf.Tensor:
+    """Whether it's flipped upside down, and whether from left to right."""
+    return draws[3:5] < 0.5
+
+
+def final_sides(fixed: tuple[int, int] | None, settings: Settings) -> tuple[int, int] | None:
+    """The height and width that come out, where they're the same for every image."""
+    if settings.size and settings.fit == "inside":
+        resize = fixed and resizing.plan(fixed[::-1], settings.size, "inside")
+        return resize.size[::-1] if resize else fixed
+    return settings.size[::-1] if settings.size else fixed
 
 
 def _decode(stored: Stored, channels: int | None) -> tf.Tensor:
@@ -107,7 +116,7 @@ def _cut(sides: Any, settings: Settings, draws: tf.Tensor | None, most: int) -> 
     """
 
     def cut() -> tuple[tf.Tensor, ...]:
-        start, extent, size = _geometry(sides, settings, draws)
+        start, extent, size = geometry(sides, settings, draws)
         ratios = tf.constant([2**n for n in range(1, most + 1)], tf.int32)
         halvings = tf.reduce_sum(tf.cast(tf.reduce_min(extent // size) >= ratios, tf.int32))
         window = tf.bitwise.right_shift(tf.concat([start, extent], 0), halvings)
@@ -121,7 +130,7 @@ def _cut(sides: Any, settings: Settings, draws: tf.Tensor | None, most: int) -> 
     return cut()
 
 
-def _geometry(
+def geometry(
     sides: Any, settings: Settings, draws: tf.Tensor | None
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The start and the extent of the part that is kept, and the size that it becomes."""

@@ -12,7 +12,7 @@ from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.errors import InputError
 from foldpack.records.format import example, framing, rows
 from foldpack.records.options import Options
-from tests.support import oracle, shards
+from tests.support import annotated, oracle, shards
 from tests.support.photos import photo
 
 IMAGES = [(f"{n}.jpg", ["cat", "dog"][n % 2], photo(n, (16, 12))) for n in range(6)]
@@ -70,7 +70,33 @@ def webdataset(folder, images):
     return folder
 
 
+def with_objects(writer):
+    """Each image gets two objects of its class."""
+
+    def make(folder, images):
+        boxes = [(1, 2, 5, 6), (8, 3, 15, 11)]
+        marked = [
+            annotated.Marked(name, data, [(label, box) for box in boxes], (16, 12))
+            for name, label, data in images
+        ]
+        return writer(folder, marked)
+
+    return make
+
+
+def classes_of(read):
+    """Without a mask's background, and with its values spelled as the classes that they are."""
+    named = {"1": "cat", "2": "dog", "0": ""}
+    found = map(read.facts.annotation.classes_in, read.rows["label"])
+    return ["".join(named.get(label, label) for label in labels) for labels in found]
+
+
 MAKERS = {
+    "coco": with_objects(annotated.coco),
+    "voc": with_objects(annotated.voc),
+    "yolo": with_objects(annotated.yolo),
+    "object_table": with_objects(annotated.box_table),
+    "masks": with_objects(annotated.mask_images),
     "parquet": parquet_files,
     "webdataset": webdataset,
     "table": table,
@@ -94,13 +120,13 @@ def travelled(value):
 
 def test_its_rows_lead_to_their_images_and_labels(source):
     source.check()
-    found = sources.read(source.spec).rows
+    found = (read := sources.read(source.spec)).rows
     assert list(found.columns) == list(rows.SOURCE_COLUMNS)
     assert not found.isna().any().any()
     assert found["image_name"].is_unique
     assert set(found["reject_kind"]) == {""}
     images = [sources.image_in(locator.read(), locator) for locator in locators(found)]
-    assert sorted(zip(found["label"], images, strict=True)) == sorted(i[1:] for i in IMAGES)
+    assert sorted(zip(classes_of(read), images, strict=True)) == sorted(i[1:] for i in IMAGES)
     assert found["size"].tolist() == list(map(len, images))
 
 
@@ -112,9 +138,9 @@ def test_partitions_can_be_scanned_anywhere_and_in_any_order(source):
 
 
 def test_its_cells_line_up_with_its_rows(source):
-    assert sources.read_cells(source.spec).index.tolist() == list(
-        sources.read(source.spec).rows.row
-    )
+    read, lines = sources.read(source.spec), sources.read_cells(source.spec).index
+    stands_for = dict.fromkeys(read.facts.first_rows.get(line, line) for line in lines)
+    assert list(stands_for) == list(read.rows.row)
 
 
 def test_stamps_hold_until_an_image_changes(source, tmp_path):

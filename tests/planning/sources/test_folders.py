@@ -73,7 +73,7 @@ def test_a_pattern_sees_only_the_files_own_name(tmp_path):
             "train.csv, give that as the source",
         ),
         (["pets/cat/a.jpg", "pets/dog/b.jpg"], "pets/ doesn't look like a class"),
-        (["images/a.jpg", "masks/a.png"], "don't look like classes"),
+        (["images/a.jpg", "gt/a.png"], "don't look like classes"),
         (["train/cat/a.jpg", "test/cat/a.jpg", "samples/a.jpg"], "mixes splits"),
         (["notes.txt"], "there are no images"),
     ],

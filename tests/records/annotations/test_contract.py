@@ -1,5 +1,6 @@
 """What every kind of label must do. A new kind adds its line to SAMPLES."""
 
+import json
 import pickle
 
 import numpy as np
@@ -7,23 +8,50 @@ import pytest
 
 from foldpack.records import annotations
 from foldpack.records.annotations.label_columns import CodedText, LabelColumns
+from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.format import example
 from foldpack.records.images.geometry import Geometry
 from foldpack.records.options import RecordOptions, SourceOptions
 from foldpack.records.options.source import LABEL_KINDS
 from foldpack.records.steps.sample import Sample
+from tests.support.annotated import outline
 
-# A column as a table has it, and what the feature `label` then holds for its first row.
+
+def drawings(*images):
+    """Each class stands in a strip of its own, with a box, an outline and a keypoint."""
+
+    def shape(name):
+        left = 2 * ["cat", "dog", "emu"].index(name)
+        box = (left, 1, left + 2, 5)
+        return Shape(name, box, str([outline(box)]), (left + 1, 2, 2))
+
+    return [
+        Drawing([shape(name) for name in names.split()], keypoints=("nose",), background="air")
+        for names in images
+    ]
+
+
+DRAWINGS = drawings("dog cat dog", "cat", "", "emu cat", "cat")
+STILL = Geometry.unchanged((8, 6))._replace(crop=(0.0, 0.0, 8.0, 6.0))
+
+# A column as a table has it, or as a source has drawn it,
+# and what the feature `label` then holds for its first row.
 SAMPLES = {
     "class": (["dog", "cat ", "cat", "emu", "dog"], [1]),
     "multi": (["dog|cat", "cat", "[]", "emu|cat", "cat|dog"], [0, 1]),
     "regression": (["2.5", "-1", "1e3", "2.50", "7"], [2.5]),
     "vector": (["[0.5, 2]", "[1, 1]", "[0 1e3]", "[0.50, 2.0]", "[3, -1]"], [0.5, 2.0]),
+    "boxes": (DRAWINGS, [1, 0, 1]),
+    "instances": (DRAWINGS, [1, 0, 1]),
+    "keypoints": (DRAWINGS, [1, 0, 1]),
+    "mask": (DRAWINGS, [0, 1, 2]),
     "none": (["", "", "", "", ""], None),
 }
 
 
 def parse(kind, column):
+    if kind.spatial:
+        column = [kind.spelled(drawing)[0] for drawing in column]
     values, codes = np.unique(column, return_inverse=True)
     options = SourceOptions(label_kind=kind.name)
     coded = CodedText(codes, values.tolist())
@@ -44,6 +72,14 @@ def cells(kind):
 
 
 @pytest.fixture
+def placed(kind, cells):
+    """The cells as a worker has them, once the image has been decoded."""
+    if kind.spatial:
+        cells = ["".join(kind.spelled(drawing)) for drawing in SAMPLES[kind.name][0]]
+    return [kind.moved(cell, STILL) for cell in cells]
+
+
+@pytest.fixture
 def ids(kind, cells):
     classes = sorted({name for cell in cells for name in kind.classes_in(cell)})
     return {name: id_ for id_, name in enumerate(classes)}
@@ -57,7 +93,11 @@ def test_what_it_says_of_itself_is_true(kind, cells, ids):
 
 
 def test_its_spelling_for_tables_parses_again(kind, cells, ids):
-    assert parse(kind, list(kind.for_table(cells, list(ids)))) == cells
+    spelled = list(kind.for_table(cells, list(ids)))
+    if kind.spatial:  # a table has only how many there are of each class
+        assert list(map(json.loads, spelled)) == list(map(kind.objects_in, cells))
+    else:
+        assert parse(kind, spelled) == cells
 
 
 def test_a_cell_does_not_depend_on_the_order_of_the_rows(kind, cells):
@@ -82,19 +122,24 @@ def test_every_cell_has_a_stratum_and_a_rank_whatever_the_order(kind, cells):
     assert observed(sorted(set(cells))) == observed(sorted(set(cells), reverse=True))
 
 
-def test_its_values_fit_its_features(kind, cells, ids):
-    features = kind.features(len(ids) or 2, RecordOptions(one_hot=kind.has_classes))
-    for cell in (*cells, ""):  # an unlabelled test image has the blank
+def test_its_values_fit_its_features(kind, placed, ids):
+    options = RecordOptions(
+        one_hot=kind.has_classes and not kind.spatial, preset=kind.preset or None
+    )
+    features = kind.features(len(ids) or 2, options)
+    for cell in (*placed, ""):  # an unlabelled test image has the blank
         for feature in features:
             values = kind.values(feature, cell, ids)
             assert None in feature.shape or len(values) == np.prod(feature.shape)
             example.entry(feature.key, feature.dtype, values)
-    label = next((kind.values(f, cells[0], ids) for f in features if f.name == "label"), None)
+    label = next((kind.values(f, placed[0], ids) for f in features if f.name == "label"), None)
     assert label == SAMPLES[kind.name][1]
 
 
-def test_a_label_stays_when_its_image_does(kind, cells):
-    assert [kind.moved(cell, Geometry.unchanged((8, 6))) for cell in cells] == cells
+def test_a_label_stays_when_its_image_does(kind, cells, placed):
+    assert [kind.moved(cell, STILL) for cell in placed] == placed
+    assert list(map(kind.objects_in, placed)) == list(map(kind.objects_in, cells))
+    assert kind.spatial or placed == cells
 
 
 def test_a_caption_uses_the_classes_names(kind, cells, ids):
@@ -103,7 +148,11 @@ def test_a_caption_uses_the_classes_names(kind, cells, ids):
     assert all(label.upper() in caption for label in kind.classes_in(cells[0]))
 
 
-def test_a_label_survives_a_step_that_leaves_it_alone(kind, cells):
-    for cell in (*cells, ""):
-        sample = Sample("a.jpg", np.zeros((6, 8, 3), np.uint8), **kind.to_sample(cell))
-        assert kind.from_sample(cell, sample, resized=False) == cell
+def test_a_label_survives_a_step_that_leaves_it_alone(kind, placed, ids):
+    features = kind.features(len(ids) or 2, RecordOptions())
+    for cell in (*placed, ""):
+        sample = Sample("a.jpg", np.zeros((6, 8, 3), np.uint8), **(given := kind.to_sample(cell)))
+        after = kind.moved(kind.from_sample(cell, given, sample, resized=False), STILL)
+        assert kind.spatial or after == cell
+        for feature in features:
+            np.testing.assert_equal(*(kind.values(feature, one, ids) for one in (after, cell)))

@@ -1,0 +1,303 @@
+"""COCO: a JSON file, or a folder with one for each split."""
+
+import codecs
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+
+from foldpack.planning.sources import vocabulary, walking
+from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources.annotated.entries import (
+    AnnotatedImage,
+    AnnotatedImages,
+    mirrored_by_name,
+    numbers,
+)
+from foldpack.planning.sources.annotated.source import AnnotatedSource, read_text
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, UNUSABLE, Unused
+from foldpack.records import annotations, storage
+from foldpack.records.annotations.spatial import regions
+from foldpack.records.annotations.spatial.drawing import Drawing, Shape
+from foldpack.records.annotations.spatial.objects import KEYPOINTS
+from foldpack.records.annotations.spelling import canonical
+from foldpack.records.errors import InputError
+from foldpack.records.format.legend import Legend
+from foldpack.records.options import box_formats
+from foldpack.records.wording import listed
+
+_BLOCK = 1 << 20
+_TOP_KEY = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[')
+_SIGNS = (rb'"images"\s*:\s*\[', rb'"categories"\s*:\s*\[', rb'"(bbox|segmentation)"\s*:')
+_NONE = msgspec.Raw(b"null")
+
+Id = int | str
+
+
+class _Object(msgspec.Struct, gc=False):
+    """Outlines stay as the file's bytes: as Python's numbers they would take ten times as much."""
+
+    image_id: Id
+    category_id: Id | None = None
+    bbox: msgspec.Raw = _NONE
+    segmentation: msgspec.Raw = _NONE
+    keypoints: msgspec.Raw = _NONE
+    area: float | str | None = None
+    iscrowd: int | bool | str | None = None
+
+
+class _Category(msgspec.Struct):
+    id: Id
+    name: Id
+    supercategory: Id | None = None
+    keypoints: list[Id] | None = None
+
+
+class _File(msgspec.Struct):
+    images: list[dict[str, Any]]
+    categories: list[_Category] = []
+    annotations: list[_Object] = []
+
+
+_floats = msgspec.json.Decoder(list[float] | None, strict=False).decode
+
+
+@dataclass(frozen=True)
+class CocoSource(AnnotatedSource):
+    name, title = "coco", "COCO JSON"
+    files: tuple[tuple[str, str], ...]  # each with its split
+    others: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, spec: SourceSpec) -> Self | None:
+        if not spec.is_folder:
+            return cls(spec, ((spec.path, ""),)) if _is_coco(spec.path) else None
+        paths = list(_json_files(spec))
+        if not (found := [path for path in paths if _is_coco(path)]):
+            return None
+        if recognising.has_classes_of_its_own(spec):
+            return None
+        wants_points = annotations.stated(spec.options.source) is KEYPOINTS
+        by_split = defaultdict(list)
+        for path in found:
+            by_split[_split_of(storage.relative(path, spec.path))].append(path)
+        tests = [p for p in paths if _split_of(storage.relative(p, spec.path)) == "test"]
+        if "test" not in by_split and (bare := [p for p in tests if _is_coco(p, _SIGNS[:2])]):
+            by_split["test"] = bare[:1]
+        files = tuple((_one_of(by_split[s], wants_points), s) for s in sorted(by_split))
+        if "" in by_split and len(files) > 1:
+            raise _several([path for path, _ in files])
+        return cls(spec, files, tuple(sorted(set(found) - {path for path, _ in files})))
+
+    def scan(self, partition: str) -> AnnotatedImages:
+        spec = self.spec
+        scanned = AnnotatedImages(spec.options.source.images or spec.path)
+        why = "another file of that split was read: see --label-kind, or give this as the source"
+        scanned.unused += [Unused(storage.shown(p), OTHER_ANNOTATIONS, why) for p in self.others]
+        categories: dict[str, _Category] = {}
+        for path, split in self.files:
+            self._add_file(path, split, scanned, categories)
+        scanned.classes = tuple(categories)
+        points = {tuple(map(str, c.keypoints)) for c in categories.values() if c.keypoints}
+        wanted = annotations.stated(spec.options.source) in (None, KEYPOINTS)
+        if len(points) > 1 and wanted:
+            raise InputError(
+                f"the classes of {storage.shown(spec.path)} have different keypoints, and a "
+                "dataset has one list of them\n  convert each apart, or give --label-kind boxes"
+            )
+        names = min(points, default=())
+        ids = {name: one.id for name, one in categories.items() if isinstance(one.id, int)}
+        scanned.legend = Legend(names, mirrored_by_name(names), ids)
+        taken = Counter(entry.columns["id"] for entry in scanned.entries)
+        if max(taken.values(), default=0) > 1:  # they restart in each split, so they name nothing
+            scanned.entries = [_without_number(entry) for entry in scanned.entries]
+        return scanned
+
+    def _add_file(
+        self, path: str, split: str, scanned: AnnotatedImages, categories: dict[str, _Category]
+    ) -> None:
+        file, shown = _parse(path, self.spec), storage.shown(path)
+        by_image = defaultdict(list)
+        for one in file.annotations:
+            by_image[str(one.image_id)].append(one)
+        own = _categories(file, shown)
+        for category in own.values():
+            categories.setdefault(str(category.name), category)
+        ids = Counter(str(image.get("id")) for image in file.images)
+        names = [str(image.get("file_name") or "").replace("\\", "/") for image in file.images]
+        folder = self._image_folder(path, split, names)
+        if not self.spec.is_folder:
+            scanned.root = folder
+        start = "" if folder == scanned.root else storage.relative(folder, scanned.root) + "/"
+        unlabelled = split == "test" and not file.annotations
+        for image, name in zip(file.images, names, strict=True):
+            id_, name = str(image.get("id")), name and start + name
+            columns = {k: str(v) for k, v in image.items() if isinstance(v, int | float | str)}
+            columns = {**{k: v for k, v in columns.items() if k != "file_name"}, "id": id_}
+            drawing = Drawing(
+                [_shape(one, own) for one in by_image.pop(id_, ())], size=_size(image)
+            )
+            drawing.image_id = image["id"] if re.fullmatch(r"[0-9]{1,18}", id_) else None
+            drawing.image_id = drawing.image_id and int(drawing.image_id)
+            entry = AnnotatedImage.of(name, drawing, split, columns)
+            if ids[id_] > 1:
+                entry = entry._replace(fault=f"another image of {shown} has its id, {id_}")
+            scanned.entries.append(entry._replace(drawing=b"") if unlabelled else entry)
+        scanned.unused += [
+            Unused(f"an object of the image {id_} in {shown}", UNUSABLE, "no image has that id")
+            for id_, objects in by_image.items()
+            for _ in objects
+        ]
+
+    def _image_folder(self, path: str, split: str, names: list[str]) -> str:
+        """The first of the usual places that has one of the file's images."""
+        spec, beside = self.spec, storage.parent(path)
+        given = spec.options.source.images
+        word = re.split(r"[_.]", recognising.stem(storage.name(path)))[-1]
+        above = storage.parent(beside) if vocabulary.is_companion(storage.name(beside)) else beside
+        tops = [given] if given else [beside, above]
+        tops = [top for top in tops if not spec.is_folder or given or _within(top, spec.path)]
+        words = [word, f"images/{word}", *[split, f"images/{split}"] * bool(split)]
+        inner = [*filter(vocabulary.folder_split, words), *words[1:2], "", "images", "data"]
+        folders = [
+            storage.join(top, n) if n else top for n in inner for top in tops if word or not n
+        ]
+        if spec.is_folder and beside != spec.path and vocabulary.folder_split(storage.name(beside)):
+            own = storage.join(given or spec.path, storage.name(beside))
+            folders = [own, storage.join(own, "images"), storage.join(own, "data"), *folders]
+        sample = [posixpath.normpath(name) for name in names[:: len(names) // 20 + 1]]
+        sample = [name for name in sample if not name.startswith((".", "/"))]
+        for folder in filter(storage.is_folder, dict.fromkeys(folders)):
+            if any(storage.stat(storage.join(folder, name)) for name in sample):
+                return folder
+        return folders[0] if spec.is_folder and split else tops[0]
+
+
+def _within(path: str, folder: str) -> bool:
+    return path == folder or storage.is_inside(path, folder)
+
+
+def _without_number(entry: AnnotatedImage) -> AnnotatedImage:
+    return entry._replace(drawing=re.sub(rb',?"image_id":\d+}$', b"}", entry.drawing))
+
+
+def _json_files(spec: SourceSpec) -> Iterator[str]:
+    inner = recognising.folders_in(spec, spec.path)
+    inner = [n for n in inner if vocabulary.folder_split(n) or vocabulary.is_companion(n)]
+    for folder in (spec.path, *(storage.join(spec.path, name) for name in inner)):
+        names = [n for n in storage.children(folder).files if n.lower().endswith(".json")]
+        if len(names) <= 50:  # more are a file for each image, in another tool's format
+            yield from (storage.join(folder, n) for n in sorted(names) if not walking.is_clutter(n))
+
+
+def _is_coco(path: str, signs: tuple[bytes, ...] = _SIGNS) -> bool:
+    """Look for its keys without parsing it. Their order is free, so that may take all of it."""
+    if not path.lower().endswith(".json") or not storage.stat(path):
+        return False
+    with storage.open_read(path) as stream:
+        block = stream.read(_BLOCK).removeprefix(codecs.BOM_UTF8)
+        if not block.lstrip().startswith(b"{") or not _TOP_KEY.search(block):
+            return False
+        while signs := tuple(sign for sign in signs if not re.search(sign, block)):
+            if not (more := stream.read(_BLOCK)):
+                return False
+            block = block[-100:] + more
+    return True
+
+
+def _split_of(path: str) -> str:
+    words = re.findall(r"[a-z]+", storage.name(path).lower())
+    return recognising.split_in(path) or next(filter(None, map(vocabulary.usual_split, words)), "")
+
+
+def _one_of(paths: list[str], wants_points: bool) -> str:
+    fitting = [
+        p for p in paths if ("keypoints" in storage.name(p).lower()) == wants_points
+    ] or paths
+    fitting = [p for p in fitting if storage.name(p).startswith("instances")] or fitting
+    if len(fitting) > 1:
+        raise _several(fitting)
+    return fitting[0]
+
+
+def _several(paths: list[str]) -> InputError:
+    return InputError(
+        f"several COCO files could be meant: {listed(map(storage.shown, paths))}\n"
+        "  give one as the source, with --images, or name each after its split"
+    )
+
+
+def _parse(path: str, spec: SourceSpec) -> _File:
+    data = read_text(path, spec)
+    try:
+        start = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
+        return msgspec.json.decode(memoryview(data)[start:], type=_File)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{storage.shown(path)} can't be read as COCO JSON: {error}\n"
+            "  it must be whole, in UTF-8, and without NaN: export it again"
+        ) from None
+
+
+def _categories(file: _File, shown: str) -> dict[str, _Category]:
+    """By id. Roboflow adds an unused parent of all the classes, which is left out."""
+    used = {str(one.category_id) for one in file.annotations}
+    parents = {c.supercategory for c in file.categories if c.supercategory != c.name}
+    found: dict[str, _Category] = {}
+    for category in sorted(file.categories, key=lambda c: (isinstance(c.id, str), c.id)):
+        is_dummy = category.name in parents or category.supercategory == "none"
+        if category.id == 0 and "0" not in used and is_dummy and len(parents) > 1:
+            continue
+        category.name = canonical(str(category.name)) or str(category.id)
+        if found.setdefault(str(category.id), category).name != category.name:
+            raise InputError(f"{shown} gives two categories the id {category.id}: correct it")
+    names = Counter(category.name for category in found.values())
+    for category in found.values():
+        if names[category.name] > 1:
+            category.name = f"{category.name} ({category.id})"
+    return found
+
+
+def _size(image: dict[str, Any]) -> tuple[int, int] | None:
+    try:
+        width, height = map(int, numbers([image["width"], image["height"]]))
+    except (KeyError, TypeError, ValueError):
+        return None
+    return (width, height) if min(width, height) > 0 else None
+
+
+def _shape(one: _Object, categories: dict[str, _Category]) -> Shape:
+    if not (category := categories.get(str(one.category_id))):
+        return Shape.unreadable("?", f"the category {one.category_id} isn't listed")
+    shape = Shape(str(category.name), crowd=str(one.iscrowd).lower() in ("1", "true"))
+    try:
+        if box := _floats(one.bbox):
+            shape.box = box_formats.to_corners("xywh", *numbers(box))
+        shape.region = _region(one.segmentation)
+        shape.points = tuple(numbers(_floats(one.keypoints) or ()))
+        if category.keypoints and len(shape.points) not in (0, 3 * len(category.keypoints)):
+            raise ValueError(f"it has {len(shape.points)} numbers for its keypoints")
+        if not shape.box and not shape.region:
+            raise ValueError("it has neither a box nor an outline")
+    except (TypeError, ValueError) as error:
+        return Shape.unreadable(shape.name, f"{bytes(one.bbox).decode(errors='replace')}: {error}")
+    shape.area = one.area if isinstance(one.area, float) and one.area > 0 else None
+    return shape
+
+
+def _region(raw: msgspec.Raw) -> str:
+    """Told by its shape, since `iscrowd` doesn't tell. Fewer than three corners are no outline."""
+    text = msgspec.json.format(raw, indent=-1).decode()
+    if text.startswith("{"):
+        runs = regions.read(text, (0, 0))
+        assert isinstance(runs, regions.RunLengths)
+        regions.check(runs)
+        return regions.spell(runs)
+    if not text.startswith("[") or not any(part.count(",") >= 5 for part in text.split("],")):
+        return ""
+    return text if text.startswith("[[") else f"[{text}]"

@@ -1,0 +1,75 @@
+"""What scanning a source of drawings gives: an entry for each image."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from foldpack.planning.sources.cell_table import Table
+from foldpack.planning.sources.unused import Unused
+from foldpack.records.annotations.spatial import drawing as drawings
+from foldpack.records.annotations.spatial.drawing import Drawing
+from foldpack.records.format.legend import Legend
+
+
+class AnnotatedImage(NamedTuple):
+    name: str  # the image's id
+    drawing: bytes = b""  # encoded, which takes far less memory; none for an unlabelled image
+    split: str = ""
+    fault: str = ""  # why the image's annotation can't be read
+    shapes: int = 0
+    regions: int = 0  # how many of the shapes have one
+    columns: Mapping[str, str] = {}
+
+    @classmethod
+    def of(
+        cls, name: str, drawing: Drawing, split: str = "", columns: Mapping[str, str] = {}
+    ) -> "AnnotatedImage":
+        sound = [shape for shape in drawing.shapes if not shape.fate]
+        regions = sum(bool(shape.region) for shape in sound)
+        return cls(name, drawings.encode(drawing), split, "", len(sound), regions, columns)
+
+    @classmethod
+    def faulty(cls, name: str, split: str, fault: str) -> "AnnotatedImage":
+        return cls.of(name, Drawing(), split)._replace(fault=fault)
+
+
+@dataclass
+class AnnotatedImages:
+    root: str  # what the ids are relative to
+    entries: list[AnnotatedImage] = field(default_factory=list)
+    unused: list[Unused] = field(default_factory=list)
+    classes: tuple[str, ...] = ()  # where the source lists them, in the order of their ids
+    legend: Legend = field(default_factory=Legend)
+    kind: str = ""  # of label, where the format settles it
+    notes: tuple[str, ...] = ()  # for the description
+    warnings: tuple[str, ...] = ()
+    mask_files: list[str] = field(default_factory=list)  # which look like images with no row
+    # Of a table with a row for each object: itself, and the first row of each row's image.
+    table: Table | None = None
+    first_rows: Mapping[int, int] = field(default_factory=dict)
+    image_column: str = "image"
+    only_white: bool = False  # whether 255 is the only value but 0 in any mask image
+
+
+def numbers(texts: Iterable[str | float]) -> list[float]:
+    """Raise ValueError unless each is a number of a size that a coordinate could have."""
+    found = [float(text) for text in texts]
+    if not all(math.isfinite(number) and abs(number) < 1e9 for number in found):
+        raise ValueError("not a coordinate")
+    return found
+
+
+def mirrored_by_name(names: Sequence[str]) -> tuple[int, ...]:
+    """Pair left with right. Without a pair, nothing says that the points have no sides."""
+    plain = [name.lower().replace("-", "_").replace(" ", "_") for name in names]
+
+    def other(name: str) -> str:
+        for one, two in (("left", "right"), ("right", "left")):
+            if one in name:
+                return name.replace(one, two)
+        return "_".join({"l": "r", "r": "l"}.get(word, word) for word in name.split("_"))
+
+    found = tuple(plain.index(other(n)) if other(n) in plain else at for at, n in enumerate(plain))
+    in_place = tuple(range(len(plain)))
+    return found if found != in_place and tuple(sorted(found)) == in_place else ()

@@ -1,0 +1,240 @@
+"""A table with a row for each box, or for each of Kaggle's run-length masks."""
+
+import dataclasses
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+
+from foldpack.planning.sources import table_formats, tables, vocabulary
+from foldpack.planning.sources.annotated import recognising, table_columns
+from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages, numbers
+from foldpack.planning.sources.annotated.source import AnnotatedSource
+from foldpack.planning.sources.annotated.table_columns import CLASS_IN_ID, ObjectColumns
+from foldpack.planning.sources.cell_table import HEAD, Table, texts
+from foldpack.planning.sources.locating import Finder
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.tables import in_folders, probing
+from foldpack.records import storage
+from foldpack.records.annotations import spelling
+from foldpack.records.annotations.spatial import regions
+from foldpack.records.annotations.spatial.drawing import REPEATED, Drawing, Shape
+from foldpack.records.annotations.spatial.objects import INSTANCES
+from foldpack.records.annotations.spatial.pixel_classes import MASK
+from foldpack.records.errors import InputError
+from foldpack.records.format.rows import TEXT
+from foldpack.records.options import box_formats
+from foldpack.records.wording import listed, quoted
+
+ONE_CLASS = "object"
+_NOTHING = spelling.MISSING | {"", "[]", "-1"}
+
+ReadShape = Callable[[str, list[str]], Shape | None]
+
+
+@dataclass(frozen=True)
+class ObjectTableSource(AnnotatedSource):
+    name, title = "object_table", "a table"
+    files: tuple[tuple[str, str], ...]  # each with its split's folder
+
+    @classmethod
+    def find(cls, spec: SourceSpec) -> Self | None:
+        options = spec.options
+        if not spec.is_folder:
+            files = [(spec.path, "")]
+        elif found := in_folders.split_tables(spec.path, options, spec.output):
+            files = [(path, folder) for folder, path in sorted(found.items()) if path]
+        else:
+            files = [(own, "")] if (own := in_folders.own_table(spec.path, options)) else []
+        if recognising.is_asked(spec):
+            return cls(spec, tuple(files)) if files else None
+        is_one = any(table_columns.lists_objects(path, options) for path, _ in files)
+        return cls(spec, tuple(files)) if is_one else None
+
+    def column_names(self) -> list[str]:
+        return table_formats.load(self.files[0][0], self.spec.options, HEAD).names
+
+    def check(self) -> None:
+        scanned = self._scan(HEAD)
+        loaded = self._joined_table(scanned, [""] * len(scanned.entries))
+        if len(scanned.first_rows) < HEAD:  # in a longer table, they may be further down
+            tables.check_images(self.spec, loaded.table, loaded.columns)
+
+    def scan(self, partition: str) -> AnnotatedImages:
+        return self._scan(None)
+
+    def _load(self, most: int | None) -> tuple[Table, ObjectColumns, str, list[str]]:
+        """All the tables as one, its columns, and each row's split."""
+        options = self.spec.options
+        parts = [table_formats.load(path, options, most) for path, _ in self.files]
+        if not (found := table_columns.find(first := parts[0], options)):
+            raise InputError(
+                f"{first.name} has no columns of boxes or run lengths\n"
+                f"  its columns are {listed(first.names)}\n"
+                "  name a box's four with --box-columns, and say what they are with --box-format"
+            )
+        image = table_columns.image_column(first, found, options)
+        if not self.files[0][1]:
+            return first, found, image, [""] * len(first.cells)
+        frames = []
+        splits: list[str] = []
+        overfull: list[int] = []
+        for part, (_, folder) in zip(parts, self.files, strict=True):
+            if lacking := {image, *found.shape} - set(part.names):
+                raise InputError(
+                    f"{part.name} lacks {listed(sorted(lacking))}, as {first.name} has"
+                )
+            ids = part.cells[image]
+            frames.append(part.cells.assign(**{image: ids.where(ids == "", f"{folder}/" + ids)}))
+            overfull += [
+                n for n, row in enumerate(ids.index, len(splits) + 1) if row in part.overfull
+            ]
+            splits += [vocabulary.folder_split(folder) or ""] * len(ids)
+        cells = pd.concat(frames).fillna("").astype(TEXT)
+        cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
+        skipped = tuple(line for part in parts for line in part.skipped)
+        whole = Table(storage.shown(self.spec.path), cells, self.spec.path, skipped=skipped)
+        return dataclasses.replace(whole, overfull=tuple(overfull)), found, image, splits
+
+    def _scan(self, most: int | None) -> AnnotatedImages:
+        options = self.spec.options
+        table, found, image, splits = self._load(most)
+        label = table_columns.class_column(table, found, image, options)
+        ids = table.cells[image].tolist()
+        classes = table.cells[label].tolist() if label else [ONE_CLASS] * len(ids)
+        joint = [CLASS_IN_ID.fullmatch(id_) for id_ in ids] if not label else []
+        if joint and all(m and vocabulary.is_image_name(m[1]) for m in joint[:HEAD]):
+            classes = [m[2] if m else "" for m in joint]
+            ids = [m[1] if m else id_ for m, id_ in zip(joint, ids, strict=True)]
+        spelled = {cell: spelling.canonical(cell) for cell in set(classes)}
+        classes = [spelled[cell] for cell in classes]
+        box_format = "" if found.are_runs else self._box_format(table, found)
+        read = self._runs if found.are_runs else _box_reader(box_format)
+        cells = table.cells[list(found.shape)].to_numpy(object).tolist()
+        rows, crowded = table.cells.index.tolist(), set(table.overfull)
+        members = defaultdict(list)
+        for at, id_ in enumerate(ids):
+            members[id_ or at].append(at)
+        own, faults = self._image_columns(table, ids, {image, label, *found.shape})
+        scanned = AnnotatedImages(
+            self._root(table, ids), table=table, image_column=image, warnings=table.warnings
+        )
+        several = False
+        for places in members.values():
+            shapes = [
+                Shape.unreadable(classes[at] or "?", f"row {rows[at]} has too many cells")
+                if rows[at] in crowded
+                else read(classes[at], cells[at])
+                for at in places
+            ]
+            drawing = Drawing(_once_each(shapes), relative=box_formats.is_relative(box_format))
+            several |= len({shape.name for shape in drawing.shapes}) < len(drawing.shapes)
+            first = places[0]
+            columns = {name: column[first] for name, column in own.items()}
+            entry = AnnotatedImage.of(ids[first], drawing, splits[first], columns)
+            scanned.entries.append(entry._replace(fault=faults.get(entry.name, "")))
+        scanned.first_rows = {rows[at]: rows[p[0]] for p in members.values() for at in p}
+        if found.are_runs:
+            scanned.kind = (INSTANCES if several else MASK).name
+            names = set(classes) - {""}
+            scanned.classes = tuple(sorted(names, key=lambda n: (n.isdigit() and int(n), n)))
+        shape = (
+            f"run lengths in {found.shape[0]}"
+            if found.are_runs
+            else f"{listed(found.shape)} as {box_format}"
+        )
+        scanned.notes = ("; ".join([shape, *[f"classes in {label}"] * bool(label), *table.notes]),)
+        return scanned
+
+    def _root(self, table: Table, ids: list[str]) -> str:
+        """Exports often keep their images in a folder `images` beside the table."""
+        inner, given = storage.join(table.folder, "images"), self.spec.options.source
+        if given.images or not storage.is_folder(inner):
+            return table.folder
+        beside, inside = (
+            Finder(root, False, given.strip_prefix, None, False) for root in (table.folder, inner)
+        )
+        first = texts(ids[:HEAD])
+        is_inside = not probing.finds_first(first, beside) and probing.finds_first(first, inside)
+        return inner if is_inside else table.folder
+
+    def _image_columns(
+        self, table: Table, ids: list[str], taken: set[str | None]
+    ) -> tuple[dict[str, list[str]], dict[str, str]]:
+        """The columns that are about an image, and a fault where its rows differ in one."""
+        source, folds = self.spec.options.source, self.spec.options.folds
+        flagged = (folds.group_column, folds.fold_column, folds.split_column, *source.keep_columns)
+        needed = {vocabulary.key(name) for name in flagged if name} | vocabulary.SPLIT_COLUMNS
+        own = {}
+        faults: dict[str, str] = {}
+        for name in (name for name in table.names if name not in taken):
+            values = table.cells[name].groupby(ids).nunique().drop("", errors="ignore")
+            differing = values.index[values > 1].tolist()
+            if not differing or vocabulary.key(name) in needed:
+                own[name] = table.cells[name].tolist()
+                faults |= dict.fromkeys(differing, f"its rows differ under {name}")
+        return own, faults
+
+    def _box_format(self, table: Table, found: ObjectColumns) -> str:
+        if stated := self.spec.options.source.box_format:
+            return stated
+        names, example = listed(found.shape), " ".join(table.cells[list(found.shape)].iloc[0])
+        head = table.cells[list(found.shape)].iloc[:HEAD]
+        filled = head[(head != "").all(axis=1)]
+        largest = filled.apply(pd.to_numeric, errors="coerce").max().max()
+        if not found.box_format:
+            problem = "could be two corners, or a corner and a size"
+        elif 0 < largest <= 1.5:
+            return f"rel_{found.box_format}"
+        elif (
+            "wh" in found.box_format
+            and len(filled) > 3
+            and len(filled.iloc[:, 2:].value_counts()) == 1
+        ):
+            problem = "all have one size, which may be the image's"
+        else:
+            return found.box_format
+        raise InputError(
+            f"the boxes under {names} of {table.name}, such as {quoted(example)}, {problem}\n"
+            f"  give --box-format, one of {', '.join(box_formats.BOX_FORMATS)}"
+        )
+
+    def _runs(self, name: str, cells: list[str]) -> Shape | None:
+        if cells[0].lower() in _NOTHING:
+            return None
+        words = cells[0].split()
+        if not name or len(words) % 2 or not "".join(words).isdecimal():
+            return Shape.unreadable(name or "?", cells[0])
+        order = regions.ACROSS if self.spec.options.source.run_order == "rows" else regions.DOWN
+        return Shape(name, region=order + " ".join(words))
+
+
+def _box_reader(box_format: str) -> ReadShape:
+    def read(name: str, cells: list[str]) -> Shape | None:
+        if all(cell.lower() in _NOTHING for cell in cells):
+            return None
+        try:
+            words = re.split(r"[\s,;]+", cells[0].strip("[]() ")) if len(cells) == 1 else cells
+            a, b, c, d = numbers(word.replace(",", ".") for word in words)
+        except ValueError:
+            return Shape.unreadable(name or "?", " ".join(cells))
+        if not any((a, b, c, d)):
+            return None
+        if not name:
+            return Shape.unreadable("?", f"{' '.join(cells)}: it has no class")
+        return Shape(name, box_formats.to_corners(box_format, a, b, c, d))
+
+    return read
+
+
+def _once_each(shapes: list[Shape | None]) -> list[Shape]:
+    """In an order of their own, so that sorting the table changes no record."""
+    found = sorted(filter(None, shapes), key=lambda s: (s.name, s.box or (), s.region, s.said))
+    for before, shape in itertools.pairwise(found):
+        if (before.name, before.box, before.region) == (shape.name, shape.box, shape.region):
+            shape.fate = shape.fate or REPEATED
+    return found

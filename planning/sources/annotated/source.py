@@ -1,0 +1,247 @@
+"""From any format's entries to a source's rows: one for each image."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+
+from foldpack.planning.sources import columns, tables, unused, walking
+from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
+from foldpack.planning.sources.cell_table import BATCH, Table, texts, too_many_rows
+from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.rejects import reject
+from foldpack.planning.sources.tables import id_folders, in_folders, probing
+from foldpack.records import annotations, storage
+from foldpack.records.annotations.label_columns import BAD_LABEL
+from foldpack.records.annotations.spatial import drawing as drawings
+from foldpack.records.annotations.spatial.drawing import Drawing
+from foldpack.records.annotations.spatial.kind import Spatial
+from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
+from foldpack.records.annotations.spatial.pixel_classes import MASK
+from foldpack.records.errors import InputError
+from foldpack.records.format.legend import Legend
+from foldpack.records.format.rows import TEXT
+from foldpack.records.wording import counted
+
+FILES_PER_PARTITION = 2500
+BACKGROUND = "background"
+_LABEL, _SPLIT, _PHOTO = "objects", "split", "{photo}"
+# Roboflow names each augmented copy after the photo that it was made from.
+_ROBOFLOW = r"(?:^|/)([^/]+)_(?i:jpe?g|png|bmp|webp|tiff?)\.rf\.[0-9A-Za-z]+(?:\.\w+)?$"
+
+
+@dataclass(frozen=True)
+class AnnotatedSource(Source):
+    title: ClassVar[str]  # of the format
+
+    @classmethod
+    def recognise(cls, spec: SourceSpec) -> Self | None:
+        return cls.find(spec) if recognising.is_possible(spec) else None
+
+    @classmethod
+    @abc.abstractmethod
+    def find(cls, spec: SourceSpec) -> Self | None:
+        """The source, if the path is in this format."""
+
+    @abc.abstractmethod
+    def scan(self, partition: Any) -> AnnotatedImages: ...
+
+    def settled(self, scanned: AnnotatedImages, drawing: Drawing) -> Drawing:
+        """An entry's drawing, once all of the source is known."""
+        return drawing
+
+    def joined(self, scans: Sequence[AnnotatedImages]) -> AnnotatedImages:
+        return dataclasses.replace(
+            scans[0],
+            entries=[entry for scan in scans for entry in scan.entries],
+            unused=[entry for scan in scans for entry in scan.unused],
+            mask_files=[file for scan in scans for file in scan.mask_files],
+        )
+
+    def check(self) -> None:
+        """Only a flag that names a column makes it worth reading a part of the source."""
+        source, folds = self.spec.options.source, self.spec.options.folds
+        if source.box_format:
+            raise InputError(f"{self.title} has its own format for boxes: drop --box-format")
+        if source.keep_columns or folds.group_column or folds.fold_column or folds.split_column:
+            scanned = self.scan(self.partitions()[0])
+            self._joined_table(scanned, [""] * len(scanned.entries))
+
+    def cells(self, scans: Sequence[AnnotatedImages]) -> pd.DataFrame:
+        if table := scans[0].table:
+            return table.cells
+        scanned, kind, _, loaded, _ = self._loaded(self.joined(scans))
+        cells = loaded.table.cells.drop(columns=_PHOTO, errors="ignore")
+        return cells.assign(**{_LABEL: kind.for_table(cells[_LABEL].tolist(), scanned.classes)})
+
+    def rows(self, scans: Sequence[AnnotatedImages]) -> SourceRows:
+        scanned, kind, warnings, loaded, details = self._loaded(self.joined(scans))
+        given = self.spec.options.source
+        source = dataclasses.replace(given, label_kind=kind.name, label_column=())
+        spec = dataclasses.replace(
+            self.spec, options=dataclasses.replace(self.spec.options, source=source)
+        )
+        read = tables.rows_of(spec, loaded)
+        read.rows["detail"] = details
+        faults = texts([entry.fault for entry in scanned.entries])
+        reject(read.rows, faults != "", BAD_LABEL, faults)
+        facts, left = read.facts, read.facts.unused
+        masks = left["entry"].isin([storage.shown(file) for file in scanned.mask_files])
+        left = left[~masks].replace({"kind": {unused.UNLISTED: unused.UNANNOTATED}})
+        left = left.replace({"reason": {"no row names it": "it has no annotation"}})
+        roles = loaded.columns
+        about = [
+            f"{kind.plural} from {self.title}",
+            *[f"groups from column {roles.group}"] * (roles.group not in (None, _PHOTO)),
+            *["Roboflow's copies of a photo as a group"] * (roles.group == _PHOTO),
+            *["its own splits"] * bool(roles.split or roles.fold),
+        ]
+        facts = dataclasses.replace(
+            facts,
+            description=", ".join(about) + "".join(f" ({note})" for note in scanned.notes),
+            unused=left,
+            seen=facts.seen - int(masks.sum()),
+            warnings=(*facts.warnings, *scanned.warnings, *warnings),
+            legend=scanned.legend
+            if kind.has_points
+            else Legend((), (), scanned.legend.category_ids),
+            first_rows=scanned.first_rows,
+        )
+        if not given.class_names:
+            background = self.background(scanned, kind)
+            classes = dict.fromkeys([*[background] * bool(background), *scanned.classes])
+            facts = dataclasses.replace(
+                facts, declared_classes=tuple(map(str, classes)), declared_in_order=True
+            )
+        return SourceRows(
+            read.rows, facts.with_unused(unused.table(scanned.unused), len(scanned.unused))
+        )
+
+    def _loaded(
+        self, scanned: AnnotatedImages
+    ) -> tuple[AnnotatedImages, Spatial, list[str], in_folders.Joined, "pd.Series[str]"]:
+        options, shown = self.spec.options, storage.shown(self.spec.path)
+        if not scanned.entries:
+            raise InputError(f"{shown} names no image, as {self.title}")
+        if self.spec.locate and options.source.unannotated == "empty":
+            scanned.entries += self.without_annotation(scanned)
+        if len(scanned.entries) > options.limits.max_rows:
+            raise too_many_rows(shown, options.limits.max_rows)
+        kind, warnings = self._kind(scanned)
+        background = self.background(scanned, kind)
+        labels, details = [], []
+        for start in range(0, len(scanned.entries), BATCH):
+            spelled = [
+                self._spelled(scanned, entry, kind, background)
+                for entry in scanned.entries[start : start + BATCH]
+            ]
+            labels += [label for label, _ in spelled]
+            details.append(texts([detail for _, detail in spelled]))
+        loaded = self._joined_table(scanned, labels)
+        return scanned, kind, warnings, loaded, pd.concat(details, ignore_index=True)
+
+    def _spelled(
+        self, scanned: AnnotatedImages, entry: AnnotatedImage, kind: Spatial, background: str | None
+    ) -> tuple[str, str]:
+        if not entry.drawing:
+            return "", ""
+        drawing = self.settled(scanned, drawings.decode(entry.drawing))
+        drawing.frame = self.spec.options.source.annotation_frame or ""
+        drawing.keypoints, drawing.mirrored = scanned.legend.keypoints, scanned.legend.mirrored
+        drawing.background = background
+        return kind.spelled(drawing)
+
+    def background(self, scanned: AnnotatedImages, kind: Spatial) -> str | None:
+        if kind is not MASK:
+            return None
+        return "0" if scanned.classes and all(map(str.isdigit, scanned.classes)) else BACKGROUND
+
+    def _kind(self, scanned: AnnotatedImages) -> tuple[Spatial, list[str]]:
+        """The stated kind, or else the one that loses least."""
+        shapes = sum(entry.shapes for entry in scanned.entries)
+        regions = sum(entry.regions for entry in scanned.entries)
+        stated = annotations.stated(self.spec.options.source)
+        if isinstance(stated, Spatial):
+            lacks = "keypoints" * (stated.has_points and not scanned.legend.keypoints)
+            lacks = lacks or "outlines" * (stated.has_regions and bool(shapes) and not regions)
+            if lacks:
+                raise InputError(
+                    f"--label-kind {stated.name} needs {lacks}, and "
+                    f"{storage.shown(self.spec.path)} has none\n  give --label-kind boxes"
+                )
+            return stated, []
+        if scanned.kind and isinstance(kind := annotations.named(scanned.kind), Spatial):
+            return kind, []
+        if scanned.legend.keypoints:
+            return KEYPOINTS, []
+        if 0 < regions < shapes:
+            return BOXES, [
+                f"only {regions:,} of {counted(shapes, 'object')} have an outline, so boxes alone "
+                "are stored\n  with --label-kind instances, the others' masks fill their boxes"
+            ]
+        return INSTANCES if regions else BOXES, []
+
+    def without_annotation(self, scanned: AnnotatedImages) -> list[AnnotatedImage]:
+        """The images that lie in the same folders as annotated ones, and have no entry."""
+        names = [entry.name for entry in scanned.entries]
+        table = Table("", pd.DataFrame({"image": texts(names)}), scanned.root)
+        finder = probing.finder(table, "image", self.spec.options.source, self.spec.output, True)
+        found = (finder.find(name) if name else None for name in names)
+        pairs = zip(found, scanned.entries, strict=True)
+        splits = {file.path: e.split for file, e in pairs if isinstance(file, storage.FileInfo)}
+        homes: dict[str, set[str]] = {}
+        for path, split in splits.items():
+            homes.setdefault(storage.parent(path), set()).add(split)
+        taken = {*splits, *scanned.mask_files}
+        return [
+            AnnotatedImage.of(
+                storage.relative(path, finder.root), Drawing(), min(used) * (len(used) == 1)
+            )
+            for folder, used in sorted(homes.items())
+            for name in sorted(finder.listing(folder).files)
+            if walking.is_image_file(name) and "." in name
+            if (path := storage.join(folder, name)) not in taken
+            if storage.is_inside(path, finder.root)
+        ]
+
+    def _joined_table(self, scanned: AnnotatedImages, labels: list[str]) -> in_folders.Joined:
+        options, entries, image = self.spec.options, scanned.entries, scanned.image_column
+        cells = pd.DataFrame([entry.columns for entry in entries], dtype=TEXT).fillna("")
+        cells[image], cells[_LABEL] = texts([e.name for e in entries]), texts(labels)
+        derived = set()
+        splits = [entry.split for entry in entries]
+        # One split alone is a set to be dealt into folds, and not a choice of the source's.
+        if len(set(splits)) > 1 and not options.source.path_pattern:
+            cells[_SPLIT], derived = texts(splits), {_SPLIT}
+        rows = list(dict.fromkeys(scanned.first_rows.values()))
+        last = max(scanned.first_rows, default=0)
+        rows += range(last + 1, last + 1 + len(entries) - len(rows))
+        own = [image, _LABEL]
+        cells = cells[[*own, *cells.columns.drop(own)]].set_axis(pd.Index(rows, name="row"))
+        name = scanned.table.name if scanned.table else storage.shown(self.spec.path)
+        skipped = scanned.table.skipped if scanned.table else ()
+        table = Table(name, cells, scanned.root, derived=frozenset(derived), skipped=skipped)
+        source = dataclasses.replace(options.source, image_column=image, label_column=(_LABEL,))
+        roles = columns.settle(table, dataclasses.replace(options, source=source))
+        table, roles = id_folders.apply(table, roles, options)
+        photos = table.cells[image].str.extract(_ROBOFLOW)[0].fillna("")
+        if not roles.group and (photos != "").any():
+            table = dataclasses.replace(table, cells=table.cells.assign(**{_PHOTO: photos}))
+            roles = dataclasses.replace(roles, group=_PHOTO)
+        return in_folders.Joined(table, roles, [], None)
+
+
+def in_partitions(files: Sequence[Any], most: int = FILES_PER_PARTITION) -> list[Sequence[Any]]:
+    return [files[at : at + most] for at in range(0, len(files) or 1, most)]
+
+
+def read_text(path: str, spec: SourceSpec) -> bytes:
+    """An annotation file's bytes, unless it's absurdly large."""
+    most = spec.options.limits.max_file_size
+    if (info := storage.stat(path)) and info.size > most:
+        raise InputError(f"{storage.shown(path)} is over {most:,} bytes: raise --max-file-size")
+    return storage.read(path)

@@ -1,0 +1,123 @@
+"""Which columns of a table hold a box or run lengths, and how the box is written."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from foldpack.planning.sources import columns, table_formats, vocabulary
+from foldpack.planning.sources.cell_table import HEAD, Table
+from foldpack.planning.sources.vocabulary import key
+from foldpack.records.annotations import spelling
+from foldpack.records.errors import InputError
+from foldpack.records.options import Options
+from foldpack.records.wording import listed
+
+_PREFIX = r"(b?box|roi)?"
+_WIDTH, _HEIGHT = r"w|(b?box)?width|b?boxw", r"h|(b?box)?height|b?boxh"
+# The first that a table has all four of. None where the names don't say how to read them.
+_FOURS = (
+    (
+        "xyxy",
+        (
+            "xmin|minx|x1|left|xtl",
+            "ymin|miny|y1|top|ytl",
+            "xmax|maxx|x2|right|xbr",
+            "ymax|maxy|y2|bottom|ybr",
+        ),
+    ),
+    (
+        "center_xywh",
+        ("cx|xc|xcent(er|re)|cent(er|re)x", "cy|yc|ycent(er|re)|cent(er|re)y", _WIDTH, _HEIGHT),
+    ),
+    ("xywh", ("x|xmin|x1|left", "y|ymin|y1|top", _WIDTH, _HEIGHT)),
+)
+_ONE_CELL = ("bbox", "box", "boundingbox")
+_RUNS = ("encodedpixels", "rle", "rlemask", "maskrle", "segmentation", "annotation", "encoding")
+_ARE_RUNS = re.compile(r"-1|\d+ \d+( \d+ \d+)*")
+_SIZES = re.compile(r"(image|img)?(width|height)|area|source")
+CLASS_IN_ID = re.compile(r"(.*\.\w{3,4})_([^/]+)")  # as in a.jpg_3
+
+
+@dataclass(frozen=True)
+class ObjectColumns:
+    shape: tuple[str, ...]  # four of a box, or one
+    box_format: str | None = None  # as the names imply
+    are_runs: bool = False
+
+
+def find(table: Table, options: Options) -> ObjectColumns | None:
+    if named := options.source.box_columns:
+        found = tuple(columns.find(table, name, "--box-columns") for name in named)
+        return ObjectColumns(found)
+    for name in table.names:
+        cells = [" ".join(cell.split()) for cell in table.sample(name)]
+        are_runs = cells and spelling.mostly(cells, lambda c: bool(_ARE_RUNS.fullmatch(c)))
+        if key(name) in _RUNS[:4] and (are_runs or not cells):
+            return ObjectColumns((name,), are_runs=True)
+        if key(name) in _RUNS and are_runs and max(map(len, cells)) > 20:
+            return ObjectColumns((name,), are_runs=True)
+    for box_format, patterns in _FOURS:
+        each = [
+            [n for n in table.names if re.fullmatch(f"{_PREFIX}({p})", key(n))] for p in patterns
+        ]
+        # Beside `w`, `width` is the image's.
+        each = [[n for n in names if key(n) not in ("width", "height")] or names for names in each]
+        if all(len(names) == 1 for names in each):
+            return ObjectColumns(tuple(names[0] for names in each), box_format)
+    cell = [name for name in table.names if key(name) in _ONE_CELL]
+    return ObjectColumns((cell[0],)) if len(cell) == 1 else None
+
+
+def image_column(table: Table, found: ObjectColumns, options: Options) -> str:
+    if flagged := options.source.image_column:
+        return columns.find(table, flagged, "--image-column")
+    if joint := [n for n in table.names if re.fullmatch(r"image(id)?(class|label)(id)?", key(n))]:
+        return joint[0]
+    return columns.image_column(table, found.shape)
+
+
+def class_column(table: Table, found: ObjectColumns, image: str, options: Options) -> str | None:
+    """None where every object is of one class."""
+    if flagged := options.source.label_column:
+        if len(flagged) > 1:
+            raise InputError("an object has one class: give --label-column once")
+        return columns.find(table, flagged[0], "--label-column")
+    folds = options.folds
+    roles = (
+        folds.group_column,
+        folds.fold_column,
+        folds.split_column,
+        *options.source.keep_columns,
+    )
+    taken = {key(name) for name in (image, *found.shape, *filter(None, roles))}
+    free = [n for n in table.names if key(n) not in taken and table.sample(n)]
+    usual = [n for n in free if key(n) in vocabulary.LABEL_COLUMNS - {"y"}]
+    if len(usual) == 2 and {key(n)[-2:] == "id" for n in usual} == {True, False}:
+        usual = [n for n in usual if key(n)[-2:] != "id"]  # class_name beside class_id
+    others = [
+        n for n in free if not _SIZES.fullmatch(key(n)) and not columns.is_bookkeeping(table, n)
+    ]
+    others = [n for n in others if key(n) not in vocabulary.SPLIT_COLUMNS]
+    if len(candidates := usual or others) > 1:
+        raise InputError(
+            f"can't tell which column of {table.name} is the objects' class\n"
+            f"  it could be {listed(candidates)}\n"
+            "  name it with --label-column, or if there is one class, store the others with "
+            "--keep-columns"
+        )
+    return candidates[0] if candidates else None
+
+
+def lists_objects(path: str, options: Options) -> bool:
+    """Whether a table can only be of objects: with one row an image, it may be of classes."""
+    try:
+        table = table_formats.load(path, options, HEAD)
+        if not (found := find(table, options)):
+            return False
+        image = image_column(table, found, options)
+    except InputError:  # which reading it as any other table will report
+        return False
+    shapes = defaultdict(set)
+    for name, *shape in table.cells[[image, *found.shape]].iloc[:HEAD].itertuples(index=False):
+        shapes[name].add(tuple(shape))
+    return found.are_runs or any(len(one) > 1 for name, one in shapes.items() if name)

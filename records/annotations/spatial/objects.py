@@ -1,0 +1,197 @@
+"""The kinds `boxes`, `instances` and `keypoints`: objects, each with a class and a box."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from foldpack.records.annotations.spatial.drawing import Drawing, Shape
+from foldpack.records.annotations.spatial.kind import Spatial, drawing_in
+from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
+from foldpack.records.options import RecordOptions
+from foldpack.records.options.records import OBJECT_DETECTION
+from foldpack.records.steps.sample import Sample
+
+_API = "image/object/"
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+_MATCH = "changed the image's size, and not its {}: return a Sample with a new array of them"
+
+
+def _listed(name: str, key: str, dtype: str, *shape: int) -> Feature:
+    is_text = name.endswith("_name")
+    return Feature(name, key, dtype, (None, *shape), "text" if is_text else None)
+
+
+class Boxes(Spatial):
+    name = plural = "boxes"
+    preset = OBJECT_DETECTION
+
+    def _features(self, classes: int, under_preset: bool) -> list[Feature]:
+        """As in TensorFlow Datasets. The preset adds what its readers want in another form."""
+        folder = _API if under_preset else "objects/"
+        features = [
+            _listed("label", "objects/label", INT64),
+            _listed("boxes", "objects/bbox", FLOAT, 4),
+            _listed("area", f"{folder}area", FLOAT),
+            _listed("is_crowd", f"{folder}is_crowd", INT64),
+            _listed("difficult", f"{folder}difficult", INT64),
+            *[_listed("masks", f"{folder}mask", BYTES)] * self.has_regions,
+            *[_listed("keypoints", "objects/keypoints", FLOAT, 3)] * self.has_points,
+        ]
+        if under_preset:
+            features += [
+                *(_listed(f"box_{edge}", f"{_API}bbox/{edge}", FLOAT) for edge in _EDGES),
+                _listed("class_number", f"{_API}class/label", INT64),
+                _listed("class_name", f"{_API}class/text", BYTES),
+            ]
+        if under_preset and self.has_points:
+            features += [
+                _listed("keypoint_x", f"{_API}keypoint/x", FLOAT),
+                _listed("keypoint_y", f"{_API}keypoint/y", FLOAT),
+                _listed("keypoint_visibility", f"{_API}keypoint/visibility", INT64),
+                _listed("keypoint_count", f"{_API}keypoint/num", INT64),
+                _listed("keypoint_name", f"{_API}keypoint/text", BYTES),
+            ]
+        return features
+
+    def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
+        drawing = drawing_in(cell)
+        shapes, (width, height) = drawing.shapes, drawing.size or (1, 1)
+        boxes = [shape.box for shape in shapes if shape.box]
+        match feature.name:
+            case "label":
+                return [class_ids[shape.name] for shape in shapes]
+            case "class_number":  # the API keeps 0 for the background
+                return [class_ids[shape.name] + 1 for shape in shapes]
+            case "class_name":
+                return self.named_values(feature, cell, class_ids, {})
+            case "boxes":
+                rows = ((b[1] / height, b[0] / width, b[3] / height, b[2] / width) for b in boxes)
+                return [edge for row in rows for edge in row]
+            case "area":
+                pairs = zip(shapes, boxes, strict=True)
+                return [shape.area or (b[2] - b[0]) * (b[3] - b[1]) for shape, b in pairs]
+            case "is_crowd":
+                return [int(shape.crowd) for shape in shapes]
+            case "difficult":
+                return [int(shape.difficult) for shape in shapes]
+            case "masks":
+                from foldpack.records.annotations.spatial import regions
+
+                return [regions.to_png(regions.bitmap_of(shape.region)) for shape in shapes]
+            case name if name.startswith("box_"):
+                at = _EDGES.index(name.removeprefix("box_"))
+                return [box[at] / (height if at % 2 else width) for box in boxes]
+        return _keypoint_values(feature.name, drawing)
+
+    def named_values(
+        self, feature: Feature, cell: str, ids: Mapping[str, int], names: Mapping[str, str]
+    ) -> list[Any]:
+        if feature.name != "class_name":
+            return self.values(feature, cell, ids)
+        return [names.get(shape.name, shape.name).encode() for shape in drawing_in(cell).shapes]
+
+    def side_files(
+        self, classes: Sequence[str], options: RecordOptions
+    ) -> Iterator[tuple[str, bytes]]:
+        if options.preset == self.preset:
+            items = (
+                f'item {{\n  id: {id_}\n  name: "{_escaped(name)}"\n}}\n'
+                for id_, name in enumerate(classes, 1)
+            )
+            yield "label_map.pbtxt", "".join(items).encode()
+
+    def to_sample(self, cell: str) -> dict[str, Any]:
+        from foldpack.records.annotations.spatial import regions
+
+        if not cell:
+            return {}
+        drawing = drawing_in(cell)
+        shapes, (width, height) = drawing.shapes, drawing.size or (0, 0)
+        fields: dict[str, Any] = {
+            "label": [shape.name for shape in shapes],
+            "boxes": np.array([shape.box for shape in shapes], float).reshape(-1, 4),
+        }
+        if self.has_regions:
+            masks = [regions.bitmap_of(shape.region) for shape in shapes]
+            fields["masks"] = np.array(masks, bool).reshape(-1, height, width)
+        if self.has_points:
+            points = np.array([shape.points for shape in shapes], float)
+            fields["keypoints"] = points.reshape(-1, len(drawing.keypoints), 3)
+        return fields
+
+    def from_sample(
+        self, cell: str, given: Mapping[str, Any], sample: Sample, resized: bool
+    ) -> str:
+        if not cell:
+            return cell
+        drawing, (height, width) = drawing_in(cell), sample.image.shape[:2]
+        if not np.array_equal(sample.label, [shape.name for shape in drawing.shapes]):
+            raise ValueError(
+                "changed the objects' classes or their number, on which the folds are already "
+                "planned: leave a box outside the image, and it's listed as cropped away"
+            )
+        shapes = [replace(shape) for shape in drawing.shapes]
+        for name in ("boxes", "masks", "keypoints") if shapes else ():
+            if name in given:
+                _take(name, given[name], sample, resized, shapes)
+        return self._with_detail(replace(drawing, shapes=shapes, size=(width, height)))
+
+
+def _take(name: str, given: Any, sample: Sample, resized: bool, shapes: list[Shape]) -> None:
+    """Put one of a step's arrays into the shapes."""
+    from foldpack.records.annotations.spatial import regions
+
+    found = np.asarray(getattr(sample, name))
+    wanted = (len(shapes), *sample.image.shape[:2]) if name == "masks" else given.shape
+    if found.shape != wanted or found.dtype.kind not in "biuf" or not np.isfinite(found).all():
+        raise ValueError(f"gave {name} of shape {found.shape}: give numbers of shape {wanted}")
+    if name == "masks":
+        for shape, mask in zip(shapes, found, strict=True):
+            shape.region = regions.spell(regions.of_bitmap(mask > 0))
+        return
+    rows = [tuple(row) for row in found.reshape(len(shapes), -1).astype(float).tolist()]
+    before = [shape.box if name == "boxes" else shape.points for shape in shapes]
+    marked = name == "boxes" or found[..., 2].any()
+    # A crop from the corner moves nothing, so only the very same array is a sign of neglect.
+    if resized and marked and found is given and rows == before:
+        raise ValueError(_MATCH.format(name))
+    for shape, row in zip(shapes, rows, strict=True):
+        if name == "keypoints":
+            shape.points = row
+        elif row != shape.box:
+            shape.box, shape.area = (row[0], row[1], row[2], row[3]), None
+
+
+def _keypoint_values(name: str, drawing: Drawing) -> list[Any]:
+    width, height = drawing.size or (1, 1)
+    points = np.reshape([shape.points for shape in drawing.shapes], (-1, 3)) / (width, height, 1)
+    values = {
+        "keypoints": points.ravel().tolist(),
+        "keypoint_x": points[:, 0].tolist(),
+        "keypoint_y": points[:, 1].tolist(),
+        "keypoint_visibility": points[:, 2].astype(int).tolist(),
+        "keypoint_count": [sum(v > 0 for v in shape.points[2::3]) for shape in drawing.shapes],
+        "keypoint_name": [point.encode() for point in drawing.keypoints] * len(drawing.shapes),
+    }
+    return list(values[name])
+
+
+def _escaped(name: str) -> str:
+    from google.protobuf import text_encoding
+
+    return str(text_encoding.CEscape(name.encode(), as_utf8=False))
+
+
+class Instances(Boxes):
+    name, plural = "instances", "objects with masks"
+    has_regions = True
+
+
+class Keypoints(Boxes):
+    name, plural = "keypoints", "objects with keypoints"
+    has_points = True
+
+
+BOXES, INSTANCES, KEYPOINTS = Boxes(), Instances(), Keypoints()
