@@ -81,7 +81,9 @@ def _imported(reference: str) -> Step:
     if is_file and not os.path.isfile(where := os.path.abspath(os.path.expanduser(where))):
         raise InputError(f"there is no file {where}, which --step names")
     # As for a script, its neighbours can be imported; but last, so that none shadows a library.
-    sys.path.append(folder := os.path.dirname(where) if is_file else os.getcwd())
+    folder = os.path.dirname(where) if is_file else os.getcwd()
+    if is_added := folder not in sys.path:
+        sys.path.append(folder)
     try:
         names = _run_file(where) if is_file else vars(importlib.import_module(where))
     except Exception as error:
@@ -90,7 +92,8 @@ def _imported(reference: str) -> Step:
             "  run again with --debug to see where"
         ) from error
     finally:
-        sys.path.remove(folder)
+        if is_added:
+            sys.path.remove(folder)
     if name not in names:
         raise InputError(f"{where} has no {name}, which --step names{suggestion(name, names)}")
     return names[name] if isinstance(names[name], Step) else Step(names[name])
