@@ -65,12 +65,13 @@ class _Padded(int):
 def shard_name(template: str, split: str, shard: int, shards: int, records: int) -> str:
     """Name a shard. For a fold, {set} is "train" and {number} the fold; else split and shard."""
     fold = fold_number(split)
+    name = split if extra_ties(split) is None else f"{split}-"  # which may end in a fold's number
     return template.format(
         split=split,
         shard=_Padded(shard),
         shards=_Padded(shards),
         records=records,
-        set=split if fold is None else "train",
+        set=name if fold is None else "train",
         number=shard if fold is None else fold,
     )
 

@@ -147,5 +147,5 @@ def _joined(read: SourceRows, other: SourceRows, what: str, spec: SourceSpec) ->
     return dataclasses.replace(
         read.facts.with_unused(other.facts.unused, other.facts.seen),
         description=f"{read.facts.description}, {what} from {storage.shown(spec.path)}",
-        warnings=(*read.facts.warnings, *other.facts.warnings),
+        warnings=tuple(dict.fromkeys((*read.facts.warnings, *other.facts.warnings))),
     )

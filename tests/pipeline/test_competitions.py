@@ -10,6 +10,7 @@ import pytest
 
 import foldpack
 from foldpack.cli import main
+from foldpack.records.names import shard_name
 from tests.support import converting, oracle
 from tests.support.photos import photo
 from tests.support.sources import good, parse, read, refusal, rejects, touch
@@ -99,6 +100,12 @@ def test_nothing_is_in_both_training_and_validation(tmp_path, seed):
             trained = data.table(training, copies=True)
             assert trained.split.str.startswith("extra").any()
             assert set(marks(trained)).isdisjoint(marks(data.table(validation)))
+
+
+def test_under_kaggles_names_an_extra_shard_still_says_which_fold_it_avoids():
+    assert shard_name("{set}{number:02d}-{records}.tfrec", "extra-not1", 0, 1, 9) == (
+        "extra-not1-00-9.tfrec"
+    )
 
 
 def test_extra_ids_can_lie_elsewhere_and_its_labels_must_fit(tmp_path):
