@@ -23,6 +23,7 @@ from foldpack.planning.sources.sharded.webdataset import WebDatasetSource
 from foldpack.planning.sources.tables import SplitTablesSource, TableSource
 from foldpack.planning.sources.tfrecords import TFRecordSource
 from foldpack.records import annotations, storage
+from foldpack.records.errors import InputError
 from foldpack.records.locator import Locator
 
 # The first to recognise a path reads it.
@@ -35,6 +36,7 @@ KINDS: tuple[type[Source], ...] = (
     TableSource,
     FolderSource,
 )
+_NAMES_SAMPLED = 1000  # of each folder in a bucket, which is one request
 _UNWRAP = {kind.name: kind.unwrap for kind in KINDS} | {archived.NAME: archived.unwrap}
 
 
@@ -45,7 +47,16 @@ def recognise(spec: SourceSpec) -> Source:
 
 def check(spec: SourceSpec) -> None:
     """Raise quickly the InputError that a wrong path, column or flag would raise later."""
-    if not archived.tars(spec):  # which can't be quick, so `recognise` checks them
+    if archived.tars(spec):  # which can't be quick, so `recognise` checks them
+        return
+    with storage.glance(_NAMES_SAMPLED) as sample:
+        try:
+            _checked(spec)
+            return
+        except InputError:
+            if not sample.is_cut:
+                raise
+    with storage.glance():  # the rest of a folder may clear the doubt
         _checked(spec)
 
 
@@ -59,8 +70,9 @@ def of_table(spec: SourceSpec, table: Table) -> Source:
 
 def _kind_of(spec: SourceSpec) -> Source:
     annotations.stated(spec.options.source)  # which refuses flags that contradict it
-    spec = archived.without_wrapping(spec)
-    return next(filter(None, (kind.recognise(spec) for kind in KINDS)))
+    with storage.glance():
+        spec = archived.without_wrapping(spec)
+        return next(filter(None, (kind.recognise(spec) for kind in KINDS)))
 
 
 def _checked(spec: SourceSpec, source: Source | None = None) -> Source:

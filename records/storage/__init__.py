@@ -35,6 +35,7 @@ import google_crc32c
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import archives
 from foldpack.records.storage.disk import CLOSED, PARTIAL
+from foldpack.records.storage.glances import glance
 from foldpack.records.storage.paths import is_inside, join, name, normalise, parent, relative, shown
 from foldpack.records.storage.range_reader import checksum_text
 from foldpack.records.storage.registry import is_remote, scheme, store_of
@@ -50,7 +51,7 @@ from foldpack.records.storage.store import (
 
 __all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "Tree", "Unusable", "Upload"]
 __all__ += ["is_inside", "is_remote", "join", "name", "normalise", "parent", "relative"]
-__all__ += ["scheme", "shown"]
+__all__ += ["glance", "scheme", "shown"]
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -17,6 +17,7 @@ from foldpack.records.errors import (
     StorageError,
     UnreachableError,
 )
+from foldpack.records.storage import glances
 from foldpack.records.storage.bucket_tree import BucketTree, is_placeholder, listing
 from foldpack.records.storage.bucket_upload import BucketUpload
 from foldpack.records.storage.range_reader import open_ranges
@@ -69,6 +70,12 @@ def _names_a_file(path: str) -> bool:
     if name in (b"", b".", b"..") or len(name) > 1024 or is_placeholder(path):
         return False
     return not any(character in name for character in b"\r\n\0")
+
+
+def _listing(folder: str, entries: list[FileInfo | str]) -> Listing:
+    skip = len(folder.rstrip("/")) + 1
+    folders = {entry[skip:-1] for entry in entries if isinstance(entry, str)}
+    return listing(folders, (e.path[skip:] for e in entries if isinstance(e, FileInfo)))
 
 
 class Buckets(abc.ABC):
@@ -150,9 +157,12 @@ class Buckets(abc.ABC):
         return bool(list(self._entries(path, most=1))) or path.rstrip("/") == top(path)
 
     def children(self, folder: str) -> Listing:
-        skip, entries = len(folder.rstrip("/")) + 1, list(self._entries(folder, deep=False))
-        folders = {entry[skip:-1] for entry in entries if isinstance(entry, str)}
-        return listing(folders, (e.path[skip:] for e in entries if isinstance(e, FileInfo)))
+        glance = glances.current.get() or glances.Glance(None)
+        if folder not in glance.listings:
+            entries = list(self._entries(folder, deep=False, most=glance.most))
+            glance.is_cut |= glance.most is not None and len(entries) >= glance.most
+            glance.listings[folder] = _listing(folder, entries)
+        return glance.listings[folder]
 
     def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
         start = len(folder.rstrip("/"))

@@ -6,9 +6,11 @@ import pytest
 
 import foldpack
 from foldpack.cli import main
+from foldpack.planning import sources
 from foldpack.records.errors import FoldpackError, InputError, StorageError
 from tests.support.converting import convert
 from tests.support.photos import photo
+from tests.support.sources import check, refusal
 from tests.support.uploads import ODD_NAMES, files, paths, shards, write_source
 
 
@@ -55,6 +57,20 @@ def test_a_refresh_lists_the_images_and_fetches_none(uploaded, emulator):
     assert not convert(**uploaded).changed
     assert emulator.count("download", "/images/") == 0
     assert emulator.count() < 150  # the first check looks for a sample of the images
+
+
+def test_the_first_check_samples_a_large_folder(bucket, emulator, monkeypatch):
+    monkeypatch.setattr(sources, "_NAMES_SAMPLED", 20)
+    for number in range(600):
+        emulator.put(f"{bucket}/flat/cat.{number}.jpg", b"image")
+    emulator.reset()
+    emulator.page_size = 20
+    check(f"{bucket}/flat", label_pattern="^(cat)")
+    assert emulator.count("list") < 15  # a whole listing takes 30
+
+    assert "aren't in class folders" in refusal(check, f"{bucket}/flat")
+    emulator.put(f"{bucket}/flat/metadata.csv", b"file_name,label\ncat.1.jpg,cat\n")
+    check(f"{bucket}/flat")  # which finds the table beyond the sample
 
 
 def test_faults_leave_the_result_exact(disk, uploaded, emulator):
