@@ -34,6 +34,11 @@ def run(arguments):
         hit = found["at"].isin(swapped).to_numpy()
         restored = found["suggested"].to_numpy()[hit] == labels.to_numpy()[found["at"][hit]]
         results.append((hit[:count].mean(), hit.mean(), hit.sum() / count, restored.mean()))
-    names = (f"swaps among the top {count}", "among all", "swaps found", "of those, restored")
+    names = (
+        f"swaps among the top {count} or fewer",
+        "among all",
+        "swaps found",
+        "of those, restored",
+    )
     for name, shares in zip(names, np.transpose(results), strict=True):
         print(f"{name}: {shares.mean():.0%} ({shares.min():.0%} to {shares.max():.0%})")

@@ -87,11 +87,11 @@ def _of_peers(contents, python):
         for number, data in enumerate(contents):
             Path(folder, f"{number}.jpg").write_bytes(data)
         script = Path(__file__).parent.parent / "baselines" / "copy_finders.py"
-        said = subprocess.run(
-            [python, "-P", script, folder], capture_output=True, check=True
-        ).stdout
+        ran = subprocess.run([python, "-P", script, folder], capture_output=True, text=True)
+    if ran.returncode:
+        raise SystemExit(ran.stderr)
     everyone = np.arange(len(contents))
     return {
         finder: shared(connect(everyone, *np.array(pairs, np.int64).reshape(-1, 2).T))
-        for finder, pairs in json.loads(said.splitlines()[-1]).items()
+        for finder, pairs in json.loads(ran.stdout.splitlines()[-1]).items()
     }

@@ -27,6 +27,7 @@ _GATES = {
     "leaks": ("leak", "group_leak"),
     "conflicts": ("label_conflict",),
     "shortcuts": ("shortcut",),
+    "unusable": ("unusable",),
 }
 
 
@@ -100,7 +101,7 @@ def _check_replaceable(table: str, arguments: argparse.Namespace) -> None:
 
 
 def _audit(arguments: argparse.Namespace, scratch: "Scratch") -> "Audit":
-    from foldpack.progress_bar import ProgressBar
+    from foldpack.progress_bar import ProgressBar, say
     from foldpack.records.cores import usable_cores
     from foldpack.records.reading import foreign
     from foldpack.views.audit import audited
@@ -122,7 +123,7 @@ def _audit(arguments: argparse.Namespace, scratch: "Scratch") -> "Audit":
     if arguments.model and subject.annotation.exclusive:
         from foldpack.records.images.embedding import Embedder
 
-        embedder = Embedder(arguments.model)
+        embedder = Embedder(arguments.model, say)
     with ProgressBar(True) as bar:
         examined = Examiner(subject, embedder, options.limits.max_pixels, scratch).examine(
             usable_cores(), lambda total, done: bar.update("examining", total, done)
@@ -137,4 +138,5 @@ def _apply_gates(audit: "Audit", gates: list[str]) -> None:
             hint = "; name them with --split-column or --fold-column" * (gate == "leaks")
             raise InputError(f"--fail-on {gate} can't be judged, since {why}{hint}")
     if failed := [gate for gate in gates if any(counts[kind] for kind in _GATES[gate])]:
-        raise FoldpackError(f"the audit found {' and '.join(failed)}")
+        found = " and ".join(failed).replace("unusable", "unusable rows")
+        raise FoldpackError(f"the audit found {found}")

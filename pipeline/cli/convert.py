@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", nargs="?", metavar="SOURCE", help="a label table, a folder, or TFRecords"
     )
-    parser.add_argument("--output", metavar="OUT", help="the folder that versions go in")
+    parser.add_argument("--output", "-o", metavar="OUT", help="the folder that versions go in")
     for group in GROUPS.values():
         section = declared.add_group(parser, group)
         if group is RunOptions:

@@ -46,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
         decoded = ", every image decoded" if arguments.decode else ""
         contents = f"{counted(verdict.records, 'record')} in {counted(verdict.files, 'shard')}"
         print(f"{shown} is whole: {contents}{decoded}")
+        if verdict.copies_sought:
+            print(f"Copies sought in the check for leaks: {verdict.copies_sought}")
     else:
         print(f"{shown} isn't whole: {counted(len(verdict.problems), 'problem')}")
         for problem in verdict.problems:

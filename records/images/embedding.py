@@ -7,7 +7,7 @@ deep-learning framework, and reading only safetensors means that a model can't r
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
@@ -29,9 +29,9 @@ _MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.flo
 
 
 class Embedder:
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, say: Callable[[str], None] = print) -> None:
         """`model` is a folder, or a name on huggingface.co, which is then fetched and cached."""
-        settings, weights = (_file(model, name) for name in _FILES)
+        settings, weights = _files(model, say)
         try:
             config = json.loads(Path(settings).read_bytes())
             if config["model_type"] != "dinov2" or config.get("use_swiglu_ffn"):
@@ -112,15 +112,19 @@ def _gelu(values: Floats) -> Floats:
     return gate * values / 2
 
 
-def _file(model: str, name: str) -> str:
+def _files(model: str, say: Callable[[str], None]) -> list[str]:
     if os.path.isdir(model):
-        return os.path.join(model, name)
+        return [os.path.join(model, name) for name in _FILES]
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model):
         raise InputError(f"--model {model} is no folder, nor a name like facebook/dinov2-small")
     import huggingface_hub
 
+    cached = [huggingface_hub.try_to_load_from_cache(model, name) for name in _FILES]
+    if len(paths := [path for path in cached if isinstance(path, str)]) == len(_FILES):
+        return paths
+    say(f"fetching the model {model} from huggingface.co")
     try:
-        return huggingface_hub.hf_hub_download(model, name)
+        return [huggingface_hub.hf_hub_download(model, name) for name in _FILES]
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(

@@ -2,7 +2,8 @@
 
 Their keypoints propose how one image lies on the other. The plates then decide: laid that way,
 their fine detail must agree over most of the overlap, its middle included. Keypoints alone
-would also match a shared logo, border or backdrop.
+would also match a shared logo, border or backdrop. A picture that is mostly plain passes if
+several separate things in it agree.
 """
 
 import math
@@ -30,6 +31,8 @@ _FINE, _BROAD = 1.2, 2.5  # in pixels of the plate
 _AGREES, _CLASHES = 0.93, 0.7  # correlations
 _LEAST_AGREEMENT = 0.6  # which leaves room for a caption
 _LEAST_IN_MIDDLE, _OWN_SHARE = 0.2, 0.25
+_LEAST_IF_SCATTERED = 0.5  # where there is little detail, a caption is more of it
+_LEAST_PATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -55,14 +58,27 @@ def match(one: np.void, other: np.void) -> Match | None:
         correlation, strength, on_the_spot = _compare(first, second, overlap, _BROAD)
     detailed = overlap & (strength > _FAINT)
     agrees = detailed & (correlation > _AGREES)
+    agreement = float(agrees.sum() / max(detailed.sum(), 1))
     # Where the middle is plain, a bold border or caption nearby would agree on its behalf.
-    if (agrees & (on_the_spot > _OWN_SHARE * strength))[middle].mean() < _LEAST_IN_MIDDLE:
-        return None
-    if (agreement := float(agrees.sum() / detailed.sum())) < _LEAST_AGREEMENT:
-        return None
+    own = agrees & (on_the_spot > _OWN_SHARE * strength)
+    if own[middle].mean() < _LEAST_IN_MIDDLE or agreement < _LEAST_AGREEMENT:
+        bold = overlap & (on_the_spot > _BOLD)
+        if agreement < _LEAST_IF_SCATTERED or not _scattered_alike(bold, own, middle):
+            return None
     clashes = overlap & (strength > _BOLD) & (correlation < _CLASHES)
     whole = agreement > 0.9 and not clashes.any()
     return Match(round(agreement, 2), whole, _edit(transform, agreement))
+
+
+def _scattered_alike(bold: Plane, agrees: Plane, middle: Plane) -> bool:
+    """Whether the same few things lie apart on a plain ground, as cells or stars do.
+
+    A logo, a border or a caption is one patch, and three of anything can be lined up by chance.
+    """
+    count, patches = cv2.connectedComponents(bold.astype(np.uint8))
+    same = np.bincount(patches[bold & agrees], minlength=count) > np.bincount(patches.ravel()) / 2
+    central = agrees[bold & middle]
+    return bool(same.sum() >= _LEAST_PATCHES and central.size and central.mean() > 0.5)
 
 
 def _places(descriptor: np.void) -> Plane:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import DamageError
+from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, read_manifest
 from foldpack.records.reading import features
 from foldpack.records.reading.checks.files import FileCheck, scan_file
@@ -36,6 +37,7 @@ class Verdict:
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     remedy: str = ""
+    copies_sought: str = ""  # the kinds that the check for leaks covers; empty if none was made
 
     @property
     def whole(self) -> bool:
@@ -113,8 +115,10 @@ def verify(
     shards = [file for file in listed if isinstance(file, Shard)]
     records = sum(shard.records for shard in shards)
     remedy = _REPAIR if problems and _is_repairable(folder, manifest, problems) else ""
+    converted = manifest.source != features.WRITE_SOURCE
+    sought = "" if only else SOUGHT[manifest.options.folds.duplicates if converted else "off"]
     return Verdict(
-        path if only else folder, len(shards), records, (*problems,), (*warnings,), remedy
+        path if only else folder, len(shards), records, (*problems,), (*warnings,), remedy, sought
     )
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from foldpack.planning import file_hashes, sources
 from foldpack.planning.frames import locators
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rejects import VANISHED
+from foldpack.planning.sources.rejects import CONFLICT, VANISHED
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
@@ -19,7 +19,7 @@ from foldpack.records.format.descriptor_files import DescriptorFiles, Scratch
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.format.rows import BUILT_IN, KEPT, NOT_BAD, TEST_IMAGES
 from foldpack.records.images import BadImage
-from foldpack.records.locator import Locator
+from foldpack.records.locator import LOCATOR_COLUMNS, Locator
 from foldpack.records.options import Options
 from foldpack.views import stored
 
@@ -45,7 +45,7 @@ class Audited:
 
 def of_source(path: str, options: Options, scratch: Scratch) -> Audited:
     source = sources.read(SourceSpec(path, options, scratch=scratch("source")))
-    rows = file_hashes.within_size_limit(source.rows, options.limits.max_file_size)
+    rows = file_hashes.within_size_limit(_with_clashes(source.rows), options.limits.max_file_size)
     rows = rows[~rows["reject_kind"].isin(NOT_BAD)]
     split = rows["given_split"].mask(rows["origin"] == TEST_IMAGES, "test")
     if (split != "").any():
@@ -61,6 +61,19 @@ def of_source(path: str, options: Options, scratch: Scratch) -> Audited:
         DescriptorFiles({}),
         facts.warnings,
     )
+
+
+def _with_clashes(rows: pd.DataFrame) -> pd.DataFrame:
+    """Take back the rows that give one image two splits or two labels.
+
+    A conversion rejects them, but they are the plainest leaks and conflicts of all.
+    """
+    clashing = rows[rows["reject_kind"] == CONFLICT]
+    place = clashing.groupby(list(LOCATOR_COLUMNS)).ngroup().astype(str)
+    image = clashing["sha256"].mask(clashing["sha256"] == "", place)
+    differ = clashing.groupby(image)[["given_split", "label"]].transform("nunique").gt(1)
+    back = rows.index.isin(clashing.index[differ.any(axis=1)])
+    return rows.assign(**{name: rows[name].mask(back, "") for name in ("reject_kind", "reason")})
 
 
 def _read_files(rows: pd.DataFrame) -> Iterator[Content]:

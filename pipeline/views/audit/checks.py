@@ -59,7 +59,9 @@ class Audit:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.audited.warnings, *self.copies.warnings]
+        unseen = len(self.examined.unusable)
+        warning = f"no check saw {counted(unseen, 'row')} that a conversion would reject"
+        return [*self.audited.warnings, *self.copies.warnings, *[warning] * (unseen > 0)]
 
     def of_kind(self, kind: str) -> pd.DataFrame:
         return self.found[self.found["finding"] == kind]

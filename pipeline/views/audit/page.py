@@ -1,5 +1,6 @@
 """The audit as one self-contained HTML page: the worst of each kind, with pictures side by side."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldpack.records.format.leaks import SOUGHT
-from foldpack.records.format.rows import KEPT
+from foldpack.records.format.rows import KEPT, SOURCE
 from foldpack.records.options import ImageOptions
 from foldpack.views.audit import checks
 from foldpack.views.audit import findings as kinds
@@ -30,6 +31,8 @@ def render(audit: checks.Audit, csv_name: str) -> str:
     return templates.load("foldpack.views.audit").render(
         audit=audit,
         csv_name=csv_name,
+        exclude_flag=shlex.join(["--exclude", csv_name]),
+        extra_leaks=(rows["origin"].iloc[audit.of_kind(kinds.LEAK)["at"]] != SOURCE).any(),
         sought=SOUGHT["edited"],
         images=len(rows),
         kinds=kinds,

@@ -25,8 +25,8 @@ def load(path: str, limits: Limits) -> "pd.Series[str]":
             f"--exclude needs a column image_name, and {storage.shown(path)} has "
             f"{listed(cells.columns)}\n  give the CSV file of foldpack audit, or a table like it"
         )
-    cells = cells[cells["image_name"] != ""]
     if "exclude" in cells:
+        cells = cells[(cells["image_name"] != "") | (cells["exclude"] != "")]
         answers = cells["exclude"].str.lower().map(_ANSWERS)
         for row, cell in cells.loc[answers.isna(), "exclude"].items():
             raise InputError(
@@ -34,7 +34,12 @@ def load(path: str, limits: Limits) -> "pd.Series[str]":
                 "write yes or no"
             )
         cells = cells[answers.astype(bool)]
-    cells = cells.drop_duplicates("image_name").set_index("image_name")
+        for row in cells.index[cells["image_name"] == ""]:
+            raise InputError(
+                f"row {row} of {storage.shown(path)} is marked for leaving out, and has no "
+                "image_name\n  name the image, or write no under exclude"
+            )
+    cells = cells[cells["image_name"] != ""].drop_duplicates("image_name").set_index("image_name")
     return cells["finding"] if "finding" in cells else pd.Series("", cells.index)
 
 

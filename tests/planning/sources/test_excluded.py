@@ -43,6 +43,7 @@ def test_a_plain_list_an_empty_one_and_unknown_ids(tmp_path):
     [
         ("id,finding\na.jpg,leak\n", "needs a column image_name"),
         ("image_name,exclude\na.jpg,maybe\n", "row 2 .* 'maybe' under exclude"),
+        ("image_name,exclude\na.jpg,no\n,yes\n", "row 3 .* has no image_name"),
         ("image_name\nimages/a.jpg\n", "names no row of this source"),
     ],
 )

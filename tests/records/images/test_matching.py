@@ -1,11 +1,14 @@
 """Edited copies match, and images that share only a part don't."""
 
+import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from foldpack.records.images.descriptors import describe
 from foldpack.records.images.matching import match
 from tests.support.scenes import EDITS, saved, scene, shot
+
+CORNERS = [(25, 25), (205, 25), (25, 205), (205, 205)]
 
 
 def matched(one, other):
@@ -32,6 +35,21 @@ def test_a_copy_matches_from_either_side_and_its_edit_is_named(edit, said):
     copy = EDITS[edit](scene(1))
     assert matched(scene(1), copy).edit == matched(copy, scene(1)).edit == said
     assert matched(scene(2), copy) is None
+
+
+def cells(seed):
+    """A few small things on a plain ground, as under a microscope."""
+    rng, image = np.random.default_rng(seed), Image.new("RGB", (256, 256), (9, 9, 9))
+    for place in [rng.uniform(100, 150, 2), *(rng.uniform(0, 25, (4, 2)) + CORNERS)]:
+        corners = place + rng.uniform(-12, 12, (4, 2))
+        ImageDraw.Draw(image).polygon(corners.ravel().tolist(), "lightgrey")
+    return image
+
+
+@pytest.mark.parametrize("edit", ["mirror", "90° turn", "7° tilt"])
+def test_a_picture_that_is_mostly_plain_matches_its_copy(edit):
+    assert matched(cells(1), EDITS[edit](cells(1)))
+    assert matched(cells(2), EDITS[edit](cells(1))) is None
 
 
 def with_logo(image):

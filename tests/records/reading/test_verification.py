@@ -93,10 +93,12 @@ def put(key, kind, *values):
 
 
 def test_a_whole_version_passes_by_any_of_its_paths(folded, zipped, verify):
+    said = f"{folded.path} is whole: 55 records in 11 shards\n"
+    said += "Copies sought in the check for leaks: byte-identical only\n"
     for path in (folded.path, Path(folded.path).parent, Path(folded.path, "manifest.json")):
-        assert verify(path) == (0, f"{folded.path} is whole: 55 records in 11 shards\n", "")
+        assert verify(path) == (0, said, "")
     assert verify(folded.files(1)[0])[1].endswith("is whole: 6 records in 1 shard\n")
-    assert verify(zipped.path, "--decode")[1].endswith("in 6 shards, every image decoded\n")
+    assert "in 6 shards, every image decoded\n" in verify(zipped.path, "--decode")[1]
 
 
 def test_the_tampering_here_is_harmless_by_itself(version, verify):

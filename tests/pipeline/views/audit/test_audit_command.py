@@ -93,7 +93,8 @@ def test_each_fault_is_found_shown_as_text_and_can_be_left_out(source, audit, sh
     result = convert(source, tmp_path / "out", exclude=tmp_path / "audit.csv", max_bad=0, **OPTIONS)
     assert len(oracle.splits(result.path)) == 60 - 11
     assert "Leaks: none found (copies sought: byte-identical only)" in str(result)
-    _, table = audit(tmp_path / "out", "--fail-on", "leaks", "--fail-on", "conflicts", name="after")
+    gates = [f"--fail-on={gate}" for gate in ("leaks", "conflicts", "unusable")]
+    _, table = audit(tmp_path / "out", *gates, name="after")
     assert table["finding"].tolist() == ["shortcut", "shortcut", "copy"]
 
 
@@ -109,6 +110,21 @@ def test_a_version_is_audited_with_the_descriptors_that_it_kept(audit, tmp_path,
         ["1/3.jpg", "turned", "t.jpg"]
     ]
     assert len(calls) == 1
+
+
+def test_an_image_that_the_table_lists_twice_leaks_or_conflicts(audit, tmp_path):
+    lines = ["0.jpg,a,val,", "0.jpg,a,train,", "1.jpg,a,train,", "1.jpg,b,train,"]
+    lines += ["2.jpg,b,val,p", "2.jpg,b,val,q", "3.jpg,b,val,", "3.jpg,b,val,"]
+    table = "\n".join(["image,label,set,patient", *lines, ""]).encode()
+    write(tmp_path / "in", {f"{n}.jpg": scene(n) for n in range(4)} | {"train.csv": table})
+    said, table = audit(tmp_path / "in/train.csv", *FLAGS[:4], "--fail-on", "leaks", status=1)
+    assert table[["finding", "image_name", "split"]].to_numpy().tolist() == [
+        ["leak", "0.jpg", "train"],
+        *[["label_conflict", "1.jpg", "train"]] * 2,
+        *[["unusable", "2.jpg", "val"]] * 2,
+        ["copy", "1.jpg", "train"],
+    ]
+    assert "no check saw 2 rows that a conversion would reject" in said["warnings"]
 
 
 def test_records_that_were_written_without_labels(audit, tmp_path):
