@@ -57,7 +57,7 @@ def assign(
     place = _place(problem, links)
 
     split = pd.Series(pd.array([*splits, ""], dtype=TEXT).take(place), index=rows.index)
-    duplicates = fold_warnings.list_duplicates(rows, split, active, links)
+    duplicates = fold_warnings.list_duplicates(rows, split, active, links, annotation.spatial)
     groups = np.where(active, links.group, -1)
     leaks = fold_warnings.list_leaks(rows["group"], groups, place, duplicates, splits)
     sizes = _sizes(problem, place)

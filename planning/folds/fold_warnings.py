@@ -16,18 +16,22 @@ _UNEVEN = 0.2  # how far a split's size may be from its share without a warning
 
 
 def list_duplicates(
-    rows: pd.DataFrame, split: pd.Series, active: Mask, links: Links
+    rows: pd.DataFrame, split: pd.Series, active: Mask, links: Links, spatial: bool
 ) -> pd.DataFrame:
-    """One line for each copy. Sets are numbered from 1, in order of their first name."""
+    """One line for each copy. Sets are numbered from 1, in order of their first name.
+
+    An edit rightly changes `spatial` labels, such as boxes, so those conflict only on equal bytes.
+    """
     at = np.flatnonzero(links.active_duplicate >= 0)
     exact = shared(np.where(active[at], links.exact[at], -1)) >= 0
     table = rows[["image_name", "label"]].iloc[at].assign(split=split.iloc[at])
     edited = np.zeros(len(at), bool) if links.only_edited is None else links.only_edited[at]
     table["kind"] = pd.array(np.select([exact, edited], ["exact", "edited"], "near"), dtype=TEXT)
     table.insert(0, "set", links.active_duplicate[at])
+    alike = np.where(exact, links.exact[at], -1 - at) if spatial else links.active_duplicate[at]
+    table["conflict"] = (table.groupby(alike)["label"].transform("nunique") > 1).astype(bool)
     table = table.sort_values("image_name")
     table["set"] = table["set"].factorize()[0].astype(np.int64) + 1
-    table["conflict"] = (table.groupby("set")["label"].transform("nunique") > 1).astype(bool)
     return table.sort_values("set", kind="stable", ignore_index=True)
 
 

@@ -34,7 +34,7 @@ class Audit:
     @classmethod
     def of(cls, audited: Audited, examined: Examined, model: str | None) -> "Audit":
         rows, annotation = examined.rows, audited.annotation
-        related = copies.check(rows, examined.links)
+        related = copies.check(rows, examined.links, annotation.spatial)
         doubted = None
         if examined.vectors is not None:
             doubted = suspects.check(rows["label"], related.sets, examined.vectors)

@@ -32,7 +32,8 @@ class Copies:
     warnings: list[str]
 
 
-def check(rows: pd.DataFrame, links: pd.DataFrame) -> Copies:
+def check(rows: pd.DataFrame, links: pd.DataFrame, spatial: bool = False) -> Copies:
+    """An edit rightly changes `spatial` labels, so those conflict only on equal bytes."""
     exact, near = equal_digests(rows["sha256"]), near_codes(rows["phash"])
     gathering = crowds.gather_sets(rows["sha256"], exact, near, links)
     # Of relatives, those in test are kept, or else those in val: scores stay comparable that way.
@@ -52,7 +53,7 @@ def check(rows: pd.DataFrame, links: pd.DataFrame) -> Copies:
     edits = _Edits(table.set_index("at"), links)
 
     leaks, copies = sets[sets["strays"]], sets[~sets["strays"] & (sets["at"] != sets["keeper"])]
-    strays, conflicts = groups[groups["strays"]], _conflicts(sets)
+    strays, conflicts = groups[groups["strays"]], _conflicts(sets, "sha256" if spatial else "set")
     found = [
         findings(LEAK, leaks["at"], edits.of(leaks), leaks["keeper"].tolist()),
         findings(
@@ -103,13 +104,13 @@ def _is_tied(splits: pd.Series, homes: pd.Series) -> Mask:
     return np.array(list(map(is_tied, splits, homes)), bool)
 
 
-def _conflicts(sets: pd.DataFrame) -> pd.DataFrame:
+def _conflicts(sets: pd.DataFrame, key: str) -> pd.DataFrame:
     """Every labelled row of a set whose labels differ, since nothing says which is right."""
     labelled = sets[sets["label"] != ""]
-    labelled = labelled[labelled.groupby("set")["label"].transform("nunique") > 1]
-    first = labelled.groupby("set")[["at", "label"]].transform("first")
+    labelled = labelled[labelled.groupby(key)["label"].transform("nunique") > 1]
+    first = labelled.groupby(key)[["at", "label"]].transform("first")
     unlike = labelled["label"] != first["label"]
-    first_unlike = labelled["set"].map(labelled[unlike].groupby("set")["at"].first())
+    first_unlike = labelled[key].map(labelled[unlike].groupby(key)["at"].first())
     return labelled.assign(keeper=np.where(unlike, first["at"], first_unlike))
 
 

@@ -127,6 +127,20 @@ def test_an_image_that_the_table_lists_twice_leaks_or_conflicts(audit, tmp_path)
     assert "no check saw 2 rows that a conversion would reject" in said["warnings"]
 
 
+def test_boxes_that_moved_with_an_edit_are_no_conflict(audit, tmp_path):
+    images = {"a": scene(0), "mirror": EDITS["mirror"](scene(0)), "b": scene(1), "same": scene(1)}
+    files = {"data.yaml": b"train: images/train\nnames: [hole]\n"}
+    for (name, image), across in zip(images.items(), (0.3, 0.7) * 2, strict=True):
+        files[f"images/train/{name}.jpg"] = image
+        files[f"labels/train/{name}.txt"] = f"0 {across} 0.5 0.2 0.2\n".encode()
+    expected = ["images/train/b.jpg", "images/train/same.jpg"]
+    _, table = audit(write(tmp_path / "in", files))
+    assert table.loc[table["finding"] == "label_conflict", "image_name"].tolist() == expected
+    result = convert(tmp_path / "in", tmp_path / "out", folds=2, duplicates="edited")
+    copies = pd.read_csv(f"{result.path}/duplicates.csv")
+    assert (len(copies), copies.loc[copies["conflict"], "image_name"].tolist()) == (4, expected)
+
+
 def test_records_that_were_written_without_labels(audit, tmp_path):
     foldpack.write([{"image": saved(scene(n % 2))} for n in range(3)], tmp_path / "out")
     said, table = audit(tmp_path / "out")
