@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Sets up, then runs the tests. Arguments go to pytest.
 set -euo pipefail
-FOLDPACK_EXTRAS=tensorflow,audit,heic,test,lint
+FOLDPACK_EXTRAS=tensorflow,audit,dicom,heic,test,lint
 source "$(dirname "${BASH_SOURCE[0]}")/scripts/environment.sh"
 
 # The S3 tests start MinIO, which PyPI doesn't have and conda-forge does.

@@ -56,6 +56,7 @@ setup(
             "safetensors>=0.4",
             "threadpoolctl>=3",
         ],
+        "dicom": ["pydicom>=3"],
         "heic": ["pillow-heif>=1"],
         "test": [
             "boto3>=1.36",
@@ -72,6 +73,7 @@ setup(
             "scikit-learn",
             "tensorflow-datasets",
             "tfrecord",
+            "tifffile",
         ],
         "lint": ["build", "mypy", "pandas-stubs", "ruff", "types-protobuf", "types-tqdm"],
     },

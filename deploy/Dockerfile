@@ -16,7 +16,7 @@ COPY transforms /source/transforms
 COPY planning /source/planning
 COPY records /source/records
 # The SDK must be of the same release as the boot program above.
-RUN pip install --no-cache-dir "apache-beam[gcp]==${BEAM}" "/source[audit,heic]" \
+RUN pip install --no-cache-dir "apache-beam[gcp]==${BEAM}" "/source[audit,dicom,heic]" \
     && pip check \
     && rm -r /source
 

@@ -16,6 +16,7 @@ from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import VANISHED
 from foldpack.records import extras, images, storage
 from foldpack.records.format.rows import FLAT, SOURCE, TEST_IMAGES, TEXT
+from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator
 from foldpack.records.options import Options
 from foldpack.records.storage.read_ahead import hinted
@@ -46,7 +47,9 @@ def nominate(rows: pd.DataFrame, parent_folder: str | None, options: Options) ->
         alike[sound] = _may_be_equal(files)[: sound.sum()]
         unread |= folded & alike & flags(rows["sha256"] == "")
     elif options.folds.compares_pictures:
-        unread |= folded & flags(rows["phash"] == "")
+        # A scan that an earlier version took for blank may only have been dark.
+        unknown = ["", FLAT] if options.images.maps_values else [""]
+        unread |= folded & flags(rows["phash"].isin(unknown))
     return rows.assign(unread=unread)
 
 
@@ -99,12 +102,14 @@ def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[st
         data = sources.image_in(data, locator)
         sha256 = hashlib.sha256(data).hexdigest()
         if options.folds.compares_pictures:
-            found = images.perceptual_hash(data, options.limits.max_pixels)
+            found = images.perceptual_hash(
+                data, options.limits.max_pixels, options.images.maps_values
+            )
             phash = FLAT if found is None else f"{found:016x}"
-        elif not images.sniff(data):
+        else:
             # A thousand saved error pages are one set of duplicates. Were they placed together
             # and only then rejected, their fold would come out a thousand short.
-            images.decode(data, options.images, options.limits.max_pixels)
+            identify(data)
     except images.BadImage as bad:
         return sha256, "", bad.kind, bad.reason
     return sha256, phash, "", ""

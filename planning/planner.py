@@ -10,7 +10,13 @@ from foldpack.planning import classes, extra_rows
 from foldpack.planning.folds import Assignment, assign, balancing_copies
 from foldpack.planning.frames import flags, positions, select
 from foldpack.planning.record_schema import schema_for
-from foldpack.planning.refresh import changed_options, comparing, guards, refresh_warnings
+from foldpack.planning.refresh import (
+    changed_options,
+    comparing,
+    guards,
+    left_out_dicom,
+    refresh_warnings,
+)
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.refresh.previous import Previous
@@ -55,7 +61,8 @@ def plan(
     draft = _draft(rows, source, assignment, then, lender, options)
     if previous:
         noticed = refresh_warnings.about(rows, source.facts, draft, previous)
-        draft = dataclasses.replace(draft, warnings=(*draft.warnings, *noticed))
+        held = left_out_dicom.warnings(comparison.rejected)
+        draft = dataclasses.replace(draft, warnings=(*draft.warnings, *noticed, *held))
     if then and _kept(then) != _kept(draft):  # other columns, not other values
         rows["relabelled"] = rows["had_record"] & flags(rows["label"] != rows["old_label"])
     draft = dataclasses.replace(

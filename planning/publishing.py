@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from foldpack.planning import object_accounts
+from foldpack.planning import object_accounts, range_warning
 from foldpack.planning.refresh import guards
 from foldpack.planning.shards import saved_plan
 from foldpack.planning.shards.elements import Receipt
@@ -91,6 +91,7 @@ def _warnings(draft: Manifest, accounts: Accounts) -> Iterator[str]:
             "  run again, once nothing is writing to them"
         )
     rows = accounts.records
+    yield from range_warning.about(rows["levels"])
     if (is_test := rows["origin"] == TEST_IMAGES).any():
         seen = rows.loc[is_test & rows["sha256"].isin(rows.loc[~is_test, "sha256"]), "image_name"]
         if len(seen):

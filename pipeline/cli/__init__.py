@@ -4,10 +4,11 @@ import argparse
 import importlib
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import foldpack
 from foldpack.records.errors import FoldpackError, InputError, suggestion
@@ -42,6 +43,11 @@ Exit status: 0 done; 1 the run or check failed; 2 wrong call or unusable input; 
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        # As from Python 3.14. Before it, the value in --window -160:240 is taken for a flag.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}\n  see {self.prog} --help")
 

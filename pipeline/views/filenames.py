@@ -11,6 +11,7 @@ _LONGEST = 180  # bytes, which leaves room for a number, an extension and a temp
 _EXTENSIONS = {
     "jpeg": (".jpg", ".jpeg", ".jfif"),
     "tiff": (".tif", ".tiff"),
+    "dicom": (".dcm", ".dicom"),
     "heic": (".heic", ".heif"),
     "ppm": (".ppm", ".pgm", ".pbm"),
     **{name: (f".{name}",) for name in ("png", "webp", "gif", "bmp", "avif")},

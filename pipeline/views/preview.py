@@ -11,6 +11,8 @@ from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import InputError
 from foldpack.records.format.legend import Legend
 from foldpack.records.images.picture import Pixels, as_image
+from foldpack.records.images.scans.scan import WHITE, Scan
+from foldpack.records.options.images import AUTO, ImageOptions
 from foldpack.records.reading.settings import Settings
 from foldpack.views.grid import Tile, draw_grid
 from foldpack.views.sampling import Choice, Sampled, choose, is_number
@@ -28,19 +30,23 @@ def preview(
         if augment
         else None
     )
-    tiles = [_tile(sample, vary) for sample in samples]
+    bit_depth = subject.manifest.options.images.bit_depth if subject.manifest else 8
+    tiles = [_tile(sample, bit_depth, vary) for sample in samples]
     return draw_grid(tiles, columns), tiles
 
 
-def _tile(sample: Sampled, vary: Vary | None) -> Tile:
+def _tile(sample: Sampled, bit_depth: int, vary: Vary | None) -> Tile:
     title = f"label {sample.label}" if is_number(sample.label) else sample.label or "no label"
     try:
         if isinstance(sample.image, images.BadImage):
             raise sample.image
-        pixels = images.to_array(sample.image)
+        pixels = images.to_array(sample.image, None, bit_depth)
     except images.BadImage as error:
         return Tile(error.reason, title, sample.name)
-    details = (f"{pixels.shape[1]}×{pixels.shape[0]}", sample.split)
+    details = [f"{pixels.shape[1]}×{pixels.shape[0]}", sample.split]
+    if bit_depth == 16:  # which may look black as it is
+        details.insert(1, f"{pixels.min()}–{pixels.max()}")
+        pixels = Scan(pixels, WHITE).pixels(ImageOptions(window=AUTO))
     pixels, shapes = vary(pixels, sample.shapes) if vary else (pixels, sample.shapes)
     image = as_image(pixels)
     image.thumbnail((1024, 1024))  # a large grid of large photos would fill the memory

@@ -62,8 +62,10 @@ def _decoding(
         for standard, web_safe in (("[+]", "-"), ("/", "_")):
             lines.append(f'text = tf.strings.regex_replace(text, "{standard}", "{web_safe}")')
         data = "tf.io.decode_base64(text)"
+    deep = ", dtype=tf.uint16" if image.whole else ""
+    settings = f"channels={channels}{deep}, expand_animations=False"
     decoded = {
-        layout.ENCODED: f"tf.io.decode_image({data}, channels={channels}, expand_animations=False)",
+        layout.ENCODED: f"tf.io.decode_image({data}, {settings})",
         layout.RAW: f"tf.io.decode_raw({data}, tf.{image.dtype})",
         layout.TENSOR: f"tf.io.parse_tensor({data}, tf.{image.dtype})",
         layout.LIST: data,

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.frames import flags, look_up, positions, select
+from foldpack.planning.refresh import left_out_dicom
 from foldpack.planning.refresh.previous import Previous
 from foldpack.records import images
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes
 from foldpack.records.format.rows import BY_STEP, COPY, KEPT, MISFIT, REPEAT, SOURCE, TEXT, conform
 from foldpack.records.images.faults import Kind
+from foldpack.records.images.library_versions import OF_DICOM
 from foldpack.records.options import Options
 
 _REMEMBERED = (
@@ -68,8 +70,10 @@ def known_rows(previous: Previous | None) -> pd.DataFrame:
 def compare(rows: pd.DataFrame, previous: Previous | None, options: Options) -> Comparison:
     known = known_rows(previous)
     rows = rows.assign(kept_hash=_kept_hashes(rows).mask(rows["reject_kind"] != "", ""))
+    if previous:
+        rows = left_out_dicom.held_back(rows, previous, options)
     if previous and _judges_alike(previous, options):
-        rows = _with_standing_rejects(rows, known)
+        rows = _with_standing_rejects(rows, previous)
     is_sound = flags(rows["reject_kind"] == "")
     sound = with_history(select(rows, is_sound), known)
     rejected = select(rows, ~is_sound)
@@ -98,14 +102,22 @@ def _judges_alike(previous: Previous, options: Options) -> bool:
         then.options.images == options.images
         and then.options.limits.max_pixels == options.limits.max_pixels
         and then.options.limits.max_file_size == options.limits.max_file_size
-        and then.libraries == images.libraries()
+        and _changed_libraries(previous) <= set(OF_DICOM)
     )
 
 
-def _with_standing_rejects(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+def _changed_libraries(previous: Previous) -> set[str]:
+    return {name for name, _ in previous.manifest.libraries.items() ^ images.libraries().items()}
+
+
+def _with_standing_rejects(rows: pd.DataFrame, previous: Previous) -> pd.DataFrame:
+    known = previous.index
     # Only an image that was itself found bad keeps its stamp: see `_rejected_ids`.
     bad = select(known, flags((known["status"] == index.REJECTED) & (known["stamp"] != "")))
-    if not len(bad):
+    retried = left_out_dicom.are_among(bad)
+    if _changed_libraries(previous):
+        retried |= flags(bad["reason"].str.contains("DICOM"))
+    if not len(bad := select(bad, ~retried)):
         return rows
     before = look_up(rows, bad, ("sha256", "reject_kind", "reason", "label", "kept_hash"))
     still = (rows["reject_kind"] == "") & (rows["sha256"] != "")

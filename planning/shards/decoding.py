@@ -103,7 +103,10 @@ def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Opt
         picture, placement = _picture(data, batch, placement, options)
     except images.BadImage as bad:
         picture = Rejection(bad.kind, bad.reason)
-    return Item(batch, placement, picture, sha256, decoded=True)
+    levels = 0
+    if isinstance(picture, images.Picture):
+        levels = images.levels_kept(data, picture, options.images, options.limits.max_pixels)
+    return Item(batch, placement, picture, sha256, decoded=True, levels=levels)
 
 
 def _picture(
@@ -123,7 +126,7 @@ def _picture(
         # A copy is varied, so it needs pixels.
         image = (
             dataclasses.replace(options.images, encoding="jpeg")
-            if batch.is_copies
+            if batch.is_copies and options.images.encoding == "keep"
             else options.images
         )
         picture = images.decode(data, image, options.limits.max_pixels)

@@ -112,6 +112,7 @@ class Item:
     content: Picture | EncodedImage | SerialisedExample | Rejection
     sha256: str  # of the source image
     decoded: bool  # in this run
+    levels: int = 0  # see `images.levels_kept`
 
 
 @dataclass(frozen=True)

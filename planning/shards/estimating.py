@@ -41,7 +41,8 @@ class SizeEstimate:
         if shards.shards_per_fold or shards.records_per_shard:
             return 1  # the count doesn't depend on it
         if image.size:
-            raw = image.size[0] * image.size[1] * image.channels + self._beside_image
+            raw = image.size[0] * image.size[1] * image.channels * image.bit_depth // 8
+            raw += self._beside_image
             if image.encoding == "raw" or raw * len(rows) <= shards.shard_size:
                 return raw
         return self.sampled(rows)

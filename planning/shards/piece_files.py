@@ -22,6 +22,7 @@ OUTCOMES = pa.schema(
     [
         *((name, pa.int64()) for name in ("offset", "length", "height", "width", "size")),
         *((name, pa.large_string()) for name in ("sha256", "reject_kind", "reason", "decoded_by")),
+        ("levels", pa.int64()),
         (index.OUTCOME, pa.large_string()),
     ]
 )
@@ -87,7 +88,7 @@ class PieceWriter:
         self._run = target.run
         self._stem = target.scratch(self._span.shard)
         self._file = ShardWriter(self._stem + RECORDS, self._compression)
-        self._outcomes: list[tuple[int, int, int, int, int, str, str, str, str, str]] = []
+        self._outcomes: list[tuple[int | str, ...]] = []
 
     def continues_with(self, item: Item) -> bool:
         return item.placement.position == self._next and item.batch.span.shard == self._span.shard
@@ -99,11 +100,10 @@ class PieceWriter:
         if isinstance(content, SerialisedExample):
             offset, length = self._file.add(content.payload)
             height, width = content.height, content.width
-            self._outcomes.append(
-                (offset, length, height, width, *source, "", "", by, item.placement.outcome)
-            )
+            notes = item.levels, item.placement.outcome
+            self._outcomes.append((offset, length, height, width, *source, "", "", by, *notes))
         elif isinstance(content, Rejection):
-            self._outcomes.append((-1, -1, -1, -1, *source, *content, by, ""))
+            self._outcomes.append((-1, -1, -1, -1, *source, *content, by, 0, ""))
         else:
             raise TypeError("WriteToTFRecordByFold takes the output of ToExample")
         self._next += 1

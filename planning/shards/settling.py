@@ -111,7 +111,7 @@ def _files(
         shard, key = planned
         if parent and shard.untouched:
             part = as_before.slice(shard.start, shard.stop - shard.start)
-            blanks = [pa.repeat("", len(part))] * 3
+            blanks = [pa.repeat(blank, len(part)) for blank in ("", "", "", 0)]
             outcomes = pa.table(
                 [*part.columns[:-1], *blanks, part.columns[-1]], names=piece_files.OUTCOMES.names
             )

@@ -95,6 +95,10 @@ def _holds_files(table: Table, name: str) -> bool:
     return mostly(table.sample(name), vocabulary.is_image_name)
 
 
+def _of_dicom(table: Table, names: list[str]) -> list[str]:
+    return [name for name in names if mostly(table.sample(name), vocabulary.is_dicom_name)]
+
+
 def is_counter(table: Table, name: str) -> bool:
     """Whether a column is the row numbers that pandas or R wrote."""
     if name not in table.unnamed and not re.fullmatch(r"unnamed\d*|index|level0", key(name)):
@@ -122,7 +126,7 @@ def image_column(table: Table, labels: tuple[str, ...]) -> str:
     elif files:  # beside `image_id`, file names might as well be masks
         candidates = [*files, *(n for n in usual if not _spells_out(table, files[0], n))]
     else:
-        candidates = usual or _ids(table, names)
+        candidates = usual or _ids(table, names) or _of_dicom(table, names)
     if len(candidates) != 1 and not _all_equal(table, candidates):
         raise _undecided(table, "image", candidates or names)
     return candidates[0]

@@ -82,13 +82,18 @@ class _Folder:
         for name in (*listing.files, *self.faults):
             (images if vocabulary.is_image_name(name) else others).append(name)
         self.stems, self._others = _Index(images, _stem), _Index(others, str)
+        self._scans = _Index(filter(vocabulary.is_dicom_name, others), _stem)
+
+    def namesakes(self, stem: str) -> list[str]:
+        """A picture goes before the DICOM file that it was probably made from."""
+        return self.stems.get(stem) or self._scans.get(stem)
 
     def files(self, name: str) -> list[str]:
         if "." in name and vocabulary.is_image_name(name):
             found = [n for n in self.stems.get(_stem(name)) if _loose(n) == _loose(name)]
         else:
             found = self._others.get(name)
-        found = found or self.stems.get(name)
+        found = found or self.namesakes(name)
         if len(found) > 1:
             return [n for n in found if name in (n, _stem(n))] or found
         return found
@@ -205,7 +210,7 @@ class Finder:
             literal = self._start + name
             if info := self._tree(self.root).stat(literal):
                 return info
-        other = self._folder(folder).stems.get(_stem(base)) if folder and "." in base else []
+        other = self._folder(folder).namesakes(_stem(base)) if folder and "." in base else []
         hint = f", but there is {other[0]}" if other else ""
         return Miss(MISSING, f"there is no file {storage.shown(path)}{hint}")
 

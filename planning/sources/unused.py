@@ -10,7 +10,7 @@ from foldpack.records.wording import counted, listed
 
 UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
 UNUSABLE, HIDDEN, SKIPPED_LINE = "unusable", "hidden", "skipped_line"
-NOT_A_SHARD = "not_a_shard"
+NOT_A_SHARD, DICOM = "not_a_shard", "dicom"
 UNANNOTATED, OTHER_ANNOTATIONS = "unannotated", "other_annotations"
 FILTERED = "filtered"  # until all tables are read, the reject kind of a row that isn't wanted
 
@@ -28,6 +28,12 @@ _WARNINGS = {
         "repeat the flag for another layout, or add unlabelled ones with --test-images",
     ),
     NOT_AN_IMAGE: ("file that isn't named as an image", "files that aren't named as images", ""),
+    DICOM: (
+        "DICOM file among other images",
+        "DICOM files among other images",
+        "those may have been made from them; to read them, give a --path-pattern, such as "
+        "'{label}/*.dcm'",
+    ),
     NOT_A_SHARD: ("file beside the shards", "files beside the shards", ""),
     UNUSABLE: ("entry that can't be read", "entries that can't be read", ""),
 }

@@ -11,6 +11,7 @@ def _words(text: str) -> frozenset[str]:
 IMAGE_EXTENSIONS = _words(
     "jpg jpeg jpe jfif mpo png apng webp gif bmp tif tiff avif heic heif ppm pgm pbm pnm"
 )
+DICOM_ENDING = r"(?i)\.(?:dcm|dicom)$"
 IMAGE_COLUMNS = _words(
     "image images img imageid imgid imagename imgname imagepath imgpath imagefile imgfile "
     "imagefilename imagefilepath imageuri imageindex file files filename filenames fname fileid "
@@ -49,7 +50,11 @@ def is_image_name(text: str) -> bool:
 
 
 def is_dicom_name(text: str) -> bool:
-    return text.lower().endswith((".dcm", ".dicom"))
+    return bool(re.search(DICOM_ENDING, text[-6:]))
+
+
+def names_an_image(text: str) -> bool:
+    return is_image_name(text) or is_dicom_name(text)
 
 
 def key(column: str) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.unused import HIDDEN, NOT_AN_IMAGE, UNUSABLE, Unused
+from foldpack.planning.sources.unused import DICOM, HIDDEN, NOT_AN_IMAGE, UNUSABLE, Unused
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.storage import FileInfo, Unusable, archives
@@ -64,8 +64,13 @@ def unwrapped(path: str) -> str:
     return storage.join(path, *found) if len(found) == 1 and found[0] in listing.folders else path
 
 
-def list_images(folder: str, excluded: tuple[str | None, ...] = ()) -> FolderContents:
-    """List a folder, apart from the excluded folders and any output of foldpack."""
+def list_images(
+    folder: str, excluded: tuple[str | None, ...] = (), with_dicom: bool = False
+) -> FolderContents:
+    """List a folder, apart from the excluded folders and any output of foldpack.
+
+    Unless `with_dicom`, DICOM files count only where there are no other images.
+    """
     outputs = set()
     entries: list[Unusable] = []
 
@@ -91,19 +96,25 @@ def list_images(folder: str, excluded: tuple[str | None, ...] = ()) -> FolderCon
     everything: list[FileInfo | Unusable] = [*files, *entries]
     found = {entry.path: entry for entry in everything if not entry.path.startswith(ours)}
     contents = FolderContents(folder, {}, {}, len(found))
+    visible = (name for name in map(storage.name, found) if not is_clutter(name))
+    with_dicom = with_dicom or not any(map(vocabulary.is_image_name, visible))
     for path in sorted(found):
-        if unused := _unused(found[path]):
+        if unused := _unused(found[path], with_dicom):
             contents.unused[storage.relative(path, folder)] = unused
         else:
             contents.images[storage.relative(path, folder)] = found[path]
     return contents
 
 
-def _unused(entry: FileInfo | Unusable) -> Unused | None:
+def _unused(entry: FileInfo | Unusable, with_dicom: bool) -> Unused | None:
     """Why an entry gives no row. One that is named as an image gives a row, if only a reject."""
     name = entry.path.rpartition("/")[2]
     if is_clutter(name):
         kind, reason = HIDDEN, IS_CLUTTER
+    elif vocabulary.is_dicom_name(name):
+        if with_dicom:
+            return None
+        kind, reason = DICOM, "it's a DICOM file among other images"
     elif isinstance(entry, Unusable) and not vocabulary.is_image_name(name):
         kind, reason = UNUSABLE, entry.reason
     elif not is_image_file(name):

@@ -21,6 +21,9 @@ def _has_labels_of(kind: str) -> Callable[[Any], bool]:
 ADDITIONS: dict[str, Callable[[Any], bool]] = {
     "edited duplicates": lambda manifest: manifest.options.folds.duplicates == "edited",
     "steps": lambda manifest: bool(manifest.options.images.step),
+    "16-bit images": lambda manifest: manifest.options.images.bit_depth == 16,
+    # A refresh that didn't know of it would add images without it.
+    "a window": lambda manifest: manifest.options.images.window is not None,
     "extra rows": lambda manifest: any(
         names.extra_ties(s.name) is not None for s in manifest.splits
     ),

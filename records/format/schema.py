@@ -23,7 +23,7 @@ class Feature:
     key: str  # may hold {split}
     dtype: Annotated[str, msgspec.Meta(pattern=rf"^({BYTES}|{INT64}|{FLOAT})\Z")]
     shape: tuple[Count | None, ...] = ()  # () is one value, and None a length that varies
-    # For bytes: "jpeg", "png", "raw" (uint8 pixels), "image" (any encoded image), "text" (UTF-8).
+    # For bytes: "jpeg", "png", "raw" (bare pixels), "image" (any encoded image), "text" (UTF-8).
     encoding: str | None = None
 
     def key_in(self, split: str) -> str:

@@ -1,4 +1,4 @@
-"""Image codecs: any ordinary image in, upright 8-bit sRGB out.
+"""Image codecs: any ordinary image in, upright 8-bit sRGB out, or a scan at 16 bits.
 
 Names load on first use, so that `sniff` and `BadImage` cost neither NumPy nor Pillow.
 """
@@ -10,7 +10,13 @@ from foldpack.records.images.faults import BadImage
 from foldpack.records.images.formats import sniff
 
 if TYPE_CHECKING:
-    from foldpack.records.images.decoding import decode, decode_whole, fitted
+    from foldpack.records.images.decoding import (
+        decode,
+        decode_legibly,
+        decode_whole,
+        fitted,
+        levels_kept,
+    )
     from foldpack.records.images.encoding import encode
     from foldpack.records.images.library_versions import libraries
     from foldpack.records.images.picture import Picture
@@ -23,10 +29,12 @@ else:
         {
             "Picture": "picture",
             "decode": "decoding",
+            "decode_legibly": "decoding",
             "decode_whole": "decoding",
             "dimensions": "stored_images",
             "encode": "encoding",
             "fitted": "decoding",
+            "levels_kept": "decoding",
             "libraries": "library_versions",
             "perceptual_hash": "similarity",
             "to_array": "stored_images",
@@ -38,10 +46,12 @@ __all__ = [
     "BadImage",
     "Picture",
     "decode",
+    "decode_legibly",
     "decode_whole",
     "dimensions",
     "encode",
     "fitted",
+    "levels_kept",
     "libraries",
     "perceptual_hash",
     "sniff",

@@ -1,5 +1,6 @@
-"""From a file's bytes to an upright, 8-bit sRGB picture of the size asked for."""
+"""From a file's bytes to an upright picture of the size and the depth asked for."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -18,7 +19,9 @@ from foldpack.records.images import (
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.geometry import Geometry, Size
 from foldpack.records.images.picture import Picture, Pixels, as_image, as_pixels, with_channels
-from foldpack.records.options.images import ImageOptions
+from foldpack.records.images.scans import deep_files, dicom, fitting
+from foldpack.records.images.scans.scan import Scan
+from foldpack.records.options.images import AUTO, ImageOptions
 
 _JPEG_MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 _LONGEST_JPEG_SIDE = 65_500
@@ -28,14 +31,45 @@ _BAND_PIXELS = 1 << 21
 def decode(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
     """Raise BadImage if the bytes are at fault. What is returned can always be encoded."""
     name = formats.identify(data)
+    if name == "dicom" or options.maps_values:
+        scan, turn = _read_scan(data, name, max_pixels)
+        return fitted(scan.pixels(options), options, turn)
     if name == "jpeg":
         return _decode_jpeg(data, options, max_pixels)
     pixels, turn = _read_other(data, name, max_pixels)
-    source = pixels.shape[1], pixels.shape[0]
-    resize = _plan(source, turn, options)
-    return _finish(
-        resize.apply(pixels) if resize else as_image(pixels), source, resize, turn, options
-    )
+    return fitted(pixels, options, turn)
+
+
+def decode_legibly(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
+    """To compare or to show: an image of more than 8 bits is spread over its own range."""
+    is_deep = deep_files.is_deep(data, max_pixels)
+    return decode(data, _stretching(options) if is_deep else options, max_pixels)
+
+
+@functools.cache
+def _stretching(options: ImageOptions) -> ImageOptions:
+    return dataclasses.replace(options, window=AUTO)
+
+
+def levels_kept(data: bytes, picture: Picture, options: ImageOptions, max_pixels: int) -> int:
+    """How many of its 256 levels a picture spans, if it was cut down from more. Otherwise 0."""
+    if options.maps_values or not deep_files.is_deep(data, max_pixels):
+        return 0
+    return int(np.ptp(picture.pixels)) + 1
+
+
+def _read_scan(data: bytes, name: str, max_pixels: int) -> tuple[Scan, int]:
+    if name == "dicom":
+        return dicom.read(data, max_pixels), 1
+    if deep_files.is_deep(data, max_pixels):
+        return deep_files.read(data, max_pixels)
+    if name != "jpeg":
+        pixels, turn = _read_other(data, name, max_pixels)
+        return Scan.of_picture(pixels), turn
+    header = jpeg.checked_header(data, max_pixels)
+    mode = _JPEG_MODES[header.components]
+    image = as_image(jpeg.read(data, header, "GRAY" if mode == "L" else mode)[0])
+    return Scan.of_picture(as_pixels(colour.to_srgb(image, header.profile))), header.orientation
 
 
 def _decode_jpeg(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
@@ -111,24 +145,27 @@ def _finish(
 
 def decode_whole(data: bytes, options: ImageOptions, max_pixels: int) -> tuple[Pixels, Geometry]:
     """The upright image at full size, as an array that the caller may change."""
-    if formats.identify(data) == "jpeg":
+    if formats.identify(data) == "jpeg" and not options.maps_values:
         header = jpeg.checked_header(data, max_pixels)
         is_plain = header.orientation == 1 and not header.profile
         if is_plain and header.components == options.channels == 3:  # which spares two copies
             return jpeg.read(data, header, "RGB")[0], Geometry.unchanged(
                 (header.width, header.height)
             )
-    picture = decode(data, _whole(options.channels), max_pixels)
+    picture = decode(data, _whole(options.channels, options.bit_depth, options.window), max_pixels)
     return picture.pixels.copy(), picture.geometry
 
 
 @functools.cache
-def _whole(channels: int) -> ImageOptions:
-    return ImageOptions(encoding="raw", channels=channels)
+def _whole(channels: int, bit_depth: int, window: tuple[float, float] | str | None) -> ImageOptions:
+    return ImageOptions(encoding="raw", channels=channels, bit_depth=bit_depth, window=window)
 
 
-def fitted(pixels: Pixels, options: ImageOptions) -> Picture:
-    """An upright H×W×C array, brought to the size and the channels that are asked for."""
+def fitted(pixels: Pixels, options: ImageOptions, turn: int = 1) -> Picture:
+    """An H×W×C array, brought upright, and to the size and the channels that are asked for."""
     source = pixels.shape[1], pixels.shape[0]
-    resize = _plan(source, 1, options)
-    return _finish(resize.apply(pixels) if resize else as_image(pixels), source, resize, 1, options)
+    resize = _plan(source, turn, options)
+    if pixels.dtype == np.uint16:
+        return fitting.finish(pixels, resize, turn, options)
+    image = resize.apply(pixels) if resize else as_image(pixels)
+    return _finish(image, source, resize, turn, options)

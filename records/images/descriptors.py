@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foldpack.records.images.decoding import decode
+from foldpack.records.images.decoding import decode_legibly
 from foldpack.records.options.images import ImageOptions
 
 KEYPOINTS, CODE_BYTES, PLATE = 128, 32, 80
@@ -32,7 +32,7 @@ _MIRROR = np.arange(256).reshape(2, 4, 4, 8)[:, ::-1, :, -np.arange(8)].ravel()
 
 def describe(data: bytes, max_pixels: int) -> np.void:
     """Raise BadImage if the bytes are at fault."""
-    grey = decode(data, _GREY, max_pixels).pixels[:, :, 0]
+    grey = decode_legibly(data, _GREY, max_pixels).pixels[:, :, 0]
     height, width = grey.shape
     scale = _SIDE / (width * height) ** 0.5
     size = max(8, round(width * scale)), max(8, round(height * scale))

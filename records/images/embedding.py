@@ -17,7 +17,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from foldpack.records.errors import InputError
-from foldpack.records.images.decoding import decode
+from foldpack.records.images.decoding import decode_legibly
 from foldpack.records.images.picture import Pixels
 from foldpack.records.options.images import ImageOptions
 
@@ -51,7 +51,7 @@ class Embedder:
     def pixels(self, data: bytes, max_pixels: int) -> Pixels:
         side = _GRID * self._patch
         options = ImageOptions(encoding="raw", size=(side, side), fit="stretch")
-        return decode(data, options, max_pixels).pixels
+        return decode_legibly(data, options, max_pixels).pixels
 
     def embed(self, pictures: Sequence[Pixels]) -> Floats:
         """A vector of length 1 for each result of `pixels`."""

@@ -2,6 +2,9 @@
 
 import io
 
+import numpy as np
+
+from foldpack.records.images import png
 from foldpack.records.images.picture import Picture, as_image, with_channels
 from foldpack.records.options.images import ImageOptions
 
@@ -9,6 +12,8 @@ from foldpack.records.options.images import ImageOptions
 def encode(picture: Picture, options: ImageOptions) -> bytes:
     """Return JPEG, PNG or H×W×C bytes. Only a kept JPEG has metadata."""
     image = picture.content
+    if isinstance(image, np.ndarray):
+        return image.astype("<u2").tobytes() if options.encoding == "raw" else png.deep_file(image)
     if options.encoding == "raw":
         return picture.pixels.tobytes()
     if isinstance(image, bytes):

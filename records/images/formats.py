@@ -16,13 +16,17 @@ _SIGNATURES = re.compile(
     re.DOTALL,
 )
 
+# After a preamble, or in old files with no header: one of the first tags, and its type or length.
+_DICOM = re.compile(
+    rb".{128}DICM|[\x02\x08]\0[\0\x01\x05\x08\x16]\0(UL|OB|CS|UI|[^\0]\0\0\0)", re.DOTALL
+)
+
 _AVIF_BRANDS = {b"avif", b"avis"}
 _HEIC_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"}
 
 _OTHER_IMAGES = {
     "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "JPEG XL": rb"\0\0\0\x0cJXL |\xff\x0a",
-    "DICOM": rb".{128}DICM",
     "SVG": rb"\s*(<[?!][^>]*>\s*)*<svg",
     "PostScript": rb"%!PS|\xc5\xd0\xd3\xc6",
     "Photoshop": rb"8BPS",
@@ -61,8 +65,11 @@ def sniff(data: bytes) -> str | None:
 
 
 def identify(data: bytes) -> str:
-    """Like `sniff`, but raise BadImage with what the file is instead."""
-    if name := sniff(data):
+    """Like `sniff`, but it knows dicom too, and raises BadImage with what the file is instead."""
+    name = sniff(data)
+    if name in (None, "tiff") and _DICOM.match(data):  # whose preamble may pass for a TIFF's
+        return "dicom"
+    if name:
         return name
     if not data:
         raise BadImage("empty", "the file is empty")

@@ -10,7 +10,7 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 Coordinates = npt.NDArray[np.float64]
 
 # Each EXIF orientation: whether it swaps the axes, and then reverses x, and reverses y.
-_TURNS = {
+TURNS = {
     1: (False, False, False),
     2: (False, True, False),
     3: (False, True, True),
@@ -41,7 +41,7 @@ class Geometry(NamedTuple):
 
     def points(self, points: npt.ArrayLike, upright: bool = False) -> Coordinates:
         """Map (x, y) pairs. With `upright`, they are given in the image as a viewer shows it."""
-        swaps, *reverses = _TURNS[self.turn]
+        swaps, *reverses = TURNS[self.turn]
         axes = slice(None, None, -1 if swaps else 1)
         xy = np.asarray(points, np.float64)
         if upright:

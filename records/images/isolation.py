@@ -1,6 +1,7 @@
-"""Keeps Pillow's process-wide settings ours while we decode, and the host's otherwise."""
+"""Keeps the decoders' process-wide settings ours while we decode, and the host's otherwise."""
 
 import ctypes
+import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -42,6 +43,8 @@ def _take_over() -> None:
         # Editors leave profiles and histories above Pillow's 1 MB in sound files.
         (PngImagePlugin, "MAX_TEXT_CHUNK", 64 << 20),
         (PngImagePlugin, "MAX_TEXT_MEMORY", 64 << 20),
+        # It logs each fault that it also raises, and values of tags with them.
+        (logging.getLogger("pydicom"), "propagate", False),
     ):
         _restore.callback(setattr, module, name, getattr(module, name))
         setattr(module, name, value)

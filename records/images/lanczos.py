@@ -1,7 +1,7 @@
 """Lanczos resampling as small matrix products, which is over twice as quick as Pillow's.
 
 Weights have 15 binary places and every sum is under 512, so float32 holds each sum exactly:
-the result is the same in whatever order a machine's BLAS adds.
+the result is the same in whatever order a machine's BLAS adds. So does float64 for 16-bit pixels.
 """
 
 from functools import lru_cache
@@ -28,6 +28,14 @@ def resample(pixels: Pixels, box: Box, size: tuple[int, int]) -> Image.Image:
     first, last = columns[0, 0], columns[-1, -1]
     shorter = _transposed(_mix_rows(pixels[:, first : last + 1], rows, down)[: size[1]])
     return _transposed(_mix_rows(as_pixels(shorter), columns - first, across)[: size[0]])
+
+
+def resample_deep(pixels: Pixels, box: Box, size: tuple[int, int]) -> Pixels:
+    """The same for 16-bit pixels."""
+    left, top, right, bottom = box
+    for start, end, count in ((top, bottom, size[1]), (left, right, size[0])):
+        pixels = _mix_rows(pixels, *_taps(len(pixels), start, end, count))[:count].swapaxes(0, 1)
+    return pixels
 
 
 def _transposed(pixels: Pixels) -> Image.Image:
@@ -57,10 +65,11 @@ def _taps(
 def _mix_rows(pixels: Pixels, inputs: NDArray[np.intp], weights: NDArray[np.float32]) -> Pixels:
     source = pixels.reshape(len(pixels), -1)
     bands, band, reach = weights.shape
-    mixed = np.empty((bands, band, source.shape[1]), np.uint8)
+    mixed = np.empty((bands, band, source.shape[1]), pixels.dtype)
+    exact, white = (np.float32, 255) if pixels.itemsize == 1 else (np.float64, 65_535)
     strip = max(1, min(_STRIP, _ONE_THREAD // (band * reach)))
     for at in range(0, source.shape[1], strip):
-        sums = weights @ source[inputs, at : at + strip].astype(np.float32)
+        sums = weights @ source[inputs, at : at + strip].astype(exact)
         sums += 0.5
-        mixed[:, :, at : at + strip] = sums.clip(0, 255, out=sums)
+        mixed[:, :, at : at + strip] = sums.clip(0, white, out=sums)
     return mixed.reshape(-1, *pixels.shape[1:])

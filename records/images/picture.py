@@ -1,6 +1,7 @@
 """What passes from decoding to encoding."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import simplejpeg
@@ -9,16 +10,16 @@ from PIL import Image
 
 from foldpack.records.images.geometry import Geometry
 
-Pixels = NDArray[np.uint8]
+Pixels = NDArray[Any]  # H×W×C: uint8, or uint16 under --bit-depth 16
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Picture:
-    """An upright sRGB image: its pixels (L, RGB or RGBX), or a checked JPEG to store as it is."""
+    """An upright image: sRGB (L, RGB or RGBX), 16-bit pixels, or a checked JPEG to keep."""
 
     geometry: Geometry
     channels: int
-    content: Image.Image | bytes = field(repr=False)
+    content: Image.Image | Pixels | bytes = field(repr=False)
 
     @classmethod
     def of(cls, image: Image.Image, geometry: Geometry | None = None) -> "Picture":
@@ -39,7 +40,7 @@ class Picture:
         if isinstance(self.content, bytes):
             space = "GRAY" if self.channels == 1 else "RGB"
             return np.asarray(simplejpeg.decode_jpeg(self.content, space, fastdct=False))
-        return as_pixels(self.content)
+        return self.content if isinstance(self.content, np.ndarray) else as_pixels(self.content)
 
 
 def as_image(pixels: Pixels, mode: str | None = None) -> Image.Image:

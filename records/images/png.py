@@ -1,4 +1,4 @@
-"""What Pillow gets wrong about PNG: which checksums matter, and some transparent colours."""
+"""Where Pillow falls short on PNG: checksums, some transparent colours, and 16-bit colour."""
 
 import struct
 import zlib
@@ -8,10 +8,12 @@ import numpy as np
 from PIL import Image
 
 from foldpack.records.images import faults, pillow
+from foldpack.records.images.picture import Pixels
 
 _SIGNATURE_LENGTH = 8
 _OF_PIXELS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _GREY, _RGB = 0, 2
+_UP = 2  # the filter that stores each row as its difference from the one above
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
@@ -57,3 +59,14 @@ def keyed_alpha(data: bytes, image: Image.Image) -> Image.Image | None:
             differs = (np.asarray(image) != key[0:6:2]) | (np.asarray(low) != key[1:6:2])
         return Image.fromarray(differs.any(axis=2))
     return None
+
+
+def deep_file(pixels: Pixels) -> bytes:
+    """A PNG of 16-bit grey or colour. Pillow can't write the latter."""
+    height, width, channels = pixels.shape
+    rows = pixels.astype(">u2", order="C").view(np.uint8).reshape(height, -1)
+    filtered = np.insert(np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1])), 0, _UP, axis=1)
+    header = struct.pack(">LL5B", width, height, 16, _GREY if channels == 1 else _RGB, 0, 0, 0)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(filtered.tobytes())
+    framed = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
+    return b"".join([b"\x89PNG\r\n\x1a\n", *framed, _END])

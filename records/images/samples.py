@@ -36,25 +36,34 @@ def on_white(image: Image.Image, alpha: Image.Image | None) -> Image.Image:
     return Image.composite(image, Image.new(image.mode, image.size, "white"), alpha)
 
 
+def white_of(image: Image.Image, tags: Mapping[int, Any]) -> int:
+    """The brightest value of a grey image that has more than 8 bits."""
+    if image.mode == "F":
+        return 1
+    signed = tags.get(_SAMPLE_FORMAT, (1,))[0] == 2
+    return int(2 ** min(tags.get(_BITS_PER_SAMPLE, (16,))[0] - signed, 16) - 1)
+
+
+def is_inverted(tags: Mapping[int, Any]) -> bool:
+    """Whether zero is white."""
+    return bool(tags.get(_PHOTOMETRIC) == 0)
+
+
 def _deep_grey(
     image: Image.Image, tags: Mapping[int, Any]
 ) -> tuple[Image.Image, Image.Image | None]:
     # Pillow's own conversion clips at 255. A stretch per image would erase true brightness.
     values = np.asarray(image)
-    if image.mode == "F":
-        white = 1
-    else:
-        signed = tags.get(_SAMPLE_FORMAT, (1,))[0] == 2
-        white = 2 ** min(tags.get(_BITS_PER_SAMPLE, (16,))[0] - signed, 16) - 1
+    white = white_of(image, tags)
     low, high = values.min(), values.max()
     if not 0 <= low <= high <= white:
         raise BadImage(
             "unsupported",
             f"its values run from {low:g} to {high:g}, outside 0 to {white}:"
-            " scale it to 8 or 16 bits",
+            " give --window, or scale it to 8 or 16 bits",
         )
     grey = np.rint(values * np.float32(255 / white)).astype(np.uint8)
-    if tags.get(_PHOTOMETRIC) == 0:  # zero is white
+    if is_inverted(tags):
         grey = ~grey
     key = image.info.get("transparency")
     return Image.fromarray(grey), None if key is None else Image.fromarray(values != key)

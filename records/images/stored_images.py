@@ -1,18 +1,29 @@
 """Reads an image out of a record as TensorFlow would: no turning and no colour profile."""
 
-from foldpack.records.images import formats, jpeg, jpeg_header, pillow, png, samples
+import numpy as np
+
+from foldpack.records.images import faults, formats, jpeg, jpeg_header, pillow, png, samples
 from foldpack.records.images.picture import Pixels, as_image, as_pixels, with_channels
+from foldpack.records.images.scans import deep_files, dicom, fitting
+from foldpack.records.options.images import ImageOptions
 
 # Twice the default of --max-pixels: a record is trusted further than a source, but not blindly.
 _MAX_PIXELS = 1 << 29
 
 
-def to_array(data: bytes, channels: int | None = None) -> Pixels:
+def to_array(data: bytes, channels: int | None = None, bit_depth: int = 8) -> Pixels:
     """Return H×W×C pixels, which the caller may change. C is 1 or 3: by default, as stored."""
     if channels not in (None, 1, 3):
         raise ValueError(f"channels must be 1 or 3, not {channels}")
     name = formats.identify(data)
-    if name == "jpeg":
+    if bit_depth == 16:
+        if not deep_files.is_deep(data, _MAX_PIXELS):
+            raise faults.corrupt(name, "it has 8 bits to a sample, not 16")
+        deep = deep_files.read(data, _MAX_PIXELS)[0].values.astype(np.uint16)
+        return fitting.with_channels(deep, channels or deep.shape[2]).copy()
+    if name == "dicom":
+        image = as_image(dicom.read(data, _MAX_PIXELS).pixels(ImageOptions()))
+    elif name == "jpeg":
         header = jpeg.checked_header(data, _MAX_PIXELS)
         channels = channels or (1 if header.components == 1 else 3)
         if header.components != 4:
@@ -30,6 +41,8 @@ def to_array(data: bytes, channels: int | None = None) -> Pixels:
 def dimensions(data: bytes) -> tuple[int, int, int]:
     """Return the shape of `to_array(data)`, from the header alone."""
     name = formats.identify(data)
+    if name == "dicom":
+        return dicom.dimensions(data, _MAX_PIXELS)
     if name == "jpeg":
         header = jpeg_header.read(data)
         return header.height, header.width, 1 if header.components == 1 else 3

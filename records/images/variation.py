@@ -13,14 +13,20 @@ def vary(picture: Picture, seed: int, variant: int) -> Picture:
     kind = variant % 4
     random = np.random.Generator(np.random.PCG64([seed % 2**64, variant]))
     values = picture.pixels.astype(np.float32)
+    is_deep = isinstance(picture.content, np.ndarray)
+    # A scan may use a small part of its 16 bits, which noise for all of them would drown.
+    level = float(np.ptp(values)) / 255 if is_deep else 1
     if kind != _NOISE:  # first, or it would smooth the noise away
         values = _blurred(values, sigma=random.uniform(1, 5))
     if kind != _BLUR:
-        sigma = random.uniform(5, 20)
+        sigma = random.uniform(5, 20) * level
         values += sigma * random.standard_normal(values.shape, np.float32)
     geometry = picture.geometry
     if kind == _BOTH_MIRRORED:
         values, geometry = values[:, ::-1], geometry._replace(mirrored=not geometry.mirrored)
+    if is_deep:
+        deep = np.rint(values).clip(0, 65_535).astype(np.uint16)
+        return Picture(geometry, picture.channels, deep)
     return Picture.of(as_image(np.rint(values).clip(0, 255).astype(np.uint8)), geometry)
 
 

@@ -1,13 +1,16 @@
 """Options that decide an image's stored bytes. A change to any of them re-encodes."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
+from foldpack.records.errors import InputError
 from foldpack.records.options import values
 from foldpack.records.options.declaration import Group, option
 from foldpack.records.steps.step import Step
 
 FITS = ("crop", "pad", "stretch", "inside")
+AUTO = "auto"
 
 
 class UnstatedFit(str):
@@ -26,6 +29,24 @@ def width_and_height(value: Any) -> tuple[int, int]:
     if len(sides) not in (1, 2):
         raise ValueError("give one side, such as 512, or WIDTHxHEIGHT")
     return sides[0], sides[-1]
+
+
+def _window(value: Any) -> tuple[float, float] | str:
+    if isinstance(value, str) and value.lower() == AUTO:
+        return AUTO
+    try:
+        low, high = map(float, value.split(":") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        raise ValueError("give LOW:HIGH, such as 0:4095, or auto") from None
+    if not -math.inf < low < high < math.inf:
+        raise ValueError("give the value for black and then a higher one for white, not a width")
+    return low, high
+
+
+def _spelled_window(window: tuple[float, float] | str) -> str:
+    if isinstance(window, str):
+        return window
+    return ":".join(repr(end).removesuffix(".0") for end in window)
 
 
 @dataclass(frozen=True)
@@ -47,6 +68,16 @@ class ImageOptions(Group):
         DEFAULT_FIT, _fit, "how another shape meets --size; boxes and masks pad", "|".join(FITS)
     )
     channels: int = option(3, values.one_of(1, 3), "grey or RGB", "1|3")
+    bit_depth: int = option(
+        8, values.one_of(8, 16), "bits to a sample; 16 needs --encoding png or raw", "8|16"
+    )
+    window: tuple[float, float] | str | None = option(
+        None,
+        _window,
+        "the values that become black and white; auto takes each image's lowest and highest",
+        "LOW:HIGH|auto",
+        dump=_spelled_window,
+    )
     step: tuple[Step, ...] = option(
         (),
         lambda stored: tuple(map(Step.described, stored)),
@@ -55,6 +86,18 @@ class ImageOptions(Group):
         dump=lambda steps: [step.to_json() for step in steps],
         repeatable=True,
     )
+
+    def check(self) -> None:
+        if self.bit_depth == 16 and self.encoding not in ("png", "raw"):
+            raise InputError(
+                "--bit-depth 16 needs --encoding png or raw, since a JPEG holds 8 bits\n"
+                "  add one of them, or bring the values to 8 bits with --window"
+            )
+
+    @property
+    def maps_values(self) -> bool:
+        """Whether an image's values are taken as measurements, rather than as brightness."""
+        return self.bit_depth == 16 or self.window is not None
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:

@@ -108,7 +108,7 @@ class VersionReader:
             box_format="yxyx": or "xyxy", "xywh" or "center_xywh"; with rel_ before it, 0 to 1.
             max_objects=None: pad every record's objects to this many, not to the batch's most.
             channels=None: 1 or 3; by default, as stored.
-            dtype="float32": from 0 to 1, as are "float16" and "bfloat16"; or "uint8".
+            dtype="float32": from 0 to 1, as are "float16" and "bfloat16"; or "uint8" or "uint16".
             one_hot=None: class ids, but 0/1 floats for multi-label data. True or False decides.
             keys=None: a name gives a tensor, a list a dict, and a tuple a tuple of those.
             cache=False: True keeps what was decoded in memory, and a folder keeps it there.
@@ -158,8 +158,8 @@ class VersionReader:
     ) -> Iterator[dict[str, Any]]:
         """Yield each record as a dict, in stored order, without TensorFlow.
 
-        An image is a height × width × channels uint8 array, or its bytes if not `decode`.
-        Boxes, masks and keypoints are under `label`, as `load` gives them.
+        An image is a height × width × channels array of uint8 (uint16 under --bit-depth 16), or
+        its bytes if not `decode`. Boxes, masks and keypoints are under `label`, as in `load`.
         """
         from foldpack.records.reading.payloads import read_run
         from foldpack.records.reading.unpacking import Unpacker

@@ -89,7 +89,7 @@ class Settings:
         self._one_of("fit", *FITS)
         self._one_of("box_format", *BOX_FORMATS)
         self._one_of("channels", 1, 3, None)
-        self._one_of("dtype", "float32", "float16", "bfloat16", "uint8")
+        self._one_of("dtype", "float32", "float16", "bfloat16", "uint8", "uint16")
         self._one_of("one_hot", True, False, None)
         self._one_of("drop_remainder", True, False, "both")
         for name in ("augment", "shuffle", "copies"):

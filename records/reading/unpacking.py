@@ -117,15 +117,16 @@ class Unpacker:
 
 def pixels(
     manifest: Manifest, feature: Feature, stored: Mapping[str, example.Values], split: str
-) -> npt.NDArray[np.uint8]:
+) -> npt.NDArray[Any]:
     """Decode an image feature to height × width × channels."""
     data = stored[feature.key_in(split)].values[0]
-    channels = manifest.options.images.channels
+    channels, bit_depth = manifest.options.images.channels, manifest.options.images.bit_depth
     if feature.encoding != "raw":
-        return images.to_array(data, channels if feature == features.main_image(manifest) else None)
+        is_main = feature == features.main_image(manifest)
+        return images.to_array(data, channels if is_main else None, bit_depth)
     if size := features.fixed_size(manifest):
         sides = [size[1], size[0]]
     else:
         described = (features.find(manifest, name, [split]) for name in ("height", "width"))
         sides = [stored[side.key_in(split)].values[0] for side in described]
-    return np.frombuffer(data, np.uint8).reshape(*sides, channels).copy()
+    return np.frombuffer(data, f"<u{bit_depth // 8}").reshape(*sides, channels).copy()

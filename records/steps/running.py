@@ -13,7 +13,7 @@ from foldpack.records.steps.step import Step
 
 
 def run(steps: Sequence[Step], sample: Sample) -> Sample | Reject:
-    id_ = sample.id
+    id_, dtype = sample.id, sample.image.dtype
     for step in steps:
         try:
             result = step(sample)
@@ -29,7 +29,7 @@ def run(steps: Sequence[Step], sample: Sample) -> Sample | Reject:
             )
         if result.id != id_:
             raise fault(step.name, id_, "changed the id, on which the folds are already planned")
-        if problem := _image_problem(result.image):
+        if problem := _image_problem(result.image, dtype):
             raise fault(step.name, id_, problem)
         sample = dataclasses.replace(result, image=np.atleast_3d(result.image))
     return sample
@@ -43,13 +43,14 @@ def _named(value: Any) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 
 
-def _image_problem(image: Any) -> str | None:
+def _image_problem(image: Any, dtype: np.dtype[Any]) -> str | None:
     if not isinstance(image, np.ndarray):
         return f"gave {_named(image)} as the image: use numpy.asarray"
     if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,)) or not image.size:
         return f"gave an image of shape {image.shape}: give height × width × 1 or 3, and not empty"
-    if image.dtype != np.uint8:  # nothing says whether its range is 0 to 1, or 0 to 255
-        return f"gave an image of {image.dtype}: scale it from 0 to 255, and use .astype('uint8')"
+    if image.dtype != dtype:  # nothing says whether its range is 0 to 1, or 0 to 255
+        remedy = f"scale it from 0 to {np.iinfo(dtype).max}, and use .astype('{dtype}')"
+        return f"gave an image of {image.dtype}: {remedy}"
     return None
 
 

@@ -95,10 +95,11 @@ def _feature(feature: Feature, manifest: Manifest) -> dict[str, Any]:
     if feature.name == "image":
         image = manifest.options.images
         width, height = image.fixed_size or (-1, -1)
+        dtype = f"uint{image.bit_depth}"
         if feature.encoding == "raw":
-            return _tensor("uint8", height, width, image.channels, encoding="bytes")
+            return _tensor(dtype, height, width, image.channels, encoding="bytes")
         shape = {"dimensions": [height, width, image.channels]}
-        described = {"shape": shape, "dtype": "uint8", "encodingFormat": feature.encoding}
+        described = {"shape": shape, "dtype": dtype, "encodingFormat": feature.encoding}
         return _typed("image_feature.Image", described)
     if feature.dtype == BYTES:
         return _typed("text_feature.Text", {})

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from foldpack.records import images
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.images.picture import as_image
 from foldpack.records.options import ImageOptions, Limits
+from foldpack.records.options.images import AUTO
 from foldpack.views.overlay import drawn
 from foldpack.views.stored import StoredVersion
 
@@ -30,6 +31,8 @@ def thumbnails(
         return []
     fit = "pad" if version.annotation.spatial else fit
     options = ImageOptions(size=(side, side), fit=fit)  # which decodes a JPEG at a small scale
+    if version.manifest.options.images.bit_depth == 16:  # which may look black as they are
+        options = replace(options, window=AUTO)
     details = zip(chosen["image_name"], chosen["label"], chosen["split"], strict=True)
     return [
         Thumbnail(data_address(image, options, shapes), name, version.label_text(label), split)

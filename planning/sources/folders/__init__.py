@@ -37,7 +37,8 @@ class FolderSource(Source):
     def scan(self, partition: str) -> FolderContents:
         options = self.spec.options
         layout.check_options(partition, options)
-        contents = walking.list_images(partition, (self.spec.output, options.source.test_images))
+        excluded = self.spec.output, options.source.test_images
+        contents = walking.list_images(partition, excluded, bool(options.source.path_pattern))
         if len(contents.images) > options.limits.max_rows:
             raise too_many_rows(storage.shown(partition), options.limits.max_rows)
         return contents

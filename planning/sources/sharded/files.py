@@ -46,7 +46,7 @@ def find(spec: SourceSpec, is_shard: Callable[[str], object]) -> ShardFiles:
 
 
 def is_picture(name: str) -> bool:
-    return vocabulary.is_image_name(name) or vocabulary.is_dicom_name(name)
+    return vocabulary.names_an_image(name)
 
 
 def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:

@@ -79,13 +79,13 @@ def _dialect(lines: list[str], options: Options) -> tuple[str, str]:
         if dialect[0] == " ":
             rows = [_with_whole_name(row) for row in rows] if _names_lead(rows) else rows
             if any(re.search(r"[,;|]", row[0]) for row in rows[-1:] if row) and not any(
-                vocabulary.is_image_name(row[0]) for row in rows if row
+                vocabulary.names_an_image(row[0]) for row in rows if row
             ):
                 return (-1,)  # `a,golden retriever`
         width, even = Counter(map(len, rows)).most_common(1)[0]
         if width < 2 and dialect[0] != _WHOLE_LINE and sum(len(r) > 1 for r in rows) < 2:
             return (-1,)
-        images = sum(any(map(vocabulary.is_image_name, row)) for row in rows) / len(rows)
+        images = sum(any(map(vocabulary.names_an_image, row)) for row in rows) / len(rows)
         named = any(
             len(row) > 1 and any(vocabulary.key(cell) in known for cell in row[:50])
             for row in rows[: header.SEARCHED]
@@ -144,13 +144,13 @@ class _Parser:
         # The next row's own quote may have closed the stray one, part of the way along.
         if len(cells) < 2 or not (len(cells) == len(before) or line.endswith(self.quote)):
             return False
-        return any(map(vocabulary.is_image_name, cells)) or bool(_ID.fullmatch(cells[0]))
+        return any(map(vocabulary.names_an_image, cells)) or bool(_ID.fullmatch(cells[0]))
 
 
 def _names_lead(rows: list[list[str]]) -> bool:
     """Whether lines start with the image, and not with a number or a split before it."""
-    named = [row for row in rows if any(map(vocabulary.is_image_name, row))]
-    if any(vocabulary.is_image_name(row[0]) for row in named):
+    named = [row for row in rows if any(map(vocabulary.names_an_image, row))]
+    if any(vocabulary.names_an_image(row[0]) for row in named):
         return True
     return bool(named) and not (
         all(row[0].isdigit() or vocabulary.usual_split(row[0]) for row in named)
@@ -159,7 +159,7 @@ def _names_lead(rows: list[list[str]]) -> bool:
 
 
 def _with_whole_name(cells: list[str]) -> list[str]:
-    end = next((i for i, cell in enumerate(cells) if vocabulary.is_image_name(cell)), 0)
+    end = next((i for i, cell in enumerate(cells) if vocabulary.names_an_image(cell)), 0)
     return [" ".join(cells[: end + 1]), *cells[end + 1 :]] if end else cells
 
 
@@ -171,12 +171,12 @@ def _rejoined(records: Iterator[Line]) -> Iterator[Line]:
         return records
     named = (_with_whole_name(cells) for _, cells in head)
     narrowest = min(
-        (len(c) for c in named if len(c) > 1 and vocabulary.is_image_name(c[0])), default=0
+        (len(c) for c in named if len(c) > 1 and vocabulary.names_an_image(c[0])), default=0
     )
 
     def rejoin(cells: list[str]) -> list[str]:
         cells = _with_whole_name(cells)
-        if narrowest == 2 < len(cells) and vocabulary.is_image_name(cells[0]):
+        if narrowest == 2 < len(cells) and vocabulary.names_an_image(cells[0]):
             return [cells[0], " ".join(cells[1:])]
         return cells
 

@@ -36,7 +36,7 @@ def build(records: Iterator[Line], name: str, options: Options, most: int | None
 
     def is_row(line: int, cells: list[str], has_comments: bool = False) -> bool:
         remark = cells[0].startswith(("```", "#") if has_comments else "```")
-        if remark := remark and not any(map(vocabulary.is_image_name, cells)):
+        if remark := remark and not any(map(vocabulary.names_an_image, cells)):
             skipped.append(skipped_line(name, line, "it's a comment", " ".join(cells)))
         return not remark
 

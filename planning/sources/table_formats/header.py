@@ -34,7 +34,7 @@ def find(head: list[Line], options: Options) -> HeaderPlace:
     """Lay out a table from its first records, which are trimmed and not blank."""
     rows = [cells for _, cells in head]
     first_image = next(
-        (i for i, row in enumerate(rows[:SEARCHED]) if any(map(vocabulary.is_image_name, row))),
+        (i for i, row in enumerate(rows[:SEARCHED]) if any(map(vocabulary.names_an_image, row))),
         None,
     )
     body = rows[first_image:] if first_image is not None else rows[len(rows) // 2 :]
@@ -136,7 +136,7 @@ def _aligned(header: list[str], below: list[list[str]]) -> list[str]:
     names_image = vocabulary.key(header[0]) in vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
     # R numbers its rows in a column without a name, even when the next one is the image.
     numbered = all(row[0].isdigit() for row in below) and any(
-        vocabulary.is_image_name(cell) for row in below[:5] for cell in row[1:2]
+        vocabulary.names_an_image(cell) for row in below[:5] for cell in row[1:2]
     )
     if longer > len(below) / 2 and (numbered or not names_image):
         return ["", *header]

@@ -119,7 +119,7 @@ def _in_place(numbered: Iterator[tuple[int, str]]) -> str:
 def _items(whole: Any, name: str) -> list[Any]:
     if isinstance(whole, list):
         return whole
-    if whole and mostly(list(whole), vocabulary.is_image_name):
+    if whole and mostly(list(whole), vocabulary.names_an_image):
         return [
             {**label, "image": image}
             if isinstance(label, dict)
@@ -141,5 +141,5 @@ def _maps_classes_to_ids(whole: dict[str, Any]) -> bool:
     if any(vocabulary.key(k) in vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS for k in whole):
         return False
     ids = [id_ for found in whole.values() for id_ in found]
-    are_paths = mostly(ids, lambda id_: "/" in id_ or vocabulary.is_image_name(id_))
+    are_paths = mostly(ids, lambda id_: "/" in id_ or vocabulary.names_an_image(id_))
     return are_paths or len(set(ids)) == len(ids) > 2 * len(whole)

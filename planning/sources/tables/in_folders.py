@@ -45,7 +45,8 @@ def own_table(folder: str, options: Options) -> str | None:
     names = (*listing.files, *(storage.relative(entry.path, folder) for entry in listing.unusable))
     found = [n for n in names if n.lower().endswith(table_formats.EXTENSIONS)]
     found = [name for name in found if not walking.is_clutter(name)]
-    flat = any(map(vocabulary.is_image_name, listing.files))
+    is_image = vocabulary.is_image_name if listing.folders else vocabulary.names_an_image
+    flat = any(map(is_image, listing.files))
     in_split = vocabulary.folder_split(storage.name(folder)) and all(
         map(vocabulary.is_container, listing.folders)
     )

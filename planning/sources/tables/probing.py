@@ -15,7 +15,7 @@ from foldpack.records.errors import InputError, StorageError
 from foldpack.records.options import SourceOptions
 
 SAMPLE = 50
-_USUAL_EXTENSIONS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif")
+_USUAL_EXTENSIONS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif", ".dcm")
 _FOLDERS_SEARCHED = 60
 
 
@@ -32,7 +32,7 @@ def finder(
 
 
 def _spellings(path: str) -> list[str]:
-    if vocabulary.is_image_name(path):
+    if vocabulary.names_an_image(path):
         return [path]
     return [path, *(path + extension for extension in _USUAL_EXTENSIONS)]
 

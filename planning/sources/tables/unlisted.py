@@ -25,9 +25,12 @@ def find(named: Texts, finder: Finder, whole: bool, excluded: set[str | None]) -
     else:
         folders = named.str.replace(r"/[^/]*$", "", regex=True).unique().tolist()
         listings = ((folder, finder.listing(folder or "/")) for folder in sorted(folders))
+    # Beside a table's pictures, DICOM files are probably what those were made from.
+    of_dicom = named.str.contains(vocabulary.DICOM_ENDING).any()
+    is_image = vocabulary.names_an_image if of_dicom else vocabulary.is_image_name
     images, unreadable = [], []
     for folder, listing in listings:
-        found = (n for n in listing.files if vocabulary.is_image_name(n))
+        found = filter(is_image, listing.files)
         images.append(
             texts([unused.storable(f"{folder}/{n}") for n in found if not walking.is_clutter(n)])
         )

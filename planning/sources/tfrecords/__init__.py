@@ -115,7 +115,7 @@ def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
         if key not in scan.reader.keys:
             rest = rest.replace(f"{key}s from feature {key}", f"{key}s from {origin}")
     warnings = list(facts.warnings)
-    if any(found and found.dtype != "uint8" and not found.span for found in layouts):
+    if any(one and one.dtype != "uint8" and not (one.span or one.whole) for one in layouts):
         warnings.append(
             f"the pixels in {keys} have no usual range: each image is stretched to 0–255"
         )

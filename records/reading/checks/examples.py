@@ -138,13 +138,14 @@ class ExampleChecker:
             return
         data = stored[key].values[0]
         claims = self._claimed_shapes(stored) if feature == self._main else []
+        bit_depth = self._manifest.options.images.bit_depth
         if feature.encoding == "raw":
-            for claim in claims:
+            for claim in ([*claim, 2] if bit_depth == 16 else claim for claim in claims):
                 if None not in claim and math.prod(claim) != len(data):
                     raise DamageError(f"has {len(data):,} bytes in {key}, not {_shown(claim)}")
             return
         try:
-            shape = images.to_array(data).shape
+            shape = images.to_array(data, None, bit_depth).shape
         except images.BadImage as error:
             raise DamageError(f"has an image in {key} that doesn't decode: {error}") from None
         if feature.encoding not in ("image", images.sniff(data)):

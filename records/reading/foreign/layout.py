@@ -34,6 +34,7 @@ class ImageLayout:
     shape_keys: tuple[str, ...] = ()  # else the features that give those, perhaps without channels
     # Black and white, for values other than uint8. None stretches each image over its own range.
     span: tuple[float, float] | None = None
+    whole: bool = False  # whether a manifest says that these are 16-bit pixels, to keep as they are
 
     @property
     def lacks_shape(self) -> bool:
@@ -42,7 +43,7 @@ class ImageLayout:
     @property
     def description(self) -> str:
         what = {
-            ENCODED: "an encoded image",
+            ENCODED: "a 16-bit PNG" if self.whole else "an encoded image",
             RAW: f"raw {self.dtype} pixels",
             LIST: f"a list of {self.dtype} pixels",
             TENSOR: f"a serialised {self.dtype} tensor",
@@ -80,7 +81,11 @@ def file_from(features: Features, layout: ImageLayout) -> bytes:
         return stored_bytes(features, layout)
     from PIL import Image  # checking the framing shouldn't wait for it
 
-    pixels = _for_png(pixels_from(features, layout), layout.span)
+    from foldpack.records.images import png
+
+    pixels = _for_png(features, layout)
+    if layout.whole:
+        return png.deep_file(pixels)
     file = io.BytesIO()
     image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
     image.save(file, "PNG", compress_level=1)  # the default level takes several times as long
@@ -91,7 +96,7 @@ def content_from(features: Features, layout: ImageLayout) -> bytes:
     """Bytes that equal images share. Unlike a PNG's, they don't vary with the zlib at hand."""
     if layout.form == ENCODED:
         return stored_bytes(features, layout)
-    pixels = _for_png(pixels_from(features, layout), layout.span)
+    pixels = _for_png(features, layout)
     return repr(pixels.shape).encode() + pixels.tobytes()
 
 
@@ -164,8 +169,9 @@ def pixels_from(features: Features, layout: ImageLayout) -> Array:
     return values.reshape(*sides[:2], channels)
 
 
-def _for_png(pixels: Array, span: tuple[float, float] | None) -> Array:
-    if pixels.dtype == np.uint8:
+def _for_png(features: Features, layout: ImageLayout) -> Array:
+    pixels, span = pixels_from(features, layout), layout.span
+    if pixels.dtype == np.uint8 or layout.whole:
         return pixels
     if not np.isfinite(pixels).all():
         raise BadImage("corrupt", "some of its pixels aren't finite numbers")

@@ -1,6 +1,6 @@
 """Which feature is the image, which the label and which the name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,13 @@ def _is_pixel_array(feature: Feature) -> bool:
 
 
 def _declared_layout(manifest: Manifest, image: Feature, split: str) -> ImageLayout | None:
+    layout = _layout_at_8_bits(manifest, image, split)
+    if layout and manifest.options.images.bit_depth == 16:
+        return replace(layout, dtype="uint16", whole=True)
+    return layout
+
+
+def _layout_at_8_bits(manifest: Manifest, image: Feature, split: str) -> ImageLayout | None:
     key = image.key_in(split)
     if image.encoding not in ("raw", UINT8):
         return ImageLayout(key)

@@ -195,6 +195,5 @@ class Elements:
         sides = self._fixed and self._fixed[::-1]
         if not sides and feature.encoding == "raw":
             sides = tf.cast(tf.stack([parsed["height"], parsed["width"]]), tf.int32)
-        return pictures.Stored(
-            data, feature.encoding, self._manifest.options.images.channels, sides
-        )
+        image = self._manifest.options.images
+        return pictures.Stored(data, feature.encoding, image.channels, sides, image.bit_depth)

@@ -27,6 +27,11 @@ class Stored:
     encoding: str | None
     channels: int | None  # None if the manifest doesn't say
     sides: Any  # a pair of ints if they are fixed, a tensor, or None until decoded
+    bit_depth: int = 8
+
+    @property
+    def white(self) -> int:
+        return (1 << self.bit_depth) - 1
 
 
 def is_untouched(fixed: tuple[int, int] | None, settings: Settings) -> bool:
@@ -41,16 +46,17 @@ def picture(stored: Stored, settings: Settings, draws: tf.Tensor | None, main: b
     if is_untouched(fixed and fixed[::-1], settings):
         image = _decode(stored, channels)
         image.set_shape([*stored.data.shape, *(fixed or (None, None)), channels])
-        return _in_dtype(image, settings.dtype)
+        return _in_dtype(image, stored.white, settings.dtype)
     image = _resized(stored, channels, settings, draws)
     if draws is not None:
         image = tf.reverse(image, tf.boolean_mask([0, 1], flips(draws)))
         image.set_shape([None, None, channels])
-        image = _jitter(image, draws[5:]) if main else image
+        # Jitter that suits a photo would swamp a scan that uses a small part of its 16 bits.
+        image = _jitter(image, draws[5:]) if main and stored.bit_depth == 8 else image
     if settings.size and settings.fit == "pad":
         image = tf.image.resize_with_crop_or_pad(image, *settings.size[::-1])
     image.set_shape([*(final_sides(fixed, settings) or (None, None)), channels])
-    return _in_dtype(image, settings.dtype)
+    return _in_dtype(image, stored.white, settings.dtype)
 
 
 def flips(draws: tf.Tensor) -> tf.Tensor:
@@ -68,7 +74,8 @@ def final_sides(fixed: tuple[int, int] | None, settings: Settings) -> tuple[int,
 
 def _decode(stored: Stored, channels: int | None) -> tf.Tensor:
     jpeg = functools.partial(tf.io.decode_jpeg, stored.data, channels or 0, dct_method=_DCT)
-    png = functools.partial(tf.io.decode_png, stored.data, channels or 0)
+    dtype = tf.as_dtype(f"uint{stored.bit_depth}")
+    png = functools.partial(tf.io.decode_png, stored.data, channels or 0, dtype)
     if stored.encoding == "jpeg":
         return jpeg()
     if stored.encoding == "png":
@@ -77,7 +84,7 @@ def _decode(stored: Stored, channels: int | None) -> tf.Tensor:
         return tf.cond(tf.io.is_jpeg(stored.data), jpeg, png)
     batch = [-1] * stored.data.shape.rank
     shape = [*batch, stored.sides[0], stored.sides[1], stored.channels]
-    image = tf.reshape(tf.io.decode_raw(stored.data, tf.uint8), shape)
+    image = tf.reshape(tf.io.decode_raw(stored.data, dtype), shape)
     if channels == stored.channels:
         return image
     return (tf.image.grayscale_to_rgb if channels == 3 else tf.image.rgb_to_grayscale)(image)
@@ -86,7 +93,7 @@ def _decode(stored: Stored, channels: int | None) -> tf.Tensor:
 def _resized(
     stored: Stored, channels: int | None, settings: Settings, draws: tf.Tensor | None
 ) -> tf.Tensor:
-    """The part of the image that is kept, at its new size, as floats from 0 to 255."""
+    """The part of the image that is kept, at its new size, as floats from 0 to its white."""
     if stored.encoding == "jpeg":
         sides = stored.sides or tf.image.extract_jpeg_shape(stored.data)[:2]
         window, size, halvings, smooth = _cut(sides, settings, draws, _JPEG_HALVINGS)
@@ -101,8 +108,8 @@ def _resized(
         window, size, _, smooth = _cut(sides, settings, draws, 0)
         image = tf.slice(image, tf.concat([window[:2], [0]], 0), tf.concat([window[2:], [-1]], 0))
     plain = functools.partial(tf.image.resize, image, size)
-    # Rounding takes a smoothed pixel past 255.
-    return _branch(smooth, [plain, lambda: tf.minimum(plain(antialias=True), 255)])
+    # Rounding takes a smoothed pixel past white.
+    return _branch(smooth, [plain, lambda: tf.minimum(plain(antialias=True), stored.white)])
 
 
 def _branch(choice: Any, branches: list[Any]) -> tf.Tensor:
@@ -176,8 +183,11 @@ def _jitter(image: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
     return tf.image.adjust_jpeg_quality(image, quality)
 
 
-def _in_dtype(image: tf.Tensor, dtype: str) -> tf.Tensor:
-    if dtype == "uint8":
-        return image if image.dtype == tf.uint8 else tf.cast(image + 0.5, tf.uint8)
-    scaled = tf.cast(image, tf.float32) * (1 / 255)
-    return tf.cast(scaled, dtype)
+def _in_dtype(image: tf.Tensor, white: int, dtype: str) -> tf.Tensor:
+    wanted = tf.as_dtype(dtype)
+    if image.dtype == wanted and wanted.is_integer:
+        return image
+    image = tf.cast(image, tf.float32)
+    if wanted.is_floating:
+        return tf.cast(image * (1 / white), wanted)
+    return tf.cast((image if wanted.max == white else image * (wanted.max / white)) + 0.5, wanted)

@@ -17,7 +17,7 @@ def test_clutter_is_no_image_and_no_class(tmp_path):
 
 
 def test_what_is_left_out_is_reported(tmp_path):
-    touch(tmp_path, "cat/a.jpg", "dog/b", "dog/c.dcm", "loose.jpg", os.fsdecode(b"dog/\xe9.jpg"))
+    touch(tmp_path, "cat/a.jpg", "dog/b", "dog/c.npy", "loose.jpg", os.fsdecode(b"dog/\xe9.jpg"))
     source = read(tmp_path)
     assert good(source) == {"cat/a.jpg": "cat", "dog/b": "dog"}
     assert sorted(rejects(source).values()) == ["bad_name", "blank_label"]

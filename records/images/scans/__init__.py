@@ -1,0 +1,1 @@
+"""Images whose values are measurements: 16-bit and floating-point files, and DICOM."""

@@ -1,0 +1,197 @@
+"""A DICOM file's first frame, through pydicom. Only the tags that describe pixels are read."""
+
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from foldpack.records.images import faults, isolation
+from foldpack.records.images.faults import BadImage
+from foldpack.records.images.scans.scan import WHITE, Scan, Values
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+_PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_RESCALE = ("RescaleSlope", "RescaleIntercept")
+_WINDOW = ("WindowCenter", "WindowWidth", "VOILUTFunction")
+# Where a file of several frames keeps those: for all its frames, or for each.
+_GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
+_IN_GROUPS = {
+    "PixelValueTransformationSequence": (*_RESCALE, "ModalityLUTSequence"),
+    "FrameVOILUTSequence": (*_WINDOW, "VOILUTSequence"),
+}
+_CT_OFFSET = 32_768  # Hounsfield units go below zero
+_DEFLATED = b"1.2.840.10008.1.2.1.99"
+_META = 144  # where the length of the file's own header ends, and is counted from
+
+
+def read(data: bytes, max_pixels: int) -> Scan:
+    with _opened(data, max_pixels) as file:
+        from pydicom import pixels
+
+        _check_codec(file)
+        stored = pixels.pixel_array(file, index=0)  # which turns YCbCr into RGB
+        if file.PhotometricInterpretation == "PALETTE COLOR":
+            colours = pixels.apply_color_lut(stored, file)[:, :, :3]
+            return Scan.of_picture(colours, 255 if _has_byte_colours(file, colours) else WHITE)
+        if stored.ndim == 2:
+            return _grey(np.atleast_3d(stored), file)
+        if stored.shape[2] != 3:
+            raise BadImage("unsupported", f"a DICOM file of {stored.shape[2]} channels isn't read")
+        return Scan.of_picture(stored, 2**file.BitsStored - 1)
+
+
+def dimensions(data: bytes, max_pixels: int) -> tuple[int, int, int]:
+    with _opened(data, max_pixels) as file:
+        is_grey = file.PhotometricInterpretation.startswith("MONOCHROME")
+        return file.Rows, file.Columns, 1 if is_grey else 3
+
+
+@contextmanager
+def _opened(data: bytes, max_pixels: int) -> Iterator["Dataset"]:
+    """A failure of pydicom's in the block is a BadImage."""
+    if find_spec("pydicom") is None:
+        raise BadImage("unsupported", "DICOM needs an extra: pip install 'foldpack[dicom]'")
+    import pydicom
+
+    with isolation.own_settings(max_pixels):
+        file = None
+        try:
+            _check_inflated_size(data, max_pixels)
+            file = pydicom.dcmread(io.BytesIO(data), force=True)
+            if not any(name in file for name in _PIXEL_DATA):
+                raise _without_pixels(file)
+            faults.check_size(file.Columns, file.Rows, max_pixels)
+            if not file.file_meta.get("TransferSyntaxUID"):  # a bare data set, with no header
+                implicit, uid = file.original_encoding[0], pydicom.uid
+                file.file_meta.TransferSyntaxUID = (
+                    uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+                )
+            yield file
+        except (BadImage, MemoryError):
+            raise
+        except Exception as error:  # on damaged bytes it raises all sorts
+            if file is None:  # the parser's own words may quote any tag, such as a patient's name
+                raise faults.corrupt("dicom", "its tags can't be read") from None
+            if "less than expected" in str(error):
+                raise faults.truncated("dicom") from None
+            raise faults.corrupt("dicom", " ".join(str(error).split())[:200]) from None
+
+
+def _without_pixels(file: "Dataset") -> BadImage:
+    # Of compressed pixels that are cut short, pydicom returns no tag at all.
+    if "Rows" in file or not len(file):
+        return faults.truncated("dicom")
+    return BadImage("not_an_image", "a DICOM file with no pixels, such as a report or an index")
+
+
+def _check_inflated_size(data: bytes, max_pixels: int) -> None:
+    """pydicom inflates such a file whole, before any size can be read."""
+    end = _META + int.from_bytes(data[_META - 4 : _META], "little")
+    if _DEFLATED in data[_META : min(end, 4096)]:
+        inflater, rest, size = zlib.decompressobj(-zlib.MAX_WBITS), data[end:], 0
+        while rest and not inflater.eof:
+            size += len(inflater.decompress(rest, 1 << 24))
+            rest = inflater.unconsumed_tail
+            if size > 6 * max_pixels + (1 << 24):
+                raise faults.too_large("its unpacked size", max_pixels)
+
+
+def _check_codec(file: "Dataset") -> None:
+    from pydicom import pixels, uid
+
+    syntax = file.file_meta.TransferSyntaxUID
+    try:
+        decoder = pixels.get_decoder(syntax)
+    except NotImplementedError:
+        raise BadImage("unsupported", f"DICOM in {syntax.name} isn't read") from None
+    # Pillow, which is always there, takes this syntax at 8 bits only.
+    only_pillow = syntax == uid.JPEGExtended12Bit and not find_spec("libjpeg")
+    if not decoder.is_available or (only_pillow and file.BitsStored > 8):
+        codec = "openjpeg" if syntax in uid.JPEG2000TransferSyntaxes else "libjpeg"
+        raise BadImage(
+            "unsupported",
+            f"DICOM in {syntax.name} needs a codec: pip install pylibjpeg pylibjpeg-{codec}",
+        )
+
+
+def _has_byte_colours(file: "Dataset", colours: Values) -> bool:
+    """Some makers put 8-bit colours in 16-bit entries, and say 8."""
+    says_so = file.RedPaletteColorLookupTableDescriptor[2] == 8
+    return colours.dtype == np.uint8 or bool(says_so and colours.max() <= 255)
+
+
+def _grey(stored: Values, file: "Dataset") -> Scan:
+    from pydicom import pixels
+
+    _take_first_frames_tags(file)
+    bits, signed = file.get("BitsStored") or 16, file.get("PixelRepresentation") or 0
+    ends = np.array([-signed * 2 ** (bits - 1), 2 ** (bits - signed) - 1])
+    wide = stored.astype(np.float64 if stored.dtype.kind == "f" else np.int64)
+    is_fine = stored.dtype.kind == "f" or abs(file.RescaleSlope) < 1
+    return Scan(
+        pixels.apply_modality_lut(wide, file),
+        white=float(pixels.apply_modality_lut(ends, file).max()),
+        inverted=file.PhotometricInterpretation == "MONOCHROME1",
+        gain=None if is_fine else 1,
+        offset=_CT_OFFSET if file.get("Modality") == "CT" else 0,
+        shown=_own_window(file),
+        measured=_measured(wide, file),
+    )
+
+
+def _take_first_frames_tags(file: "Dataset") -> None:
+    for group in (file[name][0] for name in _GROUPS if file.get(name)):
+        for sequence, names in _IN_GROUPS.items():
+            for name in names if group.get(sequence) else ():
+                if name in group[sequence][0]:
+                    file[name] = group[sequence][0][name]
+    for name, neutral in zip(_RESCALE, (1, 0), strict=True):
+        if file.get(name) in (None, ""):
+            setattr(file, name, neutral)
+
+
+def _measured(stored: Values, file: "Dataset") -> Values | None:
+    if not isinstance(padding := file.get("PixelPaddingValue"), int):
+        return None
+    ends = padding, file.get("PixelPaddingRangeLimit", padding)
+    # Makers often write these tags unsigned beside signed pixels.
+    low, high = sorted(n - 2**16 if file.PixelRepresentation and n >= 2**15 else n for n in ends)
+    return np.asarray((stored < low) | (stored > high))
+
+
+def _own_window(file: "Dataset") -> Callable[[Values], Values] | None:
+    """The first look-up table or window that the file has, if it can be used."""
+    from pydicom import Dataset, pixels
+
+    # pydicom scales its result to the range that the tags give, so it gets tags for 16 bits.
+    if file.get("VOILUTSequence"):
+        table = file.VOILUTSequence[0]
+        entries, first, bits = table.LUTDescriptor
+        table.LUTDescriptor = [entries, first, 16]
+        inputs = first + np.arange(entries or 2**16)
+        outputs = pixels.apply_voi(inputs, file) / (2**bits - 1)
+        return lambda values: np.interp(values, inputs, outputs)
+    plain = Dataset()
+    for name in _WINDOW:
+        if file.get(name) not in (None, ""):
+            plain.add(file[name])
+    plain.PhotometricInterpretation = "MONOCHROME2"
+    plain.BitsStored, plain.PixelRepresentation = 16, 0
+    if "WindowCenter" not in plain or "WindowWidth" not in plain:
+        return None
+    try:
+        pixels.apply_windowing(np.zeros(1), plain)
+    except (TypeError, ValueError):  # such as a width of 0
+        return None
+
+    def windowed(values: Values) -> Values:
+        with np.errstate(over="ignore"):  # far outside a sigmoid
+            return np.asarray(pixels.apply_windowing(values, plain) / WHITE)
+
+    return windowed
