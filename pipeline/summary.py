@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from foldpack.records import names, storage
+from foldpack.records import annotations, names, storage
 from foldpack.records.annotations.spatial.drawing import FATES, KEPT
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Changes, Manifest
@@ -46,10 +46,10 @@ def _objects(manifest: Manifest, path: str) -> list[str]:
         kinds = ", ".join(f"{n:,} {fate.replace('_', ' ')}" for fate, n in fates.items())
         return f"{total:,} {what}" + f" ({kinds})" * bool(kinds)
 
+    if not manifest.objects:
+        return []
     where = f"; see {path}" * bool(manifest.objects.keys() - {KEPT})
-    return [f"Objects: {part('stored', True)}, {part('left out', False)}{where}"][
-        : len(manifest.objects)
-    ]
+    return [f"Objects: {part('stored', True)}, {part('left out', False)}{where}"]
 
 
 def _leaks(manifest: Manifest) -> str:
@@ -153,7 +153,8 @@ def class_table(manifest: Manifest) -> list[str]:
         return [name, *counts, f"{sum(cells[id_, split] for split in splits):,}", *spread]
 
     largest = sorted(sorted(totals, key=lambda id_: (-totals[id_], id_))[:_MOST_CLASSES])
-    rows = [["class" if totals else "", *shown, "total", *["spread"] * bool(folds)]]
+    heading = "images with" if annotations.named(manifest.label_kind).spatial else "class"
+    rows = [[heading if totals else "", *shown, "total", *["spread"] * bool(folds)]]
     rows += [row(printable(manifest.classes[id_], 40), id_) for id_ in largest]
     if len(totals) > len(largest):
         rows.append([f"… {len(totals) - len(largest):,} smaller"])

@@ -16,7 +16,7 @@ SIZES = ("height", "width", "channels")
 def schema_for(
     options: Options, facts: SourceFacts, classes: int, added: Sequence[Feature] = ()
 ) -> Schema:
-    _check_preset(options.records.preset, facts.annotation)
+    _check_preset(options, facts.annotation)
     encoding = "jpeg" if options.images.encoding == "keep" else options.images.encoding
     features = [
         Feature("image", "image", BYTES, encoding=encoding),
@@ -38,7 +38,10 @@ def schema_for(
     return Schema(_renamed(features, options))
 
 
-def _check_preset(preset: str | None, kind: Annotation) -> None:
+def _check_preset(options: Options, kind: Annotation) -> None:
+    preset = options.records.preset
+    if preset in (OBJECT_DETECTION, SEGMENTATION) and options.images.encoding == "raw":
+        raise InputError(f"the readers of --preset {preset} decode an image: drop --encoding raw")
     if preset in {OBJECT_DETECTION, SEGMENTATION} - {kind.preset} and kind.labelled:
         remedy = f"give --preset {kind.preset}" if kind.preset else "drop it"
         raise InputError(

@@ -91,7 +91,10 @@ def test_a_class_name_means_one_thing():
 
 def test_no_code_outside_annotations_compares_a_labels_kind():
     def is_kind(node):
-        return isinstance(node, ast.Constant) and node.value in ("class", "multi", "regression")
+        if isinstance(node, ast.Constant):
+            return node.value in ("class", "multi", "regression", "instances")
+        name = getattr(node, "id", None) or getattr(node, "attr", None)
+        return name in ("BOXES", "INSTANCES", "KEYPOINTS", "MASK")
 
     asking = [
         f"{'/'.join(module)}.py:{node.lineno}"

@@ -12,7 +12,7 @@ from foldpack.planning.sources import (
     given_rows,
     side_tables,
     unused,
-    vocabulary,
+    walking,
 )
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.folders import FolderSource
@@ -156,4 +156,4 @@ def image_in(data: bytes, locator: Locator) -> bytes:
 
 def holds_images(folder: str) -> bool:
     """A folder of annotations may come without them."""
-    return any(vocabulary.is_image_name(file.path) for file in storage.walk(folder))
+    return any(walking.is_image_file(storage.name(file.path)) for file in storage.walk(folder))

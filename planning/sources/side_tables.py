@@ -23,9 +23,9 @@ _SHARED = (
     "blank_means",
     "minus_one_means",
     "annotation_frame",
-    "run_order",
     "unannotated",
 )
+_OF_TABLES = ("box_format", "box_columns", "run_order")
 
 
 def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recognise) -> SourceSpec:
@@ -46,6 +46,9 @@ def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recog
         label_column=labels if all(there(p) for n in labels for p in n.split(",")) else (),
         keep_columns=tuple(filter(there, given.keep_columns)),
     )
+    is_alike = given.shape_flags and names and names == recognise(main).column_names()
+    if is_alike and annotations.are_wanted(source):  # so it writes its boxes or runs the same way
+        source = dataclasses.replace(source, **{n: getattr(given, n) for n in _OF_TABLES})
     folds = dataclasses.replace(folds, group_column=there(main.options.folds.group_column))
     return dataclasses.replace(
         spec, options=dataclasses.replace(spec.options, source=source, folds=folds)
@@ -121,6 +124,12 @@ def _about_labels(read: SourceRows, extra: SourceRows, shown: str) -> Iterator[s
     ):
         raise InputError(
             f"the labels of {shown} aren't of the source's kind: give both the same columns"
+        )
+    points = [source.facts.legend.keypoints for source in (read, extra)]
+    if points[0] != points[1]:
+        raise InputError(
+            f"the keypoints of {shown} are {listed(points[1], 4)}, and the source's "
+            f"{listed(points[0], 4)}\n  give both the same, in the same order"
         )
     ours, found = classes(read) | set(declared), classes(extra)
     if found and not found & ours:

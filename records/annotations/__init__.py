@@ -39,11 +39,12 @@ def stated(options: SourceOptions) -> Annotation | None:
         flag = "--label-pattern" if options.label_pattern else "--path-pattern's {label}"
         flag = "--label-column" if options.label_column else flag
         raise InputError(f"--label-kind {kind.name} stores no label: drop it or {flag}")
-    if (options.masks or options.box_format) and (
-        options.labels_from_paths or (kind and not kind.spatial)
-    ):
-        flag = "--masks" if options.masks else "--box-format"
-        raise InputError(f"{flag} gives the labels, and other flags ask for another kind: drop one")
+    spatial = [f"--label-kind {kind.name}"] if kind and kind.spatial else options.shape_flags
+    if spatial and (options.labels_from_paths or (kind and not kind.spatial)):
+        raise InputError(
+            f"{spatial[0]} is for boxes or masks, and other flags ask for labels of whole images: "
+            "drop one"
+        )
     return kind
 
 

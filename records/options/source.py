@@ -88,6 +88,13 @@ class SourceOptions(Group):
         "mask images, named after the images; or a folder of them for each",
         "DIR",
     )
+    mask_values: str | None = option(
+        None,
+        values.one_of("ids", "colours", "binary"),
+        "what a mask image holds: class ids with 255 to ignore, a colour for each class, or one "
+        "light object (default: found)",
+        "ids|colours|binary",
+    )
     box_format: str | None = option(
         None,
         values.one_of(*BOX_FORMATS),
@@ -178,6 +185,12 @@ class SourceOptions(Group):
     shape: tuple[int, ...] | None = option(
         None, _shape, "the shape of raw pixels in source TFRecords that don't give it", "HxWxC"
     )
+
+    @property
+    def shape_flags(self) -> list[str]:
+        """Those given of the flags that say where boxes or masks are, and how they're written."""
+        names = ("masks", "mask_values", "box_format", "box_columns", "run_order")
+        return [f"--{name.replace('_', '-')}" for name in names if getattr(self, name)]
 
     @property
     def labels_from_paths(self) -> bool:

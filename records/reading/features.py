@@ -10,6 +10,7 @@ from foldpack.records.format.schema import Feature
 WRITE_SOURCE = "foldpack.write"  # the `source` of a manifest that `write` made
 UINT8 = "uint8"  # the encoding of an array of `shape`, stored as one string of bytes
 
+MOVING = ("label", "boxes", "masks", "keypoints", "mask")  # what follows a loaded image
 LABELS = ("label", "hotencode")
 _IN_EVERY_SPLIT = ("image", "image_name", "height", "width", "channels", "source_name")
 
@@ -69,6 +70,16 @@ def shape_features(manifest: Manifest) -> list[str]:
     """The names of those that hold boxes, masks or keypoints, and what goes with them."""
     kind = annotations.named(manifest.label_kind)
     return [f.name for f in kind.features(0, manifest.options.records)] if kind.spatial else []
+
+
+def refuse_unmoved(manifest: Manifest, chosen: Iterable[Feature]) -> None:
+    """A preset repeats the coordinates for its readers, and those wouldn't follow the image."""
+    for feature in chosen:
+        is_copy = feature.name.startswith(("box_", "keypoint_"))
+        if is_copy and feature.name in shape_features(manifest):
+            raise InputError(
+                f"{feature.key} wouldn't follow a resized or augmented image: ask for label"
+            )
 
 
 def find(manifest: Manifest, key: str, splits: Iterable[str]) -> Feature:

@@ -52,6 +52,8 @@ class Unpacker:
             listed = [keys] if isinstance(keys, str) else keys
             chosen = {key: features.find(manifest, key, splits) for key in listed}
             self._wanted = dict.fromkeys(splits, chosen)
+        for wanted in self._wanted.values() if settings.size else ():
+            features.refuse_unmoved(manifest, wanted.values())
 
     def _marks_copies(self, feature: Feature) -> bool:
         return features.marks_copies(self._manifest, feature)
@@ -98,8 +100,9 @@ class Unpacker:
         return arrays.in_keras_form(found, size, settings.box_format, settings.max_objects)
 
     def _value(self, feature: Feature, stored: Mapping[str, example.Values], split: str) -> Any:
-        if self._shape_features and feature.name == "label":
-            return self._shapes(stored, split)
+        if feature.name in features.MOVING and feature.name in self._shape_features:
+            found = self._shapes(stored, split)
+            return found if feature.name in ("label", "mask") else found[feature.name]
         values = stored[feature.key_in(split)].values
         shape = [-1 if side is None else side for side in feature.shape]
         if features.is_image(feature):

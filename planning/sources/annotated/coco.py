@@ -18,13 +18,13 @@ from foldpack.planning.sources.annotated.entries import (
     mirrored_by_name,
     numbers,
 )
-from foldpack.planning.sources.annotated.source import AnnotatedSource, read_text
+from foldpack.planning.sources.annotated.source import AnnotatedSource
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, UNUSABLE, Unused
-from foldpack.records import annotations, storage
+from foldpack.records import storage
+from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
-from foldpack.records.annotations.spatial.objects import KEYPOINTS
 from foldpack.records.annotations.spelling import canonical
 from foldpack.records.errors import InputError
 from foldpack.records.format.legend import Legend
@@ -82,7 +82,7 @@ class CocoSource(AnnotatedSource):
             return None
         if recognising.has_classes_of_its_own(spec):
             return None
-        wants_points = annotations.stated(spec.options.source) is KEYPOINTS
+        wants_points = bool((kind := recognising.stated_kind(spec)) and kind.has_points)
         by_split = defaultdict(list)
         for path in found:
             by_split[_split_of(storage.relative(path, spec.path))].append(path)
@@ -104,8 +104,8 @@ class CocoSource(AnnotatedSource):
             self._add_file(path, split, scanned, categories)
         scanned.classes = tuple(categories)
         points = {tuple(map(str, c.keypoints)) for c in categories.values() if c.keypoints}
-        wanted = annotations.stated(spec.options.source) in (None, KEYPOINTS)
-        if len(points) > 1 and wanted:
+        kind = recognising.stated_kind(spec)
+        if len(points) > 1 and (kind is None or kind.has_points):
             raise InputError(
                 f"the classes of {storage.shown(spec.path)} have different keypoints, and a "
                 "dataset has one list of them\n  convert each apart, or give --label-kind boxes"
@@ -142,8 +142,7 @@ class CocoSource(AnnotatedSource):
             drawing = Drawing(
                 [_shape(one, own) for one in by_image.pop(id_, ())], size=_size(image)
             )
-            drawing.image_id = image["id"] if re.fullmatch(r"[0-9]{1,18}", id_) else None
-            drawing.image_id = drawing.image_id and int(drawing.image_id)
+            drawing.image_id = int(id_) if re.fullmatch(r"[0-9]{1,18}", id_) else None
             entry = AnnotatedImage.of(name, drawing, split, columns)
             if ids[id_] > 1:
                 entry = entry._replace(fault=f"another image of {shown} has its id, {id_}")
@@ -183,7 +182,10 @@ def _within(path: str, folder: str) -> bool:
 
 
 def _without_number(entry: AnnotatedImage) -> AnnotatedImage:
-    return entry._replace(drawing=re.sub(rb',?"image_id":\d+}$', b"}", entry.drawing))
+    if not entry.drawing:
+        return entry
+    drawing = msgspec.structs.replace(drawings.decode(entry.drawing), image_id=None)
+    return entry._replace(drawing=drawings.encode(drawing))
 
 
 def _json_files(spec: SourceSpec) -> Iterator[str]:
@@ -233,7 +235,7 @@ def _several(paths: list[str]) -> InputError:
 
 
 def _parse(path: str, spec: SourceSpec) -> _File:
-    data = read_text(path, spec)
+    data = recognising.read_whole(path, spec)
     try:
         start = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
         return msgspec.json.decode(memoryview(data)[start:], type=_File)

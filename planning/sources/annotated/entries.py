@@ -1,4 +1,4 @@
-"""What scanning a source of drawings gives: an entry for each image."""
+"""What scanning an annotated source gives: an entry for each image."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,10 @@ from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.unused import Unused
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing
+from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.format.legend import Legend
+
+ONLY_CLASS = "object"  # where a source names none
 
 
 class AnnotatedImage(NamedTuple):
@@ -41,7 +44,7 @@ class AnnotatedImages:
     unused: list[Unused] = field(default_factory=list)
     classes: tuple[str, ...] = ()  # where the source lists them, in the order of their ids
     legend: Legend = field(default_factory=Legend)
-    kind: str = ""  # of label, where the format settles it
+    kind: Spatial | None = None  # of label, where the format suggests one
     notes: tuple[str, ...] = ()  # for the description
     warnings: tuple[str, ...] = ()
     mask_files: list[str] = field(default_factory=list)  # which look like images with no row
@@ -49,7 +52,6 @@ class AnnotatedImages:
     table: Table | None = None
     first_rows: Mapping[int, int] = field(default_factory=dict)
     image_column: str = "image"
-    only_white: bool = False  # whether 255 is the only value but 0 in any mask image
 
 
 def numbers(texts: Iterable[str | float]) -> list[float]:
@@ -58,6 +60,10 @@ def numbers(texts: Iterable[str | float]) -> list[float]:
     if not all(math.isfinite(number) and abs(number) < 1e9 for number in found):
         raise ValueError("not a coordinate")
     return found
+
+
+def in_number_order(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=lambda name: (name.isdecimal() and int(name), name)))
 
 
 def mirrored_by_name(names: Sequence[str]) -> tuple[int, ...]:

@@ -4,15 +4,19 @@ import dataclasses
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
 
 from foldpack.planning.sources import table_formats, tables, vocabulary
-from foldpack.planning.sources.annotated import recognising, table_columns
-from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages, numbers
+from foldpack.planning.sources.annotated import recognising, table_columns, table_shapes
+from foldpack.planning.sources.annotated.entries import (
+    ONLY_CLASS,
+    AnnotatedImage,
+    AnnotatedImages,
+    in_number_order,
+)
 from foldpack.planning.sources.annotated.source import AnnotatedSource
 from foldpack.planning.sources.annotated.table_columns import CLASS_IN_ID, ObjectColumns
 from foldpack.planning.sources.cell_table import HEAD, Table, texts
@@ -21,24 +25,18 @@ from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.tables import in_folders, probing
 from foldpack.records import storage
 from foldpack.records.annotations import spelling
-from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import REPEATED, Drawing, Shape
 from foldpack.records.annotations.spatial.objects import INSTANCES
 from foldpack.records.annotations.spatial.pixel_classes import MASK
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
-from foldpack.records.options import box_formats
-from foldpack.records.wording import listed, quoted
-
-ONE_CLASS = "object"
-_NOTHING = spelling.MISSING | {"", "[]", "-1"}
-
-ReadShape = Callable[[str, list[str]], Shape | None]
+from foldpack.records.wording import listed
 
 
 @dataclass(frozen=True)
 class ObjectTableSource(AnnotatedSource):
     name, title = "object_table", "a table"
+    flags = ("--box-format", "--box-columns", "--run-order", "--label-column")
     files: tuple[tuple[str, str], ...]  # each with its split's folder
 
     @classmethod
@@ -59,6 +57,7 @@ class ObjectTableSource(AnnotatedSource):
         return table_formats.load(self.files[0][0], self.spec.options, HEAD).names
 
     def check(self) -> None:
+        self._refuse_other_flags()
         scanned = self._scan(HEAD)
         loaded = self._joined_table(scanned, [""] * len(scanned.entries))
         if len(scanned.first_rows) < HEAD:  # in a longer table, they may be further down
@@ -105,21 +104,19 @@ class ObjectTableSource(AnnotatedSource):
         table, found, image, splits = self._load(most)
         label = table_columns.class_column(table, found, image, options)
         ids = table.cells[image].tolist()
-        classes = table.cells[label].tolist() if label else [ONE_CLASS] * len(ids)
+        classes = table.cells[label].tolist() if label else [ONLY_CLASS] * len(ids)
         joint = [CLASS_IN_ID.fullmatch(id_) for id_ in ids] if not label else []
         if joint and all(m and vocabulary.is_image_name(m[1]) for m in joint[:HEAD]):
             classes = [m[2] if m else "" for m in joint]
             ids = [m[1] if m else id_ for m, id_ in zip(joint, ids, strict=True)]
         spelled = {cell: spelling.canonical(cell) for cell in set(classes)}
         classes = [spelled[cell] for cell in classes]
-        box_format = "" if found.are_runs else self._box_format(table, found)
-        read = self._runs if found.are_runs else _box_reader(box_format)
-        cells = table.cells[list(found.shape)].to_numpy(object).tolist()
+        read = table_shapes.read(table, found, options.source)
         rows, crowded = table.cells.index.tolist(), set(table.overfull)
         members = defaultdict(list)
         for at, id_ in enumerate(ids):
             members[id_ or at].append(at)
-        own, faults = self._image_columns(table, ids, {image, label, *found.shape})
+        own, faults = self._image_columns(table, ids, image, {label, *found.shape})
         scanned = AnnotatedImages(
             self._root(table, ids), table=table, image_column=image, warnings=table.warnings
         )
@@ -128,10 +125,11 @@ class ObjectTableSource(AnnotatedSource):
             shapes = [
                 Shape.unreadable(classes[at] or "?", f"row {rows[at]} has too many cells")
                 if rows[at] in crowded
-                else read(classes[at], cells[at])
+                else read.shape(at, classes[at])
                 for at in places
             ]
-            drawing = Drawing(_once_each(shapes), relative=box_formats.is_relative(box_format))
+            drawing = Drawing(_once_each(shapes), read.relative)
+            drawing.size = max(filter(None, map(read.size, places)), default=None)
             several |= len({shape.name for shape in drawing.shapes}) < len(drawing.shapes)
             first = places[0]
             columns = {name: column[first] for name, column in own.items()}
@@ -139,15 +137,10 @@ class ObjectTableSource(AnnotatedSource):
             scanned.entries.append(entry._replace(fault=faults.get(entry.name, "")))
         scanned.first_rows = {rows[at]: rows[p[0]] for p in members.values() for at in p}
         if found.are_runs:
-            scanned.kind = (INSTANCES if several else MASK).name
-            names = set(classes) - {""}
-            scanned.classes = tuple(sorted(names, key=lambda n: (n.isdigit() and int(n), n)))
-        shape = (
-            f"run lengths in {found.shape[0]}"
-            if found.are_runs
-            else f"{listed(found.shape)} as {box_format}"
-        )
-        scanned.notes = ("; ".join([shape, *[f"classes in {label}"] * bool(label), *table.notes]),)
+            scanned.kind = INSTANCES if several else MASK
+            scanned.classes = in_number_order(set(classes) - {""})
+        notes = read.note, *[f"classes in {label}"] * bool(label), *table.notes
+        scanned.notes = ("; ".join(notes),)
         return scanned
 
     def _root(self, table: Table, ids: list[str]) -> str:
@@ -163,72 +156,26 @@ class ObjectTableSource(AnnotatedSource):
         return inner if is_inside else table.folder
 
     def _image_columns(
-        self, table: Table, ids: list[str], taken: set[str | None]
+        self, table: Table, ids: list[str], image: str, taken: set[str | None]
     ) -> tuple[dict[str, list[str]], dict[str, str]]:
         """The columns that are about an image, and a fault where its rows differ in one."""
-        source, folds = self.spec.options.source, self.spec.options.folds
-        flagged = (folds.group_column, folds.fold_column, folds.split_column, *source.keep_columns)
-        needed = {vocabulary.key(name) for name in flagged if name} | vocabulary.SPLIT_COLUMNS
+        needed = {*table_columns.flagged_keys(self.spec.options), *vocabulary.SPLIT_COLUMNS}
         own = {}
         faults: dict[str, str] = {}
-        for name in (name for name in table.names if name not in taken):
+        for name in (name for name in table.names if name not in {image, *taken}):
             values = table.cells[name].groupby(ids).nunique().drop("", errors="ignore")
             differing = values.index[values > 1].tolist()
             if not differing or vocabulary.key(name) in needed:
                 own[name] = table.cells[name].tolist()
                 faults |= dict.fromkeys(differing, f"its rows differ under {name}")
+        test = re.sub(r"'[^']*'|\"[^\"]*\"", "", self.spec.options.source.where or "")
+        for name in table.names:
+            if name not in (*own, image) and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", test):
+                raise InputError(
+                    f"--where chooses whole images, and {name} of {table.name} is about single "
+                    "objects\n  to leave out objects, remove their rows from the table"
+                )
         return own, faults
-
-    def _box_format(self, table: Table, found: ObjectColumns) -> str:
-        if stated := self.spec.options.source.box_format:
-            return stated
-        names, example = listed(found.shape), " ".join(table.cells[list(found.shape)].iloc[0])
-        head = table.cells[list(found.shape)].iloc[:HEAD]
-        filled = head[(head != "").all(axis=1)]
-        largest = filled.apply(pd.to_numeric, errors="coerce").max().max()
-        if not found.box_format:
-            problem = "could be two corners, or a corner and a size"
-        elif 0 < largest <= 1.5:
-            return f"rel_{found.box_format}"
-        elif (
-            "wh" in found.box_format
-            and len(filled) > 3
-            and len(filled.iloc[:, 2:].value_counts()) == 1
-        ):
-            problem = "all have one size, which may be the image's"
-        else:
-            return found.box_format
-        raise InputError(
-            f"the boxes under {names} of {table.name}, such as {quoted(example)}, {problem}\n"
-            f"  give --box-format, one of {', '.join(box_formats.BOX_FORMATS)}"
-        )
-
-    def _runs(self, name: str, cells: list[str]) -> Shape | None:
-        if cells[0].lower() in _NOTHING:
-            return None
-        words = cells[0].split()
-        if not name or len(words) % 2 or not "".join(words).isdecimal():
-            return Shape.unreadable(name or "?", cells[0])
-        order = regions.ACROSS if self.spec.options.source.run_order == "rows" else regions.DOWN
-        return Shape(name, region=order + " ".join(words))
-
-
-def _box_reader(box_format: str) -> ReadShape:
-    def read(name: str, cells: list[str]) -> Shape | None:
-        if all(cell.lower() in _NOTHING for cell in cells):
-            return None
-        try:
-            words = re.split(r"[\s,;]+", cells[0].strip("[]() ")) if len(cells) == 1 else cells
-            a, b, c, d = numbers(word.replace(",", ".") for word in words)
-        except ValueError:
-            return Shape.unreadable(name or "?", " ".join(cells))
-        if not any((a, b, c, d)):
-            return None
-        if not name:
-            return Shape.unreadable("?", f"{' '.join(cells)}: it has no class")
-        return Shape(name, box_formats.to_corners(box_format, a, b, c, d))
-
-    return read
 
 
 def _once_each(shapes: list[Shape | None]) -> list[Shape]:

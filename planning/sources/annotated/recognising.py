@@ -1,25 +1,47 @@
-"""When a source of drawings may take a path that could also be read for its classes."""
+"""Looking at a path, and when to take one that could also be read for its classes."""
 
+import contextlib
 import posixpath
 
 from foldpack.planning.sources import vocabulary, walking
 from foldpack.planning.sources.annotated import table_columns
 from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.table_formats import text
 from foldpack.planning.sources.tables import in_folders
 from foldpack.records import annotations, storage
+from foldpack.records.annotations import Annotation
+from foldpack.records.annotations.spatial.kind import Spatial
+from foldpack.records.errors import FoldpackError, InputError
+from foldpack.records.format.manifest import read_manifest
+from foldpack.records.versions import finding
 
 _LAYOUT_FOLDERS = ("imagesets", "segmentationclass", "segmentationobject", "runs", "xmls")
 
 
+def stated_kind(spec: SourceSpec) -> Spatial | None:
+    kind = annotations.stated(spec.options.source)
+    return kind if isinstance(kind, Spatial) else None
+
+
 def is_asked(spec: SourceSpec) -> bool:
-    """Whether a flag says that the labels are drawn."""
-    given = spec.options.source
-    return bool(
-        given.masks
-        or given.box_format
-        or given.box_columns
-        or ((k := annotations.stated(given)) and k.spatial)
-    )
+    """Whether a flag says that the labels have a place in the image."""
+    return bool(spec.options.source.shape_flags or stated_kind(spec))
+
+
+def guessed_before(spec: SourceSpec) -> Annotation | None:
+    """The kind of label of the version that is being refreshed, unless a flag chose it."""
+    with contextlib.suppress(FoldpackError):  # which the refresh itself will report
+        if folder := spec.previous or (spec.output and finding.find_version(spec.output)):
+            manifest = read_manifest(folder)
+            if not manifest.options.source.label_kind:
+                return annotations.named(manifest.label_kind)
+    return None
+
+
+def stays_whole(spec: SourceSpec) -> bool:
+    """A source that was read for its classes goes on being so, until a flag says otherwise."""
+    before = None if is_asked(spec) else guessed_before(spec)
+    return bool(before and not before.spatial)
 
 
 def is_possible(spec: SourceSpec) -> bool:
@@ -62,3 +84,16 @@ def split_in(path: str) -> str:
 
 def stem(path: str) -> str:
     return posixpath.splitext(path)[0]
+
+
+def read_whole(path: str, spec: SourceSpec) -> bytes:
+    """An annotation file's bytes, unless it's absurdly large."""
+    most = spec.options.limits.max_file_size
+    if (info := storage.stat(path)) and info.size > most:
+        raise InputError(f"{storage.shown(path)} is over {most:,} bytes: raise --max-file-size")
+    return storage.read(path)
+
+
+def read_lines(path: str, spec: SourceSpec) -> list[str]:
+    lines = text.decode(read_whole(path, spec), storage.shown(path)).splitlines()
+    return [line.strip() for line in lines if line.strip()]

@@ -9,19 +9,18 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from foldpack.planning.sources import columns, tables, unused, walking
-from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources.annotated import recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.cell_table import BATCH, Table, texts, too_many_rows
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.tables import id_folders, in_folders, probing
-from foldpack.records import annotations, storage
+from foldpack.records import storage
 from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
-from foldpack.records.annotations.spatial.pixel_classes import MASK
 from foldpack.records.errors import InputError
 from foldpack.records.format.legend import Legend
 from foldpack.records.format.rows import TEXT
@@ -37,10 +36,17 @@ _ROBOFLOW = r"(?:^|/)([^/]+)_(?i:jpe?g|png|bmp|webp|tiff?)\.rf\.[0-9A-Za-z]+(?:\
 @dataclass(frozen=True)
 class AnnotatedSource(Source):
     title: ClassVar[str]  # of the format
+    flags: ClassVar[tuple[str, ...]] = ()  # those that only some formats take
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        return cls.find(spec) if recognising.is_possible(spec) else None
+        try:
+            found = cls.find(spec) if recognising.is_possible(spec) else None
+        except InputError:
+            if recognising.stays_whole(spec):
+                return None
+            raise
+        return None if found and recognising.stays_whole(spec) else found
 
     @classmethod
     @abc.abstractmethod
@@ -65,11 +71,19 @@ class AnnotatedSource(Source):
     def check(self) -> None:
         """Only a flag that names a column makes it worth reading a part of the source."""
         source, folds = self.spec.options.source, self.spec.options.folds
-        if source.box_format:
-            raise InputError(f"{self.title} has its own format for boxes: drop --box-format")
+        self._refuse_other_flags()
         if source.keep_columns or folds.group_column or folds.fold_column or folds.split_column:
             scanned = self.scan(self.partitions()[0])
             self._joined_table(scanned, [""] * len(scanned.entries))
+
+    def _refuse_other_flags(self) -> None:
+        given = self.spec.options.source
+        others = [*given.shape_flags, *["--label-column"] * bool(given.label_column)]
+        if others := [flag for flag in others if flag not in self.flags]:
+            raise InputError(
+                f"{storage.shown(self.spec.path)} is read as {self.title}, so {others[0]} has no "
+                "use: drop it"
+            )
 
     def cells(self, scans: Sequence[AnnotatedImages]) -> pd.DataFrame:
         if table := scans[0].table:
@@ -93,7 +107,9 @@ class AnnotatedSource(Source):
         masks = left["entry"].isin([storage.shown(file) for file in scanned.mask_files])
         left = left[~masks].replace({"kind": {unused.UNLISTED: unused.UNANNOTATED}})
         left = left.replace({"reason": {"no row names it": "it has no annotation"}})
-        roles = loaded.columns
+        others = left["entry"].str.contains(voc_layout.MASK_PATH)
+        left.loc[others, ["kind", "reason"]] = unused.OTHER_ANNOTATIONS, "see --masks"
+        roles, ids_only = loaded.columns, Legend(category_ids=scanned.legend.category_ids)
         about = [
             f"{kind.plural} from {self.title}",
             *[f"groups from column {roles.group}"] * (roles.group not in (None, _PHOTO)),
@@ -106,9 +122,7 @@ class AnnotatedSource(Source):
             unused=left,
             seen=facts.seen - int(masks.sum()),
             warnings=(*facts.warnings, *scanned.warnings, *warnings),
-            legend=scanned.legend
-            if kind.has_points
-            else Legend((), (), scanned.legend.category_ids),
+            legend=scanned.legend if kind.has_points else ids_only,
             first_rows=scanned.first_rows,
         )
         if not given.class_names:
@@ -125,6 +139,7 @@ class AnnotatedSource(Source):
         self, scanned: AnnotatedImages
     ) -> tuple[AnnotatedImages, Spatial, list[str], in_folders.Joined, "pd.Series[str]"]:
         options, shown = self.spec.options, storage.shown(self.spec.path)
+        self._refuse_other_flags()
         if not scanned.entries:
             raise InputError(f"{shown} names no image, as {self.title}")
         if self.spec.locate and options.source.unannotated == "empty":
@@ -156,7 +171,7 @@ class AnnotatedSource(Source):
         return kind.spelled(drawing)
 
     def background(self, scanned: AnnotatedImages, kind: Spatial) -> str | None:
-        if kind is not MASK:
+        if not kind.has_background:
             return None
         return "0" if scanned.classes and all(map(str.isdigit, scanned.classes)) else BACKGROUND
 
@@ -164,26 +179,35 @@ class AnnotatedSource(Source):
         """The stated kind, or else the one that loses least."""
         shapes = sum(entry.shapes for entry in scanned.entries)
         regions = sum(entry.regions for entry in scanned.entries)
-        stated = annotations.stated(self.spec.options.source)
-        if isinstance(stated, Spatial):
+        if stated := recognising.stated_kind(self.spec):
             lacks = "keypoints" * (stated.has_points and not scanned.legend.keypoints)
             lacks = lacks or "outlines" * (stated.has_regions and bool(shapes) and not regions)
             if lacks:
                 raise InputError(
                     f"--label-kind {stated.name} needs {lacks}, and "
-                    f"{storage.shown(self.spec.path)} has none\n  give --label-kind boxes"
+                    f"{storage.shown(self.spec.path)} has none\n"
+                    f"  give --label-kind boxes{', or --masks' * stated.has_regions}"
                 )
             return stated, []
-        if scanned.kind and isinstance(kind := annotations.named(scanned.kind), Spatial):
-            return kind, []
-        if scanned.legend.keypoints:
-            return KEYPOINTS, []
-        if 0 < regions < shapes:
-            return BOXES, [
+        outlined = INSTANCES if 0 < regions == shapes else BOXES
+        kind = scanned.kind or (KEYPOINTS if scanned.legend.keypoints else outlined)
+        before = recognising.guessed_before(self.spec)
+        if (
+            isinstance(before, Spatial)
+            and before.name != kind.name
+            and before.has_points == kind.has_points
+            and (regions or not before.has_regions)
+        ):
+            return before, [
+                f"the labels stay {before.plural}, as in the last version\n"
+                f"  a first run would now give --label-kind {kind.name}"
+            ]
+        if regions and not kind.has_regions and not kind.has_points:
+            return kind, [
                 f"only {regions:,} of {counted(shapes, 'object')} have an outline, so boxes alone "
                 "are stored\n  with --label-kind instances, the others' masks fill their boxes"
             ]
-        return INSTANCES if regions else BOXES, []
+        return kind, []
 
     def without_annotation(self, scanned: AnnotatedImages) -> list[AnnotatedImage]:
         """The images that lie in the same folders as annotated ones, and have no entry."""
@@ -237,11 +261,3 @@ class AnnotatedSource(Source):
 
 def in_partitions(files: Sequence[Any], most: int = FILES_PER_PARTITION) -> list[Sequence[Any]]:
     return [files[at : at + most] for at in range(0, len(files) or 1, most)]
-
-
-def read_text(path: str, spec: SourceSpec) -> bytes:
-    """An annotation file's bytes, unless it's absurdly large."""
-    most = spec.options.limits.max_file_size
-    if (info := storage.stat(path)) and info.size > most:
-        raise InputError(f"{storage.shown(path)} is over {most:,} bytes: raise --max-file-size")
-    return storage.read(path)

@@ -35,6 +35,7 @@ _ONE_CELL = ("bbox", "box", "boundingbox")
 _RUNS = ("encodedpixels", "rle", "rlemask", "maskrle", "segmentation", "annotation", "encoding")
 _ARE_RUNS = re.compile(r"-1|\d+ \d+( \d+ \d+)*")
 _SIZES = re.compile(r"(image|img)?(width|height)|area|source")
+_FRACTION = re.compile(r"\d*[.,]\d*[1-9]\d*")
 CLASS_IN_ID = re.compile(r"(.*\.\w{3,4})_([^/]+)")  # as in a.jpg_3
 
 
@@ -76,20 +77,20 @@ def image_column(table: Table, found: ObjectColumns, options: Options) -> str:
     return columns.image_column(table, found.shape)
 
 
+def flagged_keys(options: Options) -> set[str]:
+    """Of the columns that flags give a use for each image."""
+    folds = options.folds
+    roles = (folds.group_column, folds.fold_column, folds.split_column, folds.time_column)
+    return {key(name) for name in (*roles, *options.source.keep_columns) if name}
+
+
 def class_column(table: Table, found: ObjectColumns, image: str, options: Options) -> str | None:
     """None where every object is of one class."""
     if flagged := options.source.label_column:
         if len(flagged) > 1:
             raise InputError("an object has one class: give --label-column once")
         return columns.find(table, flagged[0], "--label-column")
-    folds = options.folds
-    roles = (
-        folds.group_column,
-        folds.fold_column,
-        folds.split_column,
-        *options.source.keep_columns,
-    )
-    taken = {key(name) for name in (image, *found.shape, *filter(None, roles))}
+    taken = {*map(key, (image, *found.shape)), *flagged_keys(options)}
     free = [n for n in table.names if key(n) not in taken and table.sample(n)]
     usual = [n for n in free if key(n) in vocabulary.LABEL_COLUMNS - {"y"}]
     if len(usual) == 2 and {key(n)[-2:] == "id" for n in usual} == {True, False}:
@@ -98,6 +99,7 @@ def class_column(table: Table, found: ObjectColumns, image: str, options: Option
         n for n in free if not _SIZES.fullmatch(key(n)) and not columns.is_bookkeeping(table, n)
     ]
     others = [n for n in others if key(n) not in vocabulary.SPLIT_COLUMNS]
+    others = [n for n in others if not any(map(_FRACTION.fullmatch, table.sample(n)))]  # a score
     if len(candidates := usual or others) > 1:
         raise InputError(
             f"can't tell which column of {table.name} is the objects' class\n"

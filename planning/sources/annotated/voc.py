@@ -10,9 +10,9 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import ElementTree
 
 from foldpack.planning.sources import vocabulary, walking
-from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources.annotated import recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages, numbers
-from foldpack.planning.sources.annotated.source import AnnotatedSource, in_partitions, read_text
+from foldpack.planning.sources.annotated.source import AnnotatedSource, in_partitions
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records import storage
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
@@ -44,9 +44,9 @@ class VocSource(AnnotatedSource):
         pictures = contents if self._root == spec.path else walking.list_images(self._root, apart)
         images = defaultdict(list)
         for name in pictures.images:
-            if not name.lower().startswith("segmentation"):
+            if not voc_layout.is_mask(name):
                 images[recognising.stem(storage.name(name))].append(name)
-        lists = self._lists(contents.others)
+        lists = voc_layout.splits(spec, contents.others, "main")
         pairs = []
         for file in (name for name in contents.others if name.lower().endswith(".xml")):
             stem = recognising.stem(storage.name(file))
@@ -59,18 +59,6 @@ class VocSource(AnnotatedSource):
             tests = (n for n, split in named if (split or recognising.split_in(n)) == "test")
             pairs += [(name, "test", "") for name in sorted(tests) if name not in taken]
         return in_partitions(pairs)
-
-    def _lists(self, files: list[str]) -> dict[str, str]:
-        """The split of each name in ImageSets. `trainval` is for what the others leave out."""
-        found: dict[str, str] = {}
-        for stem in ("trainval", "train", "val", "test"):
-            wanted = (f"imagesets/main/{stem}.txt", f"imagesets/{stem}.txt")
-            for file in (name for name in files if name.lower() in wanted):
-                text = read_text(storage.join(self.spec.path, file), self.spec)
-                names = (line.strip() for line in text.decode("utf-8-sig", "replace").splitlines())
-                names = (recognising.stem(n) if vocabulary.is_image_name(n) else n for n in names)
-                found |= dict.fromkeys(names, vocabulary.usual_split(stem) or "train")
-        return found
 
     def scan(self, partition: Sequence[Pair]) -> AnnotatedImages:
         read = functools.partial(_entry, self.spec)

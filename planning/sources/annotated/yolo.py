@@ -17,7 +17,7 @@ from foldpack.planning.sources.annotated.entries import (
     mirrored_by_name,
     numbers,
 )
-from foldpack.planning.sources.annotated.source import AnnotatedSource, in_partitions, read_text
+from foldpack.planning.sources.annotated.source import AnnotatedSource, in_partitions
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records import storage
 from foldpack.records.annotations.spatial import regions
@@ -85,7 +85,7 @@ class YoloSource(AnnotatedSource):
         if not self.file:
             paths = (storage.join(self.folder, name) for name in _NAME_FILES)
             file = next(filter(storage.stat, paths), None)
-            return _Settings(self._lines(file) if file else [])
+            return _Settings(recognising.read_lines(file, self.spec) if file else [])
         try:
             text = storage.read(self.file, 0, _LARGEST_YAML)
             given = yaml.load(text, yaml.BaseLoader)  # which builds only text, lists and maps
@@ -96,10 +96,6 @@ class YoloSource(AnnotatedSource):
                 f"{storage.shown(self.file)} can't be read as YOLO's settings\n"
                 f"  {' '.join(str(error).split())}"
             ) from None
-
-    def _lines(self, path: str) -> list[str]:
-        lines = read_text(path, self.spec).decode("utf-8-sig", "replace").splitlines()
-        return [line.strip() for line in lines if line.strip()]
 
     def _legend(self, settings: _Settings) -> Legend:
         (count, each), given = settings.kpt_shape, settings.kpt_names
@@ -174,7 +170,7 @@ class YoloSource(AnnotatedSource):
                 files = (storage.join(self.folder, end) for end in ends)
                 if not (file := next(filter(storage.stat, files), None)):
                     raise InputError(f"{self.file} names {path}, which isn't in its folder")
-                for line in self._lines(file):
+                for line in recognising.read_lines(file, self.spec):
                     lists.setdefault(next((e for e in _ends(line) if e in known), ""), split)
         return places, lists
 

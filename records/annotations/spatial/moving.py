@@ -109,10 +109,6 @@ def _given(shape: Shape) -> str:
     return shape.said or " ".join(f"{edge:g}" for edge in shape.box or ())
 
 
-def kept(drawing: Drawing) -> list[Shape]:
-    return [s for s in drawing.shapes if not s.fate and s.name != IGNORED]
-
-
 class _Mover:
     def __init__(self, drawing: Drawing, route: _Route, with_regions: bool) -> None:
         self._drawing, self._route, self._with_regions = drawing, route, with_regions
@@ -235,7 +231,7 @@ class _Mover:
             x, y = route.point(x * self._unit[0], y * self._unit[1])
             inside = _clipped((x, y, x, y), route.window)
             if visibility > 0 and not _overhangs((x, y, x, y), (left, top, right, bottom)):
-                points[at] = min(inside[0], right), min(inside[1], bottom), visibility
+                points[at] = min(inside[0], right), min(inside[1], bottom), 1 + (visibility > 1)
         if route.mirrors and drawing.mirrored:
             points = [points[at] for at in drawing.mirrored]
         return tuple(value for point in points for value in point)

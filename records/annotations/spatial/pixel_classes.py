@@ -27,7 +27,7 @@ _DEEPLAB = "image/segmentation/class/"
 class PixelClasses(Spatial):
     name, plural = "mask", "masks of classes"
     preset = SEGMENTATION
-    has_regions = True
+    has_regions = has_background = True
 
     def _counted(self, drawing: Drawing) -> str:
         names = _names(drawing)

@@ -11,6 +11,8 @@ import numpy.typing as npt
 from PIL import Image
 from pycocotools import mask as coco
 
+from foldpack.records.format.rows import MISFIT
+from foldpack.records.images.faults import BadImage
 from foldpack.records.images.geometry import Box, Size
 
 Bitmap = npt.NDArray[np.uint8]  # height × width
@@ -25,7 +27,8 @@ class RunLengths(msgspec.Struct):
 
 
 # Kaggle's runs are pairs of a start and a length. One of these comes before them.
-DOWN, ACROSS = "|", "-"
+_DOWN, _ACROSS, _PRESUMED_DOWN = "|", "-", "?"
+RUN_ORDERS = {"columns": _DOWN, "rows": _ACROSS, None: _PRESUMED_DOWN}
 
 _decode = msgspec.json.Decoder(Polygons | RunLengths).decode
 
@@ -38,7 +41,7 @@ def spell(region: Any) -> str:
 
 def read(text: str, size: Size) -> Polygons | RunLengths:
     """Raise ValueError if it isn't a region. Kaggle's runs need the image's `size`."""
-    if text[0] in (DOWN, ACROSS):
+    if text[0] in RUN_ORDERS.values():
         return _from_starts(text, size)
     region: Polygons | RunLengths = _decode(text)
     if isinstance(region, list):
@@ -80,8 +83,12 @@ def _from_starts(text: str, size: Size) -> RunLengths:
     flat = np.zeros(width * height, np.uint8)
     for start, length in zip((starts - 1).tolist(), lengths.tolist(), strict=True):
         flat[start : start + length] = 1
-    down = text[0] == DOWN
-    return of_bitmap(flat.reshape(width, height).T if down else flat.reshape(height, width))
+    if text[0] == _PRESUMED_DOWN and len(starts) > 4:
+        # An object's pixels have neighbours in the next line. The wrong way, it's in shreds.
+        down, across = (np.count_nonzero(flat[n:] & flat[:-n]) for n in (height, width))
+        if across > max(2 * down, lengths.sum() / 2):
+            raise BadImage(MISFIT, "its runs seem to go along the rows: say with --run-order")
+    return of_bitmap(flat.reshape((height, width), order="C" if text[0] == _ACROSS else "F"))
 
 
 def _native(region: RunLengths) -> Any:

@@ -29,15 +29,15 @@ class Elements:
         self._settings = settings.for_labels(self._annotation)
         self._image = features.main_image(manifest)
         self._fixed = features.fixed_size(manifest)
+        self._parts = set(features.shape_features(manifest)).intersection(features.MOVING)
         self._layout = self._resolve(self._usual_keys() if settings.keys is None else settings.keys)
         self._chosen: list[Feature] = list(dict.fromkeys(tf.nest.flatten(self._layout)))
         self._parsed = list(self._chosen)
         if not self._fixed and any(feature.encoding == "raw" for feature in self._chosen):
             self._parsed += [features.find(manifest, side, splits) for side in ("height", "width")]
-        parts = shapes.PARTS if self._annotation.spatial else ()
-        self._moving = [feature for feature in self._chosen if feature.name in parts]
+        self._moving = [feature for feature in self._chosen if feature.name in self._parts]
         if self._moving:
-            needed = ("height", "width", "boxes")
+            needed = {"height", "width", *self._parts & {"boxes"}}
             self._parsed += [f for f in manifest.schema.features if f.name in needed]
         self._check()
 
@@ -136,13 +136,15 @@ class Elements:
     def _in_keras_form(self, feature: Feature) -> Any:
         if feature.name != "label":
             return feature
-        named = {f.name: f for f in self._manifest.schema.features if f.name in shapes.PARTS}
+        named = {f.name: f for f in self._manifest.schema.features if f.name in self._parts}
         return named.get("mask") or {"labels": named.pop("label"), **named}
 
     def _check(self) -> None:
         settings = self._settings
         if self._annotation.spatial and settings.one_hot:
             raise InputError(f"one_hot isn't for {self._annotation.plural}: drop it")
+        if settings.size or settings.augment or settings.own_augment:
+            features.refuse_unmoved(self._manifest, self._chosen)
         varies = not pictures.final_sides(self._fixed and self._fixed[::-1], settings)
         if self._moving and varies and settings.batch_size and is_relative(settings.box_format):
             raise InputError(

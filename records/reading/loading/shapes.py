@@ -15,7 +15,6 @@ from foldpack.records.options import box_formats
 from foldpack.records.reading.loading import pictures
 from foldpack.records.reading.settings import Settings
 
-PARTS = ("label", "boxes", "masks", "keypoints", "mask")  # the features that follow the image
 FILLERS = {"label": -1, "boxes": -1, "mask": IGNORED_ID}  # and 0 for the others
 
 
