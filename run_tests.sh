@@ -14,5 +14,11 @@ if ! command -v minio >/dev/null && [ ! -x "$minio/bin/minio" ]; then
     fi
 fi
 
+# Model Garden's decoders read the presets. Its dependencies would replace our TensorFlow.
+export FOLDPACK_TEST_GARDEN="${FOLDPACK_VENV:-$foldpack_root/.venv}/garden"
+if [ ! -d "$FOLDPACK_TEST_GARDEN/official" ]; then
+    python -m pip install --quiet --no-deps --target "$FOLDPACK_TEST_GARDEN" tf-models-official==2.20.0 >&2
+fi
+
 cd "$foldpack_root"
 NO_GCE_CHECK=true exec pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.measuring import Bench, Usage, report, run
-from benchmarks.workloads import distinct, labels_for, write_table, zipped
+from benchmarks.workloads import distinct, labels_for, write_coco, write_table, zipped
 
 PHOTOS = 21_397
 
@@ -69,6 +69,37 @@ def steps(bench: Bench) -> None:
         }
     ).values()
     report("time, against that with no step", stepped.seconds / plain.seconds, most=1.15)
+
+
+def boxes(bench: Bench) -> None:
+    """5,000 photos with 7 boxes each, against a one-process script, and against class labels"""
+    folder = bench.workloads.photos(count := bench.scaled(5000))
+    write_coco(folder / "boxes.json", count)
+    flags = ("--preset", "object-detection")
+    ours, script, plain = bench.compare(
+        {
+            "foldpack": lambda: bench.convert(folder, *flags, table="boxes.json"),
+            "one-process script": lambda: bench.baseline("box_script", folder),
+            "foldpack, class labels": lambda: bench.convert(folder),
+        }
+    ).values()
+    report("speed, against the script's", script.seconds / ours.seconds, least=3)
+    report("time, against that with class labels", ours.seconds / plain.seconds, most=1.15)
+
+
+def coco(bench: Bench) -> None:
+    """a COCO file of 500 MB, with 118,000 images and their outlines: folds, and a dry run"""
+    folder = bench.workloads.shrunk(count := bench.scaled(118_000), (32, 32))
+    if not (file := folder / "outlines.json").exists():
+        write_coco(file, count, corners=31)
+    print(f"  a file of {file.stat().st_size / 1e6:,.0f} MB")
+    folded, planned = bench.compare(
+        {
+            "folds": lambda: run("-m", "foldpack", "folds", file, "--output", folder / "folds.csv"),
+            "convert --dry-run": lambda: bench.convert(folder, "--dry-run", table=file.name),
+        }
+    ).values()
+    report("memory of all processes, GB", max(folded.memory, planned.memory), most=3)
 
 
 def archive(bench: Bench) -> None:
@@ -279,7 +310,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
-        steps,
+        *(steps, boxes, coco),
         *(folds, latency, loading),
     )
 }

@@ -1,6 +1,7 @@
 """The image sets that the benchmarks convert: folders that hold train.csv and images/."""
 
 import io
+import json
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,28 @@ def write_table(path: Path, labels: Sequence[int]) -> None:
 
 def labels_for(count: int) -> list[int]:
     return np.random.default_rng(0).choice(5, count, p=_CLASS_SHARES).tolist()
+
+
+def write_coco(path: Path, count: int, corners: int = 0) -> None:
+    """Seven objects of 80 uneven classes in each photo, with outlines if they have `corners`."""
+    random, odds = np.random.default_rng(0), 1 / np.arange(1, 81)
+    sides = dict(zip(("width", "height"), _PHOTO, strict=True))
+    head = {
+        "images": [{"id": n, "file_name": f"{n}.jpg", **sides} for n in range(count)],
+        "categories": [{"id": n, "name": f"class {n}"} for n in range(1, 81)],
+    }
+    turns = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    circle = (np.stack([np.cos(turns), np.sin(turns)], axis=1) + 1) / 2
+    with path.open("w") as file:
+        file.write(json.dumps(head)[:-1] + ', "annotations": [')
+        for number, id_ in enumerate(random.choice(80, 7 * count, p=odds / odds.sum()).tolist()):
+            box = random.uniform((0, 0, 10, 10), (500, 350, 300, 250)).round(2)
+            one = {"id": number, "image_id": number // 7, "category_id": id_ + 1, "iscrowd": 0}
+            one["bbox"] = box.tolist()
+            if corners:
+                one["segmentation"] = [(box[:2] + circle * box[2:]).round(2).ravel().tolist()]
+            file.write(", " * bool(number) + json.dumps(one))
+        file.write("]}")
 
 
 @dataclass

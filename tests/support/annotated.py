@@ -2,12 +2,15 @@
 
 import csv
 import json
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from foldpack.records.annotations.spatial.kind import drawing_in
+from foldpack.records.images.geometry import Geometry
 from tests.support.photos import photo
 from tests.support.pictures import saved
 
@@ -161,3 +164,32 @@ def mask_images(folder, images, painted=class_map):
     for image in images:
         save(folder / "masks" / f"{Path(image.name).stem}.png", png(painted(image)))
     return folder
+
+
+def placed(source, size=SIZE):
+    """By id, the fields of the `Sample` that a step would get for an image of that size."""
+    kind, rows = source.facts.annotation, source.rows[source.rows.reject_kind == ""]
+    cells = (kind.moved(cell, Geometry.unchanged(size)) for cell in rows.label + rows.detail)
+    return dict(zip(rows.image_name, map(kind.to_sample, cells), strict=True))
+
+
+def objects(source, size=SIZE):
+    """By each image's file name, its objects as `Marked` has them."""
+    return {
+        Path(name).name: sorted(
+            zip(found["label"], map(tuple, found["boxes"].round(3).tolist()), strict=True)
+        )
+        for name, found in placed(source, size).items()
+        if found
+    }
+
+
+def fates(source, size=SIZE):
+    """What objects.csv would list: how many objects meet each fate."""
+    kind, rows = source.facts.annotation, source.rows[source.rows.reject_kind == ""]
+    cells = (kind.moved(cell, Geometry.unchanged(size)) for cell in rows.label + rows.detail)
+    return Counter(note.fate for cell in cells for note in drawing_in(cell).notes)
+
+
+def as_marked(images):
+    return {image.name: image.objects for image in images}

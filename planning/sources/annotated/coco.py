@@ -74,6 +74,10 @@ class CocoSource(AnnotatedSource):
     others: tuple[str, ...] = ()
 
     @classmethod
+    def is_own_file(cls, path: str) -> bool:
+        return _is_coco(path)
+
+    @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
         if not spec.is_folder:
             return cls(spec, ((spec.path, ""),)) if _is_coco(spec.path) else None

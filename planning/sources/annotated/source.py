@@ -40,13 +40,25 @@ class AnnotatedSource(Source):
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
+        if not recognising.is_possible(spec):
+            if not spec.is_folder and cls.is_own_file(spec.path):
+                raise InputError(
+                    f"{storage.shown(spec.path)} is {cls.title}, and the flags ask for labels of "
+                    "whole images\n  drop them, or give --label-kind boxes"
+                )
+            return None
         try:
-            found = cls.find(spec) if recognising.is_possible(spec) else None
+            found = cls.find(spec)
         except InputError:
             if recognising.stays_whole(spec):
                 return None
             raise
         return None if found and recognising.stays_whole(spec) else found
+
+    @classmethod
+    def is_own_file(cls, path: str) -> bool:
+        """Whether it's a file that no other kind of source could read."""
+        return False
 
     @classmethod
     @abc.abstractmethod

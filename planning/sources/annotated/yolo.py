@@ -52,9 +52,13 @@ class _Settings(msgspec.Struct):
 
 @dataclass(frozen=True)
 class YoloSource(AnnotatedSource):
-    name, title = "yolo", "YOLO's text files"
+    name, title = "yolo", "YOLO's format"
     folder: str
     file: str | None  # data.yaml
+
+    @classmethod
+    def is_own_file(cls, path: str) -> bool:
+        return _is_yaml(path)
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:

@@ -49,6 +49,8 @@ class Spatial(Annotation):
         drawing = replace(drawing, shapes=[self._trimmed(shape) for shape in drawing.shapes])
         if not self.has_points:
             drawing.keypoints, drawing.mirrored = (), ()
+        if not self.has_background:
+            drawing.background = None
         detail = drawings.encode(drawing)
         digest = hashlib.blake2b(detail, digest_size=8).hexdigest()
         return f"{self._counted(drawing)} #{digest}", f"\n{detail.decode()}"

@@ -61,13 +61,7 @@ class MovedShapes:
             boxes = box_formats.from_corners(self._settings.box_format, edges, width, height)
             found = tf.where(there[:, None], tf.stack(boxes, -1), -1.0)
         elif name == "masks":
-            spec = tf.TensorSpec(self._shape, tf.uint8)
-            found = tf.map_fn(
-                lambda png: self._mask(png, 0), self._parsed[name], fn_output_signature=spec
-            )
-            # With no object, nothing else would say what the sides are.
-            found = tf.reshape(found, tf.concat([tf.shape(there), self._canvas], 0))
-            found.set_shape([None, *self._shape])
+            found = self._masks(self._parsed[name])
         else:
             found = self._keypoints() * tf.cast(there, tf.float32)[:, None, None]
         return self._padded(found, FILLERS.get(name, 0))
@@ -90,6 +84,15 @@ class MovedShapes:
             return points
         mirrored = tf.gather(points, self._legend.mirrored, axis=1)
         return tf.where(self._flips[0] != self._flips[1], mirrored, points)
+
+    def _masks(self, pngs: tf.Tensor) -> tf.Tensor:
+        spec = tf.TensorSpec(self._shape, tf.uint8)
+        found = tf.cond(
+            tf.size(pngs) > 0,
+            lambda: tf.map_fn(lambda png: self._mask(png, 0), pngs, fn_output_signature=spec),
+            lambda: tf.zeros(tf.concat([[0], self._canvas], 0), tf.uint8),  # map_fn can't tell
+        )
+        return tf.ensure_shape(found, [None, *self._shape])
 
     def _mask(self, png: tf.Tensor, filler: int) -> tf.Tensor:
         mask = tf.io.decode_png(png, 1)[..., 0]

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,8 @@ import tensorflow as tf
 
 import foldpack
 from foldpack.cli import main
+from tests.support import annotated
+from tests.support.converting import convert
 from tests.support.photos import make_set, photo
 
 SHARD = "fold01-001-6.tfrec"
@@ -72,18 +75,18 @@ def payloads(path):
     return list(tf.data.TFRecordDataset(str(path)).as_numpy_iterator())
 
 
-def edit_last_record(folder, change):
+def edit_last_record(folder, change, shard=SHARD):
     """Rewrite a record with TensorFlow, as a faulty writer would have: every checksum holds."""
-    *rest, last = payloads(folder / SHARD)
+    *rest, last = payloads(folder / shard)
     example = tf.train.Example.FromString(last)
     changed = change(example.features.feature)
     last = changed if type(changed) is bytes else example.SerializeToString()
-    with tf.io.TFRecordWriter(str(folder / SHARD)) as writer:
+    with tf.io.TFRecordWriter(str(folder / shard)) as writer:
         for payload in (*rest, last):
             writer.write(payload)
 
     def new_length(rows):
-        [row for row in rows if row["shard"] == SHARD][-1]["length"] = len(last) + 16
+        [row for row in rows if row["shard"] == shard][-1]["length"] = len(last) + 16
 
     edit_index(folder, new_length)
 
@@ -296,3 +299,38 @@ def test_a_bucket_is_verified(version, bucket, emulator, verify, failure):
     assert verify(bucket)[0] == 0
     emulator.put(f"{bucket}/v0001/{SHARD}", (version / SHARD).read_bytes()[:-1])
     assert f"{SHARD}: record 5" in failure(bucket)
+
+
+@pytest.mark.parametrize(
+    ("kind", "faults"),
+    [
+        (
+            "instances",
+            {
+                "a box is reversed": put("objects/bbox", "float_list", 0.5, 0.5, 0.2, 0.2),
+                "objects/area doesn't match": put("objects/area", "float_list"),
+                "isn't 0 and 1": put(
+                    "objects/mask", "bytes_list", annotated.png([[255] * 48] * 32)
+                ),
+                "grey PNG of 48×32": put("objects/mask", "bytes_list", annotated.png([[1]])),
+            },
+        ),
+        ("keypoints", {"keypoint lies outside": put("objects/keypoints", "float_list", *[2] * 6)}),
+        (
+            "mask",
+            {
+                "other classes": put(
+                    "segmentation_mask", "bytes_list", annotated.png([[9] * 48] * 32)
+                )
+            },
+        ),
+    ],
+)
+def test_annotations_are_checked(tmp_path, verify, failure, kind, faults):
+    source = annotated.coco(tmp_path, annotated.marked_photos()[1:2], outlines=True, keypoints=True)
+    whole = convert(source, tmp_path / "out", label_kind=kind, split="train=1").path
+    assert verify(whole, "--decode")[0] == 0
+    for number, (said, change) in enumerate(faults.items()):
+        folder = shutil.copytree(whole, tmp_path / str(number) / "v0001")
+        edit_last_record(folder, change, next(folder.glob("*.tfrec")).name)
+        assert said in failure(folder, "--decode")

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+
+from tests.support import annotated
+from tests.support.annotated import as_marked, bitmap, fates, objects, placed, save
+from tests.support.sources import good, read, refusal
+
+IMAGES = annotated.marked_photos()
+
+
+def with_lines(folder, lines, settings="names: [cat, dog]"):
+    annotated.yolo(folder, IMAGES[:1])
+    save(folder / "labels" / "0.txt", lines)
+    return save(folder / "data.yaml", settings)
+
+
+def test_an_empty_or_missing_text_file_is_a_background(tmp_path):
+    file = annotated.yolo(tmp_path, IMAGES)
+    assert objects(read(file)) == objects(read(tmp_path)) == as_marked(IMAGES)
+    (tmp_path / "labels" / "0.txt").unlink()
+    assert objects(read(file)) == as_marked(IMAGES)
+    assert objects(read(file, unannotated="skip")) == as_marked(IMAGES[1:])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "train: ../a/images\nval: ../b/images",
+        "path: C:\\sets\\pets\ntrain: a\\images\nval: [b/images]",
+        "train: /home/someone/pets/a/images\nval: b.txt\ntest:",
+    ],
+)
+def test_another_machines_paths_still_give_the_splits(tmp_path, settings):
+    annotated.yolo(tmp_path / "a", IMAGES[:5]).unlink()
+    annotated.yolo(tmp_path / "b", IMAGES[5:]).unlink()
+    save(tmp_path / "b.txt", "".join(f"./b/images/{image.name}\n" for image in IMAGES[5:]))
+    source = read(save(tmp_path / "data.yaml", f"{settings}\nnames:\n  0: cat\n  1: dog"))
+    assert objects(source) == as_marked(IMAGES)
+    assert list(good(source, "given_split").values()) == ["train"] * 5 + ["val"] * 3
+
+
+def test_text_files_beside_the_images_take_their_names_from_a_list(tmp_path):
+    annotated.yolo(tmp_path, IMAGES).unlink()
+    for file in list(tmp_path.glob("*/*")):
+        file.rename(tmp_path / file.name)
+    save(tmp_path / "classes.txt", "cat\r\ndog\r\n")
+    assert objects(read(tmp_path)) == as_marked(IMAGES)
+
+
+def test_a_polygon_is_a_mask_and_a_class_may_be_called_no(tmp_path):
+    source = read(with_lines(tmp_path, "1 .25 .25 .5 .25 .5 .75 .25 .75", "names: [yes, no]"))
+    (found,) = placed(source).values()
+    assert found["label"] == ["no"]
+    assert np.array_equal(found["masks"], [bitmap((12, 8, 24, 24))])
+
+
+@pytest.mark.parametrize(("each", "points"), [(3, ".25 .5 2 .5 .5 0"), (2, ".25 .5 0 0")])
+def test_a_pose_has_the_shape_that_the_settings_give(tmp_path, each, points):
+    settings = f"names: [cat]\nkpt_shape: [2, {each}]\nflip_idx: [1, 0]"
+    source = read(with_lines(tmp_path, f"0 .5 .5 .8 .8 {points}", settings))
+    assert placed(source)["images/0.jpg"]["keypoints"].tolist() == [[[12, 16, 2], [0, 0, 0]]]
+    assert source.facts.legend.mirrored == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("line", "fate"),
+    [
+        ("0 0.50 0.5 0.25 0.25", "repeated"),
+        ("2 .5 .5 .1 .1", "unreadable"),
+        ("0 .5 .5 .1 .1 .93", "unreadable"),
+        ("0 0,5 0,5 0,1 0,1", "unreadable"),
+        ("cat .5 .5 .1 .1", "unreadable"),
+        ("0 nan .5 .1 .1", "unreadable"),
+        ("0 24 16 10 10", "outside"),
+    ],
+)
+def test_an_odd_line_is_listed(tmp_path, line, fate):
+    source = read(with_lines(tmp_path, f"0 .5 .5 .25 .25\r\n\r\n{line}"))
+    assert objects(source) == {"0.jpg": [("cat", (18, 12, 30, 20))]}
+    assert fates(source) == {fate: 1}
+
+
+def test_roboflows_copies_of_a_photo_are_a_group(tmp_path):
+    names = ["a_jpg.rf.01f.jpg", "a_jpg.rf.9ce.jpg", "b_png.rf.77.jpg", "plain.jpg"]
+    images = [image._replace(name=name) for image, name in zip(IMAGES, names, strict=False)]
+    groups = good(read(annotated.yolo(tmp_path, images)), "group")
+    assert list(groups.values()) == ["a", "a", "b", ""]
+
+
+def test_settings_are_never_run_and_lost_labels_are_not_backgrounds(tmp_path):
+    made = tmp_path / "made"
+    file = with_lines(tmp_path, "", f"names: !!python/object/apply:os.mkdir [{made}]")
+    read(file)
+    assert not made.exists()
+    assert "can't be read as YOLO's" in refusal(read, save(file, "names: [cat"))
+    (tmp_path / "labels" / "0.txt").unlink()
+    assert "--unannotated" in refusal(read, save(file, "names: [cat]"))
