@@ -27,12 +27,18 @@ def pages(having=lambda page: True):
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """What every page assumes: train.csv, train_images/, test_images/ and out/."""
+    """What every page assumes: train.csv, boxes.csv, train_images/, test_images/ and out/."""
     folder = tmp_path_factory.mktemp("project")
     photos = make_set(folder, {0: 40, 1: 25, 2: 15, 3: 10, 4: 10}, size=(96, 64))
     (folder / "test_images").mkdir()
     for number in range(10):
         (folder / "test_images" / f"{number}.jpg").write_bytes(photo(number, (96, 64)))
+    boxes = (
+        f"{image.name},{label},{left},8,{left + 30},40\n"
+        for image in sorted(photos.images.iterdir())
+        for label, left in (("leaf", 4), ("spot", 50))
+    )
+    (folder / "boxes.csv").write_text("image,class,xmin,ymin,xmax,ymax\n" + "".join(boxes))
     photos.convert(folds=5, test_images=folder / "test_images")
     return folder
 

@@ -51,7 +51,7 @@ def test_a_preview_draws_other_peoples_boxes_and_inspect_counts_them(run, tmp_pa
 
 
 def test_a_preview_tints_a_mask(run, versions, tmp_path):
-    run("preview", versions["mask"], "--class", "dog", "--count", 1, "--output", tmp_path / "p.png")
+    run("preview", versions["mask"], "--class", "dog", "--grid", "1x1", "-o", tmp_path / "p.png")
     found = drawn_at(tmp_path / "p.png", np.multiply(colour(2), 110 / 255))
     assert np.allclose(found[[0, 2, 3]], [24, 44, 30], atol=0.5)
 
