@@ -14,10 +14,11 @@ if ! command -v minio >/dev/null && [ ! -x "$minio/bin/minio" ]; then
     fi
 fi
 
-# Model Garden's decoders read the presets. Its dependencies would replace our TensorFlow.
-export FOLDPACK_TEST_GARDEN="${FOLDPACK_VENV:-$foldpack_root/.venv}/garden"
-if [ ! -d "$FOLDPACK_TEST_GARDEN/official" ]; then
-    python -m pip install --quiet --no-deps --target "$FOLDPACK_TEST_GARDEN" tf-models-official==2.20.0 >&2
+# These two can't share our environment: see tests/support/installed_apart.py.
+export FOLDPACK_TEST_ORACLES="${FOLDPACK_VENV:-$foldpack_root/.venv}/oracles"
+if [ ! -d "$FOLDPACK_TEST_ORACLES/official" ] || [ ! -d "$FOLDPACK_TEST_ORACLES/iterstrat" ]; then
+    python -m pip install --quiet --no-deps --upgrade --target "$FOLDPACK_TEST_ORACLES" \
+        tf-models-official==2.20.0 iterative-stratification==0.1.9 >&2
 fi
 
 cd "$foldpack_root"

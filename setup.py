@@ -64,7 +64,6 @@ setup(
             "gcp-storage-emulator",
             "hypothesis",
             "importlib-resources",  # tensorflow-datasets imports it without declaring it
-            "iterative-stratification",
             "opencv-python-headless",
             "openpyxl",
             "playwright",

@@ -1,6 +1,7 @@
 """Each class's spread in objects over 5 folds: python -m benchmarks.object_folds FILE...
 
 A file is COCO JSON, or a table with the columns filename, cell_type and a box's four edges.
+Iterative stratification is installed by run_tests.sh.
 """
 
 import json
@@ -9,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from iterstrat.ml_stratifiers import MultilabelStratifiedKFold
 from sklearn.model_selection import KFold
 
 from foldpack import fold_table
 from foldpack.planning.sources import read_cells
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.options import Options
+from tests.support.installed_apart import iterative_stratification
 
 EDGES = ["xmin", "ymin", "xmax", "ymax"]
 FOLDS = 5
@@ -40,7 +41,7 @@ def spreads(path: Path, seed: int = 0) -> pd.DataFrame:
     table = read_cells(SourceSpec(str(path), options))
     table = fold_table.with_folds(table, fold_table.fold(str(path), options), options)
     folds = {"foldpack": table.groupby(table.columns[0])["fold"].first()[counts.index].to_numpy()}
-    for name, tool in (("KFold", KFold), ("iterative", MultilabelStratifiedKFold)):
+    for name, tool in (("KFold", KFold), ("iterative", iterative_stratification())):
         folds[name] = np.empty(len(counts), int)
         splits = tool(FOLDS, shuffle=True, random_state=seed).split(counts, counts.to_numpy() > 0)
         for fold, (_, rows) in enumerate(splits):

@@ -11,7 +11,7 @@ from PIL import Image
 
 import foldpack
 from foldpack.cli import main
-from tests.support import annotated, garden, oracle
+from tests.support import annotated, installed_apart, oracle
 from tests.support.annotated import CLASSES, bitmap, class_map, save
 from tests.support.converting import convert
 from tests.support.pictures import exif, saved
@@ -198,7 +198,9 @@ def test_what_does_not_combine_is_refused_by_name(tmp_path):
 def test_model_gardens_detection_decoder_reads_the_preset(tmp_path):
     source = annotated.coco(tmp_path / "in", IMAGES, outlines=True)
     result = convert(source, tmp_path / "out", preset="object-detection")
-    decoder = garden.dataloader("tf_example_decoder").TfExampleDecoder(include_mask=True)
+    decoder = installed_apart.garden_dataloader("tf_example_decoder").TfExampleDecoder(
+        include_mask=True
+    )
     found = {
         int(one["source_id"]): one for one in shards(result).map(decoder.decode).as_numpy_iterator()
     }
@@ -217,7 +219,7 @@ def test_model_gardens_detection_decoder_reads_the_preset(tmp_path):
 def test_model_gardens_segmentation_decoder_and_parser_read_the_preset(tmp_path):
     source = annotated.run_table(tmp_path / "in", IMAGES)
     result = convert(source, tmp_path / "out", preset="segmentation")
-    module = garden.dataloader("segmentation_input")
+    module = installed_apart.garden_dataloader("segmentation_input")
     parse = module.Parser([32, 48], resize_eval_groundtruth=True).parse_fn(is_training=False)
     parsed = (parse(module.Decoder().decode(record))[1] for record in shards(result))
     found = [labels["masks"].numpy()[..., 0].tolist() for labels in parsed]
