@@ -22,4 +22,6 @@ if [ ! -d "$FOLDPACK_TEST_ORACLES/official" ] || [ ! -d "$FOLDPACK_TEST_ORACLES/
 fi
 
 cd "$foldpack_root"
-NO_GCE_CHECK=true exec pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
+# Left in their order, the slow files of tests/pipeline start early.
+NO_GCE_CHECK=true exec pytest --numprocesses auto --maxprocesses 4 \
+    --dist loadfile --no-loadscope-reorder "$@"

@@ -69,7 +69,7 @@ setup(
             "playwright",
             "psutil",
             "pytest",
-            "pytest-xdist",
+            "pytest-xdist>=3.8",
             "scikit-learn",
             "tensorflow-datasets",
             "tfrecord",

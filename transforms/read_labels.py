@@ -111,7 +111,7 @@ class ReadLabels(Stage):
         tabulate = _Tabulate(self.job).step(after=parts)
         return start.pipeline | beam.Impulse() | "Tabulate" >> tabulate
 
-    def expand(self, start: beam.Pipeline | beam.PCollection) -> beam.PCollection:
+    def expand(self, start: Any) -> beam.PCollection:
         source = self._source(start)
         scans = (
             source

@@ -6,8 +6,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import foldpack
 from foldpack import graph
 from foldpack.runners import failure, local
+from tests.support import quick_beam
 
 
+@quick_beam.remembering()
 def run_graph(job, beam_args=(), runner="FnApiRunner"):
     pipeline = beam.Pipeline(runner, PipelineOptions(list(beam_args), save_main_session=False))
     graph.build(pipeline, job)

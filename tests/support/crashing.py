@@ -1,7 +1,6 @@
 """A kill, in this process: from a chosen write on, nothing more reaches storage."""
 
 import contextlib
-import itertools
 from unittest import mock
 
 from foldpack.records import storage
@@ -21,12 +20,16 @@ def before_writes(hook):
         yield
 
 
-def crashes(run, at):
-    """Call `run`, killed before its write number `at`. False if it made fewer writes."""
-    steps = itertools.count()
+def crashes(run, at, counting=""):
+    """Call `run`, killed before its write number `at`. False if it made fewer writes.
+
+    With `counting`, only the writes of paths with that ending bring the kill nearer.
+    """
+    steps = 0
 
     def die(name, path):
-        if next(steps) >= at:
+        nonlocal steps
+        if (steps := steps + path.endswith(counting)) > at:
             raise FoldpackError("killed")
 
     with before_writes(die):
@@ -35,4 +38,4 @@ def crashes(run, at):
         except FoldpackError as error:
             if "killed" not in str(error):
                 raise
-    return next(steps) > at
+    return steps > at

@@ -72,7 +72,8 @@ def check(source: str, output: str, options: Options, beam_args: Sequence[str]) 
         )
     with _leaving_the_process_alone():
         cloud = settings.validate(output, beam_args).view_as(GoogleCloudOptions)
-    if not cloud.view_as(WorkerOptions).sdk_container_image:
+        own_image = cloud.view_as(WorkerOptions).sdk_container_image
+    if not own_image:
         _check_s3({k: v for k, v in paths.items() if v and storage.scheme(v) == "s3"})
     for location in {cloud.temp_location, cloud.staging_location}:
         # The output's own bucket is checked, and perhaps created, with the output.
