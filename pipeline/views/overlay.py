@@ -43,7 +43,9 @@ def drawn(image: Image.Image, shapes: StoredShapes | None, font: Font | None = N
     for box, label, name in zip(boxes.tolist(), labels, shapes.names, strict=True):
         if font and name not in named and len(named) < _MOST_NAMED:
             named.add(name)
-            corner, text = (box[0] + 2, max(box[1] - 12, 0)), printable(name, 24)
+            text = printable(name, 24)
+            start = min(box[0] + 2, image.width - pen.textlength(text, font) - 1)
+            corner = start, max(box[1] - 12, 0)
             left, top, right, bottom = pen.textbbox(corner, text, font)
             pen.rectangle((left - 2, top - 2, right + 1, bottom + 1), colour(label))
             pen.text(corner, text, "black", font)

@@ -135,7 +135,8 @@ def _kept_hashes(rows: pd.DataFrame) -> "pd.Series[str]":
         hashlib.blake2b(repr(values).encode(), digest_size=8).hexdigest()
         for values in zip(*columns, strict=True)
     ]
-    return pd.Series(hashes if columns else "", index=rows.index, dtype=TEXT)
+    kept = pd.Series(hashes if columns else "", index=rows.index, dtype=TEXT)
+    return kept + rows["own_number"]  # so that a renumbered image's record is rewritten
 
 
 def _rejected_ids(rejected: pd.DataFrame, sound: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:

@@ -19,6 +19,7 @@ SOURCE_COLUMNS: dict[str, Any] = {
     "row": "int64",  # the line in the table as an editor shows it, or the place in name order
     "label": TEXT,  # a cell, as its `Annotation` spells it
     "detail": TEXT,  # what is too long for a cell, such as outlines; only its record needs it
+    "own_number": TEXT,  # the source's number for the image, which a record stores with its detail
     "group": TEXT,
     "given_split": TEXT,  # the source's own split, or `fold_name(...)` for its own fold
     "time": "float64",  # of --time-column, as a number that sorts

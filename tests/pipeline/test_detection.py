@@ -11,7 +11,7 @@ from PIL import Image
 
 import foldpack
 from foldpack.cli import main
-from tests.support import annotated, installed_apart, oracle
+from tests.support import annotated, installed_apart, oracle, scans
 from tests.support.annotated import CLASSES, bitmap, class_map, save
 from tests.support.converting import convert
 from tests.support.pictures import exif, saved
@@ -117,6 +117,26 @@ def test_a_refresh_sees_a_changed_mask(tmp_path):
     assert oracle.manifest(result.path)["changes"]["converted"] == 0
     (mask,) = oracle.records(result.path)["images/1.jpg"]["segmentation_mask"]
     assert np.array_equal(decoded(mask), np.pad(values, [(8, 8), (0, 0)], constant_values=255))
+
+
+def test_cocos_ids_are_no_part_of_a_label_and_a_refresh_follows_them(tmp_path):
+    images = [*IMAGES, IMAGES[1]._replace(name="copy.jpg")]
+    first = convert(annotated.coco(tmp_path / "in", images), tmp_path / "out")
+    assert {row["conflict"] for row in oracle.table(f"{first.path}/duplicates.csv")} == {"False"}
+    result = convert(annotated.coco(tmp_path / "in", images[::-1]), tmp_path / "out")
+    assert oracle.records(result.path)["0.jpg"]["source_id"] == [b"112"]
+
+
+def test_dicom_images_take_masks_at_16_bits(tmp_path):
+    for number, image in enumerate(IMAGES[:5]):
+        values = class_map(image)
+        save(tmp_path / "in/images" / f"{number}.dcm", scans.dicom(values * np.uint16(999)))
+        save(tmp_path / "in/masks" / f"{number}.png", annotated.png(values))
+    result = convert(tmp_path / "in", tmp_path / "out", bit_depth=16, channels=1, encoding="png")
+    pairs = foldpack.open(result.path).load_split(0, batch_size=None, dtype="uint16")
+    ((image, mask),) = pairs.as_numpy_iterator()
+    assert np.array_equal(image, mask * 999)
+    assert main(["preview", result.path, "--output", str(tmp_path / "p.png")]) == 0
 
 
 def test_a_refresh_keeps_the_kind_of_label_that_was_found_before(tmp_path):

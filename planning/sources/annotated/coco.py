@@ -22,7 +22,6 @@ from foldpack.planning.sources.annotated.source import AnnotatedSource
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, UNUSABLE, Unused
 from foldpack.records import storage
-from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spelling import canonical
@@ -36,7 +35,7 @@ _TOP_KEY = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[')
 _SIGNS = (rb'"images"\s*:\s*\[', rb'"categories"\s*:\s*\[', rb'"(bbox|segmentation)"\s*:')
 _NONE = msgspec.Raw(b"null")
 
-Id = int | str
+Id = int | float | str  # pandas writes 7 as 7.0
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -48,7 +47,7 @@ class _Object(msgspec.Struct, gc=False):
     segmentation: msgspec.Raw = _NONE
     keypoints: msgspec.Raw = _NONE
     area: float | str | None = None
-    iscrowd: int | bool | str | None = None
+    iscrowd: Id | bool | None = None
 
 
 class _Category(msgspec.Struct):
@@ -115,11 +114,11 @@ class CocoSource(AnnotatedSource):
                 "dataset has one list of them\n  convert each apart, or give --label-kind boxes"
             )
         names = min(points, default=())
-        ids = {name: one.id for name, one in categories.items() if isinstance(one.id, int)}
+        ids = {n: int(_id(one.id)) for n, one in categories.items() if _id(one.id).isdecimal()}
         scanned.legend = Legend(names, mirrored_by_name(names), ids)
         taken = Counter(entry.columns["id"] for entry in scanned.entries)
         if max(taken.values(), default=0) > 1:  # they restart in each split, so they name nothing
-            scanned.entries = [_without_number(entry) for entry in scanned.entries]
+            scanned.entries = [entry._replace(number="") for entry in scanned.entries]
         return scanned
 
     def _add_file(
@@ -128,11 +127,11 @@ class CocoSource(AnnotatedSource):
         file, shown = _parse(path, self.spec), storage.shown(path)
         by_image = defaultdict(list)
         for one in file.annotations:
-            by_image[str(one.image_id)].append(one)
+            by_image[_id(one.image_id)].append(one)
         own = _categories(file, shown)
         for category in own.values():
             categories.setdefault(str(category.name), category)
-        ids = Counter(str(image.get("id")) for image in file.images)
+        ids = Counter(_id(image.get("id")) for image in file.images)
         names = [str(image.get("file_name") or "").replace("\\", "/") for image in file.images]
         folder = self._image_folder(path, split, names)
         if not self.spec.is_folder:
@@ -140,14 +139,14 @@ class CocoSource(AnnotatedSource):
         start = "" if folder == scanned.root else storage.relative(folder, scanned.root) + "/"
         unlabelled = split == "test" and not file.annotations
         for image, name in zip(file.images, names, strict=True):
-            id_, name = str(image.get("id")), name and start + name
+            id_, name = _id(image.get("id")), name and start + name
             columns = {k: str(v) for k, v in image.items() if isinstance(v, int | float | str)}
             columns = {**{k: v for k, v in columns.items() if k != "file_name"}, "id": id_}
             drawing = Drawing(
                 [_shape(one, own) for one in by_image.pop(id_, ())], size=_size(image)
             )
-            drawing.image_id = int(id_) if re.fullmatch(r"[0-9]{1,18}", id_) else None
             entry = AnnotatedImage.of(name, drawing, split, columns)
+            entry = entry._replace(number=id_ if re.fullmatch(r"[0-9]{1,18}", id_) else "")
             if ids[id_] > 1:
                 entry = entry._replace(fault=f"another image of {shown} has its id, {id_}")
             scanned.entries.append(entry._replace(drawing=b"") if unlabelled else entry)
@@ -181,15 +180,12 @@ class CocoSource(AnnotatedSource):
         return folders[0] if spec.is_folder and split else tops[0]
 
 
+def _id(value: Any) -> str:
+    return str(value).removesuffix(".0")
+
+
 def _within(path: str, folder: str) -> bool:
     return path == folder or storage.is_inside(path, folder)
-
-
-def _without_number(entry: AnnotatedImage) -> AnnotatedImage:
-    if not entry.drawing:
-        return entry
-    drawing = msgspec.structs.replace(drawings.decode(entry.drawing), image_id=None)
-    return entry._replace(drawing=drawings.encode(drawing))
 
 
 def _json_files(spec: SourceSpec) -> Iterator[str]:
@@ -246,13 +242,13 @@ def _parse(path: str, spec: SourceSpec) -> _File:
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{storage.shown(path)} can't be read as COCO JSON: {error}\n"
-            "  it must be whole, in UTF-8, and without NaN: export it again"
+            "  it must be whole, in UTF-8, and without NaN: mend it, or export it again"
         ) from None
 
 
 def _categories(file: _File, shown: str) -> dict[str, _Category]:
     """By id. Roboflow adds an unused parent of all the classes, which is left out."""
-    used = {str(one.category_id) for one in file.annotations}
+    used = {_id(one.category_id) for one in file.annotations}
     parents = {c.supercategory for c in file.categories if c.supercategory != c.name}
     found: dict[str, _Category] = {}
     for category in sorted(file.categories, key=lambda c: (isinstance(c.id, str), c.id)):
@@ -260,7 +256,7 @@ def _categories(file: _File, shown: str) -> dict[str, _Category]:
         if category.id == 0 and "0" not in used and is_dummy and len(parents) > 1:
             continue
         category.name = canonical(str(category.name)) or str(category.id)
-        if found.setdefault(str(category.id), category).name != category.name:
+        if found.setdefault(_id(category.id), category).name != category.name:
             raise InputError(f"{shown} gives two categories the id {category.id}: correct it")
     names = Counter(category.name for category in found.values())
     for category in found.values():
@@ -278,9 +274,9 @@ def _size(image: dict[str, Any]) -> tuple[int, int] | None:
 
 
 def _shape(one: _Object, categories: dict[str, _Category]) -> Shape:
-    if not (category := categories.get(str(one.category_id))):
+    if not (category := categories.get(_id(one.category_id))):
         return Shape.unreadable("?", f"the category {one.category_id} isn't listed")
-    shape = Shape(str(category.name), crowd=str(one.iscrowd).lower() in ("1", "true"))
+    shape = Shape(str(category.name), crowd=_id(one.iscrowd).lower() in ("1", "true"))
     try:
         if box := _floats(one.bbox):
             shape.box = box_formats.to_corners("xywh", *numbers(box))

@@ -23,6 +23,7 @@ class AnnotatedImage(NamedTuple):
     shapes: int = 0
     regions: int = 0  # how many of the shapes have one
     columns: Mapping[str, str] = {}
+    number: str = ""  # the source's own for the image
 
     @classmethod
     def of(

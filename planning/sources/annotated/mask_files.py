@@ -91,8 +91,8 @@ class MaskSource(AnnotatedSource):
                 table.cells
             )
             return list(zip(table.cells[image].tolist(), rows, strict=True)), []
-        apart = (spec.output, given.test_images, self.folder if self.folder != self._root else None)
-        names = walking.list_images(self._root, apart).images
+        apart = self.folder if self.folder != self._root else None
+        names = recognising.contents(spec, self._root, apart).images
         named = [n for n in names if "." in storage.name(n) and not voc_layout.is_mask(n)]
         if self.folder == self._root:
             masks = {name for name in named if _SUFFIX.search(recognising.stem(name))}
@@ -224,4 +224,4 @@ def _key(path: str) -> str:
     """What an image's path and its mask's have in common."""
     *folders, name = path.replace("\\", "/").split("/")
     telling = (f for f in folders if not vocabulary.is_container(f) and f != "masks")
-    return "/".join([*telling, recognising.stem(name) if vocabulary.is_image_name(name) else name])
+    return "/".join([*telling, recognising.stem(name) if vocabulary.names_an_image(name) else name])

@@ -106,7 +106,7 @@ class ObjectTableSource(AnnotatedSource):
         ids = table.cells[image].tolist()
         classes = table.cells[label].tolist() if label else [ONLY_CLASS] * len(ids)
         joint = [CLASS_IN_ID.fullmatch(id_) for id_ in ids] if not label else []
-        if joint and all(m and vocabulary.is_image_name(m[1]) for m in joint[:HEAD]):
+        if joint and all(m and vocabulary.names_an_image(m[1]) for m in joint[:HEAD]):
             classes = [m[2] if m else "" for m in joint]
             ids = [m[1] if m else id_ for m, id_ in zip(joint, ids, strict=True)]
         spelled = {cell: spelling.canonical(cell) for cell in set(classes)}

@@ -58,6 +58,11 @@ def folders_in(spec: SourceSpec, folder: str) -> list[str]:
     )
 
 
+def contents(spec: SourceSpec, folder: str, apart: str | None = None) -> walking.FolderContents:
+    excluded = (spec.output, spec.options.source.test_images, apart)
+    return walking.list_images(folder, excluded, with_dicom=True)  # whose masks are PNG files
+
+
 def has_classes_of_its_own(spec: SourceSpec) -> bool:
     """Class folders and label tables keep their meaning, whatever lies beside their images."""
     if is_asked(spec):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
-from foldpack.planning.sources import columns, tables, unused, walking
+from foldpack.planning.sources import columns, tables, unused, vocabulary, walking
 from foldpack.planning.sources.annotated import recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.cell_table import BATCH, Table, texts, too_many_rows
@@ -113,6 +113,7 @@ class AnnotatedSource(Source):
         )
         read = tables.rows_of(spec, loaded)
         read.rows["detail"] = details
+        read.rows["own_number"] = texts([entry.number for entry in scanned.entries])
         faults = texts([entry.fault for entry in scanned.entries])
         reject(read.rows, faults != "", BAD_LABEL, faults)
         facts, left = read.facts, read.facts.unused
@@ -123,14 +124,14 @@ class AnnotatedSource(Source):
         left.loc[others, ["kind", "reason"]] = unused.OTHER_ANNOTATIONS, "see --masks"
         roles, ids_only = loaded.columns, Legend(category_ids=scanned.legend.category_ids)
         about = [
-            f"{kind.plural} from {self.title}",
+            f"{kind.plural} from {self.title}" + "".join(f" ({note})" for note in scanned.notes),
             *[f"groups from column {roles.group}"] * (roles.group not in (None, _PHOTO)),
             *["Roboflow's copies of a photo as a group"] * (roles.group == _PHOTO),
             *["its own splits"] * bool(roles.split or roles.fold),
         ]
         facts = dataclasses.replace(
             facts,
-            description=", ".join(about) + "".join(f" ({note})" for note in scanned.notes),
+            description=", ".join(about),
             unused=left,
             seen=facts.seen - int(masks.sum()),
             warnings=(*facts.warnings, *scanned.warnings, *warnings),
@@ -177,6 +178,7 @@ class AnnotatedSource(Source):
         if not entry.drawing:
             return "", ""
         drawing = self.settled(scanned, drawings.decode(entry.drawing))
+        drawing.image_id = int(entry.number) if entry.number else None
         drawing.frame = self.spec.options.source.annotation_frame or ""
         drawing.keypoints, drawing.mirrored = scanned.legend.keypoints, scanned.legend.mirrored
         drawing.background = background
@@ -239,7 +241,7 @@ class AnnotatedSource(Source):
             )
             for folder, used in sorted(homes.items())
             for name in sorted(finder.listing(folder).files)
-            if walking.is_image_file(name) and "." in name
+            if vocabulary.names_an_image(name) and not walking.is_clutter(name)
             if (path := storage.join(folder, name)) not in taken
             if storage.is_inside(path, finder.root)
         ]

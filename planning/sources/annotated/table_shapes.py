@@ -1,5 +1,6 @@
 """From a table's cells to each row's box or run lengths."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -37,15 +38,22 @@ def read(table: Table, found: ObjectColumns, options: SourceOptions) -> RowShape
     if unwanted in options.shape_flags:
         held = "run lengths" if found.are_runs else "boxes"
         raise InputError(f"{table.name} holds {held}, so {unwanted} has no use: drop it")
+    sides = _size_columns(table, found)
+    numeric = [*sides, *found.shape * (len(found.shape) == 4)]
+    every = sorted({cell for name in numeric for cell in table.cells[name].unique().tolist()})
+    number = spelling.number_reader(
+        every, options.decimal_mark, f"{listed(numeric)} of {table.name}"
+    )
+    size = _sizes(table, sides, number)
     if found.are_runs:
         order = regions.RUN_ORDERS[options.run_order]
         way = "along the rows" if options.run_order == "rows" else "down the columns"
         return RowShapes(
             lambda at, name: _runs(name, cells[at][0], order),
             f"run lengths in {found.shape[0]}, {way}",
-            size=_sizes(table, found, options),
+            size=size,
         )
-    fours = _numbers(table, found, cells, options)
+    fours = [_four(row, number) for row in cells]
     box_format = options.box_format or _box_format(table, found, fours)
 
     def box(at: int, name: str) -> Shape | None:
@@ -57,7 +65,6 @@ def read(table: Table, found: ObjectColumns, options: SourceOptions) -> RowShape
             return Shape.unreadable("?", f"{' '.join(cells[at])}: it has no class")
         return Shape(name, box_formats.to_corners(box_format, *four))
 
-    size = _sizes(table, found, options)
     pairs = [(size(at), box(at, "?")) for at in range(min(HEAD, len(cells)))]
     extents = [(s, b.box) for s, b in pairs if s and b and b.box]
     is_box_size = sum(math.dist(s, (b[2] - b[0], b[3] - b[1])) < 3 for s, b in extents)
@@ -78,25 +85,15 @@ def _runs(name: str, cell: str, order: str) -> Shape | None:
     return Shape(name, region=order + " ".join(words))
 
 
-def _numbers(
-    table: Table, found: ObjectColumns, cells: list[list[str]], options: SourceOptions
-) -> list[Four]:
-    in_one = len(found.shape) == 1
-    what = f"{listed(found.shape)} of {table.name}"
-    every = () if in_one else {cell for row in cells for cell in row if "," in cell or "." in cell}
-    number = spelling.number_reader(sorted(every), options.decimal_mark, what)
-
-    def four(row: list[str]) -> Four:
-        if all(cell.lower() in _NOTHING for cell in row):
-            return []
-        try:
-            words = re.split(r"[\s,;]+", row[0].strip("[]() ")) if in_one else map(number, row)
-            read = numbers(words)
-        except ValueError:
-            return None
-        return read if len(read) == 4 else None
-
-    return list(map(four, cells))
+def _four(row: list[str], number: Callable[[str], float]) -> Four:
+    if all(cell.lower() in _NOTHING for cell in row):
+        return []
+    words = re.split(r"[\s,;]+", row[0].strip("[]() ")) if len(row) == 1 else map(number, row)
+    try:
+        read = numbers(words)
+    except ValueError:
+        return None
+    return read if len(read) == 4 else None
 
 
 def _box_format(table: Table, found: ObjectColumns, fours: list[Four]) -> str:
@@ -118,22 +115,22 @@ def _box_format(table: Table, found: ObjectColumns, fours: list[Four]) -> str:
     )
 
 
-def _sizes(
-    table: Table, found: ObjectColumns, options: SourceOptions
-) -> Callable[[int], Size | None]:
+def _size_columns(table: Table, found: ObjectColumns) -> list[str]:
     """Images that were resized after labelling show by these."""
     free = {key(name): name for name in table.names if name not in found.shape}
-    sides = []
-    for side in ("width", "height"):
-        if not (name := free.get(f"image{side}") or free.get(f"img{side}") or free.get(side)):
-            return lambda _: None
-        cells = table.cells[name].tolist()
-        number = spelling.number_reader(cells, options.decimal_mark, f"{name} of {table.name}")
-        parsed = {cell: number(cell) for cell in set(cells)}
-        sides.append([parsed[cell] for cell in cells])
+    for start in ("image", "img", ""):
+        if f"{start}width" in free and f"{start}height" in free:
+            return [free[f"{start}width"], free[f"{start}height"]]
+    return []
+
+
+def _sizes(
+    table: Table, sides: list[str], number: Callable[[str], float]
+) -> Callable[[int], Size | None]:
+    cells, read = table.cells[sides].to_numpy(object), functools.cache(number)
 
     def size(at: int) -> Size | None:
-        width, height = sides[0][at], sides[1][at]
+        width, height = map(read, cells[at]) if sides else (0, 0)
         return (round(width), round(height)) if 1 <= width < 1e9 and 1 <= height < 1e9 else None
 
     return size

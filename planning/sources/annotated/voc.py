@@ -39,9 +39,8 @@ class VocSource(AnnotatedSource):
     def partitions(self) -> Sequence[Sequence[Pair]]:
         """Files pair up by their own names, since an XML's `filename` is often another's."""
         spec = self.spec
-        apart = (spec.output, spec.options.source.test_images)
-        contents = walking.list_images(spec.path, apart)
-        pictures = contents if self._root == spec.path else walking.list_images(self._root, apart)
+        contents = recognising.contents(spec, spec.path)
+        pictures = contents if self._root == spec.path else recognising.contents(spec, self._root)
         images = defaultdict(list)
         for name in pictures.images:
             if not voc_layout.is_mask(name):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 import yaml
 
-from foldpack.planning.sources import vocabulary, walking
+from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.annotated import recognising
 from foldpack.planning.sources.annotated.entries import (
     AnnotatedImage,
@@ -115,8 +115,8 @@ class YoloSource(AnnotatedSource):
 
     def partitions(self) -> Sequence[Sequence[Pair]]:
         spec = self.spec
-        contents = walking.list_images(self.folder, (spec.output, spec.options.source.test_images))
-        texts = {name for name in contents.others if name.endswith(".txt")}
+        contents = recognising.contents(spec, self.folder)
+        texts = {recognising.stem(n): n for n in contents.others if n.lower().endswith(".txt")}
         images = [name for name in contents.images if "." in storage.name(name)]
         beside = not any("labels" in name.split("/") for name in texts)
         places, lists = self._places(images)
@@ -126,15 +126,15 @@ class YoloSource(AnnotatedSource):
             split = lists.get(name) or next(iter(said), "") or recognising.split_in(name)
             text = _text_of(name, beside)
             if text and (said or name in lists or not (places or lists) or text in texts or split):
-                pairs.append((name, split, text if text in texts else ""))
-        strays = texts - {text for _, _, text in pairs}
+                pairs.append((name, split, texts.get(text, "")))
+        strays = {*texts.values()} - {text for _, _, text in pairs}
         labelled = {split for _, split, text in pairs if text}
         bare = {split for _, split, _ in pairs} - labelled - {"test"}
         if bare and not spec.options.source.unannotated:
             example = next(name for name, split, _ in pairs if split in bare)
             raise InputError(
                 f"no image of {listed(sorted(bare - {''})) or storage.shown(self.folder)} has a "
-                f"text file, such as {_text_of(example, beside)}\n"
+                f"text file, such as {_text_of(example, beside)}.txt\n"
                 "  add them, or say what that means with --unannotated empty or skip"
             )
         pairs = [(n, s, None if s == "test" and s not in labelled else t) for n, s, t in pairs]
@@ -220,10 +220,10 @@ def _has_text(spec: SourceSpec, folder: str, depth: int, beside: bool) -> bool:
     """Whether there is a folder `labels` of text files, or with `beside`, one beside an image."""
     files = set(storage.children(folder).files)
     is_labels = "labels" in storage.relative(folder, spec.path).split("/") if depth < 2 else False
-    if is_labels and any(name.endswith(".txt") for name in files):
+    if is_labels and any(name.lower().endswith(".txt") for name in files):
         return True
     if beside and any(
-        f"{recognising.stem(n)}.txt" in files for n in files if vocabulary.is_image_name(n)
+        f"{recognising.stem(n)}.txt" in files for n in files if vocabulary.names_an_image(n)
     ):
         return True
     inner = recognising.folders_in(spec, folder) if depth else []
@@ -242,8 +242,8 @@ def _swapped(path: str, old: str, new: str) -> str:
 
 
 def _text_of(image: str, beside: bool) -> str:
-    path = image if beside else _swapped(image, "images", "labels")
-    return path and f"{recognising.stem(path)}.txt"
+    """Without its extension."""
+    return recognising.stem(image if beside else _swapped(image, "images", "labels"))
 
 
 def _shape(words: list[str], names: dict[int, str], points: tuple[int, int]) -> Shape:

@@ -17,6 +17,7 @@ from typing import ClassVar
 import msgspec
 from msgspec.structs import replace
 
+from foldpack.records.annotations import label_warnings
 from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
 from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
 from foldpack.records.annotations.spatial import drawing as drawings
@@ -51,9 +52,10 @@ class Spatial(Annotation):
             drawing.keypoints, drawing.mirrored = (), ()
         if not self.has_background:
             drawing.background = None
-        detail = drawings.encode(drawing)
-        digest = hashlib.blake2b(detail, digest_size=8).hexdigest()
-        return f"{self._counted(drawing)} #{digest}", f"\n{detail.decode()}"
+        # Without the image's number, or two copies of an image would never have the same label.
+        marked = drawings.encode(replace(drawing, image_id=None))
+        digest = hashlib.blake2b(marked, digest_size=8).hexdigest()
+        return f"{self._counted(drawing)} #{digest}", f"\n{drawings.encode(drawing).decode()}"
 
     def _trimmed(self, shape: Shape) -> Shape:
         if shape.region and shape.box and not self.has_regions:
@@ -68,13 +70,15 @@ class Spatial(Annotation):
         return self.cell_of([s.name for s in drawing.shapes if s.name and not s.fate])
 
     def parse(self, given: LabelColumns) -> ParsedLabels:
-        if len(given.columns) > 1 or not all(map(_CELL.fullmatch, given.counts(given.columns[0]))):
+        cells = given.counts(given.columns[0])
+        if len(given.columns) > 1 or not all(map(_CELL.fullmatch, cells)):
             raise InputError(
                 f"--label-kind {self.name} needs annotations, and {given.table} has none\n"
                 "  give COCO JSON, a Pascal VOC or YOLO folder, a table of boxes or run lengths, "
                 "or --masks"
             )
-        return ParsedLabels(given.columns[0])
+        names = {name for cell in cells for name in self.objects_in(cell)}
+        return ParsedLabels(given.columns[0], warnings=tuple(label_warnings.about_spelling(names)))
 
     def objects_in(self, cell: str) -> dict[str, int]:
         head = cell.partition("\n")[0]

@@ -1,6 +1,7 @@
 """The pixels that a shape covers, as text: JSON polygons, COCO's run lengths, or Kaggle's."""
 
 import io
+import math
 import warnings
 import zlib
 from typing import Any
@@ -30,7 +31,7 @@ class RunLengths(msgspec.Struct):
 _DOWN, _ACROSS, _PRESUMED_DOWN = "|", "-", "?"
 RUN_ORDERS = {"columns": _DOWN, "rows": _ACROSS, None: _PRESUMED_DOWN}
 
-_decode = msgspec.json.Decoder(Polygons | RunLengths).decode
+_decode = msgspec.json.Decoder(Polygons | RunLengths, strict=False).decode
 
 
 def spell(region: Any) -> str:
@@ -45,8 +46,8 @@ def read(text: str, size: Size) -> Polygons | RunLengths:
         return _from_starts(text, size)
     region: Polygons | RunLengths = _decode(text)
     if isinstance(region, list):
-        if any(len(part) % 2 for part in region):
-            raise ValueError("a polygon has an odd number of coordinates")
+        if any(len(part) % 2 or not math.isfinite(sum(part)) for part in region):
+            raise ValueError("a polygon isn't pairs of numbers")
         return [part for part in region if len(part) >= 6]
     return region
 

@@ -34,6 +34,14 @@ def test_a_file_or_its_folder_gives_every_image(tmp_path, encoding):
         assert source.facts.legend.category_ids == {"cat": 3, "dog": 7}
 
 
+@pytest.mark.parametrize("spelled", [float, str])
+def test_numbers_may_be_fractions_or_text(tmp_path, spelled):
+    file = annotated.coco(tmp_path, IMAGES, outlines=True)
+    source = read(save(file, json.dumps(json.loads(file.read_text(), parse_int=spelled))))
+    assert objects(source) == as_marked(IMAGES)
+    assert source.facts.legend.category_ids == {"cat": 3, "dog": 7}
+
+
 def runs_of(as_text):
     if as_text:
         return coco.encode(np.asfortranarray(bitmap(BOX)))["counts"].decode()

@@ -6,7 +6,7 @@ import foldpack
 from foldpack.records.images import BadImage
 from tests.support import annotated
 from tests.support.annotated import as_marked, class_map, fates, objects, placed, save
-from tests.support.sources import good, read, refusal
+from tests.support.sources import good, read, refusal, warnings
 
 IMAGES = annotated.marked_photos()
 ROWS = [(image.name, label, box) for image in IMAGES for label, box in image.objects]
@@ -95,6 +95,14 @@ def test_flags_take_columns_about_images_and_refuse_those_about_objects(table):
     for test in ("area > 15", "`class` == 'cat'"):
         assert "--where chooses whole images" in refusal(read, file, where=test)
     assert "its rows differ under area" in set(read(file, keep_columns="area").rows.reason)
+
+
+def test_a_decimal_comma_holds_for_the_sizes_too_and_lookalike_classes_get_a_warning(table):
+    file = table("image;class;width;height;x1;y1;x2;y2", "{n};{c};4.800;32;{l},5;{t};{r}00;{b}")
+    assert "--decimal-mark" in refusal(read, file)
+    source = read(save(file, file.read_text().replace("cat", "Cat", 1)), decimal_mark="comma")
+    assert objects(source, (4800, 32))["2.jpg"] == [("dog", (24.5, 10, 4400, 30))]
+    assert "'Cat'" in warnings(source)
 
 
 def test_sorting_the_table_changes_no_label(tmp_path):

@@ -18,6 +18,7 @@ def test_an_empty_or_missing_text_file_is_a_background(tmp_path):
     file = annotated.yolo(tmp_path, IMAGES)
     assert objects(read(file)) == objects(read(tmp_path)) == as_marked(IMAGES)
     (tmp_path / "labels" / "0.txt").unlink()
+    (tmp_path / "labels" / "1.txt").rename(tmp_path / "labels" / "1.TXT")
     assert objects(read(file)) == as_marked(IMAGES)
     assert objects(read(file, unannotated="skip")) == as_marked(IMAGES[1:])
 
