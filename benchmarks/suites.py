@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.measuring import Bench, Usage, report, run
-from benchmarks.workloads import distinct, labels_for, write_coco, write_table, zipped
+from benchmarks.workloads import as_parquet, distinct, labels_for, write_coco, write_table, zipped
 
 PHOTOS = 21_397
 
@@ -103,19 +103,27 @@ def coco(bench: Bench) -> None:
 
 
 def archive(bench: Bench) -> None:
-    """the photos from a zip, against the same from a folder"""
+    """the photos from a zip and from Parquet, against the same from a folder"""
     folder = bench.workloads.photos(count := bench.scaled(PHOTOS))
-    packed, small = zipped(folder), zipped(bench.workloads.shrunk(count, (200, 150)))
-    plain, ours, less = bench.compare(
+    small = bench.workloads.shrunk(count, (200, 150))
+    zips, parquets = ([pack(one) for one in (folder, small)] for pack in (zipped, as_parquet))
+
+    def whole(source: Path) -> Usage:
+        return run("-m", "foldpack", "convert", source, "--output", bench.output(), "--workers", 2)
+
+    plain, *others = bench.compare(
         {
             "from a folder": lambda: bench.convert(folder),
-            "from a zip": lambda: bench.convert(packed),
-            "from a zip of small photos": lambda: bench.convert(small),
+            "from a zip": lambda: bench.convert(zips[0]),
+            "from a zip of small photos": lambda: bench.convert(zips[1]),
+            "from Parquet": lambda: whole(parquets[0]),
+            "from Parquet of small photos": lambda: whole(parquets[1]),
         }
     ).values()
-    report("time, against the folder's", ours.seconds / plain.seconds, most=1.1)
-    ratio = packed.stat().st_size / small.stat().st_size
-    report(f"memory, for {ratio:.0f} times the image bytes", ours.memory / less.memory, most=1.2)
+    growth = f"{zips[0].stat().st_size / zips[1].stat().st_size:.0f} times the image bytes"
+    for name, (ours, less), most in (("zip", others[:2], 1.1), ("Parquet", others[2:], 1.3)):
+        report(f"{name}: time, against the folder's", ours.seconds / plain.seconds, most=most)
+        report(f"{name}: memory, for {growth}", ours.memory / less.memory, most=1.2)
 
 
 def refresh(bench: Bench) -> None:

@@ -133,6 +133,32 @@ def zipped(folder: Path) -> Path:
             for file in (folder / "train.csv", *sorted((folder / "images").iterdir())):
                 made.write(file, file.relative_to(folder))
         partial.rename(path)
+    return _cached(path)
+
+
+def as_parquet(folder: Path) -> Path:
+    """A set as the `datasets` library writes it: row groups of 100 images, files of 500 MB."""
+    import datasets
+
+    if not (path := folder.with_name(f"{folder.name}-parquet")).exists():
+        labels = dict(line.split(",") for line in (folder / "train.csv").read_text().split()[1:])
+        names, partial = list(labels), path.with_suffix(".tmp")
+        files = 1 + sum((folder / "images" / name).stat().st_size for name in names) // 500_000_000
+        kinds = {"image": datasets.Image(), "label": datasets.ClassLabel(len(_CLASS_SHARES))}
+        datasets.disable_progress_bars()
+        for number in range(files):
+            part = names[number::files]
+            cells = [{"bytes": (folder / "images" / n).read_bytes(), "path": n} for n in part]
+            columns = {"image": cells, "label": [int(labels[name]) for name in part]}
+            made = datasets.Dataset.from_dict(columns, datasets.Features(kinds))
+            made.to_parquet(partial / f"train-{number:05d}-of-{files:05d}.parquet", batch_size=100)
+        partial.rename(path)
+    for file in path.iterdir():
+        _cached(file)
+    return path
+
+
+def _cached(path: Path) -> Path:
     with path.open("rb") as stream:  # so that no trial finds a colder cache
         while stream.read(1 << 24):
             pass

@@ -17,7 +17,10 @@ from foldpack.records.options import Options
 
 def check_folder(options: Options) -> None:
     if (folder := options.source.test_images) and not storage.is_folder(folder):
-        raise InputError(f"there is no folder {storage.shown(folder)}, which --test-images names")
+        hint = "\n  give a table, Parquet or shards as --test-table" if storage.stat(folder) else ""
+        raise InputError(
+            f"there is no folder {storage.shown(folder)}, which --test-images names{hint}"
+        )
 
 
 def check_one_test_split(read: SourceRows, own_folder: str | None, options: Options) -> None:

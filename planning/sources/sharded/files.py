@@ -1,6 +1,8 @@
 """Which files such a source has, and the splits that their names give."""
 
+import contextlib
 import re
+import urllib.parse
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,7 +14,7 @@ from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.files import split_of_file
-from foldpack.records.storage import FileInfo, Unusable
+from foldpack.records.storage import FileInfo, Unusable, archives
 from foldpack.records.wording import listed
 
 _MOST_STRAY_IMAGES = 10  # such as previews, beside the shards
@@ -26,9 +28,7 @@ class ShardFiles(NamedTuple):
 
 def find(spec: SourceSpec, is_shard: Callable[[str], object]) -> ShardFiles:
     """The file, the glob's matches, or a folder's shards. A folder of other data has none."""
-    entries: Sequence[FileInfo | Unusable] = (
-        _in_folder(spec) if spec.is_folder else storage.glob(spec.path)
-    )
+    entries: Sequence[FileInfo | Unusable] = _in_folder(spec) if spec.is_folder else _named(spec)
     found = ShardFiles([], [])
     for entry in sorted(entries, key=lambda one: one.path):
         shown = storage.shown(entry.path)
@@ -47,6 +47,16 @@ def find(spec: SourceSpec, is_shard: Callable[[str], object]) -> ShardFiles:
 
 def is_picture(name: str) -> bool:
     return vocabulary.names_an_image(name)
+
+
+def _named(spec: SourceSpec) -> list[FileInfo]:
+    """A zip of one file stands for that file."""
+    archive = archives.holding(spec.path)
+    if archive and archive.path == spec.path and archive.is_one_packed_file():
+        with contextlib.suppress(InputError):  # whoever reads it finds what it really is
+            inner = (storage.stat(storage.join(spec.path, n)) for n in archive.directory.members)
+            return [file for file in inner if file]
+    return list(storage.glob(spec.path))
 
 
 def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:
@@ -74,10 +84,31 @@ def splits(paths: Sequence[str]) -> dict[str, str]:
     return found if len(set(found.values())) > 1 else {}
 
 
+def split_warnings(paths: Sequence[str]) -> tuple[str, ...]:
+    """Names such as easy-00000-of-00002 may be splits, or only parts of one set."""
+    matches = (_NUMBERED.match(storage.name(path)) for path in paths)
+    if len(named := sorted({match[1] for match in matches if match})) < 2 or splits(paths):
+        return ()
+    return (
+        f"the files named {listed(named, 4)} are pooled, since none is train, val or test\n"
+        "  to keep one apart, choose the others with a quoted glob",
+    )
+
+
+def folder_columns(path: str, source: str) -> dict[str, str]:
+    """The cells that Spark and Arrow keep in the names of folders, such as label=cat."""
+    outside = source.split("/")
+    folders = (part for part in path.split("/")[:-1] if "=" in part and part not in outside)
+    pairs = (map(urllib.parse.unquote, folder.split("=", 1)) for folder in folders)
+    return {name: "" if cell == "__HIVE_DEFAULT_PARTITION__" else cell for name, cell in pairs}
+
+
 def check_one_dataset(spec: SourceSpec, paths: Sequence[str]) -> None:
     """A repository may have a folder for each variant of its data, with the same images in each."""
     folders = defaultdict(set)
     for path in paths if spec.is_folder else ():
+        if folder_columns(path, spec.path):
+            continue
         match = _NUMBERED.match(storage.name(path))
         if split := match[1] if match else split_of_file(path):
             folders[split].add(storage.shown(storage.parent(path)))

@@ -58,7 +58,7 @@ class JoinedShards:
             raise too_many_rows(name, limit)
         if images.empty:
             raise InputError(f"there are no images in {name}\n  check the path")
-        cells = pd.concat([scan.cells for scan in scans], ignore_index=True)
+        cells = pd.concat([_with_folders(scan, spec) for scan in scans], ignore_index=True)
         cells = cells.fillna("").astype(rows.TEXT)
         while image in cells:
             image += "_"
@@ -74,6 +74,7 @@ class JoinedShards:
             name,
             cells.set_axis(pd.RangeIndex(1, len(cells) + 1, name="row")),
             floats=frozenset().union(*(scan.floats for scan in scans)),
+            warnings=files.split_warnings([scan.path for scan in scans]),
             skipped=tuple(entry for scan in scans for entry in scan.unused),
         )
         return cls(table, images, image, split)
@@ -112,6 +113,11 @@ class JoinedShards:
         facts = read.facts.with_unused(unused.table(beside), len(beside))
         said = facts.description.replace(f"from column {self.split}", "from file names")
         return SourceRows(read.rows, dataclasses.replace(facts, description=said))
+
+
+def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:
+    named = files.folder_columns(scan.path, spec.path)
+    return scan.cells.assign(**{k: cell for k, cell in named.items() if k not in scan.cells})
 
 
 def _ids(images: pd.DataFrame) -> Texts:

@@ -8,7 +8,7 @@ from typing import Self
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.sources import columns, locating, vocabulary
+from foldpack.planning.sources import columns, locating, table_formats, vocabulary
 from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
@@ -52,11 +52,16 @@ class ParquetImageSource(Source):
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        if not (found := files.find(spec, _is_parquet).files):
+        found, beside = files.find(spec, _is_parquet)
+        if not found:
             return None
         try:
             candidates = _image_columns(_schema(found[0].path))
         except InputError:
+            if any(files.is_picture(other.entry) for other in beside):
+                return None  # a folder of images, whatever else lies in it
+            with storage.open_read(found[0].path) as stream:
+                table_formats.check_fetched(stream, storage.shown(found[0].path))
             if len(found) > 1:
                 raise
             return None  # whoever reads it finds what it really is

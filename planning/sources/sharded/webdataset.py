@@ -89,6 +89,13 @@ def _staged_head(archive: archives.Archive) -> dict[Member, bytes]:
     }
 
 
+def _mark(shard: str, source: str) -> str:
+    """A shard's name, after any of its folders that the source's path doesn't spell out."""
+    pairs = itertools.zip_longest(shard.split("/")[:-1], source.split("/"))
+    folders = [own for own, given in itertools.dropwhile(lambda p: p[0] == p[1], pairs) if own]
+    return "-".join([*folders, archives.SUFFIX.sub("", storage.name(shard))])
+
+
 def _is_hidden(name: str) -> bool:
     return any(map(walking.is_clutter, set(name.split("/")) - {".", ".."}))
 
@@ -176,7 +183,7 @@ class WebDatasetSource(Source):
     ) -> ShardScan:
         given, shown = self.spec.options.source, storage.shown(path)
         flagged = {*given.label_column, *given.keep_columns, self.spec.options.folds.group_column}
-        mark = storage.name(path).partition(".")[0]
+        mark = _mark(path, self.spec.path)
         lines, located, unused = [], [], []
         for sample in samples:
             hidden = {field for field, member in sample.items() if _is_hidden(member.name)}

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from typing import BinaryIO, cast
@@ -18,6 +19,13 @@ from foldpack.records.options import Options
 
 EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_NO_TABLES = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the data\n  run git lfs pull",
+    rb"(?i)\s*<(!doctype html|html)": "a web page\n  fetch it again, or save it as CSV",
+    rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": (
+        "packed with 7-Zip, RAR or Zstandard, which aren't read\n  unpack it, or pack it as a zip"
+    ),
+}
 
 
 def load(path: str, options: Options, most: int | None = None, may_be_empty: bool = False) -> Table:
@@ -89,7 +97,17 @@ def _parse(stream: BinaryIO, name: str, options: Options, most: int | None) -> T
         return parquet.read(stream, name, options, most)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return workbook.read(stream, name, options, most)
+    check_fetched(stream, name)
     return text.read(stream, name, options, most)
+
+
+def check_fetched(stream: BinaryIO, name: str) -> None:
+    """Refuse what only stands in for the data, and archives of kinds that aren't read."""
+    start = stream.read(64)
+    stream.seek(0)
+    for pattern, what in _NO_TABLES.items():
+        if re.match(pattern, start):
+            raise InputError(f"{name} is {what}")
 
 
 def check_size(table: Table, limit: int) -> None:

@@ -9,6 +9,7 @@ from foldpack.planning.sources import vocabulary, walking
 from foldpack.planning.sources.cell_table import Table, Texts
 from foldpack.planning.sources.locating import Finder, Miss
 from foldpack.planning.sources.rejects import AMBIGUOUS
+from foldpack.planning.sources.table_formats.values import BINARY
 from foldpack.planning.sources.unused import UNUSABLE
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError
@@ -68,6 +69,11 @@ def not_found(table: Table, column: str, finder: Finder) -> InputError:
     sample = table.sample(column)[:SAMPLE]
     if not sample:
         return InputError(f"column {column} of {table.name} is blank: give --image-column")
+    if BINARY in sample[0]:
+        return InputError(
+            f"column {column} of {table.name} holds images in a form that isn't read\n"
+            "  save one to a row as {bytes, path}, as a column of datasets.Image() is saved"
+        )
     example = next(filter(vocabulary.is_image_name, sample), sample[0])
     path, miss = finder.path(example), finder.find(example)
     if isinstance(path, Miss):

@@ -75,7 +75,7 @@ def find_files(path: str, outside: str | None = None) -> list[str]:
     elif matches := _matches(path):
         found, cause = _among(matches), f"none of the files that match {shown} is a TFRecord"
     else:
-        found, cause = [], f"no file or folder matches {shown}"
+        raise InputError(f"no file or folder matches {shown}\n  check the path")
     if not found:
         raise InputError(
             f"{cause}\n  give a TFRecord file, a folder of them, or a quoted glob: 'data/*.tfrec'"

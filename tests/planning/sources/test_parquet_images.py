@@ -12,6 +12,7 @@ from foldpack.planning.frames import locators
 from foldpack.planning.sources.sharded import parquet_images, row_groups
 from foldpack.records.errors import DamageError
 from tests.support import oracle, shards
+from tests.support.archives import packed
 from tests.support.converting import convert
 from tests.support.photos import photo
 from tests.support.sources import good, read, refusal, rejects, warnings
@@ -158,3 +159,38 @@ def test_a_table_that_names_files_which_are_there_is_still_a_table(tmp_path):
     assert good(read(path)) == {"preview": "x"}
     (tmp_path / "full.jpg").write_bytes(B)
     assert good(read(path)) == {"full.jpg": "x"}
+
+
+@pytest.mark.parametrize("more", [{}, {"README.md": b"A card"}])
+def test_it_may_lie_in_a_zip(tmp_path, more):
+    data = shards.parquet(tmp_path / "a.parquet", IMAGES[:3], CLASSES).read_bytes()
+    (tmp_path / "a.zip").write_bytes(packed("zip", {"data/train.parquet": data, **more}))
+    found = read(tmp_path / "a.zip").rows
+    assert [sources.image_in(one.read(), one) for one in locators(found)] == [A, B, C]
+
+
+def test_partition_folders_are_columns(tmp_path):
+    cells = pa.array([{"bytes": data, "path": name} for name, _, data in IMAGES[:4]], shards.IMAGE)
+    table = pa.table({"image": cells, "label": ["a/b", "c"] * 2, "split": ["test"] + ["train"] * 3})
+    pq.write_to_dataset(table, tmp_path / "day=1", ["split", "label"])
+    found = read(tmp_path / "day=1")
+    assert [good(found)[name] for name, *_ in IMAGES[:4]] == table["label"].to_pylist()
+    assert [good(found, "given_split")[n] for n, *_ in IMAGES[:4]] == table["split"].to_pylist()
+
+
+def test_splits_of_unusual_names_are_pooled_with_a_warning(tmp_path):
+    for at, name in enumerate(("easy", "hard")):
+        shards.parquet(tmp_path / f"{name}-00000-of-00001.parquet", IMAGES[at : at + 1])
+    assert "easy, hard are pooled" in warnings(read(tmp_path))
+
+
+def test_what_only_looks_like_such_a_source_is_named(tmp_path):
+    (tmp_path / "train.parquet").write_text("version https://git-lfs.github.com/spec/v1\n")
+    for path in (tmp_path, tmp_path / "train.parquet"):
+        assert "git lfs pull" in refusal(read, path)
+    for data, said in ((b"<!DOCTYPE html>", "a web page"), (b"7z\xbc\xaf\x27\x1c", "7-Zip")):
+        (tmp_path / "data.zip").write_bytes(data)
+        assert said in refusal(read, tmp_path / "data.zip")
+    lists = pa.table({"images": [[{"bytes": A, "path": "a"}]], "label": [0]})
+    pq.write_table(lists, tmp_path / "lists.parquet")
+    assert "one to a row" in refusal(read, tmp_path / "lists.parquet")

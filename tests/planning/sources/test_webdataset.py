@@ -56,6 +56,18 @@ def test_shards_that_count_from_zero_keep_their_samples_apart(tmp_path):
     assert good(found, "given_split") == {"train-000-0.png": "train", "val-000-0.png": "val"}
 
 
+def test_a_new_shard_never_takes_the_ids_of_another(tmp_path):
+    def ids():
+        return good(read(tmp_path), "given_split")
+
+    for name in ("train/part.0.tar", "train/part.1.tar", "val/part.0.tar"):
+        shards.tar(tmp_path / name, [("0.png", name), ("0.cls", "7")])
+    before = ids()
+    assert list(before) == ["train-part.0-0.png", "train-part.1-0.png", "val-part.0-0.png"]
+    shards.tar(tmp_path / "test" / "part.0.tar", [("0.png", "new"), ("0.cls", "7")])
+    assert ids() == before | {"test-part.0-0.png": "test"}
+
+
 def test_several_images_in_a_sample_need_the_flag(tmp_path):
     path = shards.tar(tmp_path / "a.tar", [("a.jpg", "1"), ("a.seg.png", "2"), ("a.cls", "0")])
     assert "--image-column jpg" in refusal(read, path)
