@@ -52,6 +52,8 @@ def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
     for _ in storage.overlapped(_write, job.files(paths), folder, lambda file: len(file[1])):
         pass
     job.write_table()
+    if job.result.flags and manifest and manifest.options.images.bit_depth == 16:
+        job.result.flags += ["--bit-depth", "16", "--encoding", "png"]
     return job.result
 
 
@@ -177,8 +179,6 @@ class _Export:
             table.insert(1, "label", self._label_cells())
         table = table.loc[:, (table != "").any()]
         flags += ["--label-kind", (self._kind if self._has_labels else annotations.UNLABELLED).name]
-        if self._manifest and self._manifest.options.images.bit_depth == 16:
-            flags += ["--bit-depth", "16", "--encoding", "png"]
         if "group" in table:
             flags += ["--group-column", "group"]
         if kept := [name for name in table.columns if name not in _OWN_COLUMNS]:

@@ -25,12 +25,9 @@ def preview(
     subject: Subject, choice: Choice, columns: int, augment: bool = False
 ) -> tuple[Image.Image, list[Tile]]:
     samples = choose(subject, choice)
-    vary = (
-        _augmenter(choice.seed, subject.manifest.legend if subject.manifest else Legend())
-        if augment
-        else None
-    )
+    legend = subject.manifest.legend if subject.manifest else Legend()
     bit_depth = subject.manifest.options.images.bit_depth if subject.manifest else 8
+    vary = _augmenter(choice.seed, legend, jitter=bit_depth == 8) if augment else None
     tiles = [_tile(sample, bit_depth, vary) for sample in samples]
     return draw_grid(tiles, columns), tiles
 
@@ -53,7 +50,7 @@ def _tile(sample: Sampled, bit_depth: int, vary: Vary | None) -> Tile:
     return Tile(image, title, sample.name, " · ".join(filter(None, details)), shapes)
 
 
-def _augmenter(seed: int, legend: Legend) -> Vary:
+def _augmenter(seed: int, legend: Legend, jitter: bool) -> Vary:
     """The loader's own augmentation, for one image at a time."""
     if importlib.util.find_spec("tensorflow") is None:
         raise InputError(
@@ -74,7 +71,7 @@ def _augmenter(seed: int, legend: Legend) -> Vary:
         draws = shapes.with_safe_flips(
             tf.constant(chance.random(pictures.DRAWS, np.float32)), legend
         )
-        varied = np.array(pictures.picture(stored, settings, draws, main=True), np.uint8)
+        varied = np.array(pictures.picture(stored, settings, draws, main=jitter), np.uint8)
         return varied, given and shapes.moved_whole(given, (width, height), legend, settings, draws)
 
     return vary

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from foldpack.records.images.decoding import decode
+from foldpack.records.images.decoding import decode_legibly
 from foldpack.records.images.formats import identify
 from foldpack.records.images.stored_images import dimensions
 from foldpack.records.options.images import ImageOptions
@@ -25,7 +25,7 @@ class ImageMeasures(NamedTuple):
 
 def measure(data: bytes, max_pixels: int) -> ImageMeasures:
     """Raise BadImage if the bytes are at fault."""
-    grey = decode(data, _GREY, max_pixels).pixels[:, :, 0].astype(np.float32)
+    grey = decode_legibly(data, _GREY, max_pixels).pixels[:, :, 0].astype(np.float32)
     height, width, _ = dimensions(data)
     if (grey.shape[1] - grey.shape[0]) * (width - height) < 0:  # it's stored on its side
         width, height = height, width

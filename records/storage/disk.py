@@ -81,6 +81,8 @@ class _DiskUpload(Upload):
         self._path = path
         self._partial = f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL}"
         self._unsynced = 0
+        # A file that is to have such a name is read back by this run alone, best from memory.
+        self._lasting = not path.endswith(PARTIAL)
         try:
             try:
                 self._file = self._open()
@@ -96,7 +98,7 @@ class _DiskUpload(Upload):
     def write(self, data: bytes) -> None:
         try:
             self._unsynced += self._file.write(data)
-            if self._unsynced > _WRITE_BACK and hasattr(os, "posix_fadvise"):
+            if self._lasting and self._unsynced > _WRITE_BACK and hasattr(os, "posix_fadvise"):
                 # Starts the disk on what is written, so that the fsync has little to wait for.
                 os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 self._unsynced = 0
@@ -110,7 +112,8 @@ class _DiskUpload(Upload):
     def finish(self, place: Callable[[str, str], None]) -> None:
         try:
             self._file.flush()
-            os.fsync(self._file.fileno())
+            if self._lasting:
+                os.fsync(self._file.fileno())
             self._file.close()
             place(self._partial, self._path)
         except FileExistsError:

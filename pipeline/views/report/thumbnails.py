@@ -2,7 +2,7 @@
 
 import base64
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -10,7 +10,6 @@ from foldpack.records import images
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.images.picture import as_image
 from foldpack.records.options import ImageOptions, Limits
-from foldpack.records.options.images import AUTO
 from foldpack.views.overlay import drawn
 from foldpack.views.stored import StoredVersion
 
@@ -31,8 +30,6 @@ def thumbnails(
         return []
     fit = "pad" if version.annotation.spatial else fit
     options = ImageOptions(size=(side, side), fit=fit)  # which decodes a JPEG at a small scale
-    if version.manifest.options.images.bit_depth == 16:  # which may look black as they are
-        options = replace(options, window=AUTO)
     details = zip(chosen["image_name"], chosen["label"], chosen["split"], strict=True)
     return [
         Thumbnail(data_address(image, options, shapes), name, version.label_text(label), split)
@@ -48,7 +45,7 @@ def data_address(
     if isinstance(image, images.BadImage):
         return ""
     try:
-        picture = images.decode(image, options, Limits().max_pixels)
+        picture = images.decode_legibly(image, options, Limits().max_pixels)
     except images.BadImage:
         return ""
     small = as_image(picture.pixels)

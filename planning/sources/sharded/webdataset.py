@@ -132,7 +132,7 @@ class WebDatasetSource(Source):
         given = self.spec.options.source
         if given.labels_from_paths or not (head := self._head(file)):
             return False
-        names = [n for n in head.cells.columns if 2 * (head.cells[n] != "").sum() > len(head.cells)]
+        names = [n for n in head.cells.columns if (head.cells[n] != "").mean() >= 0.5]
         usual = any(n == _CLASS or vocabulary.key(n) in vocabulary.LABEL_COLUMNS for n in names)
         return usual or any(column in names for column in given.label_column)
 

@@ -22,7 +22,7 @@ from foldpack.records.format.schema import BYTES, FLOAT
 from foldpack.records.images.formats import identify
 from foldpack.records.options import Options
 from foldpack.records.reading import foreign
-from foldpack.records.reading.foreign.layout import ENCODED, content_from
+from foldpack.records.reading.foreign.layout import ENCODED, content_from, is_rescaled
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.records.storage import archives
 
@@ -195,10 +195,16 @@ class RecordScan:
         data, phash, kind, reason = record.payload, "", "", ""
         try:
             data = content_from(record.features, record.layout)
+            if self.options.images.maps_values and is_rescaled(record.features, record.layout):
+                raise InputError(
+                    f"{record.place} holds {record.layout.description}, which are read only at 8 "
+                    "bits\n  drop --bit-depth and --window, or save the images as 16-bit PNG"
+                )
             if record.layout.form == ENCODED:
                 identify(data)
             if not path and self.options.folds.duplicates == "near":  # no later step can read it
-                found = images.perceptual_hash(record.image_file(), self.options.limits.max_pixels)
+                limit, of_scans = self.options.limits.max_pixels, self.options.images.maps_values
+                found = images.perceptual_hash(record.image_file(), limit, of_scans)
                 phash = rows.FLAT if found is None else f"{found:016x}"
         except images.BadImage as bad:
             kind, reason = bad.kind, f"{bad.reason} ({record.place})"

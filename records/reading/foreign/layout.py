@@ -169,6 +169,13 @@ def pixels_from(features: Features, layout: ImageLayout) -> Array:
     return values.reshape(*sides[:2], channels)
 
 
+def is_rescaled(features: Features, layout: ImageLayout) -> bool:
+    """Whether the record's image file has other values than the record."""
+    if layout.form == ENCODED or layout.span == (0, 255):
+        return False
+    return bool(_for_png(features, layout).dtype == np.uint8 and layout.dtype != "uint8")
+
+
 def _for_png(features: Features, layout: ImageLayout) -> Array:
     pixels, span = pixels_from(features, layout), layout.span
     if pixels.dtype == np.uint8 or layout.whole:

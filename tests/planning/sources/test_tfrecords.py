@@ -10,7 +10,10 @@ import tensorflow as tf
 
 import foldpack
 from foldpack.cli import main
+from foldpack.planning.sources import recognise
+from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.errors import DamageError
+from foldpack.records.options import Options
 from tests.support import sources, tfrecords
 from tests.support.converting import convert
 from tests.support.photos import make_set, photo
@@ -286,3 +289,17 @@ def test_the_folds_command_agrees_with_convert(tmp_path):
     convert(path, tmp_path / "out", folds=3)
     folds = pd.read_csv(tmp_path / "f.csv").set_index("image_name")["fold"].to_dict()
     assert folds == {name: int(r["split"][4:]) for name, r in written(tmp_path / "out").items()}
+
+
+def test_each_file_can_be_scanned_by_another_worker(tmp_path):
+    for number in range(3):
+        write(tmp_path / f"{number}.tfrec", kaggle_records(2, 2 * number))
+    assert len(recognise(SourceSpec(str(tmp_path), Options())).partitions()) == 3
+
+
+def test_pixels_that_would_lose_bits_on_the_way_stop_a_16_bit_run(tmp_path):
+    flags = {"bit_depth": 16, "encoding": "png", "shape": "4x4x1"}
+    floats = write(tmp_path / "a.tfrec", [{"image": np.linspace(0, 1, 16), "label": 0}])
+    assert "only at 8 bits" in refusal(sources.read, floats, **flags)
+    whole = write(tmp_path / "b.tfrec", [{"image": np.arange(16) * 200, "label": 0}])
+    assert len(good(sources.read(whole, **flags))) == 1

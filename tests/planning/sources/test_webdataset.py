@@ -79,6 +79,11 @@ def test_a_packed_folder_with_notes_beside_its_images_is_still_a_folder(tmp_path
     assert good(read(shards.tar(tmp_path / "a.tar", members))) == {"a/1.jpg": "a", "b/1.jpg": "b"}
 
 
+def test_one_broken_label_doesnt_hide_that_it_is_a_shard(tmp_path):
+    members = [("a.jpg", "1"), ("a.json", "{"), ("b.jpg", "2"), ("b.json", '{"label": "x"}')]
+    assert rejects(read(shards.tar(tmp_path / "a.tar", members))) == {1: "bad_row"}
+
+
 def test_a_shard_that_is_cut_short_stops_the_run(tmp_path):
     path = shards.tar(tmp_path / "a.tar", [("a.jpg", "1" * 2000), ("a.cls", "0")])
     path.write_bytes(path.read_bytes()[:2600])
