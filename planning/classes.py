@@ -39,7 +39,8 @@ def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None)
         labels, reserved = [*labels, *reserved], ()
     largest = max(_SMALL, 4 * len(found))
     small = {label for label in found if (v := _value(label)) is not None and 0 <= v < largest}
-    rule = previous.class_rule if previous and labels else "value" if small == found else "sorted"
+    are_ids = small == found and not facts.declared_as_names
+    rule = previous.class_rule if previous and labels else "value" if are_ids else "sorted"
     if rule == "value":
         # Numbers fill the ids up to the largest, but for one that another class already has.
         taken = set(labels)

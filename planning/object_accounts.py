@@ -43,8 +43,10 @@ def settle(records: pd.DataFrame) -> ObjectAccounts:
         f"in the upright one: {listed(turned, 3)}\n"
         "  look at foldpack preview, and then give --annotation-frame upright or stored"
     )
+    empty = "no image has any object: is the source the right one, and are its annotations there?"
+    warnings = (*[warning] * bool(turned), *[empty] * (not fates.total()))
     table = pd.DataFrame(lines, columns=_COLUMNS)
-    return ObjectAccounts(dict(sorted(fates.items())), table, (warning,) if turned else ())
+    return ObjectAccounts(dict(sorted(fates.items())), table, warnings)
 
 
 def check(accounts: ObjectAccounts, options: Options, target: Target) -> None:
@@ -61,6 +63,7 @@ def check(accounts: ObjectAccounts, options: Options, target: Target) -> None:
         f"{allowance} allows; nothing was published",
         *(f"{row[0]}, {row[2]} at {row[6]}: {row[5]}" for row in first),
         f"the full list is in {storage.shown(path)}",
-        f"check --box-format, --annotation-frame and --fit, or pass --max-lost {count} to go on",
+        "check how the boxes are written (--box-format, for a table), --annotation-frame and "
+        f"--fit, or pass --max-lost {count} to go on",
     ]
     raise FoldpackError("\n  ".join(lines))

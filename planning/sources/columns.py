@@ -243,6 +243,16 @@ def _one_per_row(table: Table, names: list[str]) -> bool:
     return all(sum(spelling.mark(cell) == 1 for cell in row) == 1 for row in rows)
 
 
+def unused_boxes(table: Table, columns: Columns) -> list[str]:
+    free = {key(name) for name in table.names if name not in (*columns.labels, *columns.kept)}
+    boxes = ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x y w h", "x y width height", "bbox")
+    warning = (
+        f"the boxes in {table.name} aren't used: add --label-kind boxes to store them, or "
+        "--label-kind class to go without"
+    )
+    return [warning] * any(free.issuperset(names.split()) for names in boxes)
+
+
 def unused(table: Table, columns: Columns) -> list[str]:
     """Warn of columns that look as if they should decide the folds."""
     warnings = []

@@ -28,6 +28,7 @@ class SourceFacts:
     # Classes that the source or --class-names declares, as spelled in the label column.
     declared_classes: tuple[str, ...] = ()
     declared_in_order: bool = False  # whether a list fixed their ids
+    declared_as_names: bool = False  # whether they are names even where they look like ids
     class_names: dict[str, str] = field(default_factory=dict)  # label as spelled -> its name
     kept: tuple[Feature, ...] = ()  # each has the column KEPT + its name
     test_columns: tuple[str, ...] = ()  # those of them that the unlabelled test images have too
@@ -37,6 +38,7 @@ class SourceFacts:
     legend: Legend = field(default_factory=Legend)
     # Where a table has a row for each object, the one among them that stands for each one's image.
     first_rows: Mapping[int, int] = field(default_factory=dict)
+    presumed_empty: frozenset[str] = frozenset()  # the paths that only --unannotated gives a row
     edited_copies: EditedCopies | None = None  # once they have been sought
 
     def with_unused(self, entries: pd.DataFrame, seen: int) -> Self:
@@ -75,6 +77,7 @@ class Source(abc.ABC):
     """A kind of input. A source, its partitions and their scans may each travel between workers."""
 
     name: ClassVar[str]
+    flags: ClassVar[tuple[str, ...]] = ()  # those it takes of the flags about boxes and masks
     spec: SourceSpec
 
     @classmethod

@@ -34,7 +34,9 @@ def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recog
     spec = dataclasses.replace(
         main, path=path, options=dataclasses.replace(main.options, source=source, folds=folds)
     )
-    names = recognise(spec).column_names()
+    names = (found := recognise(spec)).column_names()
+    if "--mask-values" in found.flags:
+        source = dataclasses.replace(source, mask_values=given.mask_values)
 
     def there(name: str | None) -> str | None:
         return name if name and columns.named_like(name, names) else None
@@ -152,9 +154,21 @@ def _with_names_of(read: SourceRows, other: SourceRows) -> tuple[SourceRows, tup
     return dataclasses.replace(other, rows=rows), tuple(found)
 
 
+def _settle_presumed(read: SourceRows, other: SourceRows) -> frozenset[str]:
+    """Sources that share a folder would each take the other's images to show no object."""
+    ours, theirs = read.facts.presumed_empty, other.facts.presumed_empty
+    if not ours and not theirs:
+        return ours
+    named, had = set(other.rows["path"]) - theirs, set(read.rows["path"])
+    for rows, paths in ((read.rows, ours & named), (other.rows, theirs & had)):
+        reject(rows, rows["path"].isin(paths), FILTERED, "another of the sources has this image")
+    return (ours - named) | (theirs - had)
+
+
 def _joined(read: SourceRows, other: SourceRows, what: str, spec: SourceSpec) -> SourceFacts:
     return dataclasses.replace(
         read.facts.with_unused(other.facts.unused, other.facts.seen),
+        presumed_empty=_settle_presumed(read, other),
         description=f"{read.facts.description}, {what} from {storage.shown(spec.path)}",
         warnings=tuple(dict.fromkeys((*read.facts.warnings, *other.facts.warnings))),
     )

@@ -11,7 +11,7 @@ from foldpack.records.wording import counted, listed
 UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
 UNUSABLE, HIDDEN, SKIPPED_LINE = "unusable", "hidden", "skipped_line"
 NOT_A_SHARD, DICOM = "not_a_shard", "dicom"
-UNANNOTATED, OTHER_ANNOTATIONS = "unannotated", "other_annotations"
+UNANNOTATED, OTHER_ANNOTATIONS, NO_SPLIT = "unannotated", "other_annotations", "in_no_split"
 FILTERED = "filtered"  # until all tables are read, the reject kind of a row that isn't wanted
 
 # The kinds that may be a mistake: one and several of them, and the remedy.
@@ -21,6 +21,11 @@ _WARNINGS = {
         "image with no annotation",
         "images with no annotation",
         "if they show no object, give --unannotated empty",
+    ),
+    NO_SPLIT: (
+        "image that is in none of YOLO's splits",
+        "images that are in none of YOLO's splits",
+        "if they belong to the set, add them to its train, val or test",
     ),
     UNMATCHED: (
         "image that fits no --path-pattern",

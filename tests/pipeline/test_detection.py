@@ -63,7 +63,7 @@ def test_every_object_is_accounted_for_and_a_guard_stops_losing_many(tmp_path):
 
 
 def test_a_wrong_box_format_publishes_nothing(tmp_path):
-    with pytest.raises(foldpack.FoldpackError, match="check --box-format"):
+    with pytest.raises(foldpack.FoldpackError, match="--box-format, for a table"):
         convert(annotated.box_table(tmp_path, IMAGES), tmp_path / "out", box_format="xywh")
 
 

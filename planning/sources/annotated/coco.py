@@ -1,6 +1,7 @@
 """COCO: a JSON file, or a folder with one for each split."""
 
 import codecs
+import contextlib
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -24,6 +25,7 @@ from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, UNUSABLE, Unused
 from foldpack.records import storage
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
+from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spelling import canonical
 from foldpack.records.errors import InputError
 from foldpack.records.format.legend import Legend
@@ -69,6 +71,7 @@ _floats = msgspec.json.Decoder(list[float] | None, strict=False).decode
 @dataclass(frozen=True)
 class CocoSource(AnnotatedSource):
     name, title = "coco", "COCO JSON"
+    lists_names = True
     files: tuple[tuple[str, str], ...]  # each with its split
     others: tuple[str, ...] = ()
 
@@ -128,9 +131,12 @@ class CocoSource(AnnotatedSource):
         by_image = defaultdict(list)
         for one in file.annotations:
             by_image[_id(one.image_id)].append(one)
-        own = _categories(file, shown)
+        own, kind = _categories(file, shown), recognising.stated_kind(self.spec)
+        if kind is None or kind.has_points:
+            _number_unnamed_points(file, own)
         for category in own.values():
-            categories.setdefault(str(category.name), category)
+            first = categories.setdefault(str(category.name), category)
+            first.keypoints = first.keypoints or category.keypoints
         ids = Counter(_id(image.get("id")) for image in file.images)
         names = [str(image.get("file_name") or "").replace("\\", "/") for image in file.images]
         folder = self._image_folder(path, split, names)
@@ -143,7 +149,7 @@ class CocoSource(AnnotatedSource):
             columns = {k: str(v) for k, v in image.items() if isinstance(v, int | float | str)}
             columns = {**{k: v for k, v in columns.items() if k != "file_name"}, "id": id_}
             drawing = Drawing(
-                [_shape(one, own) for one in by_image.pop(id_, ())], size=_size(image)
+                [_shape(one, own, kind) for one in by_image.pop(id_, ())], size=_size(image)
             )
             entry = AnnotatedImage.of(name, drawing, split, columns)
             entry = entry._replace(number=id_ if re.fullmatch(r"[0-9]{1,18}", id_) else "")
@@ -155,6 +161,13 @@ class CocoSource(AnnotatedSource):
             for id_, objects in by_image.items()
             for _ in objects
         ]
+        lost, allowance = sum(map(len, by_image.values())), self.spec.options.run.max_lost
+        if self.spec.locate and not allowance.allows(lost, len(file.annotations)):
+            raise InputError(
+                f"{lost:,} of the {len(file.annotations):,} objects in {shown} are of images that "
+                f"it doesn't list, such as {next(iter(by_image))}\n"
+                f"  make each image_id an image's id, or pass --max-lost {lost} to go on"
+            )
 
     def _image_folder(self, path: str, split: str, names: list[str]) -> str:
         """The first of the usual places that has one of the file's images."""
@@ -265,6 +278,16 @@ def _categories(file: _File, shown: str) -> dict[str, _Category]:
     return found
 
 
+def _number_unnamed_points(file: _File, categories: dict[str, _Category]) -> None:
+    """Give names to the keypoints of the classes that have some, and list none."""
+    for one in file.annotations:
+        category = categories.get(_id(one.category_id)) if len(one.keypoints) > 4 else None
+        if category and not category.keypoints:
+            with contextlib.suppress(ValueError):
+                if any(points := _floats(one.keypoints) or ()):
+                    category.keypoints = list(range(len(points) // 3))
+
+
 def _size(image: dict[str, Any]) -> tuple[int, int] | None:
     try:
         width, height = map(int, numbers([image["width"], image["height"]]))
@@ -273,17 +296,22 @@ def _size(image: dict[str, Any]) -> tuple[int, int] | None:
     return (width, height) if min(width, height) > 0 else None
 
 
-def _shape(one: _Object, categories: dict[str, _Category]) -> Shape:
+def _shape(one: _Object, categories: dict[str, _Category], kind: Spatial | None) -> Shape:
+    """What a stated kind doesn't store isn't read, so a fault in that costs no object."""
     if not (category := categories.get(_id(one.category_id))):
         return Shape.unreadable("?", f"the category {one.category_id} isn't listed")
     shape = Shape(str(category.name), crowd=_id(one.iscrowd).lower() in ("1", "true"))
     try:
         if box := _floats(one.bbox):
             shape.box = box_formats.to_corners("xywh", *numbers(box))
-        shape.region = _region(one.segmentation)
-        shape.points = tuple(numbers(_floats(one.keypoints) or ()))
-        if category.keypoints and len(shape.points) not in (0, 3 * len(category.keypoints)):
-            raise ValueError(f"it has {len(shape.points)} numbers for its keypoints")
+        if kind is None or kind.has_regions or not any(box or ()):
+            shape.region = _region(one.segmentation)
+        if shape.region and not any(box or ()):  # four zeros stand in for a box
+            shape.box = None
+        if category.keypoints and (kind is None or kind.has_points):
+            shape.points = tuple(numbers(_floats(one.keypoints) or ()))
+            if len(shape.points) not in (0, 3 * len(category.keypoints)):
+                raise ValueError(f"it has {len(shape.points)} numbers for its keypoints")
         if not shape.box and not shape.region:
             raise ValueError("it has neither a box nor an outline")
     except (TypeError, ValueError) as error:

@@ -24,6 +24,7 @@ class AnnotatedImage(NamedTuple):
     regions: int = 0  # how many of the shapes have one
     columns: Mapping[str, str] = {}
     number: str = ""  # the source's own for the image
+    presumed: bool = False  # whether only --unannotated says that it has no object
 
     @classmethod
     def of(
@@ -48,7 +49,7 @@ class AnnotatedImages:
     kind: Spatial | None = None  # of label, where the format suggests one
     notes: tuple[str, ...] = ()  # for the description
     warnings: tuple[str, ...] = ()
-    mask_files: list[str] = field(default_factory=list)  # which look like images with no row
+    accounted: list[str] = field(default_factory=list)  # image files with no row, such as masks
     # Of a table with a row for each object: itself, and the first row of each row's image.
     table: Table | None = None
     first_rows: Mapping[int, int] = field(default_factory=dict)

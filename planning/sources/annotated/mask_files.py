@@ -1,5 +1,6 @@
 """Masks as images: one for each image, or a folder for each image with one for each object."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -30,11 +31,13 @@ class _Pair(NamedTuple):
     of_objects: bool = False  # whether they lie in a folder of their own
     columns: dict[str, str] = {}  # noqa: RUF012
     split: str = ""
+    rival: str = ""  # another image that the same masks are named after
 
 
 @dataclass
 class _MaskedImages(AnnotatedImages):
     masks: Counter[frozenset[str]] = field(default_factory=Counter)  # by their sets of values
+    inks: set[tuple[int, int]] = field(default_factory=set)  # palettes' indices and colours
     meaning: str = ""  # of those values, once all are known
 
 
@@ -100,12 +103,12 @@ class MaskSource(AnnotatedSource):
             masks = {n for n in named if "masks" in n.split("/")[:-1] and not self.folder}
         return [(name, {}) for name in named if name not in masks], sorted(masks)
 
-    def _listed_splits(self) -> dict[str, str]:
-        lists = storage.join(self.spec.path, "ImageSets")
-        if not self.spec.is_folder or not storage.is_folder(lists):
-            return {}
-        files = (storage.relative(file.path, self.spec.path) for file in storage.walk(lists))
-        return voc_layout.splits(self.spec, files, "segmentation")
+    def _listed_splits(self) -> voc_layout.ListedSplits:
+        spec, lists = self.spec, storage.join(self.spec.path, "ImageSets")
+        files = list(storage.children(spec.path).files) if spec.is_folder else []
+        if spec.is_folder and storage.is_folder(lists):
+            files += (storage.relative(file.path, spec.path) for file in storage.walk(lists))
+        return voc_layout.ListedSplits(spec, files, "segmentation")
 
     def partitions(self) -> Sequence[Sequence[_Pair]]:
         named, masks = self._images()
@@ -127,7 +130,7 @@ class MaskSource(AnnotatedSource):
             key = _key(name)
             home, _, stem = key.rpartition("/")
             keys = [key, *[stem] * (len(homes[f"/{stem}"]) == 1)]
-            pair = _Pair(name, (), False, cells, lists.get(stem) or recognising.split_in(name))
+            pair = _Pair(name, (), False, cells, lists.of(name) or recognising.split_in(name))
             if files := next((alone[k] for k in keys if k in alone), None):
                 pairs.append(pair._replace(files=tuple(files)))
             elif files := next((together[k] for k in keys if k in together), None):
@@ -150,15 +153,17 @@ class MaskSource(AnnotatedSource):
                 "folder a/ with a mask for each object; give their folder as --masks"
             )
         strays = [path for mask in masks if (path := storage.join(folder, mask)) not in used]
+        pairs = _with_rivals(pairs) if self.spec.is_folder else pairs
         return in_partitions([*pairs, *(_Pair("", (path,)) for path in strays)], _PER_PARTITION)
 
     def scan(self, partition: Sequence[_Pair]) -> AnnotatedImages:
-        scanned = _MaskedImages(self._root, mask_files=[f for p in partition for f in p.files])
+        scanned = _MaskedImages(self._root, accounted=[f for p in partition for f in p.files])
         why = "no image has this mask's name"
         strays = (pair.files[0] for pair in partition if not pair.name and pair.files)
         scanned.unused = [Unused(storage.shown(file), UNUSABLE, why) for file in strays]
         pairs = [pair for pair in partition if pair.name or not pair.files]
-        for entry, values in storage.overlapped(self._entry, pairs, self.spec.path):
+        read = functools.partial(self._entry, scanned.inks)
+        for entry, values in storage.overlapped(read, pairs, self.spec.path):
             scanned.entries.append(entry)
             scanned.masks[values] += 1
         scanned.kind = INSTANCES if any(pair.of_objects for pair in pairs) else None
@@ -169,6 +174,8 @@ class MaskSource(AnnotatedSource):
         assert isinstance(whole, _MaskedImages)
         whole.masks = sum((scan.masks for scan in scans), Counter())
         stated, shown = self.spec.options.source.mask_values, storage.shown(self.spec.path)
+        if not stated:
+            mask_values.check_palettes({ink for scan in scans for ink in scan.inks}, shown)
         whole.meaning = mask_values.meaning(whole.masks, stated, shown)
         whole.classes = mask_values.classes(whole.masks, whole.meaning)
         whole.kind = next((scan.kind for scan in scans if scan.kind), MASK)
@@ -185,19 +192,21 @@ class MaskSource(AnnotatedSource):
             return super().background(scanned, kind)
         return mask_values.BLACK if scanned.meaning == mask_values.COLOURS else "0"
 
-    def _entry(self, pair: _Pair) -> tuple[AnnotatedImage, frozenset[str]]:
-        """Also return the values in its masks."""
+    def _entry(
+        self, inks: set[tuple[int, int]], pair: _Pair
+    ) -> tuple[AnnotatedImage, frozenset[str]]:
+        """Also return the values in its masks, and add their palettes to `inks`."""
         entry = AnnotatedImage.of(pair.name, Drawing(), pair.split, pair.columns)
         if not pair.files and pair.split == "test":
             return entry._replace(drawing=b""), frozenset()
         try:
-            drawing = self._drawing(pair)
+            drawing = self._drawing(pair, inks)
         except images.BadImage as bad:
             return entry._replace(fault=bad.reason), frozenset()
         entry = AnnotatedImage.of(pair.name, drawing, pair.split, pair.columns)
         return entry, frozenset(shape.name for shape in drawing.shapes)
 
-    def _drawing(self, pair: _Pair) -> Drawing:
+    def _drawing(self, pair: _Pair, inks: set[tuple[int, int]]) -> Drawing:
         options, kind = self.spec.options, recognising.stated_kind(self.spec)
         if not pair.files and options.source.unannotated != "empty":
             why = "it has no mask: if it has no object, give --unannotated empty"
@@ -205,6 +214,9 @@ class MaskSource(AnnotatedSource):
         if len(pair.files) > 1 and not pair.of_objects:
             names = " or ".join(map(storage.shown, pair.files))
             raise images.BadImage("bad_mask", f"its mask could be {names}")
+        if pair.rival:
+            why = f"{storage.shown(pair.files[0])} could be its mask, or that of {pair.rival}"
+            raise images.BadImage("bad_mask", f"{why}: give only the masks' own images")
         of_classes, limits = kind is None or kind.has_background, options.limits
         read = mask_values.as_classes if of_classes else mask_values.as_objects
         drawing = Drawing()
@@ -216,8 +228,22 @@ class MaskSource(AnnotatedSource):
             except images.BadImage as bad:
                 why = f"its mask {storage.shown(file)} can't be used: {bad.reason}"
                 raise images.BadImage("bad_mask", why) from None
-            drawing.size = mask.values.shape[1], mask.values.shape[0]
+            size = mask.values.shape[1], mask.values.shape[0]
+            if drawing.size not in (None, size):
+                raise images.BadImage("bad_mask", "its masks differ in size")
+            drawing.size = size
+            if of_classes and not pair.of_objects:
+                inks.update(mask.inks)
         return drawing
+
+
+def _with_rivals(pairs: list[_Pair]) -> list[_Pair]:
+    claims = defaultdict(list)
+    for pair in pairs:
+        for file in pair.files:
+            claims[file].append(pair.name)
+    others = ((n for file in p.files for n in claims[file] if n != p.name) for p in pairs)
+    return [pair._replace(rival=next(o, "")) for pair, o in zip(pairs, others, strict=True)]
 
 
 def _key(path: str) -> str:

@@ -27,6 +27,7 @@ _IF_BINARY = "if it's black and white, give --mask-values binary"
 class MaskImage(NamedTuple):
     values: npt.NDArray[Any]
     in_colour: bool = False
+    inks: tuple[tuple[int, int], ...] = ()  # each index of its palette that it uses, and its colour
 
 
 def decode(data: bytes, stated: str | None, most: int) -> MaskImage:
@@ -37,8 +38,16 @@ def decode(data: bytes, stated: str | None, most: int) -> MaskImage:
         image.load()
         if image.mode in ("F", "CMYK"):
             raise images.BadImage("bad_mask", "save it with whole numbers, in grey or in RGB")
-        if image.mode in ("RGB", "RGBA", "LA"):
+        if image.mode == "P" and stated is None:
+            palette = np.reshape([*(image.getpalette() or ()), *[0] * 768][:768], (-1, 3))
+            colours = (palette @ (1 << 16, 1 << 8, 1)).tolist()
+            used = np.flatnonzero(image.histogram()).tolist()
+            return MaskImage(np.asarray(image), inks=tuple((at, colours[at]) for at in used))
+        if image.mode in ("RGB", "RGBA", "LA") or (image.mode == "P" and stated != IDS):
             pixels = np.asarray(image.convert("RGBA"), np.int32)
+            if not pixels[..., :3].any() and np.ptp(pixels[..., 3]):
+                why = "it's all black, and drawn in its transparency: save it as white on black"
+                raise images.BadImage("bad_mask", why)
             red, green, blue = np.moveaxis(pixels[..., :3] * (pixels[..., 3:] > 0), -1, 0)
             if stated != BINARY and not ((red == green) & (red == blue)).all():
                 return MaskImage(red << 16 | green << 8 | blue, in_colour=True)
@@ -63,7 +72,7 @@ def as_one_object(mask: MaskImage) -> list[Shape]:
 def as_objects(mask: MaskImage) -> list[Shape]:
     """An object for each value. Pascal VOC draws a line of 255 round each of its own."""
     values, present = _sorted_out(mask)
-    if present != [255] and len(present) < 255:
+    if present != [255] and len(present) < 255 and max(present, default=0) == 255:
         present = [value for value in present if value != 255]
     return [Shape(ONLY_CLASS, region=_region(values == value)) for value in present]
 
@@ -88,6 +97,18 @@ def _sorted_out(mask: MaskImage) -> tuple[npt.NDArray[Any], list[int]]:
     flat = values.ravel("F")
     starts = np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]])  # far fewer to sort
     return values, [value for value in np.unique(starts).tolist() if value]
+
+
+def check_palettes(inks: set[tuple[int, int]], where: str) -> None:
+    """Programs that shrink PNG files give each its own palette, so an index names no class."""
+    if moved := sorted(at for at, n in Counter(at for at, _ in inks).items() if n > 1):
+        colours = sorted(f"#{colour:06x}" for at, colour in inks if at == moved[0])
+        raise InputError(
+            f"the masks of {where} have different palettes: the index {moved[0]} is "
+            f"{listed(colours, 3)}\n"
+            "  give --mask-values colours if each colour is a class, ids if each index is, or "
+            "binary if all that is light is the object"
+        )
 
 
 def meaning(masks: Counter[frozenset[str]], stated: str | None, where: str) -> str:

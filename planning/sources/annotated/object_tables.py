@@ -25,6 +25,7 @@ from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.tables import in_folders, probing
 from foldpack.records import storage
 from foldpack.records.annotations import spelling
+from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import REPEATED, Drawing, Shape
 from foldpack.records.annotations.spatial.objects import INSTANCES
 from foldpack.records.annotations.spatial.pixel_classes import MASK
@@ -120,7 +121,8 @@ class ObjectTableSource(AnnotatedSource):
         scanned = AnnotatedImages(
             self._root(table, ids), table=table, image_column=image, warnings=table.warnings
         )
-        several = False
+        marks = _marks(table)
+        several, overlapping = False, ""
         for places in members.values():
             shapes = [
                 Shape.unreadable(classes[at] or "?", f"row {rows[at]} has too many cells")
@@ -128,16 +130,30 @@ class ObjectTableSource(AnnotatedSource):
                 else read.shape(at, classes[at])
                 for at in places
             ]
+            for field, marked in marks.items():
+                for at, shape in zip(places, shapes, strict=True):
+                    if shape:
+                        setattr(shape, field, marked[at])
             drawing = Drawing(_once_each(shapes), read.relative)
             drawing.size = max(filter(None, map(read.size, places)), default=None)
-            several |= len({shape.name for shape in drawing.shapes}) < len(drawing.shapes)
+            names = [shape.name for shape in drawing.shapes if shape.fate != REPEATED]
+            several |= len(set(names)) < len(names)
             first = places[0]
+            runs = [shape.region for shape in drawing.shapes if shape.region and not shape.fate]
+            if len(runs) > 1 and not (several or overlapping) and regions.runs_overlap(runs):
+                overlapping = ids[first]
             columns = {name: column[first] for name, column in own.items()}
             entry = AnnotatedImage.of(ids[first], drawing, splits[first], columns)
             scanned.entries.append(entry._replace(fault=faults.get(entry.name, "")))
         scanned.first_rows = {rows[at]: rows[p[0]] for p in members.values() for at in p}
         if found.are_runs:
-            scanned.kind = INSTANCES if several else MASK
+            scanned.kind = INSTANCES if several or overlapping else MASK
+            if overlapping and not several and not options.source.label_kind:
+                scanned.warnings += (
+                    f"classes overlap, as in {overlapping}, which one mask can't hold\n"
+                    "  --label-kind instances keeps a mask for each, and mask paints the later "
+                    "class over the earlier",
+                )
             scanned.classes = in_number_order(set(classes) - {""})
         notes = read.note, *[f"classes in {label}"] * bool(label), *table.notes
         scanned.notes = ("; ".join(notes),)
@@ -176,6 +192,15 @@ class ObjectTableSource(AnnotatedSource):
                     "objects\n  to leave out objects, remove their rows from the table"
                 )
         return own, faults
+
+
+def _marks(table: Table) -> dict[str, list[bool]]:
+    """By the field of a `Shape`, whether each row has that mark."""
+    return {
+        field: [spelling.mark(cell) == 1 for cell in table.cells[name].tolist()]
+        for name in table.names
+        if (field := table_columns.MARKS.get(vocabulary.key(name)))
+    }
 
 
 def _once_each(shapes: list[Shape | None]) -> list[Shape]:

@@ -63,14 +63,16 @@ def contents(spec: SourceSpec, folder: str, apart: str | None = None) -> walking
     return walking.list_images(folder, excluded, with_dicom=True)  # whose masks are PNG files
 
 
-def has_classes_of_its_own(spec: SourceSpec) -> bool:
+def has_classes_of_its_own(spec: SourceSpec, in_folders_too: bool = True) -> bool:
     """Class folders and label tables keep their meaning, whatever lies beside their images."""
     if is_asked(spec):
         return False
     top = folders_in(spec, spec.path)
     splits = [storage.join(spec.path, name) for name in top if vocabulary.folder_split(name)]
     names = [*top, *(name for split in splits for name in folders_in(spec, split))]
-    if spec.options.source.label_column or sum(map(_may_be_a_class, names)) > 1:
+    if spec.options.source.label_column or (
+        in_folders_too and sum(map(_may_be_a_class, names)) > 1
+    ):
         return True
     tables = (in_folders.own_table(folder, spec.options) for folder in (spec.path, *splits))
     return any(table and not table_columns.lists_objects(table, spec.options) for table in tables)

@@ -30,13 +30,13 @@ FILES_PER_PARTITION = 2500
 BACKGROUND = "background"
 _LABEL, _SPLIT, _PHOTO = "objects", "split", "{photo}"
 # Roboflow names each augmented copy after the photo that it was made from.
-_ROBOFLOW = r"(?:^|/)([^/]+)_(?i:jpe?g|png|bmp|webp|tiff?)\.rf\.[0-9A-Za-z]+(?:\.\w+)?$"
+_ROBOFLOW = r"(?:^|/)([^/]+?)(?:_(?i:jpe?g|png|bmp|webp|tiff?)[._]rf[._]|\.rf\.\w{20})[^/]+$"
 
 
 @dataclass(frozen=True)
 class AnnotatedSource(Source):
     title: ClassVar[str]  # of the format
-    flags: ClassVar[tuple[str, ...]] = ()  # those that only some formats take
+    lists_names: ClassVar[bool] = False  # whether a class called 100 is a name, and not an id
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
@@ -77,7 +77,7 @@ class AnnotatedSource(Source):
             scans[0],
             entries=[entry for scan in scans for entry in scan.entries],
             unused=[entry for scan in scans for entry in scan.unused],
-            mask_files=[file for scan in scans for file in scan.mask_files],
+            accounted=[file for scan in scans for file in scan.accounted],
         )
 
     def check(self) -> None:
@@ -117,7 +117,7 @@ class AnnotatedSource(Source):
         faults = texts([entry.fault for entry in scanned.entries])
         reject(read.rows, faults != "", BAD_LABEL, faults)
         facts, left = read.facts, read.facts.unused
-        masks = left["entry"].isin([storage.shown(file) for file in scanned.mask_files])
+        masks = left["entry"].isin([storage.shown(file) for file in scanned.accounted])
         left = left[~masks].replace({"kind": {unused.UNLISTED: unused.UNANNOTATED}})
         left = left.replace({"reason": {"no row names it": "it has no annotation"}})
         others = left["entry"].str.contains(voc_layout.MASK_PATH)
@@ -137,12 +137,16 @@ class AnnotatedSource(Source):
             warnings=(*facts.warnings, *scanned.warnings, *warnings),
             legend=scanned.legend if kind.has_points else ids_only,
             first_rows=scanned.first_rows,
+            presumed_empty=frozenset(read.rows["path"][[e.presumed for e in scanned.entries]]),
         )
         if not given.class_names:
             background = self.background(scanned, kind)
             classes = dict.fromkeys([*[background] * bool(background), *scanned.classes])
             facts = dataclasses.replace(
-                facts, declared_classes=tuple(map(str, classes)), declared_in_order=True
+                facts,
+                declared_classes=tuple(map(str, classes)),
+                declared_in_order=True,
+                declared_as_names=self.lists_names and bool(scanned.classes),
             )
         return SourceRows(
             read.rows, facts.with_unused(unused.table(scanned.unused), len(scanned.unused))
@@ -187,7 +191,10 @@ class AnnotatedSource(Source):
     def background(self, scanned: AnnotatedImages, kind: Spatial) -> str | None:
         if not kind.has_background:
             return None
-        return "0" if scanned.classes and all(map(str.isdigit, scanned.classes)) else BACKGROUND
+        are_ids = scanned.classes and all(map(str.isdigit, scanned.classes))
+        return (
+            "0" if are_ids and not self.lists_names and "0" not in scanned.classes else BACKGROUND
+        )
 
     def _kind(self, scanned: AnnotatedImages) -> tuple[Spatial, list[str]]:
         """The stated kind, or else the one that loses least."""
@@ -234,11 +241,11 @@ class AnnotatedSource(Source):
         homes: dict[str, set[str]] = {}
         for path, split in splits.items():
             homes.setdefault(storage.parent(path), set()).add(split)
-        taken = {*splits, *scanned.mask_files}
+        taken = {*splits, *scanned.accounted}
         return [
             AnnotatedImage.of(
                 storage.relative(path, finder.root), Drawing(), min(used) * (len(used) == 1)
-            )
+            )._replace(presumed=True)
             for folder, used in sorted(homes.items())
             for name in sorted(finder.listing(folder).files)
             if vocabulary.names_an_image(name) and not walking.is_clutter(name)

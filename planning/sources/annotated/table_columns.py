@@ -34,7 +34,10 @@ _FOURS = (
 _ONE_CELL = ("bbox", "box", "boundingbox")
 _RUNS = ("encodedpixels", "rle", "rlemask", "maskrle", "segmentation", "annotation", "encoding")
 _ARE_RUNS = re.compile(r"-1|\d+ \d+( \d+ \d+)*")
-_SIZES = re.compile(r"(image|img)?(width|height)|area|source")
+_WORD = re.compile(r'[^\s\[\],"]+')
+_SIZES = re.compile(r"(image|img)?(width|height)|area|source|conf(idence)?|score|pose")
+MARKS = {"iscrowd": "crowd", "difficult": "difficult"}  # a column's key, and the field of a Shape
+_STATES = {*MARKS, "truncated", "occluded"}
 _FRACTION = re.compile(r"\d*[.,]\d*[1-9]\d*")
 CLASS_IN_ID = re.compile(r"(.*\.\w{3,4})_([^/]+)")  # as in a.jpg_3
 
@@ -51,7 +54,8 @@ def find(table: Table, options: Options) -> ObjectColumns | None:
         found = tuple(columns.find(table, name, "--box-columns") for name in named)
         return ObjectColumns(found)
     for name in table.names:
-        cells = [" ".join(cell.split()) for cell in table.sample(name)]
+        cells = [" ".join(_WORD.findall(cell)) for cell in table.sample(name)]
+        cells = [cell for cell in cells if cell]
         are_runs = cells and spelling.mostly(cells, lambda c: bool(_ARE_RUNS.fullmatch(c)))
         if key(name) in _RUNS[:4] and (are_runs or not cells):
             return ObjectColumns((name,), are_runs=True)
@@ -98,7 +102,7 @@ def class_column(table: Table, found: ObjectColumns, image: str, options: Option
     others = [
         n for n in free if not _SIZES.fullmatch(key(n)) and not columns.is_bookkeeping(table, n)
     ]
-    others = [n for n in others if key(n) not in vocabulary.SPLIT_COLUMNS]
+    others = [n for n in others if key(n) not in vocabulary.SPLIT_COLUMNS | _STATES]
     others = [n for n in others if not any(map(_FRACTION.fullmatch, table.sample(n)))]  # a score
     if len(candidates := usual or others) > 1:
         raise InputError(
@@ -117,9 +121,18 @@ def lists_objects(path: str, options: Options) -> bool:
         if not (found := find(table, options)):
             return False
         image = image_column(table, found, options)
+        has_class = _has_a_label(table, found, image, options)
     except InputError:  # which reading it as any other table will report
         return False
     shapes = defaultdict(set)
     for name, *shape in table.cells[[image, *found.shape]].iloc[:HEAD].itertuples(index=False):
         shapes[name].add(tuple(shape))
-    return found.are_runs or any(len(one) > 1 for name, one in shapes.items() if name)
+    several = any(len(one) > 1 for name, one in shapes.items() if name)
+    return found.are_runs or several or not has_class
+
+
+def _has_a_label(table: Table, found: ObjectColumns, image: str, options: Options) -> bool:
+    """Whether anything but the boxes could be a label of the whole image."""
+    taken = {*map(key, (image, *found.shape)), *flagged_keys(options), *vocabulary.SPLIT_COLUMNS}
+    others = (n for n in table.names if key(n) not in taken | vocabulary.FILE_COLUMNS)
+    return bool(options.source.label_column or any(map(table.sample, others)))

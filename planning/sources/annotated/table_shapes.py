@@ -19,6 +19,7 @@ from foldpack.records.options import SourceOptions, box_formats
 from foldpack.records.wording import listed, quoted
 
 _NOTHING = spelling.MISSING | {"", "[]", "-1"}
+_AROUND_WORDS = str.maketrans(dict.fromkeys("[](),;\"'", " "))
 _SHARES = 1.5  # boxes whose numbers are all below this aren't in pixels
 
 Four = list[float] | None  # a row's numbers: none of them if it has no box, None if unreadable
@@ -76,19 +77,27 @@ def read(table: Table, found: ObjectColumns, options: SourceOptions) -> RowShape
     )
 
 
+def _words(cell: str) -> list[str]:
+    """Of a list, however it's written. A table's own lists come as JSON, with text for numbers."""
+    return cell.translate(_AROUND_WORDS).split()
+
+
 def _runs(name: str, cell: str, order: str) -> Shape | None:
     if cell.lower() in _NOTHING:
         return None
-    words = cell.split()
+    words = _words(cell)
     if not name or len(words) % 2 or not re.fullmatch(r"[0-9]+", "".join(words)):
         return Shape.unreadable(name or "?", cell)
-    return Shape(name, region=order + " ".join(words))
+    region = order + " ".join(words)
+    if max(map(len, words)) > 15 or regions.runs_overlap([region]):
+        return Shape.unreadable(name, f"runs that aren't each a start and a length: {cell}")
+    return Shape(name, region=region)
 
 
 def _four(row: list[str], number: Callable[[str], float]) -> Four:
     if all(cell.lower() in _NOTHING for cell in row):
         return []
-    words = re.split(r"[\s,;]+", row[0].strip("[]() ")) if len(row) == 1 else map(number, row)
+    words = _words(row[0]) if len(row) == 1 else map(number, row)
     try:
         read = numbers(words)
     except ValueError:

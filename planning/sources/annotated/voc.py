@@ -1,6 +1,7 @@
 """Pascal VOC: its own layout, or an XML file beside each image."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from foldpack.records import storage
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spelling import canonical
 
+_YEAR = re.compile(r"VOC\d{4}")
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 Pair = tuple[str, str, str]  # an image's id, its split, and its XML file if it has one
@@ -30,7 +32,10 @@ class VocSource(AnnotatedSource):
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
         found = spec.is_folder and _has_xml(spec, spec.path, 2)
-        return cls(spec) if found and not recognising.has_classes_of_its_own(spec) else None
+        if not found:
+            return None
+        by_year = any(map(_YEAR.fullmatch, recognising.folders_in(spec, spec.path)))
+        return None if recognising.has_classes_of_its_own(spec, not by_year) else cls(spec)
 
     @property
     def _root(self) -> str:
@@ -45,15 +50,15 @@ class VocSource(AnnotatedSource):
         for name in pictures.images:
             if not voc_layout.is_mask(name):
                 images[recognising.stem(storage.name(name))].append(name)
-        lists = voc_layout.splits(spec, contents.others, "main")
+        lists = voc_layout.ListedSplits(spec, contents.others, "main")
         pairs = []
         for file in (name for name in contents.others if name.lower().endswith(".xml")):
             stem = recognising.stem(storage.name(file))
             name = _nearest(file, images[stem]) or recognising.stem(file)
-            split = lists.get(stem) or recognising.split_in(name) or recognising.split_in(file)
+            split = lists.of(file) or recognising.split_in(name) or recognising.split_in(file)
             pairs.append((name, split, storage.join(spec.path, file)))
         if all(split != "test" for _, split, _ in pairs):  # a competition's, without annotations
-            named = ((n, lists.get(stem)) for stem, names in images.items() for n in names)
+            named = ((name, lists.of(name)) for names in images.values() for name in names)
             taken = {name for name, _, _ in pairs}
             tests = (n for n, split in named if (split or recognising.split_in(n)) == "test")
             pairs += [(name, "test", "") for name in sorted(tests) if name not in taken]
@@ -74,7 +79,7 @@ def _has_xml(spec: SourceSpec, folder: str, depth: int) -> bool:
             return True
     inner = recognising.folders_in(spec, folder) if depth else []
     if not recognising.is_asked(spec):
-        usual = vocabulary.says_no_class, vocabulary.is_companion
+        usual = vocabulary.says_no_class, vocabulary.is_companion, _YEAR.fullmatch
         inner = [name for name in inner if any(test(name) for test in usual)]
     return any(_has_xml(spec, storage.join(folder, name), depth - 1) for name in inner[:20])
 

@@ -1,10 +1,12 @@
 """YOLO: a text file for each image, with boxes, polygons or poses, and perhaps a data.yaml."""
 
+import dataclasses
 import functools
 import posixpath
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import yaml
@@ -19,6 +21,7 @@ from foldpack.planning.sources.annotated.entries import (
 )
 from foldpack.planning.sources.annotated.source import AnnotatedSource, in_partitions
 from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.unused import NO_SPLIT, Unused
 from foldpack.records import storage
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import REPEATED, Drawing, Shape
@@ -31,9 +34,14 @@ from foldpack.records.wording import listed
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels/classes.txt")
 _LARGEST_YAML = 1 << 20
 
-# An image's id, its split, and its text file: blank if it has none, and None if it's unlabelled.
-Pair = tuple[str, str, str | None]
 Places = str | list[str] | None
+
+
+class Pair(NamedTuple):
+    name: str
+    split: str
+    text: str | None  # blank if the image has no text file, and None if it's unlabelled
+    belongs: bool = True  # whether the settings name it
 
 
 class _Settings(msgspec.Struct):
@@ -53,6 +61,7 @@ class _Settings(msgspec.Struct):
 @dataclass(frozen=True)
 class YoloSource(AnnotatedSource):
     name, title = "yolo", "YOLO's format"
+    lists_names = True
     folder: str
     file: str | None  # data.yaml
 
@@ -63,12 +72,15 @@ class YoloSource(AnnotatedSource):
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
         if not spec.is_folder:
-            return cls(spec, storage.parent(spec.path), spec.path) if _is_yaml(spec.path) else None
+            folder = spec.options.source.images or storage.parent(spec.path)
+            return cls(spec, folder, spec.path) if _is_yaml(spec.path) else None
         names = sorted(storage.children(spec.path).files)
         found = [n for n in names if _is_yaml(storage.join(spec.path, n)) and n[0] != "."]
         found = [name for name in found if recognising.stem(name) == "data"] or found
         beside = bool(found or set(names) & set(_NAME_FILES)) or recognising.is_asked(spec)
-        if not _has_text(spec, spec.path, 2, beside) or recognising.has_classes_of_its_own(spec):
+        if not _has_text(spec, spec.path, 2, beside):
+            return None
+        if recognising.has_classes_of_its_own(spec, not (found or "obj.names" in names)):
             return None
         if len(found) > 1:
             raise InputError(
@@ -80,8 +92,13 @@ class YoloSource(AnnotatedSource):
         return []  # `partitions` has them, since YOLO calls them backgrounds
 
     def check(self) -> None:
-        if self.spec.options.source.images not in (None, self.folder):
-            raise InputError("YOLO's images lie beside their labels: drop --images")
+        given = self.spec.options.source.images
+        inside = dataclasses.replace(self.spec, path=self.folder)
+        if given and (given != self.folder or not _has_text(inside, given, 2, beside=True)):
+            raise InputError(
+                "YOLO's images lie beside their labels\n"
+                "  drop --images, or give it the folder of both, with data.yaml as the source"
+            )
         self._legend(self._settings())
         super().check()
 
@@ -89,7 +106,15 @@ class YoloSource(AnnotatedSource):
         if not self.file:
             paths = (storage.join(self.folder, name) for name in _NAME_FILES)
             file = next(filter(storage.stat, paths), None)
-            return _Settings(recognising.read_lines(file, self.spec) if file else [])
+            names = recognising.read_lines(file, self.spec) if file else []
+            lists = {  # Darknet's
+                split: name
+                for name in sorted(storage.children(self.folder).files)
+                if name.endswith(".txt") and (split := vocabulary.usual_split(name[:-4]))
+            }
+            return _Settings(
+                names, "", lists.get("train"), lists.get("val"), test=lists.get("test")
+            )
         try:
             text = storage.read(self.file, 0, _LARGEST_YAML)
             given = yaml.load(text, yaml.BaseLoader)  # which builds only text, lists and maps
@@ -120,32 +145,52 @@ class YoloSource(AnnotatedSource):
         images = [name for name in contents.images if "." in storage.name(name)]
         beside = not any("labels" in name.split("/") for name in texts)
         places, lists = self._places(images)
+        named = {*places.values(), *lists.values()}
+        homes = {*places, *(f"{storage.parent(name)}/" for name in lists)}
+        patterns = tuple(map(_without_splits, homes))
         pairs: list[Pair] = []
         for name in images:
-            said = [split for place, split in places.items() if name.startswith(place)]
-            split = lists.get(name) or next(iter(said), "") or recognising.split_in(name)
-            text = _text_of(name, beside)
-            if text and (said or name in lists or not (places or lists) or text in texts or split):
-                pairs.append((name, split, texts.get(text, "")))
-        strays = {*texts.values()} - {text for _, _, text in pairs}
-        labelled = {split for _, split, text in pairs if text}
-        bare = {split for _, split, _ in pairs} - labelled - {"test"}
+            said = lists.get(name) or places.get(max(filter(name.startswith, places), default=""))
+            split = said or recognising.split_in(name)
+            if text := _text_of(name, beside):
+                # Exports often leave a split's folder out of their settings, or misspell it.
+                is_sibling = split not in named and _without_splits(name).startswith(patterns)
+                belongs = bool(said or not named or (split and is_sibling))
+                pairs.append(Pair(name, split, texts.get(text, ""), belongs))
+        if not pairs:
+            raise InputError(
+                f"{storage.shown(self.folder)} has no images with YOLO's text files\n"
+                "  if data.yaml lies apart from them, give the folder of both as --images"
+            )
+        strays = {*texts.values()} - {pair.text for pair in pairs}
+        apart, pairs = [p for p in pairs if not p.belongs], [p for p in pairs if p.belongs]
+        labelled = {pair.split for pair in pairs if pair.text}
+        bare = {pair.split for pair in pairs} - labelled - {"test"}
         if bare and not spec.options.source.unannotated:
-            example = next(name for name, split, _ in pairs if split in bare)
+            example = next(pair.name for pair in pairs if pair.split in bare)
             raise InputError(
                 f"no image of {listed(sorted(bare - {''})) or storage.shown(self.folder)} has a "
                 f"text file, such as {_text_of(example, beside)}.txt\n"
                 "  add them, or say what that means with --unannotated empty or skip"
             )
-        pairs = [(n, s, None if s == "test" and s not in labelled else t) for n, s, t in pairs]
+        if "test" not in labelled:
+            pairs = [pair._replace(text=None) if pair.split == "test" else pair for pair in pairs]
         if spec.options.source.unannotated == "skip":
-            pairs = [pair for pair in pairs if pair[2] != ""]
+            pairs = [pair for pair in pairs if pair.text != ""]
         # A text file whose image is missing is a row too, to be rejected.
         for text in sorted(strays):
             if "labels" in text.split("/")[:-1] and storage.name(text) != "classes.txt":
                 name = recognising.stem(_swapped(text, "labels", "images"))
-                pairs.append((name, recognising.split_in(name), text))
-        return in_partitions(pairs)
+                if not named or _without_splits(name).startswith(patterns):
+                    pairs.append(Pair(name, recognising.split_in(name), text))
+        return in_partitions([*pairs, *apart])
+
+    def joined(self, scans: Sequence[AnnotatedImages]) -> AnnotatedImages:
+        whole, settings = super().joined(scans), self._settings()
+        val = settings.val or settings.valid
+        if val not in (None, settings.train) and all(e.split != "val" for e in whole.entries):
+            whole.warnings += (f"the split val is left out, since {val} has no images of its own",)
+        return whole
 
     def _places(self, images: list[str]) -> tuple[dict[str, str], dict[str, str]]:
         """The split of each folder that data.yaml names, and of each image that it lists.
@@ -174,9 +219,23 @@ class YoloSource(AnnotatedSource):
                 files = (storage.join(self.folder, end) for end in ends)
                 if not (file := next(filter(storage.stat, files), None)):
                     raise InputError(f"{self.file} names {path}, which isn't in its folder")
-                for line in recognising.read_lines(file, self.spec):
-                    lists.setdefault(next((e for e in _ends(line) if e in known), ""), split)
+                lists = dict.fromkeys(self._listed(file, known), split) | lists
         return places, lists
+
+    def _listed(self, file: str, images: set[str]) -> list[str]:
+        """By the ends of their paths, or if the folders were renamed, by names that are unique."""
+        lines = recognising.read_lines(file, self.spec)
+        found = [next((end for end in _ends(line) if end in images), "") for line in lines]
+        if lines and not any(found):
+            counts = Counter(map(storage.name, images))
+            alone = {storage.name(n): n for n in images if counts[storage.name(n)] == 1}
+            found = [alone.get("".join(_ends(line)[-1:]), "") for line in lines]
+        if lines and not any(found):
+            raise InputError(
+                f"none of the images in {storage.shown(file)} is there, such as {lines[0]}\n"
+                "  correct its paths, or remove it"
+            )
+        return list(filter(None, found))
 
     def scan(self, partition: Sequence[Pair]) -> AnnotatedImages:
         settings = self._settings()
@@ -187,12 +246,18 @@ class YoloSource(AnnotatedSource):
         if len(set(names.values())) < len(names):
             names = {id_: f"{name} ({id_})" for id_, name in names.items()}
         read = functools.partial(self._entry, names, settings.kpt_shape)
-        entries = list(storage.overlapped(read, partition, self.folder))
-        classes = tuple(names.values())
-        return AnnotatedImages(self.folder, entries, classes=classes, legend=self._legend(settings))
+        apart = [storage.join(self.folder, pair.name) for pair in partition if not pair.belongs]
+        return AnnotatedImages(
+            self.folder,
+            list(storage.overlapped(read, [p for p in partition if p.belongs], self.folder)),
+            [Unused(storage.shown(path), NO_SPLIT, "no split names it") for path in apart],
+            classes=tuple(names.values()),
+            legend=self._legend(settings),
+            accounted=apart,
+        )
 
     def _entry(self, names: dict[int, str], points: tuple[int, int], pair: Pair) -> AnnotatedImage:
-        name, split, text = pair
+        name, split, text, _ = pair
         if text is None:
             return AnnotatedImage(name, split=split)
         most = self.spec.options.limits.max_file_size
@@ -234,6 +299,11 @@ def _has_text(spec: SourceSpec, folder: str, depth: int, beside: bool) -> bool:
 def _ends(path: str) -> list[str]:
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..")]
     return ["/".join(parts[at:]) for at in range(len(parts))]
+
+
+def _without_splits(path: str) -> str:
+    *folders, name = path.split("/")
+    return "/".join([*("*" if vocabulary.folder_split(f) else f for f in folders), name])
 
 
 def _swapped(path: str, old: str, new: str) -> str:

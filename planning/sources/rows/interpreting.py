@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from foldpack.planning.sources import unused as unused_entries
 from foldpack.planning.sources.cell_table import Table, map_distinct, texts
-from foldpack.planning.sources.columns import Columns, unused
+from foldpack.planning.sources.columns import Columns, unused, unused_boxes
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject
 from foldpack.planning.sources.rows import class_names, kept, typed_cells
@@ -42,6 +42,8 @@ def interpret(
     typed_cells.filter_rows(frame, table, options.source)
     facts = add_labels(frame, table, columns, options.source)
     warnings = [*table.warnings, *facts.warnings, *unused(table, columns)]
+    if facts.annotation.exclusive and not options.source.label_kind:
+        warnings += unused_boxes(table, columns)
     if table.unterminated and facts.annotation.exclusive and table.names[-1] in columns.labels:
         counts = {str(label): int(n) for label, n in frame["label"].value_counts().items()}
         warnings += label_warnings.about_last_line(frame["label"].iloc[-1], counts, table.name)

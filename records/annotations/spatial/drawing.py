@@ -13,7 +13,7 @@ IGNORED_ID = 255
 CLIPPED, CROPPED, FILLED = "clipped", "cropped", "box_as_mask"
 FAR_OUTSIDE, REVERSED = "far_outside", "reversed"
 NO_AREA, OUTSIDE, CROPPED_AWAY, TOO_SMALL = "no_area", "outside", "cropped_away", "too_small"
-UNREADABLE, REPEATED = "unreadable", "repeated"
+UNREADABLE, REPEATED, COVERED, NOT_IN_PIXELS = "unreadable", "repeated", "covered", "not_in_pixels"
 KEPT = "kept"
 
 
@@ -34,6 +34,10 @@ FATES = {
     CROPPED_AWAY: Fate(False, True, "it was cropped away"),
     TOO_SMALL: Fate(False, True, "no pixel of it is left at this size"),
     UNREADABLE: Fate(False, True, "it can't be read"),
+    NOT_IN_PIXELS: Fate(
+        False, True, "it lies in the first pixel, like a box in shares of the sides"
+    ),
+    COVERED: Fate(False, False, "other classes are painted over all of it"),
     REPEATED: Fate(False, False, "it repeats another"),
 }
 

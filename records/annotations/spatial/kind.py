@@ -116,7 +116,12 @@ class Spatial(Annotation):
 
         if not cell:
             return cell
-        return self._with_detail(moving.move(drawing_in(cell), geometry, self.has_regions))
+        drawing = moving.move(drawing_in(cell), geometry, self.has_regions)
+        return self._with_detail(self._as_stored(drawing))
+
+    def _as_stored(self, drawing: Drawing) -> Drawing:
+        """A moved drawing, with a note in place of each shape that a record wouldn't show."""
+        return drawing
 
     def _with_detail(self, drawing: Drawing) -> str:
         return f"{self._counted(drawing)}\n{drawings.encode(drawing).decode()}"

@@ -22,6 +22,7 @@ from foldpack.records.images.geometry import Box, Geometry, Size
 
 _SLACK = 0.05  # of a pixel: coordinates that were rounded as shares overshoot by less
 _FAR = 0.75  # a box that keeps less of its area than this looks like a wrong --box-format
+_SHARES = 1.5  # which no edge passes if it's a share of the side, whatever its format
 _FLAG = "say what its coordinates mean with --annotation-frame"
 
 
@@ -116,6 +117,7 @@ class _Mover:
         self._whole: Box = (0, 0, width, height)
         # After a step, what lies outside was cropped by it.
         self._is_first = drawing.geometry is None
+        self._in_pixels = self._is_first and not drawing.relative
         self._unit = (float(width), float(height)) if drawing.relative else (1.0, 1.0)
         if declared and declared != route.frame and drawing.shapes and not drawing.relative:
             if drawing.frame == "declared":
@@ -140,6 +142,8 @@ class _Mover:
         box = _ordered(given)
         if not (area := area_of(box)):
             return None, drawings.NO_AREA if self._is_first else drawings.CROPPED_AWAY
+        if self._in_pixels and shape.box and _is_in_shares(shape.box):
+            return None, drawings.NOT_IN_PIXELS
         fate = drawings.REVERSED if box != given else ""
         inside = _clipped(box, self._whole)
         if not (left_over := area_of(inside)):
@@ -235,6 +239,10 @@ class _Mover:
         if route.mirrors and drawing.mirrored:
             points = [points[at] for at in drawing.mirrored]
         return tuple(value for point in points for value in point)
+
+
+def _is_in_shares(box: Box) -> bool:
+    return max(box) <= _SHARES and any(edge % 1 for edge in box)
 
 
 def _is_large(box: Box) -> bool:

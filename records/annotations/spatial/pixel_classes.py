@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from foldpack.records.annotations.annotation import Codes, Strata
 from foldpack.records.annotations.spatial.drawing import (
+    COVERED,
     CROPPED_AWAY,
     IGNORED,
     IGNORED_ID,
     Drawing,
+    Note,
     Shape,
 )
 from foldpack.records.annotations.spatial.kind import Spatial, drawing_in
@@ -35,6 +37,22 @@ class PixelClasses(Spatial):
             painted = _painted(drawing, {name: at for at, name in enumerate(names)})
             names = [name for at, name in enumerate(names) if (painted == at).any()]
         return self.cell_of(names)
+
+    def _as_stored(self, drawing: Drawing) -> Drawing:
+        from foldpack.records.annotations.spatial import regions
+
+        ids = {name: at for at, name in enumerate(_names(drawing))}
+        if len(ids) > IGNORED_ID or not regions.overlap([s.region for s in drawing.shapes]):
+            return drawing
+        painted, shown = _painted(drawing, ids), []
+        notes = {note.number: note for note in drawing.notes}
+        for shape in drawing.shapes:
+            own = regions.bitmap_of(shape.region).view(bool)
+            if shape.name == IGNORED or (own & (painted == ids[shape.name])).any():
+                shown.append(shape)
+            else:
+                notes[shape.number] = Note(shape.number, shape.name, COVERED, "")
+        return replace(drawing, shapes=shown, notes=sorted(notes.values()))
 
     def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
         """The images of each class, and those of only one, which is usually the background."""

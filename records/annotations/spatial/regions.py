@@ -4,6 +4,7 @@ import io
 import math
 import warnings
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -90,6 +91,19 @@ def _from_starts(text: str, size: Size) -> RunLengths:
         if across > max(2 * down, lengths.sum() / 2):
             raise BadImage(MISFIT, "its runs seem to go along the rows: say with --run-order")
     return of_bitmap(flat.reshape((height, width), order="C" if text[0] == _ACROSS else "F"))
+
+
+def runs_overlap(texts: Sequence[str]) -> bool:
+    """Whether any pixel is in two of Kaggle's runs."""
+    runs = np.array(" ".join(text[1:] for text in texts).split(), np.int64).reshape(-1, 2)
+    starts, lengths = runs[np.argsort(runs[:, 0], kind="stable")].T
+    return bool((starts[1:] < (starts + lengths)[:-1]).any())
+
+
+def overlap(texts: Sequence[str]) -> bool:
+    """Whether any pixel is in two of the shapes that have been moved."""
+    each = [_native(msgspec.json.decode(text, type=RunLengths)) for text in texts]
+    return len(each) > 1 and bool(coco.area(coco.merge(each)) < sum(map(coco.area, each)))
 
 
 def _native(region: RunLengths) -> Any:

@@ -72,6 +72,7 @@ def test_a_mask_is_told_by_its_shape(tmp_path, segmentation):
         ({"bbox": [50, 2, 6, 6]}, "outside"),
         ({"bbox": [4, 2, 0, 6]}, "no_area"),
         ({"bbox": [14, 2, -6, 6]}, "reversed"),
+        ({"bbox": [0.1, 0.2, 0.5, 0.5]}, "not_in_pixels"),
         ({"bbox": [4, 2, 6]}, "unreadable"),
         ({"bbox": "4 2 6 6"}, "unreadable"),
         ({"category_id": 99}, "unreadable"),
@@ -111,7 +112,9 @@ def test_ids_that_name_no_image_or_two_are_reported(tmp_path):
     def change(whole):
         whole["images"][2]["id"] = 101
 
-    source = read(edited(tmp_path, change))
+    file = edited(tmp_path, change)
+    assert "pass --max-lost 1 " in refusal(read, file)
+    source = read(file, max_lost=1)
     assert set(good(source)) == {image.name for image in IMAGES} - {"1.jpg", "2.jpg"}
     assert "the image 102" in warnings(source)
 
@@ -143,3 +146,18 @@ def test_what_cannot_be_meant_is_refused(tmp_path):
     assert "several COCO files" in refusal(read, tmp_path)
     file.write_bytes(file.read_bytes()[:-20])
     assert "must be whole" in refusal(read, file)
+
+
+def test_keypoints_that_no_category_names_are_numbered(tmp_path):
+    source = read(edited(tmp_path, only(keypoints=[5, 3, 2, 0, 0, 0])))
+    assert source.facts.legend.keypoints == ("0", "1")
+    assert placed(source)["0.jpg"]["keypoints"].tolist() == [[[5, 3, 2], [0, 0, 0]]]
+
+
+def test_a_box_outlives_a_fault_in_what_is_not_stored_and_four_zeros_are_no_box(tmp_path):
+    odd = only(segmentation={"size": [32, 48], "counts": [5, 5]}, keypoints=[1])
+    source = read(edited(tmp_path, odd, keypoints=True), label_kind="boxes")
+    assert objects(source)["0.jpg"] == [("cat", BOX)]
+    file = edited(tmp_path, only(bbox=[0, 0, 0, 0], segmentation=[annotated.outline(BOX)]))
+    for kind in ("boxes", None):
+        assert objects(read(file, label_kind=kind))["0.jpg"] == [("cat", BOX)]

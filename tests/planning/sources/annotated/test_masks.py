@@ -124,3 +124,39 @@ def test_objects_come_from_a_folder_for_each_image_or_from_each_value(tmp_path):
     assert objects(read(folder(tmp_path / "one", png), label_kind="instances")) == as_marked(
         unnamed
     )
+
+
+def test_palettes_that_differ_stop_the_run_until_a_flag_settles_them(tmp_path):
+    swapped = Image.fromarray(np.array([0, 2, 1], np.uint8)[MAPS[3]])
+    swapped.putpalette([0, 0, 0, 0, 9, 0, 200, 0, 0])
+    save(folder(tmp_path, with_palette) / "masks" / "3.png", saved(swapped, "PNG"))
+    assert "different palettes" in refusal(read, tmp_path)
+    source = read(tmp_path, mask_values="colours")
+    assert source.facts.declared_classes == ("#000000", "#000900", "#c80000")
+    assert np.array_equal(masks(source), np.array([0, 2, 1])[MAPS])
+    assert np.array_equal(masks(read(tmp_path, mask_values="ids"))[3], swapped)
+
+
+def test_a_mask_in_the_transparency_alone_is_not_taken_to_be_empty(tmp_path):
+    folder(tmp_path, lambda v: png(np.dstack([v * 0] * 3 + [(v > 0) * 255])))
+    assert list(good(read(tmp_path))) == ["images/0.jpg"]
+
+
+def test_two_images_never_share_a_mask(tmp_path):
+    annotated.save_images(tmp_path / "in/train_images", IMAGES)
+    annotated.save_images(tmp_path / "in/test_images", IMAGES[:2])
+    source = read(tmp_path / "in", masks=folder(tmp_path / "other", png) / "masks")
+    assert list(good(source)) == [f"train_images/{n}.jpg" for n in range(2, 8)]
+    assert "or that of test_images/0.jpg" in "".join(source.rows.reason)
+
+
+def test_255_is_an_object_like_any_other_among_larger_numbers(tmp_path):
+    folder(tmp_path, lambda v: saved(np.array([0, 255, 300], np.uint16)[v], "TIFF"))
+    assert len(objects(read(tmp_path, label_kind="instances"))["3.jpg"]) == 2
+
+
+def test_extra_masks_are_read_as_the_sources_are(tmp_path):
+    main = folder(tmp_path / "main", png)
+    more = folder(tmp_path / "more", lambda v: png((v > 0) * 255))
+    source = read(main, extra=more, mask_values="ids")
+    assert {cell.split()[0] for cell in source.rows.label[8:]} == {'{"0":1}'}

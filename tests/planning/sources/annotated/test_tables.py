@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import foldpack
+from foldpack.records.annotations.spatial.kind import drawing_in
 from foldpack.records.images import BadImage
 from tests.support import annotated
 from tests.support.annotated import as_marked, class_map, fates, objects, placed, save
@@ -85,7 +86,21 @@ def test_a_score_is_no_class_and_one_box_an_image_may_be_a_table_of_classes(tabl
     assert objects(source)["2.jpg"] == [("object", IMAGES[2].objects[0][1])]
     file = save(tmp_path / "cars.csv", "image,class,x1,y1,x2,y2\n1.jpg,a,1,1,5,5\n2.jpg,b,1,1,5,5")
     assert good(read(file)) == {"1.jpg": "a", "2.jpg": "b"}
+    assert "add --label-kind boxes" in warnings(read(file))
+    assert "boxes" not in warnings(read(file, label_kind="class"))
     assert objects(read(file, label_kind="boxes"))["2.jpg"] == [("b", (1, 1, 5, 5))]
+    save(file, "image,x,y,w,h\n1.jpg,1,1,4,4\n2.jpg,1,2,4,5")
+    assert objects(read(file))["2.jpg"] == [("object", (1, 2, 5, 7))]
+
+
+def test_a_cell_may_be_a_real_list(tmp_path):
+    annotated.save_images(tmp_path, IMAGES)
+    pd.DataFrame(ROWS, columns=["image", "class", "bbox"]).to_parquet(
+        file := tmp_path / "t.parquet"
+    )
+    assert objects(read(file, box_format="xyxy")) == as_marked(IMAGES[1:])
+    pd.DataFrame({"image": ["0.jpg", "1.jpg"], "rle": [[], [1, 2, 33, 2]]}).to_parquet(file)
+    assert [found["mask"].sum() for found in placed(read(file)).values()] == [0, 4]
 
 
 def test_flags_take_columns_about_images_and_refuse_those_about_objects(table):
@@ -148,3 +163,41 @@ def test_several_runs_of_one_class_are_instances(tmp_path):
         "1.jpg": [("object", (0, 0, 2, 2)), ("object", (3, 3, 4, 8))],
     }
     assert fates(source) == {"unreadable": 2}
+
+
+def with_runs(folder, *lines):
+    annotated.save_images(folder, IMAGES[:1])
+    return save(folder / "t.csv", "\n0.jpg,".join(["ImageId,ClassId,EncodedPixels", *lines]))
+
+
+def test_the_class_0_is_not_the_background(tmp_path):
+    (found,) = placed(read(with_runs(tmp_path, "0,1 5", "1,40 3"))).values()
+    assert found["label"] == ["background", "0", "1"]
+    assert np.bincount(found["mask"].ravel()).tolist()[1:] == [5, 3]
+
+
+def test_classes_that_overlap_keep_a_mask_each_or_are_listed_as_covered(tmp_path):
+    source = read(file := with_runs(tmp_path, "1,3 2", "2,1 9", "3,8 4"))
+    assert placed(source)["0.jpg"]["masks"].sum(axis=(1, 2)).tolist() == [2, 9, 4]
+    assert "classes overlap" in warnings(source)
+    assert fates(read(file, label_kind="mask")) == {"covered": 1}
+
+
+def test_runs_that_count_from_the_last_one_are_not_taken_for_starts(tmp_path):
+    assert fates(read(with_runs(tmp_path, "1,500 2 29 4 27 6"))) == {"unreadable": 1}
+
+
+def test_a_crowd_is_marked_and_is_no_class(table):
+    source = read(table("image,x1,y1,x2,y2,iscrowd,difficult", "{n},{l},{t},{r},{b},1,0"))
+    (shape,) = drawing_in(good(source, "detail")["1.jpg"]).shapes
+    assert (shape.name, shape.crowd, shape.difficult) == ("object", True, False)
+
+
+def test_sources_that_share_a_folder_do_not_call_each_others_images_empty(tmp_path):
+    extra = annotated.box_table(tmp_path, IMAGES[5:7]).rename(tmp_path / "extra.csv")
+    annotated.save_images(tmp_path, IMAGES)
+    tests = save(tmp_path / "test.csv", "image\n7.jpg\n")
+    file = annotated.box_table(tmp_path, IMAGES[1:5])
+    source = read(file, extra=extra, test_table=tests, unannotated="empty")
+    assert sorted(source.rows.image_name) == [image.name for image in IMAGES]
+    assert objects(source) == as_marked(IMAGES[:7])

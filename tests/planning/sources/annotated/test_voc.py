@@ -66,3 +66,20 @@ def test_boxes_that_are_asked_for_must_be_there(tmp_path):
     for label in ("cat", "dog"):
         annotated.save_images(tmp_path / label, IMAGES)
     assert "needs annotations" in refusal(read, tmp_path, label_kind="boxes")
+
+
+@pytest.mark.parametrize(
+    ("lists", "line"),
+    [
+        ("VOC2007/ImageSets/Main/{}.txt", "{}"),
+        ("VOC2007/{}.txt", "./JPEGImages/{0}.jpg ./Annotations/{0}.xml"),
+    ],
+)
+def test_each_year_of_a_devkit_keeps_its_own_splits(tmp_path, lists, line):
+    for year, splits in (("2007", ("train", "valid")), ("2012", ("valid", "train"))):
+        annotated.voc(tmp_path / f"VOC{year}", IMAGES)
+        for name, ids in zip(splits, ("0123", "4567"), strict=True):
+            file = tmp_path / lists.format(name).replace("2007", year)
+            save(file, "\n".join(map(line.format, ids)))
+    splits = good(read(tmp_path), "given_split")
+    assert list(splits.values()) == ["train"] * 4 + ["val"] * 8 + ["train"] * 4

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from foldpack.planning import classes
 from tests.support import annotated
 from tests.support.annotated import as_marked, bitmap, fates, objects, placed, save
-from tests.support.sources import good, read, refusal
+from tests.support.sources import check, good, read, refusal, warnings
 
 IMAGES = annotated.marked_photos()
 
@@ -83,9 +84,10 @@ def test_an_odd_line_is_listed(tmp_path, line, fate):
 
 def test_roboflows_copies_of_a_photo_are_a_group(tmp_path):
     names = ["a_jpg.rf.01f.jpg", "a_jpg.rf.9ce.jpg", "b_png.rf.77.jpg", "plain.jpg"]
+    names += [f"r.rf.{'0' * 32}.jpg", "s_jpg.rf.01f_jpg.rf.5e.jpg"]
     images = [image._replace(name=name) for image, name in zip(IMAGES, names, strict=False)]
     groups = good(read(annotated.yolo(tmp_path, images)), "group")
-    assert list(groups.values()) == ["a", "a", "b", ""]
+    assert list(groups.values()) == ["a", "a", "b", "", "r", "s"]
 
 
 def test_settings_are_never_run_and_lost_labels_are_not_backgrounds(tmp_path):
@@ -96,3 +98,62 @@ def test_settings_are_never_run_and_lost_labels_are_not_backgrounds(tmp_path):
     assert "can't be read as YOLO's" in refusal(read, save(file, "names: [cat"))
     (tmp_path / "labels" / "0.txt").unlink()
     assert "--unannotated" in refusal(read, save(file, "names: [cat]"))
+
+
+def test_only_what_the_settings_name_is_read(tmp_path):
+    for folder, images in (
+        ("a/train", IMAGES[:4]),
+        ("a/test", IMAGES[4:6]),
+        ("b/train", IMAGES[6:]),
+    ):
+        annotated.yolo(tmp_path / folder, images).unlink()
+    settings = "path: a\ntrain: train/images\nval: valid/images\nnames: [cat, dog]"
+    source = read(save(tmp_path / "a.yaml", settings))
+    assert objects(source) == as_marked(IMAGES[:6])
+    assert list(good(source, "given_split").values()) == ["test"] * 2 + ["train"] * 4
+    assert "2 images that are in none of YOLO's splits" in warnings(source)
+    assert "the split val is left out" in warnings(source)
+
+
+def test_a_splits_folder_may_lie_inside_anothers(tmp_path):
+    inner = [image._replace(name=f"held/{image.name}") for image in IMAGES[5:]]
+    annotated.yolo(tmp_path, IMAGES[:5] + inner)
+    for image in IMAGES[5:]:
+        text = tmp_path / "labels" / image.name.replace("jpg", "txt")
+        save(text.parent / "held" / text.name, text.read_bytes())
+        text.unlink()
+    file = save(tmp_path / "data.yaml", "train: images\nval: images/held\nnames: [cat, dog]")
+    assert list(good(read(file), "given_split").values()) == ["train"] * 5 + ["val"] * 3
+
+
+@pytest.mark.parametrize("start", ["data/obj_{}_data/", "/content/renamed/"])
+def test_darknets_lists_give_the_splits(tmp_path, start):
+    for split, images in (("train", IMAGES[:5]), ("valid", IMAGES[5:])):
+        annotated.yolo(folder := tmp_path / f"obj_{split}_data", images).unlink()
+        for file in list(folder.glob("*/*")):
+            file.rename(folder / file.name)
+        save(tmp_path / f"{split}.txt", "".join(f"{start.format(split)}{i.name}\n" for i in images))
+    save(tmp_path / "obj.names", "cat\ndog\n")
+    assert objects(source := read(tmp_path)) == as_marked(IMAGES)
+    assert list(good(source, "given_split").values()) == ["train"] * 5 + ["val"] * 3
+    save(tmp_path / "valid.txt", "elsewhere/other.jpg")
+    assert "none of the images in" in refusal(read, tmp_path)
+
+
+def test_settings_may_lie_apart_from_their_set(tmp_path):
+    file = save(tmp_path / "own/pets.yaml", annotated.yolo(tmp_path / "set", IMAGES).read_text())
+    assert "--images" in refusal(read, file)
+    assert "--images" in refusal(check, file, images=tmp_path / "set/images")
+    assert objects(read(file, images=tmp_path / "set")) == as_marked(IMAGES)
+
+
+@pytest.mark.parametrize(("kind", "first"), [("instances", ()), ("mask", ("background",))])
+def test_classes_that_are_named_by_numbers_keep_their_places(tmp_path, kind, first):
+    file = with_lines(tmp_path, "1 .25 .25 .5 .25 .5 .75 .25 .75", "names: [100, 0, 20]")
+    source = read(file, label_kind=kind)
+    assert classes.resolve(source.rows.label, source.facts, None).names == (
+        *first,
+        "100",
+        "0",
+        "20",
+    )
