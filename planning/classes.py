@@ -61,7 +61,7 @@ def count_classes(
     cells: "pd.Series[str]", lengths: Sequence[int], manifest: Manifest
 ) -> list[dict[int, int]]:
     """Count the class ids in each of some consecutive runs of label cells."""
-    if not manifest.class_labels:
+    if not manifest.class_labels or not lengths:
         return [{} for _ in lengths]
     id_of = {label: id_ for id_, label in enumerate(manifest.class_labels)}
     codes, distinct = pd.factorize(cells)

@@ -46,8 +46,13 @@ def _tied(codes: Ints, is_extra: Mask, splits: "pd.Series[str]") -> Iterator[tup
     return zip(pairs["index"].tolist(), pairs["split"].tolist(), strict=True)
 
 
-def warnings(rows: pd.DataFrame) -> Iterator[str]:
+def warnings(rows: pd.DataFrame, is_timed: bool) -> Iterator[str]:
     counts = rows.loc[are_extra(rows), "split"].value_counts()
+    if is_timed and len(counts):
+        yield (
+            "extra rows are trained on whatever their time, so later ones flatter validation\n"
+            "  leave those out of --extra, or add them to the source itself"
+        )
     idle = [
         n for s, n in counts.items() if not all(map(names.trains, names.extra_ties(str(s)) or ()))
     ]

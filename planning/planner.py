@@ -188,7 +188,11 @@ def _draft(
         class_rule=found.rule,
         legend=facts.legend,
         source_description=facts.description,
-        warnings=(*facts.warnings, *assignment.warnings, *extra_rows.warnings(rows)),
+        warnings=(
+            *facts.warnings,
+            *assignment.warnings,
+            *extra_rows.warnings(rows, bool(options.folds.time_column)),
+        ),
         unused={str(k): n for k, n in sorted(facts.unused["kind"].value_counts().items())},
         seen=facts.seen,
         ignored_moves=assignment.ignored_moves,

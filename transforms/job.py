@@ -54,9 +54,12 @@ class Job:
             return self.target.scratch(stem)
         return storage.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}")
 
+    def scratch_folder(self) -> str | None:
+        """Where a compressed source may be unpacked; None if nothing may be written."""
+        return None if self.options.run.dry_run else self.scratch("source")
+
     def source_spec(self) -> "SourceSpec":
         from foldpack.planning.sources.protocol import SourceSpec  # which imports pandas
 
-        output, scratch = self.target.output if self.target else None, self.scratch("source")
-        work = None if self.options.run.dry_run else scratch
+        output, work = self.target.output if self.target else None, self.scratch_folder()
         return SourceSpec(self.source, self.options, output, True, work, self.parent_folder)

@@ -73,8 +73,8 @@ def index_of(
         )
     if not repair:
         raise DamageError(
-            f"{cause}\n  restore it from a copy, or pass --repair, which takes the folds from "
-            f"{names.FOLDS_CSV} and converts every image again"
+            f"{cause}\n  restore it from a copy, or refresh that output with convert --repair, "
+            f"which takes the folds from {names.FOLDS_CSV} and converts every image again"
         )
     return _from_folds_csv(table, manifest)[list(columns)]
 

@@ -113,6 +113,8 @@ def stored_values(
             fits = given.dtype == feature.dtype or (given.dtype, feature.dtype) == (INT64, FLOAT)
             if not fits or (given.shape, given.encoding) != (feature.shape, feature.encoding):
                 problem = f"gave {feature.name} as {_kind(given)}, not as {_kind(feature)}"
+                if (given.dtype, feature.dtype) == (FLOAT, INT64):
+                    problem += " (float() makes it a float every time)"
                 raise _uneven(problem, id_, options)
             value = changed[feature.name]
             if feature.dtype != BYTES:

@@ -24,7 +24,9 @@ from foldpack.planning.sources.tables import SplitTablesSource, TableSource
 from foldpack.planning.sources.tfrecords import TFRecordSource
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
+from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.locator import Locator
+from foldpack.records.wording import counted
 
 # The first to recognise a path reads it.
 KINDS: tuple[type[Source], ...] = (
@@ -123,10 +125,16 @@ def _with_unused_settled(read: SourceRows, has_side_tables: bool) -> SourceRows:
         named = left["entry"].isin(rows["path"].map(storage.shown)) | left.duplicated()
         again = named & left["kind"].isin([unused.UNLISTED, unused.UNANNOTATED])
         left, seen = left[~again], seen - int(again.sum())
-    if (filtered := rows["reject_kind"] == unused.FILTERED).any():
+    filtered, warnings = rows["reject_kind"] == unused.FILTERED, read.facts.warnings
+    if lost := int((filtered & (rows["origin"] == TEST_IMAGES)).sum()):
+        warnings += (
+            f"--where leaves out {counted(lost, 'unlabelled test image')}, which a submission needs"
+            "\n  to keep them, make its test true for them too, or give them as --test-table",
+        )
+    if filtered.any():
         left = pd.concat([left, unused.of_filtered(rows[filtered])], ignore_index=True)
         rows = rows[~filtered].reset_index(drop=True)
-    warnings = (*read.facts.warnings, *unused.warnings(left))
+    warnings = (*warnings, *unused.warnings(left))
     return SourceRows(
         rows, dataclasses.replace(read.facts, unused=left, seen=seen, warnings=warnings)
     )

@@ -26,7 +26,9 @@ class Columns:
     time: str | None = None
 
 
-def settle(table: Table, options: Options) -> Columns:
+def settle(table: Table, options: Options, own_split: str | None = None) -> Columns:
+    """`own_split` is a column that gives the splits unless a flag names another."""
+
     def flagged(name: str | None, flag: str) -> str | None:
         return find(table, name, flag) if name else None
 
@@ -41,7 +43,7 @@ def settle(table: Table, options: Options) -> Columns:
     group = flagged(folds.group_column, "--group-column")
     fold = flagged(folds.fold_column, "--fold-column")
     kept = tuple(dict.fromkeys(find(table, n, "--keep-columns") for n in source.keep_columns))
-    split = flagged(folds.split_column, "--split-column")
+    split = flagged(folds.split_column, "--split-column") or own_split
     split = split or _split(table, {image, group, fold, *labels})
     time = flagged(folds.time_column, "--time-column")
     if not labels and not source.labels_from_paths and annotations.are_wanted(source):
@@ -191,8 +193,7 @@ def is_bookkeeping(table: Table, name: str) -> bool:
 
 def _is_coordinate(table: Table, name: str, beside: list[str]) -> bool:
     """`y` and `dx` are usual names for a label, but beside `x` or `dy` they place a box."""
-    others = {key(n) for n in beside if n != name} & vocabulary.COORDINATES
-    is_one = key(name) in vocabulary.COORDINATES and bool(others)
+    is_one = vocabulary.OTHER_AXIS.get(key(name)) in set(map(key, beside))
     return is_one and mostly(table.sample(name), spelling.is_number)
 
 

@@ -25,7 +25,7 @@ LABEL_COLUMNS = _words(
 )
 # Facts about a file, which are never its label.
 FILE_COLUMNS = _words("width height imagewidth imageheight channels filesize url md5 sha256")
-COORDINATES = _words("x y z dx dy w h")
+OTHER_AXIS = {"y": "x", "dx": "dy"}  # of the usual labels that are also coordinates
 # What Label Studio adds to each row that it exports.
 LABELLING_COLUMNS = _words("annotator annotationid createdat updatedat leadtime")
 _FOLD_COLUMN = re.compile(r"(k|cv|s|g)?folds?(id|idx|index|no|num|number)?\d*")

@@ -13,7 +13,7 @@ from foldpack.cli import main
 from foldpack.records.names import shard_name
 from tests.support import converting, oracle
 from tests.support.photos import photo
-from tests.support.sources import good, parse, read, refusal, rejects, touch
+from tests.support.sources import good, parse, read, refusal, rejects, touch, warnings
 from tests.support.sources import table as text_table
 
 
@@ -279,3 +279,18 @@ def test_unlabelled_images_keep_their_columns(tmp_path):
         path, tmp_path / "out", folds=2, label_kind="none", keep_columns="age"
     )
     assert oracle.records(result.path)["1.jpg"]["age"] == [4]
+
+
+def test_a_filter_that_drops_unlabelled_test_rows_says_so(tmp_path):
+    content = "image,label,split\na.jpg,cat,train\nb.jpg,dog,train\nc.jpg,,test\n"
+    assert "1 unlabelled test image" in warnings(parse(tmp_path, content, where="label == 'cat'"))
+    assert "test image" not in warnings(parse(tmp_path, content, where="label != 'cat'"))
+
+
+def test_extra_rows_beside_a_time_split_get_a_warning_and_records_can_be_filtered(tmp_path):
+    now = save(tmp_path / "now", image=ids(5), label=list("ababa"), day=range(5))
+    later = save(tmp_path / "later", image=ids(1), label=["a"], day=[9])
+    flags = {"extra": later, "time_column": "day", "keep_columns": "day"}
+    result = converting.convert(now, tmp_path / "out", **flags)
+    assert any("whatever their time" in warning for warning in result.warnings)
+    assert set(good(read(result.path, where="Day > 2 and label == 'a'"))) == {"4.jpg"}

@@ -44,11 +44,11 @@ class FolderSource(Source):
         return contents
 
     def cells(self, scans: Sequence[FolderContents]) -> pd.DataFrame:
-        return layout.lay_out(self.spec.path, scans[0], self.spec.options).table.cells
+        return layout.lay_out(self.spec, scans[0]).table.cells
 
     def rows(self, scans: Sequence[FolderContents]) -> SourceRows:
         folder, contents = self.spec.path, scans[0]
-        laid = layout.lay_out(folder, contents, self.spec.options)
+        laid = layout.lay_out(self.spec, contents)
 
         def locate(frame: pd.DataFrame) -> None:
             if self.spec.locate:

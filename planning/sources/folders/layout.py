@@ -6,15 +6,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from foldpack.planning.sources import path_fields, table_formats, vocabulary
+from foldpack.planning.sources import earlier, path_fields, table_formats, vocabulary
 from foldpack.planning.sources.cell_table import Table, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folders import readings
+from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import splits
 from foldpack.planning.sources.rows.labelling import from_names
 from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, Unused, storable
 from foldpack.planning.sources.walking import FolderContents
 from foldpack.records import annotations, storage
+from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import Options
@@ -51,7 +53,8 @@ def check_options(folder: str, options: Options) -> None:
         )
 
 
-def lay_out(folder: str, contents: FolderContents, options: Options) -> FolderLayout:
+def lay_out(spec: SourceSpec, contents: FolderContents) -> FolderLayout:
+    folder, options = spec.path, spec.options
     shown = storage.shown(folder)
     if not contents.images:
         raise _unreadable(f"there are no images in {shown}", contents, ["check the path"])
@@ -64,7 +67,7 @@ def lay_out(folder: str, contents: FolderContents, options: Options) -> FolderLa
     unlabelled = _unlabelled_test(places, inside, options)
     places = {parts: place for parts, place in places.items() if parts[:1] != (unlabelled,)}
     by_folder = not options.source.label_pattern and annotations.are_wanted(options.source)
-    warnings = _check_classes(places, contents, inside, options) if by_folder else []
+    warnings = _check_classes(places, contents, inside, spec) if by_folder else []
     named = {"/".join(parts): place for parts, place in places.items()}
     names = [name for name in contents.images if name.rpartition("/")[0] in named]
     found = [named[name.rpartition("/")[0]] for name in names]
@@ -184,7 +187,7 @@ def _check_classes(
     places: dict[tuple[str, ...], _Place],
     contents: FolderContents,
     inside: dict[str, list[str]],
-    options: Options,
+    spec: SourceSpec,
 ) -> list[str]:
     """Stop unless the outer folders are the only level that could be the classes."""
     shown = storage.shown(contents.folder)
@@ -193,7 +196,11 @@ def _check_classes(
         remedy = "give --label-pattern to read labels from file names, or --label-kind none"
         raise _unreadable(f"the images in {shown} aren't in class folders", contents, [remedy])
     has_table = any(name.lower().endswith(table_formats.EXTENSIONS) for name in contents.others)
-    if doubt := _doubt(list(places.values()), has_table, bool(options.source.label_kind)):
+    is_stated = bool(spec.options.source.label_kind)
+    doubt = _doubt(list(places.values()), has_table, is_stated)
+    if not doubt and not (is_stated and _is_even(list(places.values()))):
+        doubt = _rival_level(places, inside, spec)
+    if doubt:
         ways = readings.describe(inside) or [_without_classes(inside)]
         raise _unreadable(f"can't tell the classes in {shown}: {doubt}", contents, ways)
     if not deeper:
@@ -204,10 +211,14 @@ def _check_classes(
     ]
 
 
+def _is_even(places: list[_Place]) -> bool:
+    return len({len(place.below) for place in places if place.below}) == 1
+
+
 def _doubt(places: list[_Place], has_table: bool, kind_is_stated: bool) -> str | None:
     classes = sorted({place.label for place in places} - {""})
     containers = list(filter(vocabulary.is_container, classes))
-    is_even = len({len(place.below) for place in places if place.below}) == 1
+    is_even = _is_even(places)
     if folds := list(filter(vocabulary.is_fold_name, classes)):
         return f"{folds[0]}/ looks like a fold"
     if containers and (companions := list(filter(vocabulary.is_companion, classes))):
@@ -221,10 +232,27 @@ def _doubt(places: list[_Place], has_table: bool, kind_is_stated: bool) -> str |
     inner = {place.below[:2] for place in places if len(place.below) > 1}
     if len(classes) == 1 and (inner or has_table):
         return f"{classes[0]}/ doesn't look like a class"
-    repeats = Counter(name for _, name in inner if not vocabulary.is_container(name))
-    if repeated := sorted(name for name, count in repeats.items() if count > 1):
-        return f"several folders hold one called {repeated[0]}/, so either level could be"
     return None
+
+
+def _rival_level(
+    places: dict[tuple[str, ...], _Place], inside: dict[str, list[str]], spec: SourceSpec
+) -> str | None:
+    """Inner folders whose names recur could be the classes. A refresh goes on as it began."""
+    inner = {place.below[:2] for place in places.values() if len(place.below) > 1}
+    repeats = Counter(name for _, name in inner if not vocabulary.is_container(name))
+    if not (repeated := sorted(name for name, count in repeats.items() if count > 1)):
+        return None
+    known = earlier.labels(spec)
+    agree = [
+        known[name] == spelling.canonical(place.label)
+        for parts, place in places.items()
+        for name in inside["/".join(parts)]
+        if name in known
+    ]
+    if agree and all(agree):
+        return None
+    return f"several folders hold one called {repeated[0]}/, so either level could be"
 
 
 def _without_classes(inside: dict[str, list[str]]) -> str:

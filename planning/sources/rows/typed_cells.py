@@ -29,6 +29,11 @@ def _typed(table: Table, name: str, options: SourceOptions) -> "pd.Series[Any]":
     return kept.as_typed(cells, distinct, name in table.floats, options.decimal_mark, what)[1]
 
 
+def words_in(test: str | None) -> list[str]:
+    """What may be the names of columns in --where."""
+    return list(filter(None, ("".join(found) for found in _WORDS.findall(test or ""))))
+
+
 def filter_rows(frame: pd.DataFrame, table: Table, options: SourceOptions) -> None:
     """Set aside the rows that --where doesn't keep."""
     if not (test := options.where):
@@ -36,7 +41,7 @@ def filter_rows(frame: pd.DataFrame, table: Table, options: SourceOptions) -> No
     names = {name.strip("{}"): name for name in table.names}
     used = {
         word: names[alike[0]]
-        for word in filter(None, ("".join(found) for found in _WORDS.findall(test)))
+        for word in words_in(test)
         if len(alike := columns.named_like(word, list(names))) == 1
     }
     cells = pd.DataFrame({word: _typed(table, name, options) for word, name in used.items()})

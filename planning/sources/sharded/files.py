@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from foldpack.planning.sources import vocabulary, walking
+from foldpack.planning.sources import earlier, vocabulary, walking
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unused
 from foldpack.records import storage
@@ -40,9 +40,17 @@ def find(spec: SourceSpec, is_shard: Callable[[str], object]) -> ShardFiles:
             found.files.append(entry)
         else:
             found.unused.append(Unused(shown, NOT_A_SHARD, "it isn't one of the source's shards"))
-    if found.files and spec.is_folder and foreign.holds_tfrecords(spec.path, spec.output):
+    if found.files and spec.is_folder and _is_other_data(spec, entries):
         return ShardFiles([], [])
     return found
+
+
+def _is_other_data(spec: SourceSpec, entries: Sequence[FileInfo | Unusable]) -> bool:
+    """A few images may be previews, unless they are what the last version was made of."""
+    pictures = {storage.relative(e.path, spec.path) for e in entries if is_picture(e.path)}
+    known = earlier.labels(spec).keys() if pictures else set()
+    was_images = bool(known) and 2 * len(pictures & known) > len(known)
+    return was_images or foreign.holds_tfrecords(spec.path, spec.output)
 
 
 def is_picture(name: str) -> bool:

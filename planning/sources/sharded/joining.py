@@ -81,13 +81,11 @@ class JoinedShards:
 
     def roles(self, options: Options, label: str | None) -> Columns:
         """`label` is the column that the format itself marks as the label, if any."""
-        given, folds = options.source, options.folds
+        given = options.source
         by_flag = given.label_column or given.labels_from_paths or given.label_kind == "none"
         labels = given.label_column if by_flag or not label else (label,)
         given = dataclasses.replace(given, image_column=self.image, label_column=labels)
-        if not folds.split_column:
-            folds = dataclasses.replace(folds, split_column=self.split)
-        found = columns.settle(self.table, dataclasses.replace(options, source=given, folds=folds))
+        found = columns.settle(self.table, dataclasses.replace(options, source=given), self.split)
         kept.check_names(found.kept, self.table)
         return found
 

@@ -20,6 +20,8 @@ def of_row_groups(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[t
     found: dict[str, dict[int, tuple[int, str]]] = defaultdict(dict)
     if not spec.previous or options.run.repair or options.run.reassign:
         return {}
+    if options.source.extra and options.folds.duplicates == "off":
+        return {}  # only where an image is staged shows that an extra row is the same one
     with contextlib.suppress(DamageError):  # which the plan reports
         then = read_manifest(spec.previous)
         # A manifest has the number of folds even where no flag gave it.

@@ -157,6 +157,8 @@ class ParquetImageSource(Source):
         read = joined.rows(options, roles, beside, self._with_named_files)
         if not classes or options.source.class_names or not read.facts.annotation.has_classes:
             return read
+        if set(classes) == {"-1", "1"}:  # which are read as 0 and 1
+            return read
         facts = dataclasses.replace(read.facts, declared_classes=classes, declared_in_order=True)
         return SourceRows(read.rows, facts)
 

@@ -4,9 +4,10 @@ import dataclasses
 
 import pandas as pd
 
+from foldpack.planning.sources import columns
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rows import kept
+from foldpack.planning.sources.rows import kept, typed_cells
 from foldpack.planning.sources.tfrecords.scan import RecordScan
 from foldpack.records import annotations, names, storage
 from foldpack.records.errors import InputError
@@ -71,7 +72,17 @@ def open_source(spec: SourceSpec) -> RecordScan:
             )
     marks = given.label_column if label is None else ()
     wanted = dict.fromkeys([*filter(None, flags.values()), *given.keep_columns, *marks])
+    wanted |= dict.fromkeys(_tested(given.where, reader))
     return RecordScan(reader, options, list(wanted), spec.scratch if spec.locate else None)
+
+
+def _tested(where: str | None, reader: foreign.Reader) -> list[str]:
+    """The features that --where names, apart from those that are columns anyway."""
+    own: set[str | None] = {"image_name"}
+    for roles in map(reader.roles, reader.paths):
+        own |= {roles.label, roles.image.key if roles.image else None}
+    keys = sorted(reader.keys - own)
+    return [key for word in typed_cells.words_in(where) for key in columns.named_like(word, keys)]
 
 
 def manifests(reader: foreign.Reader) -> list[Manifest]:

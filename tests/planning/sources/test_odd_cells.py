@@ -24,6 +24,7 @@ def test_a_boxs_width_is_not_a_diagnosis(tmp_path):
     boxes = "photo\tage\tx\ty\tdx\tdy\na.jpg\told\t1\t2\t200\t300\nb.jpg\tyoung\t2\t3\t310\t301\n"
     assert "--label-column" in refusal(parse, tmp_path, boxes)
     assert good(parse(tmp_path, "image,dx,x,age\na.jpg,mel,3,50\n")) == {"a.jpg": "mel"}
+    assert good(parse(tmp_path, "image,h,w,y\na.jpg,20,24,1\n")) == {"a.jpg": "1"}
 
 
 def test_label_studios_choices(tmp_path):

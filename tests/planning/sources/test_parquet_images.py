@@ -194,3 +194,15 @@ def test_what_only_looks_like_such_a_source_is_named(tmp_path):
     lists = pa.table({"images": [[{"bytes": A, "path": "a"}]], "label": [0]})
     pq.write_table(lists, tmp_path / "lists.parquet")
     assert "one to a row" in refusal(read, tmp_path / "lists.parquet")
+
+
+def test_named_splits_can_be_asked_of_files_that_give_their_own(tmp_path):
+    shards.parquet(tmp_path / "train.parquet", IMAGES[:8], CLASSES)
+    shards.parquet(tmp_path / "test.parquet", IMAGES[8:], CLASSES)
+    source = read(tmp_path, split="train=0.5,val=0.5")
+    assert list(good(source, "given_split").values()) == ["test"] * 4 + ["train"] * 8
+
+
+def test_classes_named_minus_one_and_one_are_two(tmp_path):
+    source = read(shards.parquet(tmp_path / "a.parquet", IMAGES, ["1", "-1"]))
+    assert {*good(source).values(), *source.facts.declared_classes} == {"0", "1"}
