@@ -174,7 +174,14 @@ class _Export:
             )
             _write((path, json.dumps(named, indent=1).encode()))
             masks = storage.shown(storage.join(self._folder, _MASKS))
-            flags += ["--masks", masks, "--class-names", storage.shown(path)]
+            flags += [
+                "--masks",
+                masks,
+                "--mask-values",
+                "ids",
+                "--class-names",
+                storage.shown(path),
+            ]
         elif self._has_labels:
             table.insert(1, "label", self._label_cells())
         table = table.loc[:, (table != "").any()]

@@ -7,7 +7,7 @@ from typing import Any
 
 from foldpack.planning.shards.elements import Batch, EncodedImage, Placement
 from foldpack.records.format import example
-from foldpack.records.format.schema import Feature
+from foldpack.records.format.schema import INT64, Feature
 from foldpack.records.hashing import stable_hash
 from foldpack.records.options import Options
 
@@ -63,8 +63,9 @@ class ExampleBuilder:
             }
             if feature.name in about_image:
                 return about_image[feature.name]
-            if kind.spatial:  # no two are alike
-                return lambda row, _: entry(kind.named_values(feature, row.label, ids, names))
+            if kind.spatial:  # no two labels are alike, though their lists of ids and marks may be
+                once = functools.lru_cache(2048 * (feature.dtype == INT64))(entry)
+                return lambda row, _: once(tuple(kind.named_values(feature, row.label, ids, names)))
             label = shared(lambda cell: kind.values(feature, cell, ids))
             return lambda row, _: label(row.label)
         at = self._kept.index(feature.name)

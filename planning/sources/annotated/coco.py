@@ -261,7 +261,7 @@ def _parse(path: str, spec: SourceSpec) -> _File:
 
 def _categories(file: _File, shown: str) -> dict[str, _Category]:
     """By id. Roboflow adds an unused parent of all the classes, which is left out."""
-    used = {_id(one.category_id) for one in file.annotations}
+    used = set(map(_id, {one.category_id for one in file.annotations}))
     parents = {c.supercategory for c in file.categories if c.supercategory != c.name}
     found: dict[str, _Category] = {}
     for category in sorted(file.categories, key=lambda c: (isinstance(c.id, str), c.id)):
@@ -300,14 +300,15 @@ def _shape(one: _Object, categories: dict[str, _Category], kind: Spatial | None)
     """What a stated kind doesn't store isn't read, so a fault in that costs no object."""
     if not (category := categories.get(_id(one.category_id))):
         return Shape.unreadable("?", f"the category {one.category_id} isn't listed")
-    shape = Shape(str(category.name), crowd=_id(one.iscrowd).lower() in ("1", "true"))
+    crowd = bool(one.iscrowd) and _id(one.iscrowd).lower() in ("1", "true")
+    shape = Shape(str(category.name), crowd=crowd)
     try:
         if box := _floats(one.bbox):
             shape.box = box_formats.to_corners("xywh", *numbers(box))
-        if kind is None or kind.has_regions or not any(box or ()):
+        has_box = any(box or ())  # four zeros may stand in for one
+        if one.segmentation is not _NONE and (kind is None or kind.has_regions or not has_box):
             shape.region = _region(one.segmentation)
-        if shape.region and not any(box or ()):  # four zeros stand in for a box
-            shape.box = None
+            shape.box = shape.box if has_box or not shape.region else None
         if category.keypoints and (kind is None or kind.has_points):
             shape.points = tuple(numbers(_floats(one.keypoints) or ()))
             if len(shape.points) not in (0, 3 * len(category.keypoints)):

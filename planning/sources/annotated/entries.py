@@ -58,8 +58,8 @@ class AnnotatedImages:
 
 def numbers(texts: Iterable[str | float]) -> list[float]:
     """Raise ValueError unless each is a number of a size that a coordinate could have."""
-    found = [float(text) for text in texts]
-    if not all(math.isfinite(number) and abs(number) < 1e9 for number in found):
+    found = list(map(float, texts))
+    if not math.hypot(*found) < 1e9:  # nor is NaN
         raise ValueError("not a coordinate")
     return found
 

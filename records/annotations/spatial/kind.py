@@ -88,7 +88,10 @@ class Spatial(Annotation):
         return list(self.objects_in(cell))
 
     def cell_of(self, labels: Sequence[str]) -> str:
-        return drawings.encode(Counter(sorted(labels))).decode()
+        counts = dict.fromkeys(sorted(labels), 0)  # quicker than a Counter, for a few
+        for label in labels:
+            counts[label] += 1
+        return drawings.encode(counts).decode()
 
     # Stratifying
 
@@ -96,8 +99,9 @@ class Spatial(Annotation):
         """An image is once in the stratum of each class's images, and per object in another."""
         lists = []
         for found in map(self.objects_in, cells):
-            objects = (f"\n{name}" for name, count in found.items() for _ in range(count))
-            lists.append([*found, *objects] or [""])
+            lists.append(own := list(found) or [""])
+            for name, count in found.items():
+                own += ["\n" + name] * count
         strata = Strata.of_classes(lists, seed)
         names = ["" if name.startswith("\n") else name for name in strata.names]
         return dataclasses.replace(strata, names=names)

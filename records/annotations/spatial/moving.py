@@ -86,6 +86,9 @@ def move(drawing: Drawing, geometry: Geometry, with_regions: bool) -> Drawing:
     shapes = []
     for place, shape in enumerate(drawing.shapes, 1):
         number = shape.number or place
+        if whole := mover.whole_box(shape, number):
+            shapes.append(whole)
+            continue
         moved, fate = (None, shape.fate) if shape.fate else mover.move(shape, number)
         if moved:
             shapes.append(moved)
@@ -117,6 +120,7 @@ class _Mover:
         self._whole: Box = (0, 0, width, height)
         # After a step, what lies outside was cropped by it.
         self._is_first = drawing.geometry is None
+        self._only_boxes = not with_regions and not drawing.keypoints
         self._in_pixels = self._is_first and not drawing.relative
         self._unit = (float(width), float(height)) if drawing.relative else (1.0, 1.0)
         if declared and declared != route.frame and drawing.shapes and not drawing.relative:
@@ -124,6 +128,25 @@ class _Mover:
                 self._unit = width / declared[0], height / declared[1]
             elif not drawing.frame:
                 raise BadImage(MISFIT, f"{self._sizes('annotation', declared)}: {_FLAG}")
+
+    def whole_box(self, shape: Shape, number: int) -> Shape | None:
+        """A quick way to what `move` gives for a mere box that nothing cuts, as most are."""
+        route, box = self._route, shape.box
+        if not box or shape.fate or not self._only_boxes or route.swaps:
+            return None
+        (across, down), (wide, high), (x, y) = self._unit, route.scale, route.shift
+        left, right = box[0] * across * wide + x, box[2] * across * wide + x
+        top, bottom = box[1] * down * high + y, box[3] * down * high + y
+        least_x, least_y, most_x, most_y = route.window
+        if not (least_x <= left < right - 1 < right <= most_x and wide > 0 < high):
+            return None
+        if not least_y <= top < bottom - 1 < bottom <= most_y:
+            return None
+        if self._in_pixels and box[2] <= _SHARES:
+            return None
+        area = shape.area and shape.area * across * down * wide * high
+        placed = left, top, right, bottom
+        return Shape(shape.name, placed, "", (), area, shape.crowd, shape.difficult, number=number)
 
     def _sizes(self, what: str, size: Size) -> str:
         width, height = self._route.frame

@@ -1,5 +1,6 @@
 """The kinds `boxes`, `instances` and `keypoints`: objects, each with a class and a box."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,12 +16,26 @@ from foldpack.records.steps.sample import Sample
 
 _API = "image/object/"
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
+_EDGE_PLACES = {"boxes": slice(None)} | {
+    f"box_{edge}": slice(at, None, 4) for at, edge in enumerate(("ymin", "xmin", "ymax", "xmax"))
+}
 _MATCH = "changed the image's size, and not its {}: return a Sample with a new array of them"
 
 
 def _listed(name: str, key: str, dtype: str, *shape: int) -> Feature:
     is_text = name.endswith("_name")
     return Feature(name, key, dtype, (None, *shape), "text" if is_text else None)
+
+
+@functools.lru_cache(maxsize=1)  # up to five of a record's features ask in turn
+def _shares(cell: str) -> list[float]:
+    """The top, left, bottom and right of each box, from 0 to 1."""
+    drawing, edges = drawing_in(cell), []
+    width, height = drawing.size or (1, 1)
+    for shape in drawing.shapes:
+        if box := shape.box:
+            edges += [box[1] / height, box[0] / width, box[3] / height, box[2] / width]
+    return edges
 
 
 class Boxes(Spatial):
@@ -57,8 +72,9 @@ class Boxes(Spatial):
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
         drawing = drawing_in(cell)
-        shapes, (width, height) = drawing.shapes, drawing.size or (1, 1)
-        boxes = [shape.box for shape in shapes if shape.box]
+        shapes = drawing.shapes
+        if (at := _EDGE_PLACES.get(feature.name)) is not None:
+            return _shares(cell)[at]
         match feature.name:
             case "label":
                 return [class_ids[shape.name] for shape in shapes]
@@ -66,12 +82,8 @@ class Boxes(Spatial):
                 return [class_ids[shape.name] + 1 for shape in shapes]
             case "class_name":
                 return self.named_values(feature, cell, class_ids, {})
-            case "boxes":
-                rows = ((b[1] / height, b[0] / width, b[3] / height, b[2] / width) for b in boxes)
-                return [edge for row in rows for edge in row]
             case "area":
-                pairs = zip(shapes, boxes, strict=True)
-                return [shape.area or (b[2] - b[0]) * (b[3] - b[1]) for shape, b in pairs]
+                return [s.area or (b[2] - b[0]) * (b[3] - b[1]) for s in shapes if (b := s.box)]
             case "is_crowd":
                 return [int(shape.crowd) for shape in shapes]
             case "difficult":
@@ -80,9 +92,6 @@ class Boxes(Spatial):
                 from foldpack.records.annotations.spatial import regions
 
                 return [regions.to_png(regions.bitmap_of(shape.region)) for shape in shapes]
-            case name if name.startswith("box_"):
-                at = _EDGES.index(name.removeprefix("box_"))
-                return [box[at] / (height if at % 2 else width) for box in boxes]
         return _keypoint_values(feature.name, drawing)
 
     def named_values(

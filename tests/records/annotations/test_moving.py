@@ -71,10 +71,11 @@ def test_annotations_stay_on_their_objects(turn, fit, scene, size, style, frame,
     picture = images.decode(data, ImageOptions(size=size, fit=fit, encoding="raw"), 10**8)
     image, geometry = picture.pixels[:, :: -1 if mirrors else 1], picture.geometry
     found = {}
-    for kind in map(annotations.named, ("instances", "keypoints", "mask")):
+    for kind in map(annotations.named, ("boxes", "instances", "keypoints", "mask")):
         cell = "".join(kind.spelled(drawing_of(*scene, style, frame)))
         found[kind.name] = kind.to_sample(kind.moved(cell, geometry._replace(mirrored=mirrors)))
-    objects, posed, pixels = found.values()
+    plain, objects, posed, pixels = found.values()
+    assert np.allclose(plain["boxes"], posed["boxes"])
     swapped = mirrors != (frame == "stored" and turn in MIRRORING)
     judged = painted.check(image, objects["label"], objects["boxes"], objects["masks"])
     painted.check(image, posed["label"], posed["boxes"], None, posed["keypoints"], swapped)
