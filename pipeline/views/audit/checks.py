@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from foldpack.records import names
 from foldpack.records.format import spreadsheet
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.rows import SOURCE
@@ -108,9 +109,11 @@ class Audit:
         table = table.sort_values("finding", key=lambda k: k.map(kinds.KINDS.index), kind="stable")
         # A copy within one split does no harm, and a submission needs every test image.
         named = (table["origin"] == SOURCE) & (table["image_name"] != "")
-        table["exclude"] = (named & (table["finding"] != kinds.COPY)).map(
-            {True: "yes", False: "no"}
-        )
+        # Dropping what is only hard from a split that scores a model would flatter the score.
+        only_scores = table["split"].map(lambda split: split != "" and not names.trains(split))
+        is_hard = table["finding"].isin([kinds.SUSPECT, *kinds.FLAWS]) & only_scores
+        goes = named & ~is_hard & (table["finding"] != kinds.COPY)
+        table["exclude"] = goes.map({True: "yes", False: "no"})
         return spreadsheet.to_csv(table[list(COLUMNS)].reset_index(drop=True))
 
     def summary(self) -> list[str]:

@@ -98,6 +98,16 @@ def test_each_fault_is_found_shown_as_text_and_can_be_left_out(source, audit, sh
     assert table["finding"].tolist() == ["shortcut", "shortcut", "copy"]
 
 
+def test_a_hard_image_is_not_marked_to_leave_the_split_that_scores(audit, tmp_path):
+    files = {f"{['train', 'val'][n % 2]}/a/{n}.jpg": scene(n) for n in range(16)}
+    for number, split in enumerate(("train", "val"), 60):
+        files[f"{split}/b/dark.jpg"] = ImageEnhance.Brightness(scene(number)).enhance(0.15)
+    write(tmp_path / "in", files)
+    _, table = audit(tmp_path / "in")
+    dark = table[table["finding"] == "dark"]
+    assert dict(zip(dark["split"], dark["exclude"], strict=True)) == {"train": "yes", "val": "no"}
+
+
 def test_a_version_is_audited_with_the_descriptors_that_it_kept(audit, tmp_path, monkeypatch):
     write(tmp_path / "in", {f"{n % 2}/{n}.jpg": scene(n) for n in range(6)})
     write(tmp_path / "test", {"t.jpg": EDITS["90° turn"](scene(3))})
