@@ -178,5 +178,5 @@ except foldpack.InputError as error:
 def test_only_load_needs_tensorflow_and_nothing_needs_beam(folded):
     command = [sys.executable, "-c", _WITHOUT_TENSORFLOW, folded.path]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    assert lines[1:3] == ["0 set()", "43 (32, 48, 3) set()"]
-    assert "pip install 'foldpack[tensorflow]'" in lines[3]
+    assert lines[-4:-2] == ["0 set()", "43 (32, 48, 3) set()"]
+    assert "pip install 'foldpack[tensorflow]'" in lines[-2] + lines[-1]
