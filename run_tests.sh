@@ -14,11 +14,15 @@ if ! command -v minio >/dev/null && [ ! -x "$minio/bin/minio" ]; then
     fi
 fi
 
-# These two can't share our environment: see tests/support/installed_apart.py.
+# These can't share our environment: see tests/support/installed_apart.py.
 export FOLDPACK_TEST_ORACLES="${FOLDPACK_VENV:-$foldpack_root/.venv}/oracles"
 if [ ! -d "$FOLDPACK_TEST_ORACLES/official" ] || [ ! -d "$FOLDPACK_TEST_ORACLES/iterstrat" ]; then
     python -m pip install --quiet --no-deps --upgrade --target "$FOLDPACK_TEST_ORACLES" \
         tf-models-official==2.20.0 iterative-stratification==0.1.9 >&2
+fi
+if [ ! -d "$FOLDPACK_TEST_ORACLES/pandas2/pandas" ]; then
+    python -m pip install --quiet --no-deps --upgrade --target "$FOLDPACK_TEST_ORACLES/pandas2" \
+        'pandas==2.2.*' pytz tzdata >&2
 fi
 
 cd "$foldpack_root"

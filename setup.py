@@ -60,6 +60,7 @@ setup(
         "heic": ["pillow-heif>=1"],
         "test": [
             "boto3>=1.36",
+            "dask[distributed]",
             "datasets",
             "gcp-storage-emulator",
             "hypothesis",

@@ -86,6 +86,7 @@ class _ByShard(JobFn):
 
     def process(self, _: Any, receipts: Iterable[Receipt]) -> Iterator[tuple[str, list[Receipt]]]:
         target, shards = _target_of(self.job), defaultdict(list)
+        receipts = list(receipts)  # first, since Dask does the earlier steps only when asked
         progress.announce(progress.PUBLISHING)
         with _unless_overtaken(target):
             plan = saved_plan.load(target, self.job.options.run)

@@ -15,7 +15,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlparse
 
-_NOT_ON_WORKERS = re.compile(r"foldpack|__editable__|tensorflow|keras|pip\b|.*\.pth$")
+from tests.support.installed_apart import folder_of
+
+_NOT_ON_WORKERS = re.compile(r"foldpack|__editable__|tensorflow|keras|pandas|pip\b|.*\.pth$")
 _IMPORTANCE = {"JOB_MESSAGE_WARNING": 3, "JOB_MESSAGE_ERROR": 4}
 
 
@@ -116,16 +118,18 @@ def staged_files(request, emulator):
 
 
 class Worker:
-    """An environment with this one's libraries, but neither its foldpack nor TensorFlow."""
+    """This environment's libraries, but as on Dataflow: pandas 2, no foldpack, no TensorFlow."""
 
     def __init__(self, folder):
         self.folder = folder
         venv.create(folder, symlinks=True)
         self.python = str(folder / "bin" / "python")
         (self.packages,) = folder.glob("lib/python*/site-packages")
-        for entry in Path(sysconfig.get_path("purelib")).iterdir():
-            if not _NOT_ON_WORKERS.match(entry.name):
-                (self.packages / entry.name).symlink_to(entry)
+        ours = Path(sysconfig.get_path("purelib")).iterdir()
+        entries = {entry.name: entry for entry in ours if not _NOT_ON_WORKERS.match(entry.name)}
+        entries |= {entry.name: entry for entry in folder_of("pandas2").iterdir()}
+        for name, entry in entries.items():
+            (self.packages / name).symlink_to(entry)
 
     def install(self, name, data):
         wheel = self.folder / name

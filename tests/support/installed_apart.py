@@ -1,6 +1,7 @@
-"""Other people's readers and splitters, which run_tests.sh installs in a folder of their own.
+"""Libraries that run_tests.sh installs in a folder of their own.
 
-Model Garden needs an older Keras, and iterative-stratification brings a package called `tests`.
+Model Garden needs an older Keras, iterative-stratification brings a package called `tests`,
+and `pandas2` holds the pandas of Dataflow's workers.
 """
 
 import importlib
@@ -13,12 +14,16 @@ from unittest import mock
 import pytest
 
 
-def _without_its_init(package):
+def folder_of(package):
     promised = os.environ.get("FOLDPACK_TEST_ORACLES")
     folder = Path(promised or Path(sys.prefix, "oracles"), *package.split("."))
     if not folder.is_dir():
         (pytest.fail if promised else pytest.skip)(f"run_tests.sh installs {package}")
-    sys.modules.setdefault(package, types.ModuleType(package)).__path__ = [str(folder)]
+    return folder
+
+
+def _without_its_init(package):
+    sys.modules.setdefault(package, types.ModuleType(package)).__path__ = [str(folder_of(package))]
 
 
 def iterative_stratification():
