@@ -27,5 +27,6 @@ fi
 
 cd "$foldpack_root"
 # Left in their order, the slow files of tests/pipeline start early.
-NO_GCE_CHECK=true exec pytest --numprocesses auto --maxprocesses 4 \
+# Tests wait for servers and child processes, so there is one more process than there are cores.
+NO_GCE_CHECK=true exec pytest --numprocesses "$(($(getconf _NPROCESSORS_ONLN) + 1))" --maxprocesses 4 \
     --dist loadfile --no-loadscope-reorder "$@"

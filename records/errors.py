@@ -32,7 +32,7 @@ class UnreachableError(StorageError):
     """A bucket's fault outlasted the retries."""
 
 
-class UnusableError(InputError, FileNotFoundError):
+class UnusableError(FileNotFoundError, InputError):  # Dask can't unpickle the other order
     """What is at a path can't be read. To a caller with no use for the reason, there is no file."""
 
     reason = ""
