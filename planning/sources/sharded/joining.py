@@ -1,5 +1,6 @@
 """From the scans of a source's shards to one table, and from that to rows."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,8 +19,8 @@ from foldpack.planning.sources.tables import id_folders
 from foldpack.planning.sources.unused import Unused
 from foldpack.records import storage
 from foldpack.records.annotations.label_columns import BLANK_LABEL
-from foldpack.records.errors import InputError
-from foldpack.records.format import rows
+from foldpack.records.errors import DamageError, InputError
+from foldpack.records.format import index, rows
 from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.options import Options
 
@@ -62,7 +63,7 @@ class JoinedShards:
         cells = cells.fillna("").astype(rows.TEXT)
         while image in cells:
             image += "_"
-        cells.insert(0, image, _ids(images))
+        cells.insert(0, image, _ids(images, _earlier(spec)))
         split = None
         if splits := files.splits([scan.path for scan in scans]):
             split = "split"
@@ -118,10 +119,36 @@ def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:
     return scan.cells.assign(**{k: cell for k, cell in named.items() if k not in scan.cells})
 
 
-def _ids(images: pd.DataFrame) -> Texts:
-    """Names, where they are unique. Every sample has an image of its own, so none is a repeat."""
+def _earlier(spec: SourceSpec) -> pd.DataFrame:
+    """The ids that the version being refreshed knows, with what tells their images apart."""
+    wanted = {name: index.COLUMNS[name] for name in ("image_name", "sha256", "size", "stamp")}
+    with contextlib.suppress(DamageError):  # which the plan reports
+        if spec.previous:
+            return index.read_index(spec.previous, tuple(wanted))
+    return rows.conform(pd.DataFrame(), wanted)
+
+
+def _owners(images: pd.DataFrame, earlier: pd.DataFrame) -> "pd.Series[int]":
+    """Of images that share their names, those that had the name to themselves before."""
+    pairs = images.reset_index().merge(earlier, on="image_name", suffixes=("", "_then"))
+    same = {name: pairs[name] == pairs[f"{name}_then"] for name in ("sha256", "size", "stamp")}
+    # A tar's members aren't hashed yet and may have been edited, so the most alike is taken.
+    pairs["likeness"] = 2 * same["size"].astype(int) + same["stamp"].astype(int)
+    pairs = pairs[same["sha256"] | (pairs["sha256"] == "")]
+    best = pairs[pairs["likeness"] == pairs.groupby("image_name")["likeness"].transform("max")]
+    return best.loc[best.groupby("image_name")["mark"].transform("nunique") == 1, "index"]
+
+
+def _ids(images: pd.DataFrame, earlier: pd.DataFrame) -> Texts:
+    """Names, where they are unique. Every sample has an image of its own, so none is a repeat.
+
+    An image keeps the id that it had, and so its fold, when a namesake comes or goes.
+    """
     names, marks = images["image_name"], images["mark"]
+    marked = marks + "-" + names
     shared = images.groupby("image_name")["mark"].transform("nunique") > 1
-    ids = names.mask(shared, marks + "-" + names).mask(names == "", marks)
+    was_marked = pd.Index(earlier["image_name"].unique()).get_indexer(pd.Index(marked)) >= 0
+    shared.loc[_owners(images[shared & ~was_marked], earlier)] = False
+    ids = names.mask(shared | was_marked, marked).mask(names == "", marks)
     again = ids.groupby(ids).cumcount()
     return ids.mask(again > 0, ids + "-" + (again + 1).astype(rows.TEXT)).astype(rows.TEXT)

@@ -149,7 +149,8 @@ class ParquetImageSource(Source):
         label = roles.labels[0] if len(roles.labels) == 1 else ""
         classes = tuple(dict.fromkeys(name for s in scans for name in s.classes.get(label, ())))
         if classes and not options.source.label_kind:  # a name may hold a comma, and be one class
-            are_lists = joined.table.cells[label].str.startswith("[").any()
+            cells = joined.table.cells[label]
+            are_lists = (cells.str.startswith("[") & ~cells.isin(classes)).any()
             kind = MULTI_LABEL if are_lists else ONE_CLASS
             given = dataclasses.replace(options.source, label_kind=kind.name)
             options = dataclasses.replace(options, source=given)

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import posixpath
+import re
 import tarfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -15,14 +16,23 @@ import pandas as pd
 from foldpack.planning.sources import archived, vocabulary, walking
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import BAD_ROW, MISSING
+from foldpack.planning.sources.rows import typed_cells
 from foldpack.planning.sources.sharded import files
 from foldpack.planning.sources.sharded.joining import IMAGE_COLUMNS, JoinedShards, ShardScan
 from foldpack.planning.sources.table_formats import values
-from foldpack.planning.sources.unused import HIDDEN, NOT_AN_IMAGE, UNUSABLE, Unused, storable
+from foldpack.planning.sources.unused import (
+    FILTERED,
+    HIDDEN,
+    NOT_AN_IMAGE,
+    UNUSABLE,
+    Unused,
+    storable,
+)
 from foldpack.records import storage
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
+from foldpack.records.options import Options
 from foldpack.records.storage import FileInfo, archives
 from foldpack.records.storage.archives import tars
 from foldpack.records.storage.archives.member import Member
@@ -31,6 +41,8 @@ from foldpack.records.wording import listed
 _ID, _CLASS, _JSON = "image", "cls", "json"
 _HEAD = 60  # members, which show what kind of tar it is
 _LARGEST_LABELS = 1 << 20  # bytes of one member
+
+_RANGE = re.compile(r"\{\d+\.\.\d+\}")  # as WebDataset's own reader names shards
 
 _Sample = dict[str, Member]  # by field: the rest of a member's name, after its sample's key
 _Read = Callable[[Member], bytes]
@@ -45,16 +57,40 @@ def _has_labels(field: str) -> bool:
     return field.rpartition(".")[2] in (_CLASS, _JSON)
 
 
+def _is_class(column: str) -> bool:
+    return column.rpartition(".")[2] == _CLASS
+
+
+def _key(name: str) -> str:
+    folder, slash, base = name.rpartition("/")
+    return folder + slash + base.partition(".")[0]
+
+
+def _flagged(options: Options) -> set[str]:
+    """The endings that flags may name as columns."""
+    given, folds = options.source, options.folds
+    roles = folds.group_column, folds.fold_column, folds.split_column, folds.time_column
+    names = *given.label_column, *given.keep_columns, *roles, *typed_cells.words_in(given.where)
+    return {name.lower() for name in names if name}
+
+
+def _is_text(name: str, flagged: set[str]) -> bool:
+    """Whether a member, or its field, gives columns."""
+    name = name.lower()
+    return _has_labels(name) or any(f".{name}".endswith(f".{ending}") for ending in flagged)
+
+
 def _samples(members: Iterable[Member]) -> list[_Sample]:
     """A key ends at a name's first dot, unless only a longer one finds an image its labels."""
     named = [(posixpath.normpath(member.name), member) for member in members]
     labelled = {name.rpartition(".")[0] for name, _ in named if _has_labels(name.lower())}
     pictured = {name.rpartition(".")[0] for name, _ in named if files.is_picture(name)}
+    # As in a.input.jpg with a.output.cls.
+    labelled |= set(map(_key, labelled - pictured))
     samples: dict[tuple[str, int], _Sample] = defaultdict(dict)
     seen: Counter[tuple[str, str]] = Counter()  # a key may recur, for another sample
     for name, member in named:
-        folder, slash, base = name.rpartition("/")
-        key, stem = folder + slash + base.partition(".")[0], name.rpartition(".")[0]
+        key, stem = _key(name), name.rpartition(".")[0]
         if stem in pictured and (stem in labelled or key not in labelled):
             key = stem
         field = name[len(key) + 1 :].lower()
@@ -63,7 +99,7 @@ def _samples(members: Iterable[Member]) -> list[_Sample]:
     return list(samples.values())
 
 
-def _head(path: str) -> dict[Member, bytes]:
+def _head(path: str, flagged: set[str]) -> dict[Member, bytes]:
     """The first members, each with its content if that is labels. The scan reports any damage."""
     found = {}
     with (
@@ -73,19 +109,19 @@ def _head(path: str) -> dict[Member, bytes]:
     ):
         wanted = (entry for entry in archive if entry.isreg() and not _is_hidden(entry.name))
         for entry in itertools.islice(wanted, _HEAD):
-            content = archive.extractfile(entry) if _has_labels(entry.name.lower()) else None
+            content = archive.extractfile(entry) if _is_text(entry.name, flagged) else None
             member = Member(posixpath.normpath(entry.name), entry.size, offset=entry.offset)
             found[member] = content.read(_LARGEST_LABELS) if content else b""
     return found
 
 
-def _staged_head(archive: archives.Archive) -> dict[Member, bytes]:
+def _staged_head(archive: archives.Archive, flagged: set[str]) -> dict[Member, bytes]:
     members = archive.directory.members.items()
     wanted = (one for one in members if not (_is_hidden(one[0]) or one[1].fault))
     return {
         member: storage.read(storage.join(archive.path, name))
         for name, member in itertools.islice(wanted, _HEAD)
-        if _has_labels(name.lower()) and member.offset >= 0 and member.size <= _LARGEST_LABELS
+        if _is_text(name, flagged) and member.offset >= 0 and member.size <= _LARGEST_LABELS
     }
 
 
@@ -108,6 +144,9 @@ class WebDatasetSource(Source):
     def recognise(cls, spec: SourceSpec) -> Self | None:
         source = cls(spec)
         found = source._files()
+        if not found.files and _RANGE.search(spec.path) and _is_tar(spec.path):
+            pattern = _RANGE.sub("*", storage.shown(spec.path))
+            raise InputError(f"a range in braces isn't read\n  give a quoted glob: '{pattern}'")
         if spec.options.source.images or not found.files:
             return None
         is_one = found.files[0].path == spec.path or archives.holding(spec.path)
@@ -133,14 +172,15 @@ class WebDatasetSource(Source):
         if given.labels_from_paths or not (head := self._head(file)):
             return False
         names = [n for n in head.cells.columns if (head.cells[n] != "").mean() >= 0.5]
-        usual = any(n == _CLASS or vocabulary.key(n) in vocabulary.LABEL_COLUMNS for n in names)
-        return usual or any(column in names for column in given.label_column)
+        usual = any(_is_class(n) or vocabulary.key(n) in vocabulary.LABEL_COLUMNS for n in names)
+        return usual or any(name in names for name in (*given.label_column, *given.keep_columns))
 
     def _head(self, file: FileInfo) -> ShardScan | None:
         archive = archives.holding(self.spec.path)  # which has been gone through already
-        head = _staged_head(archive) if archive else _head(file.path)
+        flagged = _flagged(self.spec.options)
+        head = _staged_head(archive, flagged) if archive else _head(file.path, flagged)
         # Unsorted, a packed folder has an image's labels anywhere, so its head shows them apart.
-        labels = [s for s in _samples(head) if any(map(_has_labels, s))]
+        labels = [s for s in _samples(head) if any(_is_text(field, flagged) for field in s)]
         scan = self._scan(file.path, "", labels, lambda member: head[member], is_head=True)
         return scan if len(scan.cells) else None
 
@@ -181,8 +221,7 @@ class WebDatasetSource(Source):
     def _scan(
         self, path: str, container: str, samples: list[_Sample], read: _Read, is_head: bool = False
     ) -> ShardScan:
-        given, shown = self.spec.options.source, storage.shown(path)
-        flagged = {*given.label_column, *given.keep_columns, self.spec.options.folds.group_column}
+        shown, flagged = storage.shown(path), _flagged(self.spec.options)
         mark = _mark(path, self.spec.path)
         lines, located, unused = [], [], []
         for sample in samples:
@@ -192,7 +231,8 @@ class WebDatasetSource(Source):
             texts = [f for f in shown_sample if f != image and (_has_labels(f) or f in flagged)]
             for field, member in sample.items():
                 if field != image and field not in texts:
-                    why = (HIDDEN, walking.IS_CLUTTER) if field in hidden else _NOT_USED
+                    why = _OTHER_IMAGE if files.is_picture(member.name) else _NOT_USED
+                    why = (HIDDEN, walking.IS_CLUTTER) if field in hidden else why
                     unused.append(Unused(f"{shown}/{member.name}", *why))
             if image or texts:
                 cells, fault = _cells({field: sample[field] for field in texts}, read)
@@ -221,18 +261,31 @@ class WebDatasetSource(Source):
         return found[0] if found else None
 
     def _label(self, joined: JoinedShards) -> str | None:
-        return _CLASS if _CLASS in joined.table.names else None
+        found = (
+            [_CLASS] if _CLASS in joined.table.names else [*filter(_is_class, joined.table.names)]
+        )
+        return found[0] if len(found) == 1 else None
 
     def cells(self, scans: Sequence[ShardScan]) -> pd.DataFrame:
         return JoinedShards.of(self.spec, scans, _ID).table.cells
 
     def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
         joined, options = JoinedShards.of(self.spec, scans, _ID), self.spec.options
+        if (flagged := options.source.image_column) and (joined.images["size"] < 0).all():
+            raise InputError(
+                f"no member of {joined.table.name} ends in .{flagged}, which --image-column names\n"
+                "  give the end of the images' names, as in --image-column jpg"
+            )
+        if (joined.images["reject_kind"] == BAD_ROW).all():  # which leaves no column to choose
+            raise InputError(
+                f"no labels in {joined.table.name} can be read\n  {joined.images['reason'].iloc[0]}"
+            )
         return joined.rows(
             options, joined.roles(options, self._label(joined)), self._files().unused
         )
 
 
+_OTHER_IMAGE = FILTERED, "--image-column names another member of its sample"
 _NOT_USED = NOT_AN_IMAGE, "it's neither its sample's image nor its labels"
 
 

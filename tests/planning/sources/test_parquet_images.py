@@ -9,8 +9,10 @@ import pytest
 import foldpack
 from foldpack.planning import sources
 from foldpack.planning.frames import locators
+from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.sharded import parquet_images, row_groups
 from foldpack.records.errors import DamageError
+from foldpack.records.options import Options
 from tests.support import oracle, shards
 from tests.support.archives import packed
 from tests.support.converting import convert
@@ -206,3 +208,18 @@ def test_named_splits_can_be_asked_of_files_that_give_their_own(tmp_path):
 def test_classes_named_minus_one_and_one_are_two(tmp_path):
     source = read(shards.parquet(tmp_path / "a.parquet", IMAGES, ["1", "-1"]))
     assert {*good(source).values(), *source.facts.declared_classes} == {"0", "1"}
+
+
+def test_an_image_keeps_its_id_when_a_namesake_comes(tmp_path):
+    shards.parquet(tmp_path / "data" / "b.parquet", [("a.jpg", "x", A), ("b.jpg", "x", B)])
+    first = convert(tmp_path / "data", tmp_path / "out", folds=2)
+    shards.parquet(tmp_path / "data" / "a.parquet", [("a.jpg", "x", C)])
+    spec = SourceSpec(str(tmp_path / "data"), Options.parse(), previous=str(first.path))
+    found = sources.read(spec).rows
+    assert found["image_name"].tolist() == [f"{found['sha256'][0][:16]}-a.jpg", "a.jpg", "b.jpg"]
+
+
+def test_a_class_name_in_brackets_is_no_list(tmp_path):
+    images = [("a.jpg", 0, A), ("b.jpg", 1, B)]
+    found = read(shards.parquet(tmp_path / "a.parquet", images, ["[other]", "cat"]))
+    assert good(found) == {"a.jpg": "[other]", "b.jpg": "cat"}

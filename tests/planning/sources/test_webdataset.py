@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from foldpack.planning import sources
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.records.options import Options
 from tests.support import oracle, shards
 from tests.support.converting import convert
 from tests.support.photos import make_set, photo
@@ -88,3 +91,55 @@ def test_a_shard_that_is_cut_short_stops_the_run(tmp_path):
     path = shards.tar(tmp_path / "a.tar", [("a.jpg", "1" * 2000), ("a.cls", "0")])
     path.write_bytes(path.read_bytes()[:2600])
     assert "cut short" in refusal(read, tmp_path)
+
+
+def test_an_image_keeps_its_id_when_namesakes_come_and_go(tmp_path):
+    data, out = tmp_path / "data", tmp_path / "out"
+
+    def shard(name, seed):
+        members = (((f"{n}.jpg", photo(f"{seed}{n}")), (f"{n}.cls", "7")) for n in range(2))
+        return shards.tar(data / name, [member for pair in members for member in pair])
+
+    def splits():
+        return oracle.splits(convert(data, out, folds=2, duplicates="off").path)
+
+    first = shard("b.tar", "b")
+    before = splits()
+    shard("a.tar", "a")
+    after = splits()
+    assert before.items() < after.items()
+    assert sorted(after) == ["0.jpg", "1.jpg", "a-0.jpg", "a-1.jpg"]
+
+    def ids():
+        spec = SourceSpec(str(data), Options.parse(), previous=str(out / "v0002"))
+        return list(good(sources.read(spec)))
+
+    shard("b.tar", "edited")
+    assert ids() == ["a-0.jpg", "a-1.jpg", "0.jpg", "1.jpg"]
+    first.unlink()
+    assert ids() == ["a-0.jpg", "a-1.jpg"]
+
+
+def test_an_image_and_its_label_may_each_have_a_longer_ending(tmp_path):
+    members = [("a.input.jpg", "1"), ("a.output.cls", "3"), ("a.json", '{"label": "x"}')]
+    assert good(read(shards.tar(tmp_path / "a.tar", members))) == {"a.input.jpg": "3"}
+
+
+def test_any_flag_may_name_an_ending(tmp_path):
+    cells = {"a": ("cat", "0", "A"), "b": ("dog", "1", "A"), "c": ("dog", "1", "B")}
+    members = [
+        (f"{key}.{ending}", cell)
+        for key, row in cells.items()
+        for ending, cell in zip(("jpg", "txt", "part", "site"), (key, *row), strict=True)
+    ]
+    path = shards.tar(tmp_path / "a.tar", members)
+    found = read(path, label_column="txt", fold_column="part", where="site == 'A'")
+    assert good(found) == {"a.jpg": "cat", "b.jpg": "dog"}
+    assert good(found, "given_split") == {"a.jpg": "fold00", "b.jpg": "fold01"}
+
+
+def test_what_leaves_no_sample_is_named(tmp_path):
+    shards.tar(tmp_path / "0.tar", [("a.jpg", "1"), ("a.cls", "0".encode("utf-16"))])
+    assert "a.cls can't be read" in refusal(read, tmp_path)
+    assert "ends in .image" in refusal(read, tmp_path, image_column="image")
+    assert "/*.tar'" in refusal(read, tmp_path / "{0..1}.tar")
