@@ -91,7 +91,7 @@ def _warnings(draft: Manifest, accounts: Accounts) -> Iterator[str]:
             "  run again, once nothing is writing to them"
         )
     rows = accounts.records
-    yield from range_warning.about(rows["levels"])
+    yield from range_warning.about(rows["levels"], draft.options.images)
     if (is_test := rows["origin"] == TEST_IMAGES).any():
         seen = rows.loc[is_test & rows["sha256"].isin(rows.loc[~is_test, "sha256"]), "image_name"]
         if len(seen):

@@ -52,10 +52,15 @@ def _stretching(options: ImageOptions) -> ImageOptions:
 
 
 def levels_kept(data: bytes, picture: Picture, options: ImageOptions, max_pixels: int) -> int:
-    """How many of its 256 levels a picture spans, if it was cut down from more. Otherwise 0."""
-    if options.maps_values or not deep_files.is_deep(data, max_pixels):
+    """How many levels a picture spans, if a window or the lack of one chose them. Otherwise 0."""
+    is_windowed = isinstance(options.window, tuple)
+    if not is_windowed and (options.maps_values or not deep_files.is_deep(data, max_pixels)):
         return 0
-    return int(np.ptp(picture.pixels)) + 1
+    # Padding is black, whatever the image's own levels are.
+    geometry = picture.geometry
+    width, height = geometry.scaled[:: -1 if orientation.swaps_sides(geometry.turn) else 1]
+    left, top = (picture.width - width) // 2, (picture.height - height) // 2
+    return int(np.ptp(picture.pixels[top : top + height, left : left + width])) + 1
 
 
 def _read_scan(data: bytes, name: str, max_pixels: int) -> tuple[Scan, int]:

@@ -3,10 +3,12 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+from foldpack.planning import range_warning
 from foldpack.records import images
 from foldpack.records.errors import InputError
 from foldpack.records.options import ImageOptions, Options
@@ -150,3 +152,15 @@ def test_real_micrographs_match_tifffile(shared_data):
         assert difference(decoded(data)[:, :, 0], expected / 257).max() <= 0.501
         stretched = (expected - expected.min()) / np.ptp(expected) * 255
         assert difference(decoded(data, window="auto")[:, :, 0], stretched).max() <= 0.501
+
+
+@pytest.mark.parametrize(
+    ("window", "said"),
+    [(None, "grey levels are left"), ("-160:240", "all black or all white"), ("32768:36863", "")],
+)
+def test_levels_that_are_lost_get_a_warning_whatever_the_padding(window, said):
+    data = scans.png(GREY + 32_768)
+    options = Options.parse(window=window, size=64, fit="pad").images
+    levels = images.levels_kept(data, images.decode(data, options, LIMIT), options, LIMIT)
+    found = list(range_warning.about(pd.Series([levels]), options))
+    assert [said in warning for warning in found] == [True] * bool(said)
