@@ -14,7 +14,7 @@ from foldpack.planning.sources.rejects import OUTSIDE
 from foldpack.planning.sources.rows.submission import appended
 from foldpack.planning.sources.unused import storable
 from foldpack.records import images, storage
-from foldpack.records.errors import UnusableError
+from foldpack.records.errors import InputError, UnusableError
 from foldpack.records.format import rows
 from foldpack.records.locator import Locator
 from foldpack.records.storage import archives
@@ -41,6 +41,8 @@ def stage(spec: SourceSpec) -> None:
 def without_wrapping(spec: SourceSpec) -> SourceSpec:
     """Where the source or its test images are a whole archive, go into its wrapping folder."""
     given, path = spec.options.source, walking.unwrapped(spec.path)
+    for inside in filter(None, (spec.path, given.images, given.test_images)):
+        _check_wrapping(inside)
     inner = dataclasses.replace(
         given,
         images=path if given.images == spec.path else given.images,
@@ -48,6 +50,21 @@ def without_wrapping(spec: SourceSpec) -> SourceSpec:
     )
     options = dataclasses.replace(spec.options, source=inner)
     return dataclasses.replace(spec, path=path, options=options)
+
+
+def _check_wrapping(path: str) -> None:
+    """A longer path must spell out the wrapping folder, which is easy to miss."""
+    if not (archive := archives.holding(path)) or archive.path == path or _exists(path):
+        return
+    meant = storage.join(walking.unwrapped(archive.path), storage.relative(path, archive.path))
+    if _exists(meant):
+        raise InputError(
+            f"there is no {storage.shown(path)}\n  did you mean {storage.shown(meant)}?"
+        )
+
+
+def _exists(path: str) -> bool:
+    return bool(storage.stat(path)) or storage.is_folder(path)
 
 
 def with_ranges(read: SourceRows, spec: SourceSpec) -> SourceRows:

@@ -11,6 +11,8 @@ from foldpack.records.storage import FileInfo, Unusable, archives
 
 OURS = ("_commits", "_work")
 IS_CLUTTER = "its name is that of a hidden or a system file"
+# DICOM as it's exported: named by its UID, perhaps after the modality, or with Siemens' ending.
+_FROM_A_SCANNER = re.compile(r"([A-Z]+\.?)?[012](\.\d+){4,}|.+\.ima", re.IGNORECASE)
 _CLUTTER = re.compile(
     r"\..*|__macosx|__pycache__|@eadir|\$recycle\.bin|lost\+found|thumbs\.db|desktop\.ini|icon\r"
     r"|~\$.*|(readme|licen[cs]e|copying|notice)(\.(?!jpe?g$|png$).*)?",
@@ -111,12 +113,14 @@ def _unused(entry: FileInfo | Unusable, with_dicom: bool) -> Unused | None:
     name = entry.path.rpartition("/")[2]
     if is_clutter(name):
         kind, reason = HIDDEN, IS_CLUTTER
-    elif vocabulary.is_dicom_name(name):
+    elif vocabulary.is_dicom_name(name) or _FROM_A_SCANNER.fullmatch(name):
         if with_dicom:
             return None
         kind, reason = DICOM, "it's a DICOM file among other images"
     elif isinstance(entry, Unusable) and not vocabulary.is_image_name(name):
         kind, reason = UNUSABLE, entry.reason
+    elif archives.SUFFIX.search(name):
+        kind, reason = NOT_AN_IMAGE, "an archive is read only if it's the source: unpack it"
     elif not is_image_file(name):
         kind, reason = NOT_AN_IMAGE, "it isn't named as an image"
     else:

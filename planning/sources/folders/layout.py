@@ -20,6 +20,7 @@ from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import Options
+from foldpack.records.storage import archives
 from foldpack.records.wording import listed
 
 _NO_CLASS = {"unknown", "unlabeled", "unlabelled", "all"}
@@ -270,7 +271,11 @@ def _without_classes(inside: dict[str, list[str]]) -> str:
 def _unreadable(problem: str, contents: FolderContents, remedies: list[str]) -> InputError:
     found = [name for name in contents.others if name.lower().endswith(table_formats.EXTENSIONS)]
     lines = [problem, *remedies]
-    if found:
+    packed = [name for name in contents.others if archives.SUFFIX.search(name)]
+    if packed and not contents.images:
+        entry = contents.unused[packed[0]]
+        lines[1:] = [f"it holds {entry.entry}, but {entry.reason}"]
+    elif found:
         table = min(found, key=lambda name: ("train" not in name.lower(), len(name)))
         path = storage.shown(storage.join(contents.folder, table))
         lines.insert(1, f"if the labels are in {path}, give that as the source; otherwise")

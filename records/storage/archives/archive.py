@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.storage.archives import tars, zips
-from foldpack.records.storage.archives.member import LEAVES, Member, MovedError
+from foldpack.records.storage.archives.member import LEAVES, Member, MovedError, SplitError
 from foldpack.records.storage.disk import PARTIAL
 from foldpack.records.storage.paths import join, relative, shown
 from foldpack.records.storage.range_reader import open_ranges
@@ -117,6 +117,11 @@ class Archive:
         with store_of(self.path).open_read(self.path) as stream:
             try:
                 return list(members(stream))
+            except SplitError:
+                raise InputError(
+                    f"{shown(self.path)} is one part of a split zip\n"
+                    f"  join the parts: zip -s 0 {shown(self.path)} --out whole.zip"
+                ) from None
             except (*_FAULTS, OSError, ValueError) as error:  # bz2 raises a bare OSError
                 cause = str(error).partition(":\n")[0]
                 raise InputError(
@@ -127,10 +132,13 @@ class Archive:
     def is_one_packed_file(self) -> bool:
         """Such as train.csv.zip, which stands for its one file as train.csv.gz does."""
         try:
-            names = self.directory.members if self.is_zip else ()
-        except InputError:
+            members = self.directory.members if self.is_zip else ()
+        except InputError as error:
+            if isinstance(error.__context__, SplitError):
+                raise
             return True  # whoever reads the file finds what it really is
-        return sum(not name.startswith("__MACOSX") for name in names) == 1
+        names = [name for name in members if not name.startswith("__MACOSX")]
+        return len(names) == 1 and not SUFFIX.search(posixpath.basename(names[0]))
 
     def _info(self, path: str, member: Member) -> FileInfo:
         return FileInfo(path, member.size, member.stamp, "", self.file.modified)

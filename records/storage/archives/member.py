@@ -18,3 +18,7 @@ class Member(NamedTuple):
 
 class MovedError(Exception):
     """A range doesn't hold the member that it should."""
+
+
+class SplitError(Exception):
+    """The file is only the last part of an archive."""

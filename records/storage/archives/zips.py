@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, BinaryIO
 
-from foldpack.records.storage.archives.member import LINK, Member, MovedError
+from foldpack.records.storage.archives.member import LINK, Member, MovedError, SplitError
 
 FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 # An empty directory. With it after one member's range, zipfile opens that range as an archive.
@@ -21,6 +21,8 @@ def members(stream: BinaryIO) -> Iterator[Member]:
     size = stream.seek(0, io.SEEK_END)
     with zipfile.ZipFile(stream) as archive:
         entries = sorted(archive.infolist(), key=lambda entry: entry.header_offset)
+    if any(entry.volume for entry in entries):
+        raise SplitError
     # In a cut archive, zipfile may find the directory of a zip that is only a member.
     if entries and not 0 <= entries[0].header_offset <= _SPLIT_MARK:
         raise zipfile.BadZipFile("its directory doesn't describe its start")

@@ -12,7 +12,7 @@ from tests.support import oracle, tfrecords
 from tests.support.archives import KINDS, encrypted, link, packed
 from tests.support.converting import convert
 from tests.support.photos import photo
-from tests.support.sources import read
+from tests.support.sources import good, read, refusal
 from tests.support.uploads import files, shards
 
 CLASSES = {f"{'cat' if n % 2 else 'dög'}/{n}.jpg": photo(n) for n in range(12)}
@@ -179,3 +179,27 @@ def test_an_archive_of_absolute_names_says_so(save):
 def test_a_dry_run_writes_nothing(save, tmp_path):
     assert convert(save("a.tar.gz", CLASSES), tmp_path / "out", folds=2, dry_run=True).records == 12
     assert not (tmp_path / "out").exists()
+
+
+def test_a_path_that_skips_the_wrapping_folder_is_given_it(save):
+    path = save("a.zip", inside("data", {"train.csv": TABLE, **IMAGES}))
+    assert f"did you mean {path}/data/train.csv?" in refusal(read, path / "train.csv")
+
+
+@pytest.mark.parametrize("others", [{}, {"test.zip": b"", "sample_submission.csv": TABLE}])
+def test_an_archive_of_archives_says_so(save, others):
+    path = save("a.zip", {"train.zip": packed("zip", CLASSES), **others})
+    assert "an archive is read only if it's the source" in refusal(read, path)
+
+
+def test_the_last_part_of_a_split_zip_says_so(tmp_path):
+    data = bytearray(packed("zip", CLASSES))
+    data[data.rindex(b"PK\x01\x02") + 34] = 1  # the part in which its last member starts
+    (tmp_path / "a.zip").write_bytes(data)
+    assert "part of a split zip" in refusal(read, tmp_path / "a.zip")
+
+
+def test_dicom_files_may_be_named_as_scanners_export_them(save):
+    names = ["a/1.2.840.113619.2.55", "a/CT.1.3.12.2.1107.5", "b/L067.0001.IMA"]
+    found = read(save("a.zip", dict.fromkeys([*names, "b/notes.1.2"], b"scan")))
+    assert list(good(found)) == names
