@@ -15,6 +15,11 @@ _BITS_PER_SAMPLE, _PLANAR = 258, 284  # TIFF tags
 _PNG_BITS = slice(24, 25)
 _COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+# tifffile, for one, marks any fourth band as alpha, be it infrared or a stain.
+_NO_ALPHA = (
+    "its last band is marked as alpha, but would hide the whole picture: "
+    "save the bands that you need as an RGB or grey PNG"
+)
 
 
 def is_deep(data: bytes, max_pixels: int) -> bool:
@@ -25,8 +30,13 @@ def is_deep(data: bytes, max_pixels: int) -> bool:
     with pillow.opened(data, name, max_pixels) as source:
         if name == "tiff":
             return bool(max(getattr(source, "tag_v2", {}).get(_BITS_PER_SAMPLE, (1,))) > 8)
-        settings = source.tile[0].args  # with the largest value, where that isn't 255
-        return source.mode in "IF" or (isinstance(settings, tuple) and settings[-1] > 255)
+        return source.mode in "IF" or (_largest_value(source) or 0) > 255
+
+
+def _largest_value(source: ImageFile) -> int | None:
+    """What the header of a PGM or PPM calls white, where Pillow has to scale from that."""
+    settings = source.tile[0].args
+    return int(settings[-1]) if source.format == "PPM" and isinstance(settings, tuple) else None
 
 
 def read(data: bytes, max_pixels: int) -> tuple[Scan, int]:
@@ -34,18 +44,23 @@ def read(data: bytes, max_pixels: int) -> tuple[Scan, int]:
     name = formats.identify(data)
     data = png.checked(data) if name == "png" else data
     with pillow.opened(data, name, max_pixels) as source:
+        largest = _largest_value(source) if source.mode == "I" else None
         if source.mode[0] in "IF":
             source.load()
             values, tags = np.atleast_3d(np.asarray(source)), getattr(source, "tag_v2", {})
             white, inverted = samples.white_of(source, tags), samples.is_inverted(tags)
         else:
             values, white, inverted = _colour(data, name, source), WHITE, False
+        if largest:  # back to the file's own units, which a window is in
+            values, white = np.rint(values * (largest / WHITE)), largest
         opacity = None
         if values.shape[2] in (2, 4):
             values, opacity = values[:, :, :-1], values[:, :, -1:] / WHITE
+            if name == "tiff" and opacity.max() < 0.5:
+                raise BadImage("unsupported", _NO_ALPHA)
         elif (key := source.info.get("transparency")) is not None:
             opacity = np.atleast_3d(np.not_equal(values, key).any(axis=2)).astype(np.float32)
-        gain = WHITE if source.mode == "F" else 1
+        gain = WHITE / white if source.mode == "F" or largest else 1
         scan = Scan(values, white, inverted, gain, opacity=opacity)
         return scan, orientation.of_loaded(source, name)
 

@@ -152,7 +152,7 @@ def _take_first_frames_tags(file: "Dataset") -> None:
                 if name in group[sequence][0]:
                     file[name] = group[sequence][0][name]
     for name, neutral in zip(_RESCALE, (1, 0), strict=True):
-        if file.get(name) in (None, ""):
+        if not file.get(name):  # a slope of 0 would erase the picture
             setattr(file, name, neutral)
 
 

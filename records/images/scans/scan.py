@@ -67,6 +67,8 @@ class Scan:
         values = self.values.astype(np.float64)
         levels = np.rint((self.white - values if self.inverted else values) * self.gain)
         levels += self.offset
+        if self.measured is not None:  # padding is no value, and is often the lowest that there is
+            levels = np.where(self.measured, levels, levels.clip(0, WHITE))
         if levels.min() < 0 or levels.max() > WHITE:
             raise BadImage(
                 "unsupported",

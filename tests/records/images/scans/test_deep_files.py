@@ -164,3 +164,15 @@ def test_levels_that_are_lost_get_a_warning_whatever_the_padding(window, said):
     levels = images.levels_kept(data, images.decode(data, options, LIMIT), options, LIMIT)
     found = list(range_warning.about(pd.Series([levels]), options))
     assert [said in warning for warning in found] == [True] * bool(said)
+
+
+def test_a_pgms_window_is_in_its_own_units():
+    data = b"P5 3 1 4095\n" + np.array([0, 1000, 4095], ">u2").tobytes()
+    assert decoded(data, window="0:2000", channels=1).ravel().tolist() == [0, 128, 255]
+    assert decoded(data, **WHOLE, channels=1).ravel().tolist() == [0, 16_004, 65_535]
+
+
+def test_a_fourth_band_of_measurements_doesnt_wash_out_the_picture():
+    data = scans.tiff(np.dstack([GREY] * 4), photometric="rgb", extrasamples=["unassalpha"])
+    with pytest.raises(images.BadImage, match="marked as alpha"):
+        decoded(data, **WHOLE)

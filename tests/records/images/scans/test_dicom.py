@@ -166,3 +166,16 @@ def test_real_files_match_pydicom_or_name_their_codec(shared_data):
             units = reference.apply_modality_lut(reference.pixel_array(file, index=0), file)
             whole = decoded(data, **WHOLE)[:, :, 0] - 32_768.0 * (file.Modality == "CT")
             assert difference(whole, units).max() <= 0.501, path.name
+
+
+def test_the_lowest_padding_fits_in_16_bits():
+    data = dicom(np.array([[-32_768, 0], [24, 1024]], np.int16), bits=16, **CT)
+    assert "16 bits don't hold" in str(refusal(data, **WHOLE))
+    file = pydicom.dcmread(io.BytesIO(data))
+    file.add_new("PixelPaddingValue", "SS", -32_768)
+    file.save_as(padded := io.BytesIO())
+    assert decoded(padded.getvalue(), **WHOLE).ravel().tolist() == [0, 31_744, 31_768, 32_768]
+
+
+def test_a_slope_of_zero_is_ignored():
+    assert shows(dicom(STORED, RescaleSlope=0, RescaleIntercept=0), STORED / 4095)
