@@ -67,7 +67,7 @@ def of_table(spec: SourceSpec, table: Table) -> Source:
     annotations.stated(spec.options.source)
     archived.stage(spec)
     spec = archived.without_wrapping(spec)
-    return _checked(spec, given_rows.GivenRowsSource(spec, spec.path, table))
+    return _checked(spec, given_rows.source(spec, table))
 
 
 def _kind_of(spec: SourceSpec) -> Source:

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from foldpack.planning.sources import table_formats
+from foldpack.planning.sources.annotated import recognising, table_columns
+from foldpack.planning.sources.annotated.object_tables import ObjectTableSource
 from foldpack.planning.sources.cell_table import Table, too_many_rows
+from foldpack.planning.sources.protocol import Source, SourceSpec
 from foldpack.planning.sources.table_formats import values
 from foldpack.planning.sources.tables import TableSource
 from foldpack.planning.sources.unused import storable
@@ -72,3 +75,26 @@ class GivenRowsSource(TableSource):
 
     def _load(self, most: int | None) -> Table:
         return self.table
+
+
+@dataclass(frozen=True)
+class _GivenObjectsSource(ObjectTableSource):
+    table: Table
+
+    def _table(self, path: str, most: int | None) -> Table:
+        return self.table
+
+
+def source(spec: SourceSpec, table: Table) -> Source:
+    """The rows are of objects where the same rows in a file would be."""
+    if spec.options.source.masks:
+        raise InputError(
+            f"--masks can't go with {_SHOWN}\n  give the folder of images as the source"
+        )
+    are_objects = recognising.is_possible(spec) and (
+        recognising.is_asked(spec)
+        or (table_columns.is_of_objects(table, spec.options) and not recognising.stays_whole(spec))
+    )
+    if are_objects:
+        return _GivenObjectsSource(spec, ((spec.path, ""),), table)
+    return GivenRowsSource(spec, spec.path, table)

@@ -55,7 +55,10 @@ class ObjectTableSource(AnnotatedSource):
         return cls(spec, tuple(files)) if is_one else None
 
     def column_names(self) -> list[str]:
-        return table_formats.load(self.files[0][0], self.spec.options, HEAD).names
+        return self._table(self.files[0][0], HEAD).names
+
+    def _table(self, path: str, most: int | None) -> Table:
+        return table_formats.load(path, self.spec.options, most)
 
     def check(self) -> None:
         self._refuse_other_flags()
@@ -70,7 +73,7 @@ class ObjectTableSource(AnnotatedSource):
     def _load(self, most: int | None) -> tuple[Table, ObjectColumns, str, list[str]]:
         """All the tables as one, its columns, and each row's split."""
         options = self.spec.options
-        parts = [table_formats.load(path, options, most) for path, _ in self.files]
+        parts = [self._table(path, most) for path, _ in self.files]
         if not (found := table_columns.find(first := parts[0], options)):
             raise InputError(
                 f"{first.name} has no columns of boxes or run lengths\n"

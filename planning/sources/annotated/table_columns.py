@@ -115,9 +115,15 @@ def class_column(table: Table, found: ObjectColumns, image: str, options: Option
 
 
 def lists_objects(path: str, options: Options) -> bool:
+    try:
+        return is_of_objects(table_formats.load(path, options, HEAD), options)
+    except InputError:  # which reading it as any other table will report
+        return False
+
+
+def is_of_objects(table: Table, options: Options) -> bool:
     """Whether a table can only be of objects: with one row an image, it may be of classes."""
     try:
-        table = table_formats.load(path, options, HEAD)
         if not (found := find(table, options)):
             return False
         image = image_column(table, found, options)

@@ -72,7 +72,8 @@ def not_found(table: Table, column: str, finder: Finder) -> InputError:
     if BINARY in sample[0]:
         return InputError(
             f"column {column} of {table.name} holds images in a form that isn't read\n"
-            "  save one to a row as {bytes, path}, as a column of datasets.Image() is saved"
+            "  name their files, or save one to a row of Parquet as {bytes, path}, as a column of "
+            "datasets.Image() is saved"
         )
     example = next(filter(vocabulary.is_image_name, sample), sample[0])
     path, miss = finder.path(example), finder.find(example)
