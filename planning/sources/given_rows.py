@@ -89,7 +89,7 @@ def source(spec: SourceSpec, table: Table) -> Source:
     """The rows are of objects where the same rows in a file would be."""
     if spec.options.source.masks:
         raise InputError(
-            f"--masks can't go with {_SHOWN}\n  give the folder of images as the source"
+            f"--masks can't go with {_SHOWN}\n  give a table's file, or a folder, as the source"
         )
     are_objects = recognising.is_possible(spec) and (
         recognising.is_asked(spec)

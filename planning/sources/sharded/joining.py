@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from foldpack.planning.sources import columns, unused
 from foldpack.planning.sources.cell_table import Table, Texts, texts, too_many_rows
@@ -63,7 +65,7 @@ class JoinedShards:
         cells = cells.fillna("").astype(rows.TEXT)
         while image in cells:
             image += "_"
-        cells.insert(0, image, _ids(images, _earlier(spec)))
+        cells.insert(0, image, _ids(images, spec))
         split = None
         if splits := files.splits([scan.path for scan in scans]):
             split = "split"
@@ -119,19 +121,22 @@ def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:
     return scan.cells.assign(**{k: cell for k, cell in named.items() if k not in scan.cells})
 
 
-def _earlier(spec: SourceSpec) -> pd.DataFrame:
-    """The ids that the version being refreshed knows, with what tells their images apart."""
-    wanted = {name: index.COLUMNS[name] for name in ("image_name", "sha256", "size", "stamp")}
+def _earlier(spec: SourceSpec, *columns: str) -> pd.DataFrame:
+    """The ids that the version being refreshed knows, and more columns of its index."""
+    wanted = {name: index.COLUMNS[name] for name in ("image_name", *columns)}
     with contextlib.suppress(DamageError):  # which the plan reports
         if spec.previous:
             return index.read_index(spec.previous, tuple(wanted))
     return rows.conform(pd.DataFrame(), wanted)
 
 
-def _owners(images: pd.DataFrame, earlier: pd.DataFrame) -> "pd.Series[int]":
+def _owners(images: pd.DataFrame, spec: SourceSpec) -> "pd.Series[int]":
     """Of images that share their names, those that had the name to themselves before."""
-    pairs = images.reset_index().merge(earlier, on="image_name", suffixes=("", "_then"))
-    same = {name: pairs[name] == pairs[f"{name}_then"] for name in ("sha256", "size", "stamp")}
+    traits = "sha256", "size", "stamp"
+    pairs = images.reset_index().merge(
+        _earlier(spec, *traits), on="image_name", suffixes=("", "_then")
+    )
+    same = {name: pairs[name] == pairs[f"{name}_then"] for name in traits}
     # A tar's members aren't hashed yet and may have been edited, so the most alike is taken.
     pairs["likeness"] = 2 * same["size"].astype(int) + same["stamp"].astype(int)
     pairs = pairs[same["sha256"] | (pairs["sha256"] == "")]
@@ -139,7 +144,7 @@ def _owners(images: pd.DataFrame, earlier: pd.DataFrame) -> "pd.Series[int]":
     return best.loc[best.groupby("image_name")["mark"].transform("nunique") == 1, "index"]
 
 
-def _ids(images: pd.DataFrame, earlier: pd.DataFrame) -> Texts:
+def _ids(images: pd.DataFrame, spec: SourceSpec) -> Texts:
     """Names, where they are unique. Every sample has an image of its own, so none is a repeat.
 
     An image keeps the id that it had, and so its fold, when a namesake comes or goes.
@@ -147,8 +152,10 @@ def _ids(images: pd.DataFrame, earlier: pd.DataFrame) -> Texts:
     names, marks = images["image_name"], images["mark"]
     marked = marks + "-" + names
     shared = images.groupby("image_name")["mark"].transform("nunique") > 1
-    was_marked = pd.Index(earlier["image_name"].unique()).get_indexer(pd.Index(marked)) >= 0
-    shared.loc[_owners(images[shared & ~was_marked], earlier)] = False
+    known = pa.array(_earlier(spec)["image_name"])
+    was_marked = pc.is_in(pa.array(marked), known).to_numpy(zero_copy_only=False)
+    if len(doubtful := images[shared & ~was_marked & (names != "")]):
+        shared.loc[_owners(doubtful, spec)] = False
     ids = names.mask(shared | was_marked, marked).mask(names == "", marks)
     again = ids.groupby(ids).cumcount()
     return ids.mask(again > 0, ids + "-" + (again + 1).astype(rows.TEXT)).astype(rows.TEXT)
