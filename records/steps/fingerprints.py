@@ -8,15 +8,17 @@ import contextlib
 import dis
 import hashlib
 import importlib.util
+import itertools
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from foldpack.records.errors import InputError
-from foldpack.records.steps.shipping import is_users, is_users_file, reduced_cache
+from foldpack.records.steps.shipping import is_users, is_users_place, reduced_cache
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 # What a module or a class holds about where it came from, and not about what it does.
@@ -90,24 +92,43 @@ def _of_function(function: FunctionType) -> Any:
     names = sorted(loaded & function.__globals__.keys())
     used = {name: function.__globals__[name] for name in names}
     defaults = function.__defaults__, function.__kwdefaults__
-    return function.__code__, defaults, cells, used, vars(function), *_imported_by(function)
+    own = function.__code__, defaults, cells, used, vars(function)
+    return itertools.chain(own, _imported_by(function))
 
 
-def _imported_by(function: FunctionType) -> Iterator[ModuleType]:
+def _imported_by(function: FunctionType) -> Iterator[ModuleType | CodeType]:
     """The user's own modules that a function imports in its body, as Beam's users often do."""
     steps = [i for i in _instructions(function.__code__) if i.opname != "EXTENDED_ARG"]
     for level, wanted, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME" and (level.argval or _is_users_package(step.argval)):
             with contextlib.suppress(ImportError):  # the step will say so, if it gets there
-                yield __import__(step.argval, function.__globals__, {}, wanted.argval, level.argval)
+                held = function.__globals__
+                yield (module := __import__(step.argval, held, {}, wanted.argval, level.argval))
+                yield from _on_disk(module.__name__, set())
+
+
+def _on_disk(module: str, seen: set[str]) -> Iterator[CodeType]:
+    """What a worker will import. A notebook still holds the module as it was before an edit."""
+    if (top := module.partition(".")[0]) in seen or top not in sys.modules or not is_users(top):
+        return
+    seen.add(top)
+    for name in sorted(name for name in sys.modules if name.partition(".")[0] == top):
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            text = Path(getattr(sys.modules[name], "__file__", None) or "").read_bytes()
+            yield (code := compile(text, name, "exec"))
+            for step in _instructions(code):
+                if step.opname == "IMPORT_NAME":
+                    yield from _on_disk(step.argval, seen)
 
 
 def _is_users_package(name: str) -> bool:
     """Without importing it, which for a library could take seconds."""
     if (top := name.partition(".")[0]) in sys.modules:
         return is_users(top)
-    found = importlib.util.find_spec(top)
-    return bool(found and found.has_location and is_users_file(top, found.origin))
+    if not (found := importlib.util.find_spec(top)):
+        return False
+    file = found.origin if found.has_location else None
+    return is_users_place(top, file, found.submodule_search_locations)
 
 
 def _is_filled(cell: CellType) -> bool:
@@ -130,5 +151,5 @@ def _own(holder: Any) -> list[tuple[str, Any]]:
 
 
 def _library(module: str, name: str) -> tuple[str, ...]:
-    """By name alone. As with the codecs, an upgrade isn't a reason to convert again."""
-    return module.partition(".")[0], name or module
+    """By its public name. As with the codecs, an upgrade isn't a reason to convert again."""
+    return module.partition("._")[0], name or module

@@ -8,7 +8,7 @@ import marshal
 import site
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -29,19 +29,27 @@ def is_users(module: str | None) -> bool:
     found = sys.modules.get(module or "__main__")
     if found is None or module == "__main__":
         return True
-    return is_users_file(str(module), getattr(found, "__dict__", {}).get("__file__"))
+    held = getattr(found, "__dict__", {})
+    return is_users_place(str(module), held.get("__file__"), held.get("__path__"))
 
 
-def is_users_file(module: str, file: object) -> bool:
-    if not isinstance(file, str) or module.partition(".")[0] == "foldpack":
+def is_users_place(module: str, file: object, folders: Iterable[str] | None) -> bool:
+    """A package with no `__init__.py` has only folders."""
+    places = [file] if file else list(folders or ())
+    if not places or module.partition(".")[0] == "foldpack":
         return False
-    return not file.startswith(_installed()) and "-packages" not in file
+    return all(
+        isinstance(at, str) and not at.startswith(_installed()) and "-packages" not in at
+        for at in places
+    )
 
 
 def reduced_cache(value: Any) -> Any:
     """A user's `functools.cache`, the usual home of a model, would travel by name alone."""
     if isinstance(value, _CACHED) and is_users(value.__module__):
         return _cached, (value.__wrapped__, value.cache_parameters())
+    if type(value) is functools.cached_property:  # which holds a lock before Python 3.12
+        return functools.cached_property, (value.func,), {"attrname": value.attrname}
     return None
 
 

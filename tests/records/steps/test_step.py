@@ -97,6 +97,54 @@ def test_it_covers_a_module_that_the_function_imports_itself(tmp_path, monkeypat
     assert "this" not in sys.modules
 
 
+def test_it_covers_an_edit_that_only_the_workers_would_import(tmp_path, monkeypatch):
+    def step(sample):
+        import neighbour
+
+        return neighbour.LEFT
+
+    save(tmp_path, "LEFT = 1", "from steps import LEFT")
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        before = Step(step)
+        assert Step(step) == before
+        save(tmp_path, "LEFT = 2", "from steps import LEFT")
+        assert Step(step) != before
+    finally:
+        del sys.modules["neighbour"], sys.modules["steps"]
+
+
+def test_a_folder_with_no_init_file_is_the_users_own(tmp_path):
+    def step(folder, left):
+        reference = save(tmp_path / folder, "import loose.cut\ncrop = lambda _: loose.cut.LEFT")
+        (tmp_path / folder / "loose").mkdir()
+        (tmp_path / folder / "loose/cut.py").write_text(f"LEFT = {left}")
+        try:
+            return load(reference)
+        finally:
+            del sys.modules["loose"], sys.modules["loose.cut"]
+
+    assert step("a", 1) == step("b", 1) != (edited := step("c", 2))
+    assert edited(None) == 2
+
+
+def test_library_functions_of_one_name_differ():
+    assert Step(functools.partial(np.fft.fft)) == Step(functools.partial(np.fft.fft))
+    assert Step(functools.partial(np.ma.dot)) != Step(functools.partial(np.dot))
+
+
+def test_a_model_may_be_a_cached_property():
+    class Cropper:
+        @functools.cached_property
+        def model(self):
+            return threading.Lock()
+
+        def __call__(self, sample):
+            return self.model is self.model
+
+    assert Step(Cropper())(None) is True
+
+
 def test_it_covers_what_a_function_closes_over():
     def closing(value):
         return Step(lambda sample: sample.image + value)
