@@ -162,9 +162,9 @@ def _draft(
     options: Options,
 ) -> Manifest:
     facts = source.facts
-    found = classes.resolve(
-        rows["label"].unique(), facts, lender.classes_beside(then) if lender else then
-    )
+    cells = rows["label"].unique()
+    numbered = lender.classes_beside(then, cells, facts.annotation) if lender else then
+    found = classes.resolve(cells, facts, numbered)
     filled = (*assignment.splits, *rows.loc[extra_rows.are_extra(rows), "split"].unique())
     splits = [Split(name, facts.annotation.labelled, ordered=False) for name in filled]
     added = _added_by_steps(rows, facts, then, options)

@@ -1,5 +1,6 @@
 """--folds-from: another output's folds and class ids, taken as an earlier version's would be."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,7 @@ import pandas as pd
 
 from foldpack.planning.frames import flags, look_up, positions, select
 from foldpack.planning.refresh import comparing, guards, previous
-from foldpack.records import storage
+from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import SOURCE
@@ -61,8 +62,15 @@ class Lender:
         theirs = select(self.placed, positions(self.placed, present) < 0)
         return pd.concat([own, theirs], ignore_index=True)
 
-    def classes_beside(self, own: Manifest | None) -> Manifest:
-        """The manifest whose class ids hold for both outputs."""
+    def classes_beside(
+        self, own: Manifest | None, cells: Iterable[str], kind: annotations.Annotation
+    ) -> Manifest | None:
+        """The manifest whose class ids hold for both outputs, unless their tasks differ."""
+        theirs = set(self.manifest.class_labels)
+        is_shared = any(theirs.intersection(kind.classes_in(cell)) for cell in cells)
+        lent = annotations.named(self.manifest.label_kind)
+        if not is_shared or kind.has_background != lent.has_background:  # whose id must be 0
+            return own
         short, long = sorted(
             (own or self.manifest, self.manifest), key=lambda m: len(m.class_labels)
         )

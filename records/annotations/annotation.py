@@ -59,6 +59,7 @@ class Annotation(abc.ABC):
     accumulates: ClassVar[bool] = False  # a label is a list, which each row of an image adds to
     continuous: ClassVar[bool] = False  # a label is a measurement, with a range and an order
     spatial: ClassVar[bool] = False  # a label has a place in the image, and a `detail` that says it
+    has_background: ClassVar[bool] = False  # a class for the pixels that no shape covers
     preset: ClassVar[str] = ""  # of those for spatial labels, the one whose readers take this kind
     blank_advice: ClassVar[str] = ""  # for a row whose label is blank
 

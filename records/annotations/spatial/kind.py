@@ -41,7 +41,6 @@ class Spatial(Annotation):
     has_classes = spatial = True
     has_regions: ClassVar[bool] = False
     has_points: ClassVar[bool] = False
-    has_background: ClassVar[bool] = False  # a class for the pixels that no shape covers
 
     # Parsing
 
