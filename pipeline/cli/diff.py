@@ -5,9 +5,10 @@ foldpack diff out/v0001 out/v0002
 
 import argparse
 import json
+import re
 
 _SHOWN = 10
-_WITH_VALUES = ("relabelled", "moved")
+_DRAWING = re.compile(r"(?<=\}) #[0-9a-f]{16}$")  # the hash that follows an image's objects
 _HEADINGS = {"columns": "with other values in their columns", "moved": "moved to another split"}
 
 
@@ -15,6 +16,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="A", help="a version, or an output for its newest")
     parser.add_argument("after", metavar="B", help="another, of the same output or not")
     parser.add_argument("--json", action="store_true", help="print every change as one JSON object")
+
+
+def _detail(kind: str, then: str, later: str) -> str:
+    if kind in ("added", "removed"):  # a test image or an extra row may have a fold's row's name
+        return f" ({then or later})"
+    if kind not in ("relabelled", "moved"):
+        return ""
+    then, later = (_DRAWING.sub("", cell) for cell in (then, later))
+    return f": {then}, drawn differently" if then == later else f": {then} -> {later}"
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -48,9 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         if len(rows):
             lines.append(f"{counted(len(rows), 'record')} {_HEADINGS.get(kind, kind)}")
             for name, then, later in rows.head(_SHOWN).itertuples(index=False):
-                lines.append(
-                    f"  {name}: {then} -> {later}" if kind in _WITH_VALUES else f"  {name}"
-                )
+                lines.append(f"  {name}{_detail(kind, then, later)}")
             lines += ["  --json lists them all"] * (len(rows) > _SHOWN)
     print(" -> ".join(map(storage.shown, folders)))
     print(

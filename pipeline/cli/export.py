@@ -26,6 +26,8 @@ def run(arguments: argparse.Namespace) -> int:
     folder = storage.normalise(arguments.output)
     done = export(flags.subject(arguments), folder, arguments.augmented)
     print(f"Exported {counted(done.files, 'image')} to {storage.shown(folder)}")
+    if done.extra_rows:
+        print(f"Left out {counted(done.extra_rows, 'extra row')}, which would leak into validation")
     if done.flags:
         table = storage.shown(storage.join(folder, done.table))
         command = ["foldpack", "convert", table, "--output", "NEW", *done.flags]

@@ -27,6 +27,7 @@ _OWN_COLUMNS = ("image", "label", "fold", "split", "group", "original_name", "co
 @dataclass
 class Exported:
     files: int = 0
+    extra_rows: int = 0  # which are left out
     table: str = TABLE
     flags: list[str] = field(default_factory=list)  # that convert the table again
     problems: list[str] = field(default_factory=list)
@@ -52,6 +53,8 @@ def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
     for _ in storage.overlapped(_write, job.files(paths), folder, lambda file: len(file[1])):
         pass
     job.write_table()
+    shards = manifest.shards if manifest else ()
+    job.result.extra_rows = sum(s.records for s in shards if names.extra_ties(s.split) is not None)
     if job.result.flags and manifest and manifest.options.images.bit_depth == 16:
         job.result.flags += ["--bit-depth", "16", "--encoding", "png"]
     return job.result

@@ -4,6 +4,7 @@ import pandas as pd
 
 from foldpack.planning.frames import flags, look_up, positions
 from foldpack.records.format import index
+from foldpack.records.format.manifest import read_manifest
 
 _COMPARED = ("label", "split", "sha256", "kept_hash")
 
@@ -12,6 +13,14 @@ def between(before: str, after: str) -> dict[str, pd.DataFrame]:
     """By kind of change, each record's `image_name`, and what it had `before` and `after`."""
     was, now = map(_records, (before, after))
     old, stays = look_up(now, was, _COMPARED), positions(now, was) >= 0
+
+    # Under other flags the hashes are of other columns, and all of them differ.
+    hashed = {
+        (options.source.keep_columns, bool(options.images.step))
+        for options in (read_manifest(folder).options for folder in (before, after))
+    }
+    if len(hashed) > 1:
+        old["kept_hash"] = ""
 
     def changed(column: str, needs_both: bool = False) -> pd.DataFrame:
         differs = stays & flags(old[column] != now[column])

@@ -31,7 +31,10 @@ def roll_back(output: str, version: int) -> str:
             f"{storage.shown(storage.join(folder, damaged[0]))} is damaged, so nothing was "
             "published\n  restore it from a copy, or choose another version"
         )
-    counts = {kind: len(rows) for kind, rows in difference.between(newest.folder, folder).items()}
+    differences = difference.between(newest.folder, folder)
+    counts = {kind: len(rows) for kind, rows in differences.items()}
+    # As a refresh counts them.
+    counts["relabelled"] = len(differences["relabelled"].index.union(differences["columns"].index))
     draft = dataclasses.replace(
         old,
         side_files=tuple(file for file in old.side_files if file.file != names.INDEX),

@@ -20,7 +20,9 @@ from foldpack.records.hashing import stable_hashes
 from foldpack.records.options import Options
 from foldpack.records.steps import running
 from foldpack.records.steps.sample import Reject, Sample
+from foldpack.records.wording import printable
 
+_NUMBERS = (numbers.Real, np.generic, np.ndarray, list, tuple)
 _TRIED, _MOST_TRIED = 4, 200  # images, to learn which columns the steps add
 
 
@@ -80,12 +82,14 @@ def _feature(name: Any, value: Any, id_: str, options: Options) -> Feature:
         raise running.fault(_names(options), id_, f"added a column {name!r}: give it another name")
     if isinstance(value, str | bytes):
         return Feature(name, name, BYTES, (), "text" if isinstance(value, str) else None)
-    array = np.asarray(
-        value if isinstance(value, numbers.Real | np.generic | np.ndarray | list | tuple) else None
-    )
-    if array.dtype.kind not in "biuf":
+    try:
+        array = np.asarray(value if isinstance(value, _NUMBERS) else None)
+    except ValueError:  # lists of uneven lengths
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf" or (array.dtype.kind == "u" and (array >= 2**63).any()):
         problem = (
-            f"gave the column {name} a {type(value).__name__}: give text, a number or an array"
+            f"gave the column {name} the value {printable(repr(value), 60)}: give text, a number "
+            "that fits in int64 or a float, or an array of such numbers"
         )
         raise running.fault(_names(options), id_, problem)
     return Feature(name, name, FLOAT if array.dtype.kind == "f" else INT64, array.shape)
@@ -113,6 +117,9 @@ def stored_values(
             fits = given.dtype == feature.dtype or (given.dtype, feature.dtype) == (INT64, FLOAT)
             if not fits or (given.shape, given.encoding) != (feature.shape, feature.encoding):
                 problem = f"gave {feature.name} as {_kind(given)}, not as {_kind(feature)}"
+                if feature.name in values:
+                    remedy = "--keep-columns stores the table's type, so add a column of a new name"
+                    raise running.fault(_names(options), id_, f"{problem}: {remedy}")
                 if (given.dtype, feature.dtype) == (FLOAT, INT64):
                     problem += " (float() makes it a float every time)"
                 raise _uneven(problem, id_, options)

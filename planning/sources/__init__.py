@@ -84,10 +84,12 @@ def _checked(spec: SourceSpec, source: Source | None = None) -> Source:
         excluded.load(spec.options.source.exclude, spec.options.limits)
     submission.check_folder(spec.options)
     (source := source or _kind_of(spec)).check()
-    for extra in side_tables.extra_specs(spec, spec.options.source.label_kind, _kind_of):
-        check(extra)
-    if spec.options.source.test_images and (test := side_tables.test_spec(spec, None, _kind_of)):
-        check(test)
+    given = spec.options.source
+    with side_tables.advising():
+        for extra in side_tables.extra_specs(spec, given.label_kind, _kind_of):
+            check(extra)
+        if given.test_images and (test := side_tables.test_spec(spec, None, _kind_of)):
+            check(test)
     return source
 
 
@@ -108,15 +110,16 @@ def gather(source: Source, scans: Sequence[Any]) -> SourceRows:
     for number, extra in enumerate(
         side_tables.extra_specs(spec, read.facts.annotation.name, recognise), 1
     ):
-        read = side_tables.with_extra_rows(read, _own_rows(extra), extra, number)
+        read = side_tables.with_extra_rows(read, _own_rows(extra), extra, number, spec)
     read = _with_unused_settled(read, has_side_tables=bool(test or spec.options.source.extra))
     read = excluded.leave_out(archived.with_ranges(read, spec), spec.options)
     return kept.typed(read, spec.options.source.decimal_mark)
 
 
 def _own_rows(spec: SourceSpec) -> SourceRows:
-    source = recognise(spec)
-    return source.rows(_scans(source))
+    with side_tables.advising():
+        source = recognise(spec)
+        return source.rows(_scans(source))
 
 
 def _with_unused_settled(read: SourceRows, has_side_tables: bool) -> SourceRows:

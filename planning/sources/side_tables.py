@@ -1,5 +1,6 @@
 """--test-table and --extra: further sources, read as any other, whose rows join the first's."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 
@@ -81,6 +82,18 @@ def extra_specs(main: SourceSpec, kind: str | None, recognise: Recognise) -> Ite
         yield _fitted(main, path, source, recognise)
 
 
+@contextlib.contextmanager
+def advising() -> Iterator[None]:
+    """A further source has no column flags of its own, so advice to give one would mislead."""
+    try:
+        yield
+    except InputError as error:
+        problem, advice, _ = str(error).partition("\n  name it with --")
+        if not advice:
+            raise
+        raise InputError(f"{problem}\n  name its columns as the main source's are named") from None
+
+
 def with_test_rows(read: SourceRows, test: SourceRows, spec: SourceSpec) -> SourceRows:
     test, kept = _with_names_of(read, test)
     facts = dataclasses.replace(_joined(read, test, "test images", spec), test_columns=kept)
@@ -89,13 +102,19 @@ def with_test_rows(read: SourceRows, test: SourceRows, spec: SourceSpec) -> Sour
 
 
 def with_extra_rows(
-    read: SourceRows, extra: SourceRows, spec: SourceSpec, number: int
+    read: SourceRows, extra: SourceRows, spec: SourceSpec, number: int, main: SourceSpec
 ) -> SourceRows:
     shown = storage.shown(spec.path)
     extra, kept = _with_names_of(read, extra)
     rows = extra.rows
     reject(rows, rows["origin"] == TEST_IMAGES, FILTERED, f"it has no label in {shown}")
     warnings = list(_about_labels(read, extra, shown))
+    is_guessed = main.options.source.label_column and not spec.options.source.label_column
+    if is_guessed and "labels from column" in extra.facts.description:
+        warnings.append(
+            f"{shown} lacks --label-column, so it was read with {extra.facts.description}\n"
+            "  if that's wrong, name its columns as the main source's are named"
+        )
     if (read.rows["group"] != "").any() and not (rows["group"] != "").any():
         warnings.append(
             f"{shown} has no groups, so its rows are trained on even beside their group's fold\n"

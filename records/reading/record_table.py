@@ -25,7 +25,7 @@ def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd
     if is_converted and any(features.is_labelled(manifest, shard.split) for shard in shards):
         table["label"] = _labels(known["label"].fill_null("").to_pylist(), manifest)
     kind, records = annotations.named(manifest.label_kind), manifest.options.records
-    own = set(BUILT_IN if is_converted else ["image_name"])
+    own = set(BUILT_IN if is_converted else ["image_name"]) | {"split"}
     own |= {
         f.name
         for listed in (kind.features(0, records), kind.image_features(records))

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import pytest
 
 import foldpack
 from foldpack.cli import main
+from foldpack.planning.refresh.borrowed_folds import Lender
+from foldpack.records import annotations
 from foldpack.records.names import shard_name
 from tests.support import converting, oracle
 from tests.support.photos import photo
@@ -32,7 +35,7 @@ def ids(count, start=0):
     return [f"{n}.jpg" for n in range(start, start + count)]
 
 
-def test_extra_rows_are_trained_on_except_beside_their_fold(tmp_path):
+def test_extra_rows_are_trained_on_except_beside_their_fold(tmp_path, capsys):
     columns = {"label": list("ababab"), "who": list("ppqqrr"), "age": range(6)}
     main_table = save(tmp_path / "now", image=ids(6), **columns)
     looks = ["new", "now/2.jpg", "also new", "now/4.jpg"]
@@ -56,6 +59,8 @@ def test_extra_rows_are_trained_on_except_beside_their_fold(tmp_path):
         data.load(val_fold="extra-all")
     assert oracle.manifest(result.path)["uses"] == ["extra rows"]
     assert main(["verify", result.path]) == 0
+    assert main(["export", result.path, "-o", str(tmp_path / "files")]) == 0
+    assert "Left out 4 extra rows" in capsys.readouterr().out
     assert not converting.convert(main_table, tmp_path / "out", extra=extra, **options).changed
 
 
@@ -118,6 +123,37 @@ def test_extra_ids_can_lie_elsewhere_and_its_labels_must_fit(tmp_path):
     assert "shares no class" in refusal(
         read, path, extra=text_table(tmp_path, "a.jpg,3\n", "x.csv")
     )
+
+
+def test_an_extra_table_without_the_label_column_says_what_was_read(tmp_path):
+    touch(tmp_path, "a.jpg", "b.jpg")
+    path = text_table(tmp_path, "image,score,who\na.jpg,1.5,0\nb.jpg,2.5,\n")
+    flags = {"label_kind": "regression", "label_column": "score"}
+    assert not warnings(read(path, extra=path, group_column="who", **flags))
+    other = text_table(tmp_path, "image,age\na.jpg,30\n", "other.csv")
+    assert "labels from column age" in warnings(read(path, extra=other, **flags))
+    two = text_table(tmp_path, "image,age,size\na.jpg,30,4\nb.jpg,31,5\n", "two.csv")
+    assert "as the main source's are named" in refusal(read, path, extra=two, **flags)
+
+
+def test_test_rows_of_one_table_need_no_time(tmp_path):
+    content = "image,label,split,day\na.jpg,x,train,1\nb.jpg,y,train,\nz.jpg,,test,\n"
+    assert good(parse(tmp_path, content, time_column="day")).keys() == {"a.jpg", "z.jpg"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "is_lent"),
+    [
+        (annotations.ONE_CLASS.name, "dog", True),
+        (annotations.ONE_CLASS.name, "0", False),
+        ("boxes", '{"dog":1}', True),
+        ("mask", '{"background":1,"dog":1}', False),
+    ],
+)
+def test_class_ids_are_only_lent_to_the_same_task(kind, cell, is_lent):
+    theirs = SimpleNamespace(class_labels=("cat", "dog"), label_kind="boxes")
+    found = Lender("", theirs, None).classes_beside(None, [cell], annotations.named(kind))
+    assert found is (theirs if is_lent else None)
 
 
 def test_a_test_table_gives_order_and_columns(tmp_path):

@@ -8,6 +8,9 @@ from PIL import Image
 
 import foldpack
 from foldpack.cli import main
+from foldpack.planning.shards import stepping
+from foldpack.records.format.schema import INT64, Feature
+from foldpack.records.options import Options
 from foldpack.transforms import Job
 from tests.support import converting, oracle
 from tests.support.photos import photo
@@ -46,6 +49,7 @@ def test_a_step_sees_the_upright_image_at_full_size_and_adds_columns(convert, tm
         sample.columns["said"] = f"{sample.id} {sample.label} {sample.columns['site']}"
         sample.columns["red"] = sample.image[..., 0].mean() / 255
         sample.columns["top"] += 1
+        sample.columns["split"] = "mine"
         return sample
 
     result = convert(describe, lambda s: s.image[..., 0], size=8, keep_columns="top", balance=4)
@@ -55,6 +59,7 @@ def test_a_step_sees_the_upright_image_at_full_size_and_adds_columns(convert, tm
     assert oracle.pixels(record).shape == (8, 8, 3)
     assert oracle.pixels(record).min() > 250
     assert oracle.manifest(result.path)["format_version"] == 2
+    assert set(foldpack.open(result.path).table(0).split) == {"fold00"}
     assert main(["verify", result.path, "--decode"]) == 0
 
 
@@ -119,3 +124,13 @@ def test_a_step_runs_in_a_pipeline_of_the_users_own(convert, tmp_path):
     job = Job.create(tmp_path / "t.csv", tmp_path / "own", folds=2, steps=[crop])
     converting.run_graph(job)
     assert {record["height"] for record in foldpack.open(tmp_path / "own").records()} == {26}
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [([[1, 2], [3]], "array of such"), (2**63, "fits in int64"), (0.5, "column of a new name")],
+)
+def test_a_value_that_a_kept_column_cannot_store(value, message):
+    age, options = Feature("age", "age", INT64), Options.parse(step=crop)
+    with pytest.raises(foldpack.FoldpackError, match=message):
+        stepping.stored_values([age], [30], {"age": value}, ("a.jpg", ""), options)

@@ -49,7 +49,8 @@ def interpret(
         warnings += label_warnings.about_last_line(frame["label"].iloc[-1], counts, table.name)
     if columns.group:
         frame["group"] = map_distinct(table.column(columns.group), spelling.canonical)
-        warnings += label_warnings.about_spelling(frame["group"].unique().tolist(), "groups")
+        groups = filter(None, frame["group"].unique().tolist())
+        warnings += label_warnings.about_spelling(groups, "groups")
     add_splits(frame, table, columns)
     is_test = _take_blank_test_rows(frame, table, columns)
     if columns.time:

@@ -14,6 +14,7 @@ from foldpack.planning.sources.rejects import BAD_TIME, reject, usable
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.unused import FILTERED
 from foldpack.records.errors import InputError, suggestion
+from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.options import SourceOptions
 from foldpack.records.wording import listed, quoted
 
@@ -81,13 +82,15 @@ def _check_types(test: str, cells: pd.DataFrame) -> None:
 def add_times(frame: pd.DataFrame, table: Table, name: str) -> None:
     """Only numbers, and dates that start with the year, can be read in just one way."""
     cells = table.column(name)
-    reject(frame, cells == "", BAD_TIME, f"its cell under {name} is blank")
+    is_placed = frame["origin"] != TEST_IMAGES  # which are the split test, whatever their time
+    reject(frame, (cells == "") & is_placed, BAD_TIME, f"its cell under {name} is blank")
+    needed = usable(frame) & is_placed
     times = pd.to_numeric(cells.astype(object), errors="coerce").astype(float)
-    if not (is_read := np.isfinite(times))[usable(frame)].all():
+    if not (is_read := np.isfinite(times))[needed].all():
         dates = pd.to_datetime(cells.astype(object), errors="coerce", format="ISO8601", utc=True)
         if dates.notna().sum() >= is_read.sum():
             times = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    if (odd := ~np.isfinite(times) & usable(frame)).any():
+    if (odd := ~np.isfinite(times) & needed).any():
         raise InputError(
             f"row {frame['row'][odd].iloc[0]} of {table.name} has {quoted(cells[odd].iloc[0])} "
             f"under {name}, which --time-column can't put in order\n"

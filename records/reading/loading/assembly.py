@@ -113,12 +113,25 @@ def _batches(
         data = cached(_map(data, elements.make))
     if function := settings.own_augment:  # with AutoGraph, as in a map of the user's own
         augmented = functools.partial(elements.augmented, function)
-        data = data.map(augmented, num_parallel_calls=4 * usable_cores())
+        data = _own_augment(data, augmented)
     if not size:
         return data
     if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(data.element_spec)):
         return data.batch(size, drop)
     return data.padded_batch(size, None, elements.padding(data.element_spec), drop)
+
+
+def _own_augment(data: tf.data.Dataset, function: Callable[..., Any]) -> tf.data.Dataset:
+    """A function that left out the label, or a part of it, would otherwise go unnoticed."""
+    made = data.map(function, num_parallel_calls=4 * usable_cores())
+    given, returned = (tf.nest.map_structure(lambda _: ..., d.element_spec) for d in (data, made))
+    if given != returned:
+        forms = f"{returned}, and must come out as {given}".replace("Ellipsis", "tensor")
+        raise InputError(
+            f"after augment, an element is {forms}\n"
+            "  return what the function was given; for another form, map the dataset afterwards"
+        )
+    return made
 
 
 def _map(

@@ -49,6 +49,7 @@ def test_diff_lists_records_classes_and_options(out, capsys):
         {"2": [None, "zebra"]},
     )
     assert "  00001.jpg: cat -> dog" in printed(capsys, "diff", out / "v0001", out)
+    assert "  new.jpg (fold0" in printed(capsys, "diff", out / "v0001", out)
     assert "No option, class or record differs" in printed(capsys, "diff", out, out)
 
 

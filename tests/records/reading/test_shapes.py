@@ -129,6 +129,7 @@ def test_what_would_be_wrong_is_refused(opened):
     data = opened("instances")
     for options, said in (
         ({"box_format": "rel_xyxy"}, "give size="),
+        ({"augment": lambda image, _: image}, "is tensor, and must come out as"),
         ({"size": 32, "keys": ["image", "image/object/bbox/xmin"]}, "wouldn't follow"),
         ({"one_hot": True}, "one_hot isn't for"),
     ):
