@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from foldpack.records import storage
+from foldpack.records.errors import InputError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
@@ -21,11 +22,14 @@ def text(value: Any) -> str:
 
 
 def path(value: Any) -> str:
+    if hasattr(value, "columns"):
+        raise InputError("only the source may be a DataFrame, so save this one and give its path")
     return storage.normalise(text(os.fspath(value)))
 
 
 def paths(value: Any) -> tuple[str, ...]:
-    return tuple(map(path, [value] if isinstance(value, str | os.PathLike) else value))
+    is_one = isinstance(value, str | os.PathLike) or hasattr(value, "columns")
+    return tuple(map(path, [value] if is_one else value))
 
 
 def is_json(value: str) -> bool:

@@ -120,6 +120,7 @@ def test_extra_ids_can_lie_elsewhere_and_its_labels_must_fit(tmp_path):
     rows = read(path, extra=pseudo, extra_images=tmp_path / "tests").rows
     assert rows.path.iloc[-1] == str(tmp_path / "tests/a.jpg")
     assert len(read(path, extra=pseudo).facts.unused) == 0
+    assert "only the source may be a DataFrame" in refusal(read, path, extra=pd.read_csv(pseudo))
     assert "shares no class" in refusal(
         read, path, extra=text_table(tmp_path, "a.jpg,3\n", "x.csv")
     )
@@ -198,6 +199,7 @@ AGES = "image,label,age,the site\na.jpg,cat,9,A\nb.jpg,dog,31,B\nc.jpg,emu,,A\nd
         ("age > 30", "bd"),
         ("`the site` == 'A' and label != 'emu'", "ad"),
         ("age.isna()", "c"),
+        ("index < 2", "ab"),
         ("AGE < 50 and The_Site != 'age'", "ab"),
     ],
 )

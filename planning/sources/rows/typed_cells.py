@@ -45,7 +45,8 @@ def filter_rows(frame: pd.DataFrame, table: Table, options: SourceOptions) -> No
         for word in words_in(test)
         if len(alike := columns.named_like(word, list(names))) == 1
     }
-    cells = pd.DataFrame({word: _typed(table, name, options) for word, name in used.items()})
+    typed = {word: _typed(table, name, options) for word, name in used.items()}
+    cells = pd.DataFrame(typed, frame.index)
     _check_types(test, cells)
     try:
         keeps = cells.eval(test, engine="python", local_dict={}, global_dict={})
