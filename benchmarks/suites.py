@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -133,19 +134,26 @@ def refresh(bench: Bench) -> None:
     for number in range(count, count + more):
         original = (folder / "images" / f"{number - count}.jpg").read_bytes()
         (folder / "images" / f"{number}.jpg").write_bytes(distinct(original, number, 100))
+    write_table(folder / "longer.csv", labels + labels[:more])
+    added = labels[:more]
     labels[:more] = [(label + 1) % 5 for label in labels[:more]]
-    write_table(folder / "changed.csv", labels + labels[:more])
-    first, same, changed = bench.compare(
+    write_table(folder / "changed.csv", labels + added)
+
+    def from_the_first(table: str) -> Usage:
+        copy = shutil.copytree(output, bench.output(), copy_function=os.link)
+        return bench.convert(folder, table=table, output=copy)
+
+    first, same, longer, changed = bench.compare(
         {
             "first run": lambda: bench.convert(folder, output=bench.output("refresh")),
             "no change": lambda: bench.convert(folder, output=output),
-            "1% added, 1% relabelled": lambda: bench.convert(
-                folder, table="changed.csv", output=output
-            ),
+            "1% added": lambda: from_the_first("longer.csv"),
+            "1% added, 1% relabelled": lambda: from_the_first("changed.csv"),
         }
     ).values()
     report("no change: share of the first run's time", same.seconds / first.seconds, most=0.1)
-    report("small change: share of the first run's time", changed.seconds / first.seconds, most=0.3)
+    report("added: share of the first run's time", longer.seconds / first.seconds, most=0.1)
+    report("both: share of the first run's time", changed.seconds / first.seconds, most=0.18)
     shutil.rmtree(output)
 
 

@@ -1,6 +1,7 @@
 """Choosing rows of a DataFrame, and matching them to another's by id."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from foldpack.planning.arrays import Ints, Mask
 from foldpack.records.format import index
-from foldpack.records.format.rows import blank
+from foldpack.records.format.rows import TEXT, blank
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator
 
 
@@ -33,11 +34,28 @@ def positions(rows: pd.DataFrame, among: pd.DataFrame) -> Ints:
 def look_up(rows: pd.DataFrame, known: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """What an index says of each row's id; blanks for an id that it lacks."""
     at = positions(rows, known)
-    found = {
-        name: known[name].array.take(at, allow_fill=True, fill_value=blank(index.COLUMNS[name]))
-        for name in columns
+    no_text = pd.array([""], dtype=TEXT).repeat(len(rows))  # one array for all the blank columns
+
+    def found(name: str) -> Any:
+        if index.COLUMNS[name] == TEXT and (known[name] == "").all():
+            return no_text.copy()  # which shares the text
+        return known[name].array.take(at, allow_fill=True, fill_value=blank(index.COLUMNS[name]))
+
+    return pd.DataFrame({name: found(name) for name in columns}, index=rows.index, copy=False)
+
+
+def reordered(rows: pd.DataFrame, order: Ints) -> pd.DataFrame:
+    """All the rows in another order. A column of one value, as most are, isn't copied."""
+    columns = {
+        name: column.array if _is_one_value(column) else column.array.take(order)
+        for name, column in rows.items()
     }
-    return pd.DataFrame(found, index=rows.index)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _is_one_value(column: "pd.Series[Any]") -> bool:
+    is_plain = column.dtype == TEXT or column.dtype.kind in "ib"  # 0.0 would equal -0.0
+    return is_plain and not column.hasnans and bool((column == column.iloc[0]).all())
 
 
 def select(rows: pd.DataFrame, chosen: Mask) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from foldpack.planning import classes, extra_rows
 from foldpack.planning.folds import Assignment, assign, balancing_copies
-from foldpack.planning.frames import flags, positions, select
+from foldpack.planning.frames import flags, positions, reordered, select
 from foldpack.planning.record_schema import schema_for
 from foldpack.planning.refresh import (
     changed_options,
@@ -87,7 +87,7 @@ def plan(
         size = SizeEstimate(rows, draft.schema, options)
         rows = _with_actions(_with_copies(rows, kind, previous, options), draft, previous)
         order, shards = arrange(rows, kind, options, _standing(draft, then, options), size)
-        rows = rows.take(order).reset_index(drop=True)
+        rows = reordered(rows, order)
     rejected, absent, removed = comparison.rejected, comparison.absent, comparison.removed
     draft = dataclasses.replace(draft, side_files=tuple(file.listed for file in files))
     return Plan(

@@ -24,6 +24,8 @@ from foldpack.records.versions.commit import Target
 from foldpack.records.versions.side_files import VersionTables, side_files
 from foldpack.records.wording import counted, listed
 
+_BATCH = 100_000  # rows of a side file that are converted at once
+
 
 def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: RunOptions) -> str:
     """Publish the target's version, and return the newest one's folder. Safe to repeat."""
@@ -51,8 +53,8 @@ def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: R
     unused = plan.table("unused")
     guards.check_accounts(draft.seen or 0, draft.records + draft.rejected, len(unused))
     tables = VersionTables(
-        index=lambda: [accounts.index],
-        records=[_in_source_order(accounts.records, draft)],
+        index=lambda: _batches(accounts.index),
+        records=_batches(_in_source_order(accounts.records, draft)),
         rejected_csv=rejects_csv(accounts.rejected),
         unused=unused,
         objects=objects.listed,
@@ -62,6 +64,10 @@ def publish(receipts: Mapping[str, Receipt], source: str, target: Target, run: R
         target, draft, {**accounts.paths, **plan.side_paths}, functools.partial(side_files, tables)
     )
     return target.folder
+
+
+def _batches(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (rows.iloc[start : start + _BATCH] for start in range(0, len(rows) or 1, _BATCH))
 
 
 def _manifest(draft: Manifest, accounts: Accounts, source: str) -> Manifest:

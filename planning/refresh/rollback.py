@@ -50,7 +50,7 @@ def roll_back(output: str, version: int) -> str:
     rows = _with_later_folds(index.read_index(folder), newest.index)
     paths = {file.file: storage.join(folder, file.file) for file in draft.files}
     with publisher.discarding_on_failure(target):
-        publisher.publish(target, draft, paths, lambda _: [side_files.index_file([rows])])
+        publisher.publish(target, draft, paths, lambda _: [side_files.index_file([rows], draft)])
     return target.folder
 
 

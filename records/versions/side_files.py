@@ -33,7 +33,7 @@ class VersionTables:
 
 def side_files(tables: VersionTables, manifest: Manifest) -> Iterator[tuple[str, Content]]:
     """Yield each file's name and content."""
-    yield index_file(tables.index())
+    yield index_file(tables.index(), manifest)
     yield names.FOLDS_CSV, _folds_csv(tables.records)
     yield names.REJECTED_CSV, tables.rejected_csv
     if tables.unused is not None and len(tables.unused):
@@ -50,18 +50,17 @@ def side_files(tables: VersionTables, manifest: Manifest) -> Iterator[tuple[str,
         yield from tfds_metadata.metadata(manifest)
 
 
-def index_file(batches: Iterable[pd.DataFrame]) -> tuple[str, Content]:
-    return names.INDEX, _index_parquet(batches)
-
-
-def _index_parquet(batches: Iterable[pd.DataFrame]) -> Iterator[bytes]:
-    buffer = io.BytesIO()
-    tables, schema = map(_with_nulls, batches), index.ARROW_SCHEMA
-    first = list(itertools.islice(tables, 1))
-    if not any(table[index.OUTCOME].null_count < len(table) for table in first):
+def index_file(batches: Iterable[pd.DataFrame], manifest: Manifest) -> tuple[str, Content]:
+    schema = index.ARROW_SCHEMA
+    if not annotations.named(manifest.label_kind).spatial:
         schema = schema.remove(schema.get_field_index(index.OUTCOME))  # which format 1 lacks
+    return names.INDEX, _index_parquet(batches, schema)
+
+
+def _index_parquet(batches: Iterable[pd.DataFrame], schema: pa.Schema) -> Iterator[bytes]:
+    buffer = io.BytesIO()
     with pq.ParquetWriter(buffer, schema, compression="zstd") as parquet:
-        for table in itertools.chain(first, tables):
+        for table in map(_with_nulls, batches):
             parquet.write_table(table.select(schema.names), row_group_size=100_000)
             yield buffer.getvalue()
             buffer.seek(0)

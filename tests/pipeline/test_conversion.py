@@ -9,6 +9,7 @@ from pathlib import Path
 import apache_beam as beam
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
 from PIL import Image
@@ -272,3 +273,15 @@ def test_images_of_one_size_load_with_a_static_shape(tmp_path):
     assert shape() == [4, 32, 48, 3]
     photos.add("wide.jpg", "cat", photo("wide", (64, 32)))
     assert shape() == [4, None, None, 3]
+
+
+def test_side_files_are_the_same_when_written_in_batches(tmp_path, monkeypatch):
+    photos = make_set(tmp_path)
+    whole = photos.convert("whole", folds=2, dali_index=True).path
+    monkeypatch.setattr("foldpack.planning.publishing._BATCH", 7)
+    batched = photos.convert("batched", folds=2, dali_index=True).path
+    for pattern in ("*.csv", "*/*.idx"):
+        assert oracle.files(batched, pattern) == oracle.files(whole, pattern) != {}
+    indexes = [pq.ParquetFile(f"{folder}/index.parquet") for folder in (whole, batched)]
+    assert [index.num_row_groups for index in indexes] == [1, 5]
+    assert indexes[0].read() == indexes[1].read()
