@@ -22,6 +22,9 @@ _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _NO_TABLES = {
     rb"version https://git-lfs": "a Git LFS pointer, not the data\n  run git lfs pull",
     rb"(?i)\s*<(!doctype html|html)": "a web page\n  fetch it again, or save it as CSV",
+    rb"(?s).{257}ustar(\x0000|  \x00)": (
+        "a tar archive under another name\n  end its name with .tar, or .tar.gz if it's compressed"
+    ),
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": (
         "packed with 7-Zip, RAR or Zstandard, which aren't read\n  unpack it, or pack it as a zip"
     ),
@@ -103,7 +106,7 @@ def _parse(stream: BinaryIO, name: str, options: Options, most: int | None) -> T
 
 def check_fetched(stream: BinaryIO, name: str) -> None:
     """Refuse what only stands in for the data, and archives of kinds that aren't read."""
-    start = stream.read(64)
+    start = stream.read(512)
     stream.seek(0)
     for pattern, what in _NO_TABLES.items():
         if re.match(pattern, start):

@@ -199,6 +199,13 @@ def test_the_last_part_of_a_split_zip_says_so(tmp_path):
     assert "part of a split zip" in refusal(read, tmp_path / "a.zip")
 
 
+@pytest.mark.parametrize("kind", ["tar", "tar.gz"])
+@pytest.mark.parametrize("name", ["a.zip", "download"])
+def test_a_misnamed_tar_says_so(kind, name, tmp_path):
+    (tmp_path / name).write_bytes(packed(kind, CLASSES))
+    assert "a tar archive under another name" in refusal(read, tmp_path / name)
+
+
 def test_dicom_files_may_be_named_as_scanners_export_them(save):
     names = ["a/1.2.840.113619.2.55", "a/CT.1.3.12.2.1107.5", "b/L067.0001.IMA"]
     found = read(save("a.zip", dict.fromkeys([*names, "b/notes.1.2"], b"scan")))
