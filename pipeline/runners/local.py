@@ -28,8 +28,6 @@ _ENVIRONMENT = {
     # Each core has a process already, and a library's thread pool doesn't survive a fork.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # Arrow's own allocator keeps what a table has freed, where NumPy and Python can't reuse it.
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
     "GRPC_ENABLE_FORK_SUPPORT": "0",
     "no_grpc_proxy": "127.0.0.1,localhost",
 }
