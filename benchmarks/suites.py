@@ -134,8 +134,8 @@ def refresh(bench: Bench) -> None:
     for number in range(count, count + more):
         original = (folder / "images" / f"{number - count}.jpg").read_bytes()
         (folder / "images" / f"{number}.jpg").write_bytes(distinct(original, number, 100))
-    write_table(folder / "longer.csv", labels + labels[:more])
     added = labels[:more]
+    write_table(folder / "longer.csv", labels + added)
     labels[:more] = [(label + 1) % 5 for label in labels[:more]]
     write_table(folder / "changed.csv", labels + added)
 

@@ -57,10 +57,8 @@ def levels_kept(data: bytes, picture: Picture, options: ImageOptions, max_pixels
     if not is_windowed and (options.maps_values or not deep_files.is_deep(data, max_pixels)):
         return 0
     # Padding is black, whatever the image's own levels are.
-    geometry = picture.geometry
-    width, height = geometry.scaled[:: -1 if orientation.swaps_sides(geometry.turn) else 1]
-    left, top = (picture.width - width) // 2, (picture.height - height) // 2
-    return int(np.ptp(picture.pixels[top : top + height, left : left + width])) + 1
+    left, top, right, bottom = map(round, picture.geometry.boxes(picture.geometry.crop)[0])
+    return int(np.ptp(picture.pixels[top:bottom, left:right])) + 1
 
 
 def _read_scan(data: bytes, name: str, max_pixels: int) -> tuple[Scan, int]:
