@@ -16,6 +16,7 @@ AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't 
 EXTRA = "extra"  # a folder too, for the rows that are never validated on
 DALI_INDEX = "dali_index"  # a folder, so that a glob for shards can't catch an index
 GIVEN_ROWS = "PCollection"  # the source of a job whose rows come from a user's own pipeline
+PART = "part"  # starts the name of a work file that only its own run can use
 SPILLED = "DataFrame"  # the temporary file that a DataFrame is read from
 
 # The count comes last because Kaggle notebooks read it from the name.

@@ -1,6 +1,7 @@
 """The kinds of source, a module or folder each. Code elsewhere never asks which one it has."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,12 +17,14 @@ from foldpack.planning.sources import (
 )
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.folders import FolderSource
-from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.protocol import Source, SourceParts, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import class_files, excluded, kept, submission
 from foldpack.planning.sources.sharded.parquet_images import ParquetImageSource
 from foldpack.planning.sources.sharded.webdataset import WebDatasetSource
 from foldpack.planning.sources.tables import SplitTablesSource, TableSource
 from foldpack.planning.sources.tfrecords import TFRecordSource
+from foldpack.planning.spreading.rounds import Pending, Round
+from foldpack.planning.spreading.shelf import Shelf, rows_per_part
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEST_IMAGES
@@ -39,6 +42,7 @@ KINDS: tuple[type[Source], ...] = (
     FolderSource,
 )
 _NAMES_SAMPLED = 1000  # of each folder in a bucket, which is one request
+ROUNDS = 1  # the most that `in_parts` has
 _UNWRAP = {kind.name: kind.unwrap for kind in KINDS} | {archived.NAME: archived.unwrap}
 
 
@@ -114,6 +118,20 @@ def gather(source: Source, scans: Sequence[Any]) -> SourceRows:
     read = _with_unused_settled(read, has_side_tables=bool(test or spec.options.source.extra))
     read = excluded.leave_out(archived.with_ranges(read, spec), spec.options)
     return kept.typed(read, spec.options.source.decimal_mark)
+
+
+def in_parts(source: Source, shelf: Shelf) -> Pending[SourceParts]:
+    """The same rows as `gather` gives, read by many workers."""
+    scans = [functools.partial(scan, source, partition) for partition in source.partitions()]
+    return Round(scans, functools.partial(_shelved, source, shelf))
+
+
+def _shelved(source: Source, shelf: Shelf, scans: list[Any]) -> SourceParts:
+    read = gather(source, scans)
+    rows, step = read.rows, rows_per_part(len(read.rows))
+    shelf = shelf.for_rows(len(rows))
+    parts = [shelf.put(rows.iloc[start : start + step]) for start in range(0, len(rows) or 1, step)]
+    return SourceParts(parts, read.facts)
 
 
 def _own_rows(spec: SourceSpec) -> SourceRows:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from foldpack.planning.sources import unused as unused_entries
+from foldpack.planning.spreading.shelf import Part
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.descriptor_files import EditedCopies
@@ -54,6 +55,18 @@ class SourceRows:
     rows: pd.DataFrame
     facts: SourceFacts
     test_folder: str | None = None  # the source's own folder of unlabelled test images
+
+
+@dataclass(frozen=True)
+class SourceParts:
+    """The same rows in one or more parts, which have the same columns and types."""
+
+    parts: Sequence[Part]
+    facts: SourceFacts
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
 
 
 @dataclass(frozen=True)
