@@ -1,9 +1,10 @@
 """index.parquet: every id ever seen, and where its record is."""
 
+import contextlib
 import hashlib
 import itertools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -52,32 +53,99 @@ ARROW_SCHEMA = pa.schema(
 )
 
 
-def read_table(
-    folder: str, columns: Sequence[str], sha256: str | None = None, *, as_stored: bool = False
+def count_parts(folder: str) -> int:
+    """How many parts a version's index has. A part is one of the file's row groups."""
+    with _opened(folder) as file:
+        return int(file.num_row_groups)
+
+
+def read_part(
+    folder: str, number: int, columns: Sequence[str], *, as_stored: bool = False
 ) -> pa.Table:
-    """Read some columns of a version's index, without pandas, which is slow to import.
+    """Read some columns of one part, without pandas, which is slow to import.
 
     With `as_stored`, `label` says what each record holds, and not what the source had.
     """
-    path = storage.join(folder, names.INDEX)
-    try:
-        data = storage.read(path)
-        if sha256 and hashlib.sha256(data).hexdigest() != sha256:
+    with _opened(folder) as file:
+        return _read(file, [number], columns, as_stored)
+
+
+def parts(folder: str, columns: Sequence[str], *, as_stored: bool = False) -> Iterator[pa.Table]:
+    """Every part in turn. There is always one, though it may have no rows."""
+    with _opened(folder) as file:
+        for numbers in [[number] for number in range(file.num_row_groups)] or [[]]:
+            yield _read(file, numbers, columns, as_stored)
+
+
+def check_hash(folder: str, sha256: str | None) -> None:
+    """Raise DamageError unless the index has this SHA-256. With None, any will do."""
+    if not sha256:
+        return
+    digest = hashlib.sha256()
+    with _stream(folder) as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+        if digest.hexdigest() != sha256:
             raise ValueError("it isn't the file that the manifest lists")
-        # Not on Arrow's threads: one that lets go of Python's bytes during exit aborts the process.
-        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
-        has_outcomes = OUTCOME in file.schema_arrow.names
-        restates = as_stored and has_outcomes and "label" in columns
-        table = file.read(list(dict.fromkeys([*columns, *[OUTCOME] * restates])), use_threads=False)
-        table.validate(full=True)
-        if OUTCOME in columns and not has_outcomes:
-            table = table.append_column(
-                OUTCOME, pa.nulls(file.metadata.num_rows, pa.large_string())
-            )
-        table = with_stored_labels(table) if restates else table
-        return table.select(list(columns))
+
+
+def filled(table: pa.Table) -> "pd.DataFrame":
+    """Rows of the index as a DataFrame, with blanks for nulls."""
+    columns = {name: table[name].fill_null(blank(COLUMNS[name])) for name in table.column_names}
+    return to_frame(pa.table(columns))
+
+
+def read_table(
+    folder: str, columns: Sequence[str], sha256: str | None = None, *, as_stored: bool = False
+) -> pa.Table:
+    """All the parts at once."""
+    check_hash(folder, sha256)
+    return pa.concat_tables(parts(folder, columns, as_stored=as_stored))
+
+
+def read_index(
+    folder: str,
+    columns: Sequence[str] = tuple(COLUMNS),
+    sha256: str | None = None,
+    *,
+    as_stored: bool = False,
+) -> "pd.DataFrame":
+    """The same as a DataFrame, with blanks for nulls."""
+    return filled(read_table(folder, columns, sha256, as_stored=as_stored))
+
+
+@contextlib.contextmanager
+def _stream(folder: str) -> Iterator[BinaryIO]:
+    try:
+        with storage.open_read(storage.join(folder, names.INDEX)) as stream:
+            yield stream
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
         raise _damaged(folder, error) from error
+
+
+@contextlib.contextmanager
+def _opened(folder: str) -> Iterator[pq.ParquetFile]:
+    # Not on Arrow's threads: one that lets go of Python's bytes during exit aborts the process.
+    with _stream(folder) as stream:
+        yield pq.ParquetFile(stream, pre_buffer=False)
+
+
+def _read(
+    file: pq.ParquetFile, numbers: list[int], columns: Sequence[str], as_stored: bool
+) -> pa.Table:
+    stored = file.schema_arrow.names
+    restates = as_stored and OUTCOME in stored and "label" in columns
+    # In the file's order, so that a bucket's stream never goes back.
+    wanted = [name for name in stored if name in columns or (restates and name == OUTCOME)]
+    table = file.read_row_groups(numbers, wanted, use_threads=False)
+    table.validate(full=True)
+    if OUTCOME in columns and OUTCOME not in stored:
+        table = table.append_column(OUTCOME, pa.nulls(table.num_rows, pa.large_string()))
+    for field in table.schema:
+        if field.type != (kind := ARROW_SCHEMA.field(field.name).type):  # another tool saved it
+            place = table.column_names.index(field.name)
+            table = table.set_column(place, field.name, table[field.name].cast(kind))
+    return (with_stored_labels(table) if restates else table).select(list(columns))
 
 
 def with_stored_labels(table: pa.Table) -> pa.Table:
@@ -89,22 +157,6 @@ def with_stored_labels(table: pa.Table) -> pa.Table:
     stored = pc.list_element(pc.split_pattern(outcomes, "\n", max_splits=1), 0)
     labels = pc.if_else(has_one, stored, table["label"])
     return table.set_column(table.column_names.index("label"), "label", labels)
-
-
-def read_index(
-    folder: str,
-    columns: Sequence[str] = tuple(COLUMNS),
-    sha256: str | None = None,
-    *,
-    as_stored: bool = False,
-) -> "pd.DataFrame":
-    """The same as a DataFrame, with blanks for nulls."""
-    table = read_table(folder, columns, sha256, as_stored=as_stored)
-    try:
-        filled = {name: table[name].fill_null(blank(COLUMNS[name])) for name in columns}
-    except pa.ArrowException as error:
-        raise _damaged(folder, error) from error
-    return to_frame(pa.table(filled))
 
 
 def _damaged(folder: str, error: Exception) -> DamageError:
