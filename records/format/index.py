@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
@@ -70,11 +70,26 @@ def read_part(
         return _read(file, [number], columns, as_stored)
 
 
-def parts(folder: str, columns: Sequence[str], *, as_stored: bool = False) -> Iterator[pa.Table]:
-    """Every part in turn. There is always one, though it may have no rows."""
+def parts(
+    folder: str,
+    columns: Sequence[str],
+    *,
+    as_stored: bool = False,
+    only: Iterable[int] | None = None,
+) -> Iterator[pa.Table]:
+    """Every part in turn, or `only` those. Unlike `read_part`, it reads the file's footer once.
+
+    There is always a first part, though it may have no rows.
+    """
     with _opened(folder) as file:
-        for numbers in [[number] for number in range(file.num_row_groups)] or [[]]:
-            yield _read(file, numbers, columns, as_stored)
+        count = file.num_row_groups
+        for number in range(max(count, 1)) if only is None else only:
+            yield _read(file, [number] if count else [], columns, as_stored)
+
+
+def count_rows(folder: str) -> int:
+    with _opened(folder) as file:
+        return int(file.metadata.num_rows)
 
 
 def check_hash(folder: str, sha256: str | None) -> None:
@@ -174,15 +189,15 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
     return frame
 
 
-def by_shard(index: pa.Table) -> dict[str, pa.Table]:
-    """The rows of each shard's records, in order. `index` has the columns shard and status."""
-    batches = index.select(["shard", "status"]).to_batches(max_chunksize=100_000)
-    rows = (row for b in batches for row in zip(b[0].to_pylist(), b[1].to_pylist(), strict=True))
-    runs: dict[str, list[pa.Table]] = {}
+def shard_runs(part: pa.Table) -> Iterator[tuple[str, int, int]]:
+    """Each run of one shard's records in a part: the shard, the first row and how many.
+
+    `part` has the columns shard and status.
+    """
+    rows = zip(part["shard"].to_pylist(), part["status"].to_pylist(), strict=True)
     start = 0
     for (shard, status), run in itertools.groupby(rows):
         length = sum(1 for _ in run)
         if status in (WRITTEN, AUGMENTED):
-            runs.setdefault(shard, []).append(index.slice(start, length))
+            yield shard, start, length
         start += length
-    return {shard: pa.concat_tables(found) for shard, found in runs.items()}

@@ -1,11 +1,16 @@
 """Finding groups and duplicates whose records straddle splits."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from foldpack.records import names
 from foldpack.records.format.index import WRITTEN
 from foldpack.records.format.manifest import Leak
 from foldpack.records.format.rows import SOURCE
+from foldpack.records.format.suspects import Sightings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,29 +24,69 @@ SOUGHT = {
     "recoloured and captioned",
 }
 COLUMNS = ("image_name", "origin", "status", "split", "group", "sha256", "duplicate_set")
+_BLANKS = frozenset((None, "", -1))
+
+
+@dataclass(slots=True)
+class _Linked:
+    """The records that share one value of a link."""
+
+    key: str
+    splits: set[str] = field(default_factory=set)
+    records: int = 0
+    all_in_sets: bool = True
 
 
 def find_leaks(index: "pd.DataFrame", duplicates: str) -> tuple[Leak, ...]:
     """The leaks among an index's records. `duplicates` is the option of that name."""
-    rows = index.loc[(index["status"] == WRITTEN) & (index["origin"] == SOURCE), list(COLUMNS)]
-    leaks = _straddling(rows[rows["group"] != ""], "group", "group", key="group")
-    if duplicates != "off":
-        in_set = rows["duplicate_set"] >= 0
-        leaks += _straddling(rows[in_set], "duplicate_set", "duplicate", key="image_name")
-        # Equal bytes are a leak whether or not the plan noticed them.
-        hashed = rows[rows["sha256"] != ""]
-        hashed = hashed[hashed["sha256"].duplicated(keep=False)]
-        unnoticed = hashed["sha256"].isin(hashed.loc[hashed["duplicate_set"] < 0, "sha256"])
-        leaks += _straddling(hashed[unnoticed], "sha256", "duplicate", key="image_name")
+    table = pa.Table.from_pandas(index[list(COLUMNS)], preserve_index=False)
+    return leaks_in_parts(lambda: table.to_batches(100_000), duplicates)
+
+
+def leaks_in_parts(parts: Callable[[], Iterable[pa.Table]], duplicates: str) -> tuple[Leak, ...]:
+    """The same, from an index too large to hold. Each call of `parts` gives its COLUMNS anew."""
+    links = ("group",) if duplicates == "off" else ("group", "duplicate_set", "sha256")
+    seen = {link: Sightings() for link in links}
+    for part in parts():
+        for link, _, values, splits in _links(part, links):
+            seen[link].add(values, splits)
+    suspects = {link: found for link in links if (found := seen[link].straddling())}
+    linked: dict[str, dict[Any, _Linked]] = {link: {} for link in suspects}
+    for part in parts() if suspects else ():
+        ids, sets = (part[name].to_pylist() for name in ("image_name", "duplicate_set"))
+        for link, rows, values, splits in _links(part, suspects):
+            for at in suspects[link].among(values):
+                key = values[at] if link == "group" else ids[rows[at]] or ""
+                one = linked[link].setdefault(values[at], _Linked(key))
+                one.key = min(one.key, key)
+                one.splits.add(splits[at])
+                one.records += 1
+                one.all_in_sets &= sets[rows[at]] not in _BLANKS
+    leaks = (
+        Leak(
+            "group" if link == "group" else "duplicate",
+            one.key,
+            sorted(one.splits, key=names.split_order),
+            one.records,
+        )
+        for link, found in linked.items()
+        for one in found.values()
+        # Equal bytes are a leak whether or not the plan noticed them, but only one leak.
+        if len(one.splits) > 1 and not (link == "sha256" and one.all_in_sets)
+    )
     return tuple(sorted(leaks, key=lambda leak: (leak.kind, leak.key)))
 
 
-def _straddling(rows: "pd.DataFrame", link: str, kind: str, key: str) -> list[Leak]:
-    rows = rows[rows.groupby(link)["split"].transform("nunique") > 1]
-    members: dict[object, list[tuple[str, str]]] = {}
-    for value, name, split in zip(*(rows[c].tolist() for c in (link, key, "split")), strict=True):
-        members.setdefault(value, []).append((name, split))
-    return [
-        Leak(kind, min(found)[0], sorted({s for _, s in found}, key=names.split_order), len(found))
-        for found in members.values()
-    ]
+def _links(
+    part: pa.Table, links: Iterable[str]
+) -> Iterator[tuple[str, list[int], list[Any], list[str]]]:
+    """For each link, the source's records that have one: their rows, values and splits."""
+    if not (links := [link for link in links if part[link].null_count < len(part)]):
+        return
+    # In lists, since making an Arrow value imports pandas, which `verify` does without.
+    statuses, origins, splits = (part[name].to_pylist() for name in ("status", "origin", "split"))
+    own = [n for n, status in enumerate(statuses) if status == WRITTEN and origins[n] == SOURCE]
+    for link in links:
+        values = part[link].to_pylist()
+        rows = [n for n in own if values[n] not in _BLANKS]
+        yield link, rows, [values[n] for n in rows], [splits[n] or "" for n in rows]

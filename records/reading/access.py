@@ -1,12 +1,14 @@
 """Random access to records, by position or by name."""
 
 import bisect
+import hashlib
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from foldpack.records import names, storage
@@ -16,7 +18,8 @@ from foldpack.records.format.manifest import Shard
 from foldpack.records.reading.payloads import damaged
 from foldpack.records.reading.unpacking import Record, Unpacker
 
-_AMBIGUOUS = -1
+_ENTRY = np.dtype([("digest", "V16"), ("position", "u8")])
+_SORTABLE = np.dtype(f"S{_ENTRY.itemsize}")  # the same bytes, which NumPy sorts far quicker
 
 
 class RandomAccess:
@@ -37,15 +40,19 @@ class RandomAccess:
         self._unpacker = unpacker
         self._transform = transform
         self._starts = [0, *itertools.accumulate(shard.records for shard in shards)]
-        rows = index_rows(folder, shards, ("image_name", "offset", "length"))
-        self._offsets = np.array(rows["offset"], np.int64)
-        self._lengths = np.array(rows["length"], np.int64)
-        self._names = rows["image_name"].combine_chunks()
-        self._positions: dict[str, int] | None = None
+        self._offsets, self._lengths = np.zeros((2, len(self)), np.int64)
+        for start, rows in _runs(folder, shards, ("offset", "length")):
+            self._offsets[start : start + len(rows)] = rows["offset"]
+            self._lengths[start : start + len(rows)] = rows["length"]
+        self._directory: npt.NDArray[np.void] | None = None  # made when a name is first sought
+        self._names: pa.Array | None = None
 
     @property
     def names(self) -> list[str]:
         """Each record's name, by position."""
+        if self._names is None:
+            rows = index_rows(self._folder, self._shards, ("image_name",))
+            self._names = rows["image_name"].combine_chunks()
         return list(self._names.to_pylist())
 
     def __len__(self) -> int:
@@ -55,7 +62,7 @@ class RandomAccess:
         return (self[position] for position in range(len(self)))
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._by_name()
+        return isinstance(name, str) and bool(self._positions(name))
 
     def __getitem__(self, which: SupportsIndex | str | slice) -> Any:
         if isinstance(which, slice):
@@ -87,33 +94,58 @@ class RandomAccess:
             raise damaged(self._folder, f"{where}: {error}") from None
         return self._unpacker.unpack(payload, shard.split, where)
 
-    def _by_name(self) -> dict[str, int]:
-        if self._positions is None:
-            positions: dict[str, int] = {}
-            for position, name in enumerate(self.names):
-                positions[name] = _AMBIGUOUS if name in positions else position
-            self._positions = positions
-        return self._positions
+    def _positions(self, name: str) -> list[int]:
+        """Where the records of that name are; no more than two."""
+        if self._directory is None:
+            directory = np.zeros(len(self), _ENTRY)
+            for start, rows in _runs(self._folder, self._shards, ("image_name",)):
+                entries = directory[start : start + len(rows)]
+                entries["digest"] = [_digest(one or "") for one in rows["image_name"].to_pylist()]
+                entries["position"] = np.arange(start, start + len(rows))
+            directory.view(_SORTABLE).sort()
+            self._directory = directory
+        digest = _digest(name)
+        first = self._directory.view(_SORTABLE).searchsorted(np.array(digest, _SORTABLE))
+        nearest = self._directory[first : first + 2].tolist()
+        return [position for found, position in nearest if found == digest]
 
     def _find(self, name: str) -> int:
-        position = self._by_name().get(name)
-        if position is None:
+        positions = self._positions(name)
+        if not positions:
             raise KeyError(f"no record is named {name} among {self!r}")
-        if position == _AMBIGUOUS:
+        if len(positions) > 1:
             raise InputError(f"more than one split has a record named {name}: choose the split")
-        return position
+        return positions[0]
+
+
+def _digest(name: str) -> bytes:
+    # Long enough to stand for the name, so that a look-up needn't read the index again.
+    return hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def _runs(
+    folder: str, shards: Sequence[Shard], columns: Sequence[str]
+) -> Iterator[tuple[int, pa.Table]]:
+    """Runs of these shards' rows in the index, each with the position of its first record."""
+    ends = dict(
+        zip((s.file for s in shards), itertools.accumulate(s.records for s in shards), strict=True)
+    )
+    left = {shard.file: shard.records for shard in shards}
+    try:
+        for part in index.parts(folder, [*columns, "status", "shard"], as_stored=True):
+            for file, start, length in index.shard_runs(part):
+                if file in left:
+                    if length <= left[file]:
+                        yield ends[file] - left[file], part.slice(start, length).select(columns)
+                    left[file] -= length
+    except DamageError as error:
+        raise damaged(folder, str(error)) from None
+    for file, unlisted in left.items():
+        if unlisted:
+            raise damaged(folder, f"{names.INDEX} doesn't list the records of {file}")
 
 
 def index_rows(folder: str, shards: Sequence[Shard], columns: Sequence[str]) -> pa.Table:
     """What the index says of these shards' records, in their order."""
-    try:
-        table = index.read_table(
-            folder, list(dict.fromkeys((*columns, "status", "shard", "offset"))), as_stored=True
-        )
-    except DamageError as error:
-        raise damaged(folder, str(error)) from None
-    found = index.by_shard(table)
-    for shard in shards:
-        if len(found.get(shard.file, ())) != shard.records:
-            raise damaged(folder, f"{names.INDEX} doesn't list the records of {shard.file}")
-    return pa.concat_tables([table.slice(0, 0), *(found[s.file] for s in shards if s.records)])
+    runs = [rows for _, rows in sorted(_runs(folder, shards, columns), key=operator.itemgetter(0))]
+    return pa.concat_tables(runs) if runs else index.ARROW_SCHEMA.empty_table().select(columns)

@@ -1,8 +1,10 @@
 """Checking that a version is whole."""
 
+import itertools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -139,22 +141,40 @@ def _check(
     progress: Callable[[int, int], object],
 ) -> tuple[list[str], list[str]]:
     problems: list[str] = []
+    by_file: dict[str, list[str]] = {file.file: [] for file in listed}
     stop = threading.Event()
-    pool = ThreadPoolExecutor(_threads(folder))
+    pool = ThreadPoolExecutor(threads := _threads(folder))
+
+    def scan_of(file: Shard | SideFile) -> FileCheck:
+        return scan_file(folder, manifest, file, decode, stop)
+
     try:
-        scans: Iterator[FileCheck] = pool.map(
-            lambda file: scan_file(folder, manifest, file, decode, stop), listed
-        )
+        # Only a few run ahead, since a finished scan holds the id of each of its records.
+        waiting = (pool.submit(scan_of, file) for file in listed)
+        scans = deque(itertools.islice(waiting, 2 * threads))
         index = _open_index(folder, manifest, problems) if entire else None
         done, total = 0, sum(file.bytes for file in listed)
-        for file, scan in zip(listed, scans, strict=True):
-            problems += scan.problems
-            if index and isinstance(file, Shard):
-                problems += index.check(file, scan)
+        for file in listed:
+            scan = scans.popleft().result()
+            scans.extend(itertools.islice(waiting, 1))
+            by_file[file.file] += scan.problems
+            try:
+                if index and isinstance(file, Shard):
+                    by_file[file.file] += index.check(file, scan)
+            except DamageError:
+                index = None
+                problems.append(_index_fault(folder))
             progress(done := done + file.bytes, total)
+        try:
+            for name, problem in index.across_shards(scan_of) if index else ():
+                by_file[name].append(problem)
+        except DamageError:
+            index = None
+            problems.append(_index_fault(folder))
     finally:
         stop.set()  # so that Ctrl-C needn't wait for whole shards
         pool.shutdown(cancel_futures=True)
+    problems += itertools.chain.from_iterable(by_file.values())
     if entire:
         problems += stray_shards(folder, manifest)
     if index is None:
@@ -182,11 +202,15 @@ def _open_index(folder: str, manifest: Manifest, problems: list[str]) -> "IndexC
     try:
         index = IndexChecker(folder, manifest)
     except DamageError:
-        missing = storage.stat(storage.join(folder, names.INDEX)) is None
-        problems.append(f"{names.INDEX} is {'missing' if missing else 'damaged'}")
+        problems.append(_index_fault(folder))
         return None
     problems += index.unknown_shards()
     return index
+
+
+def _index_fault(folder: str) -> str:
+    missing = storage.stat(storage.join(folder, names.INDEX)) is None
+    return f"{names.INDEX} is {'missing' if missing else 'damaged'}"
 
 
 def _leaks(leaks: Sequence[Leak], title: str) -> list[str]:

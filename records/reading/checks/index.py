@@ -1,54 +1,117 @@
 """Checking index.parquet against the shards, and the splits for leaks."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from foldpack.records import annotations, names, storage
 from foldpack.records.errors import DamageError, StorageError
 from foldpack.records.format import framing, index, leaks
 from foldpack.records.format.manifest import Leak, Manifest, Shard
+from foldpack.records.format.rows import SOURCE
+from foldpack.records.format.suspects import Sightings
 from foldpack.records.reading.checks.files import FileCheck
 
 _COLUMNS = ("image_name", "origin", "status", "split", "label", "shard", "offset", "length")
 _LINKS = ("group", "sha256", "duplicate_set", "source_name")
 
+_Key = tuple[str, str]  # an origin and an id
+
+
+class _Run(NamedTuple):
+    """Consecutive rows of one part of the index."""
+
+    part: int
+    start: int
+    length: int
+
 
 class IndexChecker:
-    """Takes the shards' scans one at a time. Raises DamageError if there's no index to read."""
+    """Takes the shards' scans one at a time, in the manifest's order.
+
+    It holds one part of the index, one shard's rows, and a hash of each id. Any method raises
+    DamageError if the index can't be read.
+    """
 
     def __init__(self, folder: str, manifest: Manifest) -> None:
         self._folder = folder
         self._manifest = manifest
-        self._index = index.read_table(folder, (*_COLUMNS, *_LINKS), as_stored=True)
-        self._rows = index.by_shard(self._index)
-        self._seen: dict[str, dict[str, Shard]] = {}  # by origin, the shard of each id
+        self._runs: dict[str, list[_Run]] = {}
+        # With every column, so that damage is known before a shard is judged by it.
+        for number, part in enumerate(index.parts(folder, (*_COLUMNS, *_LINKS), as_stored=True)):
+            for file, start, length in index.shard_runs(part):
+                self._runs.setdefault(file, []).append(_Run(number, start, length))
+        shards = (*manifest.shards, *manifest.augmented)
+        self._comparable = [shard for shard in shards if self._count(shard) == shard.records]
+        self._copies = {shard.file for shard in manifest.augmented}
+        self._rows = self._read([*(name for name in _COLUMNS if name != "shard"), "source_name"])
+        self._misnamed: set[str] = set()  # the shards whose ids aren't those in the index
+        self._ids = Sightings()
+        self._originals = Sightings()  # in their own split, and in that of each copy
+
+    def _count(self, shard: Shard) -> int:
+        return sum(run.length for run in self._runs.get(shard.file, ()))
+
+    def _read(self, columns: Sequence[str]) -> Generator[dict[str, list[Any]], None, None]:
+        """The rows of each shard that has as many as it should."""
+        runs = [self._runs.get(shard.file, []) for shard in self._comparable]
+        numbers = (run.part for own in runs for run in own)
+        only = (number for number, _ in itertools.groupby(numbers))
+        parts = index.parts(self._folder, columns, as_stored=True, only=only)
+        held = -1
+        for own in runs:
+            rows: dict[str, list[Any]] = {name: [] for name in columns}
+            for run in own:
+                if run.part != held:
+                    held, part = run.part, next(parts)
+                for name in columns:
+                    rows[name] += part[name].slice(run.start, run.length).to_pylist()
+            yield rows
 
     def unknown_shards(self) -> Iterator[str]:
         listed = {shard.file for shard in (*self._manifest.shards, *self._manifest.augmented)}
-        for file in sorted(map(str, self._rows.keys() - listed)):
+        for file in sorted(map(str, self._runs.keys() - listed)):
             yield f"{names.INDEX} places records in {file}, which the manifest doesn't list"
 
     def check(self, shard: Shard, scan: FileCheck) -> Iterator[str]:
-        """Give the shards in the manifest's order, so that copies come after their sources."""
-        table = self._rows.get(shard.file, self._index.slice(0, 0))
-        if len(table) != shard.records:
+        if (count := self._count(shard)) != shard.records:
             yield (
-                f"{names.INDEX} has {len(table):,} records in {shard.file}, "
+                f"{names.INDEX} has {count:,} records in {shard.file}, "
                 f"and the manifest says {shard.records:,}"
             )
             return
-        copies = shard in self._manifest.augmented
-        rows = {name: table[name].to_pylist() for name in _COLUMNS if name != "shard"}
-        ids = rows["image_name"]
+        copies, rows = shard.file in self._copies, next(self._rows)
+        ids = _ids(scan, rows["image_name"])
         if scan.readable:
-            ids = [
-                listed if own is None else own for own, listed in zip(scan.names, ids, strict=True)
-            ]
             yield from self._disagreements(shard, scan, rows, ids, copies)
-        yield from self._repeats(shard, ids, rows["origin"])
+        if ids != rows["image_name"]:
+            self._misnamed.add(shard.file)
+        keys, splits = list(zip(rows["origin"], ids, strict=True)), [shard.split] * len(ids)
+        self._ids.add(keys, splits)
+        if self._copies:
+            self._originals.add(keys, splits)
         if copies:
-            yield from self._misplaced_copies(shard, table["source_name"].to_pylist())
+            self._originals.add(_sources(rows), splits)
+
+    def across_shards(self, rescan: Callable[[Shard], FileCheck]) -> Iterator[tuple[str, str]]:
+        """After every `check`: repeated ids and misplaced copies, each with its shard's name."""
+        self._rows.close()
+        repeated, misplaced = self._ids.repeated(), self._originals.straddling()
+        found = self._read(("image_name", "origin", "source_name"))
+        seen: dict[_Key, Shard] = {}  # the first shard of each suspect
+        for shard in self._comparable:
+            keys: list[_Key] = []
+            sources: list[_Key] = []
+            if repeated or misplaced:
+                rows = next(found)
+                ids, sources = rows["image_name"], _sources(rows)
+                ids = _ids(rescan(shard), ids) if shard.file in self._misnamed else ids
+                keys = list(zip(rows["origin"], ids, strict=True))
+            suspects = sorted({*repeated.among(keys), *misplaced.among(keys)})
+            problems = [*_repeats(shard, {n: keys[n] for n in suspects}, seen)]
+            if shard.file in self._copies:
+                problems += _misplaced_copies(shard, sources, seen)
+            yield from ((shard.file, problem) for problem in problems)
 
     def _disagreements(
         self,
@@ -99,44 +162,41 @@ class IndexChecker:
             offsets[-1] = offsets[-2] - 1  # no length matches this, so the last row is reported
         return offsets
 
-    def _repeats(self, shard: Shard, ids: list[str], origins: list[str]) -> Iterator[str]:
-        repeats = []
-        for number, (name, origin) in enumerate(zip(ids, origins, strict=True)):
-            seen = self._seen.setdefault(origin, {})
-            if name in seen:
-                repeats.append(f"record {number} repeats the id {name}, from {seen[name].file}")
-            else:
-                seen[name] = shard
-        if repeats:
-            more = f", and {len(repeats) - 1:,} more repeat an id" if len(repeats) > 1 else ""
-            yield f"{shard.file}: {repeats[0]}{more}"
-
-    def _misplaced_copies(self, shard: Shard, sources: list[str]) -> Iterator[str]:
-        if not names.trains(shard.split):
-            yield f"{shard.file} holds balancing copies for {shard.split}, which isn't trained on"
-        originals = self._seen.get("source", {})
-        for number, source in enumerate(sources):
-            if source in originals and originals[source].split != shard.split:
-                yield (
-                    f"{shard.file}: record {number} is a copy of {source}, which leaks from "
-                    f"{originals[source].split} into {shard.split}"
-                )
-                return
-
     def leaks(self) -> tuple[Leak, ...]:
         duplicates = self._manifest.options.folds.duplicates
-        if not self._has_links(duplicates):  # which spares the import of pandas
-            return ()
-        return leaks.find_leaks(index.read_index(self._folder, leaks.COLUMNS), duplicates)
+        return leaks.leaks_in_parts(lambda: index.parts(self._folder, leaks.COLUMNS), duplicates)
 
-    def _has_links(self, duplicates: str) -> bool:
-        """Whether any group, duplicate set or hash appears in two splits, in any kind of row."""
-        for link in ("group",) if duplicates == "off" else ("group", "duplicate_set", "sha256"):
-            if self._index[link].null_count == len(self._index):
-                continue
-            homes: dict[object, str] = {}
-            for batch in self._index.select([link, "split"]).to_batches(100_000):
-                for value, split in zip(batch[0].to_pylist(), batch[1].to_pylist(), strict=True):
-                    if value is not None and homes.setdefault(value, split) != split:
-                        return True
-        return False
+
+def _ids(scan: FileCheck, listed: list[str]) -> list[str]:
+    """The records' own ids, where they have any and can be read."""
+    if not scan.readable:
+        return listed
+    return [other if own is None else own for own, other in zip(scan.names, listed, strict=True)]
+
+
+def _sources(rows: dict[str, list[Any]]) -> list[_Key]:
+    return [(SOURCE, name) for name in rows["source_name"]]
+
+
+def _repeats(shard: Shard, keys: dict[int, _Key], seen: dict[_Key, Shard]) -> Iterator[str]:
+    repeats = []
+    for number, key in keys.items():
+        if key in seen:
+            repeats.append(f"record {number} repeats the id {key[1]}, from {seen[key].file}")
+        else:
+            seen[key] = shard
+    if repeats:
+        more = f", and {len(repeats) - 1:,} more repeat an id" if len(repeats) > 1 else ""
+        yield f"{shard.file}: {repeats[0]}{more}"
+
+
+def _misplaced_copies(shard: Shard, sources: list[_Key], seen: dict[_Key, Shard]) -> Iterator[str]:
+    if not names.trains(shard.split):
+        yield f"{shard.file} holds balancing copies for {shard.split}, which isn't trained on"
+    for number, source in enumerate(sources):
+        if source in seen and seen[source].split != shard.split:
+            yield (
+                f"{shard.file}: record {number} is a copy of {source[1]}, which leaks from "
+                f"{seen[source].split} into {shard.split}"
+            )
+            return
