@@ -123,13 +123,7 @@ def _picture(
         kept = stepping.stored_values(batch.columns, row.kept, changed, (id_, row.cells), options)
         row = row._replace(kept=kept)
     else:
-        # A copy is varied, so it needs pixels.
-        image = (
-            dataclasses.replace(options.images, encoding="jpeg")
-            if batch.is_copies and options.images.encoding == "keep"
-            else options.images
-        )
-        picture = images.decode(data, image, options.limits.max_pixels)
+        picture = images.decode(data, options.images, options.limits.max_pixels)
         label = annotation.moved(label, picture.geometry)
     row = _with_label(row, label, batch)
     return _varied(picture, row.image_name, options.folds.seed) if batch.is_copies else picture, row

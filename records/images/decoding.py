@@ -18,6 +18,7 @@ from foldpack.records.images import (
 )
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.geometry import Geometry, Size
+from foldpack.records.images.jpeg_header import Header
 from foldpack.records.images.picture import Picture, Pixels, as_image, as_pixels, with_channels
 from foldpack.records.images.scans import deep_files, dicom, fitting
 from foldpack.records.images.scans.scan import Scan
@@ -85,14 +86,29 @@ def _decode_jpeg(data: bytes, options: ImageOptions, max_pixels: int) -> Picture
         fit_to_keep = header.universal and header.components == options.channels
         if options.encoding == "keep" and fit_to_keep and jpeg.is_flawless(data, header):
             return Picture(Geometry.unchanged(source), options.channels, data)
-        if options.channels == 3:  # four bytes a pixel is Pillow's layout, so nothing is copied
-            return Picture.of(as_image(jpeg.read(data, header, "RGBX")[0], "RGBX"))
+        if options.channels == 3:
+            return _unchanged_jpeg(data, header, options.encoding)
     space = "GRAY" if mode == "L" or (in_srgb and options.channels == 1) else mode
     pixels, shrunk = jpeg.read(data, header, space, resize.shrink() if resize else 1)
     image = resize.apply(pixels, shrunk) if resize else as_image(pixels)
     if not in_srgb:
         image = colour.to_srgb(image, header.profile)
     return _finish(image, source, resize, header.orientation, options)
+
+
+def _unchanged_jpeg(data: bytes, header: Header, encoding: str) -> Picture:
+    if encoding not in ("jpeg", "keep"):
+        return Picture.of(_as_rgbx(data, header, smooth=True))
+    # The encoder averages repeated colours back to the file's own YUV planes, but for rounding
+    # and clipping. Smoothing them first takes longer, and blurs them: 44 dB where this has 48.
+    unsmoothed = _as_rgbx(data, header, smooth=False)
+    smoothed = functools.partial(_as_rgbx, data, header, smooth=True)
+    return Picture(Geometry.unchanged(unsmoothed.size), 3, unsmoothed, smoothed)
+
+
+def _as_rgbx(data: bytes, header: Header, smooth: bool) -> Image.Image:
+    """Four bytes a pixel is Pillow's layout, so nothing is copied."""
+    return as_image(jpeg.read(data, header, "RGBX", smooth=smooth)[0], "RGBX")
 
 
 def _read_other(data: bytes, name: str, max_pixels: int) -> tuple[Pixels, int]:

@@ -22,6 +22,7 @@ def encode(picture: Picture, options: ImageOptions) -> bytes:
         image = as_image(picture.pixels)
     file = io.BytesIO()
     if options.encoding == "png":
+        image = picture.smoothed() if picture.smoothed else image
         with_channels(image, picture.channels).save(file, "PNG")
     else:
         # Not simplejpeg: below quality 96 it uses the inexact DCT whatever it is asked.

@@ -34,16 +34,21 @@ def is_flawless(data: bytes, header: Header) -> bool:
     return isinstance(_attempt(data, header, "GRAY", 8), np.ndarray)
 
 
-def read(data: bytes, header: Header, space: str, shrink: int = 1) -> tuple[Pixels, int]:
-    """Return the stored pixels in GRAY, RGB, RGBX or CMYK, and by how much they were shrunk."""
+def read(
+    data: bytes, header: Header, space: str, shrink: int = 1, smooth: bool = True
+) -> tuple[Pixels, int]:
+    """Return the stored pixels in GRAY, RGB, RGBX or CMYK, and by how much they were shrunk.
+
+    Without `smooth`, a subsampled colour is repeated rather than blended with its neighbours.
+    """
     if header.lossless:  # simplejpeg would size its buffer for a scaling that doesn't happen
         return _read_unusual(data, header, space), 1
-    result = _attempt(data, header, space, shrink)
+    result = _attempt(data, header, space, shrink, smooth)
     if isinstance(result, str):
         data = jpeg_header.tidied(data, header)
         # A file that lacks only its end marker is whole. Other codings would hide a real cut.
         ending = _END if header.sequential and header.universal else b""
-        result = _attempt(data + ending, header, space, shrink)
+        result = _attempt(data + ending, header, space, shrink, smooth)
     if not isinstance(result, str):
         return result, shrink
     if _END not in data or "end of JPEG file" in result:
@@ -52,14 +57,14 @@ def read(data: bytes, header: Header, space: str, shrink: int = 1) -> tuple[Pixe
         return _read_unusual(data, header, space), 1
     if left_over := _LEFT_OVER.search(result):
         padded = _is_padding(data, int(left_over[1]), bytes.fromhex("ff" + left_over[2]))
-        return _read_with_left_over(data, header, space, padded), 1
+        return _read_with_left_over(data, header, space, padded, smooth), 1
     if "end of data segment" in result:
         raise faults.corrupt("jpeg", "part of its picture data is missing or damaged")
     raise faults.corrupt("jpeg", result.removeprefix("Corrupt JPEG data: "))
 
 
 def _attempt(
-    data: bytes, header: Header, space: str, shrink: int, strict: bool = True
+    data: bytes, header: Header, space: str, shrink: int, smooth: bool = True, strict: bool = True
 ) -> Pixels | str:
     """Return the pixels, or libjpeg's first complaint."""
     height = width = 0
@@ -67,7 +72,13 @@ def _attempt(
         height, width = -(-header.height // shrink), -(-header.width // shrink)
     try:
         pixels: Pixels = simplejpeg.decode_jpeg(
-            data, space, fastdct=False, min_height=height, min_width=width, strict=strict
+            data,
+            space,
+            fastdct=False,
+            fastupsample=not smooth,
+            min_height=height,
+            min_width=width,
+            strict=strict,
         )
     except ValueError as error:
         if "Insufficient memory" in str(error) or "Memory allocation" in str(error):
@@ -88,14 +99,23 @@ def _is_padding(data: bytes, count: int, marker: bytes) -> bool:
     return bytes(count) + marker in data and bytes(count + _READ_AHEAD) + marker not in data
 
 
-def _read_with_left_over(data: bytes, header: Header, space: str, padded: bool) -> Pixels:
+def _read_with_left_over(
+    data: bytes, header: Header, space: str, padded: bool, smooth: bool
+) -> Pixels:
     """Bytes left over are a camera's litter, or a sign that damage put the decoder out of step."""
-    pixels = _attempt(data, header, space, 1, strict=False)
-    if isinstance(pixels, str):
-        raise faults.corrupt("jpeg", pixels)
-    if not padded and (row := _seam(pixels)):
+
+    def forgiven(smooth: bool) -> Pixels:
+        pixels = _attempt(data, header, space, 1, smooth, strict=False)
+        if isinstance(pixels, str):
+            raise faults.corrupt("jpeg", pixels)
+        return pixels
+
+    if padded:
+        return forgiven(smooth)
+    # Repeated colours step at every other row, so a seam is always sought in smooth ones.
+    if row := _seam(pixels := forgiven(True)):
         raise faults.corrupt("jpeg", f"bytes are left over and the picture breaks at row {row}")
-    return pixels
+    return pixels if smooth else forgiven(False)
 
 
 def _seam(pixels: Pixels) -> int | None:

@@ -1,5 +1,6 @@
 """What passes from decoding to encoding."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,8 @@ class Picture:
     geometry: Geometry
     channels: int
     content: Image.Image | Pixels | bytes = field(repr=False)
+    # Decodes the image as any viewer does, where `content` is meant for a JPEG encoder alone.
+    smoothed: Callable[[], Image.Image] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, image: Image.Image, geometry: Geometry | None = None) -> "Picture":
@@ -37,6 +40,8 @@ class Picture:
     @property
     def pixels(self) -> Pixels:
         """H×W×C, not to be changed."""
+        if self.smoothed:
+            return as_pixels(self.smoothed())
         if isinstance(self.content, bytes):
             space = "GRAY" if self.channels == 1 else "RGB"
             return np.asarray(simplejpeg.decode_jpeg(self.content, space, fastdct=False))

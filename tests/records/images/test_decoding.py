@@ -1,6 +1,7 @@
 """Ordinary and awkward images, judged by what TensorFlow or OpenCV sees."""
 
 import io
+import os
 import pickle
 import struct
 import subprocess
@@ -22,6 +23,7 @@ from tests.support.pictures import (
     exif,
     png_chunk,
     png_file,
+    psnr,
     red,
     refusal,
     saved,
@@ -229,11 +231,69 @@ def test_png_and_raw_are_lossless(tf, channels):
 
 
 @pytest.mark.parametrize("quality", [30, 95, 100])
-def test_jpeg_is_as_good_as_opencvs(quality):
-    source = np.frombuffer(saved(scene()), np.uint8)
+@pytest.mark.parametrize(
+    "source", [saved(scene(), subsampling=0), saved(scene(), "PNG")], ids=["444", "png"]
+)
+def test_jpeg_is_as_good_as_opencvs(source, quality):
+    source = np.frombuffer(source, np.uint8)
     _, theirs = cv2.imencode(".jpg", cv2.imdecode(source, 1), [cv2.IMWRITE_JPEG_QUALITY, quality])
     ours = np.frombuffer(converted(source.tobytes(), quality=quality), np.uint8)
     assert np.array_equal(cv2.imdecode(ours, 1), cv2.imdecode(theirs, 1))
+
+
+def gain_over_opencv(source, quality):
+    """How many dB nearer to a JPEG our re-encoding of it is, and how many times the size."""
+    pixels = cv2.imdecode(np.frombuffer(source, np.uint8), 1)
+    _, theirs = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])
+    ours = np.frombuffer(converted(source, quality=quality), np.uint8)
+    gain = psnr(cv2.imdecode(ours, 1), pixels) - psnr(cv2.imdecode(theirs, 1), pixels)
+    return gain, len(ours) / len(theirs)
+
+
+@pytest.mark.parametrize("size", [(160, 120), (161, 119)])
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize(
+    ("subsampling", "quality", "least"),
+    [("4:2:0", 30, -0.05), ("4:2:0", 95, 2), ("4:2:0", 100, 2), ("4:2:2", 95, 0)],
+)
+def test_subsampled_colours_are_not_blurred_again(size, progressive, subsampling, quality, least):
+    source = saved(scene(*size), subsampling=subsampling, progressive=progressive)
+    gain, growth = gain_over_opencv(source, quality)
+    assert gain > least
+    assert growth < 1.04
+
+
+def test_photos_come_out_nearer_than_opencvs_at_the_same_size(photos):
+    gains, growths = zip(*(gain_over_opencv(p.read_bytes(), 95) for p in photos), strict=True)
+    assert min(gains) > 3
+    assert max(growths) < 1.01
+
+
+@JPEG_ENCODINGS
+@pytest.mark.parametrize("ending", [b"\xff\xd9", b"", bytes(99) + b"\xff\xd9"], ids=range(3))
+def test_only_the_jpeg_encoder_gets_unsmoothed_colours(tf, encoding, ending):
+    source = saved(scene())
+    expected = tf.io.decode_jpeg(source, dct_method="INTEGER_ACCURATE")
+    picture = images.decode(source[:-2] + ending, ImageOptions(encoding=encoding), LIMIT)
+    assert np.array_equal(pickle.loads(pickle.dumps(picture)).pixels, expected)
+    stored = images.encode(picture, ImageOptions(encoding="png"))
+    assert np.array_equal(tf.io.decode_png(stored), expected)
+
+
+def test_the_bytes_are_the_same_whatever_instructions_a_machine_has():
+    noise = np.random.default_rng(0).integers(0, 2, (75, 131, 3), np.uint8) * 255  # which clips
+    sources = [saved(one, subsampling=s) for one in (noise, scene(161, 119)) for s in (0, 1, 2)]
+    code = (
+        "import pickle, sys; from foldpack.records import images;"
+        "from foldpack.records.options.images import ImageOptions; o = ImageOptions();"
+        "found = [images.decode(d, o, 10**6) for d in pickle.load(sys.stdin.buffer)];"
+        "pickle.dump([images.encode(p, o) for p in found], sys.stdout.buffer)"
+    )
+    plain_c = os.environ | {"JSIMD_FORCENONE": "1"}
+    found = subprocess.check_output(
+        [sys.executable, "-c", code], input=pickle.dumps(sources), env=plain_c
+    )
+    assert pickle.loads(found) == [converted(source) for source in sources]
 
 
 @pytest.mark.parametrize("encoding", ["jpeg", "keep", "png", "raw"])
