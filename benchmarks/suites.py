@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.measuring import Bench, Usage, report, run
+from benchmarks.reading import reading
 from benchmarks.workloads import as_parquet, distinct, labels_for, write_coco, write_table, zipped
 
 PHOTOS = 21_397
@@ -327,6 +328,6 @@ SUITES = {
     for suite in (
         *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
         *(steps, boxes, coco),
-        *(folds, latency, loading),
+        *(folds, latency, loading, reading),
     )
 }

@@ -6,8 +6,12 @@ foldpack diff out/v0001 out/v0002
 import argparse
 import json
 import re
+from typing import TYPE_CHECKING
 
-_SHOWN = 10
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN, _AT_ONCE = 10, 10_000
 _DRAWING = re.compile(r"(?<=\}) #[0-9a-f]{16}$")  # the hash that follows an image's objects
 _HEADINGS = {"columns": "with other values in their columns", "moved": "moved to another split"}
 
@@ -27,6 +31,18 @@ def _detail(kind: str, then: str, later: str) -> str:
     return f": {then}, drawn differently" if then == later else f": {then} -> {later}"
 
 
+def _print_json(head: dict[str, object], changes: "dict[str, pd.DataFrame]") -> None:
+    """In pieces, since a row takes several times the memory as Python's objects."""
+    print(json.dumps(head).removesuffix("}"), end="")
+    for kind, rows in changes.items():
+        print(f', "{kind}": [', end="")
+        for start in range(0, len(rows), _AT_ONCE):
+            piece = json.dumps(rows.iloc[start : start + _AT_ONCE].to_dict("records"))[1:-1]
+            print(f", {piece}" if start else piece, end="")
+        print("]", end="")
+    print("}")
+
+
 def run(arguments: argparse.Namespace) -> int:
     from foldpack.planning.refresh import changed_options, difference
     from foldpack.records import storage
@@ -38,10 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         finding.require_version(storage.normalise(p)) for p in (arguments.before, arguments.after)
     ]
     was, now = map(read_manifest, folders)
-    options, records = (
-        changed_options.between(was.options, now.options),
-        difference.between(*folders),
-    )
+    options = changed_options.between(was.options, now.options)
+    records = difference.between(folders[0], folders[1], None if arguments.json else _SHOWN)
     names = (dict(enumerate(was.classes)), dict(enumerate(now.classes)))
     classes = {
         id_: pair
@@ -49,17 +63,16 @@ def run(arguments: argparse.Namespace) -> int:
         if len(set(pair := [found.get(id_) for found in names])) > 1
     }
     if arguments.json:
-        listed = {kind: rows.to_dict("records") for kind, rows in records.items()}
-        print(json.dumps({"versions": folders, "options": options, "classes": classes, **listed}))
+        _print_json({"versions": folders, "options": options, "classes": classes}, records.rows)
         return 0
     lines = [f"{flag}: {then} -> {later}" for flag, (then, later) in options.items()]
     lines += [f"class {id_}: {a or 'none'} -> {b or 'none'}" for id_, (a, b) in classes.items()]
-    for kind, rows in records.items():
-        if len(rows):
-            lines.append(f"{counted(len(rows), 'record')} {_HEADINGS.get(kind, kind)}")
-            for name, then, later in rows.head(_SHOWN).itertuples(index=False):
+    for kind, rows in records.rows.items():
+        if count := records.counts[kind]:
+            lines.append(f"{counted(count, 'record')} {_HEADINGS.get(kind, kind)}")
+            for name, then, later in rows.itertuples(index=False):
                 lines.append(f"  {name}{_detail(kind, then, later)}")
-            lines += ["  --json lists them all"] * (len(rows) > _SHOWN)
+            lines += ["  --json lists them all"] * (count > _SHOWN)
     print(" -> ".join(map(storage.shown, folders)))
     print(
         "\n".join(printable(line, 300) for line in lines) or "No option, class or record differs."

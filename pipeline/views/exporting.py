@@ -218,11 +218,14 @@ class _Export:
         return renamed if folds else table
 
     def _groups(self, table: pd.DataFrame) -> list[str]:
-        known = index.read_index(self._subject.path, ("image_name", "origin", "group"))
-        known = known[(known["group"] != "") & (known["origin"] == rows.SOURCE)]
-        groups = dict(zip(known["image_name"].tolist(), known["group"].tolist(), strict=True))
-        sources = table["copy_of"].where(table["copy_of"] != "", table["original_name"])
-        return [groups.get(name, "") for name in sources.tolist()]
+        sources = table["copy_of"].where(table["copy_of"] != "", table["original_name"]).tolist()
+        groups = dict.fromkeys(sources, "")
+        for part in index.parts(self._subject.path, ("image_name", "origin", "group")):
+            known = index.filled(part)
+            known = known[(known["group"] != "") & (known["origin"] == rows.SOURCE)]
+            pairs = zip(known["image_name"].tolist(), known["group"].tolist(), strict=True)
+            groups.update(pair for pair in pairs if pair[0] in groups)
+        return [groups[name] for name in sources]
 
     def _label_cells(self) -> list[str]:
         spelled = self._spellings() if self._kind.has_classes else {}

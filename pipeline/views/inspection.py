@@ -140,15 +140,12 @@ def _spec(features: tally.Features, subject: Subject, path: str) -> Spec:
 
 def _take_totals(contents: tally.RecordTally, folder: str, manifest: Manifest) -> None:
     """Replace a sample's counts with those of the manifest and the index."""
-    from foldpack.records.format import index
+    from foldpack.views.index_rows import IndexRows
 
-    rows = index.read_index(folder, ("status", "label", "height", "width"))
-    rows = rows[rows["status"] == index.WRITTEN]
+    written = IndexRows.with_records(folder)
     channels = next((size[2] for size in contents.sizes), manifest.options.images.channels)
-    sizes = rows.loc[rows["height"] > 0, ["height", "width"]].value_counts()
-    contents.sizes = Counter(
-        {(*map(int, size), channels): int(n) for size, n in zip(sizes.index, sizes, strict=True)}
-    )
+    sizes = written.image_sizes().most_common()
+    contents.sizes = Counter({(height, width, channels): n for (width, height), n in sizes})
     contents.unlabelled = sum(
         shard.records
         for shard in manifest.shards
@@ -160,12 +157,16 @@ def _take_totals(contents: tally.RecordTally, folder: str, manifest: Manifest) -
         for shard in manifest.shards:
             contents.labels.update({str(id_): n for id_, n in shard.class_counts.items()})
         return
-    labels = rows.loc[rows["label"] != "", "label"]
     contents.continuous = annotations.named(manifest.label_kind).continuous
-    contents.labels = Counter(() if contents.continuous else labels.tolist())
-    if contents.continuous and len(labels):
-        values = labels.astype(float)
-        contents.label_range = tally.Range(float(values.min()), float(values.max()))
+    contents.labels, ends = Counter(), []
+    for rows in written.parts(["label"]):
+        labels = rows.loc[rows["label"] != "", "label"]
+        if not contents.continuous:
+            contents.labels.update(labels.tolist())
+        elif len(values := labels.astype(float).dropna()):
+            ends += [float(values.min()), float(values.max())]
+    if ends:
+        contents.label_range = tally.Range(min(ends), max(ends))
 
 
 def _version(manifest: Manifest) -> dict[str, Any]:

@@ -8,15 +8,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+
 from foldpack.records import names, storage
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.format import index
 from foldpack.records.images import BadImage
 from foldpack.records.reading import foreign, selection
 from foldpack.records.reading.foreign.files import split_named
 from foldpack.records.wording import listed
 from foldpack.views import stored
+from foldpack.views.index_rows import IndexRows, in_turns
 from foldpack.views.subject import Subject
 
 # Files with no index are sampled from the first records of a few of them.
@@ -81,14 +83,22 @@ def _split_name(asked: str) -> str:
 def _from_index(version: stored.StoredVersion, choice: Choice) -> list[Sampled]:
     splits = selection.choose(version.manifest, [*map(_split_name, choice.splits)] or None)
     wanted = {_class_id(version, asked) for asked in choice.classes}
-    rows = index.read_index(version.folder, stored.COLUMNS, as_stored=True)
-    rows = rows[(rows["status"] == index.WRITTEN) & rows["split"].isin(splits)]
+
+    def has_wanted(cells: "pd.Series[str]") -> "pd.Series[bool]":
+        return cells.isin([c for c in cells.unique() if wanted.intersection(version.class_ids(c))])
+
+    pool = IndexRows.with_records(version.folder).where("split", lambda found: found.isin(splits))
     if wanted:
-        cells = [c for c in rows["label"].unique() if wanted.intersection(version.class_ids(c))]
-        rows = rows[rows["label"].isin(cells)]
-    elif not choice.splits and (labelled := rows["label"] != "").sum() >= choice.count:
-        rows = rows[labelled]
-    rows = stored.shuffled_with_turns(rows, choice.seed).nsmallest(choice.count, "turn")
+        pool = pool.where("label", has_wanted)
+    elif not choice.splits:
+        labelled = pool.where("label", lambda cells: cells != "")
+        pool = labelled if len(labelled) >= choice.count else pool
+    first = None
+    for part in pool.shuffled(["label"], choice.seed):
+        # A row that isn't among the first so far can't be among them once there are more.
+        turns = in_turns(pd.concat([first, part]))
+        first = turns.nsmallest(choice.count, "turn")[["label", "rank"]]
+    rows = pool.take([] if first is None else first.index, stored.COLUMNS)
     details = zip(rows["label"], rows["image_name"], rows["split"], strict=True)
     return [
         Sampled(image, version.label_text(label), name, split, shapes)

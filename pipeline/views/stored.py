@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 import pandas as pd
 
 from foldpack.records import annotations, storage
@@ -97,9 +96,3 @@ def shapes_in(
 def shapes_of(record: foreign.Record, reader: foreign.Reader) -> StoredShapes | None:
     listed = reader.listing(record.path)
     return shapes_in(record.features, listed.manifest if listed else None, reader.split_of(record))
-
-
-def shuffled_with_turns(chosen: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Rows in random order, each with its `turn`: how many of its label come before it."""
-    chosen = chosen.iloc[np.random.default_rng(seed).permutation(len(chosen))]
-    return chosen.assign(turn=chosen.groupby("label", sort=False).cumcount())

@@ -18,7 +18,7 @@ from foldpack.records.format.manifest import Shard
 from foldpack.records.reading.payloads import damaged
 from foldpack.records.reading.unpacking import Record, Unpacker
 
-_ENTRY = np.dtype([("digest", "V16"), ("position", "u8")])
+_ENTRY = np.dtype([("digest", "V16"), ("position", "u4")])
 _SORTABLE = np.dtype(f"S{_ENTRY.itemsize}")  # the same bytes, which NumPy sorts far quicker
 
 
@@ -40,10 +40,11 @@ class RandomAccess:
         self._unpacker = unpacker
         self._transform = transform
         self._starts = [0, *itertools.accumulate(shard.records for shard in shards)]
-        self._offsets, self._lengths = np.zeros((2, len(self)), np.int64)
+        self._offsets = np.zeros(len(self), np.int64)
+        self._lengths = np.zeros(len(self), np.uint32)  # an Example is under 2 GB
         for start, rows in _runs(folder, shards, ("offset", "length")):
             self._offsets[start : start + len(rows)] = rows["offset"]
-            self._lengths[start : start + len(rows)] = rows["length"]
+            self._lengths[start : start + len(rows)] = np.clip(rows["length"], 0, 2**32 - 1)
         self._directory: npt.NDArray[np.void] | None = None  # made when a name is first sought
         self._names: pa.Array | None = None
 
@@ -97,6 +98,7 @@ class RandomAccess:
     def _positions(self, name: str) -> list[int]:
         """Where the records of that name are; no more than two."""
         if self._directory is None:
+            assert len(self) < 2**32
             directory = np.zeros(len(self), _ENTRY)
             for start, rows in _runs(self._folder, self._shards, ("image_name",)):
                 entries = directory[start : start + len(rows)]

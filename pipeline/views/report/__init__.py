@@ -4,17 +4,12 @@ import base64
 import hashlib
 
 from foldpack.records import storage
-from foldpack.records.format import index
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.reading.features import WRITE_SOURCE
 from foldpack.views import stored
+from foldpack.views.index_rows import IndexRows
 from foldpack.views.report import changes, classes, findings, objects, sizes, templates
-
-_COLUMNS = (
-    *stored.COLUMNS,
-    *("origin", "height", "width", "duplicate_set", "reject_kind", "reason"),
-)
 
 # The page's policy lets this script run and no other, and lets nothing be fetched.
 _SCRIPT = """
@@ -37,9 +32,7 @@ if (controls) {
 def render(folder: str) -> str:
     manifest = read_manifest(folder)
     version = stored.StoredVersion(folder, manifest)
-    since = changes.since_parent(version)  # first, so that its two indexes are gone before this
-    rows = index.read_index(folder, _COLUMNS, as_stored=True)
-    written = rows[rows["status"] == index.WRITTEN]
+    written = IndexRows.with_records(folder)
     spatial = version.annotation.spatial
     return templates.load(__name__).render(
         title="/".join(storage.parent(folder).split("/")[-2:]).lstrip("/"),  # many are called out
@@ -54,11 +47,11 @@ def render(folder: str) -> str:
         gallery=classes.gallery(version, written) if spatial or not manifest.classes else [],
         sizes=sizes.image_sizes(written),
         splits=sizes.splits(manifest),
-        rejects=findings.rejects(manifest, rows),
+        rejects=findings.rejects(version),
         duplicates=findings.duplicates(version, written),
         sought="off" if manifest.source == WRITE_SOURCE else manifest.options.folds.duplicates,
         copies_sought=SOUGHT,
-        changes=since,
+        changes=changes.since_parent(version),
         options=findings.chosen_options(manifest),
         script=_SCRIPT,
         script_hash=base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),

@@ -36,10 +36,7 @@ def since_parent(version: StoredVersion) -> Since | None:
 
 
 def _examples(parent: StoredVersion, version: StoredVersion) -> dict[str, list[str]]:
-    found = {
-        k: rows.head(_EXAMPLES)
-        for k, rows in difference.between(parent.folder, version.folder).items()
-    }
+    found = difference.between(parent.folder, version.folder, _EXAMPLES).rows
     return {kind: rows["image_name"].tolist() for kind, rows in found.items()} | {
         "relabelled": [
             f"{name} ({parent.label_text(old)} → {version.label_text(new)})"

@@ -1,5 +1,6 @@
 """The table of classes: counts overall and by split, before and after balancing, with samples."""
 
+import bisect
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ import pandas as pd
 
 from foldpack.records import names
 from foldpack.records.format.manifest import Shard
+from foldpack.views.index_rows import IndexRows, in_turns
 from foldpack.views.report.thumbnails import Thumbnail, thumbnails
-from foldpack.views.stored import StoredVersion, shuffled_with_turns
+from foldpack.views.stored import COLUMNS, StoredVersion
 
 # What keeps the page quick to make and to open, however large the dataset is.
 _MOST_CLASSES, _MOST_CELLS, _MOST_SAMPLES, _SAMPLES_PER_CLASS = 2000, 25_000, 2000, 5
@@ -53,7 +55,7 @@ def overall(shards: Iterable[Shard]) -> Counter[int]:
     return sum(by_split(shards).values(), Counter())
 
 
-def table(version: StoredVersion, written: pd.DataFrame) -> ClassTable:
+def table(version: StoredVersion, written: IndexRows) -> ClassTable:
     manifest = version.manifest
     records, copies = by_split(manifest.shards), by_split(manifest.augmented)
     total, copied = overall(manifest.shards), overall(manifest.augmented)
@@ -90,9 +92,9 @@ def table(version: StoredVersion, written: pd.DataFrame) -> ClassTable:
     )
 
 
-def gallery(version: StoredVersion, written: pd.DataFrame) -> list[Thumbnail]:
+def gallery(version: StoredVersion, written: IndexRows) -> list[Thumbnail]:
     """Samples of a dataset without classes, from the lowest label to the highest if it has any."""
-    chosen = written.sample(min(_GALLERY, len(written)), random_state=0)
+    chosen = written.sample(_GALLERY, COLUMNS)
     if version.annotation.continuous:
         chosen = chosen.sort_values("label", key=lambda c: pd.to_numeric(c, errors="coerce"))
     return thumbnails(version, chosen, 200, "crop")
@@ -114,19 +116,25 @@ def _shown_classes(total: Counter[int]) -> list[int]:
 
 
 def _samples(
-    version: StoredVersion, written: pd.DataFrame, ids: list[int]
+    version: StoredVersion, written: IndexRows, ids: list[int]
 ) -> dict[int, list[Thumbnail]]:
     each = max(1, min(_SAMPLES_PER_CLASS, _MOST_SAMPLES // max(1, len(ids))))
-    rows = shuffled_with_turns(written[["label"]], seed=0)
-    rows = rows[rows["turn"] < each]
-    picks: dict[int, list[int]] = {id_: [] for id_ in ids}
-    candidates = zip(rows.index.tolist(), map(version.class_ids, rows["label"]), strict=True)
-    # An image with few labels shows each of them best.
-    for row, classes in sorted(candidates, key=lambda candidate: len(candidate[1])):
-        for id_ in classes:
-            if id_ in picks and len(picks[id_]) < each:
-                picks[id_].append(row)
+    best: dict[int, list[tuple[int, int, int]]] = {id_: [] for id_ in ids}
+    for part in written.shuffled(["label"], seed=0):
+        rows = in_turns(part)
+        rows = rows[rows["turn"] < each]
+        found = map(version.class_ids, rows["label"].tolist())
+        for row, rank, classes in zip(
+            rows.index.tolist(), rows["rank"].tolist(), found, strict=True
+        ):
+            for id_ in best.keys() & classes:
+                # An image with few labels shows each of them best.
+                bisect.insort(best[id_], (len(classes), rank, row))
+                del best[id_][each:]
+    picks = {id_: [row for *_, row in found] for id_, found in best.items()}
     wanted = sorted({row for found in picks.values() for row in found})
-    made = thumbnails(version, written.loc[wanted], 112 if len(ids) <= 100 else 56, "crop")
+    made = thumbnails(
+        version, written.take(wanted, COLUMNS), 112 if len(ids) <= 100 else 56, "crop"
+    )
     by_row = dict(zip(wanted, made, strict=False))
     return {id_: [by_row[row] for row in found if row in by_row] for id_, found in picks.items()}

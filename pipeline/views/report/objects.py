@@ -8,8 +8,9 @@ import pandas as pd
 
 from foldpack.records import names
 from foldpack.records.annotations.spatial.drawing import FATES
+from foldpack.views.index_rows import IndexRows
 from foldpack.views.report.sizes import Histogram
-from foldpack.views.stored import StoredVersion
+from foldpack.views.stored import COLUMNS, StoredVersion
 
 _MOST_CLASSES, _MOST_SPLITS, _SAMPLE = 300, 20, 500
 
@@ -27,14 +28,15 @@ class ObjectTable:
     boxes: int
 
 
-def table(version: StoredVersion, written: pd.DataFrame) -> ObjectTable | None:
+def table(version: StoredVersion, written: IndexRows) -> ObjectTable | None:
     manifest = version.manifest
     if not version.annotation.spatial:
         return None
-    written = written[written["label"] != ""]
+    written = written.where("label", lambda cells: cells != "")
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     empty: Counter[str] = Counter()
-    for split, cell in written[["split", "label"]].itertuples(index=False):
+    parts = written.parts(["split", "label"])
+    for split, cell in (row for part in parts for row in part.itertuples(index=False)):
         found = version.annotation.objects_in(cell)
         empty[split] += not found
         for label, count in found.items():
@@ -47,7 +49,7 @@ def table(version: StoredVersion, written: pd.DataFrame) -> ObjectTable | None:
         own, in_folds = counts[label], [counts[label][fold] for fold in folds]
         spread = max(in_folds) - min(in_folds) if folds else None
         rows.append((called[label], own.total(), [own[s] for s in splits[:_MOST_SPLITS]], spread))
-    chosen = written.sample(min(_SAMPLE, len(written)), random_state=0)
+    chosen = written.sample(_SAMPLE, (*COLUMNS, "width", "height"))
     pixels = (chosen["width"] * chosen["height"]).tolist()
     sides: list[float] = []
     for (_, shapes), area in zip(version.images_and_shapes(chosen), pixels, strict=True):

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from foldpack.records.format.manifest import Manifest, Shard
+from foldpack.views.index_rows import IndexRows
 
 _BINS, _COMMONEST = 32, 5
 
@@ -16,16 +18,18 @@ class Histogram:
     tallest: int
 
     @classmethod
-    def of(cls, values: "pd.Series[float]") -> "Histogram":
-        numbers = values.to_numpy(float)
+    def of(cls, values: npt.ArrayLike, weights: npt.ArrayLike | None = None) -> "Histogram":
+        numbers = np.asarray(values, float)
         low, high = numbers.min(), numbers.max()
         if (numbers % 1 == 0).all() and max(-low, high) < 2**31:
             # Bins that took in unequal numbers of whole values would show peaks that aren't there.
             step = (high - low) // _BINS + 1
-            counts, edges = np.histogram(numbers, np.arange(low, high + step + 1, step))
+            counts, edges = np.histogram(
+                numbers, np.arange(low, high + step + 1, step), weights=weights
+            )
             ends = np.minimum(edges[1:] - 1, high)
         else:
-            counts, edges = np.histogram(numbers, _BINS)
+            counts, edges = np.histogram(numbers, _BINS, weights=weights)
             ends = edges[1:]
         bins = zip(edges[:-1].tolist(), ends.tolist(), counts.tolist(), strict=True)
         return cls(list(bins), int(counts.max()))
@@ -54,27 +58,30 @@ class SplitRow:
     shards: list[Shard]
 
 
-def image_sizes(written: pd.DataFrame) -> ImageSizes | None:
-    sides = written.loc[written["width"] > 0, ["width", "height"]]
-    if sides.empty:
+def image_sizes(written: IndexRows) -> ImageSizes | None:
+    if not (sizes := written.image_sizes()):
         return None
-    counts = sides.value_counts().reset_index()
-    commonest = [(w, h, n) for w, h, n in counts.head(_COMMONEST).to_numpy().tolist()]
-    return ImageSizes(
-        len(counts), commonest, Histogram.of(sides["width"]), Histogram.of(sides["height"])
-    )
+    commonest = [(*size, count) for size, count in sizes.most_common(_COMMONEST)]
+    counts = np.array(list(sizes.values()))
+    widths, heights = (Histogram.of(sides, counts) for sides in zip(*sizes, strict=True))
+    return ImageSizes(len(sizes), commonest, widths, heights)
 
 
-def measures(written: pd.DataFrame) -> Measures | None:
-    values = pd.to_numeric(written["label"], errors="coerce").astype(float)
-    values = values[np.isfinite(values)]
-    if values.empty:
+def measures(written: IndexRows) -> Measures | None:
+    values, count = np.empty(len(written)), 0
+    runs: dict[str, list[slice]] = {}  # where each split's values are
+    for rows in written.parts(["label", "split"]):
+        numbers = pd.to_numeric(rows["label"], errors="coerce").astype(float)
+        for name, found in numbers[np.isfinite(numbers)].groupby(rows["split"], sort=False):
+            runs.setdefault(str(name), []).append(run := slice(count, count + len(found)))
+            values[run], count = found, run.stop
+    if not count:
         return None
-    by_split = [
-        (str(split), len(part), part.mean(), part.std(ddof=0), part.min(), part.max())
-        for split, part in values.groupby(written["split"], sort=False)
-    ]
-    return Measures(Histogram.of(values), by_split)
+    by_split = []
+    for split, places in runs.items():
+        own = np.concatenate([values[run] for run in places])
+        by_split.append((split, len(own), own.mean(), own.std(), own.min(), own.max()))
+    return Measures(Histogram.of(values[:count]), by_split)
 
 
 def splits(manifest: Manifest) -> list[SplitRow]:

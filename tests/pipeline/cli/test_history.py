@@ -3,11 +3,12 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 
 import foldpack
-from foldpack.cli import main
-from tests.support import oracle
+from foldpack.cli import diff, main
+from tests.support import index_parts, oracle
 from tests.support.photos import make_set, photo
 
 
@@ -65,6 +66,81 @@ def test_rollback_publishes_the_old_content_and_forgets_no_fold_or_id(made, out,
     again = photos.convert(out, folds=4)
     assert oracle.splits(again.path)["new.jpg"] == oracle.splits(out / "v0002")["new.jpg"]
     assert foldpack.open(out).classes == ["cat", "dog", "zebra", "aardvark"]
+
+
+@pytest.fixture
+def altered(out):
+    """The first version and a second like it, in which five records have other cells."""
+
+    def second(rows):
+        first(rows)
+        rows[0].update(kept_hash="b")
+        rows[1].update(kept_hash="b", label="other")
+        rows[2].update(sha256="b")
+        rows[3].update(sha256=None, kept_hash=None)  # unknown, and so not known to differ
+        rows[4].update(label="other")
+
+    def first(rows):
+        for number, row in enumerate(rows):
+            row.update(image_name=f"r{number}", kept_hash="a")
+
+    shutil.copy(out / "v0001" / "index.parquet", out / "v0002")
+    index_parts.rewrite(out / "v0001", 100, first)
+    index_parts.rewrite(out / "v0002", 100, second)
+    return out
+
+
+def test_diff_reports_other_bytes_and_other_values_in_columns(altered, capsys):
+    found = json.loads(printed(capsys, "diff", altered / "v0001", altered, "--json"))
+    assert found["columns"] == [
+        {"image_name": n, "before": "a", "after": "b"} for n in ("r0", "r1")
+    ]
+    assert [(r["image_name"], len(r["before"]), r["after"]) for r in found["edited"]] == [
+        ("r2", 64, "b")
+    ]
+    assert printed(capsys, "diff", altered / "v0001", altered).endswith(
+        "1 record edited\n  r2\n2 records with other values in their columns\n  r0\n  r1\n"
+    )
+
+
+def test_diff_does_not_compare_the_hashes_of_different_columns(altered, capsys):
+    manifest = json.loads((path := altered / "v0002" / "manifest.json").read_text())
+    manifest["options"]["keep_columns"] = ["age"]
+    path.write_text(json.dumps(manifest))
+    found = json.loads(printed(capsys, "diff", altered / "v0001", altered, "--json"))
+    assert (found["columns"], len(found["edited"])) == ([], 1)
+
+
+def test_diff_counts_all_the_records_and_shows_ten(out, capsys, monkeypatch):
+    index_parts.rewrite(out / "v0001", 100, lambda rows: [row.update(label="x") for row in rows])
+    said = printed(capsys, "diff", out / "v0001", out)
+    assert ("15 records relabelled\n" in said, said.count(": x -> ")) == (True, 10)
+    assert "  --json lists them all" in said
+    monkeypatch.setattr(diff, "_AT_ONCE", 4)
+    assert (
+        len(json.loads(printed(capsys, "diff", out / "v0001", out, "--json"))["relabelled"]) == 15
+    )
+
+
+def test_rollback_counts_a_record_with_a_new_label_and_new_columns_once(altered, capsys):
+    found = json.loads(printed(capsys, "rollback", altered, 1, "--json"))
+    counts = [found[kind] for kind in ("added", "removed", "relabelled", "edited", "reused")]
+    assert counts == [0, 0, 3, 1, 16]
+
+
+def test_rollback_keeps_no_later_fold_if_the_folds_were_reassigned(out, capsys):
+    def move_last(rows):
+        next(row for row in rows if row["image_name"] == "00015.jpg").update(split="fold09")
+
+    index_parts.rewrite(out / "v0002", 5, move_last)
+    printed(capsys, "rollback", out, 1)
+    assert "new.jpg" not in pd.read_parquet(out / "v0003" / "index.parquet")["image_name"].tolist()
+
+
+def test_rollback_refuses_an_altered_newest_index(out, capsys):
+    shutil.copy(out / "v0001" / "index.parquet", out / "v0002")
+    assert main(["rollback", str(out), "1"]) == 1
+    assert "convert --repair" in capsys.readouterr().err
 
 
 def test_rollback_refuses_what_it_cannot_publish(out):
