@@ -69,7 +69,7 @@ def same(run, tmp_path, monkeypatch):
         "rollback out 1",
         "report out --output made.html",
         "inspect out --json",
-        "preview out --output made.png --count 9",
+        "preview out --output made.png",
         "export out --output made",
     ],
 )

@@ -5,6 +5,7 @@ import pytest
 
 import foldpack
 from foldpack import DamageError, InputError
+from foldpack.records.reading.verification import verify
 from tests.support import index_parts
 
 LAST = 35  # of the rows in folds; 7 test images and 12 copies follow
@@ -44,20 +45,20 @@ def reverse_shards(rows):
 )
 def test_verify_says_the_same(folded, copy_of, monkeypatch, change, problems):
     index_parts.rewrite(folder := copy_of(folded), 1000, change)
-    whole = foldpack.verify(folder)
+    whole = verify(folder)
     assert len(whole.problems) == len(problems)
     assert all(part in problem for part, problem in zip(problems, whole.problems, strict=True))
     index_parts.rewrite(folder, 5)
     index_parts.hold_few_rows(monkeypatch)
-    assert foldpack.verify(folder) == whole
+    assert verify(folder) == whole
     index_parts.make_hashes_collide(monkeypatch)
-    assert foldpack.verify(folder) == whole
+    assert verify(folder) == whole
 
 
 def test_an_id_that_the_index_repeats_in_a_later_part(tmp_path):
     folder = foldpack.write([{"x": n} for n in range(9)], tmp_path).path
     index_parts.rewrite(folder, 2, changed(*((n, {"image_name": "a"}) for n in (0, 5, 8))))
-    (problem,) = foldpack.verify(folder).problems
+    (problem,) = verify(folder).problems
     assert "record 5 repeats the id a, from " in problem
     assert problem.endswith("and 1 more repeat an id")
     with pytest.raises(InputError, match="more than one"):
@@ -67,7 +68,7 @@ def test_an_id_that_the_index_repeats_in_a_later_part(tmp_path):
 def test_damage_in_the_last_part(folded, copy_of):
     index_parts.rewrite(folder := copy_of(folded), 5)
     index_parts.spoil_last_part(folder)
-    assert foldpack.verify(folder).problems == ("index.parquet is damaged",)
+    assert verify(folder).problems == ("index.parquet is damaged",)
     data = foldpack.open(folder)
     for read in (data.table, lambda: data.random_access()["t0.jpg"]):
         with pytest.raises(DamageError, match=r"index\.parquet is damaged"):
@@ -76,7 +77,7 @@ def test_damage_in_the_last_part(folded, copy_of):
 
 def test_an_index_that_goes_during_the_check_is_a_problem_and_no_crash(folded, copy_of):
     path = (folder := copy_of(folded)) / "index.parquet"
-    verdict = foldpack.verify(folder, progress=lambda *_: path.unlink(missing_ok=True))
+    verdict = verify(folder, progress=lambda *_: path.unlink(missing_ok=True))
     assert "index.parquet is missing" in " ".join(verdict.problems)
 
 
