@@ -20,7 +20,7 @@ def hashes(values: Iterable[Hashable]) -> Ints:
     return np.fromiter(map(hash, values), np.int64)
 
 
-class Suspects:
+class Nominees:
     """Every value that was sought, and by chance a few others."""
 
     def __init__(self, keys: Ints) -> None:
@@ -51,13 +51,13 @@ class Sightings:
         numbers = np.fromiter(map(self._splits.__getitem__, splits), np.int64)
         self._keys.frombytes((hashes(values) << _SPLIT_BITS | numbers).tobytes())
 
-    def repeated(self) -> Suspects:
+    def repeated(self) -> Nominees:
         return self._suspects(across_splits=False)
 
-    def straddling(self) -> Suspects:
+    def straddling(self) -> Nominees:
         return self._suspects(across_splits=True)
 
-    def _suspects(self, across_splits: bool) -> Suspects:
+    def _suspects(self, across_splits: bool) -> Nominees:
         keys, self._keys = np.frombuffer(self._keys, np.int64), array("q")
         keys.sort()
         found = [np.empty(0, np.int64)]
@@ -66,4 +66,4 @@ class Sightings:
             values = some >> _SPLIT_BITS << _SPLIT_BITS
             again = values[1:] == values[:-1]
             found.append(values[1:][again & (some[1:] != some[:-1]) if across_splits else again])
-        return Suspects(np.concatenate(found))
+        return Nominees(np.concatenate(found))

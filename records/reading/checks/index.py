@@ -18,7 +18,7 @@ _LINKS = ("group", "sha256", "duplicate_set", "source_name")
 _Key = tuple[str, str]  # an origin and an id
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """Consecutive rows of one part of the index."""
 
     part: int
@@ -36,11 +36,11 @@ class IndexChecker:
     def __init__(self, folder: str, manifest: Manifest) -> None:
         self._folder = folder
         self._manifest = manifest
-        self._runs: dict[str, list[_Run]] = {}
+        self._runs: dict[str, list[_Stretch]] = {}
         # With every column, so that damage is known before a shard is judged by it.
         for number, part in enumerate(index.parts(folder, (*_COLUMNS, *_LINKS), as_stored=True)):
             for file, start, length in index.shard_runs(part):
-                self._runs.setdefault(file, []).append(_Run(number, start, length))
+                self._runs.setdefault(file, []).append(_Stretch(number, start, length))
         shards = (*manifest.shards, *manifest.augmented)
         self._comparable = [shard for shard in shards if self._count(shard) == shard.records]
         self._copies = {shard.file for shard in manifest.augmented}
