@@ -9,9 +9,8 @@ import dataclasses
 import pandas as pd
 
 from foldpack.planning.sources import walking
-from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rejects import OUTSIDE
-from foldpack.planning.sources.rows.submission import appended
 from foldpack.planning.sources.unused import storable
 from foldpack.records import images, storage
 from foldpack.records.errors import InputError, UnusableError
@@ -20,22 +19,6 @@ from foldpack.records.locator import Locator
 from foldpack.records.storage import archives
 
 NAME = "archive"  # starts the `member` of the locators that `unwrap` reads
-_MAY_BE_A_MEMBER = rf"(?i)\.(?:{archives.EXTENSIONS})/"
-
-
-def tars(spec: SourceSpec) -> list[archives.Archive]:
-    """The tars that the source's paths go through. Listing one takes as long as reading it."""
-    given = spec.options.source
-    paths = filter(
-        None, (spec.path, given.images, given.masks, given.test_images, given.class_names)
-    )
-    return [found for found in map(archives.holding, paths) if found and not found.is_zip]
-
-
-def stage(spec: SourceSpec) -> None:
-    """Call it in each process that reads the source: only the run's first does the work."""
-    for archive in tars(spec):
-        archive.stage(spec.scratch, spec.options.limits.max_file_size)
 
 
 def without_wrapping(spec: SourceSpec) -> SourceSpec:
@@ -67,12 +50,13 @@ def _exists(path: str) -> bool:
     return bool(storage.stat(path)) or storage.is_folder(path)
 
 
-def with_ranges(read: SourceRows, spec: SourceSpec) -> SourceRows:
-    """Point the rows at their members' ranges, and reject the members that leave their archive."""
-    frame = read.rows
-    chosen = frame["path"].str.contains(_MAY_BE_A_MEMBER) & (frame["source_offset"] < 0)
+def with_ranges(
+    frame: pd.DataFrame, spec: SourceSpec
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """Point the rows at their ranges. Also give each archive's members that lead out of it."""
+    chosen = frame["path"].str.contains(archives.MAY_BE_A_MEMBER) & (frame["source_offset"] < 0)
     if not chosen.any():
-        return read
+        return frame, {}
     directories: dict[str, archives.Directory] = {}
 
     def locate(path: str) -> tuple[str, int, int, str]:
@@ -91,19 +75,19 @@ def with_ranges(read: SourceRows, spec: SourceSpec) -> SourceRows:
     columns = ["path", "source_offset", "source_length", "member"]
     located = pd.DataFrame(map(locate, frame["path"][chosen]), frame.index[chosen], columns)
     changed = {c: frame[c].mask(chosen, located[c]).astype(frame[c].dtype) for c in columns}
-    frame = frame.assign(**changed)
-    if strays := [stray for directory in directories.values() for stray in directory.strays]:
-        given = pd.DataFrame(
-            {
-                "image_name": [storable(stray.name) for stray in strays],
-                "reason": [stray.fault for stray in strays],
-                "origin": rows.SOURCE,
-                "reject_kind": OUTSIDE,
-            }
-        )
-        frame = appended(frame, rows.conform(given, rows.SOURCE_COLUMNS))
-    facts = dataclasses.replace(read.facts, seen=read.facts.seen + len(strays))
-    return SourceRows(frame, facts)
+    strays = {name: _rejected(found) for name, found in directories.items() if found.strays}
+    return frame.assign(**changed), strays
+
+
+def _rejected(directory: archives.Directory) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "image_name": [storable(stray.name) for stray in directory.strays],
+            "reason": [stray.fault for stray in directory.strays],
+            "origin": rows.SOURCE,
+            "reject_kind": OUTSIDE,
+        }
+    )
 
 
 def unwrap(data: bytes, locator: Locator) -> bytes:

@@ -1,12 +1,16 @@
 """A table of text cells: what every kind of source becomes before its meaning is read."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from foldpack.planning.arrays import Ints
 from foldpack.planning.sources.unused import SKIPPED_LINE, Unused
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
@@ -19,6 +23,7 @@ Texts: TypeAlias = "pd.Series[str]"
 # with the full read, and rows added below can't change how a table is read.
 HEAD = 1000
 BATCH = 5_000  # rows held as Python objects at a time
+_CHUNK = 50_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,24 @@ class Table:
 
 def texts(values: Any) -> Texts:
     return pd.Series(pd.array(values, dtype=TEXT))
+
+
+def repeated(text: str, count: int) -> Texts:
+    """A column of one value, which takes the same memory at any length."""
+    chunk = pa.repeat(pa.scalar(text, pa.large_string()), min(count, _CHUNK))
+    chunks = pa.chunked_array([chunk] * (count // _CHUNK + 1))
+    return pd.Series(pd.arrays.ArrowStringArray(chunks.slice(0, count)))
+
+
+def batches(cells: Texts, size: int = _CHUNK) -> Iterator[Texts]:
+    """A long column in slices, so that what is made of each can go before the next."""
+    return (cells.iloc[start : start + size] for start in range(0, len(cells) or 1, size))
+
+
+def places(cells: Any, among: Any) -> Ints:
+    """Where each text first stands among others, or -1. Pandas' `isin` takes them one by one."""
+    cells, among = (pa.array(column, pa.large_string()) for column in (cells, among))
+    return np.asarray(pc.index_in(cells, value_set=among).fill_null(-1), np.int64)
 
 
 def map_distinct(cells: Texts, change: Callable[[str], str]) -> Texts:

@@ -8,21 +8,27 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from foldpack.planning.arrays import Mask
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.cell_table import BATCH
+from foldpack.planning.sources.cell_table import BATCH, Texts, batches, texts
 from foldpack.planning.sources.rejects import AMBIGUOUS, BAD_NAME, MISSING, OUTSIDE, reject
 from foldpack.planning.sources.unused import UNUSABLE, storable
 from foldpack.records import storage
 from foldpack.records.errors import InputError
-from foldpack.records.storage import FileInfo, Tree, Unusable
+from foldpack.records.format.index import to_frame
+from foldpack.records.format.rows import TEXT
+from foldpack.records.storage import FileInfo, Tree, Unusable, archives
 from foldpack.records.storage.archives import LEAVES
 from foldpack.records.wording import listed
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]+://")
-_URI = r"^[A-Za-z][A-Za-z0-9+.-]+://[^/]+/"
+_ODD = r"^[/.]|[:\\]|/[./]"  # an id that isn't simply the rest of its path
+_ENDINGS = r"(\.([a-z][a-z0-9]{0,4}|0))+$"  # extensions, and what a float adds to a number
 _FILE = pa.schema(
     (name, pa.int64() if name == "size" else pa.large_string())
     for name in ("path", "size", "stamp", "checksum", "kind", "reason")
@@ -45,6 +51,21 @@ def _stem(name: str) -> str:
     return name.rpartition(".")[0]
 
 
+def keys(paths: Texts) -> Texts:
+    """A text that a path shares with every file that a `Finder` could take it for, or mention."""
+    column = pa.array(paths, pa.large_string())
+    if not (is_ascii := np.asarray(pc.string_is_ascii(column), bool)).all():
+        folded = ["".join(_loose(path).split()) for path in paths[~is_ascii].tolist()]
+        paths = paths.copy()
+        paths[~is_ascii] = pd.array(folded, dtype=TEXT)
+        column = pa.array(paths, pa.large_string())
+    column = pc.replace_substring_regex(pc.ascii_lower(column), r"[\x00- ]", "")
+    column = pc.replace_substring_regex(column, _ENDINGS, "")
+    for mark in "./\\":
+        column = pc.replace_substring(column, mark, "")
+    return texts(column)
+
+
 class _OneByOne:
     """A tree that makes a request for each look-up."""
 
@@ -52,7 +73,7 @@ class _OneByOne:
     children = staticmethod(storage.children)
 
 
-_ONE_BY_ONE = _OneByOne()
+ONE_BY_ONE = _OneByOne()
 
 
 class _Index:
@@ -103,7 +124,13 @@ class Finder:
     """Finds ids under a folder, whatever their case, accents, slashes or lack of an extension."""
 
     def __init__(
-        self, root: str, confined: bool, prefix: str | None, output: str | None, in_bulk: bool
+        self,
+        root: str,
+        confined: bool,
+        prefix: str | None,
+        output: str | None,
+        in_bulk: bool,
+        tree: Tree = ONE_BY_ONE,
     ) -> None:
         """`confined` keeps absolute ids inside the root; `in_bulk` lists a bucket up front."""
         self.root = root
@@ -113,21 +140,54 @@ class Finder:
         inside = output and output != root and storage.is_inside(output, root)
         self._output = f"{output}/" if inside else None
         self._in_bulk = in_bulk
+        self._outside = tree
         self._roots = [root]
         self._trees: dict[str, Tree] = {}
         self._folders: dict[str, _Folder] = {}
 
-    def expect(self, ids: "pd.Series[str]") -> None:
-        """Note the folder that the URIs of each bucket share, to list it only once."""
-        uris = ids[ids.str.contains(_URI)].tolist() if not self._confined else []
-        folders = defaultdict(set)
-        for path in map(self.path, uris):
-            if isinstance(path, str) and not storage.is_inside(path, self.root):
-                scheme, _, bucket, *inner = storage.parent(path).split("/")
-                folders[f"{scheme}//{bucket}"].add("/".join(inner))
-        for bucket, inside in folders.items():
-            shared = posixpath.commonpath([folder.lstrip("/") for folder in inside])
-            self._roots.append(f"{bucket}/{shared}".rstrip("/"))
+    def expect(self, ids: Texts) -> None:
+        self._roots += self.other_roots(self.parents(ids))
+
+    def other_roots(self, parents: Iterable[str]) -> list[str]:
+        """The folder that those of each bucket share, to list it only once."""
+        found = defaultdict(list)
+        for parent in parents:
+            if storage.is_remote(parent) and not storage.is_inside(parent, self.root):
+                scheme, _, bucket, *inner = parent.split("/")
+                found[f"{scheme}//{bucket}"].append("/".join(inner).lstrip("/"))
+        return [f"{top}/{posixpath.commonpath(inner)}".rstrip("/") for top, inner in found.items()]
+
+    def through(self, tree: Tree) -> "Finder":
+        """The same, asking another tree."""
+        output = self._output and self._output[:-1]
+        return Finder(self.root, self._confined, self._prefix, output, False, tree)
+
+    def paths(self, ids: Texts) -> Texts:
+        """What `path` gives for each id, and a blank for a miss or a blank."""
+        paths = (storable(self._start) + ids).mask(ids == "", "")
+        odd = (ids != "" if self._prefix else ids.str.contains(_ODD)).to_numpy(bool)
+        if odd.any():
+            found = map(self.path, ids[odd].tolist())
+            paths[odd] = pd.array([storable(p) if isinstance(p, str) else "" for p in found], TEXT)
+        return paths
+
+    def parents(self, ids: Texts) -> list[str]:
+        """The folders that the ids say their files are in."""
+        found = set()
+        for batch in batches(ids):
+            named = batch[batch != ""]
+            spelled = named.str.replace("\\", "/", regex=False).str.removeprefix(self._prefix)
+            firsts = named.iloc[:1]
+            if spelled.str.contains("/", regex=False).any():
+                firsts = named[~spelled.str.replace(r"[^/]+$", "", regex=True).duplicated()]
+            paths = map(self.path, firsts.tolist())
+            found |= {path.rpartition("/")[0] or "/" for path in paths if isinstance(path, str)}
+        return sorted(found)
+
+    def in_output(self, paths: Texts) -> Mask:
+        if not self._output:
+            return np.zeros(len(paths), bool)
+        return paths.str.startswith(storable(self._output)).to_numpy(bool)
 
     def path(self, name: str) -> str | Miss:
         """Where an id says that its file is."""
@@ -172,7 +232,7 @@ class Finder:
         if folder not in self._trees:
             root = next((root for root in self._roots if storage.is_inside(folder, root)), None)
             if not (self._in_bulk and root):
-                self._trees[folder] = _ONE_BY_ONE
+                self._trees[folder] = self._outside
             else:
                 self._trees[folder] = storage.tree(root) if root == folder else self._tree(root)
         return self._trees[folder]
@@ -182,7 +242,7 @@ class Finder:
             self._folders[path] = _Folder(self._tree(path).children(path))
         return self._folders[path]
 
-    def _real_folder(self, path: str) -> str | None:
+    def real_folder(self, path: str) -> str | None:
         """A folder's own spelling. Only the part below the root is matched loosely."""
         if path == self.root or not storage.is_inside(path, self.root):
             return path
@@ -196,7 +256,7 @@ class Finder:
 
     def _search(self, path: str, name: str) -> FileInfo | Miss:
         parent, _, base = path.rpartition("/")
-        folder = self._real_folder(parent or "/") if path != self.root else None
+        folder = self.real_folder(parent or "/") if path != self.root else None
         names = self._folder(folder).files(base) if folder else []
         if folder and not names and re.fullmatch(r"\d+\.0", base):  # an id that was once a float
             names = self._folder(folder).files(base[:-2])
@@ -206,11 +266,13 @@ class Finder:
             return info
         if folder and names and (fault := self._folder(folder).faults.get(names[0])):
             return Miss(UNUSABLE, fault, storage.join(folder, names[0]))
-        if "\\" in name and ".." not in name:  # on Linux a backslash can be part of a name
+        is_whole = not (self._prefix and name.replace("\\", "/").startswith(self._prefix))
+        if "\\" in name and ".." not in name and is_whole:  # on Linux, a name can have a backslash
             literal = self._start + name
             if info := self._tree(self.root).stat(literal):
                 return info
-        other = self._folder(folder).namesakes(_stem(base)) if folder and "." in base else []
+        has_ending = re.search(_ENDINGS, _loose(base))
+        other = self._folder(folder).namesakes(_stem(base)) if folder and has_ending else []
         hint = f", but there is {other[0]}" if other else ""
         return Miss(MISSING, f"there is no file {storage.shown(path)}{hint}")
 
@@ -229,14 +291,28 @@ class Finder:
 
 
 def add_files(frame: pd.DataFrame, found: Iterable[FileInfo | Unusable | Miss | None]) -> None:
-    """Fill in each row's file, in batches that keep few Python objects alive."""
+    set_files(frame, tabulated(found))
+
+
+def tabulated(found: Iterable[FileInfo | Unusable | Miss | None]) -> pd.DataFrame:
+    """Files and misses as a table, made in batches that keep few Python objects alive."""
     cells = itertools.chain.from_iterable(map(_cells, found))
-    width, batches = len(_FILE), []
+    width, made = len(_FILE), []
     while flat := list(itertools.islice(cells, BATCH * width)):
         columns = [pa.array(flat[at::width], kind) for at, kind in enumerate(_FILE.types)]
-        batches.append(pa.record_batch(columns, schema=_FILE))
-    table = pa.Table.from_batches(batches, _FILE)
-    files = table.to_pandas(types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get)
+        made.append(pa.record_batch(columns, schema=_FILE))
+    table = pa.Table.from_batches(made, _FILE)
+    return to_frame(table)
+
+
+def described(paths: Texts) -> pd.DataFrame:
+    """The same for files on a disk or in archives. One that has gone has the size -1."""
+    is_plain = not paths.str.contains(archives.MAY_BE_A_MEMBER).any()
+    tree = storage.store_of("/") if is_plain else archives.ThroughArchives(ONE_BY_ONE)
+    return tabulated(map(tree.stat, paths.tolist()))
+
+
+def set_files(frame: pd.DataFrame, files: pd.DataFrame) -> None:
     for column in ("path", "size", "stamp", "checksum"):
         frame[column] = files[column]
     reject(frame, files["kind"] != "", files["kind"], files["reason"])

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from foldpack.planning.sources.cell_table import Table
+from foldpack.planning.sources.cell_table import BATCH, Table, Texts, batches, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.records.errors import InputError
-from foldpack.records.format.rows import TEXT
 from foldpack.records.options import Options, path_patterns
 from foldpack.records.wording import listed
 
@@ -18,9 +17,7 @@ def match(path: str, patterns: Sequence[str]) -> re.Match[str] | None:
     return next(filter(None, (path_patterns.compiled(p).fullmatch(path) for p in patterns)), None)
 
 
-def apply(
-    table: Table, roles: Columns, paths: Sequence[str], options: Options
-) -> tuple[Table, Columns]:
+def apply(table: Table, roles: Columns, paths: Texts, options: Options) -> tuple[Table, Columns]:
     """Add a column for each field, in its role. A row that fits no pattern is marked."""
     patterns = options.source.path_pattern
     fields = path_patterns.fields_of(patterns)
@@ -29,18 +26,18 @@ def apply(
             raise InputError(
                 f"--path-pattern's {{{field}}} and --{field}-column each give the {field}: drop one"
             )
-    cells: dict[str, list[str]] = {field: [] for field in fields}
+    cells: dict[str, list[Texts]] = {field: [] for field in fields}
     unmatched = []
-    for row, path in zip(table.cells.index.tolist(), paths, strict=True):
-        found = match(path, patterns)
-        unmatched += [] if found else [row]
-        named = found.groupdict() if found else {}
+    for batch in batches(paths.set_axis(table.cells.index), BATCH):
+        found = [match(path, patterns) for path in batch.tolist()]
+        unmatched += batch.index[[not one for one in found]].tolist()
+        named = [one.groupdict() if one else {} for one in found]
         for field in fields:
-            cells[field].append(named.get(field, ""))
+            cells[field].append(texts([one.get(field, "") for one in named]))
     if len(unmatched) == len(paths):
-        raise no_match(table.name, paths[0], patterns)
+        raise no_match(table.name, paths.iloc[0], patterns)
     names = {field: f"{{{field}}}" for field in fields}
-    added = {names[field]: pd.array(cells[field], dtype=TEXT) for field in fields}
+    added = {names[field]: pd.concat(cells[field]).array for field in fields}
     table = dataclasses.replace(
         table,
         cells=table.cells.assign(**added),

@@ -2,21 +2,24 @@
 
 import abc
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.spreading.shelf import Part
+from foldpack.planning.spreading.rounds import Pending, Round
+from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.legend import Legend
+from foldpack.records.format.rows import KEPT, SOURCE_COLUMNS, TEXT, conform
 from foldpack.records.format.schema import Feature
 from foldpack.records.locator import Locator
 from foldpack.records.options import Options
+from foldpack.records.storage import archives
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,48 @@ class SourceParts:
         return sum(part.rows for part in self.parts)
 
 
+class Slice(NamedTuple):
+    """Consecutive rows that any worker can make, with their kept columns still as text."""
+
+    rows: int
+    make: Callable[[], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class SlicedRows:
+    """A source's rows on their way to being parts."""
+
+    slices: Sequence[Slice]
+    facts: SourceFacts
+    kept: tuple[str, ...]  # the columns beyond `rows.SOURCE_COLUMNS`, which a slice may lack
+    has_test_split: bool
+    test_folder: str | None = None
+
+    @classmethod
+    def of(cls, read: SourceRows, shelf: Shelf) -> "SlicedRows":
+        slices = [Slice(part.rows, part.read) for part in shelf.cut(read.rows)]
+        return cls.like(read, slices)
+
+    @classmethod
+    def like(cls, read: SourceRows, slices: Sequence[Slice] = ()) -> "SlicedRows":
+        kept = tuple(name for name in read.rows.columns if name.startswith(KEPT))
+        has_test_split = bool((read.rows["given_split"] == "test").any())
+        return cls(slices, read.facts, kept, has_test_split, read.test_folder)
+
+    @property
+    def rows(self) -> int:
+        return sum(one.rows for one in self.slices)
+
+    def whole(self) -> SourceRows:
+        return SourceRows(made(self.slices, self.kept), self.facts, self.test_folder)
+
+
+def made(slices: Sequence[Slice], kept: Sequence[str]) -> pd.DataFrame:
+    """The slices' rows end to end, with blanks for what they lack."""
+    columns = SOURCE_COLUMNS | dict.fromkeys(kept, TEXT)
+    return pd.concat([conform(one.make(), columns) for one in slices], ignore_index=True)
+
+
 @dataclass(frozen=True)
 class SourceSpec:
     """What is to be read."""
@@ -83,6 +128,18 @@ class SourceSpec:
     @functools.cached_property
     def is_folder(self) -> bool:
         return storage.stat(self.path) is None and storage.is_folder(self.path)
+
+    def tars(self) -> list[archives.Archive]:
+        """The tars that the paths go through. Listing one takes as long as reading it."""
+        given = self.options.source
+        paths = self.path, given.images, given.masks, given.test_images, given.class_names
+        found = map(archives.holding, filter(None, paths))
+        return [archive for archive in found if archive and not archive.is_zip]
+
+    def stage(self) -> None:
+        """Call it in each process that reads the source: only the run's first does the work."""
+        for archive in self.tars():
+            archive.stage(self.scratch, self.options.limits.max_file_size)
 
 
 @dataclass(frozen=True)
@@ -121,6 +178,19 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def rows(self, scans: Sequence[Any]) -> SourceRows:
         """Every row, from each partition's scan in order."""
+
+    def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
+        """The same rows. A kind overrides this so that no process has to hold them all."""
+        scans = [functools.partial(self._staged_scan, part) for part in self.partitions()]
+        return Round(scans, functools.partial(self._gathered, shelf))
+
+    def _staged_scan(self, partition: Any) -> Any:
+        self.spec.stage()
+        return self.scan(partition)
+
+    def _gathered(self, shelf: Shelf, scans: list[Any]) -> SlicedRows:
+        self.spec.stage()
+        return SlicedRows.of(self.rows(scans), shelf)
 
     @classmethod
     def unwrap(cls, data: bytes, locator: Locator) -> bytes:

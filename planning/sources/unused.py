@@ -1,5 +1,6 @@
 """What was seen in a source and gives no row. It's listed, so that nothing is lost unnoticed."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -53,6 +54,13 @@ class Unused(NamedTuple):
 def table(entries: Iterable[Unused] = ()) -> pd.DataFrame:
     cells = ([storable(cell) for cell in entry] for entry in entries)
     return pd.DataFrame(cells, columns=list(Unused._fields), dtype=TEXT)
+
+
+def of_files(paths: "pd.Series[str]", kind: str, reason: str) -> pd.DataFrame:
+    """Any number of files, as `storage.shown` has them, that are unused for one reason."""
+    if (here := os.getcwd()) != "/":
+        paths = paths.str.removeprefix(f"{storable(here)}/")
+    return pd.DataFrame({"entry": paths, "kind": kind, "reason": reason}, dtype=TEXT)
 
 
 def storable(text: str) -> str:

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning import packing
+from foldpack.planning.spreading.rounds import Pending, Round, T, Task
 from foldpack.records import names, storage
 from foldpack.records.format.index import to_frame
 
@@ -68,6 +70,10 @@ class Shelf:
         """The shelf for a table of this size: a small one needs no files."""
         return self if parts_for(rows) > 1 else Shelf()
 
+    def round(self, tasks: Sequence[Task], then: Callable[[list[Any]], Pending[T]]) -> Pending[T]:
+        """Tasks that put parts here. Parts in memory can't travel, so those run at once."""
+        return Round(tasks, then) if self.scratch else then([task() for task in tasks])
+
     def put(self, rows: pd.DataFrame | pa.Table) -> Part:
         return self.put_each([rows])[0]
 
@@ -84,6 +90,11 @@ class Shelf:
         if parts:
             storage.write(path := self.scratch(names.PART), b"".join(packed))
         return [replace(part, path=path) for part in parts]
+
+    def cut(self, rows: pd.DataFrame) -> list[Part]:
+        """A whole table as one or more parts."""
+        shelf, step = self.for_rows(len(rows)), rows_per_part(len(rows))
+        return [shelf.put(rows.iloc[at : at + step]) for at in range(0, len(rows) or 1, step)]
 
     def deal(self, rows: pd.DataFrame, keys: npt.NDArray[np.integer]) -> dict[int, Part]:
         """The first half of a shuffle: a part for each key that some row has, in row order."""

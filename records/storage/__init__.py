@@ -34,7 +34,7 @@ import google_crc32c
 
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import archives
-from foldpack.records.storage.disk import CLOSED, PARTIAL
+from foldpack.records.storage.disk import CLOSED, PARTIAL, Disk
 from foldpack.records.storage.glances import glance
 from foldpack.records.storage.paths import is_inside, join, name, normalise, parent, relative, shown
 from foldpack.records.storage.range_reader import checksum_text
@@ -42,6 +42,7 @@ from foldpack.records.storage.registry import is_remote, scheme, store_of
 from foldpack.records.storage.store import (
     FileInfo,
     Listing,
+    NameSpan,
     ReadableStore,
     Tree,
     Unusable,
@@ -49,9 +50,9 @@ from foldpack.records.storage.store import (
     WritableStore,
 )
 
-__all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "Tree", "Unusable", "Upload"]
+__all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "NameSpan", "Tree", "Unusable", "Upload"]
 __all__ += ["is_inside", "is_remote", "join", "name", "normalise", "parent", "relative"]
-__all__ += ["glance", "scheme", "shown"]
+__all__ += ["glance", "scheme", "shown", "store_of"]
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -107,6 +108,16 @@ def walk(
             unusable(entry)
         elif entry.reason == CLOSED:
             raise StorageError(f"can't list {entry.path}: {CLOSED}\n  check its permissions")
+
+
+def within(folder: str, span: NameSpan, most: int | None = None) -> Iterator[FileInfo]:
+    """The files under a bucket's folder in a span of names, so that many can list it at once.
+
+    With `most`, only about that many are asked for. A disk can't be listed in this way.
+    """
+    store = store_of(folder)
+    assert not isinstance(store, Disk)
+    return store.within(folder, span, most)
 
 
 def tree(folder: str) -> Tree:

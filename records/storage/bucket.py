@@ -21,7 +21,7 @@ from foldpack.records.storage import glances
 from foldpack.records.storage.bucket_tree import BucketTree, is_placeholder, listing
 from foldpack.records.storage.bucket_upload import BucketUpload
 from foldpack.records.storage.range_reader import open_ranges
-from foldpack.records.storage.store import FileInfo, Listing, Tree, Upload, missing
+from foldpack.records.storage.store import WHOLE, FileInfo, Listing, NameSpan, Tree, Upload, missing
 
 WRITER = "foldpack-writer"  # the metadata key by which a write knows its own earlier attempt
 CONNECTIONS = 64  # several `overlapped` maps can run at once
@@ -90,8 +90,13 @@ class Buckets(abc.ABC):
     def _describe(self, path: str) -> FileInfo: ...
 
     @abc.abstractmethod
-    def _list(self, folder: str, deep: bool, most: int | None) -> Iterator[FileInfo | str]:
-        """The objects whose URIs start with `folder`, and unless `deep`, the inner folders'."""
+    def _list(
+        self, folder: str, deep: bool, most: int | None, span: NameSpan
+    ) -> Iterator[FileInfo | str]:
+        """The objects whose URIs start with `folder`, and unless `deep`, the inner folders'.
+
+        Those outside the span may be left out.
+        """
 
     @abc.abstractmethod
     def _get(self, path: str, offset: int, length: int | None, stamp: str | None) -> bytes:
@@ -144,14 +149,19 @@ class Buckets(abc.ABC):
             return None
 
     def _entries(
-        self, folder: str, deep: bool = True, most: int | None = None
+        self, folder: str, deep: bool = True, most: int | None = None, span: NameSpan = WHOLE
     ) -> Iterator[FileInfo | str]:
         folder = folder.rstrip("/")
         if folder == top(folder) or _names_a_file(folder):
-            yield from self._list(f"{folder}/", deep, most)
+            yield from self._list(f"{folder}/", deep, most, span)
 
     def _objects(self, folder: str) -> Iterator[FileInfo]:
         return (entry for entry in self._entries(folder) if isinstance(entry, FileInfo))
+
+    def within(self, folder: str, span: NameSpan, most: int | None) -> Iterator[FileInfo]:
+        for file in self._entries(folder, True, most, span):
+            if isinstance(file, FileInfo) and span.has(file.path) and not is_placeholder(file.path):
+                yield file
 
     def is_folder(self, path: str) -> bool:
         return bool(list(self._entries(path, most=1))) or path.rstrip("/") == top(path)
@@ -163,6 +173,9 @@ class Buckets(abc.ABC):
             glance.is_cut |= glance.most is not None and len(entries) >= glance.most
             glance.listings[folder] = _listing(folder, entries)
         return glance.listings[folder]
+
+    def batches(self, folder: str, most: int | None) -> Iterator[Listing]:
+        yield self.children(folder)
 
     def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
         start = len(folder.rstrip("/"))

@@ -159,10 +159,20 @@ class Disk:
         return os.path.isdir(path)
 
     def children(self, folder: str) -> Listing:
-        folders, files, unusable = [], [], []
+        (found,) = self.batches(folder, None)
+        return Listing(sorted(found.folders), sorted(found.files), tuple(sorted(found.unusable)))
+
+    def batches(self, folder: str, most: int | None) -> Iterator[Listing]:
+        """A folder's names in no order, with at most that many files at a time."""
+        folders: list[str] = []
+        files: list[str] = []
+        unusable = []
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
+                    if len(files) == most:
+                        yield Listing([], files)
+                        files = []
                     if entry.is_file(follow_symlinks=False):  # which costs no system call
                         files.append(entry.name)
                         continue
@@ -177,7 +187,7 @@ class Disk:
         except OSError as error:
             if error.errno not in _ABSENT or folders or files:  # half a listing is no listing
                 raise _failure("list", folder, error) from error
-        return Listing(sorted(folders), sorted(files), tuple(sorted(unusable)))
+        yield Listing(folders, files, tuple(unusable))
 
     def walk(
         self, folder: str, enter: Callable[[str], bool], above: frozenset[str] = frozenset()

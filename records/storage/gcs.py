@@ -29,7 +29,7 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import bucket, bucket_upload
 from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
-from foldpack.records.storage.store import FileInfo
+from foldpack.records.storage.store import FileInfo, NameSpan
 
 _EMULATOR, _KEY_FILE = "STORAGE_EMULATOR_HOST", "GOOGLE_APPLICATION_CREDENTIALS"
 _LOG_IN = f"run `gcloud auth application-default login`, or set {_KEY_FILE}"
@@ -176,8 +176,12 @@ class CloudStorage(bucket.Buckets):
             self._packed.add(path)
         return _info(blob)
 
-    def _list(self, folder: str, deep: bool, most: int | None) -> Iterator[FileInfo | str]:
+    def _list(
+        self, folder: str, deep: bool, most: int | None, span: NameSpan
+    ) -> Iterator[FileInfo | str]:
         query = {"prefix": split(folder)[1], "delimiter": None if deep else "/", "fields": _FIELDS}
+        query["start_offset"] = split(span.after)[1] or None
+        query["end_offset"] = f"{split(span.until)[1]}!" if span.until else None
         with self._explained("list", folder.rstrip("/")):
             found = self._bucket(folder).list_blobs(most, **query, **self._patiently)
             for page in found.pages:

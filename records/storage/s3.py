@@ -11,7 +11,7 @@ from google.api_core.retry import Retry
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import bucket, bucket_upload
 from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
-from foldpack.records.storage.store import FileInfo
+from foldpack.records.storage.store import FileInfo, NameSpan
 
 try:
     import boto3
@@ -115,9 +115,15 @@ class S3(bucket.Buckets):
             facts = self._client.head_object(**_address(path))
         return _info(path, facts["ContentLength"], facts)
 
-    def _list(self, folder: str, deep: bool, most: int | None) -> Iterator[FileInfo | str]:
+    def _list(
+        self, folder: str, deep: bool, most: int | None, span: NameSpan
+    ) -> Iterator[FileInfo | str]:
         name, prefix = split(folder)
         query = {"Bucket": name, "Prefix": prefix} | ({} if deep else {"Delimiter": "/"})
+        in_order = not name.endswith("--x-s3")  # a directory bucket lists in no order
+        if span.after and in_order:
+            query["StartAfter"] = split(span.after)[1]
+        keys: list[str] = []
         paging = {"MaxItems": most, "PageSize": most}
         with self._explained("list", folder.rstrip("/")):
             pages = self._client.get_paginator("list_objects_v2")
@@ -126,6 +132,11 @@ class S3(bucket.Buckets):
                     yield f"s3://{name}/{inner['Prefix']}"
                 for facts in page.get("Contents") or ():
                     yield _info(f"s3://{name}/{facts['Key']}", facts["Size"], facts)
+                # S3 has no end to ask for. Another service may not list in the names' order.
+                keys = [*keys[-1:], *(facts["Key"] for facts in page.get("Contents") or ())]
+                in_order = in_order and keys == sorted(keys)
+                if span.until and in_order and keys and keys[-1] > split(span.until)[1]:
+                    return
 
     def _get(self, path: str, offset: int, length: int | None, stamp: str | None) -> bytes:
         request = _address(path) | ({"IfMatch": f'"{stamp}"'} if stamp else {})

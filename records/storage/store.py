@@ -41,6 +41,19 @@ class Listing(NamedTuple):
     unusable: tuple[Unusable, ...] = ()
 
 
+class NameSpan(NamedTuple):
+    """The paths that sort after one, up to and with another. A blank is no bound."""
+
+    after: str = ""
+    until: str = ""
+
+    def has(self, path: str) -> bool:
+        return self.after < path and (not self.until or path <= self.until)
+
+
+WHOLE = NameSpan()
+
+
 class Upload(abc.ABC):
     """A file being written. It appears whole on `commit`, or never.
 

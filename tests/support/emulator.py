@@ -288,7 +288,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.bucket, self.name, self.query.get("delimiter")
         )
         entries = {**dict.fromkeys(prefixes), **{file["name"]: file for file in files}}
-        names = sorted(name for name in entries if name > self.query.get("pageToken", ""))
+        start, end = self.query.get("startOffset", ""), self.query.get("endOffset", "\U0010ffff")
+        after = self.query.get("pageToken", "")
+        names = sorted(name for name in entries if name > after and start <= name < end)
         page = names[: min(self.emulator.page_size, int(self.query.get("maxResults", 1000)))]
         answer = {
             "items": [entries[name] for name in page if entries[name]],

@@ -1,11 +1,19 @@
 """Small sources on disk. The source reader never opens an image, so any bytes will do."""
 
+import functools
+import os
+import pickle
+import uuid
 from pathlib import Path
+from unittest import mock
 
+import pandas as pd
 import pytest
 
 from foldpack.planning import sources
-from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.spreading import rounds, shelf
+from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
 
@@ -35,6 +43,44 @@ def read(path, *, locate=True, output=None, **flags):
     assert not rows[rows.reject_kind == ""].duplicated(["origin", "image_name"]).any()
     assert ((rows.reject_kind == "") == (rows.reason == "")).all()
     return source
+
+
+def in_one_and_many_parts(spec, work, rows_per_part=3):
+    """Hold a source to the same rows and facts in one part as in many. Return them."""
+    scratch = functools.partial(_new_path, work)
+
+    def spread(rows_per_part):
+        with mock.patch.dict(os.environ, {shelf.ROWS_PER_PART: str(rows_per_part)}):
+            pending, count = sources.in_parts(sources.recognise(spec), shelf.Shelf(scratch)), 0
+            while isinstance(pending := rounds.advance(pending), rounds.Round):
+                tasks, then = travelled(pending.tasks), travelled(pending.then)
+                results = [travelled(travelled(task)()) for task in reversed(tasks)][::-1]
+                pending, count = then(results), count + 1
+        assert count <= sources.ROUNDS
+        return travelled(pending), count
+
+    one, count = spread(10**6)
+    assert len(one.parts) == 1
+    assert not work.exists()
+    assert not count or len(sources.recognise(spec).partitions()) > 1
+    many, _ = spread(rows_per_part)
+    assert len(many.parts) > 1
+    assert max(part.rows for part in many.parts) <= 2 * rows_per_part
+    assert {part.table().schema for part in many.parts} == {one.parts[0].table().schema}
+    pd.testing.assert_frame_equal(rows := shelf.read(many.parts), one.parts[0].read())
+    pd.testing.assert_frame_equal(many.facts.unused, one.facts.unused)
+    plain = [vars(found.facts) | {"unused": None, "annotation": None} for found in (one, many)]
+    assert plain[0] == plain[1]
+    assert one.facts.annotation.name == many.facts.annotation.name
+    return SourceRows(rows, many.facts)
+
+
+def _new_path(folder, stem):
+    return f"{folder}/{stem}-{uuid.uuid4().hex}{storage.PARTIAL}"
+
+
+def travelled(value):
+    return pickle.loads(pickle.dumps(value))
 
 
 def parse(folder, content, name="train.csv", **flags):

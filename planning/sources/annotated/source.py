@@ -277,7 +277,7 @@ class AnnotatedSource(Source):
         if not roles.group and (photos != "").any():
             table = dataclasses.replace(table, cells=table.cells.assign(**{_PHOTO: photos}))
             roles = dataclasses.replace(roles, group=_PHOTO)
-        return in_folders.Joined(table, roles, [], None)
+        return in_folders.Joined(table, roles)
 
 
 def in_partitions(files: Sequence[Any], most: int = FILES_PER_PARTITION) -> list[Sequence[Any]]:

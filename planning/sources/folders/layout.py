@@ -116,7 +116,10 @@ def _as_stated(contents: FolderContents, options: Options) -> FolderLayout:
     )
     table = Table(shown, frame, folder, derived=frozenset(["image"]))
     return FolderLayout(
-        *path_fields.apply(table, Columns("image"), ids, options), names, None, tuple(unmatched)
+        *path_fields.apply(table, Columns("image"), frame["image"], options),
+        names,
+        None,
+        tuple(unmatched),
     )
 
 

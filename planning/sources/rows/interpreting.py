@@ -5,16 +5,14 @@ import re
 from collections.abc import Callable
 
 import pandas as pd
-import pyarrow as pa
 
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.sources.cell_table import Table, map_distinct, texts
+from foldpack.planning.sources.cell_table import Table, map_distinct, repeated
 from foldpack.planning.sources.columns import Columns, unused, unused_boxes
 from foldpack.planning.sources.protocol import SourceRows
-from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject
-from foldpack.planning.sources.rows import class_names, kept, typed_cells
+from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject, usable
+from foldpack.planning.sources.rows import class_names, kept, repeats, typed_cells
 from foldpack.planning.sources.rows.labelling import add_labels
-from foldpack.planning.sources.rows.repeats import settle_repeats
 from foldpack.planning.sources.rows.splits import add_splits
 from foldpack.planning.sources.table_formats.values import BINARY
 from foldpack.records.annotations import label_warnings, spelling
@@ -31,11 +29,21 @@ def interpret(
     columns: Columns,
     options: Options,
     locate: Callable[[pd.DataFrame], None] = lambda _: None,
-    place: Callable[[int], str] = str,
 ) -> SourceRows:
-    """Read ids, labels, groups, splits and kept columns, and settle repeats.
+    """Read a table and settle its repeats. `locate` fills in the rows' files, in place."""
+    read = without_files(table, columns, options)
+    frame = rows.conform(read.rows, rows.SOURCE_COLUMNS)
+    locate(frame)
+    repeats.settle(frame, read.facts.annotation)
+    return SourceRows(
+        frame, class_names.apply(read.facts, [frame["label"][usable(frame)]], options)
+    )
 
-    `locate` fills in the rows' files, in place. `place` names a row in a reason.
+
+def without_files(table: Table, columns: Columns, options: Options) -> SourceRows:
+    """Read ids, labels, groups, splits and kept columns: all that takes a whole column to decide.
+
+    The rows have only those columns, and share the table's text, since one process holds them all.
     """
     _refuse_binary(table, columns)
     frame = _start(table, columns)
@@ -55,11 +63,7 @@ def interpret(
     is_test = _take_blank_test_rows(frame, table, columns)
     if columns.time:
         typed_cells.add_times(frame, table, columns.time)
-    locate(frame)
     features = kept.add_kept(frame, table, columns.kept)
-    settle_repeats(frame, facts.annotation, "image_name", place)
-    if _may_share_files(frame):
-        settle_repeats(frame, facts.annotation, "path", place)
     if options.images.step:
         own = (columns.image, *columns.labels)
         frame[rows.CELLS] = typed_cells.for_steps(table, own, options.source)
@@ -68,10 +72,7 @@ def interpret(
         facts, description=description, kept=features, test_columns=columns.kept * is_test
     )
     facts = facts.with_unused(unused_entries.table(table.skipped), len(frame) + len(table.skipped))
-    if options.source.class_names:
-        facts = class_names.apply(facts, frame, options.source.class_names)
-    facts = dataclasses.replace(facts, warnings=tuple(warnings))
-    return SourceRows(rows.conform(frame, rows.SOURCE_COLUMNS), facts)
+    return SourceRows(frame, dataclasses.replace(facts, warnings=tuple(warnings)))
 
 
 def _refuse_binary(table: Table, columns: Columns) -> None:
@@ -86,10 +87,13 @@ def _refuse_binary(table: Table, columns: Columns) -> None:
 
 
 def _start(table: Table, columns: Columns) -> pd.DataFrame:
-    given = pd.DataFrame({"image_name": table.column(columns.image), "row": table.cells.index})
-    blank = texts(pa.repeat(pa.scalar("", pa.large_string()), len(given)))  # one buffer for all
-    unset = {n: blank for n, t in rows.SOURCE_COLUMNS.items() if t is rows.TEXT and n not in given}
-    frame = rows.conform(given.assign(**unset).assign(origin=rows.SOURCE), rows.SOURCE_COLUMNS)
+    count, unset = len(table.cells), ("label", "group", "given_split", "reject_kind", "reason")
+    given = {
+        "image_name": table.column(columns.image),
+        "origin": repeated(rows.SOURCE, count),
+        "row": table.cells.index.to_numpy("int64"),
+    }
+    frame = pd.DataFrame(given | {name: repeated("", count) for name in unset}, copy=False)
     crowded = "it has more cells than the table has columns: put quotes around a cell's separator"
     reject(frame, frame["row"].isin(table.overfull), BAD_ROW, crowded)
     reject(frame, frame["image_name"] == "", BLANK_ID, "it names no image")
@@ -112,16 +116,6 @@ def _take_blank_test_rows(frame: pd.DataFrame, table: Table, columns: Columns) -
     frame.loc[is_test & (frame["reject_kind"] == BLANK_LABEL), ["reject_kind", "reason"]] = ""
     frame.loc[is_test, ["origin", "label"]] = rows.TEST_IMAGES, ""
     return True
-
-
-def _may_share_files(frame: pd.DataFrame) -> bool:
-    """Whether two ids, such as `a` and `a.jpg`, may name one file. Records share theirs anyway."""
-    located = frame[frame["size"] >= 0] if (frame["size"] < 0).any() else frame
-    if located.empty or (located["source_offset"] >= 0).any():
-        return False
-    folder = located["path"].iloc[0].removesuffix(located["image_name"].iloc[0])
-    batches = (located.iloc[at : at + 100_000] for at in range(0, len(located), 100_000))
-    return any((folder + part["image_name"] != part["path"]).any() for part in batches)
 
 
 def _description(table: Table, columns: Columns, labels: str) -> str:

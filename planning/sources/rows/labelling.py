@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from foldpack.planning.sources.cell_table import Table, Texts, texts
+from foldpack.planning.sources.cell_table import Table, Texts, batches, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import reject, usable
@@ -47,7 +47,7 @@ def add_labels(
         named_by_position=table.unnamed.issuperset(names),
     )
     if len(cells) == 1:
-        errors = cells[0].str.fullmatch(spelling.SPREADSHEET_ERROR.pattern).to_numpy(bool)
+        errors = given.columns[0].where(spelling.SPREADSHEET_ERROR.fullmatch)
         given.reject_values(errors, given.columns[0], "is a spreadsheet's error")
     annotation, parsed = annotations.parse(given)
     frame["label"] = _by_row(parsed.cells)
@@ -77,7 +77,8 @@ def from_names(ids: Texts, pattern: str) -> Texts:
             return ""
         return next(filter(None, match.groups()), "" if match.groups() else match[0]).strip()
 
-    return texts([label(name) for name in ids.tolist()])
+    found = (texts([label(name) for name in batch.tolist()]) for batch in batches(ids))
+    return pd.concat(found, ignore_index=True)
 
 
 def _check_some_usable(

@@ -14,20 +14,33 @@ from foldpack.records.wording import listed, quoted
 _ROLES = {"label": "labels", "group": "groups", "given_split": "splits"}
 
 
-def settle_repeats(
-    frame: pd.DataFrame,
-    annotation: Annotation,
-    key: str = "image_name",
-    place: Callable[[int], str] = str,
+def settle(frame: pd.DataFrame, annotation: Annotation, place: Callable[[int], str] = str) -> None:
+    """Settle, in place, the usable rows that share an id or a file. `place` names a row."""
+    _settle(frame, annotation, "image_name", place)
+    if _may_share_files(frame):
+        _settle(frame, annotation, "path", place)
+
+
+def _may_share_files(frame: pd.DataFrame) -> bool:
+    """Whether two ids, such as `a` and `a.jpg`, may name one file. Records share theirs anyway."""
+    located = frame[frame["size"] >= 0] if (frame["size"] < 0).any() else frame
+    if located.empty or (located["source_offset"] >= 0).any():
+        return False
+    folder = located["path"].iloc[0].removesuffix(located["image_name"].iloc[0])
+    batches = (located.iloc[at : at + 100_000] for at in range(0, len(located), 100_000))
+    return any((folder + part["image_name"] != part["path"]).any() for part in batches)
+
+
+def _settle(
+    frame: pd.DataFrame, annotation: Annotation, key: str, place: Callable[[int], str]
 ) -> None:
-    """Settle, in place, the usable rows that share a value of `key`. `place` names a row."""
     keys = frame[key] if (ok := usable(frame)).all() else frame[key][ok]
     shared = frame.loc[keys.index[keys.duplicated(keep=False)]]
     if shared.empty:
         return
     merges = annotation.accumulates
     roles = {c: role for c, role in _ROLES.items() if not (merges and c == "label")}
-    for column in (c for c in frame.columns if c.startswith(rows.KEPT)):
+    for column in (c for c in frame.columns if c.startswith(rows.KEPT) and c != rows.CELLS):
         roles[column] = f"values of {column.removeprefix(rows.KEPT)}"
     cells = {c: list(map(str, shared[c].tolist())) for c in (*roles, "label", "image_name")}
     for column in (c for c in roles if c.startswith(rows.KEPT)):  # 1 and 1.0 agree

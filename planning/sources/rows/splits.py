@@ -66,7 +66,8 @@ def add_splits(frame: pd.DataFrame, table: Table, columns: Columns) -> None:
     if columns.split:
         wanted = "names such as train, val and test; for numbered folds use --fold-column"
         _check(frame, table, columns.split, frame["given_split"], "split", wanted)
-    frame["given_split"] = frame["given_split"].replace(_UNUSABLE, "")
+    if columns.split or columns.fold:
+        frame["given_split"] = frame["given_split"].replace(_UNUSABLE, "")
 
 
 def _check(

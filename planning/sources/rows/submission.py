@@ -7,8 +7,10 @@ import pandas as pd
 from foldpack.planning.sources import unused, walking
 from foldpack.planning.sources.cell_table import texts, too_many_rows
 from foldpack.planning.sources.locating import add_files
-from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.sources.protocol import Slice, SlicedRows, SourceSpec
 from foldpack.planning.sources.unused import storable
+from foldpack.planning.spreading.rounds import Pending
+from foldpack.planning.spreading.shelf import Shelf
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
@@ -23,8 +25,8 @@ def check_folder(options: Options) -> None:
         )
 
 
-def check_one_test_split(read: SourceRows, own_folder: str | None, options: Options) -> None:
-    supplied = own_folder or (read.rows["given_split"] == "test").any()
+def check_one_test_split(read: SlicedRows, own_folder: str | None, options: Options) -> None:
+    supplied = own_folder or read.has_test_split
     given = options.source
     # A table may describe the source's own folder of test images.
     if (supplied and given.test_images) or (supplied and not own_folder and given.test_table):
@@ -35,7 +37,7 @@ def check_one_test_split(read: SourceRows, own_folder: str | None, options: Opti
         )
 
 
-def add_test_images(read: SourceRows, spec: SourceSpec) -> SourceRows:
+def add_test_images(spec: SourceSpec, shelf: Shelf, read: SlicedRows) -> Pending[SlicedRows]:
     """Append the images of --test-images, or of the source's own unlabelled test folder."""
     options, own_folder = spec.options, read.test_folder
     check_one_test_split(read, own_folder, options)
@@ -48,7 +50,7 @@ def add_test_images(read: SourceRows, spec: SourceSpec) -> SourceRows:
         raise InputError(
             f"there are no images in {storage.shown(folder)}, which --test-images names"
         )
-    if len(read.rows) + len(contents.images) > options.limits.max_rows:
+    if read.rows + len(contents.images) > options.limits.max_rows:
         raise too_many_rows("the source with its test images", options.limits.max_rows)
     ids = texts([storable(name) for name in contents.images])
     given = pd.DataFrame({"image_name": ids, "row": range(1, len(ids) + 1)})
@@ -59,7 +61,8 @@ def add_test_images(read: SourceRows, spec: SourceSpec) -> SourceRows:
         read.facts.with_unused(unused.table(contents.unused.values()), contents.seen),
         description=f"{read.facts.description}, test images from {storage.shown(folder)}",
     )
-    return SourceRows(appended(read.rows, frame), facts)
+    slices = [*read.slices, *(Slice(part.rows, part.read) for part in shelf.cut(frame))]
+    return dataclasses.replace(read, slices=slices, facts=facts)
 
 
 def appended(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:

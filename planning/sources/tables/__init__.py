@@ -1,24 +1,23 @@
 """Label tables as sources: one table, or a folder with a table in each split's folder."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
 
 from foldpack.planning.sources import columns, table_formats
-from foldpack.planning.sources.cell_table import BATCH, HEAD, Table, Texts
+from foldpack.planning.sources.cell_table import HEAD, Table
 from foldpack.planning.sources.columns import Columns
-from foldpack.planning.sources.locating import Miss, add_files
-from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.protocol import SlicedRows, Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import kept, submission
-from foldpack.planning.sources.rows.interpreting import interpret
-from foldpack.planning.sources.tables import id_folders, in_folders, probing, unlisted
+from foldpack.planning.sources.rows.interpreting import interpret, without_files
+from foldpack.planning.sources.tables import id_folders, in_folders, matching, probing
+from foldpack.planning.spreading.rounds import Pending, finish
+from foldpack.planning.spreading.shelf import Shelf
 from foldpack.records import storage
 from foldpack.records.errors import InputError
-from foldpack.records.format.rows import TEXT
-from foldpack.records.storage import FileInfo
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,9 @@ class TableSource(Source):
     def rows(self, scans: Sequence[Table]) -> SourceRows:
         return rows_of(self.spec, self._settled(scans[0]))
 
+    def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
+        return _sliced(self.spec, self._settled(self._load(None)), shelf)
+
     def _load(self, most: int | None) -> Table:
         table = table_formats.load(self.file, self.spec.options, most)
         where = () if self.file == self.spec.path else (f"in {table.name}",)
@@ -58,7 +60,7 @@ class TableSource(Source):
     def _settled(self, table: Table) -> in_folders.Joined:
         options = self.spec.options
         table, roles = id_folders.apply(table, columns.settle(table, options), options)
-        return in_folders.Joined(table, roles, [], None)
+        return in_folders.Joined(table, roles)
 
 
 @dataclass(frozen=True)
@@ -87,13 +89,10 @@ class SplitTablesSource(Source):
         return scans[0].table.cells
 
     def rows(self, scans: Sequence[in_folders.Joined]) -> SourceRows:
-        joined = scans[0]
-        read = rows_of(self.spec, joined)
-        # The rows are numbered straight through, so each reason says where to look.
-        pairs = zip(read.rows["reason"].tolist(), read.rows["row"].tolist(), strict=True)
-        reasons = [reason and f"{reason} (row {joined.place(row)})" for reason, row in pairs]
-        read.rows["reason"] = pd.array(reasons, dtype=TEXT)
-        return read
+        return rows_of(self.spec, scans[0])
+
+    def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
+        return _sliced(self.spec, self._join(None), shelf)
 
     def _join(self, most: int | None) -> in_folders.Joined:
         joined = in_folders.join(self.spec.path, self.tables, self.spec.options, most)
@@ -102,30 +101,18 @@ class SplitTablesSource(Source):
 
 
 def rows_of(spec: SourceSpec, loaded: in_folders.Joined) -> SourceRows:
-    table, roles, given = loaded.table, loaded.columns, spec.options.source
-    test_folder = loaded.unlabelled and storage.join(spec.path, loaded.unlabelled)
-    finder = probing.finder(table, roles.image, given, spec.output, in_bulk=True)
+    return finish(_sliced(spec, loaded, Shelf())).whole()
 
-    def find(ids: Texts) -> Iterator[FileInfo | Miss | None]:
-        check_images(spec, table, roles)
-        finder.expect(ids)
-        for start in range(0, len(ids), BATCH):
-            for name in ids.iloc[start : start + BATCH].tolist():
-                yield finder.find(name) if name else None
 
-    def locate(frame: pd.DataFrame) -> None:
-        if spec.locate:  # rejected rows too, or their images would seem to have no row
-            add_files(frame, find(frame["image_name"]))
-
-    read = interpret(table, roles, spec.options, locate, loaded.place)
-    facts = read.facts
+def _sliced(spec: SourceSpec, loaded: in_folders.Joined, shelf: Shelf) -> Pending[SlicedRows]:
+    table, roles = loaded.table, loaded.columns
+    finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=False)
+    read = without_files(table, roles, spec.options)
     if spec.locate:
-        excluded = {spec.output, given.test_images, test_folder}
-        left = unlisted.find(
-            read.rows["path"], finder, bool(given.images or spec.is_folder), excluded
-        )
-        facts = facts.with_unused(left, len(left))
-    return SourceRows(read.rows, facts, test_folder)
+        check_images(spec, table, roles)
+    test_folder = loaded.unlabelled and storage.join(spec.path, loaded.unlabelled)
+    read = dataclasses.replace(read, test_folder=test_folder)
+    return matching.match(spec, read, finder, loaded.places, shelf)
 
 
 def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) -> None:
@@ -135,7 +122,7 @@ def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) ->
         unnamed = dataclasses.replace(spec.options.source, class_names=None, keep_columns=())
         roles = dataclasses.replace(loaded.columns, kept=())
         read = interpret(loaded.table, roles, dataclasses.replace(spec.options, source=unnamed))
-        submission.check_one_test_split(read, loaded.unlabelled, spec.options)
+        submission.check_one_test_split(SlicedRows.like(read), loaded.unlabelled, spec.options)
 
     head = load(HEAD)
     kept.check_names(head.columns.kept, head.table)

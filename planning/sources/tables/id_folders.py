@@ -11,11 +11,12 @@ _SPLIT = "{split}"
 
 
 def apply(table: Table, roles: Columns, options: Options) -> tuple[Table, Columns]:
-    ids = table.cells[roles.image].str.replace("\\", "/", regex=False)
+    if (ids := table.cells[roles.image]).str.contains("\\", regex=False).any():
+        ids = ids.str.replace("\\", "/", regex=False)
     if prefix := options.source.strip_prefix:
         ids = ids.str.removeprefix(prefix.replace("\\", "/")).str.lstrip("/")
     if options.source.path_pattern:
-        return path_fields.apply(table, roles, ids.str.removeprefix("./").tolist(), options)
+        return path_fields.apply(table, roles, ids.str.removeprefix("./"), options)
     if roles.split or roles.fold or not ids.str.contains("/", regex=False).any():
         return table, roles
     return _with_test_apart(table, roles, ids, options)

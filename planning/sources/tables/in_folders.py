@@ -1,7 +1,9 @@
 """Tables that lie in a source folder: one for all of it, or one in each split's folder."""
 
+import bisect
 import dataclasses
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,21 +22,31 @@ from foldpack.records.wording import listed
 _USUAL = re.compile(r"_?(classes|labels?|metadata|annotations)\.", re.IGNORECASE)
 
 
+class _Places:
+    """Names a row of joined tables by its own table and line."""
+
+    def __init__(self, tables: Iterable[Table]) -> None:
+        self._runs: list[tuple[int, int, str]] = []  # of consecutive lines: row, line and table
+        row = 1
+        for table in tables:
+            lines = table.cells.index.to_numpy()
+            starts = np.flatnonzero(np.diff(lines, prepend=-1) != 1).tolist()
+            self._runs += [(row + at, int(lines[at]), table.name) for at in starts]
+            row += len(lines)
+
+    def __call__(self, row: int) -> str:
+        first, line, name = self._runs[bisect.bisect(self._runs, (row + 1,)) - 1]
+        return f"{line + row - first} of {name}"
+
+
 @dataclass(frozen=True)
 class Joined:
     """The tables of the splits as one, whose rows are numbered straight through."""
 
     table: Table
     columns: Columns
-    parts: list[Table]
-    unlabelled: str | None  # a folder of test images that have no labels
-
-    def place(self, row: int) -> str:
-        for part in self.parts:
-            if row <= len(part.cells):
-                return f"{part.cells.index[row - 1]} of {part.name}"
-            row -= len(part.cells)
-        return str(row)
+    places: Callable[[int], str] | None = None
+    unlabelled: str | None = None  # a folder of test images that have no labels
 
 
 def own_table(folder: str, options: Options) -> str | None:
@@ -128,7 +140,7 @@ def join(folder: str, found: dict[str, str | None], options: Options, most: int 
         warnings=tuple(warning for table in parts.values() for warning in table.warnings),
     )
     chosen = first if options.folds.split_column else dataclasses.replace(first, split=split)
-    return Joined(joined, chosen, list(parts.values()), unlabelled)
+    return Joined(joined, chosen, _Places(parts.values()), unlabelled)
 
 
 def _names(parts: dict[str, Table]) -> set[str]:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 
 from foldpack.planning.sources import vocabulary, walking
-from foldpack.planning.sources.cell_table import Table, Texts
+from foldpack.planning.sources.cell_table import Table, Texts, batches
 from foldpack.planning.sources.locating import Finder, Miss
 from foldpack.planning.sources.rejects import AMBIGUOUS
 from foldpack.planning.sources.table_formats.values import BINARY
@@ -49,7 +49,8 @@ def _is_there(found: object) -> bool:
 
 def finds_first(ids: Texts, finder: Finder) -> bool:
     """Look for the first images one by one; list their folders only if none turns up."""
-    sample = ids[ids != ""].iloc[:SAMPLE].tolist()
+    named = (name for batch in batches(ids, SAMPLE) for name in batch.tolist() if name)
+    sample = list(itertools.islice(named, SAMPLE))
     paths = [path for path in map(finder.path, sample) if isinstance(path, str)]
     if _first_file([spelled for path in paths for spelled in _spellings(path)]):
         return True
@@ -60,7 +61,8 @@ def finds_any(ids: Texts, finder: Finder) -> bool:
     """Also look further down, since a table may list many more images than were fetched."""
     if finds_first(ids, finder):
         return True
-    likely = [name for name in ids.tolist() if name and finder.may_hold(name)]
+    every = (name for batch in batches(ids) for name in batch.tolist() if name)
+    likely = list(filter(finder.may_hold, every))
     spread = likely[:: max(1, len(likely) // (4 * SAMPLE))]
     return any(_is_there(finder.find(name)) for name in spread)
 

@@ -1,70 +1,93 @@
 """The images that lie beside a table's own, and that no row names."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
 from foldpack.planning.sources import unused, vocabulary, walking
-from foldpack.planning.sources.cell_table import Texts, texts
-from foldpack.planning.sources.locating import Finder
-from foldpack.planning.sources.unused import UNLISTED, UNUSABLE, Unused
+from foldpack.planning.sources.cell_table import Texts, places, texts
+from foldpack.planning.sources.tables.image_folders import ImageFolders
+from foldpack.planning.sources.unused import UNLISTED, UNUSABLE, Unused, storable
+from foldpack.planning.spreading import shelf as shelves
+from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records import names, storage
-from foldpack.records.storage.archives import LEAVES
 
 
-def find(named: Texts, finder: Finder, whole: bool, excluded: set[str | None]) -> pd.DataFrame:
-    """`named` has the paths that rows lead to.
+class Unnamed(NamedTuple):
+    """What one share of the listing has that its rows don't lead to."""
 
-    With `whole`, all of the finder's folder is searched. Otherwise only the folders that hold a
-    named image are, since a table may lie in any folder, even a home folder.
-    """
+    images: Part
+    faults: list[str]
+    holders: list[str]  # the folders of the files that they do lead to
+    of_dicom: bool  # whether any of those is DICOM
+
+
+def among(entries: pd.DataFrame, named: Texts, shelf: Shelf) -> Unnamed:
     named = named[named != ""]
-    if whole:
-        listings = _under(finder.root, finder, excluded)
-    else:
-        folders = named.str.replace(r"/[^/]*$", "", regex=True).unique().tolist()
-        listings = ((folder, finder.listing(folder or "/")) for folder in sorted(folders))
-    # Beside a table's pictures, DICOM files are probably what those were made from.
-    of_dicom = named.str.contains(vocabulary.DICOM_ENDING).any()
-    is_image = vocabulary.names_an_image if of_dicom else vocabulary.is_image_name
-    images, unreadable = [], []
-    for folder, listing in listings:
-        found = filter(is_image, listing.files)
-        images.append(
-            texts([unused.storable(f"{folder}/{n}") for n in found if not walking.is_clutter(n)])
-        )
-        unreadable += [
-            entry
-            for entry in listing.unusable
-            if entry.reason != LEAVES and not walking.is_clutter(storage.name(entry.path))
-        ]
-    there = pd.concat(images or [texts([])], ignore_index=True)
-    left = there[~there.isin(named)].sort_values().tolist()
-    taken = set(named[named.isin([unused.storable(entry.path) for entry in unreadable])])
-    return unused.table(
-        [
-            *(Unused(storage.shown(path), UNLISTED, "no row names it") for path in left),
-            *(Unused(storage.shown(p), UNUSABLE, why) for p, why in unreadable if p not in taken),
-        ]
+    left = entries[places(entries["path"], named) < 0]
+    paths = left["path"][left["fault"] == ""].tolist()
+    images = texts([path for path in paths if _is_image(path.rpartition("/")[2])])
+    return Unnamed(
+        shelf.put(images.to_frame("path")),
+        left["path"][left["fault"] != ""].tolist(),
+        folders_of(named).unique().tolist(),
+        bool(named.str.contains(vocabulary.DICOM_ENDING).any()),
     )
 
 
-def _under(
-    root: str, finder: Finder, excluded: set[str | None]
-) -> Iterator[tuple[str, storage.Listing]]:
-    """Folders by name alone, which is several times quicker than describing each file."""
-    waiting, visited = [root], set()
+def _is_image(name: str) -> bool:
+    return vocabulary.names_an_image(name) and not walking.is_clutter(name)
+
+
+def folders_of(paths: Texts) -> Texts:
+    return paths.str.replace(r"/[^/]*$", "", regex=True)
+
+
+def entries(
+    shares: Sequence[Unnamed], folders: ImageFolders, searched: list[str] | None
+) -> pd.DataFrame:
+    """Without `searched`, only the folders that hold a named image count.
+
+    That is because a table may lie in any folder, even a home folder.
+    """
+    if searched is None:
+        searched = sorted({folder or "/" for share in shares for folder in share.holders})
+    wanted, found = texts([storable(folder).rstrip("/") for folder in searched]), [texts([])]
+    for table in shelves.tables([share.images for share in shares if share.images.rows]):
+        paths = texts(table["path"])
+        found.append(paths[places(folders_of(paths), wanted) >= 0])
+    left = pd.concat(found).sort_values()
+    # Beside a table's pictures, DICOM files are probably what those were made from.
+    if not any(share.of_dicom for share in shares):
+        left = left[~left.str.contains(vocabulary.DICOM_ENDING)]
+    untaken = {path for share in shares for path in share.faults}
+    unreadable = (
+        Unused(storage.shown(path), UNUSABLE, why)
+        for folder in searched
+        if folder in folders.known
+        for path, why in folders.known[folder].unusable
+        if storable(path) in untaken and not walking.is_clutter(storage.name(path))
+    )
+    unlisted = unused.of_files(left, UNLISTED, "no row names it")
+    return pd.concat([unlisted, unused.table(unreadable)], ignore_index=True)
+
+
+def under(root: str, folders: ImageFolders, excluded: set[str | None]) -> list[str]:
+    """All the folders to search, apart from clutter and any output of foldpack."""
+    waiting, visited, found = [root], set(), []
     for folder in waiting:
-        listing = finder.listing(folder)
+        listing = folders.children(folder)
         # A link to a folder above would otherwise be followed round and round.
         visited.add(os.path.realpath(folder))
         is_output = any(name in listing.folders for name in walking.OURS)
         if is_output and folder != root:
             continue
-        yield folder, listing
+        found.append(folder)
         for name in listing.folders:
             inner = storage.join(folder, name)
             ours = is_output and (name in walking.OURS or names.version_number(name) is not None)
             if not (ours or walking.is_clutter(name) or inner in excluded):
                 waiting += [inner] * (os.path.realpath(inner) not in visited)
+    return found

@@ -10,7 +10,13 @@ from typing import Self
 import pandas as pd
 
 from foldpack.planning.sources import unused
-from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
+from foldpack.planning.sources.protocol import (
+    SlicedRows,
+    Source,
+    SourceFacts,
+    SourceRows,
+    SourceSpec,
+)
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows import submission
 from foldpack.planning.sources.rows.interpreting import interpret
@@ -90,7 +96,7 @@ class TFRecordSource(Source):
             found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
         found = SourceRows(found.rows, _with_classes(_reworded(found.facts, scan), scan))
         if len(tests):
-            submission.check_one_test_split(found, path, options)
+            submission.check_one_test_split(SlicedRows.like(found), path, options)
             found = SourceRows(
                 submission.appended(found.rows, tests),
                 found.facts.with_unused(unused.table(), len(tests)),

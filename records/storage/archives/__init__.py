@@ -15,6 +15,7 @@ from foldpack.records.storage.store import FileInfo, Listing, Tree
 __all__ = ["EXTENSIONS", "LEAVES", "SUFFIX", "Archive", "Directory", "ThroughArchives"]
 __all__ += ["changed", "holding", "unpack"]
 
+MAY_BE_A_MEMBER = rf"(?i)\.(?:{EXTENSIONS})/"  # a pattern for Arrow, to try on many paths
 _opened: dict[str, Archive] = {}  # so that a process reads each directory once
 
 
@@ -35,16 +36,16 @@ class ThroughArchives:
         self._outside = outside
         self._archives: dict[str, Archive | None] = {}
 
-    def _tree(self, path: str) -> Tree:
+    def holding(self, path: str) -> Archive | None:
         for suffix in SUFFIX.finditer(path):
             if (name := path[: suffix.end()]) not in self._archives:
                 self._archives[name] = holding(name)
             if archive := self._archives[name]:
                 return archive
-        return self._outside
+        return None
 
     def stat(self, path: str) -> FileInfo | None:
-        return self._tree(path).stat(path)
+        return (self.holding(path) or self._outside).stat(path)
 
     def children(self, folder: str) -> Listing:
-        return self._tree(folder).children(folder)
+        return (self.holding(folder) or self._outside).children(folder)

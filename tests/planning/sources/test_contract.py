@@ -14,6 +14,7 @@ from foldpack.records.format import example, framing, rows
 from foldpack.records.options import Options
 from tests.support import annotated, oracle, shards
 from tests.support.photos import photo
+from tests.support.sources import in_one_and_many_parts, travelled
 
 IMAGES = [(f"{n}.jpg", ["cat", "dog"][n % 2], photo(n, (16, 12))) for n in range(6)]
 
@@ -114,10 +115,6 @@ def source(request, tmp_path):
     return found
 
 
-def travelled(value):
-    return pickle.loads(pickle.dumps(value))
-
-
 def test_its_rows_lead_to_their_images_and_labels(source):
     source.check()
     found = (read := sources.read(source.spec)).rows
@@ -135,6 +132,10 @@ def test_partitions_can_be_scanned_anywhere_and_in_any_order(source):
     scans = [travelled(travelled(source).scan(part)) for part in reversed(partitions)][::-1]
     assert not any(data in pickle.dumps(scans) for *_, data in IMAGES)
     assert sources.gather(source, scans).rows.equals(sources.read(source.spec).rows)
+
+
+def test_its_rows_do_not_depend_on_the_size_of_parts(source, tmp_path):
+    assert len(in_one_and_many_parts(source.spec, tmp_path / "work", 2).rows) == len(IMAGES)
 
 
 def test_its_cells_line_up_with_its_rows(source):
