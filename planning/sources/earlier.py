@@ -1,19 +1,47 @@
 """How the version that is being refreshed read the source, which settles what would be a doubt."""
 
 import contextlib
+from collections.abc import Iterator
 
+import numpy as np
+import pandas as pd
+
+from foldpack.planning.sources.cell_table import Texts, batches
 from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.spreading.shelf import fingerprints
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format import index
 from foldpack.records.format.rows import SOURCE
 from foldpack.records.versions import finding
 
 
-def labels(spec: SourceSpec) -> dict[str, str]:
-    """The label of each of the source's ids that has a record. Empty on a first run."""
+def folder(spec: SourceSpec) -> str | None:
+    """The check before a run knows only the output, where a run knows its own previous version."""
     with contextlib.suppress(FoldpackError):  # which the refresh itself will report
-        if folder := spec.previous or (spec.output and finding.find_version(spec.output)):
-            rows = index.read_index(folder, ("image_name", "origin", "status", "label"))
-            rows = rows[(rows["origin"] == SOURCE) & (rows["status"] == index.WRITTEN)]
-            return dict(zip(rows["image_name"].tolist(), rows["label"].tolist(), strict=True))
-    return {}
+        return spec.previous or (spec.output and finding.find_version(spec.output))
+    return None
+
+
+def parts(spec: SourceSpec, *columns: str) -> Iterator[pd.DataFrame]:
+    """That version's ids and more columns of its index, a part at a time. None on a first run."""
+    with contextlib.suppress(FoldpackError):
+        if found := folder(spec):
+            yield from map(index.filled, index.parts(found, ("image_name", *columns)))
+
+
+def written(spec: SourceSpec) -> Iterator[pd.DataFrame]:
+    """The source's ids that have a record, with their labels."""
+    for rows in parts(spec, "origin", "status", "label"):
+        yield rows[(rows["origin"] == SOURCE) & (rows["status"] == index.WRITTEN)]
+
+
+def labels(spec: SourceSpec, ids: Texts) -> Iterator[Texts]:
+    """The labels of the records that these ids have, indexed by the id's place."""
+    if not folder(spec):
+        return
+    marks = np.concatenate([fingerprints(batch) for batch in batches(ids)])
+    order = marks.argsort()
+    for rows in written(spec):
+        theirs = fingerprints(rows["image_name"])
+        at = order[marks.searchsorted(theirs, sorter=order) % len(order)]
+        yield rows["label"].set_axis(pd.Index(at))[marks[at] == theirs]

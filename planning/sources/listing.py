@@ -1,6 +1,8 @@
 """Listing more files than a process can hold as objects: a disk streams, and a bucket has spans."""
 
+import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
@@ -13,6 +15,8 @@ from foldpack.records.format.index import to_frame
 from foldpack.records.storage import FileInfo, Listing, NameSpan, archives
 
 BATCH = 20_000
+_BRANCHES, _MOST_SPANS = 100, 256  # with decimal names, one more than 100 would cost 1,000
+_LAST = "\U0010ffff"  # of all characters
 _TEXT = pa.large_string()
 
 
@@ -52,7 +56,43 @@ def described(files: Iterable[FileInfo], most: int) -> Iterator[pd.DataFrame]:
 
 def spans(cuts: Iterable[str]) -> list[NameSpan]:
     """Every name is in exactly one of them, wherever the cuts are."""
-    return list(itertools.starmap(NameSpan, itertools.pairwise(["", *sorted(set(cuts)), ""])))
+    usable = sorted(set(filter(_may_be_asked_for, cuts)))
+    return list(itertools.starmap(NameSpan, itertools.pairwise(["", *usable, ""])))
+
+
+def _may_be_asked_for(path: str) -> bool:
+    """A service may refuse to start from anything but a plain name."""
+    parts = path.partition("://")[2].split("/")
+    return path.isprintable() and len(path.encode()) < 1000 and not {"", ".", ".."} & set(parts)
+
+
+def probed_spans(folder: str) -> list[NameSpan]:
+    """Cut a bucket's folder where nothing is known of its names, at about a request for each cut.
+
+    It follows the names' first characters until they branch enough. The spans are even if the
+    branches are, as with serial numbers and hashes.
+    """
+    firsts = {folder.rstrip("/") + "/": ""}
+    while len(firsts) < _BRANCHES:
+        each = storage.overlapped(functools.partial(_branches, folder), firsts, folder)
+        if not (longer := {start: first for found in each for start, first in found.items()}):
+            break
+        firsts = longer
+    step = math.ceil(len(firsts) / _MOST_SPANS)
+    return spans(list(firsts.values())[step::step])
+
+
+def _branches(folder: str, start: str) -> dict[str, str]:
+    """The starts that are one character longer and that several names share, with their first."""
+    found, after = {}, start if _may_be_asked_for(start) else f"{start}!"
+    while names := [name for name in storage.names_after(folder, after, 3) if name > after]:
+        branch = names[0][: len(start) + 1]
+        if not branch.startswith(start) or not _may_be_asked_for(f"{branch}z"):
+            break
+        if len(names) > 1 and names[1].startswith(branch):
+            found[branch] = names[0]
+        after = max(branch + _LAST, names[0])
+    return found
 
 
 class FolderLister:

@@ -1,7 +1,7 @@
 """The image files under a folder, without the clutter around them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.unused import DICOM, HIDDEN, NOT_AN_IMAGE, UNUSABLE, Unused
@@ -27,20 +27,11 @@ class FolderContents:
     folder: str
     images: dict[str, FileInfo | Unusable]
     unused: dict[str, Unused]
-    seen: int  # as the listing counted them
 
     @property
     def others(self) -> list[str]:
         """The files that aren't named as images."""
         return [name for name, entry in self.unused.items() if entry.kind == NOT_AN_IMAGE]
-
-    def without(self, inner: str | None) -> "FolderContents":
-        """Leave out a folder inside, which will be listed by itself."""
-        start = f"{inner}/" if inner else "/"
-        images = {name: file for name, file in self.images.items() if not name.startswith(start)}
-        unused = {name: one for name, one in self.unused.items() if not name.startswith(start)}
-        gone = len(self.images) - len(images) + len(self.unused) - len(unused)
-        return FolderContents(self.folder, images, unused, self.seen - gone)
 
 
 def is_clutter(name: str) -> bool:
@@ -66,6 +57,39 @@ def unwrapped(path: str) -> str:
     return storage.join(path, *found) if len(found) == 1 and found[0] in listing.folders else path
 
 
+@dataclass
+class Entrance:
+    """Says which folders a walk enters, and notes what it passes."""
+
+    excluded: tuple[str | None, ...]
+    outputs: set[str] = field(default_factory=set)
+    others: list[Unusable] = field(default_factory=list)
+
+    def enter(self, inner: str) -> bool:
+        if storage.name(inner) in OURS:
+            self.outputs.add(storage.parent(inner))
+        elif inner not in self.excluded and is_clutter(storage.name(inner)):
+            self.others.append(Unusable(inner, ""))
+        else:
+            return inner not in self.excluded
+        return False
+
+
+def outputs_in(folder: str, noted: set[str], excluded: tuple[str | None, ...]) -> tuple[str, ...]:
+    """How the paths of foldpack's own files start, given the outputs that a walk noted."""
+    if folder in noted or folder in excluded:  # the output shares the folder: skip its versions
+        noted = noted - {folder} | {
+            storage.join(folder, name)
+            for name in storage.children(folder).folders
+            if names.version_number(name) is not None
+        }
+    return tuple(f"{output}/" for output in noted)
+
+
+def is_in_a_folder(entry: FileInfo | Unusable) -> bool:
+    return isinstance(entry, FileInfo) or entry.reason != archives.LEAVES
+
+
 def list_images(
     folder: str, excluded: tuple[str | None, ...] = (), with_dicom: bool = False
 ) -> FolderContents:
@@ -73,51 +97,34 @@ def list_images(
 
     Unless `with_dicom`, DICOM files count only where there are no other images.
     """
-    outputs = set()
-    entries: list[Unusable] = []
-
-    def enter(inner: str) -> bool:
-        if storage.name(inner) in OURS:
-            outputs.add(storage.parent(inner))
-        elif inner not in excluded and is_clutter(storage.name(inner)):
-            entries.append(Unusable(inner, ""))
-        else:
-            return inner not in excluded
-        return False
-
-    files = list(storage.walk(folder, enter, entries.append))
-    if folder in outputs or folder in excluded:  # the output shares the folder: skip its versions
-        outputs.discard(folder)
-        outputs |= {
-            storage.join(folder, name)
-            for name in storage.children(folder).folders
-            if names.version_number(name) is not None
-        }
-    entries = [e for e in entries if e.reason != archives.LEAVES]  # those are in no folder
-    ours = tuple(f"{output}/" for output in outputs)
-    everything: list[FileInfo | Unusable] = [*files, *entries]
+    entrance = Entrance(excluded)
+    files = list(storage.walk(folder, entrance.enter, entrance.others.append))
+    ours = outputs_in(folder, entrance.outputs, excluded)
+    everything: list[FileInfo | Unusable] = [*files, *filter(is_in_a_folder, entrance.others)]
     found = {entry.path: entry for entry in everything if not entry.path.startswith(ours)}
-    contents = FolderContents(folder, {}, {}, len(found))
+    contents = FolderContents(folder, {}, {})
     visible = (name for name in map(storage.name, found) if not is_clutter(name))
     with_dicom = with_dicom or not any(map(vocabulary.is_image_name, visible))
     for path in sorted(found):
-        if unused := _unused(found[path], with_dicom):
+        if unused := why_unused(found[path], with_dicom):
             contents.unused[storage.relative(path, folder)] = unused
         else:
             contents.images[storage.relative(path, folder)] = found[path]
     return contents
 
 
-def _unused(entry: FileInfo | Unusable, with_dicom: bool) -> Unused | None:
+def why_unused(entry: FileInfo | Unusable, with_dicom: bool) -> Unused | None:
     """Why an entry gives no row. One that is named as an image gives a row, if only a reject."""
     name = entry.path.rpartition("/")[2]
-    if is_clutter(name):
+    if _CLUTTER.fullmatch(name):
         kind, reason = HIDDEN, IS_CLUTTER
+    elif vocabulary.is_image_name(name):
+        return None
     elif vocabulary.is_dicom_name(name) or _FROM_A_SCANNER.fullmatch(name):
         if with_dicom:
             return None
         kind, reason = DICOM, "it's a DICOM file among other images"
-    elif isinstance(entry, Unusable) and not vocabulary.is_image_name(name):
+    elif isinstance(entry, Unusable):
         kind, reason = UNUSABLE, entry.reason
     elif archives.SUFFIX.search(name):
         kind, reason = NOT_AN_IMAGE, "an archive is read only if it's the source: unpack it"

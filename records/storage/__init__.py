@@ -28,7 +28,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import BinaryIO, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 import google_crc32c
 
@@ -49,6 +49,9 @@ from foldpack.records.storage.store import (
     Upload,
     WritableStore,
 )
+
+if TYPE_CHECKING:
+    from foldpack.records.storage.bucket import Buckets
 
 __all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "NameSpan", "Tree", "Unusable", "Upload"]
 __all__ += ["is_inside", "is_remote", "join", "name", "normalise", "parent", "relative"]
@@ -92,6 +95,13 @@ def children(folder: str) -> Listing:
     return _reader(folder).children(folder)
 
 
+def folders_starting(folder: str, start: str) -> list[str]:
+    """Some of `children`'s folders, for which a bucket needn't list the rest."""
+    if archive := archives.holding(folder):
+        return [name for name in archive.children(folder).folders if name.startswith(start)]
+    return store_of(folder).folders_starting(folder, start)
+
+
 def walk(
     folder: str,
     enter: Callable[[str], bool] = lambda _: True,
@@ -110,14 +120,28 @@ def walk(
             raise StorageError(f"can't list {entry.path}: {CLOSED}\n  check its permissions")
 
 
-def within(folder: str, span: NameSpan, most: int | None = None) -> Iterator[FileInfo]:
-    """The files under a bucket's folder in a span of names, so that many can list it at once.
+def walk_by_name(folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo | Unusable]:
+    """The same entries, but a disk isn't asked about each file, whose size is then -1."""
+    store = _reader(folder)
+    return store.walk(folder, enter, True) if isinstance(store, Disk) else store.walk(folder, enter)
 
-    With `most`, only about that many are asked for. A disk can't be listed in this way.
-    """
-    store = store_of(folder)
-    assert not isinstance(store, Disk)
-    return store.within(folder, span, most)
+
+def _buckets(path: str) -> "Buckets":
+    store = store_of(path)
+    assert not isinstance(store, Disk), "only a bucket has spans"
+    return store
+
+
+def within(
+    folder: str, span: NameSpan, enter: Callable[[str], bool] = lambda _: True
+) -> Iterator[FileInfo]:
+    """Walk one span of a bucket's folder, so that many workers can list it at once."""
+    return _buckets(folder).walk(folder, enter, span)
+
+
+def names_after(folder: str, after: str, most: int) -> list[str]:
+    """The first few paths in a bucket's folder from about there on, in one request."""
+    return _buckets(folder).names_after(folder, after, most)
 
 
 def tree(folder: str) -> Tree:

@@ -155,13 +155,13 @@ class Buckets(abc.ABC):
         if folder == top(folder) or _names_a_file(folder):
             yield from self._list(f"{folder}/", deep, most, span)
 
-    def _objects(self, folder: str) -> Iterator[FileInfo]:
-        return (entry for entry in self._entries(folder) if isinstance(entry, FileInfo))
+    def _objects(self, folder: str, span: NameSpan = WHOLE) -> Iterator[FileInfo]:
+        found = self._entries(folder, span=span)
+        return (entry for entry in found if isinstance(entry, FileInfo) and span.has(entry.path))
 
-    def within(self, folder: str, span: NameSpan, most: int | None) -> Iterator[FileInfo]:
-        for file in self._entries(folder, True, most, span):
-            if isinstance(file, FileInfo) and span.has(file.path) and not is_placeholder(file.path):
-                yield file
+    def names_after(self, folder: str, after: str, most: int) -> list[str]:
+        found = self._entries(folder, True, most, NameSpan(after))
+        return [file.path for file in found if isinstance(file, FileInfo)]
 
     def is_folder(self, path: str) -> bool:
         return bool(list(self._entries(path, most=1))) or path.rstrip("/") == top(path)
@@ -174,17 +174,23 @@ class Buckets(abc.ABC):
             glance.listings[folder] = _listing(folder, entries)
         return glance.listings[folder]
 
+    def folders_starting(self, folder: str, start: str) -> list[str]:
+        entries = self._list(f"{folder.rstrip('/')}/{start}", False, None, WHOLE)
+        return _listing(folder, [entry for entry in entries if isinstance(entry, str)]).folders
+
     def batches(self, folder: str, most: int | None) -> Iterator[Listing]:
         yield self.children(folder)
 
-    def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
+    def walk(
+        self, folder: str, enter: Callable[[str], bool], span: NameSpan = WHOLE
+    ) -> Iterator[FileInfo]:
         start = len(folder.rstrip("/"))
 
         @functools.lru_cache(maxsize=1024)  # a folder's objects are listed together
         def entered(inner: str) -> bool:
             return len(inner) <= start or (entered(inner.rpartition("/")[0]) and enter(inner))
 
-        for file in self._objects(folder):
+        for file in self._objects(folder, span):
             if not is_placeholder(file.path) and entered(file.path.rpartition("/")[0]):
                 yield file
 

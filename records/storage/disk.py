@@ -24,6 +24,7 @@ _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.
 _NO_HARD_LINKS = {errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOSYS, errno.EOPNOTSUPP}
 _NOT_FILES = {stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
 _READING = os.O_RDONLY | os.O_NONBLOCK  # or opening a named pipe waits for a writer
+_NAMES_AT_ONCE = 10_000  # so that a glance at a huge folder is quick
 _BUFFER = 1 << 20
 _WRITE_BACK = 8 << 20
 _REMEDIES = {
@@ -163,7 +164,7 @@ class Disk:
         return Listing(sorted(found.folders), sorted(found.files), tuple(sorted(found.unusable)))
 
     def batches(self, folder: str, most: int | None) -> Iterator[Listing]:
-        """A folder's names in no order, with at most that many files at a time."""
+        """A folder's files in no order, that many at a time. The last has its other entries."""
         folders: list[str] = []
         files: list[str] = []
         unusable = []
@@ -189,22 +190,32 @@ class Disk:
                 raise _failure("list", folder, error) from error
         yield Listing(folders, files, tuple(unusable))
 
+    def folders_starting(self, folder: str, start: str) -> list[str]:
+        found = (name for some in self.batches(folder, _NAMES_AT_ONCE) for name in some.folders)
+        return sorted(name for name in found if name.startswith(start))
+
     def walk(
-        self, folder: str, enter: Callable[[str], bool], above: frozenset[str] = frozenset()
+        self,
+        folder: str,
+        enter: Callable[[str], bool],
+        by_name: bool = False,
+        above: frozenset[str] = frozenset(),
     ) -> Iterator[FileInfo | Unusable]:
         real = os.path.realpath(folder)
         if real in above:
             yield Unusable(folder, "it leads back to a folder that it lies in")
             return
-        listing = self.children(folder)
-        faults = {entry.path: entry for entry in listing.unusable}
-        for name in listing.files:
-            if info := self.stat(os.path.join(folder, name)):
-                yield info
-        for name in listing.folders:
+        for listing in self.batches(folder, _NAMES_AT_ONCE):
+            paths = map(os.path.join(folder, "").__add__, sorted(listing.files))
+            if by_name:
+                yield from (FileInfo(path, -1, "", "", 0) for path in paths)
+            else:
+                yield from filter(None, map(self.stat, paths))
+        faults = {entry.path: entry for entry in sorted(listing.unusable)}
+        for name in sorted(listing.folders):
             closed = faults.pop(inner := os.path.join(folder, name), None)
             if enter(inner):
-                yield from [closed] if closed else self.walk(inner, enter, above | {real})
+                yield from [closed] if closed else self.walk(inner, enter, by_name, above | {real})
         yield from faults.values()
 
     def tree(self, folder: str) -> Tree:

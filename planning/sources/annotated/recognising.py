@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 
-from foldpack.planning.sources import vocabulary, walking
+from foldpack.planning.sources import earlier, vocabulary, walking
 from foldpack.planning.sources.annotated import table_columns
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.table_formats import text
@@ -13,7 +13,6 @@ from foldpack.records.annotations import Annotation
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import read_manifest
-from foldpack.records.versions import finding
 
 _LAYOUT_FOLDERS = ("imagesets", "segmentationclass", "segmentationobject", "runs", "xmls")
 
@@ -31,7 +30,7 @@ def is_asked(spec: SourceSpec) -> bool:
 def guessed_before(spec: SourceSpec) -> Annotation | None:
     """The kind of label of the version that is being refreshed, unless a flag chose it."""
     with contextlib.suppress(FoldpackError):  # which the refresh itself will report
-        if folder := spec.previous or (spec.output and finding.find_version(spec.output)):
+        if folder := earlier.folder(spec):
             manifest = read_manifest(folder)
             if not manifest.options.source.label_kind:
                 return annotations.named(manifest.label_kind)

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import pandas as pd
 
-from foldpack.planning.sources import unused, walking
-from foldpack.planning.sources.cell_table import too_many_rows
+from foldpack.planning.sources import folder_files
+from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.folders import layout
-from foldpack.planning.sources.locating import add_files
-from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
-from foldpack.planning.sources.rows.interpreting import interpret
-from foldpack.planning.sources.walking import FolderContents
+from foldpack.planning.sources.protocol import Slice, SlicedRows, Source, SourceRows, SourceSpec
+from foldpack.planning.sources.rejects import usable
+from foldpack.planning.sources.rows import class_names
+from foldpack.planning.sources.rows.interpreting import without_files
+from foldpack.planning.spreading.rounds import Pending, after, finish
+from foldpack.planning.spreading.shelf import Shelf
 from foldpack.records import annotations, storage
 
 
@@ -34,29 +37,36 @@ class FolderSource(Source):
         if not listing.folders and (by_folder or not listing.files):
             self.cells([self.scan(folder)])  # which says what is lacking
 
-    def scan(self, partition: str) -> FolderContents:
-        options = self.spec.options
-        layout.check_options(partition, options)
-        excluded = self.spec.output, options.source.test_images
-        contents = walking.list_images(partition, excluded, bool(options.source.path_pattern))
-        if len(contents.images) > options.limits.max_rows:
-            raise too_many_rows(storage.shown(partition), options.limits.max_rows)
-        return contents
+    def scan(self, partition: str) -> FolderFiles:
+        return finish(self._files(Shelf()))
 
-    def cells(self, scans: Sequence[FolderContents]) -> pd.DataFrame:
+    def cells(self, scans: Sequence[FolderFiles]) -> pd.DataFrame:
         return layout.lay_out(self.spec, scans[0]).table.cells
 
-    def rows(self, scans: Sequence[FolderContents]) -> SourceRows:
-        folder, contents = self.spec.path, scans[0]
-        laid = layout.lay_out(self.spec, contents)
+    def rows(self, scans: Sequence[FolderFiles]) -> SourceRows:
+        return self._laid_out(Shelf(), scans[0]).whole()
 
-        def locate(frame: pd.DataFrame) -> None:
-            if self.spec.locate:
-                add_files(frame, (contents.images[name] for name in laid.names))
+    def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
+        return after(self._files(shelf), partial(self._laid_out, shelf))
 
-        read = interpret(laid.table, laid.columns, self.spec.options, locate)
-        test_folder = laid.unlabelled and storage.join(folder, laid.unlabelled)
-        own = contents.without(laid.unlabelled)
-        left = unused.table([*own.unused.values(), *laid.unmatched])
-        facts = read.facts.with_unused(left, own.seen - read.facts.seen)
-        return SourceRows(read.rows, facts, test_folder)
+    def _files(self, shelf: Shelf) -> Pending[FolderFiles]:
+        folder, given = self.spec.path, self.spec.options.source
+        layout.check_options(folder, self.spec.options)
+        excluded = self.spec.output, given.test_images
+        return folder_files.find(folder, excluded, bool(given.path_pattern), shelf)
+
+    def _laid_out(self, shelf: Shelf, found: FolderFiles) -> SlicedRows:
+        spec, laid = self.spec, layout.lay_out(self.spec, found)
+        read = without_files(laid.table, laid.columns, spec.options)
+        rows = read.rows
+        if spec.locate:
+            slices = found.slices(rows, shelf)
+        else:
+            slices = [Slice(part.rows, part.read) for part in shelf.cut(rows)]
+        left = pd.concat([found.left_out(laid.unlabelled), laid.unmatched])
+        facts = read.facts.with_unused(left, len(left))
+        if spec.options.source.class_names:
+            is_sound = ~rows["image_name"].isin(found.faulty * spec.locate)
+            facts = class_names.apply(facts, [rows["label"][usable(rows) & is_sound]], spec.options)
+        test_folder = laid.unlabelled and storage.join(spec.path, laid.unlabelled)
+        return SlicedRows.like(SourceRows(rows, facts, test_folder), slices)

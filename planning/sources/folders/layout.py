@@ -1,24 +1,25 @@
 """What a folder's layout says of each image's class and split."""
 
 import shlex
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import earlier, path_fields, table_formats, vocabulary
-from foldpack.planning.sources.cell_table import Table, texts
+from foldpack.planning.sources import earlier, path_fields, table_formats, unused, vocabulary
+from foldpack.planning.sources.cell_table import Table, Texts, batches, too_many_rows
 from foldpack.planning.sources.columns import Columns
+from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.folders import readings
+from foldpack.planning.sources.folders.inside import Inside
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import splits
 from foldpack.planning.sources.rows.labelling import from_names
-from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, Unused, storable
-from foldpack.planning.sources.walking import FolderContents
+from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, storable
 from foldpack.records import annotations, storage
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
-from foldpack.records.format import rows
 from foldpack.records.options import Options
 from foldpack.records.storage import archives
 from foldpack.records.wording import listed
@@ -30,9 +31,8 @@ _NO_CLASS = {"unknown", "unlabeled", "unlabelled", "all"}
 class FolderLayout:
     table: Table  # a row per image, in name order
     columns: Columns
-    names: list[str]  # each row's key in `Contents.images`
     unlabelled: str | None = None  # a folder of test images that have no labels
-    unmatched: tuple[Unused, ...] = ()
+    unmatched: pd.DataFrame = field(default_factory=unused.table)
 
 
 def check_options(folder: str, options: Options) -> None:
@@ -54,33 +54,38 @@ def check_options(folder: str, options: Options) -> None:
         )
 
 
-def lay_out(spec: SourceSpec, contents: FolderContents) -> FolderLayout:
+def lay_out(spec: SourceSpec, contents: FolderFiles) -> FolderLayout:
     folder, options = spec.path, spec.options
     shown = storage.shown(folder)
-    if not contents.images:
+    if len(contents.images) > options.limits.max_rows:
+        raise too_many_rows(shown, options.limits.max_rows)
+    if contents.images.empty:
         raise _unreadable(f"there are no images in {shown}", contents, ["check the path"])
     if options.source.path_pattern:
         return _as_stated(contents, options)
-    inside = defaultdict(list)
-    for name in contents.images:
-        inside[name.rpartition("/")[0]].append(name)
-    places = _places([tuple(filter(None, inner.split("/"))) for inner in inside], contents, inside)
-    unlabelled = _unlabelled_test(places, inside, options)
+    inside = Inside(contents.images)
+    paths = [tuple(filter(None, inner.split("/"))) for inner in inside.counts]
+    places = _places(paths, contents, inside)
+    unlabelled = _unlabelled_test(places, contents, inside, options)
     places = {parts: place for parts, place in places.items() if parts[:1] != (unlabelled,)}
     by_folder = not options.source.label_pattern and annotations.are_wanted(options.source)
     warnings = _check_classes(places, contents, inside, spec) if by_folder else []
     named = {"/".join(parts): place for parts, place in places.items()}
-    names = [name for name in contents.images if name.rpartition("/")[0] in named]
-    found = [named[name.rpartition("/")[0]] for name in names]
-    cells = {"image": [storable(name) for name in names]}
+    own = inside.among(named)
+    cells = {"image": contents.images if own.all() else contents.images[own]}
     if by_folder:
-        cells["label"] = [storable(place.label) for place in found]
+        cells["label"] = inside.cells({name: place.label for name, place in named.items()}, own)
     if any(place.split for place in places.values()):
-        cells["split"] = [storable(place.split) for place in found]
-    frame = pd.DataFrame(cells, pd.RangeIndex(1, len(names) + 1, name="row"), dtype=rows.TEXT)
+        cells["split"] = inside.cells({name: place.split for name, place in named.items()}, own)
+    frame = _numbered(cells)
     columns = Columns("image", ("label",) * by_folder, split="split" if "split" in cells else None)
     table = Table(shown, frame, folder, derived=frozenset(cells), warnings=tuple(warnings))
-    return FolderLayout(table, columns, names, unlabelled)
+    return FolderLayout(table, columns, unlabelled)
+
+
+def _numbered(cells: dict[str, Texts]) -> pd.DataFrame:
+    lines = pd.RangeIndex(1, len(cells["image"]) + 1, name="row")
+    return pd.DataFrame({name: column.array for name, column in cells.items()}, lines, copy=False)
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ class _Place:
         return self.below[0] if self.below else ""
 
 
-def _as_stated(contents: FolderContents, options: Options) -> FolderLayout:
+def _as_stated(contents: FolderFiles, options: Options) -> FolderLayout:
     folder, given = contents.folder, options.source
     shown = storage.shown(folder)
     if annotations.are_wanted(given) and not given.labels_from_paths:
@@ -101,30 +106,21 @@ def _as_stated(contents: FolderContents, options: Options) -> FolderLayout:
             "--path-pattern has no {label}, and a folder has no other labels\n"
             "  add it, or give --label-pattern or --label-kind none"
         )
-    names, unmatched = [], []
-    for name in contents.images:
-        if path_fields.match(storable(name), given.path_pattern):
-            names.append(name)
-        else:
-            path = storage.shown(storage.join(folder, name))
-            unmatched.append(Unused(path, UNMATCHED, "it fits no --path-pattern"))
-    if not names:
-        raise path_fields.no_match(shown, storable(next(iter(contents.images))), given.path_pattern)
-    ids = [storable(name) for name in names]
-    frame = pd.DataFrame(
-        {"image": ids}, pd.RangeIndex(1, len(ids) + 1, name="row"), dtype=rows.TEXT
-    )
+    images, patterns = contents.images, given.path_pattern
+    every = (name for batch in batches(images) for name in batch.tolist())
+    fits = np.fromiter((bool(path_fields.match(name, patterns)) for name in every), bool)
+    if not fits.any():
+        raise path_fields.no_match(shown, images.iloc[0], patterns)
+    frame = _numbered({"image": images if fits.all() else images[fits]})
     table = Table(shown, frame, folder, derived=frozenset(["image"]))
-    return FolderLayout(
-        *path_fields.apply(table, Columns("image"), frame["image"], options),
-        names,
-        None,
-        tuple(unmatched),
-    )
+    others = storage.join(storable(folder), "") + images[~fits]
+    unmatched = unused.of_files(others, UNMATCHED, "it fits no --path-pattern")
+    table, roles = path_fields.apply(table, Columns("image"), frame["image"], options)
+    return FolderLayout(table, roles, None, unmatched)
 
 
 def _places(
-    paths: list[tuple[str, ...]], contents: FolderContents, inside: dict[str, list[str]]
+    paths: list[tuple[str, ...]], contents: FolderFiles, inside: Inside
 ) -> dict[tuple[str, ...], _Place]:
     tops = {parts[0]: vocabulary.folder_split(parts[0]) for parts in paths if parts}
     if all(len(parts) > 1 for parts in paths if parts and vocabulary.is_fold_name(parts[0])):
@@ -163,14 +159,14 @@ def _places(
 
 
 def _unlabelled_test(
-    places: dict[tuple[str, ...], _Place], inside: dict[str, list[str]], options: Options
+    places: dict[tuple[str, ...], _Place], contents: FolderFiles, inside: Inside, options: Options
 ) -> str | None:
     tests = {parts: place for parts, place in places.items() if place.split == "test"}
     tops = {parts[0] for parts in tests}
     if len(tops) != 1 or len(tests) == len(places) or not annotations.are_wanted(options.source):
         return None
     if pattern := options.source.label_pattern:
-        names = texts([storable(name) for parts in tests for name in inside["/".join(parts)]])
+        names = contents.images[inside.among({"/".join(parts) for parts in tests})]
         return None if (from_names(names, pattern) != "").any() else tops.pop()
     classes = {place.label for place in places.values() if place.split != "test"}
     labels = {place.label for place in tests.values()} - {""}
@@ -189,8 +185,8 @@ def _unlabelled_test(
 
 def _check_classes(
     places: dict[tuple[str, ...], _Place],
-    contents: FolderContents,
-    inside: dict[str, list[str]],
+    contents: FolderFiles,
+    inside: Inside,
     spec: SourceSpec,
 ) -> list[str]:
     """Stop unless the outer folders are the only level that could be the classes."""
@@ -199,11 +195,11 @@ def _check_classes(
     if not any(place.label for place in places.values()):
         remedy = "give --label-pattern to read labels from file names, or --label-kind none"
         raise _unreadable(f"the images in {shown} aren't in class folders", contents, [remedy])
-    has_table = any(name.lower().endswith(table_formats.EXTENSIONS) for name in contents.others)
+    has_table = bool(_tables(contents))
     is_stated = bool(spec.options.source.label_kind)
     doubt = _doubt(list(places.values()), has_table, is_stated)
     if not doubt and not (is_stated and _is_even(list(places.values()))):
-        doubt = _rival_level(places, inside, spec)
+        doubt = _rival_level(places, contents, inside, spec)
     if doubt:
         ways = readings.describe(inside) or [_without_classes(inside)]
         raise _unreadable(f"can't tell the classes in {shown}: {doubt}", contents, ways)
@@ -240,29 +236,29 @@ def _doubt(places: list[_Place], has_table: bool, kind_is_stated: bool) -> str |
 
 
 def _rival_level(
-    places: dict[tuple[str, ...], _Place], inside: dict[str, list[str]], spec: SourceSpec
+    places: dict[tuple[str, ...], _Place], contents: FolderFiles, inside: Inside, spec: SourceSpec
 ) -> str | None:
     """Inner folders whose names recur could be the classes. A refresh goes on as it began."""
     inner = {place.below[:2] for place in places.values() if len(place.below) > 1}
     repeats = Counter(name for _, name in inner if not vocabulary.is_container(name))
     if not (repeated := sorted(name for name, count in repeats.items() if count > 1)):
         return None
-    known = earlier.labels(spec)
-    agree = [
-        known[name] == spelling.canonical(place.label)
-        for parts, place in places.items()
-        for name in inside["/".join(parts)]
-        if name in known
-    ]
+    labels = {"/".join(parts): spelling.canonical(place.label) for parts, place in places.items()}
+    agree = []
+    for known in earlier.labels(spec, contents.images):
+        known = known[inside.among(labels)[known.index]]
+        agree += [(inside.cells(labels, known.index.to_numpy()) == known.array).all()] * (
+            len(known) > 0
+        )
     if agree and all(agree):
         return None
     return f"several folders hold one called {repeated[0]}/, so either level could be"
 
 
-def _without_classes(inside: dict[str, list[str]]) -> str:
+def _without_classes(inside: Inside) -> str:
     folder = max(
-        inside,
-        key=lambda name: (vocabulary.is_container(name.rpartition("/")[2]), len(inside[name])),
+        inside.counts,
+        key=lambda name: (vocabulary.is_container(name.rpartition("/")[2]), inside.counts[name]),
     )
     pattern = shlex.quote(f"{folder}/*" if folder else "*")
     return (
@@ -271,19 +267,23 @@ def _without_classes(inside: dict[str, list[str]]) -> str:
     )
 
 
-def _unreadable(problem: str, contents: FolderContents, remedies: list[str]) -> InputError:
-    found = [name for name in contents.others if name.lower().endswith(table_formats.EXTENSIONS)]
+def _unreadable(problem: str, contents: FolderFiles, remedies: list[str]) -> InputError:
+    others, left = contents.others, contents.unused
+    found = _tables(contents)
     lines = [problem, *remedies]
-    packed = [name for name in contents.others if archives.SUFFIX.search(name)]
-    if packed and not contents.images:
-        entry = contents.unused[packed[0]]
-        lines[1:] = [f"it holds {entry.entry}, but {entry.reason}"]
+    packed = [row for row in others.itertuples() if archives.SUFFIX.search(str(row.name))]
+    if packed and contents.images.empty:
+        lines[1:] = [f"it holds {packed[0].entry!s}, but {packed[0].reason!s}"]
     elif found:
         table = min(found, key=lambda name: ("train" not in name.lower(), len(name)))
         path = storage.shown(storage.join(contents.folder, table))
         lines.insert(1, f"if the labels are in {path}, give that as the source; otherwise")
-    elif not contents.images and (
-        seen := [e for e in contents.unused.values() if e.kind != HIDDEN]
-    ):
-        lines.insert(1, f"it holds others, such as {seen[0].entry}, but {seen[0].reason}")
+    elif contents.images.empty and len(seen := left[left["kind"] != HIDDEN]):
+        first = seen.iloc[0]
+        lines.insert(1, f"it holds others, such as {first['entry']}, but {first['reason']}")
     return InputError("\n  ".join(lines))
+
+
+def _tables(contents: FolderFiles) -> list[str]:
+    names = contents.others["name"]
+    return list(names[names.str.lower().str.endswith(table_formats.EXTENSIONS)])

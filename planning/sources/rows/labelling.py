@@ -73,11 +73,12 @@ def from_names(ids: Texts, pattern: str) -> Texts:
     search = re.compile(pattern).search
 
     def label(name: str) -> str:
-        if not (match := search(name.replace("\\", "/").rpartition("/")[2])):
+        if not (match := search(name)):
             return ""
-        return next(filter(None, match.groups()), "" if match.groups() else match[0]).strip()
+        return next(filter(None, match.groups() or (match[0],)), "").strip()
 
-    found = (texts([label(name) for name in batch.tolist()]) for batch in batches(ids))
+    names = (batch.str.replace(r"(?s)^.*[/\\]", "", regex=True) for batch in batches(ids))
+    found = (texts(list(map(label, batch.tolist()))) for batch in names)
     return pd.concat(found, ignore_index=True)
 
 

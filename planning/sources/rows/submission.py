@@ -1,15 +1,16 @@
 """A competition's test images: no labels, the split `test`, in name order or a table's."""
 
 import dataclasses
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import unused, walking
-from foldpack.planning.sources.cell_table import texts, too_many_rows
-from foldpack.planning.sources.locating import add_files
-from foldpack.planning.sources.protocol import Slice, SlicedRows, SourceSpec
-from foldpack.planning.sources.unused import storable
-from foldpack.planning.spreading.rounds import Pending
+from foldpack.planning.sources import folder_files
+from foldpack.planning.sources.cell_table import repeated, too_many_rows
+from foldpack.planning.sources.folder_files import FolderFiles
+from foldpack.planning.sources.protocol import SlicedRows, SourceSpec
+from foldpack.planning.spreading.rounds import Pending, after
 from foldpack.planning.spreading.shelf import Shelf
 from foldpack.records import storage
 from foldpack.records.errors import InputError
@@ -45,24 +46,28 @@ def add_test_images(spec: SourceSpec, shelf: Shelf, read: SlicedRows) -> Pending
     if not folder or not spec.locate or options.source.test_table:
         return read
     check_folder(options)
-    contents = walking.list_images(folder, (spec.output,))
-    if not contents.images:
-        raise InputError(
-            f"there are no images in {storage.shown(folder)}, which --test-images names"
-        )
-    if read.rows + len(contents.images) > options.limits.max_rows:
+    found = folder_files.find(folder, (spec.output,), False, shelf)
+    return after(found, partial(_with_test_images, options, shelf, read))
+
+
+def _with_test_images(
+    options: Options, shelf: Shelf, read: SlicedRows, found: FolderFiles
+) -> SlicedRows:
+    shown, count = storage.shown(found.folder), len(found.images)
+    if not count:
+        raise InputError(f"there are no images in {shown}, which --test-images names")
+    if read.rows + count > options.limits.max_rows:
         raise too_many_rows("the source with its test images", options.limits.max_rows)
-    ids = texts([storable(name) for name in contents.images])
-    given = pd.DataFrame({"image_name": ids, "row": range(1, len(ids) + 1)})
-    given = given.assign(origin=rows.TEST_IMAGES, given_split="test")
-    frame = rows.conform(given, rows.SOURCE_COLUMNS)
-    add_files(frame, contents.images.values())
+    same = {"origin": rows.TEST_IMAGES, "given_split": "test", "reject_kind": "", "reason": ""}
+    given = {"image_name": found.images, "row": np.arange(1, count + 1)}
+    frame = pd.DataFrame(given | {c: repeated(cell, count) for c, cell in same.items()}, copy=False)
     facts = dataclasses.replace(
-        read.facts.with_unused(unused.table(contents.unused.values()), contents.seen),
-        description=f"{read.facts.description}, test images from {storage.shown(folder)}",
+        read.facts.with_unused(found.left_out(), count + len(found.unused)),
+        description=f"{read.facts.description}, test images from {shown}",
     )
-    slices = [*read.slices, *(Slice(part.rows, part.read) for part in shelf.cut(frame))]
-    return dataclasses.replace(read, slices=slices, facts=facts)
+    return dataclasses.replace(
+        read, slices=[*read.slices, *found.slices(frame, shelf)], facts=facts
+    )
 
 
 def appended(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:

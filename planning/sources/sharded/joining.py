@@ -1,16 +1,13 @@
 """From the scans of a source's shards to one table, and from that to rows."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from foldpack.planning.sources import columns, unused
-from foldpack.planning.sources.cell_table import Table, Texts, texts, too_many_rows
+from foldpack.planning.sources import columns, earlier, unused
+from foldpack.planning.sources.cell_table import Table, Texts, places, texts, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
@@ -21,7 +18,7 @@ from foldpack.planning.sources.tables import id_folders
 from foldpack.planning.sources.unused import Unused
 from foldpack.records import storage
 from foldpack.records.annotations.label_columns import BLANK_LABEL
-from foldpack.records.errors import DamageError, InputError
+from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
 from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.options import Options
@@ -121,21 +118,13 @@ def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:
     return scan.cells.assign(**{k: cell for k, cell in named.items() if k not in scan.cells})
 
 
-def _earlier(spec: SourceSpec, *columns: str) -> pd.DataFrame:
-    """The ids that the version being refreshed knows, and more columns of its index."""
-    wanted = {name: index.COLUMNS[name] for name in ("image_name", *columns)}
-    with contextlib.suppress(DamageError):  # which the plan reports
-        if spec.previous:
-            return index.read_index(spec.previous, tuple(wanted))
-    return rows.conform(pd.DataFrame(), wanted)
-
-
 def _owners(images: pd.DataFrame, spec: SourceSpec) -> "pd.Series[int]":
     """Of images that share their names, those that had the name to themselves before."""
     traits = "sha256", "size", "stamp"
-    pairs = images.reset_index().merge(
-        _earlier(spec, *traits), on="image_name", suffixes=("", "_then")
-    )
+    then = [rows.conform(pd.DataFrame(), {c: index.COLUMNS[c] for c in ("image_name", *traits)})]
+    for part in earlier.parts(spec, *traits):
+        then.append(part[places(part["image_name"], images["image_name"]) >= 0])
+    pairs = images.reset_index().merge(pd.concat(then), on="image_name", suffixes=("", "_then"))
     same = {name: pairs[name] == pairs[f"{name}_then"] for name in traits}
     # A tar's members aren't hashed yet and may have been edited, so the most alike is taken.
     pairs["likeness"] = 2 * same["size"].astype(int) + same["stamp"].astype(int)
@@ -152,8 +141,8 @@ def _ids(images: pd.DataFrame, spec: SourceSpec) -> Texts:
     names, marks = images["image_name"], images["mark"]
     marked = marks + "-" + names
     shared = images.groupby("image_name")["mark"].transform("nunique") > 1
-    known = pa.array(_earlier(spec)["image_name"])
-    was_marked = pc.is_in(pa.array(marked), known).to_numpy(zero_copy_only=False)
+    known = pd.concat([texts([]), *(part["image_name"] for part in earlier.parts(spec))])
+    was_marked = places(marked, known) >= 0
     if len(doubtful := images[shared & ~was_marked & (names != "")]):
         shared.loc[_owners(doubtful, spec)] = False
     ids = names.mask(shared | was_marked, marked).mask(names == "", marks)

@@ -80,7 +80,6 @@ class ImageFolders:
         step = max(1, len(ids) // (count * _IDS_PER_SPAN))
         sample = sorted(finder.paths(texts(ids.iloc[::step].tolist())).tolist())
         cuts = [sample[len(sample) * number // count] for number in range(1, count)]
-        cuts = [cut for cut in cuts if cut.isprintable() and len(cut.encode()) < 1000]
         return [
             (root, span)
             for root in self.roots

@@ -89,6 +89,8 @@ def _overrides_folders(table: Table, options: Options) -> bool:
 
 def split_tables(folder: str, options: Options, output: str | None) -> dict[str, str | None]:
     """Each split's folder and its table; nothing unless some split has one."""
+    if options.source.labels_from_paths:  # which spares listing a flat folder
+        return {}
     inner = [name for name in storage.children(folder).folders if vocabulary.folder_split(name)]
     paths = {name: storage.join(folder, name) for name in inner}
     excluded = (output, options.source.test_images)

@@ -29,6 +29,7 @@ from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator
 from foldpack.records.reading import foreign
+from foldpack.records.versions import finding
 from foldpack.records.wording import listed
 
 # Features that only restate the image, its label or its split.
@@ -53,7 +54,7 @@ class TFRecordSource(Source):
         if not spec.is_folder and storage.stat(path) is None:
             found = "*" in path or foreign.holds_tfrecords(path)
         else:
-            found = bool(foreign.own_version(path)) or foreign.holds_tfrecords(path, spec.output)
+            found = _is_our_own(spec) or foreign.holds_tfrecords(path, spec.output)
         return cls(spec) if found else None
 
     def check(self) -> None:
@@ -169,3 +170,10 @@ def _with_classes(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
         declared_in_order=bool(declared),
         class_names={label: name for label, name in class_names.items() if label != name},
     )
+
+
+def _is_our_own(spec: SourceSpec) -> bool:
+    """Looking for versions lists a whole folder, which may be one of millions of images."""
+    path = spec.path
+    may_be = spec.is_folder and (finding.is_version(path) or storage.folders_starting(path, "v"))
+    return bool(may_be and foreign.own_version(path))
