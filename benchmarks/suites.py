@@ -312,6 +312,14 @@ def latency(bench: Bench) -> None:
     report("share of the throughput kept", found["throughput_kept"], least=0.7)
 
 
+def listing(bench: Bench) -> None:
+    """a flat folder in a bucket, with 30 ms added to each request: what is serial"""
+    from benchmarks.listing import measure
+
+    for name, found in measure(bench.scaled(500_000)).items():
+        print(f"  {name}: {json.dumps(found)}")
+
+
 def loading(bench: Bench) -> None:
     """load(), against a hand-tuned tf.data pipeline"""
     from benchmarks.loading import WORKLOADS, measure
@@ -328,6 +336,6 @@ SUITES = {
     for suite in (
         *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
         *(steps, boxes, coco),
-        *(folds, latency, loading, reading),
+        *(folds, latency, listing, loading, reading),
     )
 }
