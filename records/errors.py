@@ -20,6 +20,12 @@ class NoBucketError(InputError):
     """The output's bucket doesn't exist."""
 
 
+class UndecidedError(InputError):
+    """Several columns could have a role, and a flag would say which."""
+
+    problem = ""  # the message without that advice
+
+
 class StorageError(FoldpackError):
     """A disk or a bucket failed. Never the fault of an image."""
 
@@ -44,6 +50,12 @@ class DamageError(FoldpackError):
 
 class ConflictError(FoldpackError):
     """Another run published the version that this one was writing."""
+
+
+def undecided(problem: str, role: str, otherwise: str = "") -> UndecidedError:
+    error = UndecidedError(f"{problem}\n  name it with --{role}-column{otherwise}")
+    error.problem = problem
+    return error
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -28,6 +28,7 @@ from foldpack.planning.sources.protocol import (
 from foldpack.planning.sources.rows import class_files, excluded, submission
 from foldpack.planning.sources.sharded.parquet_images import ParquetImageSource
 from foldpack.planning.sources.sharded.webdataset import WebDatasetSource
+from foldpack.planning.sources.table_globs import TableGlobSource
 from foldpack.planning.sources.tables import SplitTablesSource, TableSource
 from foldpack.planning.sources.tfrecords import TFRecordSource
 from foldpack.planning.spreading import shelf as shelves
@@ -41,6 +42,7 @@ from foldpack.records.locator import Locator
 KINDS: tuple[type[Source], ...] = (
     ParquetImageSource,
     WebDatasetSource,
+    TableGlobSource,
     TFRecordSource,
     *annotated.KINDS,
     SplitTablesSource,
@@ -117,22 +119,21 @@ def gather(source: Source, scans: Sequence[Any]) -> SourceRows:
 def in_parts(source: Source, shelf: Shelf) -> Pending[SourceParts]:
     """Every row of the source, in its order; then any unlabelled test images, and extra rows."""
     source.spec.stage()
-    return after(source.sliced(shelf), partial(_completed, source.spec, shelf))
+    return _completed(source.spec, shelf, source.sliced(shelf))
 
 
 def read(spec: SourceSpec) -> SourceRows:
     """The same rows as one table, read in this process."""
-    return _whole(in_parts(recognise(spec), Shelf()), spec.path)
+    return _whole(in_parts(recognise(spec), Shelf()))
 
 
-def _whole(work: Pending[SourceParts], near: str = "") -> SourceRows:
-    found = finish(work, partial(storage.overlapped, near=near))
+def _whole(work: Pending[SourceParts]) -> SourceRows:
+    found = finish(work)
     return SourceRows(shelves.read(found.parts), found.facts)
 
 
-def _completed(spec: SourceSpec, shelf: Shelf, own: SlicedRows) -> Pending[SourceParts]:
-    spec.stage()
-    work = submission.add_test_images(spec, shelf, own)
+def _completed(spec: SourceSpec, shelf: Shelf, own: Pending[SlicedRows]) -> Pending[SourceParts]:
+    work = submission.with_test_images(spec, shelf, own)
     if spec.locate and (spec.options.source.test_table or spec.options.source.extra):
         work = after(work, partial(_with_side_tables, spec, shelf))
     return after(work, partial(finishing.in_parts, spec, shelf))
@@ -159,8 +160,7 @@ def _with_side_tables(spec: SourceSpec, shelf: Shelf, own: SlicedRows) -> Sliced
 
 def _own_rows(spec: SourceSpec) -> SourceRows:
     with side_tables.advising():
-        work = recognise(spec).sliced(Shelf())
-        return finish(work, partial(storage.overlapped, near=spec.path)).whole()
+        return finish(recognise(spec).sliced(Shelf())).whole()
 
 
 def read_cells(spec: SourceSpec) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from foldpack.planning.sources.vocabulary import key
 from foldpack.records import annotations
 from foldpack.records.annotations import Annotation, spelling
 from foldpack.records.annotations.spelling import mostly
-from foldpack.records.errors import InputError, suggestion
+from foldpack.records.errors import InputError, suggestion, undecided
 from foldpack.records.options import Options
 from foldpack.records.wording import listed
 
@@ -86,11 +86,8 @@ def _flagged_labels(table: Table, given: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _undecided(table: Table, role: str, names: list[str], remedy: str = "") -> InputError:
-    return InputError(
-        f"can't tell which column of {table.name} is the {role}\n"
-        f"  it could be {_overview(table, names)}\n"
-        f"  name it with --{role}-column{remedy}"
-    )
+    problem = f"can't tell which column of {table.name} is the {role}"
+    return undecided(f"{problem}\n  it could be {_overview(table, names)}", role, remedy)
 
 
 def _holds_files(table: Table, name: str) -> bool:

@@ -29,6 +29,7 @@ class SourceFacts:
     annotation: Annotation
     # How it was read, for the summary: "images from column image_id, labels from column label".
     description: str = ""
+    labels_in_columns: bool = False  # whether --label-column could have chosen them
     # Classes that the source or --class-names declares, as spelled in the label column.
     declared_classes: tuple[str, ...] = ()
     declared_in_order: bool = False  # whether a list fixed their ids
@@ -181,8 +182,11 @@ class Source(abc.ABC):
 
     def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
         """The same rows. A kind overrides this so that no process has to hold them all."""
-        scans = [functools.partial(self._staged_scan, part) for part in self.partitions()]
-        return Round(scans, functools.partial(self._gathered, shelf))
+        if not shelf.scratch:
+            scans = storage.overlapped(self.scan, self.partitions(), self.spec.path)
+            return self._gathered(shelf, list(scans))
+        tasks = [functools.partial(self._staged_scan, part) for part in self.partitions()]
+        return Round(tasks, functools.partial(self._gathered, shelf))
 
     def _staged_scan(self, partition: Any) -> Any:
         self.spec.stage()

@@ -10,7 +10,7 @@ from foldpack.planning.sources.rejects import reject, usable
 from foldpack.planning.sources.rows.submission import appended
 from foldpack.planning.sources.unused import FILTERED, Unused
 from foldpack.records import annotations, storage
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, UndecidedError
 from foldpack.records.format.rows import EXTRA, KEPT, SOURCE, TEST_IMAGES
 from foldpack.records.options import FoldOptions, SourceOptions
 from foldpack.records.wording import counted, listed
@@ -87,11 +87,9 @@ def advising() -> Iterator[None]:
     """A further source has no column flags of its own, so advice to give one would mislead."""
     try:
         yield
-    except InputError as error:
-        problem, advice, _ = str(error).partition("\n  name it with --")
-        if not advice:
-            raise
-        raise InputError(f"{problem}\n  name its columns as the main source's are named") from None
+    except UndecidedError as error:
+        advice = "name its columns as the main source's are named"
+        raise InputError(f"{error.problem}\n  {advice}") from None
 
 
 def with_test_rows(read: SourceRows, test: SourceRows, spec: SourceSpec) -> SourceRows:
@@ -110,7 +108,7 @@ def with_extra_rows(
     reject(rows, rows["origin"] == TEST_IMAGES, FILTERED, f"it has no label in {shown}")
     warnings = list(_about_labels(read, extra, shown))
     is_guessed = main.options.source.label_column and not spec.options.source.label_column
-    if is_guessed and "labels from column" in extra.facts.description:
+    if is_guessed and extra.facts.labels_in_columns:
         warnings.append(
             f"{shown} lacks --label-column, so it was read with {extra.facts.description}\n"
             "  if that's wrong, name its columns as the main source's are named"

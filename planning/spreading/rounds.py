@@ -60,3 +60,21 @@ def finish(work: Pending[T], each: Callable[[Any, Any], Iterable[Any]] = map) ->
     while isinstance(work := advance(work), Round):
         work = run(partial(work.then, list(each(run, work.tasks))))
     return work
+
+
+def both(first: Pending[T], second: Pending[U]) -> Pending[tuple[T, U]]:
+    """The results of two pieces of work, which share their rounds."""
+    first, second = advance(first), advance(second)
+    if not isinstance(first, Round) and not isinstance(second, Round):
+        return first, second
+    tasks = [task for work in (first, second) if isinstance(work, Round) for task in work.tasks]
+    count = len(first.tasks) if isinstance(first, Round) else 0
+    one, other = (Round((), w.then) if isinstance(w, Round) else w for w in (first, second))
+    return Round(tasks, partial(_resume_both, count, one, other))
+
+
+def _resume_both(count: int, first: Any, second: Any, results: list[Any]) -> Any:
+    return both(
+        first.then(results[:count]) if isinstance(first, Round) else first,
+        second.then(results[count:]) if isinstance(second, Round) else second,
+    )

@@ -132,6 +132,7 @@ class AnnotatedSource(Source):
         facts = dataclasses.replace(
             facts,
             description=", ".join(about),
+            labels_in_columns=False,
             unused=left,
             seen=facts.seen - int(masks.sum()),
             warnings=(*facts.warnings, *scanned.warnings, *warnings),

@@ -8,7 +8,7 @@ from foldpack.planning.sources import columns, table_formats, vocabulary
 from foldpack.planning.sources.cell_table import HEAD, Table
 from foldpack.planning.sources.vocabulary import key
 from foldpack.records.annotations import spelling
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, undecided
 from foldpack.records.options import Options
 from foldpack.records.wording import listed
 
@@ -105,11 +105,11 @@ def class_column(table: Table, found: ObjectColumns, image: str, options: Option
     others = [n for n in others if key(n) not in vocabulary.SPLIT_COLUMNS | _STATES]
     others = [n for n in others if not any(map(_FRACTION.fullmatch, table.sample(n)))]  # a score
     if len(candidates := usual or others) > 1:
-        raise InputError(
+        raise undecided(
             f"can't tell which column of {table.name} is the objects' class\n"
-            f"  it could be {listed(candidates)}\n"
-            "  name it with --label-column, or if there is one class, store the others with "
-            "--keep-columns"
+            f"  it could be {listed(candidates)}",
+            "label",
+            ", or if there is one class, store the others with --keep-columns",
         )
     return candidates[0] if candidates else None
 

@@ -2,12 +2,14 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 
 from foldpack.planning.sources.cell_table import Table, Texts, batches, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import reject, usable
+from foldpack.planning.spreading.shelf import fingerprints
 from foldpack.records import annotations
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.label_columns import BLANK_LABEL, CodedText, LabelColumns
@@ -43,7 +45,7 @@ def add_labels(
         table.name,
         f"{origin} of {table.name}",
         options,
-        ids_repeat=lambda: bool(frame["image_name"].duplicated().any()),
+        ids_repeat=lambda: _any_repeats(frame["image_name"]),
         named_by_position=table.unnamed.issuperset(names),
     )
     if len(cells) == 1:
@@ -56,7 +58,21 @@ def add_labels(
     if len(cells) > 1:
         _check_some_usable(frame, table, origin, options)
     description = f"labels from {origin}{parsed.remark}"
-    return SourceFacts(annotation, description, parsed.declared, warnings=parsed.warnings)
+    return SourceFacts(
+        annotation,
+        description,
+        labels_in_columns=not options.label_pattern and names[0] not in table.derived,
+        declared_classes=parsed.declared,
+        warnings=parsed.warnings,
+    )
+
+
+def _any_repeats(ids: Texts) -> bool:
+    """A hash table of the ids would take several times their memory."""
+    marks = np.concatenate([fingerprints(batch) for batch in batches(ids)])
+    ordered = np.sort(marks)
+    suspects = np.isin(marks, ordered[1:][ordered[1:] == ordered[:-1]][:100])
+    return bool(ids[suspects].duplicated().any())
 
 
 def _coded(cells: Texts) -> CodedText:

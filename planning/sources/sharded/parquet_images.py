@@ -19,7 +19,7 @@ from foldpack.planning.sources.tables import probing
 from foldpack.records import storage
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
 from foldpack.records.annotations.spelling import mostly
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, undecided
 from foldpack.records.format.rows import TEXT
 from foldpack.records.locator import Locator
 from foldpack.records.storage import FileInfo
@@ -70,9 +70,10 @@ class ParquetImageSource(Source):
         if not candidates or (not flagged and _names_files(spec, found, candidates[0])):
             return None
         if len(candidates) > 1:
-            raise InputError(
+            raise undecided(
                 f"can't tell which column of {storage.shown(spec.path)} is the image\n"
-                f"  it could be {listed(candidates)}\n  name it with --image-column"
+                f"  it could be {listed(candidates)}",
+                "image",
             )
         files.check_one_dataset(spec, [file.path for file in found])
         return cls(spec, candidates[0])

@@ -35,7 +35,7 @@ class TableSource(Source):
         return cls(spec, own) if own else None
 
     def check(self) -> None:
-        _check(self.spec, lambda most: self._settled(self._load(most)))
+        check_table(self.spec, lambda most: self._settled(self._load(most)))
 
     def column_names(self) -> list[str]:
         return self._load(HEAD).names
@@ -50,7 +50,7 @@ class TableSource(Source):
         return rows_of(self.spec, self._settled(scans[0]))
 
     def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
-        return _sliced(self.spec, self._settled(self._load(None)), shelf)
+        return sliced_rows(self.spec, self._settled(self._load(None)), shelf)
 
     def _load(self, most: int | None) -> Table:
         table = table_formats.load(self.file, self.spec.options, most)
@@ -76,7 +76,7 @@ class SplitTablesSource(Source):
         return cls(spec, found) if found else None
 
     def check(self) -> None:
-        _check(self.spec, self._join)
+        check_table(self.spec, self._join)
 
     def column_names(self) -> list[str]:
         first = next(filter(None, self.tables.values()))
@@ -92,7 +92,7 @@ class SplitTablesSource(Source):
         return rows_of(self.spec, scans[0])
 
     def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
-        return _sliced(self.spec, self._join(None), shelf)
+        return sliced_rows(self.spec, self._join(None), shelf)
 
     def _join(self, most: int | None) -> in_folders.Joined:
         joined = in_folders.join(self.spec.path, self.tables, self.spec.options, most)
@@ -101,10 +101,10 @@ class SplitTablesSource(Source):
 
 
 def rows_of(spec: SourceSpec, loaded: in_folders.Joined) -> SourceRows:
-    return finish(_sliced(spec, loaded, Shelf())).whole()
+    return finish(sliced_rows(spec, loaded, Shelf())).whole()
 
 
-def _sliced(spec: SourceSpec, loaded: in_folders.Joined, shelf: Shelf) -> Pending[SlicedRows]:
+def sliced_rows(spec: SourceSpec, loaded: in_folders.Joined, shelf: Shelf) -> Pending[SlicedRows]:
     table, roles = loaded.table, loaded.columns
     finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=False)
     read = without_files(table, roles, spec.options)
@@ -115,7 +115,7 @@ def _sliced(spec: SourceSpec, loaded: in_folders.Joined, shelf: Shelf) -> Pendin
     return matching.match(spec, read, finder, loaded.places, shelf)
 
 
-def _check(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) -> None:
+def check_table(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) -> None:
     def check(loaded: in_folders.Joined) -> None:
         check_images(spec, loaded.table, loaded.columns)
         # Which labels need a name depends on which images are there.

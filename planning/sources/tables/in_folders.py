@@ -22,7 +22,7 @@ from foldpack.records.wording import listed
 _USUAL = re.compile(r"_?(classes|labels?|metadata|annotations)\.", re.IGNORECASE)
 
 
-class _Places:
+class RowPlaces:
     """Names a row of joined tables by its own table and line."""
 
     def __init__(self, tables: Iterable[Table]) -> None:
@@ -41,7 +41,7 @@ class _Places:
 
 @dataclass(frozen=True)
 class Joined:
-    """The tables of the splits as one, whose rows are numbered straight through."""
+    """Several tables as one, whose rows are numbered straight through."""
 
     table: Table
     columns: Columns
@@ -122,27 +122,38 @@ def join(folder: str, found: dict[str, str | None], options: Options, most: int 
     first = _with_all_labels(parts, settled)
     split = next(n for n in ("split", "folder", "split_folder") if n not in _names(parts))
     frames = [_cells(n, table, settled[n], first, split, options) for n, table in parts.items()]
-    cells = pd.concat(frames, ignore_index=True).fillna("").astype(rows.TEXT)
-    if len(cells) > options.limits.max_rows:
-        raise too_many_rows(storage.shown(folder), options.limits.max_rows)
-    cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
-    overfull, start = [], 1
-    for table in parts.values():
-        overfull += (start + np.flatnonzero(table.cells.index.isin(table.overfull))).tolist()
-        start += len(table.cells)
-    joined = Table(
-        storage.shown(folder),
-        cells,
-        folder,
-        floats=frozenset().union(*(table.floats for table in parts.values())),
+    joined = dataclasses.replace(
+        end_to_end(storage.shown(folder), folder, list(parts.values()), frames, options),
         derived=frozenset([split]),
-        overfull=tuple(overfull),
-        skipped=tuple(line for table in parts.values() for line in table.skipped),
         notes=(f"a table in each of {listed(f'{name}/' for name in parts)}",),
-        warnings=tuple(warning for table in parts.values() for warning in table.warnings),
     )
     chosen = first if options.folds.split_column else dataclasses.replace(first, split=split)
-    return Joined(joined, chosen, _Places(parts.values()), unlabelled)
+    return Joined(joined, chosen, RowPlaces(parts.values()), unlabelled)
+
+
+def end_to_end(
+    name: str, folder: str, tables: list[Table], frames: list[pd.DataFrame], options: Options
+) -> Table:
+    """Tables as one, with these frames for their cells."""
+    cells = pd.concat(frames, ignore_index=True)
+    for column in (column for column in cells if any(column not in frame for frame in frames)):
+        cells[column] = cells[column].fillna("")
+    if len(cells) > options.limits.max_rows:
+        raise too_many_rows(name, options.limits.max_rows)
+    cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
+    overfull, start = [], 1
+    for table in tables:
+        overfull += (start + np.flatnonzero(table.cells.index.isin(table.overfull))).tolist()
+        start += len(table.cells)
+    return Table(
+        name,
+        cells.astype(rows.TEXT),
+        folder,
+        floats=frozenset().union(*(table.floats for table in tables)),
+        overfull=tuple(overfull),
+        skipped=tuple(line for table in tables for line in table.skipped),
+        warnings=tuple(warning for table in tables for warning in table.warnings),
+    )
 
 
 def _names(parts: dict[str, Table]) -> set[str]:

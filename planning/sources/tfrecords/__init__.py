@@ -117,6 +117,7 @@ class TFRecordSource(Source):
 def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
     layouts = {scan.reader.roles(path).image for path in scan.reader.paths}
     keys = listed(sorted({layout.key for layout in layouts if layout}), 3)
+    facts = dataclasses.replace(facts, labels_in_columns=False)
     rest = facts.description.replace("from column", "from feature")
     for key, origin in {"split": "file names", "fold": "file names", "group": "the index"}.items():
         if key not in scan.reader.keys:

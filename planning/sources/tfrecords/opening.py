@@ -10,7 +10,7 @@ from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import kept, typed_cells
 from foldpack.planning.sources.tfrecords.scan import RecordScan
 from foldpack.records import annotations, names, storage
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, undecided
 from foldpack.records.format.manifest import Manifest, Shard, read_manifest
 from foldpack.records.options import Options
 from foldpack.records.reading import foreign
@@ -129,9 +129,10 @@ def _check_roles(reader: foreign.Reader, path: str, options: Options) -> None:
     }
     for role, (taken, others) in doubts.items():
         if others:
-            raise InputError(
+            raise undecided(
                 f"can't tell which feature of {storage.shown(path)} is the {role}\n"
-                f"  it could be {listed([taken, *others])}\n  name it with --{role}-column"
+                f"  it could be {listed([taken, *others])}",
+                role,
             )
 
 

@@ -38,6 +38,12 @@ def split_tables(folder, images):
     return folder
 
 
+def table_glob(folder, images):
+    for number in range(3):
+        table(folder, images[2 * number : 2 * number + 2]).rename(folder / f"part-{number}.csv")
+    return folder / "part-*.csv"
+
+
 def class_folders(folder, images):
     for name, label, data in images:
         save(folder / label / name, data)
@@ -101,6 +107,7 @@ MAKERS = {
     "parquet": parquet_files,
     "webdataset": webdataset,
     "table": table,
+    "table_glob": table_glob,
     "split_tables": split_tables,
     "folder": class_folders,
     "tfrecord": tfrecords,
