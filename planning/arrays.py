@@ -1,12 +1,37 @@
 """Array types, and operations on runs and graphs that NumPy lacks."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import numpy.typing as npt
 
-Ints = npt.NDArray[np.int64]
+# What there is one of for each row has 32 bits, and is widened before it's multiplied.
+Ints = npt.NDArray[np.signedinteger[Any]]
 Floats = npt.NDArray[np.float64]
 Mask = npt.NDArray[np.bool_]
 Hashes = npt.NDArray[np.uint64]
+
+
+_AT_ONCE = 1 << 16
+
+
+def stretches(length: int) -> Iterator[slice]:
+    """Cut a long array, so that what is worked out on the way stays small."""
+    return (slice(start, start + _AT_ONCE) for start in range(0, length, _AT_ONCE))
+
+
+def none(length: int) -> Ints:
+    """A -1 for each row. It takes no memory, and can't be written to."""
+    return np.broadcast_to(np.int32(-1), length)
+
+
+def numbered(length: int) -> Ints:
+    return np.arange(length, dtype=np.int32)
+
+
+def where(chosen: Mask) -> Ints:
+    return numbered(len(chosen))[chosen]
 
 
 def ranks_in_runs(lengths: Ints) -> Ints:
@@ -29,7 +54,15 @@ def gather(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
 
 def tally(first: Ints, second: Ints, shape: tuple[int, int]) -> Ints:
     """Count each pair of codes."""
-    return np.bincount(first * shape[1] + second, minlength=shape[0] * shape[1]).reshape(shape)
+    return np.bincount(paired(first, second, shape[1]), minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def paired(first: Ints, second: Ints, count: int) -> Ints:
+    """One number for two, of which the second is below `count`."""
+    pairs = first.astype(np.int64)
+    pairs *= count
+    pairs += second
+    return pairs
 
 
 def connect(roots: Ints, left: Ints, right: Ints) -> Ints:
@@ -45,15 +78,45 @@ def connect(roots: Ints, left: Ints, right: Ints) -> Ints:
 
 def components(*keys: Ints) -> Ints:
     """Give each row the lowest row that it reaches through equal keys. A key of -1 links none."""
-    roots = np.arange(len(keys[0]))
+    roots = numbered(len(keys[0]))
     for key in keys:
-        keyed = np.flatnonzero(key >= 0)
-        one_row = np.zeros(key.max(initial=-1) + 1, np.int64)
+        keyed = where(key >= 0)
+        one_row = np.zeros(key.max(initial=-1) + 1, np.int32)
         one_row[key[keyed]] = keyed
         roots = connect(roots, keyed, one_row[key[keyed]])
     return roots
 
 
+def in_order_met(codes: Ints) -> Ints:
+    """Renumber codes from 0 in order of first appearance."""
+    first = np.full(codes.max(initial=-1) + 1, len(codes), np.int32)
+    np.minimum.at(first, codes, numbered(len(codes)))
+    first = first[codes]
+    numbers: Ints = np.cumsum(first == numbered(len(codes)), dtype=np.int32) - 1
+    return numbers[first]
+
+
 def shared(codes: Ints) -> Ints:
     """Replace with -1 each code that only one row has."""
-    return np.where(np.bincount(codes + 1)[codes + 1] > 1, codes, -1)
+    if codes.max(initial=-1) < 0:
+        return none(len(codes))
+    return np.where((np.bincount(codes + 1) > 1)[codes + 1], codes, -1).astype(np.int32, copy=False)
+
+
+def varied(codes: Ints, values: Ints) -> Mask:
+    """The rows whose code, unless it's -1, goes with more than one value."""
+    one_value = np.zeros(codes.max(initial=-1) + 2, values.dtype)
+    one_value[codes] = values
+    differs = np.zeros(len(one_value), bool)
+    differs[codes[values != one_value[codes]]] = True
+    differs[-1] = False
+    return differs[codes]
+
+
+def are_repeated(keys: Hashes) -> Mask:
+    """The rows whose key another has too."""
+    order = np.argsort(keys)
+    keys = keys[order]
+    equal, repeated = keys[1:] == keys[:-1], np.zeros(len(keys), bool)
+    repeated[order[1:][equal]] = repeated[order[:-1][equal]] = True
+    return repeated

@@ -1,6 +1,6 @@
 """Choosing rows of a DataFrame, and matching them to another's by id."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.arrays import Ints, Mask
+from foldpack.planning.arrays import Ints, Mask, stretches
 from foldpack.records.format import index
 from foldpack.records.format.rows import TEXT, blank
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator
@@ -44,18 +44,10 @@ def look_up(rows: pd.DataFrame, known: pd.DataFrame, columns: Sequence[str]) -> 
     return pd.DataFrame({name: found(name) for name in columns}, index=rows.index, copy=False)
 
 
-def reordered(rows: pd.DataFrame, order: Ints) -> pd.DataFrame:
-    """All the rows in another order. A column of one value, as most are, isn't copied."""
-    columns = {
-        name: column.array if _is_one_value(column) else column.array.take(order)
-        for name, column in rows.items()
-    }
-    return pd.DataFrame(columns, copy=False)
-
-
-def _is_one_value(column: "pd.Series[Any]") -> bool:
-    is_plain = column.dtype == TEXT or column.dtype.kind in "ib"  # 0.0 would equal -0.0
-    return is_plain and not column.hasnans and bool((column == column.iloc[0]).all())
+def one_by_one(column: "pd.Series[str]", rows: Ints) -> Iterator[str]:
+    """Quicker than iterating over Arrow's strings, and smaller than a list of them all."""
+    for stretch in stretches(len(rows)):
+        yield from column.array.take(rows[stretch]).to_numpy(object)
 
 
 def select(rows: pd.DataFrame, chosen: Mask) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.arrays import Ints, Mask, components, shared
+from foldpack.planning.arrays import Ints, Mask, components, none, shared, stretches
 from foldpack.planning.duplicates import crowds
 from foldpack.planning.duplicates.near import near_sets
 from foldpack.records.format.descriptor_files import EditedCopies
@@ -30,12 +30,13 @@ def find_links(
     rows: pd.DataFrame, active: Mask, duplicates: str, edited: EditedCopies | None = None
 ) -> Links:
     group = _repeats(rows["group"])
-    exact = np.full(len(rows), -1) if duplicates == "off" else equal_digests(rows["sha256"])
+    exact = none(len(rows)) if duplicates == "off" else equal_digests(rows["sha256"])
     if duplicates == "edited":
         assert edited is not None
         return _with_edited(rows, active, group, exact, edited.links)
     if duplicates != "near":
-        return Links(group, exact, exact, shared(np.where(active, exact, -1)))
+        current = exact if active.all() else shared(np.where(active, exact, -1))
+        return Links(group, exact, exact, current)
     duplicate = _with_near(exact, rows["phash"])
     # A removed image may be all that joins two others, so its set is searched again without it.
     again = active & (duplicate >= 0) & np.isin(duplicate, duplicate[~active])
@@ -68,12 +69,16 @@ def _with_edited(
 def _repeats(column: pd.Series) -> Ints:
     filled = (column != "").to_numpy(bool)
     if not filled.any():
-        return np.full(len(column), -1)
-    return shared(np.where(filled, column.factorize()[0], -1).astype(np.int64))
+        return none(len(column))
+    is_coded = isinstance(column.dtype, pd.CategoricalDtype)
+    codes = column.cat.codes.to_numpy() if is_coded else column.factorize()[0]
+    return shared(np.where(filled, codes.astype(np.int32), -1))
 
 
 def equal_digests(column: pd.Series) -> Ints:
     """Equal first digits nominate. That takes a fraction of the memory of a table of them all."""
+    if column.dtype.kind == "i":
+        return shared(column.to_numpy())
     codes = np.full(len(column), -1)
     if len(column):
         digests = pa.table({"digests": column})["digests"]
@@ -88,7 +93,8 @@ def equal_digests(column: pd.Series) -> Ints:
 
 def near_codes(phash: pd.Series) -> Ints:
     comparable = ((phash != "") & (phash != FLAT)).to_numpy(bool)
-    hashes = np.frombuffer(bytes.fromhex("".join(phash[comparable].tolist())), ">u8")
+    digits = ("".join(phash.iloc[s][comparable[s]].tolist()) for s in stretches(len(phash)))
+    hashes = np.frombuffer(b"".join(map(bytes.fromhex, digits)), ">u8")
     near = np.full(len(phash), -1)
     near[comparable] = near_sets(hashes.astype(np.uint64))
     return near

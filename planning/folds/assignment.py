@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, components
+from foldpack.planning.arrays import Ints, components, where
+from foldpack.planning.coding import as_coded
 from foldpack.planning.duplicates.links import Links, find_links
 from foldpack.planning.folds import fold_warnings, time_order
 from foldpack.planning.folds.dealing import Goal, deal, deal_in_order
@@ -21,6 +22,7 @@ from foldpack.planning.folds.problem import (
     source_warnings,
 )
 from foldpack.planning.folds.split_scheme import TEST
+from foldpack.planning.frames import one_by_one
 from foldpack.records import names
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.descriptor_files import EditedCopies
@@ -32,13 +34,18 @@ from foldpack.records.wording import counted
 
 @dataclass(frozen=True)
 class Assignment:
-    split: pd.Series  # aligned with the rows
+    place: pd.Series  # each row's split, coded
+    duplicate_set: Ints  # each row's, as in `duplicates`, or -1
     splits: tuple[str, ...]
     folds: int  # 0 if there are only named splits
     duplicates: pd.DataFrame  # set, image_name, label, split, kind, conflict
     leaks: pd.DataFrame  # kind, key, splits, rows
     warnings: tuple[str, ...]
     ignored_moves: int  # placed rows to which the source now gives another split
+
+    @property
+    def split(self) -> pd.Series:
+        return self.place.astype(TEXT)
 
 
 def assign(
@@ -50,15 +57,16 @@ def assign(
     """Give each active row a split. A row with a `previous_split` keeps it.
 
     Rows that aren't `active` count for no balance, but draw their group and duplicates to them.
+    Columns of text may be coded, and `sha256` may hold any numbers that tell equal files.
     """
     problem = read_problem(rows, annotation, options)
     active, splits = problem.active, problem.splits
     links = find_links(rows, active, options.duplicates, edited)
     place = _place(problem, links)
 
-    split = pd.Series(pd.array([*splits, ""], dtype=TEXT).take(place), index=rows.index)
-    duplicates = fold_warnings.list_duplicates(rows, split, active, links, annotation.spatial)
-    groups = np.where(active, links.group, -1)
+    split = as_coded(place + 1, ["", *splits]).set_axis(rows.index)
+    duplicates, sets = fold_warnings.list_duplicates(rows, split, active, links, annotation.spatial)
+    groups = links.group if active.all() else np.where(active, links.group, -1)
     leaks = fold_warnings.list_leaks(rows["group"], groups, place, duplicates, splits)
     sizes = _sizes(problem, place)
     dealt = problem.scheme.shares if not problem.scheme.kept & set(problem.scheme.shares) else {}
@@ -77,17 +85,17 @@ def assign(
         warnings += fold_warnings.class_warnings(problem.labels(active), place[active], splits)
     folds = sum(names.fold_number(name) is not None for name in sizes)
     stayed = int(problem.stayed.sum())
-    return Assignment(split, tuple(sizes), folds, duplicates, leaks, tuple(warnings), stayed)
+    return Assignment(split, sets, tuple(sizes), folds, duplicates, leaks, tuple(warnings), stayed)
 
 
 def _place(problem: FoldProblem, links: Links) -> Ints:
     active, given, shares = problem.active, problem.given, problem.scheme.shares
-    kept = np.where(problem.within(given, problem.scheme.kept), given, -1)
-    place = np.where(problem.previous >= 0, problem.previous, kept)
+    place = np.where(problem.within(given, problem.scheme.kept), given, -1)
+    place = np.where(problem.previous >= 0, problem.previous, place)
     if not (active & (place < 0)).any():
         check_none_needed(problem, place)
         return place
-    targets = np.array([at for at, split in enumerate(problem.splits) if split in shares])
+    targets = np.array([at for at, split in enumerate(problem.splits) if split in shares], np.int32)
     first_time = not problem.within(place, shares).any()
     if (
         first_time
@@ -119,12 +127,12 @@ def _deal(problem: FoldProblem, place: Ints, links: Links, targets: Ints, first_
     filled = [problem.splits[at] for at in targets]
     shares = np.array([problem.scheme.shares[split] for split in filled])
     goal = Goal(shares / shares.sum(), np.array([names.trains(split) for split in filled]), seed)
-    start = np.where(free[pool], -1, np.searchsorted(targets, place[pool]))
+    start = np.where(free[pool], -1, np.searchsorted(targets, place[pool]).astype(np.int32))
     if problem.options.time_column:
         times, settled = problem.rows["time"].to_numpy()[pool], problem.previous[pool] >= 0
         place[pool] = targets[time_order.in_time(times, start, settled, roots, goal.shares)]
         return place
-    hashes = stable_hashes(_in_batches(problem.rows["image_name"][free]), seed, "fold")
+    hashes = stable_hashes(one_by_one(problem.rows["image_name"], where(free)), seed, "fold")
     place[pool] = targets[deal(problem.labels(pool), start, roots, hashes, goal)]
     return place
 
@@ -138,12 +146,6 @@ def _time_warnings(problem: FoldProblem, place: Ints) -> Iterator[str]:
             f"{problem.splits[filled[0]]} has {counted(late, 'row')} from after its end in time, "
             "which joined a group or changed time later\n  --reassign puts all in order again"
         )
-
-
-def _in_batches(column: pd.Series) -> Iterator[str]:
-    """Quicker than iterating over Arrow's strings, and smaller than a list of them all."""
-    for start in range(0, len(column), 50_000):
-        yield from column.iloc[start : start + 50_000].to_numpy(object)
 
 
 def _sizes(problem: FoldProblem, place: Ints) -> dict[str, int]:

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, ranks_in_runs, tally
+from foldpack.planning.arrays import Ints, paired, ranks_in_runs, tally
+from foldpack.planning.coding import coded
 from foldpack.planning.folds.quotas import pour
-from foldpack.planning.folds.stratification import coded
+from foldpack.planning.frames import one_by_one
 from foldpack.records import names
 from foldpack.records.errors import InputError
 from foldpack.records.hashing import stable_hashes
@@ -32,9 +33,9 @@ def _copies_per_source(sources: pd.DataFrame, options: FoldOptions) -> Ints:
     quota = _copies_per_split(counts, classes, splits, options).ravel()
 
     # Every source of a class in a split gets the same number, and the lowest hashes one more.
-    cell = label * len(splits) + split
+    cell = paired(label, split, len(splits))
     rows = np.flatnonzero(quota[cell])
-    hashes = stable_hashes(sources["image_name"].iloc[rows].tolist(), options.seed, "balance")
+    hashes = stable_hashes(one_by_one(sources["image_name"], rows), options.seed, "balance")
     rows = rows[np.lexsort((hashes, cell[rows]))]
     each, spare = np.divmod(quota[cell[rows]], counts.ravel()[cell[rows]])
     copies = np.zeros(len(sources), np.int64)

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from foldpack.planning.arrays import Ints, Mask, run_lengths, shared
+from foldpack.planning.arrays import Ints, Mask, in_order_met, none, paired, run_lengths, shared, varied, where
+from foldpack.planning.coding import as_coded, coded, places
 from foldpack.planning.duplicates.links import Links
 from foldpack.planning.folds.stratification import RowStrata
 from foldpack.records import names
@@ -17,22 +20,30 @@ _UNEVEN = 0.2  # how far a split's size may be from its share without a warning
 
 def list_duplicates(
     rows: pd.DataFrame, split: pd.Series, active: Mask, links: Links, spatial: bool
-) -> pd.DataFrame:
-    """One line for each copy. Sets are numbered from 1, in order of their first name.
+) -> tuple[pd.DataFrame, Ints]:
+    """One line for each copy, and each row's set. They count from 1, in order of their first name.
 
     An edit rightly changes `spatial` labels, such as boxes, so those conflict only on equal bytes.
     """
-    at = np.flatnonzero(links.active_duplicate >= 0)
+    at = where(links.active_duplicate >= 0)
+    at = at[pc.sort_indices(pa.array(rows["image_name"].array.take(at))).to_numpy()]
+    sets = in_order_met(links.active_duplicate[at]) + 1
+    order = np.argsort(sets, kind="stable")
+    at, sets = at[order], sets[order]
+    del order
     exact = shared(np.where(active[at], links.exact[at], -1)) >= 0
-    table = rows[["image_name", "label"]].iloc[at].assign(split=split.iloc[at])
-    edited = np.zeros(len(at), bool) if links.only_edited is None else links.only_edited[at]
-    table["kind"] = pd.array(np.select([exact, edited], ["exact", "edited"], "near"), dtype=TEXT)
-    table.insert(0, "set", links.active_duplicate[at])
-    alike = np.where(exact, links.exact[at], -1 - at) if spatial else links.active_duplicate[at]
-    table["conflict"] = (table.groupby(alike)["label"].transform("nunique") > 1).astype(bool)
-    table = table.sort_values("image_name")
-    table["set"] = table["set"].factorize()[0].astype(np.int64) + 1
-    return table.sort_values("set", kind="stable", ignore_index=True)
+    edited = False if links.only_edited is None else links.only_edited[at]
+    kinds = np.where(exact, np.int8(0), np.where(edited, np.int8(1), np.int8(2)))
+    table = pd.DataFrame({"set": sets})
+    for name, column in (*rows[["image_name", "label"]].items(), ("split", split)):
+        table[name] = column.array.take(at)
+    table["kind"] = as_coded(kinds, ["exact", "edited", "near"])
+    alike = np.where(exact, links.exact[at], -1) if spatial else sets
+    table["conflict"] = varied(alike, coded(table["label"])[0])
+    numbers = np.full(len(rows), -1, np.int32) if len(at) else none(len(rows))
+    if len(at):
+        numbers[at] = sets
+    return table, numbers
 
 
 def list_leaks(
@@ -40,7 +51,7 @@ def list_leaks(
 ) -> pd.DataFrame:
     """One line for each group or set that straddles. `group` is -1 for a removed row."""
     sets = duplicates["set"]
-    copies = pd.Index(splits).get_indexer(pd.Index(duplicates["split"])).astype(np.int64)
+    copies = places(duplicates["split"], splits)
     found = [
         *(("group", *leak) for leak in _straddling(groups, group, place, splits)),
         *(("duplicate", *leak) for leak in _straddling(sets, sets.to_numpy(), copies, splits)),
@@ -52,28 +63,24 @@ def list_leaks(
 def _straddling(
     keys: pd.Series, codes: Ints, place: Ints, splits: list[str]
 ) -> list[tuple[str, str, int]]:
-    rows = np.flatnonzero(codes >= 0)
-    one_row = np.zeros(codes.max(initial=-1) + 1, np.int64)
-    one_row[codes[rows]] = rows
-    leaking = np.zeros(len(one_row), bool)
-    leaking[codes[rows][place[rows] != place[one_row[codes[rows]]]]] = True
-    rows = rows[leaking[codes[rows]]]
-    code, used = np.divmod(np.unique(codes[rows] * len(splits) + place[rows]), len(splits))
+    rows = where(varied(codes, place))
+    _, first, sizes = np.unique(codes[rows], return_index=True, return_counts=True)
+    code, used = np.divmod(np.unique(paired(codes[rows], place[rows], len(splits))), len(splits))
     ends, named = np.cumsum(run_lengths(code)).tolist(), [splits[at] for at in used.tolist()]
     spans = [" ".join(named[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
-    sizes = np.bincount(codes[rows], minlength=len(leaking))[leaking].tolist()
-    lines = zip(keys.iloc[one_row[leaking]].tolist(), spans, sizes, strict=True)
+    lines = zip(keys.iloc[rows[first]].tolist(), spans, sizes.tolist(), strict=True)
     return [(str(key), span, size) for key, span, size in sorted(lines)]
 
 
 def link_warnings(duplicates: pd.DataFrame, leaks: pd.DataFrame, remedy: str) -> Iterator[str]:
-    conflicts = duplicates[duplicates["conflict"]]
+    conflicts = duplicates["set"].to_numpy()[duplicates["conflict"].to_numpy()]
     if len(conflicts):
-        first = conflicts[conflicts["set"] == conflicts["set"].iloc[0]].drop_duplicates("label")
+        first = duplicates[duplicates["conflict"] & (duplicates["set"] == conflicts[0])]
+        first = first.drop_duplicates("label")
         pair = [f"{row.image_name} is {row.label}" for row in first.head(2).itertuples()]
         yield (
             f"copies of one image have different labels in "
-            f"{counted(conflicts['set'].nunique(), 'duplicate set')}\n"
+            f"{counted(len(run_lengths(conflicts)), 'duplicate set')}\n"
             f"  for example, {' and '.join(pair)}"
         )
     if len(leaks):
@@ -98,9 +105,11 @@ def moved_warnings(
     if not gone.any():
         return
     homes = pd.Series(place[gone]).groupby(links.duplicate[gone]).agg(["min", "max"])
-    first, last = homes.reindex(links.duplicate, fill_value=-1).to_numpy().T
+    rows = where(new & (links.duplicate >= 0))
+    ids, place = ids.iloc[rows], place[rows]
+    first, last = homes.reindex(links.duplicate[rows], fill_value=-1).to_numpy().T
     before: Ints = np.asarray(np.where(first != place, first, last))
-    if len(moved := np.flatnonzero(new & (before >= 0) & (before != place))):
+    if len(moved := np.flatnonzero((before >= 0) & (before != place))):
         at = moved[ids.iloc[moved].to_numpy(object).argmin()]
         yield (
             f"{counted(len(moved), 'image')} came back under a new name in another split, so "

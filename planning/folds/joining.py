@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldpack.planning.arrays import Ints, Mask, components, run_lengths
+from foldpack.planning.arrays import Ints, Mask, components, paired, run_lengths, where
 from foldpack.planning.duplicates.links import Links
 
 
@@ -20,11 +20,12 @@ def join(place: Ints, free: Mask, anchors: Mask, active: Mask, links: Links, gua
     by_group = _elect(links.group[present], place[present], guard, len(place))[links.group]
     by_copy = _elect(links.duplicate[present], place[present], guard, len(place))[links.duplicate]
     grouped = free & (by_group >= 0)
+    by_group, by_copy = by_group[grouped], by_copy[grouped]
     safer = (by_copy >= 0) & (guard[by_copy] > guard[by_group])
-    place[grouped] = np.where(safer, by_copy, by_group)[grouped]
+    place[grouped] = np.where(safer, by_copy, by_group)
 
     # The others move in whole linked sets. A removed row decides only where no present one does.
-    rest = np.flatnonzero(free & ~grouped)
+    rest = where(free & ~grouped)
     unit = components(links.group[rest], links.duplicate[rest])
     for voters in (anchors & ~active, present | grouped):
         voted = [_units_of(key, rest, unit)[voters] for key in (links.group, links.duplicate)]
@@ -35,7 +36,7 @@ def join(place: Ints, free: Mask, anchors: Mask, active: Mask, links: Links, gua
 
 def _units_of(key: Ints, rest: Ints, unit: Ints) -> Ints:
     """For every row, the unit among `rest` that shares its key, or -1."""
-    by_key = np.full(len(key) + 1, -1)
+    by_key = np.full(len(key) + 1, -1, np.int32)
     by_key[key[rest]] = unit
     by_key[-1] = -1
     return by_key[key]
@@ -43,10 +44,10 @@ def _units_of(key: Ints, rest: Ints, unit: Ints) -> Ints:
 
 def _elect(keys: Ints, votes: Ints, guard: Ints, count: int) -> Ints:
     """Each key's split: the most guarded, then the commonest, then the first. -1 gives -1."""
-    pairs, totals = np.unique((keys * len(guard) + votes)[keys >= 0], return_counts=True)
+    pairs, totals = np.unique(paired(keys[keys >= 0], votes[keys >= 0], len(guard)), return_counts=True)
     keys, votes = np.divmod(pairs, len(guard))
     order = np.lexsort((-votes, totals, guard[votes], keys))
     winners = order[np.cumsum(run_lengths(keys[order])) - 1]
-    chosen = np.full(count + 1, -1)
+    chosen = np.full(count + 1, -1, np.int32)
     chosen[keys[winners]] = votes[winners]
     return chosen

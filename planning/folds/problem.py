@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Ints, Mask
+from foldpack.planning.coding import distinct, places
 from foldpack.planning.folds.split_scheme import TEST, TRAIN, SplitScheme, choose_scheme, in_order
-from foldpack.planning.folds.stratification import RowStrata, coded, stratify
+from foldpack.planning.folds.stratification import RowStrata, stratify
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.options.folds import DEFAULT_FOLDS, FoldOptions
@@ -39,22 +40,18 @@ class FoldProblem:
         return np.asarray((given >= 0) & (previous >= 0) & (given != previous) & ~pooled)
 
     def labels(self, chosen: Mask) -> RowStrata:
-        column = self.rows["label"]
-        return stratify(
-            column if chosen.all() else column[chosen], self.annotation, self.options.seed
-        )
+        column = self.rows["label"].array
+        return stratify(pd.Series(column[chosen]), self.annotation, self.options.seed)
 
 
 def read_problem(rows: pd.DataFrame, annotation: Annotation, options: FoldOptions) -> FoldProblem:
     active = rows["active"].to_numpy(bool)
-    given, given_names = coded(rows["given_split"].where(active, ""))
-    previous, previous_names = coded(rows["previous_split"])
-    supplied, used = set(given_names) - {""}, set(previous_names) - {""}
+    supplied = set(distinct(pd.Series(rows["given_split"].array[active]))) - {""}
+    used = set(distinct(rows["previous_split"])) - {""}
     scheme = choose_scheme(supplied, used, options)
     splits = in_order(supplied | used | set(scheme.shares))
-    index = {split: at for at, split in enumerate(splits)} | {"": -1}
-    given = np.array([index[name] for name in given_names], np.int64)[given]
-    previous = np.array([index[name] for name in previous_names], np.int64)[previous]
+    given, previous = (places(rows[name], splits) for name in ("given_split", "previous_split"))
+    given = given if active.all() else np.where(active, given, -1)
     return FoldProblem(rows, annotation, options, scheme, splits, active, given, previous)
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, gather, tally
+from foldpack.planning.arrays import Ints, gather, stretches, tally
+from foldpack.planning.coding import coded
 from foldpack.records.annotations import Annotation
 
 
@@ -27,26 +28,22 @@ class RowStrata:
 
     def table(self, place: Ints, splits: int) -> Ints:
         """Count the placed rows by stratum and split. A last line holds the splits' sizes."""
-        rows = np.flatnonzero(place >= 0)
-        owner, stratum = self.entries(rows)
-        counts = tally(stratum, place[rows][owner], (len(self.names) + 1, splits))
-        counts[-1] = np.bincount(place[rows], minlength=splits)
+        counts = np.zeros((len(self.names) + 1, splits), np.int64)
+        for stretch in stretches(len(place)):
+            rows = stretch.start + np.flatnonzero(place[stretch] >= 0)
+            owner, stratum = self.entries(rows)
+            counts += tally(stratum, place[rows][owner], (len(counts), splits))
+            counts[-1] += np.bincount(place[rows], minlength=splits)
         return counts
-
-
-def coded(column: pd.Series) -> tuple[Ints, list[str]]:
-    """Number the distinct texts of a column in order of first appearance."""
-    codes, distinct = column.factorize()
-    return codes.astype(np.int64, copy=False), list(np.asarray(distinct, object))
 
 
 def stratify(labels: pd.Series, annotation: Annotation, seed: int) -> RowStrata:
     cell, distinct = coded(labels)
     found = annotation.strata(distinct, np.bincount(cell), seed)
-    return RowStrata(cell, found.starts, found.stratum, found.names)
+    return RowStrata(cell, found.starts, found.stratum.astype(np.int32), found.names)
 
 
 def strata(labels: pd.Series, annotation: Annotation) -> Ints:
     """Code each row, so that dealing rows in turn in code order mirrors the label mix."""
     cell, distinct = coded(labels)
-    return annotation.ranks(distinct, np.bincount(cell))[cell]
+    return annotation.ranks(distinct, np.bincount(cell)).astype(np.int32)[cell]

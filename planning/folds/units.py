@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldpack.planning.arrays import Floats, Ints, gather
+from foldpack.planning.arrays import Floats, Ints, gather, paired, run_lengths, stretches
 from foldpack.planning.folds.quotas import TOLERANCE
 from foldpack.planning.folds.stratification import RowStrata
 
@@ -20,12 +20,19 @@ class Units:
     @classmethod
     def of(cls, labels: RowStrata, rows: Ints, unit: Ints) -> "Units":
         """`unit` numbers the units of `rows` from 0, without a gap."""
-        lines = len(labels.names) + 1
-        owner, stratum = labels.entries(rows)
-        cells = np.concatenate([unit[owner] * lines + stratum, unit * lines + lines - 1])
-        cells, count = np.unique(cells, return_counts=True)
+        lines, sizes = len(labels.names) + 1, np.bincount(unit)
+        found = [paired(np.arange(len(sizes)), np.full(len(sizes), lines - 1), lines)]
+        for stretch in stretches(len(rows)):
+            owner, stratum = labels.entries(rows[stretch])
+            found.append(paired(unit[stretch][owner], stratum, lines))
+        cells = np.concatenate(found)
+        del found
+        cells.sort()
+        count = run_lengths(cells)
+        cells = cells[np.cumsum(count) - 1]
         starts = np.concatenate([[0], np.cumsum(np.bincount(cells // lines))])
-        return cls(starts, cells % lines, count.astype(np.float64))
+        count[starts[1:] - 1] = sizes
+        return cls(starts, (cells % lines).astype(np.int32), count.astype(np.float64))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
