@@ -26,13 +26,14 @@ class Usage:
     seconds: float
     memory: float  # the peak sum of resident sizes in GB, so shared pages count in each process
     busy: float  # the cores' share in use while foldpack was converting
+    largest: float  # the peak resident size of the largest process, in GB
 
 
 def run(*words: object) -> Usage:
     """Run `python WORDS`."""
     os.sync()  # so that one command doesn't pay for the writes of the one before
     said: list[tuple[float, str]] = []
-    samples = [(start := time.perf_counter(), 0, 0.0)]
+    samples = [(start := time.perf_counter(), 0, 0.0, 0)]
     process = psutil.Popen(
         [sys.executable, *map(str, words)],
         stdout=subprocess.DEVNULL,
@@ -49,14 +50,22 @@ def run(*words: object) -> Usage:
     sampler.join()
     if status:
         raise SystemExit(f"{words} failed:\n" + "".join(line for _, line in said[-20:]))
-    times, memory, cpu = zip(*samples, strict=True)
+    times, memory, cpu, largest = zip(*samples, strict=True)
     busy = 0.0
     for end, line in said:
         if found := _CONVERTED.match(line):
             images, rate = (float(number.replace(",", "")) for number in found.groups())
             used = np.diff(np.interp([end - images / rate, end], times, cpu))[0]
             busy = float(used / (images / rate) / 2)
-    return Usage(seconds, max(memory) / 1e9, busy)
+    return Usage(seconds, max(memory) / 1e9, busy, max(largest) / 1e9)
+
+
+def _peak(process: psutil.Process) -> int:
+    """Linux keeps the highest mark, which samples could miss."""
+    with contextlib.suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            return int(found[1]) * 1024
+    return process.memory_info().rss
 
 
 def _sample(process: psutil.Process, samples: list, ended: threading.Event) -> None:
@@ -66,7 +75,7 @@ def _sample(process: psutil.Process, samples: list, ended: threading.Event) -> N
             tree = [process, *process.children(recursive=True)]
             cpu |= {member.pid: sum(member.cpu_times()[:2]) for member in tree}
             memory = sum(member.memory_info().rss for member in tree)
-            samples.append((time.perf_counter(), memory, sum(cpu.values())))
+            samples.append((time.perf_counter(), memory, sum(cpu.values()), max(map(_peak, tree))))
 
 
 @dataclass

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from benchmarks.measuring import Bench, Usage, report, run
 from benchmarks.reading import reading
+from benchmarks.scale import scale
 from benchmarks.workloads import as_parquet, distinct, labels_for, write_coco, write_table, zipped
 
 PHOTOS = 21_397
@@ -336,6 +337,6 @@ SUITES = {
     for suite in (
         *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
         *(steps, boxes, coco),
-        *(folds, latency, listing, loading, reading),
+        *(folds, latency, listing, loading, reading, scale),
     )
 }

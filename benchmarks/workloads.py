@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -107,6 +108,20 @@ class Workloads:
             return [saved(ImageOps.fit(_open(data), size), quality=90) for data in self._photos]
 
         return self._made(f"{size[0]}x{size[1]}-{count}", count, pictures, spread=100)
+
+    def linked(self, count: int, links: int = 10) -> Path:
+        """Images of 32×32, each under `links` names. So every row is in a set of duplicates."""
+        folder = self.folder / ("real" if self.originals else "generated") / f"linked-{count}"
+        if not (folder / "train.csv").exists():
+            (folder / "images").mkdir(parents=True, exist_ok=True)
+            found = [saved(ImageOps.fit(_open(one), (32, 32)), quality=90) for one in self._photos]
+            for first in range(0, count, links):
+                path = folder / "images" / f"{first}.jpg"
+                path.write_bytes(distinct(found[first // links % len(found)], first, 100))
+                for number in range(first + 1, min(first + links, count)):
+                    os.link(path, f"{folder}/images/{number}.jpg")
+            write_table(folder / "train.csv", np.repeat(labels_for(count), links)[:count].tolist())
+        return folder
 
     def _made(
         self, name: str, count: int, pictures: Callable[[], list[bytes]], spread: int

@@ -1,16 +1,21 @@
-"""A dry run: the graph's first two stages as plain functions, writing nothing."""
+"""A dry run: the graph's first two stages as plain functions, writing nothing to the output."""
 
 import dataclasses
 
+import numpy as np
 import pandas as pd
 
 from foldpack import summary
-from foldpack.planning import file_hashes, sources
+from foldpack.planning import matching, sources
+from foldpack.planning.arrays import Mask
 from foldpack.planning.classes import count_classes
+from foldpack.planning.frames import flags
 from foldpack.planning.planner import plan
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.shards.estimating import SizeEstimate
 from foldpack.planning.shards.plan import CONVERT, Plan
+from foldpack.planning.spreading.rounds import finish
+from foldpack.planning.spreading.shelf import Shelf, temporary_files
 from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.format.rows import COPY
 from foldpack.records.versions.commit import Target
@@ -21,58 +26,64 @@ from foldpack.transforms.job import Job
 
 
 def dry_run(job: Job, target: Target) -> Result:
-    source = file_hashes.with_hashes(
-        sources.read(job.source_spec()), job.parent_folder, job.options
-    )
-    previous = (
-        Previous.read(job.parent_folder, job.options.run.repair) if job.parent_folder else None
-    )
-    made = plan(source, previous, job.options)
-    if previous and not made.changed:
-        noticed = Unchanged(made.draft.warnings, made.draft.ignored_moves)
-        return unchanged(previous.manifest, previous.folder, noticed, dry_run=True)
-    to_decode = made.rows[made.rows["action"] == CONVERT]
-    estimate = SizeEstimate(to_decode, made.draft.schema, job.options)
-    manifest = _as_planned(made, target, estimate)
-    growth = estimate.growth() if len(to_decode) else 1
-    text = summary.planned(manifest, target.folder, _difference(made), growth)
+    options, folder = job.options, job.parent_folder
+    with temporary_files() as scratch:
+        source = finish(sources.in_parts(sources.recognise(job.source_spec()), Shelf(scratch)))
+        matched = matching.match_here(source, folder, options, Shelf(scratch))
+        previous = Previous.read(folder, options.run.repair) if folder else None
+        made = finish(plan(matched, previous, options))
+        if previous and not made.changed:
+            noticed = Unchanged(made.draft.warnings, made.draft.ignored_moves)
+            return unchanged(previous.manifest, previous.folder, noticed, dry_run=True)
+        to_decode = made.rows.numbers("action") == CONVERT
+        estimate = SizeEstimate(made.rows, to_decode, made.draft.schema, options)
+        manifest = _as_planned(made, target, estimate)
+        growth = estimate.growth() if to_decode.any() else 1
+        text = summary.planned(manifest, target.folder, _difference(made), growth)
     return result_of(manifest, target.folder, changed=False, dry_run=True, _summary=text)
 
 
 def _as_planned(made: Plan, target: Target, estimate: SizeEstimate) -> Manifest:
     """The manifest that the plan would give, were no image found bad. Sizes are estimates."""
-    lengths = [shard.stop - shard.start for shard in made.shards]
-    counts = count_classes(made.rows["label"], lengths, made.draft)
-    sizes = made.rows[["action", "size", "old_length"]]
+    rows, lengths = made.rows, [shard.rows for shard in made.shards]
+    order = np.argsort(rows.numbers("shard_number"), kind="stable")
+    counts = count_classes(pd.Series(rows.coded("label").array[order]), lengths, made.draft)
+    is_new = rows.numbers("action") == CONVERT
+    sizes, old_lengths = rows.numbers("size"), rows.numbers("old_length")
     shards: dict[bool, list[Shard]] = {False: [], True: []}
-    for planned, records, classes in zip(made.shards, lengths, counts, strict=True):
-        part = sizes.iloc[planned.start : planned.stop]
-        new, old = part[part["action"] == CONVERT], part[part["action"] != CONVERT]
-        size = old["old_length"].sum() + (len(new) * estimate.sampled(new) if len(new) else 0)
-        shards[planned.is_copies].append(Shard("", planned.split, records, int(size), "", classes))
-    rows = made.rows[made.rows["origin"] != COPY]
-    converted = int((rows["action"] == CONVERT).sum())
+    members = np.split(order, np.cumsum(lengths)[:-1])
+    for planned, at, classes in zip(made.shards, members, counts, strict=True):
+        new, old = sizes[at[is_new[at]]], old_lengths[at[~is_new[at]]]
+        size = old.sum() + (len(new) * estimate.sampled(new) if len(new) else 0)
+        shards[planned.is_copies].append(Shard("", planned.split, len(at), int(size), "", classes))
+    own = flags(rows.coded("origin") != COPY)
+    converted, rejects = int(is_new[own].sum()), made.tables["rejected"].read()["reject_kind"]
     return dataclasses.replace(
         made.draft,
         version=target.version,
         parent=target.parent,
         shards=tuple(shards[False]),
         augmented=tuple(shards[True]),
-        rejects={str(k): n for k, n in made.rejected["reject_kind"].value_counts().items()},
-        source_bytes=int(rows["size"].sum()),
+        rejects={str(kind): count for kind, count in rejects.value_counts().items()},
+        source_bytes=int(sizes[own].sum()),
         changes=dataclasses.replace(
-            made.draft.changes, converted=converted, reused=len(rows) - converted
+            made.draft.changes, converted=converted, reused=int(own.sum()) - converted
         ),
     )
 
 
 def _difference(made: Plan) -> list[str]:
-    rows = made.rows[made.rows["origin"] != COPY].sort_values("row")
-    ids: dict[str, pd.Series[str]] = {
-        "added": rows.loc[~rows["had_record"], "image_name"],
-        "removed": made.removed,
-        "relabelled": rows.loc[rows["relabelled"], "image_name"],
-        "edited": rows.loc[rows["edited"], "image_name"],
-        "rejected": made.rejected["image_name"] + " (" + made.rejected["reason"] + ")",
+    rows, own = made.rows, flags(made.rows.coded("origin") != COPY)
+    removed, rejected = (made.tables[name].read() for name in ("removed", "rejected"))
+
+    def of(chosen: Mask) -> str:
+        return listed(rows.first(own & chosen, 5), 5, int((own & chosen).sum()))
+
+    ids = {
+        "added": of(~rows.numbers("had_record")),
+        "removed": listed(removed["image_name"], 5),
+        "relabelled": of(rows.numbers("relabelled")),
+        "edited": of(rows.numbers("edited")),
+        "rejected": listed(rejected["image_name"] + " (" + rejected["reason"] + ")", 5),
     }
-    return [f"  {what}: {listed(found, 5)}" for what, found in ids.items() if len(found)]
+    return [f"  {what}: {found}" for what, found in ids.items() if found]

@@ -8,12 +8,16 @@ from typing import Any
 import pandas as pd
 
 from foldpack import dataframe_source
-from foldpack.planning import classes, file_hashes, planner, sources
-from foldpack.planning.frames import positions
-from foldpack.planning.refresh import comparing, guards
+from foldpack.planning import classes, matching, sources
+from foldpack.planning.frames import flags, positions
+from foldpack.planning.placing import place
+from foldpack.planning.refresh import guards
 from foldpack.planning.refresh.borrowed_folds import Lender
-from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.sorting_out import sort_out
+from foldpack.planning.sources.protocol import SourceParts, SourceRows, SourceSpec
 from foldpack.planning.sources.unused import FILTERED
+from foldpack.planning.spreading.rounds import finish
+from foldpack.planning.spreading.shelf import Shelf
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard, Split
@@ -50,23 +54,27 @@ def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
 
 
 def fold(path: str, options: Options) -> Folding:
-    if options.source.images or (storage.is_folder(path) and sources.holds_images(path)):
-        source = file_hashes.with_hashes(sources.read(SourceSpec(path, options)), None, options)
-    elif options.folds.compares_pictures:
+    locate = bool(options.source.images or (storage.is_folder(path) and sources.holds_images(path)))
+    if not locate and options.folds.compares_pictures:
         raise InputError(
             f"--duplicates {options.folds.duplicates} has to see the images: pass --images"
         )
-    else:
-        source = sources.read(SourceSpec(path, options, locate=False))
-    source = SourceRows(source.rows[source.rows["origin"] == SOURCE], source.facts)
-    comparison = comparing.compare(source.rows.reset_index(drop=True), None, options)
-    if comparison.sound.empty:
-        guards.check_rejects(comparison.rejected, 0, None, options, lambda: None)
+    source, shelf = sources.read(SourceSpec(path, options, locate=locate)), Shelf()
+    parts = SourceParts([shelf.put(source.rows)], source.facts)
+    match = matching.match_here if locate else matching.match
+    matched = finish(match(parts, None, options, shelf))
+    source = SourceRows(source.rows[source.rows["origin"] == SOURCE], matched.facts)
+    found = finish(sort_out(matched, None, options))
+    own = flags(found.sound.coded("origin") == SOURCE)
+    rejected = found.rejected[found.rejected["origin"] == SOURCE]
+    if not own.any():
+        guards.check_rejects(rejected, 0, None, options, lambda: None)
     lender = Lender.read(options)
-    rows, assignment = planner.place(comparison, source.facts, options, lender)
+    assignment = place(found, source.facts, options, lender)
+    rows = found.sound.take(own, ["image_name", "origin", "label"]).assign(split=assignment.split)
     # By id, so that a row which repeats another shares its fold.
     splits = rows["split"].array.take(positions(source.rows, rows), allow_fill=True, fill_value="")
-    bad = comparison.rejected[comparison.rejected["reject_kind"] != REPEAT]
+    bad = rejected[rejected["reject_kind"] != REPEAT]
     unused = "row " + bad["row"].astype(TEXT) + " (" + bad["reason"] + ")"
     notes = [f"{len(bad):,} rows get no fold: {listed(unused, 5)}"] * (len(bad) > 0)
     if filtered := int((source.facts.unused["kind"] == FILTERED).sum()):
@@ -76,9 +84,7 @@ def fold(path: str, options: Options) -> Folding:
         by_row = by_row.reindex(list(firsts.values()), fill_value="").set_axis(list(firsts))
     described = _described(rows, source, assignment.splits, lender, options)
     said = (*source.facts.warnings, *assignment.warnings, *notes)
-    return Folding(
-        by_row, dataclasses.replace(described, warnings=said), len(comparison.rejected) - len(bad)
-    )
+    return Folding(by_row, dataclasses.replace(described, warnings=said), len(rejected) - len(bad))
 
 
 def _described(

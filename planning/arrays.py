@@ -54,7 +54,9 @@ def gather(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
 
 def tally(first: Ints, second: Ints, shape: tuple[int, int]) -> Ints:
     """Count each pair of codes."""
-    return np.bincount(paired(first, second, shape[1]), minlength=shape[0] * shape[1]).reshape(shape)
+    return np.bincount(paired(first, second, shape[1]), minlength=shape[0] * shape[1]).reshape(
+        shape
+    )
 
 
 def paired(first: Ints, second: Ints, count: int) -> Ints:

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, none, numbered
+from foldpack.planning.arrays import Ints, Mask, none, numbered
 from foldpack.records.format.rows import TEXT
 
 
 def as_coded(codes: Ints, texts: Sequence[str]) -> pd.Series:
     """A column from each row's place among some distinct texts."""
     kind = pd.CategoricalDtype(pd.Index(texts, dtype=TEXT))
-    return pd.Series(pd.Categorical.from_codes(codes, dtype=kind, validate=False))  # type: ignore[arg-type]
+    return pd.Series(pd.Categorical.from_codes(codes, dtype=kind, validate=False))
 
 
 def coded(column: pd.Series) -> tuple[Ints, list[str]]:
     """Number the distinct texts of a column in order of first appearance."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         codes, distinct = column.factorize()
-        return codes.astype(np.int32), distinct.tolist()
-    given, texts = column.array.codes, column.cat.categories  # type: ignore[attr-defined]
+        return codes.astype(np.int32), list(map(str, distinct.tolist()))
+    given, texts = column.array.codes, column.cat.categories
     first = np.full(len(texts), len(given), np.int32)
     np.minimum.at(first, given, numbered(len(given)))
     used = np.argsort(first)[: np.count_nonzero(first < len(given))]
@@ -38,3 +38,8 @@ def places(column: pd.Series, among: Sequence[str]) -> Ints:
     place = {text: at for at, text in enumerate(among)}
     found = np.array([place.get(text, -1) for text in texts], np.int32)
     return found[codes] if found.max(initial=-1) >= 0 else none(len(codes))
+
+
+def differ(one: pd.Series, other: pd.Series) -> Mask:
+    codes, texts = coded(one)
+    return np.asarray(codes != places(other, texts))

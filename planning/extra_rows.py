@@ -7,47 +7,58 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Ints, Mask, shared
+from foldpack.planning.coding import as_coded, coded, distinct
 from foldpack.planning.duplicates.links import find_links
 from foldpack.planning.frames import flags
+from foldpack.planning.placing import linked_rows
+from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import names
 from foldpack.records.format.descriptor_files import EditedCopies
-from foldpack.records.format.rows import EXTRA, TEST_IMAGES, TEXT
+from foldpack.records.format.rows import EXTRA, TEST_IMAGES
 from foldpack.records.wording import counted
 
 
-def are_extra(rows: pd.DataFrame) -> Mask:
-    return flags(rows["origin"].str.startswith(EXTRA))
+def are_extra(origins: pd.Series) -> Mask:
+    return flags(origins.isin([one for one in distinct(origins) if one.startswith(EXTRA)]))
 
 
-def with_splits(rows: pd.DataFrame, duplicates: str, edited: EditedCopies | None) -> pd.DataFrame:
+def with_splits(
+    sheet: Sheet, splits: pd.Series, duplicates: str, edited: EditedCopies | None
+) -> pd.Series:
     """Give the extra rows their splits. They come after the folds, and never sway them."""
-    if not are_extra(rows).any():
-        return rows
-    labelled = rows[rows["origin"] != TEST_IMAGES].reset_index()
-    links = find_links(labelled, np.ones(len(labelled), bool), duplicates, edited)
+    origins = sheet.coded("origin")
+    if not (extra := are_extra(origins)).any():
+        return splits
+    labelled = flags(origins != TEST_IMAGES)
     # One file in both sources is a leak even where duplicates aren't sought.
-    same_file = shared(
-        labelled.groupby(["path", "source_offset"]).ngroup().to_numpy().astype(np.int64)
-    )
-    is_extra = are_extra(labelled)
+    same_file = shared(sheet.equal("path", "source_offset")[labelled])
+    rows = linked_rows(sheet, labelled, duplicates, ("group",))
+    links = find_links(rows, np.ones(len(rows), bool), duplicates, edited)
+    places, texts = coded(splits)
     ties: dict[int, set[str]] = defaultdict(set)
     for codes in (links.group, links.duplicate, same_file):
-        for row, split in _tied(codes, is_extra, labelled["split"]):
-            ties[row].add(split)
-    splits = [names.extra_split(ties.get(row, ())) for row in np.flatnonzero(is_extra).tolist()]
-    found = pd.Series(splits, labelled["index"][is_extra], TEXT)
-    return rows.assign(split=found.reindex(rows.index).fillna(rows["split"]))
+        for row, place in _tied(codes, extra[labelled], places[labelled]):
+            ties[row].add(texts[place])
+    numbers = {text: at for at, text in enumerate(texts)}
+    places[extra] = [
+        numbers.setdefault(names.extra_split(ties.get(row, ())), len(numbers))
+        for row in np.flatnonzero(extra[labelled]).tolist()
+    ]
+    return as_coded(places, list(numbers))
 
 
-def _tied(codes: Ints, is_extra: Mask, splits: "pd.Series[str]") -> Iterator[tuple[int, str]]:
-    linked = pd.DataFrame({"code": codes, "split": splits})[codes >= 0]
-    extra = is_extra[codes >= 0]
-    pairs = linked.loc[extra, ["code"]].reset_index().merge(linked[~extra].drop_duplicates())
-    return zip(pairs["index"].tolist(), pairs["split"].tolist(), strict=True)
+def _tied(codes: Ints, is_extra: Mask, places: Ints) -> Iterator[tuple[int, int]]:
+    extra = np.flatnonzero(is_extra & (codes >= 0))
+    own = ~is_extra & np.isin(codes, codes[extra])
+    homes = pd.DataFrame({"code": codes[own], "place": places[own]}).drop_duplicates()
+    pairs = pd.DataFrame({"row": extra, "code": codes[extra]}).merge(homes)
+    return zip(pairs["row"].tolist(), pairs["place"].tolist(), strict=True)
 
 
-def warnings(rows: pd.DataFrame, is_timed: bool) -> Iterator[str]:
-    counts = rows.loc[are_extra(rows), "split"].value_counts()
+def warnings(splits: pd.Series, is_timed: bool) -> Iterator[str]:
+    """`splits` are those of the extra rows."""
+    counts = splits.value_counts()
+    counts = counts[counts > 0]
     if is_timed and len(counts):
         yield (
             "extra rows are trained on whatever their time, so later ones flatter validation\n"

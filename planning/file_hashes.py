@@ -1,56 +1,80 @@
 """Hashing the files that need it: to tell a touch from an edit, and to find duplicates."""
 
-import dataclasses
 import hashlib
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning import sources
-from foldpack.planning.arrays import Mask
+from foldpack.planning import progress, sources
+from foldpack.planning.arrays import Mask, are_repeated
 from foldpack.planning.frames import flags, locators, look_up, positions
-from foldpack.planning.refresh import borrowed_folds, respelling
-from foldpack.planning.refresh.previous import index_of
-from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import VANISHED
-from foldpack.records import extras, images, storage
+from foldpack.planning.spreading import shelf as shelves
+from foldpack.planning.spreading.shelf import Part
+from foldpack.records import images, storage
 from foldpack.records.format.rows import FLAT, SOURCE, TEST_IMAGES, TEXT
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator
 from foldpack.records.options import Options
 from foldpack.records.storage.read_ahead import hinted
 
-_KNOWN = ("image_name", "origin", "status", "size", "stamp", "checksum", "sha256", "phash")
-_FINDINGS = ("sha256", "phash", "reject_kind", "reason")
+_FINDINGS = ["sha256", "phash", "reject_kind", "reason"]
+_MOST_FILES, _MOST_BYTES = 20_000, 256 << 20  # for one task
 
 
-def nominate(rows: pd.DataFrame, parent_folder: str | None, options: Options) -> pd.DataFrame:
-    """Fill in the hashes that the previous version knows, and mark in `unread` who needs more."""
+def with_known(
+    rows: pd.DataFrame, known: pd.DataFrame, options: Options
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Fill in the hashes that an index knows. Also give the numbers that `nominate` needs."""
     rows = within_size_limit(rows, options.limits.max_file_size)
     sound = flags(rows["reject_kind"] == "")
-    touched = np.zeros(len(rows), dtype=bool)
-    files = rows.loc[sound, ["size", "checksum"]]
-    if parent_folder := parent_folder or borrowed_folds.folder_of(options):
-        known = index_of(parent_folder, options.run.repair, _KNOWN)
+    touched, gone = np.zeros(len(rows), dtype=bool), known
+    if len(known):
         before = look_up(rows, known, ("size", "stamp", "sha256", "phash"))
         touched = flags(before["size"] == rows["size"]) & sound
         same = touched & flags(before["stamp"] == rows["stamp"]) & flags(before["sha256"] != "")
         rows = rows.assign(**{c: rows[c].mask(same, before[c]) for c in ("sha256", "phash")})
         # A renamed file must find the fold that it had under its old name.
-        gone = (positions(known, rows[sound]) < 0) & flags(known["origin"] == SOURCE)
-        files = pd.concat([files, known.loc[gone, ["size", "checksum"]]])
-    unread = touched & flags(rows["sha256"] == "")
-    folded = sound & flags(rows["origin"] != TEST_IMAGES)
-    if options.folds.duplicates == "exact":
-        alike = np.zeros(len(rows), dtype=bool)
-        alike[sound] = _may_be_equal(files)[: sound.sum()]
-        unread |= folded & alike & flags(rows["sha256"] == "")
-    elif options.folds.compares_pictures:
+        present = rows.loc[sound, ["origin", "image_name"]]
+        gone = known[(positions(known, present) < 0) & flags(known["origin"] == SOURCE)]
+    unhashed, folded = flags(rows["sha256"] == ""), sound & flags(rows["origin"] != TEST_IMAGES)
+    unread = touched & unhashed
+    if options.folds.compares_pictures:
         # A scan that an earlier version took for blank may only have been dark.
         unknown = ["", FLAT] if options.images.maps_values else [""]
         unread |= folded & flags(rows["phash"].isin(unknown))
-    return rows.assign(unread=unread)
+    if_alike = folded & unhashed & (options.folds.duplicates == "exact")
+    files = [_files(rows, sound, unread, if_alike), _files(gone, True, False, False)]
+    return rows, pd.concat(files, ignore_index=True)
+
+
+def _files(
+    rows: pd.DataFrame, counts: Mask | bool, unread: Mask | bool, if_alike: Mask | bool
+) -> pd.DataFrame:
+    checksums, given = np.zeros(len(rows), np.uint64), flags(rows["checksum"] != "")
+    checksums[given] = shelves.fingerprints(rows["checksum"][given])
+    marks = {"counts": counts, "unread": unread, "if_alike": if_alike}
+    return pd.DataFrame({"size": rows["size"].to_numpy(), "checksum": checksums, **marks})
+
+
+def nominate(parts: Sequence[Part]) -> list[tuple[Mask, int]]:
+    """From `with_known`'s numbers for all buckets: each one's rows to read, and their bytes."""
+    files = shelves.read(parts)
+    unread, counts = files["unread"].to_numpy(copy=True), files["counts"].to_numpy()
+    if files["if_alike"].any():
+        keys, checksums = (files[name].to_numpy()[counts] for name in ("size", "checksum"))
+        keys = keys.view(np.uint64) + (checksums if checksums.all() else np.uint64(0))
+        del checksums
+        unread[counts] |= files["if_alike"].to_numpy()[counts] & are_repeated(keys)
+    edges = np.cumsum([part.rows for part in parts])[:-1]
+    each = zip(np.split(unread, edges), np.split(files["size"].to_numpy(), edges), strict=True)
+    return [(chosen, int(sizes[chosen].sum())) for chosen, sizes in each]
+
+
+def tasks_for(files: int, size: int) -> int:
+    return math.ceil(max(files / _MOST_FILES, size / _MOST_BYTES))
 
 
 def within_size_limit(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
@@ -64,34 +88,30 @@ def within_size_limit(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
     )
 
 
-def _may_be_equal(files: pd.DataFrame) -> Mask:
-    by = ["size", "checksum"] if (files["checksum"] != "").all() else ["size"]
-    return flags(files.duplicated(by, keep=False))
-
-
-def hash_nominated(
-    rows: pd.DataFrame, options: Options, tick: Callable[[], None] = lambda: None
-) -> pd.DataFrame:
-    """Read and hash the rows that `nominate` marked."""
-    unread = np.flatnonzero(rows["unread"])
-    rows = rows.drop(columns="unread")
-    if not len(unread):
-        return rows
-    wanted = locators(rows.iloc[unread])
+def examine(rows: pd.DataFrame, options: Options) -> pd.DataFrame:
+    """Read and hash some rows' files. The findings say in `at` which rows they are of."""
+    wanted, ticker = locators(rows), progress.Ticker(progress.HASHING)
     ahead = hinted(wanted, lambda locator: locator.extent)
     contents = storage.overlapped(Locator.read, ahead, wanted[0].path, lambda one: one.size)
     findings = []
     for locator, data in zip(wanted, contents, strict=True):
         findings.append(_examine(data, locator, options))
-        tick()
-    scanned = rows["sha256"]
-    for name, found in zip(_FINDINGS, zip(*findings, strict=True), strict=True):
-        column = rows[name].to_numpy(dtype=object, copy=True)
-        column[unread] = found
-        rows[name] = pd.array(column, dtype=TEXT)
+        ticker.tick()
+    ticker.flush()
+    return pd.DataFrame(findings, columns=_FINDINGS, dtype=TEXT).assign(at=rows.index)
+
+
+def with_findings(rows: pd.DataFrame, findings: pd.DataFrame) -> pd.DataFrame:
+    at = np.full(len(rows), -1)
+    at[findings["at"].to_numpy()] = np.arange(len(findings))
     # A member that its source has hashed keeps that hash: raw pixels are examined here as a PNG.
-    own = (rows["member"] != "") & (scanned != "")
-    return rows.assign(sha256=rows["sha256"].mask(own, scanned))
+    own = flags((rows["member"] != "") & (rows["sha256"] != ""))
+
+    def merged(name: str) -> "pd.Series[str]":
+        found = pd.Series(findings[name].array.take(np.maximum(at, 0)), rows.index)
+        return rows[name].mask((at >= 0) & ~(own & (name == "sha256")), found)
+
+    return rows.assign(**{name: merged(name) for name in _FINDINGS})
 
 
 def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[str, str, str, str]:
@@ -113,16 +133,3 @@ def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[st
     except images.BadImage as bad:
         return sha256, "", bad.kind, bad.reason
     return sha256, phash, "", ""
-
-
-def with_hashes(source: SourceRows, parent_folder: str | None, options: Options) -> SourceRows:
-    """Both steps, and any search for edited copies, in this process."""
-    source = respelling.as_known(source, parent_folder, options.run.repair)
-    rows = hash_nominated(nominate(source.rows, parent_folder, options), options)
-    if options.folds.duplicates != "edited":
-        return SourceRows(rows, source.facts)
-    extras.require_audit("--duplicates edited")
-    from foldpack.planning.duplicates.edited import steps
-
-    found = steps.find_here(rows, parent_folder, options.limits.max_pixels)
-    return SourceRows(rows, dataclasses.replace(source.facts, edited_copies=found))

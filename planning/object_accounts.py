@@ -1,14 +1,18 @@
 """What became of each object, and the guard against losing many."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from foldpack.planning.spreading import shelf as shelves
+from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records import storage
 from foldpack.records.annotations.spatial.drawing import FATES, KEPT, read_outcome
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format import index, spreadsheet
+from foldpack.records.format.rows import TEXT
 from foldpack.records.options import Options
 from foldpack.records.versions.commit import Target
 from foldpack.records.wording import counted, listed
@@ -24,12 +28,22 @@ class ObjectAccounts:
     warnings: tuple[str, ...] = ()
 
 
-def settle(records: pd.DataFrame) -> ObjectAccounts:
+@dataclass(frozen=True)
+class Seen:
+    """The same for some of the records."""
+
+    fates: Counter[str]
+    listed: Part
+    turned: list[str]  # the first few images that EXIF turns
+    turns: int
+
+
+def see(records: pd.DataFrame, shelf: Shelf) -> Seen | None:
     records = records.loc[records[index.OUTCOME] != "", ["image_name", index.OUTCOME]]
     if records.empty:
-        return ObjectAccounts({}, None)
+        return None
     fates, lines, turned = Counter({KEPT: 0}), [], []
-    for name, text in records.sort_values("image_name").itertuples(index=False):
+    for name, text in records.sort_values("image_name", kind="stable").itertuples(index=False):
         outcome = read_outcome(text)
         fates[KEPT] += outcome.kept
         turned += [name] * outcome.turned
@@ -38,14 +52,25 @@ def settle(records: pd.DataFrame) -> ObjectAccounts:
             fates[fate] += 1
             fates[KEPT] -= stored
             lines.append((name, number, class_name, "yes" if stored else "no", fate, reason, given))
+    table = pd.DataFrame(lines, columns=_COLUMNS).astype(TEXT)
+    return Seen(fates, shelf.put(table), turned[:_SHOWN], len(turned))
+
+
+def settle(parts: Sequence[Seen | None]) -> ObjectAccounts:
+    if not (seen := list(filter(None, parts))):
+        return ObjectAccounts({}, None)
+    fates: Counter[str] = Counter()
+    for one in seen:
+        fates.update(one.fates)
+    turned, turns = sorted(name for one in seen for name in one.turned), sum(o.turns for o in seen)
     warning = (
-        f"EXIF turns {counted(len(turned), 'annotated image')}, and coordinates were taken to be "
-        f"in the upright one: {listed(turned, 3)}\n"
+        f"EXIF turns {counted(turns, 'annotated image')}, and coordinates were taken to be "
+        f"in the upright one: {listed(turned, 3, turns)}\n"
         "  look at foldpack preview, and then give --annotation-frame upright or stored"
     )
     empty = "no image has any object: is the source the right one, and are its annotations there?"
     warnings = (*[warning] * bool(turned), *[empty] * (not fates.total()))
-    table = pd.DataFrame(lines, columns=_COLUMNS)
+    table = shelves.read([one.listed for one in seen]).sort_values("image_name", kind="stable")
     return ObjectAccounts(dict(sorted(fates.items())), table, warnings)
 
 

@@ -30,5 +30,5 @@ def unpack(packed: bytes) -> pa.Table:
     return pa.ipc.open_stream(packed, options=_READING).read_all()
 
 
-def unpack_frame(*packed: bytes) -> pd.DataFrame:
-    return to_frame(pa.concat_tables(map(unpack, packed)))
+def unpack_frame(packed: bytes) -> pd.DataFrame:
+    return to_frame(unpack(packed))

@@ -1,86 +1,75 @@
 """The stage AssignFolds."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
-import pandas as pd
 
-from foldpack.planning import packing
-from foldpack.planning.planner import plan
+from foldpack.planning import planner
+from foldpack.planning.matching import Matched
 from foldpack.planning.refresh.previous import Previous
-from foldpack.planning.shards import cutting, piece_files, saved_plan
-from foldpack.planning.shards.elements import Piece
-from foldpack.planning.shards.plan import Plan
-from foldpack.planning.sources.protocol import SourceRows
+from foldpack.planning.shards import cutting, ordering, saved_plan
+from foldpack.planning.shards.ordering import Ordered
+from foldpack.planning.spreading.rounds import Pending, after
 from foldpack.records.versions import commit
-from foldpack.transforms.packed_rows import PackedRows
-from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
+from foldpack.transforms.rounds import InRounds, Work
+from foldpack.transforms.tracing import traced
+from foldpack.transforms.wiring import Element, JobFn, Keyed, Stage, count
 
 
-def _gather(parts: Iterable[PackedRows]) -> SourceRows:
-    ordered = sorted({part.start: part for part in parts}.items())
-    facts = ordered[0][1].facts
-    assert facts is not None
-    return SourceRows(packing.unpack_frame(*(part.packed for _, part in ordered)), facts)
-
-
-class _Plan(JobFn):
-    def process(self, keyed: tuple[str, Iterable[PackedRows]]) -> Iterator[tuple[str, Piece]]:
-        job, target = self.job, self.job.target
+class _Plan(Work):
+    def begin(self, matched: Matched, *_: Any) -> Pending[Ordered]:
+        job, target, folder = self.job, self.job.target, self.job.parent_folder
         if target:
             commit.is_committed(target)  # if a rival has won already, stop before the work
-        made, previous = self._plan(_gather(keyed[1]))
-        for kind, rows in made.rejected["reject_kind"].value_counts().items():
+        previous = Previous.read(folder, job.options.run.repair) if folder else None
+        keep = partial(saved_plan.keep_rejects, target=target) if target else None
+        made = planner.plan(matched, previous, job.options, keep)
+        return after(made, partial(ordering.order, target=target))
+
+
+class _Cut(JobFn):
+    def process(self, ordered: Ordered) -> Iterator[tuple[str, cutting.Share]]:
+        with traced("Cut"):
+            self._keep(ordered)
+            shares = list(cutting.shares(ordered, self.job.lanes))
+        yield from shares
+
+    def _keep(self, ordered: Ordered) -> None:
+        plan = ordered.plan
+        rejected = plan.tables["rejected"].read()
+        for kind, rows in rejected["reject_kind"].value_counts().items():
             count(f"rejected_{kind}", rows)
-        keys = cutting.shard_keys(made, previous) if made.changed else []
-        left = piece_files.leftovers(target) if target else {}
-        done = {key: piece_files.cover(left[key]) for key in keys if key in left}
-        if target:
-            saved_plan.save(made, keys, [r for found in done.values() for r, _ in found], target)
-        else:
-            _log(made)
-        if made.changed:
-            yield from cutting.pieces(made, previous, keys, done, job.lanes)
-
-    def _plan(self, source: SourceRows) -> tuple[Plan, Previous | None]:
-        job, target = self.job, self.job.target
-        previous = (
-            Previous.read(job.parent_folder, job.options.run.repair) if job.parent_folder else None
-        )
-
-        def keep(rejected: pd.DataFrame) -> str | None:
-            return saved_plan.keep_rejects(rejected, target) if target else None
-
-        return plan(source, previous, job.options, keep), previous
+        if self.job.target:
+            saved_plan.save(ordered, self.job.target)
+        else:  # there's no manifest or rejected.csv to say these
+            log = logging.getLogger("foldpack")
+            for warning in plan.draft.warnings:
+                log.warning("%s", warning)
+            for name, reason in rejected[["image_name", "reason"]].itertuples(index=False):
+                log.warning("rejected %s: %s", name, reason)
 
 
-def _log(made: Plan) -> None:
-    """With another sink there's no manifest or rejected.csv to say these."""
-    log = logging.getLogger("foldpack")
-    for warning in made.draft.warnings:
-        log.warning("%s", warning)
-    for name, reason in made.rejected[["image_name", "reason"]].itertuples(index=False):
-        log.warning("rejected %s: %s", name, reason)
-
-
-def _together(rows: Any) -> tuple[str, Any]:
-    return "rows", rows
+class _Pack(JobFn):
+    def process(self, keyed: Any) -> Iterator[Any]:
+        return map(cutting.piece_of, keyed[1])
 
 
 class AssignFolds(Stage):
     """Plans each row's fold, shard and position, and deals the work out in pieces.
 
-    Only metadata is shuffled: images are read after this stage. The plan itself waits for the
-    sink in the output's work folder.
+    Only the names of work files are shuffled: images are read after this stage. The plan itself
+    waits for the sink in the output's work folder.
     """
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        most = self.rounds(planner.rounds(self.job.options) + ordering.ROUNDS)
         return (
             rows
-            | "Key" >> beam.Map(_together).with_output_types(Keyed)
-            | "Gather" >> beam.GroupByKey()
-            | "Plan" >> _Plan(self.job).step(Keyed)
-            | Spread()
+            | "Plan" >> InRounds(_Plan(self.job), most)
+            | "Cut" >> _Cut(self.job).step(Keyed)
+            | "Spread" >> beam.GroupByKey()
+            | "Pack" >> _Pack(self.job).step(Element)
         )

@@ -1,30 +1,24 @@
 """The part of ReadLabels that finds edited copies. Workers describe images and confirm pairs."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 
-from foldpack.planning import packing, progress
+from foldpack.planning import matching, packing, progress
 from foldpack.planning.duplicates.edited import steps
+from foldpack.planning.matching import Matched
 from foldpack.records.format.descriptor_files import DescriptorFiles, EditedCopies
 from foldpack.transforms.job import Job
-from foldpack.transforms.packed_rows import PackedRows
 from foldpack.transforms.wiring import Element, JobFn, Keyed, Spread, count
 
 _FILES = "files"
 
 
-def _wanted(rows: PackedRows) -> tuple[str, bytes]:
-    wanted = steps.to_describe(packing.unpack_frame(rows.packed))
-    return "rows", packing.pack(packing.to_table(wanted))
-
-
 class _Deal(JobFn):
-    def process(self, keyed: tuple[str, Iterable[bytes]]) -> Iterator[tuple[str, bytes]]:
+    def process(self, matched: Matched) -> Iterator[tuple[str, bytes]]:
         kept = DescriptorFiles.of_version(self.job.parent_folder)
-        parts = steps.in_parts(packing.unpack_frame(*keyed[1]), kept)
+        parts = steps.in_parts(matching.to_describe(matched), kept)
         progress.announce(progress.DESCRIBING, total=sum(map(len, parts)))
         for number, part in enumerate(parts):
             yield str(number), packing.pack(packing.to_table(part))
@@ -42,6 +36,7 @@ class _Describe(JobFn):
 
 class _Search(JobFn):
     def process(self, _: Any, described: Iterable[steps.Described]) -> Iterator[tuple[str, Any]]:
+        described = list(described)  # first, since Dask does the earlier steps only when asked
         kept = DescriptorFiles.of_version(self.job.parent_folder)
         kept, batches = steps.propose(kept, described, self.job.scratch)
         yield _FILES, kept
@@ -61,11 +56,8 @@ class _Conclude(JobFn):
 
 
 class _Attach(JobFn):
-    def process(self, rows: PackedRows, found: Iterable[EditedCopies]) -> Iterator[PackedRows]:
-        if rows.facts:
-            facts = dataclasses.replace(rows.facts, edited_copies=next(iter(found)))
-            rows = dataclasses.replace(rows, facts=facts)
-        yield rows
+    def process(self, matched: Matched, found: Iterable[EditedCopies]) -> Iterator[Matched]:
+        yield matched.with_edited(next(iter(found)))
 
 
 class FindEditedCopies(beam.PTransform):
@@ -78,8 +70,6 @@ class FindEditedCopies(beam.PTransform):
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         described = (
             rows
-            | "Choose" >> beam.Map(_wanted).with_input_types(Any).with_output_types(Keyed)
-            | "GatherRows" >> beam.GroupByKey()
             | "Deal" >> _Deal(self.job).step(Keyed)
             | "SpreadImages" >> Spread()
             | "Describe" >> _Describe(self.job).step()

@@ -14,6 +14,7 @@ from foldpack.records.versions.inheriting import parse_options
 
 if TYPE_CHECKING:
     from foldpack.planning.sources.protocol import SourceSpec
+    from foldpack.planning.spreading.shelf import Shelf
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Job:
     options: Options
     target: commit.Target | None = None  # None where another sink takes the records
     lanes: int | None = None  # the workers, where the runner deals work out to them up front
+    is_small: bool = False  # a guess that the rows make one part, which decides nothing but speed
+    spare_folder: str | None = None  # which all workers reach, for a job with no target
 
     @classmethod
     def create(
@@ -52,7 +55,14 @@ class Job:
         """A new path for a work file."""
         if self.target:
             return self.target.scratch(stem)
-        return storage.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}")
+        return storage.join(
+            self.spare_folder or tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}"
+        )
+
+    def shelf(self) -> "Shelf":
+        from foldpack.planning.spreading.shelf import Shelf
+
+        return Shelf(self.scratch if self.target or self.spare_folder else None)
 
     def scratch_folder(self) -> str | None:
         """Where a compressed source may be unpacked; None if nothing may be written."""

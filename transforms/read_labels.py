@@ -1,88 +1,47 @@
 """The stage ReadLabels."""
 
 import dataclasses
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import GoogleCloudOptions
 
-from foldpack.planning import file_hashes, packing, progress, sources
-from foldpack.planning.refresh import respelling
+from foldpack.planning import matching, sources
+from foldpack.planning.matching import Matched
 from foldpack.planning.sources import given_rows
 from foldpack.planning.sources.cell_table import BATCH
-from foldpack.planning.sources.protocol import Source
+from foldpack.planning.sources.protocol import SourceParts
+from foldpack.planning.spreading.rounds import Pending
 from foldpack.records import extras, storage
 from foldpack.records.errors import InputError
 from foldpack.records.names import GIVEN_ROWS
 from foldpack.transforms.job import Job
-from foldpack.transforms.packed_rows import PackedRows
-from foldpack.transforms.wiring import Element, JobFn, Keyed, Spread, Stage, count
-
-_MOST_ROWS = 20_000
-_MOST_BYTES_TO_HASH = 256 << 20
+from foldpack.transforms.rounds import InRounds, Work
+from foldpack.transforms.wiring import Element, Stage, count
 
 
-class _Recognise(JobFn):
-    def process(self, _: Any) -> Iterator[tuple[Source, Sequence[Any]]]:
-        source = sources.recognise(self.job.source_spec())
-        yield source, source.partitions()
+@dataclasses.dataclass(frozen=True)
+class _Read(Work):
+    folder: str  # the caller's, which needn't be a worker's
+
+    def begin(self, _: Any, *given: Iterable[Any]) -> Pending[SourceParts]:
+        spec = self.job.source_spec()
+        if given:
+            table = given_rows.table(given[0], self.folder, self.job.options.limits)
+            return sources.in_parts(sources.of_table(spec, table), self.job.shelf())
+        return sources.in_parts(sources.recognise(spec), self.job.shelf())
 
 
-class _Tabulate(JobFn):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._folder = storage.normalise(".")  # the caller's, which needn't be a worker's
-
-    def process(self, _: Any, parts: Iterable[Any]) -> Iterator[tuple[Source, Sequence[Any]]]:
-        table = given_rows.table(parts, self._folder, self.job.options.limits)
-        source = sources.of_table(self.job.source_spec(), table)
-        yield source, source.partitions()
+class _Match(Work):
+    def begin(self, source: SourceParts, *_: Any) -> Pending[Matched]:
+        count("read", source.rows)
+        return matching.match(source, self.job.parent_folder, self.job.options, self.job.shelf())
 
 
-def _deal(found: Any) -> Iterator[tuple[str, Any]]:
-    """A lone partition is left for `_Gather` to scan, which spares its rows two shuffles."""
-    source, partitions = found
-    for number, partition in enumerate(partitions if len(partitions) > 1 else ()):
-        yield str(number), (number, source, partition)
-
-
-def _scan(dealt: Any) -> tuple[int, Any]:
-    number, source, partition = dealt
-    return number, sources.scan(source, partition)
-
-
-class _Gather(JobFn):
-    def process(self, found: Any, scanned: Iterable[Any]) -> Iterator[tuple[str, PackedRows]]:
-        job, (source, partitions), scans = self.job, found, dict(scanned)
-        read = sources.gather(
-            source,
-            [
-                scans.pop(n) if n in scans else sources.scan(source, p)
-                for n, p in enumerate(partitions)
-            ],
-        )
-        read = respelling.as_known(read, job.parent_folder, job.options.run.repair)
-        rows = file_hashes.nominate(read.rows, job.parent_folder, job.options)
-        count("read", len(rows))
-        progress.announce(progress.HASHING, total=int(rows["unread"].sum()))
-        to_hash = rows.loc[rows["unread"], "size"].sum()
-        parts = max(len(rows) / _MOST_ROWS, to_hash / _MOST_BYTES_TO_HASH, 1)
-        lanes = job.lanes or 1
-        step = math.ceil(len(rows) / (math.ceil(parts / lanes) * lanes)) or 1
-        table = packing.to_table(rows)
-        for start in range(0, len(rows) or 1, step):
-            packed = packing.pack(table.slice(start, step))
-            yield str(start), PackedRows(start, packed, None if start else read.facts)
-
-
-class _Hash(JobFn):
-    def process(self, rows: PackedRows) -> Iterator[PackedRows]:
-        ticker = progress.Ticker(progress.HASHING)
-        frame = packing.unpack_frame(rows.packed)
-        hashed = file_hashes.hash_nominated(frame, self.job.options, ticker.tick)
-        ticker.flush()
-        yield dataclasses.replace(rows, packed=packing.pack(packing.to_table(hashed)))
+class _Hash(Work):
+    def begin(self, matched: Matched, *_: Any) -> Pending[Matched]:
+        return matching.hashed(matched, self.job.options, self.job.lanes)
 
 
 class ReadLabels(Stage):
@@ -91,7 +50,7 @@ class ReadLabels(Stage):
     Apply it to a pipeline, or to a PCollection of dicts or rows if the job has no source.
     """
 
-    def _source(self, start: beam.Pipeline | beam.PCollection) -> beam.PCollection:
+    def _given(self, start: beam.Pipeline | beam.PCollection) -> beam.PCollection | None:
         if isinstance(start, beam.PCollection) != (self.job.source == GIVEN_ROWS):
             raise InputError(
                 "ReadLabels takes its rows from either the job's source or a PCollection\n"
@@ -99,35 +58,35 @@ class ReadLabels(Stage):
                 "`rows | ReadLabels(job)` for Job.create(output=...)"
             )
         if not isinstance(start, beam.PCollection):
-            return start | beam.Impulse() | "Recognise" >> _Recognise(self.job).step()
+            return None
         if not start.is_bounded:
             raise InputError("folds are planned over all the rows: give ReadLabels a bounded input")
-        parts = (
+        return (
             start
             | "OneWindow" >> beam.WindowInto(beam.window.GlobalWindows())
             | "Batch" >> beam.BatchElements(BATCH, BATCH)
             | "Spell" >> beam.Map(given_rows.spelled).with_output_types(Element)
         )
-        tabulate = _Tabulate(self.job).step(after=parts)
-        return start.pipeline | beam.Impulse() | "Tabulate" >> tabulate
 
     def expand(self, start: Any) -> beam.PCollection:
-        source = self._source(start)
-        scans = (
-            source
-            | "Partition" >> beam.FlatMap(_deal).with_output_types(Keyed)
-            | "SpreadPartitions" >> Spread()
-            | "Scan" >> beam.Map(_scan).with_output_types(Element)
-        )
+        given = self._given(start)
+        pipeline = start if given is None else start.pipeline
+        job, read = _with_spare_folder(self.job, pipeline), self.rounds(sources.ROUNDS, if_small=1)
         hashed = (
-            source
-            | "Gather" >> _Gather(self.job).step(Keyed, after=scans)
-            | "SpreadRows" >> Spread()
-            | "Hash" >> _Hash(self.job).step()
+            pipeline
+            | beam.Impulse()
+            | "Read" >> InRounds(_Read(job, storage.normalise(".")), read, after=given)
+            | "Match" >> InRounds(_Match(job), self.rounds(matching.ROUNDS))
+            | "Hash" >> InRounds(_Hash(job), 1)
         )
         if self.job.options.folds.duplicates != "edited":
             return hashed
         extras.require_audit("--duplicates edited")
         from foldpack.transforms.edited_copies import FindEditedCopies
 
-        return hashed | FindEditedCopies(self.job)
+        return hashed | FindEditedCopies(job)
+
+
+def _with_spare_folder(job: Job, pipeline: beam.Pipeline) -> Job:
+    folder = None if job.target else pipeline.options.view_as(GoogleCloudOptions).temp_location
+    return dataclasses.replace(job, spare_folder=storage.normalise(folder)) if folder else job

@@ -62,6 +62,10 @@ class Stage(beam.PTransform):
         super().__init__()
         self.job = job
 
+    def rounds(self, most: int, if_small: int = 0) -> int:
+        """Each round lengthens the graph, and a job that is known to be small would skip them."""
+        return if_small if self.job.is_small else most
+
 
 def jobs_before(collection: Any) -> Iterator[Job]:
     """The jobs of the nearest of our steps that lead to a collection."""

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -12,9 +12,12 @@ from apache_beam.transforms.window import GlobalWindows
 from foldpack.planning import progress, publishing
 from foldpack.planning.shards import piece_files, saved_plan
 from foldpack.planning.shards.elements import Item, Receipt, Rejection, SerialisedExample
+from foldpack.planning.spreading.rounds import Pending
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.versions import commit
 from foldpack.transforms.job import Job
+from foldpack.transforms.rounds import InRounds, Work
+from foldpack.transforms.tracing import traced
 from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
 
 
@@ -88,7 +91,7 @@ class _ByShard(JobFn):
         target, shards = _target_of(self.job), defaultdict(list)
         receipts = list(receipts)  # first, since Dask does the earlier steps only when asked
         progress.announce(progress.PUBLISHING)
-        with _unless_overtaken(target):
+        with traced("ByShard"), _unless_overtaken(target):
             plan = saved_plan.load(target, self.job.options.run)
             for receipt in itertools.chain(receipts, plan.finished if plan else ()):
                 shards[receipt.span.shard].append(receipt)
@@ -103,13 +106,15 @@ class _JoinPieces(JobFn):
         yield joined
 
 
-class _Publish(JobFn):
-    def process(self, _: Any, shards: Iterable[Receipt]) -> Iterator[str]:
-        target = _target_of(self.job)
-        folder, receipts = target.folder, {receipt.span.shard: receipt for receipt in shards}
-        with _unless_overtaken(target):
-            folder = publishing.publish(receipts, self.job.source, target, self.job.options.run)
-        yield folder
+class _Publish(Work):
+    def begin(self, _: Any, *shards: Iterable[Receipt]) -> Pending[str]:
+        job, receipts = self.job, {receipt.span.shard: receipt for receipt in shards[0]}
+        return publishing.publish(receipts, job.source, _target_of(job), job.options.run)
+
+    def guard(self, action: Callable[[], Any]) -> Any:
+        with _unless_overtaken(target := _target_of(self.job)):
+            return super().guard(action)
+        return target.folder
 
 
 class WriteToTFRecordByFold(Stage):
@@ -132,4 +137,5 @@ class WriteToTFRecordByFold(Stage):
             | Spread()
             | "JoinPieces" >> _JoinPieces(self.job).step()
         )
-        return once | "Publish" >> _Publish(self.job).step(str, after=shards)
+        most = self.rounds(publishing.ROUNDS)
+        return once | "Publish" >> InRounds(_Publish(self.job), most, str, after=shards)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldpack.planning.duplicates.edited.steps import temporary_files
+from foldpack.planning.spreading.shelf import temporary_files
 from foldpack.records.images.embedding import Embedder
 from foldpack.records.options import Options
 from foldpack.views.audit import audited, copies, suspects

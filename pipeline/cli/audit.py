@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     extras.require_audit("foldpack audit", with_model=bool(arguments.model))
-    from foldpack.planning.duplicates.edited.steps import temporary_files
+    from foldpack.planning.spreading.shelf import temporary_files
     from foldpack.progress_bar import say
     from foldpack.records.wording import printable
     from foldpack.views.audit import page

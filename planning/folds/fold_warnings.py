@@ -7,7 +7,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.arrays import Ints, Mask, in_order_met, none, paired, run_lengths, shared, varied, where
+from foldpack.planning.arrays import (
+    Ints,
+    Mask,
+    in_order_met,
+    none,
+    paired,
+    run_lengths,
+    shared,
+    varied,
+    where,
+)
 from foldpack.planning.coding import as_coded, coded, places
 from foldpack.planning.duplicates.links import Links
 from foldpack.planning.folds.stratification import RowStrata

@@ -44,7 +44,9 @@ def _units_of(key: Ints, rest: Ints, unit: Ints) -> Ints:
 
 def _elect(keys: Ints, votes: Ints, guard: Ints, count: int) -> Ints:
     """Each key's split: the most guarded, then the commonest, then the first. -1 gives -1."""
-    pairs, totals = np.unique(paired(keys[keys >= 0], votes[keys >= 0], len(guard)), return_counts=True)
+    pairs, totals = np.unique(
+        paired(keys[keys >= 0], votes[keys >= 0], len(guard)), return_counts=True
+    )
     keys, votes = np.divmod(pairs, len(guard))
     order = np.lexsort((-votes, totals, guard[votes], keys))
     winners = order[np.cumsum(run_lengths(keys[order])) - 1]

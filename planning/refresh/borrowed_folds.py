@@ -6,15 +6,19 @@ from typing import Self
 
 import pandas as pd
 
+from foldpack.planning.arrays import Mask
+from foldpack.planning.coding import differ
 from foldpack.planning.frames import flags, look_up, positions, select
 from foldpack.planning.refresh import comparing, guards, previous
+from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import SOURCE
 from foldpack.records.options import Options
 from foldpack.records.versions import finding
 from foldpack.records.wording import counted, listed
+
+LENT = "lent_split"
 
 
 def folder_of(options: Options) -> str | None:
@@ -22,11 +26,22 @@ def folder_of(options: Options) -> str | None:
     return finding.require_version(path) if path else None
 
 
+def lend(
+    rows: pd.DataFrame, own: pd.DataFrame, lent: pd.DataFrame
+) -> tuple["pd.Series[str]", pd.DataFrame, pd.DataFrame]:
+    """For some ids: each row's split in the lender's index; and the anchors, ours and its."""
+    placed = comparing.anchors(lent)
+    return (
+        look_up(rows, placed, ["split"])["split"],
+        select(own, positions(own, placed) < 0),
+        select(placed, positions(placed, rows) < 0),
+    )
+
+
 @dataclass(frozen=True)
 class Lender:
     shown: str
     manifest: Manifest
-    placed: pd.DataFrame  # its index's rows that have ever had a fold
 
     @classmethod
     def read(cls, options: Options) -> Self | None:
@@ -34,33 +49,26 @@ class Lender:
             return None
         manifest = previous.manifest_of(folder)
         guards.check_borrowed_options(options, manifest, storage.shown(folder))
-        return cls(
-            storage.shown(folder), manifest, comparing.anchors(previous.index_of(folder, False))
-        )
+        return cls(storage.shown(folder), manifest)
 
-    def splits_for(self, rows: pd.DataFrame, own: "pd.Series[str]") -> "pd.Series[str]":
-        """Each row's earlier split: its `own` from this output, or else the lender's."""
-        theirs = look_up(rows, self.placed, ["split"])["split"]
-        if not (theirs != "").any():
+    def check(self, rows: Sheet, folded: Mask, absent: pd.DataFrame, reassign: bool) -> None:
+        """`rows` have what `lend` gave them, and `absent` is its other result."""
+        theirs = rows.coded(LENT)
+        is_lent = folded & flags(theirs != "")
+        if not is_lent.any():
             raise InputError(
                 f"{self.shown} has none of the source's ids: it has "
-                f"{listed(self.placed['image_name'], 2)}, and the source "
-                f"{listed(rows['image_name'], 2)}\n  spell them alike, or drop --folds-from"
+                f"{listed(absent['image_name'], 2)}, and the source "
+                f"{listed(rows.first(folded, 2), 2, int(folded.sum()))}\n"
+                "  spell them alike, or drop --folds-from"
             )
-        if (apart := (own != "") & (theirs != "") & (own != theirs)).any():
+        own = rows.coded("old_split")
+        if not reassign and (apart := is_lent & flags(own != "") & differ(own, theirs)).any():
             raise InputError(
                 f"this output and {self.shown} have {counted(int(apart.sum()), 'image')} in "
-                f"different folds, such as {rows['image_name'][apart].iloc[0]}\n"
+                f"different folds, such as {rows.first(apart, 1)[0]}\n"
                 "  pass --reassign to take that output's, and refresh it first in future"
             )
-        return own.mask(own == "", theirs)
-
-    def anchors(self, rows: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
-        """Its ids that get no record here, which still draw their group and duplicates."""
-        own = select(own, positions(own, self.placed) < 0)
-        present = select(rows, flags(rows["origin"] == SOURCE))
-        theirs = select(self.placed, positions(self.placed, present) < 0)
-        return pd.concat([own, theirs], ignore_index=True)
 
     def classes_beside(
         self, own: Manifest | None, cells: Iterable[str], kind: annotations.Annotation

@@ -9,7 +9,8 @@ def between(then: Options, now: Options) -> dict[str, tuple[str, str]]:
     changed = {
         option.flag: (spelled(option, old[name]), spelled(option, new[name]))
         for name, option in DECLARATIONS.items()
-        if old.get(name) != new.get(name)
+        # That limit changes no record, and an earlier foldpack had another default.
+        if old.get(name) != new.get(name) and name != "max_rows"
     }
     return changed | ({"--reassign": ("not given", "given")} if now.run.reassign else {})
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from foldpack.planning.frames import flags, look_up, positions, select
 from foldpack.planning.refresh import left_out_dicom
-from foldpack.planning.refresh.previous import Previous
+from foldpack.planning.spreading.sheet import ORDER
 from foldpack.records import images
 from foldpack.records.format import index
-from foldpack.records.format.manifest import Changes
+from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.format.rows import BY_STEP, COPY, KEPT, MISFIT, REPEAT, SOURCE, TEXT, conform
 from foldpack.records.images.faults import Kind
 from foldpack.records.images.library_versions import OF_DICOM
@@ -35,7 +35,7 @@ _OF_THE_FILE = ["size", "checksum", "sha256", "phash"]
 
 @dataclass(frozen=True)
 class Comparison:
-    """The source's rows, sorted out against the previous version.
+    """The rows of some ids, sorted out against the previous version. Each table has ORDER.
 
     `sound` and `rejected` have the source's columns and `fresh`: not seen like this before.
     `sound` also has what `with_history` adds.
@@ -44,8 +44,8 @@ class Comparison:
     sound: pd.DataFrame
     rejected: pd.DataFrame
     absent: pd.DataFrame  # index rows of the ids that get no record: rejected, or removed
-    removed: "pd.Series[str]"  # ids that had a record, and lose it
-    rejects_differ: bool
+    removed: pd.DataFrame  # ids that had a record, and lose it
+    rejects_differ: bool  # in their ids or their kinds
 
 
 def with_history(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
@@ -63,17 +63,14 @@ def with_history(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def known_rows(previous: Previous | None) -> pd.DataFrame:
-    return previous.index if previous else conform(pd.DataFrame(), index.COLUMNS)
-
-
-def compare(rows: pd.DataFrame, previous: Previous | None, options: Options) -> Comparison:
-    known = known_rows(previous)
+def compare(
+    rows: pd.DataFrame, known: pd.DataFrame, then: Manifest | None, options: Options
+) -> Comparison:
     rows = rows.assign(kept_hash=_kept_hashes(rows).mask(rows["reject_kind"] != "", ""))
-    if previous:
-        rows = left_out_dicom.held_back(rows, previous, options)
-    if previous and _judges_alike(previous, options):
-        rows = _with_standing_rejects(rows, previous)
+    if then:
+        rows = left_out_dicom.held_back(rows, known, then, options)
+    if then and _judges_alike(then, options):
+        rows = _with_standing_rejects(rows, known, then)
     is_sound = flags(rows["reject_kind"] == "")
     sound = with_history(select(rows, is_sound), known)
     rejected = select(rows, ~is_sound)
@@ -85,37 +82,41 @@ def compare(rows: pd.DataFrame, previous: Previous | None, options: Options) -> 
     gone = select(known, (positions(known, sound) < 0) & flags(known["origin"] != COPY))
     refused = _rejected_ids(rejected, sound, known)
     dropped = select(gone, positions(gone, refused) < 0).assign(reject_kind="", reason="")
-    absent = pd.concat([refused, without_record(dropped, index.REMOVED)], ignore_index=True)
+    absent = pd.concat(
+        [
+            without_record(part, status).assign(**{ORDER: part[ORDER]})
+            for part, status in ((refused, index.REJECTED), (dropped, index.REMOVED))
+        ],
+        ignore_index=True,
+    )
     return Comparison(
         sound,
         rejected,
         absent,
-        removed=gone.loc[gone["status"] == index.WRITTEN, "image_name"],
-        rejects_differ=not previous or _rejects_differ(rejected, refused, previous),
+        removed=gone.loc[gone["status"] == index.WRITTEN, ["image_name", "origin", ORDER]],
+        rejects_differ=_rejects_differ(refused, known),
     )
 
 
-def _judges_alike(previous: Previous, options: Options) -> bool:
+def _judges_alike(then: Manifest, options: Options) -> bool:
     """Whether an image that was bad then is bad now: a new codec or limit may let it in."""
-    then = previous.manifest
     return (
         then.options.images == options.images
         and then.options.limits.max_pixels == options.limits.max_pixels
         and then.options.limits.max_file_size == options.limits.max_file_size
-        and _changed_libraries(previous) <= set(OF_DICOM)
+        and _changed_libraries(then) <= set(OF_DICOM)
     )
 
 
-def _changed_libraries(previous: Previous) -> set[str]:
-    return {name for name, _ in previous.manifest.libraries.items() ^ images.libraries().items()}
+def _changed_libraries(then: Manifest) -> set[str]:
+    return {name for name, _ in then.libraries.items() ^ images.libraries().items()}
 
 
-def _with_standing_rejects(rows: pd.DataFrame, previous: Previous) -> pd.DataFrame:
-    known = previous.index
+def _with_standing_rejects(rows: pd.DataFrame, known: pd.DataFrame, then: Manifest) -> pd.DataFrame:
     # Only an image that was itself found bad keeps its stamp: see `_rejected_ids`.
     bad = select(known, flags((known["status"] == index.REJECTED) & (known["stamp"] != "")))
     retried = left_out_dicom.are_among(bad)
-    if _changed_libraries(previous):
+    if _changed_libraries(then):
         retried |= flags(bad["reason"].str.contains("DICOM"))
     if not len(bad := select(bad, ~retried)):
         return rows
@@ -140,19 +141,18 @@ def _kept_hashes(rows: pd.DataFrame) -> "pd.Series[str]":
 
 
 def _rejected_ids(rejected: pd.DataFrame, sound: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
-    """An index row for each id that has only rejected rows. It keeps the id's fold."""
+    """A row for each id that has only rejected rows. It keeps the id's fold."""
     named = flags((rejected["image_name"] != "") & (rejected["reject_kind"] != REPEAT))
     rows = select(rejected, named & (positions(rejected, sound) < 0))
     rows = rows.drop_duplicates(["origin", "image_name"], ignore_index=True)
     before = look_up(rows, known, ("split", "group", *_OF_THE_FILE))
     unread = rows["sha256"] == ""
-    rows = rows.assign(
+    return rows.assign(
         split=before["split"],
         group=rows["group"].mask(rows["group"] == "", before["group"]),
         stamp=rows["stamp"].mask(unread, ""),
         **{name: rows[name].mask(unread, before[name]) for name in _OF_THE_FILE},
     )
-    return without_record(rows, index.REJECTED)
 
 
 def without_record(rows: pd.DataFrame, status: str) -> pd.DataFrame:
@@ -161,10 +161,8 @@ def without_record(rows: pd.DataFrame, status: str) -> pd.DataFrame:
     return conform(rows, index.COLUMNS)[list(index.COLUMNS)]
 
 
-def _rejects_differ(rejected: pd.DataFrame, refused: pd.DataFrame, previous: Previous) -> bool:
-    if rejected["reject_kind"].value_counts().to_dict() != previous.manifest.rejects:
-        return True
-    then = previous.index[previous.index["status"] == index.REJECTED]
+def _rejects_differ(refused: pd.DataFrame, known: pd.DataFrame) -> bool:
+    then = known[known["status"] == index.REJECTED]
     columns = ["origin", "image_name", "reject_kind"]
     return set(refused[columns].itertuples(False)) != set(then[columns].itertuples(False))
 

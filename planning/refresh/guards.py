@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from foldpack.planning.arrays import Mask
 from foldpack.planning.refresh.changed_options import spelled
+from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
@@ -48,13 +50,14 @@ def _differences(options: Options, previous: Manifest, folds: int | None) -> str
 
 
 def check_changes(
-    removed: "pd.Series[str]",
-    relabelled: "pd.Series[str]",
+    removed: pd.DataFrame,
+    rows: Sheet,
+    relabelled: Mask,
     annotation: Annotation,
     previous: Manifest,
     options: Options,
 ) -> None:
-    changed = len(removed) + len(relabelled)
+    changed = len(removed) + int(relabelled.sum())
     if options.run.max_changed.allows(changed, previous.records):
         return
     cause = "is the table complete, and the disk mounted?"
@@ -64,9 +67,12 @@ def check_changes(
         f"{changed:,} of version {previous.version}'s {previous.records:,} records would be "
         f"removed or relabelled, more than --max-changed {options.run.max_changed} allows",
         *(
-            f"  {len(ids):,} {what}: {listed(ids, _SHOWN)}"
-            for what, ids in (("removed", removed), ("relabelled", relabelled))
-            if len(ids)
+            f"  {count:,} {what}: {listed(ids, _SHOWN, count)}"
+            for what, count, ids in (
+                ("removed", len(removed), removed["image_name"]),
+                ("relabelled", changed - len(removed), rows.first(relabelled, _SHOWN)),
+            )
+            if count
         ),
         f"  {cause} If you mean it, pass --max-changed {changed}",
     ]

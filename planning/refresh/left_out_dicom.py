@@ -6,9 +6,9 @@ import pandas as pd
 
 from foldpack.planning.arrays import Mask
 from foldpack.planning.frames import flags, look_up
-from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.sources.rejects import MISSING
 from foldpack.planning.sources.vocabulary import DICOM_ENDING
+from foldpack.records.format.manifest import Manifest
 from foldpack.records.options import Options
 from foldpack.records.wording import counted
 
@@ -20,12 +20,13 @@ def are_among(known: pd.DataFrame) -> Mask:
     return flags((known["reason"] == REASON) | known["reason"].str.startswith(_REASON_THEN))
 
 
-def held_back(rows: pd.DataFrame, previous: Previous, options: Options) -> pd.DataFrame:
+def held_back(
+    rows: pd.DataFrame, known: pd.DataFrame, then: Manifest, options: Options
+) -> pd.DataFrame:
     """Keep them rejected, until --repair or a change to the image options."""
-    then = previous.manifest
     if options.run.repair or then.options.images != options.images or not then.rejects:
         return rows
-    before = look_up(rows, previous.index, ("reject_kind", "reason", "sha256"))
+    before = look_up(rows, known, ("reject_kind", "reason", "sha256"))
     was = are_among(before)
     was &= flags((before["sha256"] == rows["sha256"]) | (before["reject_kind"] == MISSING))
     if then.seen is None:  # only that foldpack left it out, and it never tried ID.dcm for ID

@@ -1,12 +1,14 @@
 """The version that a refresh starts from, and how far it can be trusted."""
 
 import dataclasses
+import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from foldpack.planning.spreading.shelf import Shelf
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index, spreadsheet
@@ -19,7 +21,6 @@ from foldpack.records.versions import finding, soundness
 class Previous:
     folder: str
     manifest: Manifest
-    index: pd.DataFrame
     damaged: frozenset[str] = frozenset()  # the files that are known to be missing or altered
 
     @classmethod
@@ -27,7 +28,7 @@ class Previous:
         """Check the files that look wrong, or with `repair` every one."""
         manifest = manifest_of(folder)
         files = manifest.files if repair else soundness.suspects(folder, manifest)
-        return cls(folder, manifest, index_of(folder, repair))._checked(files, thorough=repair)
+        return cls(folder, manifest)._checked(files, thorough=repair)
 
     def with_shards_checked(self) -> "Previous":
         """For a run that will take records from it."""
@@ -42,7 +43,7 @@ class Previous:
         then = self.manifest
         then = dataclasses.replace(then, shards=noted(then.shards), augmented=noted(then.augmented))
         damaged = self.damaged | {file.file for file in files if file.file not in sound}
-        return Previous(self.folder, then, self.index, damaged)
+        return Previous(self.folder, then, damaged)
 
 
 def manifest_of(folder: str) -> Manifest:
@@ -53,14 +54,20 @@ def manifest_of(folder: str) -> Manifest:
         raise DamageError(f"{cause}\n{finding.ways_past(folder)}") from None
 
 
-def index_of(
-    folder: str, repair: bool, columns: Sequence[str] = tuple(index.COLUMNS)
-) -> pd.DataFrame:
+@dataclass(frozen=True)
+class IndexParts:
+    rows: int = 0
+    readers: Sequence[Callable[[], pd.DataFrame]] = ()  # which any worker can call
+
+
+def index_of(folder: str, repair: bool) -> IndexParts:
     """The version's index, if it's sound. With `repair`, folds.csv may stand in for it."""
     manifest = manifest_of(folder)
     hashes = {file.file: file.sha256 for file in manifest.side_files}
     try:
-        return index.read_index(folder, columns, hashes.get(names.INDEX))
+        index.check_hash(folder, hashes.get(names.INDEX))
+        readers = [functools.partial(_part, folder, n) for n in range(index.count_parts(folder))]
+        return IndexParts(index.count_rows(folder), readers)
     except DamageError as error:
         cause = str(error).splitlines()[0]
     try:
@@ -76,7 +83,12 @@ def index_of(
             f"{cause}\n  restore it from a copy, or refresh that output with convert --repair, "
             f"which takes the folds from {names.FOLDS_CSV} and converts every image again"
         )
-    return _from_folds_csv(table, manifest)[list(columns)]
+    part = Shelf().put(_from_folds_csv(table, manifest))
+    return IndexParts(part.rows, [part.read])
+
+
+def _part(folder: str, number: int) -> pd.DataFrame:
+    return index.filled(index.read_part(folder, number, tuple(index.COLUMNS)))
 
 
 def _from_folds_csv(data: bytes, manifest: Manifest) -> pd.DataFrame:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from foldpack.planning import classes
+from foldpack.planning.coding import distinct
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import names
 from foldpack.records.errors import InputError
-from foldpack.records.format.index import WRITTEN
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import BUILT_IN, TEST_IMAGES
 from foldpack.records.wording import counted, listed
@@ -22,12 +24,11 @@ _NEW_OUTPUT = (
 
 
 def about(
-    rows: pd.DataFrame, facts: SourceFacts, draft: Manifest, previous: Previous
+    rows: Sheet, removed: pd.DataFrame, facts: SourceFacts, draft: Manifest, previous: Previous
 ) -> Iterator[str]:
     if draft.class_labels:
-        yield from _class_ids(
-            facts, draft, classes.resolve(rows["label"].unique(), facts, None).rule
-        )
+        cells = distinct(rows.coded("label"))
+        yield from _class_ids(facts, draft, classes.resolve(cells, facts, None).rule)
     for feature in draft.schema.features:
         then = previous.manifest.schema.get(feature.name)
         if then and then.dtype != feature.dtype and feature.name not in BUILT_IN:
@@ -35,32 +36,32 @@ def about(
                 f"the kept column {feature.name} was {then.dtype} and is now {feature.dtype}, in "
                 "every record\n  correct its new cells, or any parser that names its type"
             )
-    yield from _edits(rows[rows["edited"]], draft, previous.manifest)
+    yield from _edits(rows, draft, previous.manifest)
     if names.INDEX in previous.damaged:
         yield (
             f"the folds were taken from {names.FOLDS_CSV}, so every image counts as added\n"
             "  an image that was removed earlier may get another fold if it comes back"
         )
-    known = previous.index
-    tests = known.loc[(known["origin"] == TEST_IMAGES) & (known["status"] == WRITTEN), "image_name"]
-    if len(gone := tests[~tests.isin(rows.loc[rows["origin"] == TEST_IMAGES, "image_name"])]):
+    if len(gone := removed.loc[removed["origin"] == TEST_IMAGES, "image_name"]):
         yield f"the test split loses {counted(len(gone), 'image')}: {listed(gone, 5)}"
 
 
-def _edits(edited: pd.DataFrame, draft: Manifest, then: Manifest) -> Iterator[str]:
+def _edits(rows: Sheet, draft: Manifest, then: Manifest) -> Iterator[str]:
     """No guard stops edits, since making every image anew is an ordinary thing to do."""
-    hashes = edited.loc[edited["sha256"] != "", "sha256"].value_counts()
-    alike = int(hashes.iloc[0]) if len(hashes) else 0
-    if alike >= _A_PLACEHOLDER:
-        ids = listed(edited.loc[edited["sha256"] == hashes.index[0], "image_name"], 5)
+    if not (count := int((edited := rows.numbers("edited")).sum())):
+        return
+    files = np.where(edited, rows.equal("sha256"), -1)
+    sizes = np.append(np.bincount(files[files >= 0]), 0)[files]
+    if (alike := int(sizes.max())) >= _A_PLACEHOLDER:
+        ids = listed(rows.first(files == files[sizes.argmax()], 5), 5, alike)
         yield (
             f"{alike:,} images were overwritten with one and the same file: {ids}\n"
             "  if that is a placeholder, restore them and run again"
         )
-    elif not draft.options.run.max_changed.allows(len(edited), then.records):
+    elif not draft.options.run.max_changed.allows(count, then.records):
         yield (
-            f"{len(edited):,} of version {then.version}'s {then.records:,} images have other bytes "
-            f"now: {listed(edited['image_name'], 5)}\n"
+            f"{count:,} of version {then.version}'s {then.records:,} images have other bytes "
+            f"now: {listed(rows.first(edited, 5), 5, count)}\n"
             "  they keep their labels and folds, so check that they show the same things"
         )
 

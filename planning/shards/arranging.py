@@ -1,94 +1,103 @@
-"""From rows that have their splits to shards, and a position in one for each row."""
+"""From rows that have their splits to a shard for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints
+from foldpack.planning.arrays import Hashes, Ints, Mask, none, where
+from foldpack.planning.coding import coded, differ, places
 from foldpack.planning.folds import strata
 from foldpack.planning.frames import flags
 from foldpack.planning.shards import dealing
-from foldpack.planning.shards.plan import COPY, PlannedShard
+from foldpack.planning.shards.plan import PlannedShard
+from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import names
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard
-from foldpack.records.format.rows import COPY as COPY_ORIGIN
-from foldpack.records.format.rows import TEST_IMAGES
-from foldpack.records.hashing import stable_hashes
+from foldpack.records.format.rows import COPY, TEST_IMAGES
 from foldpack.records.options import Options
-
-# Estimates the mean size of some rows' records.
-Measure = Callable[[pd.DataFrame], float]
 
 
 def arrange(
-    rows: pd.DataFrame,
+    rows: Sheet,
+    as_is: Mask,
     annotation: Annotation,
     options: Options,
     standing: Manifest | None,
-    size: Measure,
-) -> tuple[Ints, list[PlannedShard]]:
-    """Order the rows by shard. `standing` is the previous version, if its shards may stay."""
-    # One hash deals rows to shards. Were it their order too, all shards would run through the
-    # classes in step, and a reader that interleaves them would get batches of one class.
-    keys, places = (
-        stable_hashes(rows["image_name"].tolist(), options.folds.seed, purpose)
-        for purpose in ("order", "position")
-    )
-    offsets = rows["old_offset"].to_numpy()
-    codes = np.asarray(strata(rows["label"], annotation), dtype=np.int64)
+    size: Callable[[Ints], float],
+) -> tuple[Ints, Ints, list[PlannedShard]]:
+    """Each row's shard; its old one, if it may stay there; and the shards.
+
+    `standing` is the previous version, if its shards may stay, and `as_is` are the rows whose
+    records don't change. `size` estimates the mean size of some files' records.
+    """
     old = [*standing.shards, *standing.augmented] if standing else []
-    homes = pd.Index([shard.file for shard in old], dtype=object).get_indexer(
-        pd.Index(rows["old_shard"].mask(rows["old_split"] != rows["split"], ""))
-    )
-    as_is = flags(rows["action"] == COPY)
-    in_given_order = flags(rows["origin"] == TEST_IMAGES)
-    keys[in_given_order] = places[in_given_order] = rows["row"].to_numpy()[in_given_order]
-    order: list[Ints] = []
+    splits, origins = rows.coded("split"), rows.coded("origin")
+    homes = none(len(rows))
+    if old:
+        homes = places(rows.coded("old_shard"), [shard.file for shard in old])
+        homes = np.where(differ(splits, rows.coded("old_split")), -1, homes)
+    codes, sizes = strata(rows.coded("label"), annotation), rows.numbers("size")
+    in_given_order = flags(origins == TEST_IMAGES)
+    keys = _Keys(rows, homes < 0, options.folds.seed)
+    numbers = np.empty(len(rows), np.int32)
     planned: list[PlannedShard] = []
-    for (is_copies, split), at in _by_split(rows):
+    for is_copies, split, at in _by_split(splits, flags(origins == COPY)):
         before = [n for n, s in enumerate(old) if s.split == split and _is_copies(s) == is_copies]
-        reordered = bool(
-            standing and in_given_order[at[0]] and is_reordered(rows.iloc[at], standing)
-        )
+        is_given = in_given_order[at[0]]
+        reordered = bool(standing and is_given and is_reordered(rows, in_given_order, standing))
         if not reordered and as_is[at].all() and _hold_exactly(homes[at], before, old):
             shards = homes[at]
         else:
-            sizing = dealing.Sizing(options.shards, _record_bytes(rows, at, standing, size))
-            if in_given_order[at[0]]:
-                at = at[np.argsort(keys[at])]
+            sizing = dealing.Sizing(options.shards, _stored_size(standing) or size(sizes[at]))
+            if is_given:
+                at = at[np.argsort(rows.numbers("row")[at])]
                 shards = dealing.cut(len(at), sizing)
             else:
-                shards = dealing.top_up(homes[at], codes[at], keys[at], sizing)
-        by_shard = np.lexsort((places[at], shards))
+                shards = dealing.top_up(homes[at], codes[at], partial(keys.of, at), sizing)
+        by_shard = np.argsort(shards, kind="stable")
         for members in np.split(at[by_shard], np.flatnonzero(np.diff(shards[by_shard])) + 1):
             home = int(homes[members[0]])
-            same = (
-                not reordered
-                and as_is[members].all()
-                and _hold_exactly(homes[members], [home], old)
-            )
-            stored = members[homes[members] >= 0]
-            if same:
-                members = members[np.argsort(offsets[members])]
-            elif len(np.unique(homes[stored])) == 1 and (np.diff(offsets[stored]) < 0).any():
-                # A stored shard that is in the dealing order stays so, to be read in long runs.
-                members = members[np.argsort(keys[members])]
-            start = planned[-1].stop if planned else 0
+            same = not reordered and bool(as_is[members].all())
+            same = same and _hold_exactly(homes[members], [home], old)
             file = (old[home].file, old[home].crc32c) if same else ()
-            planned.append(PlannedShard(split, is_copies, start, start + len(members), *file))
-            order.append(members)
+            numbers[members] = len(planned)
+            planned.append(PlannedShard(split, is_copies, len(members), *file))
     _check_names(planned, options.shards.name_template)
-    return np.concatenate(order), planned
+    return numbers, homes, planned
 
 
-def is_reordered(tests: pd.DataFrame, then: Manifest) -> bool:
+class _Keys:
+    """The hashes that deal rows to shards. A row that stays where it is needs none."""
+
+    def __init__(self, rows: Sheet, likely: Mask, seed: int) -> None:
+        self._rows, self._seed = rows, seed
+        self._keys, self._known = np.zeros(len(rows), np.uint64), np.zeros(len(rows), bool)
+        self._add(likely)
+
+    def _add(self, wanted: Mask) -> None:
+        self._keys[wanted] = self._rows.hashes(wanted, self._seed, "order")
+        self._known |= wanted
+
+    def of(self, at: Ints, chosen: Mask) -> Hashes:
+        if not self._known[at := at[chosen]].all():
+            wanted = np.zeros(len(self._rows), bool)
+            wanted[at] = True
+            self._add(wanted & ~self._known)
+        return self._keys[at]
+
+
+def is_reordered(rows: Sheet, tests: Mask, then: Manifest) -> bool:
     """Whether test images that a version holds are now wanted in another order."""
-    stored = tests[tests["had_record"]].sort_values("row")
-    shards = pd.Index([shard.file for shard in then.shards], dtype=object)
-    order = np.lexsort((stored["old_offset"], shards.get_indexer(pd.Index(stored["old_shard"]))))
+    if not tests.any():
+        return False
+    stored = where(tests & rows.numbers("had_record"))
+    stored = stored[np.argsort(rows.numbers("row")[stored], kind="stable")]
+    shards = places(rows.coded("old_shard"), [shard.file for shard in then.shards])
+    order = np.lexsort((rows.numbers("old_offset")[stored], shards[stored]))
     return bool((np.diff(order) < 0).any())
 
 
@@ -96,13 +105,12 @@ def _is_copies(shard: Shard) -> bool:
     return shard.file.startswith(f"{names.AUGMENTED}/")
 
 
-def _by_split(rows: pd.DataFrame) -> list[tuple[tuple[bool, str], Ints]]:
-    codes, splits = pd.factorize(rows["split"])
-    codes = codes * 2 + flags(rows["origin"] == COPY_ORIGIN)
-    order = np.argsort(codes, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
-    found = [((bool(codes[at[0]] % 2), str(splits[codes[at[0]] // 2])), at) for at in parts]
-    return sorted(found, key=lambda part: (part[0][0], names.split_order(part[0][1])))
+def _by_split(splits: pd.Series, is_copy: Mask) -> Iterator[tuple[bool, str, Ints]]:
+    codes, texts = coded(splits)
+    for is_copies in (False, True):
+        for split in sorted(texts, key=names.split_order):
+            if len(at := where((codes == texts.index(split)) & (is_copy == is_copies))):
+                yield is_copies, split, at
 
 
 def _hold_exactly(homes: Ints, shards: list[int], old: list[Shard]) -> bool:
@@ -112,10 +120,10 @@ def _hold_exactly(homes: Ints, shards: list[int], old: list[Shard]) -> bool:
     return sum(old[shard].records for shard in shards) == len(homes)
 
 
-def _record_bytes(rows: pd.DataFrame, at: Ints, standing: Manifest | None, size: Measure) -> float:
+def _stored_size(standing: Manifest | None) -> float:
     if standing and standing.records:
         return sum(shard.bytes for shard in standing.shards) / standing.records
-    return size(rows[["size"]].iloc[at])
+    return 0
 
 
 def file_names(shards: list[tuple[str, bool, int]], template: str) -> list[str]:

@@ -1,23 +1,25 @@
 """Cutting a plan's shards into pieces that keep every worker busy."""
 
-import hashlib
+import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from foldpack.planning import packing, progress
-from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.shards import piece_files
 from foldpack.planning.shards.decoding import PIECE_COLUMNS
-from foldpack.planning.shards.elements import Batch, OldRecords, Piece, Receipt, Span
-from foldpack.planning.shards.plan import CONVERT, Plan
+from foldpack.planning.shards.elements import Batch, OldRecords, Piece, Span
+from foldpack.planning.shards.ordering import Ordered
+from foldpack.planning.shards.plan import CONVERT, PlannedShard
+from foldpack.planning.spreading import shelf as shelves
+from foldpack.planning.spreading.shelf import Part
 from foldpack.records import annotations
-from foldpack.records.format.rows import CELLS, KEPT
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.rows import KEPT
 
 Seconds = npt.NDArray[np.float64]
 
@@ -30,54 +32,55 @@ _SHORTEST_PIECE, _PIECES_WANTED = 10.0, 500
 _NOT_WORTH_A_JOIN = 0.1
 
 
-def shard_keys(plan: Plan, previous: Previous | None) -> list[str]:
-    """For each shard to write, a hash of all that decides its bytes; "" for an untouched one."""
-    draft, options = plan.draft, plan.draft.options
-    shared = (
-        *(draft.schema, draft.class_labels, draft.label_kind, draft.libraries, options.images),
-        *(options.limits.max_pixels, options.records.compression, options.shards.tfds_metadata),
-        *(options.folds.seed, options.source.shape, previous.manifest.run if previous else ""),
-        piece_files.OUTCOMES.names,
-        draft.classes,
-    )
-    common = hashlib.sha256(repr(shared).encode())
-    table = packing.to_table(plan.rows[["image_name", "label", "kept_hash", "size", "stamp"]])
-    keys = []
-    for shard in plan.shards:
-        digest = common.copy()
-        digest.update(f"{shard.split} {shard.is_copies}".encode())
-        if not shard.untouched:
-            part = table.slice(shard.start, shard.stop - shard.start)
-            cells = [column.cast(pa.string()) for column in part.columns]
-            digest.update("\0".join(pc.binary_join_element_wise(*cells, "\0").to_pylist()).encode())
-        keys.append("" if shard.untouched else digest.hexdigest()[:24])
-    return keys
+@dataclass(frozen=True)
+class Share:
+    """A piece as it crosses the shuffle: it only says where its rows are."""
+
+    draft: Manifest
+    old: OldRecords | None
+    shard: PlannedShard
+    span: Span
+    rows: Part
+    first: int  # in `rows`
 
 
-def pieces(
-    plan: Plan,
-    previous: Previous | None,
-    keys: Sequence[str],
-    done: Mapping[str, Sequence[tuple[Receipt, int]]],
-    lanes: int | None,
-) -> Iterator[tuple[str, Piece]]:
-    """The work that is still to do, each piece with its lane. `done` is what a dead run left."""
-    numbers, ranges = [], []
-    for number, (shard, key) in enumerate(zip(plan.shards, keys, strict=True)):
-        gaps = piece_files.gaps(shard.stop - shard.start, done.get(key, [])) if key else []
-        numbers += [number] * len(gaps)
-        ranges += [(shard.start + start, shard.start + stop) for start, stop in gaps]
+def shares(ordered: Ordered, lanes: int | None) -> Iterator[tuple[str, Share]]:
+    """The work that is still to do, each share with its lane."""
+    previous, old = ordered.plan.previous, None
+    if previous:
+        then = previous.manifest
+        old = OldRecords(previous.folder, then.schema, then.options.records.compression)
+    gaps, ranges, before = [], [], 0
+    for section in ordered.sections:
+        first = 0
+        for shard, key, done in zip(section.shards, section.keys, section.done, strict=True):
+            for start, stop in piece_files.gaps(shard.rows, done) if key else ():
+                span = Span(key, shard.rows, start, stop)
+                gaps.append(
+                    Share(ordered.plan.draft, old, shard, span, section.for_pieces, first + start)
+                )
+                ranges.append((before + first + start, before + first + stop))
+            first += shard.rows if key else 0
+        before += first
     progress.announce(progress.CONVERTING, total=sum(stop - start for start, stop in ranges))
-    maker = _PieceMaker(plan, previous)
-    for lane, which, start, stop in cut(ranges, costs(plan), lanes):
-        yield str(lane), maker.make(numbers[which], keys[numbers[which]], start, stop)
+    seconds = _costs([section.for_costs for section in ordered.sections])
+    for lane, which, start, stop in cut(ranges, seconds, lanes):
+        gap, skipped = gaps[which], start - ranges[which][0]
+        start, stop = gap.span.start + skipped, gap.span.start + skipped + stop - start
+        rows, first = gap.rows, gap.first + skipped
+        if rows.held is not None:  # or each share would carry them all
+            rows, first = Part(stop - start, held=rows.held.slice(first, stop - start)), 0
+        span = dataclasses.replace(gap.span, start=start, stop=stop)
+        yield str(lane), dataclasses.replace(gap, span=span, rows=rows, first=first)
 
 
-def costs(plan: Plan) -> Seconds:
-    rows = plan.rows
-    converting = _CONVERT_ROW + _CONVERT_BYTE * rows["size"].to_numpy()
-    copying = _COPY_ROW + _COPY_BYTE * rows["old_length"].to_numpy()
-    return np.where(rows["action"] == CONVERT, converting, copying)
+def _costs(parts: Sequence[Part]) -> Seconds:
+    found = [np.empty(0)]
+    for rows in shelves.tables(parts):
+        converting = _CONVERT_ROW + _CONVERT_BYTE * rows["size"].to_numpy()
+        copying = _COPY_ROW + _COPY_BYTE * rows["old_length"].to_numpy()
+        found.append(np.where(rows["action"].to_numpy() == CONVERT, converting, copying))
+    return np.concatenate(found)
 
 
 def cut(
@@ -110,55 +113,36 @@ def cut(
         before += ends[-1]
 
 
-class _PieceMaker:
-    """Packs spans of a plan with all that a worker needs to write them."""
-
-    def __init__(self, plan: Plan, previous: Previous | None) -> None:
-        rows = plan.rows.rename(
-            columns={"old_height": "height", "old_width": "width", "old_outcome": "outcome"}
-        )
-        rows = (
-            rows.rename(columns={CELLS: "cells"})
-            if CELLS in rows
-            else rows.assign(cells=rows["member"].str[:0])
-        )
-        features, added = plan.draft.schema.features, plan.draft.step_columns
-        self._columns = tuple(f for f in features if KEPT + f.name in rows or f.name in added)
-        kept = [KEPT + f.name for f in self._columns if f.name not in added]
-        self._table = packing.to_table(rows[[*PIECE_COLUMNS, *kept]])
-        self._plan = plan
-        self._ids = {label: id_ for id_, label in enumerate(plan.draft.class_labels)}
-        self._labelled = {split.name: split.labelled for split in plan.draft.splits}
-        self._old: OldRecords | None = None
-        if previous:
-            then = previous.manifest
-            self._old = OldRecords(previous.folder, then.schema, then.options.records.compression)
-
-    def _absent(self, split: str, is_copies: bool) -> frozenset[str]:
-        draft, absent = self._plan.draft, set() if is_copies else {"source_name"}
-        # TensorFlow Datasets parses every split with one schema, and -1 is its missing label.
-        if not self._labelled[split] and not draft.options.shards.tfds_metadata:
-            kind = annotations.named(draft.label_kind)
-            absent |= {f.name for f in (*kind.features(0, draft.options.records), *self._columns)}
-            absent -= {*draft.test_columns, *draft.step_columns}
-        return frozenset(absent)
-
-    def make(self, number: int, key: str, start: int, stop: int) -> Piece:
-        shard, draft = self._plan.shards[number], self._plan.draft
-        part = self._table.slice(start, stop - start)
-        cells = part["label"].unique().to_pylist() if self._ids else []
-        annotation = annotations.named(draft.label_kind)
-        labels = {label for cell in cells for label in annotation.classes_in(cell)}
-        batch = Batch(
-            Span(key, shard.stop - shard.start, start - shard.start, stop - shard.start),
-            shard.split,
-            shard.is_copies,
-            draft.schema,
-            {label: self._ids[label] for label in labels},
-            annotation,
-            self._columns,
-            self._absent(shard.split, shard.is_copies),
-            self._old,
-            {label: draft.classes[self._ids[label]] for label in labels},
-        )
-        return Piece(batch, packing.pack(part))
+def piece_of(share: Share) -> Piece:
+    """Pack a share's rows with all that a worker needs to write them."""
+    draft, shard, added = share.draft, share.shard, share.draft.step_columns
+    rows = share.rows.table().slice(share.first, share.span.stop - share.span.start)
+    columns = tuple(
+        f for f in draft.schema.features if KEPT + f.name in rows.column_names or f.name in added
+    )
+    rows = rows.select([*PIECE_COLUMNS, *(KEPT + f.name for f in columns if f.name not in added)])
+    ids, kind = (
+        {c: n for n, c in enumerate(draft.class_labels)},
+        annotations.named(draft.label_kind),
+    )
+    cells = rows["label"].unique().to_pylist() if ids else []
+    labels = {label for cell in cells for label in kind.classes_in(cell)}
+    absent = set() if shard.is_copies else {"source_name"}
+    labelled = next(split.labelled for split in draft.splits if split.name == shard.split)
+    # TensorFlow Datasets parses every split with one schema, and -1 is its missing label.
+    if not labelled and not draft.options.shards.tfds_metadata:
+        absent |= {f.name for f in (*kind.features(0, draft.options.records), *columns)}
+        absent -= {*draft.test_columns, *added}
+    batch = Batch(
+        share.span,
+        shard.split,
+        shard.is_copies,
+        draft.schema,
+        {label: ids[label] for label in labels},
+        kind,
+        columns,
+        frozenset(absent),
+        share.old,
+        {label: draft.classes[ids[label]] for label in labels},
+    )
+    return Piece(batch, packing.pack(rows))

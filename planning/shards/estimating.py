@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning import sources
+from foldpack.planning.arrays import Ints, Mask, where
 from foldpack.planning.frames import locators
+from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import images
 from foldpack.records.format.schema import Schema
-from foldpack.records.hashing import stable_hashes
 from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.options import Options
 
@@ -25,53 +26,47 @@ class SizeEstimate:
 
     def __init__(
         self,
-        rows: pd.DataFrame,
+        rows: Sheet,
+        among: Mask,
         schema: Schema,
         options: Options,
     ) -> None:
-        self._rows = rows
+        self._rows, self._among = rows, among
         self._options = options
         self._beside_image = sum(
             _BYTES_PER_FEATURE + 4 * ((f.shape or (0,))[0] or 0) for f in schema.features
         )
 
-    def __call__(self, rows: pd.DataFrame) -> float:
-        """The mean size of these rows' records."""
+    def __call__(self, sizes: Ints) -> float:
+        """The mean size of the records of files of these sizes."""
         shards, image = self._options.shards, self._options.images
         if shards.shards_per_fold or shards.records_per_shard:
             return 1  # the count doesn't depend on it
         if image.size:
             raw = image.size[0] * image.size[1] * image.channels * image.bit_depth // 8
             raw += self._beside_image
-            if image.encoding == "raw" or raw * len(rows) <= shards.shard_size:
+            if image.encoding == "raw" or raw * len(sizes) <= shards.shard_size:
                 return raw
-        return self.sampled(rows)
+        return self.sampled(sizes)
 
     def growth(self) -> float:
         """How many times its file's size an image has when stored."""
         read, stored, count = self._sample
         return stored / read if count else 1
 
-    def sampled(self, rows: pd.DataFrame) -> float:
-        """The mean size of these rows' records, by the sample even where a bound would do."""
+    def sampled(self, sizes: Ints) -> float:
+        """The same, by the sample even where a bound would do."""
         image, (read, stored, count) = self._options.images, self._sample
         if not count:
-            return max(1.0, float(rows["size"].mean()))
-        mean = stored / count if image.size else stored / read * float(rows["size"].mean())
+            return max(1.0, float(sizes.mean()))
+        mean = stored / count if image.size else stored / read * float(sizes.mean())
         return mean + self._beside_image
 
     @functools.cached_property
     def _sample(self) -> tuple[int, int, int]:
         read = stored = count = 0
-        rows, options = self._rows, self._options
-        # Narrowing by size first spares hashing a million ids to pick sixteen.
-        sizes = np.sort(rows["size"].to_numpy())
-        quantiles = sizes[(2 * np.arange(_SAMPLE) + 1) * len(sizes) // (2 * _SAMPLE)]
-        rows = rows.loc[rows["size"].isin(quantiles)]
-        chosen = np.argsort(stable_hashes(rows["image_name"].tolist(), 0, "sample"))
-        rows = rows[list(LOCATOR_COLUMNS)].iloc[chosen]
-        rows = rows.groupby("size").head(1) if len(set(quantiles)) == _SAMPLE else rows
-        for locator in locators(rows.head(_SAMPLE)):
+        options = self._options
+        for locator in locators(self._sampled_rows()):
             try:
                 data = sources.image_in(locator.read() or b"", locator)
                 picture = images.decode(data, options.images, options.limits.max_pixels)
@@ -82,3 +77,15 @@ class SizeEstimate:
             if read > _SAMPLE_BYTES:
                 break
         return read, stored, count
+
+    def _sampled_rows(self) -> pd.DataFrame:
+        # Narrowing by size first spares hashing a million ids to pick sixteen.
+        sizes = self._rows.numbers("size")
+        ordered = np.sort(sizes[self._among])
+        quantiles = ordered[(2 * np.arange(_SAMPLE) + 1) * len(ordered) // (2 * _SAMPLE)]
+        del ordered
+        narrowed = self._among & np.isin(sizes, quantiles)
+        at = where(narrowed)[np.argsort(self._rows.hashes(narrowed, 0, "sample"))]
+        if len(set(quantiles)) == _SAMPLE:
+            at = at[np.sort(np.unique(sizes[at], return_index=True)[1])]
+        return self._rows.take(at[:_SAMPLE], LOCATOR_COLUMNS).loc[at[:_SAMPLE]]

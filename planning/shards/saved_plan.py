@@ -2,13 +2,15 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from foldpack.planning import packing
 from foldpack.planning.shards.elements import Receipt, Span
-from foldpack.planning.shards.plan import Plan, PlannedShard
+from foldpack.planning.shards.ordering import Ordered
+from foldpack.planning.shards.plan import PlannedShard
+from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records import storage
 from foldpack.records.format import spreadsheet
 from foldpack.records.format.manifest import Manifest
@@ -16,48 +18,40 @@ from foldpack.records.options import RunOptions
 from foldpack.records.versions import verdicts
 from foldpack.records.versions.commit import Target
 
-REJECT_COLUMNS = ["image_name", "origin", "row", "reject_kind", "reason", "fresh"]
-_ROW_COLUMNS = [
-    *("image_name", "origin", "row", "split", "group", "label", "source_name", "duplicate_set"),
-    *("size", "stamp", "checksum", "sha256", "phash", "kept_hash"),
-    *("had_record", "edited", "relabelled", "fresh"),
-    *("old_split", "old_offset", "old_length", "old_height", "old_width", "old_outcome"),
-]
+
+@dataclass(frozen=True)
+class SavedSection:
+    shards: Sequence[PlannedShard]
+    keys: Sequence[str]  # of the shards' spans; "" for an untouched one
+    rows: Part
 
 
 @dataclass(frozen=True)
 class SavedPlan:
     draft: Manifest
-    shards: list[PlannedShard]
-    keys: list[str]  # of the shards' spans; "" for an untouched one
-    finished: list[Receipt]  # what an earlier run, since dead, wrote of those
-    stem: str
-    side_paths: dict[str, str]
-
-    def table(self, name: str) -> pd.DataFrame:
-        """Read the plan's rows, rejected, absent, duplicates or unused."""
-        return packing.unpack_frame(storage.read(f"{self.stem}.{name}"))
+    sections: Sequence[SavedSection]
+    finished: Sequence[Receipt]  # what an earlier run, since dead, wrote of their shards
+    tables: Mapping[str, Part]  # as in a `Plan`
+    side_paths: Mapping[str, str]
 
 
-def save(plan: Plan, keys: list[str], finished: list[Receipt], target: Target) -> None:
+def save(ordered: Ordered, target: Target) -> None:
     """Leave the plan for the sink, or else the verdict that there is nothing to publish."""
+    plan, sections = ordered.plan, ordered.sections
     verdicts.clear_old(target.output)
     if not plan.changed:
         noticed = verdicts.Unchanged(plan.draft.warnings, plan.draft.ignored_moves)
         verdicts.leave_unchanged(target, noticed)
         return
-    stem = target.scratch("plan")
-    tables = {
-        "rows": plan.rows[_ROW_COLUMNS],
-        "rejected": plan.rejected[REJECT_COLUMNS],
-        "absent": plan.absent,
-        "duplicates": plan.duplicates,
-        "unused": plan.unused,
+    held = {name: part.held for name, part in plan.tables.items() if part.held is not None}
+    filed = dict(zip(held, Shelf(target.scratch).put_each(held.values()), strict=True))
+    stored = {
+        "draft": plan.draft.to_bytes().decode(),
+        "sections": [(one.shards, one.keys, one.for_sink) for one in sections],
+        "finished": [receipt for one in sections for done in one.done for receipt, _ in done],
+        "tables": {**plan.tables, **filed},
+        "side_paths": plan.side_paths,
     }
-    for name, table in tables.items():
-        storage.write(f"{stem}.{name}", packing.pack(packing.to_table(table)))
-    stored = {"shards": plan.shards, "keys": keys, "finished": finished, "stem": stem}
-    stored |= {"draft": plan.draft.to_bytes().decode(), "side_paths": plan.side_paths}
     storage.write(_path(target), json.dumps(stored, default=vars).encode())
 
 
@@ -69,10 +63,12 @@ def load(target: Target, run: RunOptions) -> SavedPlan | None:
     draft = Manifest.from_bytes(stored["draft"].encode(), storage.shown(_path(target)))
     return SavedPlan(
         dataclasses.replace(draft, options=dataclasses.replace(draft.options, run=run)),
-        [PlannedShard(**shard) for shard in stored["shards"]],
-        stored["keys"],
+        [
+            SavedSection([PlannedShard(**shard) for shard in shards], keys, Part(**rows))
+            for shards, keys, rows in stored["sections"]
+        ],
         [Receipt(Span(**receipt["span"]), receipt["stem"]) for receipt in stored["finished"]],
-        stored["stem"],
+        {name: Part(**part) for name, part in stored["tables"].items()},
         stored["side_paths"],
     )
 

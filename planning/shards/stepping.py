@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from foldpack.planning import sources
 from foldpack.planning.frames import locators
 from foldpack.planning.shards.elements import Rejection
+from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import images
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format.rows import BUILT_IN, BY_STEP, CELLS
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
-from foldpack.records.hashing import stable_hashes
+from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.options import Options
 from foldpack.records.steps import running
 from foldpack.records.steps.sample import Reject, Sample
@@ -52,12 +52,11 @@ def _names(options: Options) -> str:
     return " or ".join(step.name for step in options.images.step)
 
 
-def added_features(
-    rows: pd.DataFrame, annotation: Annotation, options: Options
-) -> tuple[Feature, ...]:
+def added_features(sheet: Sheet, annotation: Annotation, options: Options) -> tuple[Feature, ...]:
     """Try the steps on a few images, since every record's features are fixed before any is made."""
-    order = np.argsort(stable_hashes(rows["image_name"].tolist(), 0, "sample"))
-    rows, passed = rows.iloc[order[:_MOST_TRIED]], 0
+    order = np.argsort(sheet.hashes(np.ones(len(sheet), bool), 0, "sample"))[:_MOST_TRIED]
+    wanted = ["image_name", "label", "detail", CELLS, *LOCATOR_COLUMNS]
+    rows, passed = sheet.take(order, wanted).loc[order], 0
     found: dict[str, Feature] = {}
     cells = rows[["image_name", "label", "detail", CELLS]].itertuples(index=False)
     for locator, (id_, label, detail, own) in zip(locators(rows), cells, strict=True):

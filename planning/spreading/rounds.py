@@ -35,9 +35,7 @@ def after(work: Pending[T], then: Callable[[T], Pending[U]]) -> Pending[U]:
     return then(work)
 
 
-def _resume(
-    first: Callable[[list[Any]], Pending[T]], then: Callable[[T], Pending[U]], results: list[Any]
-) -> Pending[U]:
+def _resume(first: Callable[..., Any], then: Callable[..., Any], results: list[Any]) -> Any:
     return after(first(results), then)
 
 

@@ -2,18 +2,21 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from foldpack.planning import packing
-from foldpack.planning.arrays import Ints, Mask, none, numbered, where
+from foldpack.planning.arrays import Hashes, Ints, Mask, none, numbered, where
 from foldpack.planning.coding import as_coded
 from foldpack.planning.spreading import shelf as shelves
 from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records.format.index import to_frame
 from foldpack.records.format.rows import TEXT
+from foldpack.records.hashing import stable_hashes
 
 Strip = Mapping[str, Part]  # some rows, with each column stored apart
 ORDER = "order"  # a column that gives each row its rank among those of all the strips
@@ -40,6 +43,9 @@ class Sheet:
     def __init__(self, strips: Sequence[Strip]) -> None:
         self.strips = list(strips)
         self._lengths = [next(iter(strip.values())).rows for strip in strips]
+
+    def __reduce__(self) -> tuple[type["Sheet"], tuple[list[Strip]]]:
+        return Sheet, (self.strips,)  # without what has been read
 
     def __len__(self) -> int:
         return sum(self._lengths)
@@ -82,7 +88,7 @@ class Sheet:
             count += len(encoded.dictionary)
         merged = pa.concat_arrays(texts).dictionary_encode()
         distinct = to_frame(pa.table({name: merged.dictionary}))[name]
-        return as_coded(merged.indices.to_numpy()[codes], distinct.array)  # type: ignore[arg-type]
+        return as_coded(merged.indices.to_numpy()[codes], distinct.array)
 
     def text(self, name: str) -> "pd.Series[str]":
         """A column of text that is mostly distinct."""
@@ -91,17 +97,38 @@ class Sheet:
         column = pa.concat_arrays([c.combine_chunks() for c in self._columns(name)]).take(order)
         return to_frame(pa.table({name: column}))[name]
 
+    def holding(self, name: str, texts: Sequence[str]) -> Mask:
+        found = np.empty(len(self), bool)
+        for place, column in self._placed(name):
+            found[place] = pc.is_in(column, pa.array(texts, column.type)).to_numpy()
+        return found
+
     def equal(self, *names: str) -> Ints:
-        """A code that rows share if 128 bits of a hash of these columns agree. Blanks get -1."""
-        halves, filled = [np.zeros(len(self), np.uint64) for _ in range(2)], np.zeros(len(self), bool)
+        """A code that rows share if these columns agree, by a hash of 128 bits.
+
+        A row whose first column is blank gets -1.
+        """
+        halves, filled = (
+            [np.zeros(len(self), np.uint64) for _ in range(2)],
+            np.zeros(len(self), bool),
+        )
         for strip, place in zip(self.strips, self.places, strict=True):
             rows = frame_of(strip, names)
-            filled[place] = chosen = (rows[names[0]] != "").to_numpy(bool)
+            filled[place] = chosen = (rows.iloc[:, 0] != "").to_numpy(bool)
             rows = rows[chosen].astype(object)
             for half, key in zip(halves, ("one half of hash", "its other halves"), strict=True):
                 hashes = pd.util.hash_pandas_object(rows, False, hash_key=key, categorize=False)
                 half[place[chosen]] = hashes.to_numpy()
         return _numbered_alike(halves, filled) if filled.any() else none(len(self))
+
+    def hashes(self, chosen: Mask, seed: int, purpose: str) -> Hashes:
+        """`stable_hashes` of some rows' ids, in the table's order."""
+        found = np.zeros(len(self), np.uint64)
+        for strip, place in zip(self.strips, self.places, strict=True):
+            if (wanted := chosen[place]).any():
+                ids = strip["image_name"].table()[0].filter(wanted).to_numpy()
+                found[place[wanted]] = stable_hashes(ids, seed, purpose)
+        return found if chosen.all() else found[chosen]
 
     def take(self, chosen: Ints | Mask, columns: Sequence[str]) -> pd.DataFrame:
         """Some columns of a few rows, which are indexed by their places, in the table's order."""
@@ -119,14 +146,20 @@ class Sheet:
 
     def first(self, chosen: Mask, count: int) -> list[str]:
         """The ids of the first of some rows."""
+        if not chosen.any():
+            return []
         return self.take(where(chosen)[:count], ["image_name"])["image_name"].tolist()
 
-    def with_columns(self, columns: pd.DataFrame, shelf: Shelf) -> list[Strip]:
-        """The strips, with columns of the whole table added or replaced."""
-        return [
+    def with_columns(self, shelf: Shelf, **added: Any) -> "Sheet":
+        """Add or replace columns, which are given whole."""
+        columns = pd.DataFrame(added, copy=False)
+        strips = [
             {**strip, **strip_of(_plain(columns.take(place)), shelf)}
             for strip, place in zip(self.strips, self.places, strict=True)
         ]
+        sheet = Sheet(strips)
+        sheet.places = self.places
+        return sheet
 
 
 def _plain(rows: pd.DataFrame) -> pd.DataFrame:

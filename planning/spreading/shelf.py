@@ -2,9 +2,12 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -19,6 +22,7 @@ from foldpack.records.format.index import to_frame
 # No result depends on it, which tests show by setting it to a handful.
 ROWS_PER_PART = "FOLDPACK_ROWS_PER_PART"
 _MOST_PARTS = 256  # a shuffle reads each part once for every other
+Key = TypeVar("Key", int, tuple[str, int])
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class Part:
     length: int = 0
     held: pa.Table | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.held is None:
+            return Part, (self.rows, self.path, self.offset, self.length)
+        return _unpickled, (packing.pack(self.held),)  # pickle takes all of a slice's buffers
+
     def table(self) -> pa.Table:
         if self.held is not None:
             return self.held
@@ -38,6 +47,10 @@ class Part:
 
     def read(self) -> pd.DataFrame:
         return to_frame(self.table())
+
+
+def _unpickled(packed: bytes) -> Part:
+    return Part(len(table := packing.unpack(packed)), held=table)
 
 
 def tables(parts: Sequence[Part]) -> Iterable[pa.Table]:
@@ -107,9 +120,15 @@ class Shelf:
         return dict(zip(found.tolist(), parts, strict=True))
 
 
-def collect(dealt: Iterable[dict[int, Part]]) -> dict[int, list[Part]]:
+@contextmanager
+def temporary_files() -> Iterator[Callable[[str], str]]:
+    with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
+        yield lambda stem: storage.join(folder, f"{stem}.{uuid.uuid4().hex}")
+
+
+def collect(dealt: Iterable[dict[Key, Part]]) -> dict[Key, list[Part]]:
     """The second half of a shuffle: each key's parts, in the order of their dealers."""
-    found: dict[int, list[Part]] = {}
+    found: dict[Key, list[Part]] = {}
     for parts in dealt:
         for key, part in parts.items():
             found.setdefault(key, []).append(part)

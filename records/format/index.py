@@ -184,8 +184,10 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
     """A table as a DataFrame that shares its text."""
     import pandas as pd
 
-    text = dict.fromkeys((pa.large_string(), pa.string()), pd.api.types.pandas_dtype(TEXT))
-    frame: pd.DataFrame = table.to_pandas(types_mapper=text.get, ignore_metadata=True)
+    text = dict.fromkeys((pa.large_string(), pa.string()), pd.StringDtype("pyarrow"))
+    frame: pd.DataFrame = table.to_pandas(
+        types_mapper=text.get, ignore_metadata=True, use_threads=False
+    )
     return frame
 
 

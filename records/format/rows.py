@@ -57,14 +57,22 @@ def blank(dtype: Any) -> str | int:
 
 def conform(frame: "pd.DataFrame", columns: Mapping[str, Any]) -> "pd.DataFrame":
     """Return the given columns in their types, blank where absent, and then any kept ones."""
+    import numpy as np
     import pandas as pd
 
-    frame = frame.reset_index(drop=True)
-    typed = {
-        name: frame[name].astype(dtype)
-        if name in frame
-        else pd.Series(blank(dtype), index=frame.index, dtype=dtype)
-        for name, dtype in columns.items()
-    }
-    kept = {name: frame[name] for name in frame.columns if name.startswith(KEPT)}
-    return pd.DataFrame({**typed, **kept})
+    # On arrays, since a Series for each column is most of the cost in a small table.
+    no_text = pd.array([""], dtype=TEXT)
+    no_text, text = no_text.repeat(len(frame) * bool(columns.keys() - set(frame))), no_text.dtype
+
+    def typed(name: str, dtype: Any) -> Any:
+        if name not in frame:
+            return no_text.copy() if dtype == TEXT else np.full(len(frame), -1, dtype)
+        column = frame[name]
+        if dtype != TEXT:
+            return column.astype(dtype).to_numpy(copy=True)
+        return (column if column.dtype == text else column.astype(text)).array.copy()
+
+    kept = {name: frame[name].array.copy() for name in frame.columns if name.startswith(KEPT)}
+    return pd.DataFrame(
+        {**{name: typed(name, t) for name, t in columns.items()}, **kept}, copy=False
+    )

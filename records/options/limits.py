@@ -17,8 +17,8 @@ class Limits(Group):
     max_file_size: int = option(
         1_000_000_000, values.byte_count, "reject an image file larger than this", "SIZE"
     )
-    # The plan is made on one machine: docs/performance.md works out the memory.
-    max_rows: int = option(10_000_000, values.whole(1), "refuse a source with more rows", "N")
+    # What a worker with 16 GB can plan: docs/performance.md works out the memory.
+    max_rows: int = option(100_000_000, values.whole(1), "refuse a source with more rows", "N")
     max_cell_length: int = option(
         1_000_000, values.whole(1), "refuse a table with a cell of more characters", "N"
     )

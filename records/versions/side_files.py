@@ -17,6 +17,7 @@ from foldpack.records.format.rows import blank, conform
 from foldpack.records.versions import tfds_metadata
 
 Content = bytes | Iterator[bytes]  # an iterator may be read on another thread
+_BATCH = 100_000  # rows in a row group of the index, and in a block of a CSV file
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class VersionTables:
     """What the side files tell of a version's rows."""
 
     index: Callable[[], Iterable[pd.DataFrame]]
-    records: Iterable[pd.DataFrame]  # in the order, and with the spelling, of folds.csv
+    folds: Iterable[bytes]  # from `folds_lines`
     rejected_csv: bytes = b"image_name,reason,row\n"
     duplicates: pd.DataFrame | None = None
     unused: pd.DataFrame | None = None
@@ -34,14 +35,14 @@ class VersionTables:
 def side_files(tables: VersionTables, manifest: Manifest) -> Iterator[tuple[str, Content]]:
     """Yield each file's name and content."""
     yield index_file(tables.index(), manifest)
-    yield names.FOLDS_CSV, _folds_csv(tables.records)
+    yield names.FOLDS_CSV, itertools.chain([b"image_name,label,fold\n"], tables.folds)
     yield names.REJECTED_CSV, tables.rejected_csv
     if tables.unused is not None and len(tables.unused):
-        yield names.UNUSED_CSV, spreadsheet.to_csv(tables.unused[["entry", "reason"]])
+        yield names.UNUSED_CSV, _csv(tables.unused[["entry", "reason"]])
     if tables.duplicates is not None:
-        yield names.DUPLICATES_CSV, spreadsheet.to_csv(tables.duplicates)
+        yield names.DUPLICATES_CSV, _csv(tables.duplicates)
     if tables.objects is not None:
-        yield names.OBJECTS_CSV, spreadsheet.to_csv(tables.objects)
+        yield names.OBJECTS_CSV, _csv(tables.objects)
     kind = annotations.named(manifest.label_kind)
     yield from kind.side_files(manifest.classes, manifest.options.records)
     if manifest.options.shards.dali_index:
@@ -60,12 +61,23 @@ def index_file(batches: Iterable[pd.DataFrame], manifest: Manifest) -> tuple[str
 def _index_parquet(batches: Iterable[pd.DataFrame], schema: pa.Schema) -> Iterator[bytes]:
     buffer = io.BytesIO()
     with pq.ParquetWriter(buffer, schema, compression="zstd") as parquet:
-        for table in map(_with_nulls, batches):
-            parquet.write_table(table.select(schema.names), row_group_size=100_000)
+        for table in _evened(map(_with_nulls, batches)):
+            parquet.write_table(table.select(schema.names).combine_chunks())
             yield buffer.getvalue()
             buffer.seek(0)
             buffer.truncate()
     yield buffer.getvalue()
+
+
+def _evened(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Row groups of one length, so that the file's bytes don't depend on how its rows came."""
+    waiting = index.ARROW_SCHEMA.empty_table()
+    for table in tables:
+        waiting = pa.concat_tables([waiting, table])
+        while len(waiting) > _BATCH:
+            yield waiting.slice(0, _BATCH)
+            waiting = waiting.slice(_BATCH)
+    yield waiting
 
 
 def _with_nulls(rows: pd.DataFrame) -> pa.Table:
@@ -77,12 +89,17 @@ def _with_nulls(rows: pd.DataFrame) -> pa.Table:
     return pa.table(columns, schema=index.ARROW_SCHEMA)
 
 
-def _folds_csv(batches: Iterable[pd.DataFrame]) -> Iterator[bytes]:
-    for count, rows in enumerate(batches):
-        # As people's tables have them: a fold's number, or a split's name.
-        folds = rows["split"].str.replace(r"^fold0?([0-9]+)$", r"\1", regex=True)
-        csv = spreadsheet.to_csv(rows[["image_name", "label"]].assign(fold=folds))
-        yield csv.partition(b"\n")[2] if count else csv
+def folds_lines(rows: pd.DataFrame) -> bytes:
+    """Some lines of folds.csv. The rows' labels are spelled for it already."""
+    # As people's tables have them: a fold's number, or a split's name.
+    folds = rows["split"].str.replace(r"^fold0?([0-9]+)$", r"\1", regex=True)
+    return spreadsheet.to_csv(rows[["image_name", "label"]].assign(fold=folds)).partition(b"\n")[2]
+
+
+def _csv(table: pd.DataFrame) -> Iterator[bytes]:
+    for start in range(0, len(table) or 1, _BATCH):
+        csv = spreadsheet.to_csv(table.iloc[start : start + _BATCH])
+        yield csv.partition(b"\n")[2] if start else csv
 
 
 def _dali_indexes(

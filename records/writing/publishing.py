@@ -17,7 +17,7 @@ from foldpack.records.options import Options
 from foldpack.records.reading import features
 from foldpack.records.reading.dataset import VersionReader
 from foldpack.records.versions import commit, publisher
-from foldpack.records.versions.side_files import VersionTables, side_files
+from foldpack.records.versions.side_files import VersionTables, folds_lines, side_files
 from foldpack.records.writing import huggingface, labels
 from foldpack.records.writing.encoder import NAME, Encoder
 from foldpack.records.writing.index_spool import IndexSpool
@@ -134,7 +134,8 @@ def _write_version(
         by_path = cutter.finish(has_classes=bool(draft.classes))
         draft = dataclasses.replace(draft, shards=tuple(by_path.values()))
         draft = dataclasses.replace(draft, changes=Changes(added=draft.records))
-        tables = VersionTables(lambda: spool.frames(draft.shards), spool.frames(draft.shards))
+        frames = functools.partial(spool.frames, draft.shards)
+        tables = VersionTables(frames, map(folds_lines, frames()))
         publisher.publish(
             target,
             draft,

@@ -153,7 +153,7 @@ def test_test_rows_of_one_table_need_no_time(tmp_path):
 )
 def test_class_ids_are_only_lent_to_the_same_task(kind, cell, is_lent):
     theirs = SimpleNamespace(class_labels=("cat", "dog"), label_kind="boxes")
-    found = Lender("", theirs, None).classes_beside(None, [cell], annotations.named(kind))
+    found = Lender("", theirs).classes_beside(None, [cell], annotations.named(kind))
     assert found is (theirs if is_lent else None)
 
 

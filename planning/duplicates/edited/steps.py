@@ -1,8 +1,6 @@
 """The steps of the search as plain functions. Descriptors pass between them only in files."""
 
 import hashlib
-import tempfile
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ from foldpack.planning import sources
 from foldpack.planning.arrays import Ints
 from foldpack.planning.duplicates.edited import search
 from foldpack.planning.frames import locators
+from foldpack.planning.spreading.shelf import temporary_files
 from foldpack.records import images, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import InputError
@@ -168,12 +167,6 @@ def conclude(kept: DescriptorFiles, found: Iterable[Link], scratch: Scratch) -> 
 
 
 @contextmanager
-def temporary_files() -> Iterator[Scratch]:
-    with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
-        yield lambda stem: storage.join(folder, f"{stem}.{uuid.uuid4().hex}")
-
-
-@contextmanager
 def threads(workers: int) -> Iterator[ThreadPoolExecutor]:
     """Decoders and OpenCV let threads work at the same time. Ctrl-C drops what is still queued."""
     pool = ThreadPoolExecutor(workers)
@@ -194,9 +187,9 @@ def links_among(
 
 
 def find_here(rows: pd.DataFrame, parent_folder: str | None, max_pixels: int) -> EditedCopies:
-    """All the steps, in this process, leaving no file behind."""
+    """The steps after `to_describe`, in this process, leaving no file behind."""
     kept = DescriptorFiles.of_version(parent_folder)
     with temporary_files() as scratch, threads(usable_cores()) as pool:
-        parts = in_parts(to_describe(rows), kept)
+        parts = in_parts(rows, kept)
         described = pool.map(lambda part: describe_part(part, max_pixels, scratch), parts)
         return EditedCopies(links_among(kept, described, scratch, usable_cores()))
