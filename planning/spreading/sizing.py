@@ -6,7 +6,7 @@ from foldpack.planning.spreading.shelf import rows_per_part
 from foldpack.records import storage
 from foldpack.records.storage import archives
 
-_BYTES_PER_ROW = 20  # of a table with short lines
+_BYTES_PER_ROW = 80  # of a table with long lines
 
 
 def is_small(source: str, records_before: int) -> bool:
@@ -17,7 +17,7 @@ def is_small(source: str, records_before: int) -> bool:
     if archives.SUFFIX.search(source):  # whose directory one process holds anyway
         return True
     if file := storage.stat(source):
-        return file.size <= most * _BYTES_PER_ROW
+        return file.size <= most * _BYTES_PER_ROW and storage.read(source).count(b"\n") <= most + 1
     for _, _, names in os.walk(source):
         if (most := most - len(names)) < 0:
             return False

@@ -21,7 +21,7 @@ from foldpack.records import storage
 from foldpack.records.errors import InputError
 
 TEMP_FOLDER = "_dataflow"
-# Dataflow's own default has under 4 GB, and one process solves the folds for all rows. This has 16 GB.
+# Dataflow's own default has under 4 GB, and one process solves all the folds. This has 16 GB.
 MACHINE_TYPE = "n2-standard-4"
 
 
