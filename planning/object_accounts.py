@@ -29,7 +29,7 @@ class ObjectAccounts:
 
 
 @dataclass(frozen=True)
-class Seen:
+class SomeObjects:
     """The same for some of the records."""
 
     fates: Counter[str]
@@ -38,7 +38,7 @@ class Seen:
     turns: int
 
 
-def see(records: pd.DataFrame, shelf: Shelf) -> Seen | None:
+def see(records: pd.DataFrame, shelf: Shelf) -> SomeObjects | None:
     records = records.loc[records[index.OUTCOME] != "", ["image_name", index.OUTCOME]]
     if records.empty:
         return None
@@ -53,10 +53,10 @@ def see(records: pd.DataFrame, shelf: Shelf) -> Seen | None:
             fates[KEPT] -= stored
             lines.append((name, number, class_name, "yes" if stored else "no", fate, reason, given))
     table = pd.DataFrame(lines, columns=_COLUMNS).astype(TEXT)
-    return Seen(fates, shelf.put(table), turned[:_SHOWN], len(turned))
+    return SomeObjects(fates, shelf.put(table), turned[:_SHOWN], len(turned))
 
 
-def settle(parts: Sequence[Seen | None]) -> ObjectAccounts:
+def settle(parts: Sequence[SomeObjects | None]) -> ObjectAccounts:
     if not (seen := list(filter(None, parts))):
         return ObjectAccounts({}, None)
     fates: Counter[str] = Counter()

@@ -47,7 +47,7 @@ class Settled:
     bad: Part  # index rows of the images that turned out bad, with REJECT_COLUMNS
     decoded: Strip | None  # with --balance: what bytes each image and each of its copies met
     for_table: dict[tuple[str, int], Part]  # the rows of folds.csv, by origin and stretch of rows
-    objects: object_accounts.Seen | None
+    objects: object_accounts.SomeObjects | None
     # These leave balancing copies out.
     changes: Changes
     fresh: int
