@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.arrays import Ints
+from foldpack.planning.arrays import Ints, Mask
 from foldpack.planning.sources.unused import SKIPPED_LINE, Unused
+from foldpack.planning.spreading.shelf import fingerprints
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
@@ -82,9 +83,21 @@ def places(cells: Any, among: Any) -> Ints:
 
 def map_distinct(cells: Texts, change: Callable[[str], str]) -> Texts:
     """Apply a function once per distinct cell."""
-    codes, distinct = pd.factorize(cells)
-    changed = pd.array([change(cell) for cell in distinct.tolist()], dtype=TEXT)
-    return pd.Series(changed.take(codes), index=cells.index)
+    distinct = texts(cells.unique())
+    each = (texts(list(map(change, batch.tolist()))) for batch in batches(distinct))
+    if (changed := pd.concat(each, ignore_index=True)).equals(distinct):
+        return cells.copy()  # which shares the text
+    return pd.Series(changed.array.take(places(cells, distinct)), index=cells.index)
+
+
+def maybe_repeated(cells: Texts, key: Callable[[str], str] | None = None) -> Mask:
+    """The cells whose key another has, and rarely more. A hash table would take far more memory."""
+    keys = (texts(list(map(key, some.tolist()))) if key else some for some in batches(cells))
+    marks = np.concatenate([fingerprints(some) for some in keys])
+    order = marks.argsort()
+    is_same, found = np.diff(marks[order]) == 0, np.zeros(len(cells), bool)
+    found[order[1:][is_same]] = found[order[:-1][is_same]] = True
+    return found
 
 
 def column_names(header: Sequence[str]) -> list[str]:

@@ -87,13 +87,17 @@ def _decimal_mark(cells: Iterable[str], what: str) -> str:
     raise InputError(f"{what} {seen}\n  give --decimal-mark comma or --decimal-mark point")
 
 
+def likeness(name: str) -> str:
+    """The same for names that differ only in case, spacing, a full stop or leading zeros."""
+    plain = unicodedata.normalize("NFKC", name).casefold().replace("\u2019", "'").rstrip(".")
+    plain = re.sub(r"[ _]|(?<=[^\W\d])[-\u2013]", "", plain)
+    return plain.lstrip("0") if plain.isdigit() else plain
+
+
 def lookalikes(names: Iterable[str]) -> list[list[str]]:
-    """Sets of names that differ only in case, spacing, a full stop or leading zeros."""
     sets = defaultdict(list)
     for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().replace("\u2019", "'").rstrip(".")
-        plain = re.sub(r"[ _]|(?<=[^\W\d])[-\u2013]", "", plain)
-        sets[plain.lstrip("0") if plain.isdigit() else plain].append(name)
+        sets[likeness(name)].append(name)
     return sorted(sorted(alike) for alike in sets.values() if len(alike) > 1)
 
 

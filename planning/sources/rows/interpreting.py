@@ -7,7 +7,13 @@ from collections.abc import Callable
 import pandas as pd
 
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.sources.cell_table import Table, map_distinct, repeated
+from foldpack.planning.sources.cell_table import (
+    Table,
+    map_distinct,
+    maybe_repeated,
+    repeated,
+    texts,
+)
 from foldpack.planning.sources.columns import Columns, unused, unused_boxes
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject, usable
@@ -57,8 +63,9 @@ def without_files(table: Table, columns: Columns, options: Options) -> SourceRow
         warnings += label_warnings.about_last_line(frame["label"].iloc[-1], counts, table.name)
     if columns.group:
         frame["group"] = map_distinct(table.column(columns.group), spelling.canonical)
-        groups = filter(None, frame["group"].unique().tolist())
-        warnings += label_warnings.about_spelling(groups, "groups")
+        groups = texts(frame["group"].unique())
+        alike = filter(None, groups[maybe_repeated(groups, spelling.likeness)].tolist())
+        warnings += label_warnings.about_spelling(alike, "groups")
     add_splits(frame, table, columns)
     is_test = _take_blank_test_rows(frame, table, columns)
     if columns.time:

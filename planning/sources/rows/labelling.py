@@ -2,14 +2,12 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources.cell_table import Table, Texts, batches, texts
+from foldpack.planning.sources.cell_table import Table, Texts, batches, maybe_repeated, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import reject, usable
-from foldpack.planning.spreading.shelf import fingerprints
 from foldpack.records import annotations
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.label_columns import BLANK_LABEL, CodedText, LabelColumns
@@ -26,9 +24,9 @@ def add_labels(
     stated, names = annotations.stated(options), list(columns.labels)
     if stated and not stated.labelled:
         return SourceFacts(stated, "no labels")
-    cells = [table.column(name) for name in names]
+    cells, ids = [table.column(name) for name in names], frame["image_name"]
     if options.label_pattern:
-        cells = [from_names(frame["image_name"], options.label_pattern)]
+        cells = [from_names(ids, options.label_pattern)]
         origin, blank = "file names", "its name doesn't match --label-pattern"
     elif names[0] in table.derived:
         origin, blank = table.origin(names[0]), "it isn't in a class folder"
@@ -45,7 +43,7 @@ def add_labels(
         table.name,
         f"{origin} of {table.name}",
         options,
-        ids_repeat=lambda: _any_repeats(frame["image_name"]),
+        ids_repeat=lambda: bool(ids[maybe_repeated(ids)].duplicated().any()),
         named_by_position=table.unnamed.issuperset(names),
     )
     if len(cells) == 1:
@@ -65,14 +63,6 @@ def add_labels(
         declared_classes=parsed.declared,
         warnings=parsed.warnings,
     )
-
-
-def _any_repeats(ids: Texts) -> bool:
-    """A hash table of the ids would take several times their memory."""
-    marks = np.concatenate([fingerprints(batch) for batch in batches(ids)])
-    ordered = np.sort(marks)
-    suspects = np.isin(marks, ordered[1:][ordered[1:] == ordered[:-1]][:100])
-    return bool(ids[suspects].duplicated().any())
 
 
 def _coded(cells: Texts) -> CodedText:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import locating
+from foldpack.planning.sources import locating, vocabulary
 from foldpack.planning.sources.cell_table import Texts, places
 from foldpack.planning.sources.locating import Finder
 from foldpack.planning.sources.tables.image_folders import is_under
@@ -14,6 +14,8 @@ from foldpack.planning.sources.unused import storable
 from foldpack.planning.spreading.shelf import Part
 from foldpack.records import storage
 from foldpack.records.storage import FileInfo, Listing, Unusable, archives
+
+_EXTENSION = rf"(?i)\.({'|'.join(sorted(vocabulary.IMAGE_EXTENSIONS))})$"
 
 
 class _Share:
@@ -52,9 +54,17 @@ class _Share:
 def find(
     ids: Texts, entries: pd.DataFrame, finder: Finder, folders: Part, roots: Sequence[str]
 ) -> pd.DataFrame:
-    """Each id's file, as `locating.tabulated` has it. Most ids are exactly a listed name."""
+    """Each id's file, as `locating.tabulated` has it. Few need the finder.
+
+    Most are exactly a listed name, or lack the extension of one that has no namesake.
+    """
     paths, files = finder.paths(ids), entries[entries["fault"] == ""]
-    at = np.where(finder.in_output(paths), -1, places(paths, files["path"]))
+    if ((at := places(paths, files["path"])) < 0).any():
+        keys = locating.keys(entries["path"]).set_axis(entries.index)
+        alone = files["path"].where(~keys.duplicated(keep=False)[files.index], "")
+        stems = alone.str.replace(_EXTENSION, "", regex=True)
+        at = np.where(at < 0, places(paths.mask(paths == ""), stems), at)
+    at = np.where(finder.in_output(paths), -1, at)
     exact = files.iloc[at[at >= 0]].set_axis(ids.index[at >= 0])
     exact = exact.rename(columns={"fault": "kind"}).assign(reason=lambda found: found["kind"])
     # A disk's listing has only names. A file that has gone since then is left to the finder.
