@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Mask
+from foldpack.planning.arrays import Hashes, Mask
 from foldpack.planning.coding import as_coded, coded
 from foldpack.planning.folds import Assignment, assign
 from foldpack.planning.frames import flags
@@ -39,7 +39,13 @@ def place(
     rows["active"] = np.repeat([True, False], [count, len(anchors)])
     if options.folds.time_column:
         rows["time"] = sheet.numbers("time")[chosen]
-    made = assign(rows, facts.annotation, options.folds, facts.edited_copies)
+
+    def hashes(free: Mask) -> Hashes:
+        wanted = chosen.copy()
+        wanted[chosen] = free
+        return sheet.hashes(wanted, options.folds.seed, "fold")
+
+    made = assign(rows, facts.annotation, options.folds, facts.edited_copies, hashes)
     del rows
     codes, splits = coded(made.place.iloc[:count])
     splits = list(dict.fromkeys([*splits, "test"]))

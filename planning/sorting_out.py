@@ -13,7 +13,7 @@ from foldpack.planning.matching import Bucket, Matched, index_rows
 from foldpack.planning.refresh import borrowed_folds, comparing
 from foldpack.planning.spreading import shelf as shelves
 from foldpack.planning.spreading.rounds import Pending, Round
-from foldpack.planning.spreading.sheet import ORDER, Sheet, Strip, strip_of
+from foldpack.planning.spreading.sheet import ORDER, Sheet, Strip, strip_of, with_hash, with_key
 from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Manifest
@@ -68,6 +68,9 @@ def _compare(bucket: Bucket, then: Manifest | None, options: Options, shelf: She
         regrouped=flags(rows["group"] != rows["old_group"]),
         label_changed=rows["had_record"] & flags(rows["label"] != rows["old_label"]),
     ).drop(columns=["old_group", "old_label"])
+    rows, seed = with_key(rows, "sha256"), options.folds.seed
+    rows = with_hash(rows, flags(earlier == ""), seed, "fold")
+    rows = with_hash(rows, flags(earlier == "") | ~flags(rows["had_record"]), seed, "order")
     others = [found.rejected[[*REJECT_COLUMNS, ORDER]], absent, found.removed]
     others += [anchors[_ANCHOR_COLUMNS], theirs[_ANCHOR_COLUMNS]]
     differs = found.rejects_differ or bool((known["stamp"] == index.UNSETTLED).any())

@@ -1,12 +1,13 @@
 """The assignment: keep what is placed, let linked rows follow, and deal the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, components, where
+from foldpack.planning.arrays import Hashes, Ints, Mask, components, where
 from foldpack.planning.coding import as_coded
 from foldpack.planning.duplicates.links import Links, find_links
 from foldpack.planning.folds import fold_warnings, time_order
@@ -31,6 +32,8 @@ from foldpack.records.hashing import stable_hashes
 from foldpack.records.options.folds import FoldOptions
 from foldpack.records.wording import counted
 
+Hasher = Callable[[Mask], Hashes]
+
 
 @dataclass(frozen=True)
 class Assignment:
@@ -53,16 +56,18 @@ def assign(
     annotation: Annotation,
     options: FoldOptions,
     edited: EditedCopies | None = None,
+    hashes: Hasher | None = None,
 ) -> Assignment:
     """Give each active row a split. A row with a `previous_split` keeps it.
 
     Rows that aren't `active` count for no balance, but draw their group and duplicates to them.
     Columns of text may be coded, and `sha256` may hold any numbers that tell equal files.
+    `hashes` is a quicker way to the seeded hashes of some rows' ids.
     """
     problem = read_problem(rows, annotation, options)
     active, splits = problem.active, problem.splits
     links = find_links(rows, active, options.duplicates, edited)
-    place = _place(problem, links)
+    place = _place(problem, links, hashes or partial(_hashes, problem))
 
     split = as_coded(place + 1, ["", *splits]).set_axis(rows.index)
     duplicates, sets = fold_warnings.list_duplicates(rows, split, active, links, annotation.spatial)
@@ -88,7 +93,12 @@ def assign(
     return Assignment(split, sets, tuple(sizes), folds, duplicates, leaks, tuple(warnings), stayed)
 
 
-def _place(problem: FoldProblem, links: Links) -> Ints:
+def _hashes(problem: FoldProblem, chosen: Mask) -> Hashes:
+    ids = one_by_one(problem.rows["image_name"], where(chosen))
+    return stable_hashes(ids, problem.options.seed, "fold")
+
+
+def _place(problem: FoldProblem, links: Links, hashes: Hasher) -> Ints:
     active, given, shares = problem.active, problem.given, problem.scheme.shares
     place = np.where(problem.within(given, problem.scheme.kept), given, -1)
     place = np.where(problem.previous >= 0, problem.previous, place)
@@ -113,10 +123,12 @@ def _place(problem: FoldProblem, links: Links) -> Ints:
         # A row with no split of its own may follow into any. A pooled one stays out of test.
         place = join(place, active & (place < 0) & (given < 0), place >= 0, active, links, guard)
     place = join(place, active & (place < 0), problem.within(place, shares), active, links, guard)
-    return _deal(problem, place, links, targets, first_time)
+    return _deal(problem, place, links, targets, first_time, hashes)
 
 
-def _deal(problem: FoldProblem, place: Ints, links: Links, targets: Ints, first_time: bool) -> Ints:
+def _deal(
+    problem: FoldProblem, place: Ints, links: Links, targets: Ints, first_time: bool, hashes: Hasher
+) -> Ints:
     free, seed = problem.active & (place < 0), problem.options.seed
     if not free.any():
         return place
@@ -132,8 +144,7 @@ def _deal(problem: FoldProblem, place: Ints, links: Links, targets: Ints, first_
         times, settled = problem.rows["time"].to_numpy()[pool], problem.previous[pool] >= 0
         place[pool] = targets[time_order.in_time(times, start, settled, roots, goal.shares)]
         return place
-    hashes = stable_hashes(one_by_one(problem.rows["image_name"], where(free)), seed, "fold")
-    place[pool] = targets[deal(problem.labels(pool), start, roots, hashes, goal)]
+    place[pool] = targets[deal(problem.labels(pool), start, roots, hashes(free), goal)]
     return place
 
 

@@ -12,7 +12,7 @@ from foldpack.planning.frames import flags
 from foldpack.planning.matching import Matched, index_rows
 from foldpack.planning.refresh import comparing
 from foldpack.planning.spreading.rounds import Pending, Round
-from foldpack.planning.spreading.sheet import ORDER, Sheet, Strip, frame_of, strip_of
+from foldpack.planning.spreading.sheet import ORDER, Sheet, Strip, frame_of, strip_of, with_hash
 from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
@@ -56,6 +56,7 @@ def _copies(strip: Strip, known: Sequence[Part], reseeded: bool, shelf: Shelf) -
         **{ORDER: copies["first_copy"] + numbers},
     )
     copies = comparing.with_history(copies, index_rows(known))
+    copies = with_hash(copies, np.zeros(len(copies), bool), 0, "order")  # not its source's
     copies["edited"] |= reseeded  # the seed decides their pixels
     return strip_of(copies, shelf)
 

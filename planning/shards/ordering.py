@@ -33,6 +33,7 @@ _FOR_THE_SINK = [
     *("old_split", "old_offset", "old_length", "old_height", "old_width", "old_outcome"),
 ]
 _AS_IN_A_PIECE = {"old_height": "height", "old_width": "width", "old_outcome": "outcome"}
+_WANTED = {*_FOR_THE_SINK, *PIECE_COLUMNS, ORDER, "shard_number", "home"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def order(plan: Plan, target: Target | None) -> Pending[Ordered]:
     # By where each shard starts, so a section is at most one shard more than a part.
     firsts = (np.cumsum(counts) - counts) // shelves.rows_per_part(len(plan.rows))
     starts = np.unique(firsts, return_index=True)[1]
-    columns = list(plan.rows.strips[0])
+    columns = [name for name in plan.rows.strips[0] if name in _WANTED or name.startswith(KEPT)]
     tasks = [partial(_deal, strip, columns, starts, plan.shelf) for strip in plan.rows.strips]
     return Round(tasks, partial(_order_all, plan, starts.tolist(), target))
 

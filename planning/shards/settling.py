@@ -18,7 +18,7 @@ from foldpack.planning.shards.elements import Receipt
 from foldpack.planning.shards.plan import PlannedShard
 from foldpack.planning.shards.saved_plan import SavedSection
 from foldpack.planning.sorting_out import REJECT_COLUMNS
-from foldpack.planning.spreading.sheet import Strip, strip_of
+from foldpack.planning.spreading.sheet import Strip, strip_of, with_key
 from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError
@@ -28,6 +28,7 @@ from foldpack.records.format.rows import COPY, SOURCE, TEXT, conform
 from foldpack.records.versions.commit import Target
 
 UNSETTLED = {"stamp": index.UNSETTLED, "checksum": "", "phash": ""}  # which no file has
+_KNOWN = [name for name in index.COLUMNS if name != "shard"]
 _BEFORE = ["old_offset", "old_length", "old_height", "old_width", "size", "sha256", "old_outcome"]
 
 
@@ -96,7 +97,7 @@ def settle(
             for s, f, n, c in zip(section.shards, files, counts, classes, strict=True)
             if n
         ],
-        strip_of(written[[name for name in index.COLUMNS if name != "shard"]], shelf),
+        strip_of(with_key(written[_KNOWN], "sha256"), shelf),
         shelf.put(_as_rejected(bad, draft.options.run.reassign)),
         strip_of(_bytes_met(rows), shelf) if draft.options.folds.balance else None,
         _by_stretch(records, stretch, shelf),
@@ -161,7 +162,8 @@ def _files(
 def _bytes_met(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["origin"].isin([SOURCE, COPY])]
     ids = rows["image_name"].mask(rows["origin"] == COPY, rows["source_name"])
-    return pd.DataFrame({"image_name": ids, "sha256": rows["sha256"]})
+    rows = pd.DataFrame({"image_name": ids, "sha256": rows["sha256"]})
+    return with_key(with_key(rows, "image_name"), "sha256")
 
 
 def _as_stored(written: pd.DataFrame) -> "pd.Series[str]":

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from foldpack.planning import packing
 from foldpack.planning.arrays import Hashes, Ints, Mask, none, numbered, where
 from foldpack.planning.coding import as_coded
+from foldpack.planning.frames import flags
 from foldpack.planning.spreading import shelf as shelves
 from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records.format.index import to_frame
@@ -26,6 +27,28 @@ def strip_of(rows: pd.DataFrame, shelf: Shelf) -> Strip:
     table = packing.to_table(rows)
     columns = shelf.put_each(table.select([name]) for name in table.column_names)
     return dict(zip(table.column_names, columns, strict=True))
+
+
+def with_key(rows: pd.DataFrame, *names: str) -> pd.DataFrame:
+    """Add the hash that `Sheet.equal` needs for these columns, to spare one process the work."""
+    chosen, halves = flags(rows[names[0]] != ""), {}
+    values = rows.loc[chosen, list(names)].astype(object)
+    for name, key in zip(_halves(names), ("one half of hash", "its other halves"), strict=True):
+        halves[name] = np.zeros(len(rows), np.uint64)
+        hashes = pd.util.hash_pandas_object(values, False, hash_key=key, categorize=False)
+        halves[name][chosen] = hashes.to_numpy() | np.uint64(1)  # since 0 is a blank
+    return rows.assign(**halves)
+
+
+def _halves(names: Sequence[str]) -> list[str]:
+    return [f"{half} of {' '.join(names)}" for half in ("high", "low")]
+
+
+def with_hash(rows: pd.DataFrame, chosen: Mask, seed: int, purpose: str) -> pd.DataFrame:
+    """The same for `Sheet.hashes`, for the rows that will probably need one."""
+    hashes = np.zeros(len(rows), np.uint64)
+    hashes[chosen] = stable_hashes(rows["image_name"][chosen].tolist(), seed, purpose)
+    return rows.assign(**{f"hash for {purpose}": hashes})
 
 
 def table_of(strip: Strip, columns: Sequence[str] | None = None) -> pa.Table:
@@ -104,28 +127,30 @@ class Sheet:
         return found
 
     def equal(self, *names: str) -> Ints:
-        """A code that rows share if these columns agree, by a hash of 128 bits.
+        """A code that rows share if these columns agree, by a hash of 126 bits.
 
         A row whose first column is blank gets -1.
         """
-        halves, filled = (
-            [np.zeros(len(self), np.uint64) for _ in range(2)],
-            np.zeros(len(self), bool),
-        )
+        halves = {name: np.empty(len(self), np.uint64) for name in _halves(names)}
         for strip, place in zip(self.strips, self.places, strict=True):
-            rows = frame_of(strip, names)
-            filled[place] = chosen = (rows.iloc[:, 0] != "").to_numpy(bool)
-            rows = rows[chosen].astype(object)
-            for half, key in zip(halves, ("one half of hash", "its other halves"), strict=True):
-                hashes = pd.util.hash_pandas_object(rows, False, hash_key=key, categorize=False)
-                half[place[chosen]] = hashes.to_numpy()
-        return _numbered_alike(halves, filled) if filled.any() else none(len(self))
+            is_keyed = halves.keys() <= strip.keys()
+            rows = (
+                frame_of(strip, list(halves))
+                if is_keyed
+                else with_key(frame_of(strip, names), *names)
+            )
+            for name in halves:
+                halves[name][place] = rows[name].to_numpy()
+        return _numbered_alike(halves)
 
     def hashes(self, chosen: Mask, seed: int, purpose: str) -> Hashes:
         """`stable_hashes` of some rows' ids, in the table's order."""
         found = np.zeros(len(self), np.uint64)
         for strip, place in zip(self.strips, self.places, strict=True):
-            if (wanted := chosen[place]).any():
+            if (wanted := chosen[place]).any() and (ready := strip.get(f"hash for {purpose}")):
+                found[place] = hashes = ready.table()[0].to_numpy()
+                wanted &= hashes == 0
+            if wanted.any():
                 ids = strip["image_name"].table()[0].filter(wanted).to_numpy()
                 found[place[wanted]] = stable_hashes(ids, seed, purpose)
         return found if chosen.all() else found[chosen]
@@ -166,10 +191,13 @@ def _plain(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.astype(dict.fromkeys(rows.select_dtypes("category"), TEXT))
 
 
-def _numbered_alike(halves: list[np.ndarray], filled: Mask) -> Ints:
+def _numbered_alike(halves: dict[str, Hashes]) -> Ints:
     """It empties `halves`, to free them as it goes."""
-    order = np.argsort(halves[0]).astype(np.int32)
-    high, low = (halves.pop(0)[order] for _ in range(2))
+    first, second = halves
+    if not (filled := halves[first] > 0).any():
+        return none(len(filled))
+    order = np.argsort(halves[first]).astype(np.int32)
+    high, low = halves.pop(first)[order], halves.pop(second)[order]
     if ((high[1:] == high[:-1]) & (low[1:] != low[:-1])).any():
         again = np.lexsort((low, high))
         order, low = order[again], low[again]
