@@ -1,9 +1,7 @@
 """The kinds of source, a module or folder each. Code elsewhere never asks which one it has."""
 
 import dataclasses
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
@@ -105,38 +103,19 @@ def _checked(spec: SourceSpec, source: Source | None = None) -> Source:
     return source
 
 
-def scan(source: Source, partition: Any) -> Any:
-    """Scan a partition, perhaps in another process than the one that recognised the source."""
-    source.spec.stage()
-    return source.scan(partition)
-
-
-def gather(source: Source, scans: Sequence[Any]) -> SourceRows:
-    source.spec.stage()
-    return _whole(_completed(source.spec, Shelf(), SlicedRows.of(source.rows(scans), Shelf())))
-
-
 def in_parts(source: Source, shelf: Shelf) -> Pending[SourceParts]:
     """Every row of the source, in its order; then any unlabelled test images, and extra rows."""
-    source.spec.stage()
-    return _completed(source.spec, shelf, source.sliced(shelf))
+    (spec := source.spec).stage()
+    work = submission.with_test_images(spec, shelf, source.sliced(shelf))
+    if spec.locate and (spec.options.source.test_table or spec.options.source.extra):
+        work = after(work, partial(_with_side_tables, spec, shelf))
+    return after(work, partial(finishing.in_parts, spec, shelf))
 
 
 def read(spec: SourceSpec) -> SourceRows:
     """The same rows as one table, read in this process."""
-    return _whole(in_parts(recognise(spec), Shelf()))
-
-
-def _whole(work: Pending[SourceParts]) -> SourceRows:
-    found = finish(work)
+    found = finish(in_parts(recognise(spec), Shelf()))
     return SourceRows(shelves.read(found.parts), found.facts)
-
-
-def _completed(spec: SourceSpec, shelf: Shelf, own: Pending[SlicedRows]) -> Pending[SourceParts]:
-    work = submission.with_test_images(spec, shelf, own)
-    if spec.locate and (spec.options.source.test_table or spec.options.source.extra):
-        work = after(work, partial(_with_side_tables, spec, shelf))
-    return after(work, partial(finishing.in_parts, spec, shelf))
 
 
 def _with_side_tables(spec: SourceSpec, shelf: Shelf, own: SlicedRows) -> SlicedRows:

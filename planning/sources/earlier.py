@@ -1,6 +1,7 @@
 """How the version that is being refreshed read the source, which settles what would be a doubt."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,6 +21,11 @@ def folder(spec: SourceSpec) -> str | None:
     with contextlib.suppress(FoldpackError):  # which the refresh itself will report
         return spec.previous or (spec.output and finding.find_version(spec.output))
     return None
+
+
+def forgotten(spec: SourceSpec) -> SourceSpec:
+    """For a quick check that has no use for that version, whose index may be long."""
+    return dataclasses.replace(spec, previous=None, output=None)
 
 
 def parts(spec: SourceSpec, *columns: str) -> Iterator[pd.DataFrame]:

@@ -75,6 +75,11 @@ def in_one_and_many_parts(spec, work, rows_per_part=3):
     return SourceRows(rows, many.facts)
 
 
+def rows_of(source):
+    found = rounds.finish(sources.in_parts(source, shelf.Shelf()))
+    return SourceRows(shelf.read(found.parts), found.facts)
+
+
 def _new_path(folder, stem):
     return f"{folder}/{stem}-{uuid.uuid4().hex}{storage.PARTIAL}"
 

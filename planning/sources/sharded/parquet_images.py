@@ -8,7 +8,7 @@ from typing import Self
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.sources import columns, locating, table_formats, vocabulary
+from foldpack.planning.sources import columns, earlier, locating, table_formats, vocabulary
 from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
@@ -80,7 +80,7 @@ class ParquetImageSource(Source):
 
     def check(self) -> None:
         if heads := self._heads():
-            self._roles(JoinedShards.of(self.spec, heads, self.column), heads)
+            self._roles(JoinedShards.of(earlier.forgotten(self.spec), heads, self.column), heads)
 
     def column_names(self) -> list[str]:
         return [

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from foldpack.planning.sources import archived, vocabulary, walking
+from foldpack.planning.sources import archived, earlier, vocabulary, walking
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import BAD_ROW, MISSING
 from foldpack.planning.sources.rows import typed_cells
@@ -186,7 +186,7 @@ class WebDatasetSource(Source):
 
     def check(self) -> None:
         if head := self._head(self._files().files[0]):
-            joined = JoinedShards.of(self.spec, [head], _ID)
+            joined = JoinedShards.of(earlier.forgotten(self.spec), [head], _ID)
             try:
                 joined.roles(self.spec.options, self._label(joined))
             except InputError:  # other shards may clear the doubt, and only this run pays for that

@@ -14,7 +14,7 @@ from foldpack.records.format import example, framing, rows
 from foldpack.records.options import Options
 from tests.support import annotated, oracle, shards
 from tests.support.photos import photo
-from tests.support.sources import in_one_and_many_parts, travelled
+from tests.support.sources import in_one_and_many_parts, rows_of, travelled
 
 IMAGES = [(f"{n}.jpg", ["cat", "dog"][n % 2], photo(n, (16, 12))) for n in range(6)]
 
@@ -138,7 +138,7 @@ def test_partitions_can_be_scanned_anywhere_and_in_any_order(source):
     partitions = travelled(source.partitions())
     scans = [travelled(travelled(source).scan(part)) for part in reversed(partitions)][::-1]
     assert not any(data in pickle.dumps(scans) for *_, data in IMAGES)
-    assert sources.gather(source, scans).rows.equals(sources.read(source.spec).rows)
+    assert source.rows(scans).rows.equals(sources.read(source.spec).rows)
 
 
 def test_its_rows_do_not_depend_on_the_size_of_parts(source, tmp_path):
@@ -179,7 +179,7 @@ def test_given_rows_are_read_as_their_table_is_and_can_travel(tmp_path):
     part = given_rows.spelled(pd.read_csv(path).to_dict("records")[::-1])
     made = given_rows.table([travelled(part)], str(tmp_path), options.limits)
     source = travelled(sources.of_table(SourceSpec("PCollection", options), made))
-    found = sources.gather(source, [source.scan(part) for part in source.partitions()]).rows
+    found = rows_of(source).rows
     expected = sources.read(SourceSpec(str(path), options)).rows
     assert found.drop(columns="row").equals(expected.drop(columns="row"))
 

@@ -7,7 +7,7 @@ from foldpack.planning.sources import given_rows
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.names import GIVEN_ROWS
 from foldpack.records.options import Options
-from tests.support.sources import good, read, table, touch
+from tests.support.sources import good, read, rows_of, table, touch
 
 COLUMNS = ("image", "label", "xmin", "ymin", "xmax", "ymax")
 BOXES = [("b.jpg", "dog", 1, 2, 9, 8), ("a.jpg", "cat", 0, 1, 5, 6), ("b.jpg", "cat", 3, 4, 7, 9)]
@@ -21,6 +21,6 @@ def test_rows_of_boxes_give_what_their_file_gives(tmp_path, flags):
     spelled = given_rows.spelled(dict(zip(COLUMNS, row, strict=True)) for row in BOXES)
     given = given_rows.table([spelled], str(tmp_path), options.limits)
     source = sources.of_table(SourceSpec(GIVEN_ROWS, options), given)
-    found = sources.gather(source, [source.scan(part) for part in source.partitions()])
+    found = rows_of(source)
     assert found.facts.annotation.name == "boxes"
     assert good(found) == good(read(file, **flags))

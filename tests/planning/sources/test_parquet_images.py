@@ -217,6 +217,7 @@ def test_an_image_keeps_its_id_when_a_namesake_comes(tmp_path):
     spec = SourceSpec(str(tmp_path / "data"), Options.parse(), previous=str(first.path))
     found = sources.read(spec).rows
     assert found["image_name"].tolist() == [f"{found['sha256'][0][:16]}-a.jpg", "a.jpg", "b.jpg"]
+    assert read(tmp_path / "data", output=tmp_path / "out").rows.equals(found)
 
 
 def test_a_class_name_in_brackets_is_no_list(tmp_path):

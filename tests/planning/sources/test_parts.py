@@ -1,10 +1,13 @@
 """Messy sources give the same rows and facts in many parts as in one."""
 
 import os
+import uuid
 
 import pytest
 
+from foldpack.planning import sources
 from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.spreading import rounds, shelf
 from foldpack.records import storage
 from foldpack.records.options import Options
 from tests.support.sources import good, in_one_and_many_parts, rejects, table, touch, warnings
@@ -155,3 +158,26 @@ def test_class_folders(root, tmp_path):
     assert set(good(source, "size").values()) == {5}
     assert left_out(source, root) == ["train/.git", *others[2:], "test/x.txt"]
     assert source.facts.seen == 15
+
+
+@pytest.mark.parametrize("has_table", [True, False])
+def test_many_workers_list_a_flat_folder(bucket, emulator, tmp_path, monkeypatch, has_table):
+    for name in (names := [f"img_{n:02}.jpg" for n in range(60)]):
+        emulator.put(f"{bucket}/{name}", b"image")
+    lines = "".join(f"{name},{n % 2}\n" for n, name in enumerate(names[::-1]))
+    path, flags = bucket, {"label_pattern": r"(.)\.jpg"}
+    if has_table:
+        path, flags = str(table(tmp_path, f"image,label\n{lines}")), {"images": bucket}
+    monkeypatch.setenv(shelf.ROWS_PER_PART, "10")
+    emulator.page_size = 2
+    source = sources.recognise(SourceSpec(path, Options.parse(**flags)))
+    assert emulator.count("list") < 30  # which a whole listing takes
+    listing = sources.in_parts(source, shelf.Shelf(lambda _: f"{tmp_path}/{uuid.uuid4()}"))
+    pages, results = [], []
+    for task in listing.tasks:
+        emulator.requests.clear()
+        results.append(task())
+        pages.append(emulator.count("list"))
+    assert max(pages) <= 6
+    rows = shelf.read(rounds.finish(listing.then(results)).parts)
+    assert sorted(rows["path"]) == [f"{bucket}/{name}" for name in names]
