@@ -3,6 +3,8 @@
 import io
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from foldpack.records.format.rows import TEXT
 
@@ -25,11 +27,17 @@ def _cells(column: "pd.Series[str]") -> "pd.Series[str]":
 def to_csv(table: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     header = ",".join(_cells(pd.Series(table.columns, dtype=TEXT)))
-    lines = _cells(table.iloc[:, 0])
-    for position in range(1, table.shape[1]):
-        lines = lines + "," + _cells(table.iloc[:, position])
-    lines = lines.mask(lines == "", '""')  # readers skip a blank line
-    return "\n".join([header, *lines.tolist(), ""]).encode()
+    comma, quotes = (pa.scalar(text, pa.large_string()) for text in (",", '""'))
+    lines = pc.binary_join_element_wise(*(_spelled(column) for _, column in table.items()), comma)
+    lines = pc.if_else(pc.equal(lines, ""), quotes, lines)  # readers skip a blank line
+    return "\n".join([header, *lines.to_numpy(zero_copy_only=False), ""]).encode()
+
+
+def _spelled(column: "pd.Series[str]") -> pa.Array:
+    if column.dtype.kind in "ib" or isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = column.factorize(use_na_sentinel=False)  # and each is spelled once
+        return pa.array(_cells(pd.Series(distinct)), pa.large_string()).take(codes)
+    return pa.array(_cells(column), pa.large_string())
 
 
 def from_csv(data: bytes) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from foldpack.records.format.rows import blank, conform
 from foldpack.records.versions import tfds_metadata
 
 Content = bytes | Iterator[bytes]  # an iterator may be read on another thread
+_MOSTLY_DISTINCT = ("image_name", "offset", "stamp", "checksum", "sha256", "phash")
 _BATCH = 100_000  # rows in a row group of the index, and in a block of a CSV file
 
 
@@ -60,7 +61,8 @@ def index_file(batches: Iterable[pd.DataFrame], manifest: Manifest) -> tuple[str
 
 def _index_parquet(batches: Iterable[pd.DataFrame], schema: pa.Schema) -> Iterator[bytes]:
     buffer = io.BytesIO()
-    with pq.ParquetWriter(buffer, schema, compression="zstd") as parquet:
+    repeating = [name for name in schema.names if name not in _MOSTLY_DISTINCT]
+    with pq.ParquetWriter(buffer, schema, compression="zstd", use_dictionary=repeating) as parquet:
         for table in _evened(map(_with_nulls, batches)):
             parquet.write_table(table.select(schema.names).combine_chunks())
             yield buffer.getvalue()
@@ -85,7 +87,8 @@ def _with_nulls(rows: pd.DataFrame) -> pa.Table:
     columns = []
     for field in index.ARROW_SCHEMA:
         column = pa.array(rows[field.name]).cast(field.type)
-        columns.append(pc.if_else(pc.equal(column, blank(index.COLUMNS[field.name])), None, column))
+        is_blank = pc.equal(column, blank(index.COLUMNS[field.name]))
+        columns.append(pc.if_else(is_blank, None, column) if pc.any(is_blank).as_py() else column)
     return pa.table(columns, schema=index.ARROW_SCHEMA)
 
 
