@@ -110,6 +110,7 @@ def test_a_wrong_images_folder_shows_what_was_tried(tmp_path, call):
 
 
 def test_other_causes_of_missing_images_are_named(tmp_path):
+    tmp_path /= "data"  # the advice looks beside the table, where other tests' folders lie
     touch(tmp_path, "007.jpg", "cat/a.jpg", "dog/b.jpg", "fox/c.jpg")
     assert "leading zeros" in refusal(check, listing(tmp_path, "7"))
     assert "several folders" in refusal(check, listing(tmp_path, "a.jpg", "b.jpg", "c.jpg"))
