@@ -17,8 +17,10 @@ def join(place: Ints, free: Mask, anchors: Mask, active: Mask, links: Links, gua
         return place
     place = place.copy()
     present = anchors & active
-    by_group = _elect(links.group[present], place[present], guard, len(place))[links.group]
-    by_copy = _elect(links.duplicate[present], place[present], guard, len(place))[links.duplicate]
+    by_group, by_copy = (
+        _elect(key[present], place[present], guard, _count(key))[key]
+        for key in (links.group, links.duplicate)
+    )
     grouped = free & (by_group >= 0)
     by_group, by_copy = by_group[grouped], by_copy[grouped]
     safer = (by_copy >= 0) & (guard[by_copy] > guard[by_group])
@@ -34,9 +36,14 @@ def join(place: Ints, free: Mask, anchors: Mask, active: Mask, links: Links, gua
     return place
 
 
+def _count(key: Ints) -> int:
+    """Codes may outnumber the rows, since test images and extra rows were coded with them."""
+    return int(key.max(initial=-1)) + 1
+
+
 def _units_of(key: Ints, rest: Ints, unit: Ints) -> Ints:
     """For every row, the unit among `rest` that shares its key, or -1."""
-    by_key = np.full(len(key) + 1, -1, np.int32)
+    by_key = np.full(_count(key) + 1, -1, np.int32)
     by_key[key[rest]] = unit
     by_key[-1] = -1
     return by_key[key]

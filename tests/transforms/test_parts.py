@@ -132,3 +132,15 @@ def test_every_task_may_run_twice(tmp_path, monkeypatch):
     run_graph(job, ["--direct_runner_bundle_repeat=1"])
     assert contents(tmp_path / "out" / "v0001")[0] == contents(whole)[0]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"v0001", "_commits"}
+
+
+def test_a_copy_joins_its_twin_where_test_images_outnumber_the_labelled(tmp_path):
+    photos = make_set(tmp_path, {"cat": 4})
+    (tests := tmp_path / "test").mkdir()
+    for number in range(40):
+        (tests / f"{number}.jpg").write_bytes(photo(number))
+    photos.convert(folds=2, test_images=tests)
+    for name in list(photos.labels):
+        photos.add(f"twin of {name}", "cat", photo(name))
+    folds = pd.read_csv(f"{photos.convert(folds=2, test_images=tests).path}/folds.csv")["fold"]
+    assert folds[:4].tolist() == folds[4:8].tolist()
