@@ -73,7 +73,8 @@ def _compare(bucket: Bucket, then: Manifest | None, options: Options, shelf: She
     rows = with_hash(rows, flags(earlier == "") | ~flags(rows["had_record"]), seed, "order")
     others = [found.rejected[[*REJECT_COLUMNS, ORDER]], absent, found.removed]
     others += [anchors[_ANCHOR_COLUMNS], theirs[_ANCHOR_COLUMNS]]
-    differs = found.rejects_differ or bool((known["stamp"] == index.UNSETTLED).any())
+    unsettled = (known["stamp"] == index.UNSETTLED) & (known["status"] != index.REMOVED)
+    differs = found.rejects_differ or bool(unsettled.any())
     return _Compared(strip_of(rows, shelf), shelf.put_each(others), differs)
 
 

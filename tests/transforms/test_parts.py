@@ -144,3 +144,11 @@ def test_a_copy_joins_its_twin_where_test_images_outnumber_the_labelled(tmp_path
         photos.add(f"twin of {name}", "cat", photo(name))
     folds = pd.read_csv(f"{photos.convert(folds=2, test_images=tests).path}/folds.csv")["fold"]
     assert folds[:4].tolist() == folds[4:8].tolist()
+
+
+def test_an_image_that_was_swapped_and_then_removed_is_forgotten(tmp_path):
+    photos = make_set(tmp_path, {"cat": 6})
+    with swapped_while_converting({photos.images / "00001.jpg": photo("other", (64, 64))}):
+        photos.convert(folds=2)
+    del photos.labels["00001.jpg"]
+    assert [photos.convert(folds=2).changed for _ in range(2)] == [True, False]
