@@ -39,7 +39,7 @@ KeepRejects = Callable[[pd.DataFrame], str | None]  # saves a failing run's, and
 
 def rounds(options: Options) -> int:
     """The most that `plan` has."""
-    return 1 + bool(options.folds.balance)
+    return 2 + bool(options.folds.balance)
 
 
 def plan(
@@ -91,13 +91,6 @@ def _assign(
         for file in files:
             if storage.is_inside(file.path, previous.folder):
                 file.read()  # which refuses to carry over a damaged one
-        if previous.manifest.options.images == options.images:  # or no old record is of use
-            previous = previous.with_shards_checked()
-        draft = dataclasses.replace(
-            draft,
-            changed_options=changed_options.between(previous.manifest.options, draft.options),
-            repaired=tuple(sorted(previous.damaged)),
-        )
     tables = {"rejected": found.rejected, "absent": found.absent, "removed": found.removed}
     tables |= {"duplicates": assignment.duplicates, "unused": facts.unused}
     made = Plan(
@@ -110,7 +103,13 @@ def _assign(
     rows = rows.with_columns(
         shelf, split=assignment.place, duplicate_set=assignment.duplicate_set, relabelled=relabelled
     )
-    return after(with_copies(rows, matched, then, options), partial(_arrange, made, options))
+    return after(with_copies(rows, matched, then, options), partial(_check_old, made, options))
+
+
+def _check_old(made: Plan, options: Options, rows: Sheet) -> Pending[Plan]:
+    if (previous := made.previous) and previous.manifest.options.images == options.images:
+        return after(previous.with_shards_checked(), partial(_arrange, made, options, rows))
+    return _arrange(made, options, rows, previous)  # no old record is of use
 
 
 def _check(
@@ -144,14 +143,20 @@ def _place_all(
     return dataclasses.replace(made, place=splits)
 
 
-def _arrange(made: Plan, options: Options, rows: Sheet) -> Plan:
-    draft, then = made.draft, made.previous.manifest if made.previous else None
-    actions = _actions(rows, draft, made.previous)
+def _arrange(made: Plan, options: Options, rows: Sheet, previous: Previous | None) -> Plan:
+    draft, then = made.draft, previous.manifest if previous else None
+    if previous:
+        draft = dataclasses.replace(
+            draft,
+            changed_options=changed_options.between(previous.manifest.options, draft.options),
+            repaired=tuple(sorted(previous.damaged)),
+        )
+    actions = _actions(rows, draft, previous)
     size = SizeEstimate(rows, flags(rows.coded("origin") != row_format.COPY), draft.schema, options)
     kind, standing = annotations.named(draft.label_kind), _standing(draft, then, options)
     numbers, homes, shards = arrange(rows, actions == COPY, kind, options, standing, size)
     rows = rows.with_columns(made.shelf, action=actions, shard_number=numbers, home=homes)
-    return dataclasses.replace(made, rows=rows, shards=shards)
+    return dataclasses.replace(made, draft=draft, previous=previous, rows=rows, shards=shards)
 
 
 def _kept(manifest: Manifest) -> list[object]:

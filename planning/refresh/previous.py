@@ -1,14 +1,15 @@
 """The version that a refresh starts from, and how far it can be trusted."""
 
 import dataclasses
-import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
-from foldpack.planning.spreading.shelf import Shelf
+from foldpack.planning.spreading.rounds import Pending, Round
+from foldpack.planning.spreading.shelf import Shelf, parts_for
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index, spreadsheet
@@ -28,14 +29,18 @@ class Previous:
         """Check the files that look wrong, or with `repair` every one."""
         manifest = manifest_of(folder)
         files = manifest.files if repair else soundness.suspects(folder, manifest)
-        return cls(folder, manifest)._checked(files, thorough=repair)
+        return cls(folder, manifest)._judged(files, [soundness.sound_files(folder, files, repair)])
 
-    def with_shards_checked(self) -> "Previous":
-        """For a run that will take records from it."""
-        return self._checked([*self.manifest.shards, *self.manifest.augmented], thorough=False)
+    def with_shards_checked(self) -> Pending["Previous"]:
+        """For a run that will take records from it. It takes one round."""
+        files = [*self.manifest.shards, *self.manifest.augmented]
+        listed = soundness.as_listed(self.folder, files)
+        count = min(parts_for(self.manifest.records), len(listed))
+        tasks = [partial(soundness.sound_among, listed[n::count], False) for n in range(count)]
+        return Round(tasks, partial(self._judged, files))
 
-    def _checked(self, files: Sequence[soundness.File], thorough: bool) -> "Previous":
-        sound = soundness.sound_files(self.folder, files, thorough)
+    def _judged(self, files: Sequence[soundness.File], found: list[dict[str, str]]) -> "Previous":
+        sound = {name: crc for some in found for name, crc in some.items()}
 
         def noted(shards: Sequence[Shard]) -> tuple[Shard, ...]:
             return tuple(dataclasses.replace(s, crc32c=sound.get(s.file, s.crc32c)) for s in shards)
@@ -66,7 +71,7 @@ def index_of(folder: str, repair: bool) -> IndexParts:
     hashes = {file.file: file.sha256 for file in manifest.side_files}
     try:
         index.check_hash(folder, hashes.get(names.INDEX))
-        readers = [functools.partial(_part, folder, n) for n in range(index.count_parts(folder))]
+        readers = [partial(_part, folder, n) for n in range(index.count_parts(folder))]
         return IndexParts(index.count_rows(folder), readers)
     except DamageError as error:
         cause = str(error).splitlines()[0]

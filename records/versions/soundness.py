@@ -38,11 +38,19 @@ def sound_files(folder: str, files: Sequence[File], thorough: bool = False) -> d
     A shard's own CRC32C will do, since a bucket knows it and a disk gives it several times as
     fast as SHA-256. If `thorough`, or where the manifest has none, the SHA-256 decides.
     """
-    found = _listing(folder) if files else {}
+    return sound_among(as_listed(folder, files), thorough)
 
-    def checksum(file: File) -> str | None:
-        if (there := found.get(file.file)) is None or there.size != file.bytes:
-            return None
+
+def as_listed(folder: str, files: Sequence[File]) -> list[tuple[File, storage.FileInfo]]:
+    """Those of the files that are there, at their sizes."""
+    found = _listing(folder) if files else {}
+    pairs = ((file, found.get(file.file)) for file in files)
+    return [(file, there) for file, there in pairs if there and there.size == file.bytes]
+
+
+def sound_among(listed: Sequence[tuple[File, storage.FileInfo]], thorough: bool) -> dict[str, str]:
+    def checksum(pair: tuple[File, storage.FileInfo]) -> str | None:
+        file, there = pair
         expected = file.crc32c if isinstance(file, Shard) and not thorough else ""
         if expected and there.checksum:
             return expected if there.checksum == expected else None
@@ -57,10 +65,10 @@ def sound_files(folder: str, files: Sequence[File], thorough: bool = False) -> d
         is_sound = crc.text == expected if expected else sha256.hexdigest() == file.sha256
         return crc.text if is_sound else None
 
-    threads = _DOWNLOADS_AT_ONCE if storage.is_remote(folder) else usable_cores()
-    with ThreadPoolExecutor(threads) as pool:
-        checked = zip(files, pool.map(checksum, files), strict=True)
-        return {file.file: crc for file, crc in checked if crc}
+    is_remote = bool(listed) and storage.is_remote(listed[0][1].path)
+    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE if is_remote else usable_cores()) as pool:
+        checked = zip(listed, pool.map(checksum, listed), strict=True)
+        return {file.file: crc for (file, _), crc in checked if crc}
 
 
 def _blocks(path: str) -> Iterator[bytes]:
