@@ -26,6 +26,8 @@ if [ ! -d "$FOLDPACK_TEST_ORACLES/pandas2/pandas" ]; then
 fi
 
 cd "$foldpack_root"
+# Under PYTHONDONTWRITEBYTECODE, each of the tests' child processes would compile these again.
+python -m compileall -q pipeline transforms planning records
 # Left in their order, the slow files of tests/pipeline start early.
 # Tests wait for servers and child processes, so there is one more process than there are cores.
 NO_GCE_CHECK=true exec pytest --numprocesses "$(($(getconf _NPROCESSORS_ONLN) + 1))" --maxprocesses 4 \
