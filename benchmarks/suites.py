@@ -13,7 +13,15 @@ from PIL import Image, ImageOps
 from benchmarks.measuring import Bench, Usage, report, run
 from benchmarks.reading import reading
 from benchmarks.scale import scale
-from benchmarks.workloads import as_parquet, distinct, labels_for, write_coco, write_table, zipped
+from benchmarks.workloads import (
+    as_parquet,
+    distinct,
+    labels_for,
+    saved,
+    write_coco,
+    write_table,
+    zipped,
+)
 
 PHOTOS = 21_397
 
@@ -36,13 +44,29 @@ def photos(bench: Bench, every_rival: bool = False) -> None:
     found = bench.compare(trials)
     ours, pool, loop, kept, *others = (usage.seconds for usage in found.values())
     report("speed, against the notebook loop's", loop / ours, least=2.7)
-    report("time, against the bare pool's", ours / pool, most=1.2)
+    report("time, against the bare pool's", ours / pool, most=0.9)
+    report("PSNR, less the bare pool's, dB", _psnr_gain(bench, folder), least=0)
     report("memory of all processes, GB", found["foldpack"].memory, most=1)
     report("keep: speed, against the notebook loop's", loop / kept, least=7)
     if others:
         report("keep: speed, against TFDS copying", others[0] / kept, least=1)
         report("speed, against TFDS re-encoding", others[1] / ours, least=2)
         report("speed, against stock Beam's", others[2] / ours, least=1.35)
+
+
+def _psnr_gain(bench: Bench, folder: Path) -> float:
+    import foldpack
+
+    write_table(folder / "few.csv", [0] * 20)
+    bench.convert(folder, "--folds", 2, table="few.csv", output=(output := bench.output()))
+    errors = []
+    for record in foldpack.open(output).records():
+        original = Image.open(folder / "images" / record["image_name"]).convert("RGB")
+        pools = np.asarray(Image.open(io.BytesIO(saved(original, quality=95))))
+        exact = np.asarray(original, float)
+        errors.append([np.mean((exact - one) ** 2) for one in (pools, record["image"])])
+    theirs, ours = np.mean(errors, axis=0)
+    return float(10 * np.log10(theirs / ours))
 
 
 def rivals(bench: Bench) -> None:
