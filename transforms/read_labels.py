@@ -50,7 +50,7 @@ class ReadLabels(Stage):
     Apply it to a pipeline, or to a PCollection of dicts or rows if the job has no source.
     """
 
-    def _given(self, start: beam.Pipeline | beam.PCollection) -> beam.PCollection | None:
+    def _given(self, start: beam.pvalue.PValue) -> beam.PCollection | None:
         if isinstance(start, beam.PCollection) != (self.job.source == GIVEN_ROWS):
             raise InputError(
                 "ReadLabels takes its rows from either the job's source or a PCollection\n"
@@ -70,7 +70,7 @@ class ReadLabels(Stage):
 
     def expand(self, start: Any) -> beam.PCollection:
         given = self._given(start)
-        pipeline = start if given is None else start.pipeline
+        pipeline = start.pipeline
         job, read = _with_spare_folder(self.job, pipeline), self.rounds(sources.ROUNDS, if_small=1)
         hashed = (
             pipeline

@@ -4,6 +4,7 @@ import json
 import shutil
 import unicodedata
 
+import apache_beam as beam
 import pandas as pd
 import pytest
 
@@ -132,6 +133,37 @@ def test_every_task_may_run_twice(tmp_path, monkeypatch):
     run_graph(job, ["--direct_runner_bundle_repeat=1"])
     assert contents(tmp_path / "out" / "v0001")[0] == contents(whole)[0]
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"v0001", "_commits"}
+
+
+@pytest.mark.parametrize("has_temp_location", [True, False])
+def test_a_job_with_no_output_keeps_its_parts_in_the_temp_location(
+    tmp_path, monkeypatch, has_temp_location
+):
+    photos = make_set(tmp_path, {"cat": 9, "dog": 6})
+    whole = oracle.records(photos.convert(folds=2).path)
+    monkeypatch.setenv(ROWS_PER_PART, "6")
+    job = transforms.Job.create(photos.table, images=photos.images, folds=2)
+    flags = [f"--temp_location={tmp_path / 'temp'}"] * has_temp_location
+    with beam.Pipeline("FnApiRunner", argv=flags) as pipeline:
+        keyed = (
+            pipeline
+            | transforms.ReadLabels(job)
+            | transforms.AssignFolds(job)
+            | transforms.DecodeImage(job)
+            | transforms.EncodeJpeg(job)
+            | transforms.ToExample(job)
+            | transforms.KeyByFold()
+        )
+        for number, fold in enumerate(keyed | beam.Partition(lambda record, _: record[0], 2)):
+            sink = beam.io.WriteToTFRecord(
+                f"{tmp_path}/own/fold0{number}", file_name_suffix=".tfrec"
+            )
+            fold | f"Records{number}" >> beam.Values() | f"Write{number}" >> sink
+    theirs = oracle.records(tmp_path / "own")
+    assert {name: record | {"file": ""} for name, record in theirs.items()} == {
+        name: record | {"file": ""} for name, record in whole.items()
+    }
+    assert any(tmp_path.glob("temp/foldpack-*")) == has_temp_location
 
 
 def test_a_copy_joins_its_twin_where_test_images_outnumber_the_labelled(tmp_path):
