@@ -3,7 +3,6 @@
 import io
 
 import numpy as np
-import pandas as pd
 import pytest
 import tifffile
 from PIL import Image, ImageOps
@@ -162,7 +161,7 @@ def test_levels_that_are_lost_get_a_warning_whatever_the_padding(window, said):
     data = scans.png(GREY + 32_768)
     options = Options.parse(window=window, size=64, fit="pad").images
     levels = images.levels_kept(data, images.decode(data, options, LIMIT), options, LIMIT)
-    found = list(range_warning.about(pd.Series([levels]), options))
+    found = list(range_warning.about({levels: 1}, options))
     assert [said in warning for warning in found] == [True] * bool(said)
 
 
