@@ -5,6 +5,8 @@ import io
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -216,6 +218,27 @@ def _worst_psnr(bench: Bench, folder: Path) -> float:
     return float(10 * np.log10(255**2 / max(errors)))
 
 
+_COUNT_FAULTS = """
+import pathlib, resource, sys
+from foldpack.records import images
+from foldpack.records.options.images import ImageOptions
+
+data, options = pathlib.Path(sys.argv[1]).read_bytes(), ImageOptions(size=(512, 512))
+for _ in range(2):  # the first round takes the memory
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(50):
+        images.encode(images.decode(data, options, 10**8), options)
+print((resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before) / 50)
+"""
+
+
+def faults(bench: Bench) -> None:
+    """resizing photo after photo: does each reuse the memory of the last?"""
+    photo = bench.workloads.photos(200) / "images" / "0.jpg"
+    found = subprocess.check_output([sys.executable, "-c", _COUNT_FAULTS, photo])
+    report("page faults for each photo", float(found), most=300)
+
+
 def cores(bench: Bench) -> None:
     """a quarter of the photos in 5 shards and in 1: are both cores busy?"""
     folder = bench.workloads.photos(bench.scaled(PHOTOS // 4))
@@ -360,7 +383,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
-        *(steps, boxes, coco),
+        *(steps, boxes, coco, faults),
         *(folds, latency, listing, loading, reading, scale),
     )
 }

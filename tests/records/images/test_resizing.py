@@ -1,7 +1,4 @@
 import io
-import platform
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -69,23 +66,3 @@ def test_twelve_megapixels_to_512(photos):
     data = saved(mosaic, quality=90)
     expected = ImageOps.fit(Image.open(io.BytesIO(data)), (512, 512), LANCZOS)
     assert psnr(decoded(data, size=(512, 512)), expected) > 35
-
-
-_COUNT_FAULTS = """
-import resource, sys
-from foldpack.records import images
-from foldpack.records.options.images import ImageOptions
-
-data, options = sys.stdin.buffer.read(), ImageOptions(size=(512, 512))
-for _ in range(2):  # the first round takes the memory
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    for _ in range(5):
-        images.encode(images.decode(data, options, 10**6), options)
-print((resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before) // 5)
-"""
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it's about glibc's allocator")
-def test_each_photo_reuses_the_memory_of_the_last():
-    command = [sys.executable, "-c", _COUNT_FAULTS]
-    assert int(subprocess.check_output(command, input=saved(scene(800, 600)))) < 300
