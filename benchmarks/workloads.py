@@ -121,7 +121,7 @@ class Workloads:
                 for number in range(first + 1, min(first + links, count)):
                     os.link(path, f"{folder}/images/{number}.jpg")
             write_table(folder / "train.csv", np.repeat(labels_for(count), links)[:count].tolist())
-        return folder
+        return _warmed(folder)
 
     def _made(
         self, name: str, count: int, pictures: Callable[[], list[bytes]], spread: int
@@ -134,9 +134,14 @@ class Workloads:
                 with open(f"{folder}/images/{number}.jpg", "wb") as file:
                     file.write(distinct(found[number % len(found)], number, spread))
             write_table(folder / "train.csv", labels_for(count))
-        for path in (folder / "images").iterdir():  # so that no trial finds a colder cache
-            path.read_bytes()
-        return folder
+        return _warmed(folder)
+
+
+def _warmed(folder: Path) -> Path:
+    """Read every image, so that no trial finds a colder cache."""
+    for path in (folder / "images").iterdir():
+        path.read_bytes()
+    return folder
 
 
 def zipped(folder: Path) -> Path:
