@@ -1,10 +1,14 @@
 """The pinned conversions. Each makes its source in a folder, and its versions in `out` there."""
 
+import json
+import unicodedata
+
 import numpy as np
 
 import foldpack
 from tests.golden.inputs import cycle, images, jpeg, pixels, png, put, table, tfrecords
-from tests.support import converting
+from tests.support import annotated, converting, scenes, shards
+from tests.support.archives import packed
 
 CASES = {}
 PETS = ("dog", "cat", "dog", "émeu", "dog", "cat")
@@ -135,7 +139,7 @@ def refreshed(folder):
     convert(folder, **options)
 
 
-def scenes(numbers, picture):
+def records(numbers, picture):
     for n in numbers:
         yield {
             "image": picture(pixels(n)),
@@ -149,7 +153,7 @@ def scenes(numbers, picture):
 
 @case
 def written_files(folder):
-    splits = {"train": scenes(range(7), png), "val": scenes(range(7, 10), png)}
+    splits = {"train": records(range(7), png), "val": records(range(7, 10), png)}
     schema = {"boxes": ("float", (None, 4))}
     foldpack.write(splits, folder / "out", schema, classes=["cat", "dog"], records_per_shard=4)
 
@@ -158,10 +162,158 @@ def written_files(folder):
 def written_pixels(folder):
     schema = {"boxes": ("float", (None, 4))}
     options = {"classes": ["dog", "cat"], "encoding": "jpeg", "compression": "gzip"}
-    foldpack.write(scenes(range(4), np.asarray), folder / "out", schema, **options)
+    foldpack.write(records(range(4), np.asarray), folder / "out", schema, **options)
+
+
+def marked(count=9):
+    """The last has a box that leaves the image, and one of no area."""
+    found = [
+        one._replace(name=f"{n}.png", data=png(pixels(n, *one.size)))
+        for n, one in enumerate(annotated.marked_photos(count))
+    ]
+    found[-1].objects.extend([("dog", (40, 2, 60, 7)), ("cat", (5, 20, 5, 25))])
+    return found
+
+
+@case
+def coco_boxes_refreshed(folder):
+    options = {"folds": 2, "encoding": "raw", "max_changed": "50%", "max_lost": "50%"}
+    put(folder / "images/stray.png", png(pixels("stray")))
+    annotated.coco(folder / "images", marked()[1:])
+    convert(folder, "images/annotations.json", **options)
+    later = marked()[:-2] + marked()[-1:]
+    later[3] = later[3]._replace(objects=[("dog", (1, 1, 9, 9))])
+    annotated.coco(folder / "images", later)
+    convert(folder, "images/annotations.json", **options)
+
+
+@case
+def coco_keypoints(folder):
+    annotated.coco(folder / "images", marked()[:-1], keypoints=True)
+    convert(folder, "images/annotations.json", folds=2, encoding="raw")
+
+
+@case
+def voc_with_a_broken_file(folder):
+    annotated.voc(folder / "images", marked())
+    put(folder / "images/Annotations/3.xml", b"<annotation><object>")
+    convert(folder, "images", folds=2, encoding="raw", max_bad=1, max_lost="50%")
+
+
+@case
+def yolo(folder):
+    annotated.yolo(folder / "images", marked())
+    convert(folder, "images/data.yaml", folds=3, encoding="raw", max_lost="50%")
+
+
+@case
+def parquet_with_images(folder):
+    rows = [(f"{n % 10}.png", n % 2, png(pixels(n))) for n in range(12)]
+    shards.parquet(folder / "data/train-0.parquet", rows[:7], ["dog", "cat"])
+    shards.parquet(folder / "data/train-1.parquet", rows[7:], ["dog", "cat"])
+    convert(folder, "data", folds=3, encoding="raw")
+
+
+@case
+def webdataset(folder):
+    members = [
+        member
+        for n in range(12)
+        for member in (
+            (f"{n}.png", png(pixels(n))),
+            (f"{n}.json", json.dumps({"label": PETS[n % 2], "age": n / 2})),
+        )
+    ]
+    shards.tar(folder / "data/0.tar", members[:10])
+    shards.tar(folder / "data/1.tar.gz", members[10:])
+    convert(folder, "data", folds=3, encoding="raw", keep_columns="age")
+
+
+def class_folders():
+    files = {f"pets/{PETS[n % 2]}/{n}.png": png(pixels(n)) for n in range(10)}
+    return files | {"pets/cat/notes.txt": b"", "pets/dog/.DS_Store": b""}
+
+
+@case
+def zip_of_class_folders(folder):
+    put(folder / "pets.zip", packed("zip", class_folders() | {"../out.png": png(pixels(0))}))
+    convert(folder, "pets.zip", folds=2, encoding="raw", max_bad=1)
+
+
+@case
+def table_beside_a_compressed_tar(folder):
+    put(folder / "pets.tar.gz", packed("tar.gz", class_folders()))
+    ids = [f"{PETS[n % 2]}/{n}" for n in range(9)]
+    put(folder / "labels.csv", "\n".join(["id,label", *(f"{i},{i[:3]}" for i in ids), ""]).encode())
+    convert(folder, "labels.csv", images=folder / "pets.tar.gz", folds=2, encoding="raw")
+
+
+@case
+def extra_rows_and_a_test_table(folder):
+    pets(folder, 12, farm=[f"f{n // 2}" for n in range(12)], age=range(12))
+    for name, seed in {"e": "e", "f": "images/4", "g": "g", "t1": "t", "t2": "images/1"}.items():
+        put(folder / ("test" if name[0] == "t" else "more") / f"{name}.png", png(pixels(seed)))
+    extra = "image_id,label,farm,age\ne.png,dog,f3,1\nf.png,cat,x,2\ng.png,cat,y,3\nh.png,cat,z,4\n"
+    put(folder / "more/extra.csv", extra.encode())
+    put(folder / "test.csv", b"image_id,age\nt2.png,7\nt1.png,8\n")
+    options = {"test_table": folder / "test.csv", "test_images": folder / "test", "max_bad": 1}
+    options |= {"extra": [folder / "more/extra.csv"], "keep_columns": "age"}
+    convert(folder, folds=3, encoding="raw", group_column="farm", **options)
+
+
+@case
+def every_reason_over_three_nights(folder):
+    """A reject of each kind, and ids that come, go, return and are spelled anew."""
+    names = images(folder / "images", 20)
+    rows = [*zip(names[:17], cycle(17, *PETS[:2]), strict=True), ("café.png", "cat")]
+    rows += [("03.png", "cat"), ("04", "dog"), ("05.png", "dog"), ("gone.png", "cat")]
+    rows += [
+        ("", "cat"),
+        ("../up.png", "dog"),
+        ("two", "dog"),
+        ("17.PNG", "dog"),
+        ("18.jpg", "dog"),
+    ]
+    for name in ("café.png", "two.png", "two.bmp"):
+        put(folder / "images" / name, png(pixels(name)))
+    put(folder / "images/06.png", png(pixels(6))[:300])
+    put(folder / "images/08.png", png(pixels("images/9")))
+    put(folder / "skip.csv", b"image_name\n10.png\nnobody.png\n")
+
+    def night():
+        ids, labels = zip(*rows, strict=True)
+        table(folder, image_id=ids, label=labels, site=[len(name) for name in ids])
+        options = {"max_bad": "90%", "max_changed": "90%", "exclude": folder / "skip.csv"}
+        options |= {"keep_columns": "site", "records_per_shard": 4}
+        convert(folder, folds=2, encoding="raw", **options)
+
+    night()
+    left = rows.pop(0)
+    rows[16] = unicodedata.normalize("NFD", "café.png"), "cat"
+    (folder / "images/12.png").rename(folder / "images/renamed.png")
+    rows[11] = "renamed.png", "dog"
+    (folder / "images/13.png").unlink()
+    night()
+    rows += [left, ("19.png", "cat")]
+    put(folder / "images/06.png", png(pixels(6)))
+    night()
+
+
+@case
+def edited_copies(folder):
+    drawn = {f"{'ab'[n % 2]}/{n}.jpg": scenes.scene(n) for n in range(10)}
+    edits = list(scenes.EDITS.values())[:4]
+    drawn |= {f"{'ab'[n % 2]}/copy{n}.jpg": edit(scenes.scene(n)) for n, edit in enumerate(edits)}
+    scenes.write(folder / "drawn", drawn)
+    convert(folder, "drawn", duplicates="edited", folds=2, size=24)
 
 
 # No codec or resampler has a part in these cases' shards, so their very bytes are pinned.
-EXACT = {"raw_with_kept_columns_and_test_images", "tfrecords_source", "refreshed", "written_files"}
+EXACT = {
+    *("raw_with_kept_columns_and_test_images", "tfrecords_source", "refreshed", "written_files"),
+    *("coco_boxes_refreshed", "coco_keypoints", "voc_with_a_broken_file", "yolo", "webdataset"),
+    *("parquet_with_images", "zip_of_class_folders", "table_beside_a_compressed_tar"),
+    *("extra_rows_and_a_test_table", "every_reason_over_three_nights"),
+}
 # A JPEG library made these cases' sources, so the sources' sizes and hashes aren't pinned.
-FROM_JPEG = {"zero_one_columns_cropped", "class_folders_with_splits_kept"}
+FROM_JPEG = {"zero_one_columns_cropped", "class_folders_with_splits_kept", "edited_copies"}

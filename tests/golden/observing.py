@@ -12,9 +12,9 @@ import foldpack
 from tests.golden.cases import CASES, EXACT, FROM_JPEG
 from tests.support import oracle
 
-UNPINNED = {"run", "created", "source", "source_description", "libraries", "warnings"}
+UNPINNED = {"run", "created", "source", "libraries"}
 COLUMNS = ["status", "split", "group", "label", "duplicate_set", "shard", "height", "width"]
-COLUMNS += ["kept_hash", "source_name", "reject_kind"]
+COLUMNS += ["kept_hash", "source_name", "reject_kind", "reason", "outcome"]
 
 
 def observe(name, folder):
@@ -24,7 +24,7 @@ def observe(name, folder):
     contents, order = {}, {}
     for version in sorted((folder / "out").glob("v*")):
         contents[version.name], order[version.name] = _version(name, version, sources)
-    return contents, order
+    return json.loads(json.dumps(contents).replace(str(folder), "FOLDER")), order
 
 
 def _version(case, folder, sources):
@@ -51,7 +51,7 @@ def _version(case, folder, sources):
     contents = {
         "manifest": _manifest(case, manifest),
         "opened": {"classes": list(opened.classes)},
-        "files": dict.fromkeys(oracle.files(folder), True),
+        "files": _fixed_names(oracle.files(folder)),
         "records": dict(sorted(records.items())),
         "ordered": fixed_order,
         "index": _index(case, folder),
@@ -77,10 +77,15 @@ def _without(mapping, keys):
     return {key: value for key, value in mapping.items() if key not in keys}
 
 
+def _fixed_names(files):
+    """A file of descriptors is named after its images' hashes."""
+    return {name: True for name in files if not name.endswith(".bin")}
+
+
 def _manifest(case, manifest):
     kept = _without(manifest, UNPINNED | {"side_files"})
     kept["options"] = _without(kept["options"], {"images", "test_images"})
-    kept["side_files"] = {file["file"]: True for file in manifest["side_files"]}
+    kept["side_files"] = _fixed_names(file["file"] for file in manifest["side_files"])
     varying = {"sha256"} if case in EXACT else {"sha256", "bytes"}
     for key in ("shards", "augmented"):
         kept[key] = [_without(shard, varying) for shard in kept[key]]
@@ -125,10 +130,10 @@ def _index(case, folder):
         for row in index.to_pylist()
     }
     assert len(rows) == len(index)
-    return {"columns": columns, "rows": dict(sorted(rows.items()))}
+    order = {"order": list(rows)} if case in EXACT else {}
+    return {"columns": columns, "rows": dict(sorted(rows.items())), **order}
 
 
 def _table(case, file):
-    """A reason's wording is free to change; the index pins its kind."""
-    varying = {"reason", "sha256"} if case in FROM_JPEG else {"reason"}
+    varying = {"sha256"} if case in FROM_JPEG else ()
     return [_without(row, varying) for row in oracle.table(file)]
