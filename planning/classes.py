@@ -1,7 +1,7 @@
 """Class ids. Once given, an id never changes."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +10,10 @@ import pandas as pd
 
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records import annotations
+from foldpack.records.annotations import spelling
+from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
+from foldpack.records.wording import listed, quoted
 
 # Above this, numbers with wide gaps are codes (years, product numbers), not class ids.
 _SMALL = 10_000
@@ -55,6 +58,26 @@ def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None)
     return Classes(
         tuple(labels), tuple(facts.class_names.get(x, x) for x in labels), rule, reserved
     )
+
+
+def check_spelling(cells: "pd.Series[str]", facts: SourceFacts, previous: Manifest | None) -> None:
+    """Refuse a new class that seems to be another one misspelt, since it would stay for good."""
+    kind, declared = facts.annotation, set(facts.declared_classes)
+    counts: Counter[str] = Counter()
+    for cell, rows in cells.value_counts().items() if kind.has_classes else ():
+        counts.update(dict.fromkeys(kind.classes_in(str(cell)), rows))
+    counts = +counts
+    settled = set(previous.class_labels if previous else ())
+    # A labelling tool lists whatever was typed, in any case. Other lists were made on purpose.
+    cased = settled if kind.spatial else settled | declared
+    alike = [names for names in spelling.lookalikes(counts) if not cased.issuperset(names)]
+    alike += [pair for pair in spelling.typos(counts) if pair[0] not in settled | declared]
+    if alike:
+        sets = (" and ".join(f"{quoted(n)} ({counts[n]:,})" for n in names) for names in alike)
+        raise InputError(
+            f"these labels look like one class, spelled in several ways: {listed(sets, 5)}\n"
+            "  correct them; or if each is a class, list all the classes in --class-names"
+        )
 
 
 def count_classes(

@@ -29,6 +29,8 @@ def draft_manifest(
     cells, origins = distinct(rows.coded("label")), rows.coded("origin")
     of_extras = assignment.place[extra_rows.are_extra(origins)]
     numbered = lender.classes_beside(then, cells, facts.annotation) if lender else then
+    if not options.source.class_names:
+        classes.check_spelling(rows.coded("label"), facts, numbered)
     found = classes.resolve(cells, facts, numbered)
     filled = (*assignment.splits, *distinct(of_extras))
     splits = [Split(name, facts.annotation.labelled, ordered=False) for name in filled]

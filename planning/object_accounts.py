@@ -26,6 +26,7 @@ class ObjectAccounts:
     fates: dict[str, int]  # none for labels of whole images
     listed: pd.DataFrame | None  # each object that wasn't simply kept
     warnings: tuple[str, ...] = ()
+    turned: str = ""  # names the new images that EXIF turns, whose coordinates could mean either
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,20 @@ class SomeObjects:
 
     fates: Counter[str]
     listed: Part
-    turned: list[str]  # the first few images that EXIF turns
+    turned: list[str]  # the first few new images that EXIF turns
     turns: int
 
 
 def see(records: pd.DataFrame, shelf: Shelf) -> SomeObjects | None:
-    records = records.loc[records[index.OUTCOME] != "", ["image_name", index.OUTCOME]]
+    records = records.loc[records[index.OUTCOME] != "", ["image_name", index.OUTCOME, "fresh"]]
     if records.empty:
         return None
     fates, lines, turned = Counter({KEPT: 0}), [], []
-    for name, text in records.sort_values("image_name", kind="stable").itertuples(index=False):
+    for name, text, fresh in records.sort_values("image_name", kind="stable").to_numpy().tolist():
         outcome = read_outcome(text)
         fates[KEPT] += outcome.kept
-        turned += [name] * outcome.turned
+        if outcome.turned and fresh:
+            turned.append(name)
         for number, class_name, fate, given in outcome.notes:
             stored, _, reason = FATES[fate]
             fates[fate] += 1
@@ -63,18 +65,20 @@ def settle(parts: Sequence[SomeObjects | None]) -> ObjectAccounts:
     for one in seen:
         fates.update(one.fates)
     turned, turns = sorted(name for one in seen for name in one.turned), sum(o.turns for o in seen)
-    warning = (
-        f"EXIF turns {counted(turns, 'annotated image')}, and coordinates were taken to be "
-        f"in the upright one: {listed(turned, 3, turns)}\n"
-        "  look at foldpack preview, and then give --annotation-frame upright or stored"
-    )
-    empty = "no image has any object: is the source the right one, and are its annotations there?"
-    warnings = (*[warning] * bool(turned), *[empty] * (not fates.total()))
+    named = f"{counted(turns, 'annotated image')}: {listed(turned, 3, turns)}"
+    empty = "no image has any object"
+    warnings = () if fates.total() else (empty,)
     table = shelves.read([one.listed for one in seen]).sort_values("image_name", kind="stable")
-    return ObjectAccounts(dict(sorted(fates.items())), table, warnings)
+    return ObjectAccounts(dict(sorted(fates.items())), table, warnings, named if turns else "")
 
 
 def check(accounts: ObjectAccounts, options: Options, target: Target) -> None:
+    if accounts.turned:
+        raise FoldpackError(
+            f"EXIF turns {accounts.turned}; nothing was published\n"
+            "  give --annotation-frame upright if they were labelled as a viewer shows them, as "
+            "most tools do, or else stored; foldpack preview shows the result"
+        )
     lost = {f: n for f, n in accounts.fates.items() if f in FATES and FATES[f].alarming}
     count, total, allowance = sum(lost.values()), sum(accounts.fates.values()), options.run.max_lost
     if accounts.listed is None or allowance.allows(count, total):

@@ -33,6 +33,7 @@ from foldpack.records.format import rows as row_format
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.options import Options
+from foldpack.records.versions import tfds_metadata
 
 KeepRejects = Callable[[pd.DataFrame], str | None]  # saves a failing run's, and says where
 
@@ -181,6 +182,7 @@ def _differs(rows: Sheet, splits: pd.Series, draft: Manifest, previous: Previous
 
     return bool(
         previous.damaged
+        or tfds_metadata.lacks_extra_rows(previous.manifest)
         or draft.changes != Changes()
         or described(draft) != described(previous.manifest)
         or differ(splits, rows.coded("old_split")).any()

@@ -11,7 +11,7 @@ from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import names
-from foldpack.records.errors import InputError
+from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import BUILT_IN, TEST_IMAGES
 from foldpack.records.wording import counted, listed
@@ -34,7 +34,7 @@ def about(
         if then and then.dtype != feature.dtype and feature.name not in BUILT_IN:
             yield (
                 f"the kept column {feature.name} was {then.dtype} and is now {feature.dtype}, in "
-                "every record\n  correct its new cells, or any parser that names its type"
+                "every record"
             )
     yield from _edits(rows, draft, previous.manifest)
     if names.INDEX in previous.damaged:
@@ -47,22 +47,23 @@ def about(
 
 
 def _edits(rows: Sheet, draft: Manifest, then: Manifest) -> Iterator[str]:
-    """No guard stops edits, since making every image anew is an ordinary thing to do."""
+    """Only a placeholder stops a run, since making every image anew is an ordinary thing to do."""
     if not (count := int((edited := rows.numbers("edited")).sum())):
         return
     files = np.where(edited, rows.equal("sha256"), -1)
     sizes = np.append(np.bincount(files[files >= 0]), 0)[files]
     if (alike := int(sizes.max())) >= _A_PLACEHOLDER:
         ids = listed(rows.first(files == files[sizes.argmax()], 5), 5, alike)
-        yield (
-            f"{alike:,} images were overwritten with one and the same file: {ids}\n"
-            "  if that is a placeholder, restore them and run again"
-        )
+        said = f"{alike:,} images were overwritten with one and the same file: {ids}"
+        if not draft.options.run.max_changed.allows(then.records, then.records):
+            remedy = "if that is a placeholder, restore them; if not, pass --max-changed 100% once"
+            raise FoldpackError(f"{said}\n  {remedy}")
+        yield said
     elif not draft.options.run.max_changed.allows(count, then.records):
         yield (
             f"{count:,} of version {then.version}'s {then.records:,} images have other bytes "
             f"now: {listed(rows.first(edited, 5), 5, count)}\n"
-            "  they keep their labels and folds, so check that they show the same things"
+            "  they keep their labels and folds"
         )
 
 

@@ -41,6 +41,7 @@ class Table:
     unterminated: bool = False  # whether the last line lacks its line end
     notes: tuple[str, ...] = ()  # for the description
     warnings: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()  # that it was read from
 
     @property
     def names(self) -> list[str]:

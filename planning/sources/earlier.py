@@ -12,6 +12,7 @@ from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.spreading.shelf import fingerprints
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format import index
+from foldpack.records.format.manifest import read_manifest
 from foldpack.records.format.rows import SOURCE
 from foldpack.records.versions import finding
 
@@ -51,3 +52,11 @@ def labels(spec: SourceSpec, ids: Texts) -> Iterator[Texts]:
         theirs = fingerprints(rows["image_name"])
         at = order[marks.searchsorted(theirs, sorter=order) % len(order)]
         yield rows["label"].set_axis(pd.Index(at))[marks[at] == theirs]
+
+
+def kept_types(spec: SourceSpec) -> dict[str, str]:
+    """The type of each of that version's kept columns, which parsers may have come to rely on."""
+    with contextlib.suppress(FoldpackError):
+        if not spec.options.run.retype and spec.previous:
+            return {f.name: f.dtype for f in read_manifest(spec.previous).schema.features}
+    return {}

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Ints
-from foldpack.planning.sources import archived, unused
+from foldpack.planning.sources import archived, earlier, unused
 from foldpack.planning.sources.protocol import (
     Slice,
     SlicedRows,
@@ -93,7 +93,10 @@ def _surveyed(
         exclusion = dataclasses.replace(maker.exclusion, literal=literal)
         maker = dataclasses.replace(maker, exclusion=exclusion)
         found = list(map(maker.make, each))
-    warnings, left = list(facts.warnings), facts.unused
+    flags = maker.spec.options.source
+    read = *facts.read_files, flags.class_names, flags.exclude
+    warnings, left = list(facts.warnings), unused.apart_from(facts.unused, read)
+    facts = dataclasses.replace(facts, seen=facts.seen - len(facts.unused) + len(left))
     if lost := sum(one.lost for one in found):
         warnings.append(
             f"--where leaves out {counted(lost, 'unlabelled test image')}, which a submission needs"
@@ -106,9 +109,12 @@ def _surveyed(
         warnings += maker.exclusion.warnings([one.findings for one in found])
     typings: dict[int, kept.Typing] = {}
     features, mark = [], maker.spec.options.source.decimal_mark
+    before = earlier.kept_types(maker.spec) if facts.kept else {}
     for at, given in enumerate(facts.kept):
         surveys = [one.surveys[at] for one in found]
-        feature, typing, warned = kept.settle(given, surveys, mark, maker.shelf)
+        feature, typing, warned = kept.settle(
+            given, surveys, mark, maker.shelf, before.get(given.name)
+        )
         features.append(feature)
         typings |= {at: typing} if typing else {}
         warnings += warned

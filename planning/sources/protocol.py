@@ -40,6 +40,7 @@ class SourceFacts:
     warnings: tuple[str, ...] = ()
     seen: int = 0  # lines, records and files: each becomes a row, or is listed as unused
     unused: pd.DataFrame = field(default_factory=unused_entries.table)
+    read_files: tuple[str, ...] = ()  # its tables, which aren't unused where they lie among images
     legend: Legend = field(default_factory=Legend)
     # Where a table has a row for each object, the one among them that stands for each one's image.
     first_rows: Mapping[int, int] = field(default_factory=dict)

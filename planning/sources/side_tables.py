@@ -35,7 +35,9 @@ def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recog
     spec = dataclasses.replace(
         main, path=path, options=dataclasses.replace(main.options, source=source, folds=folds)
     )
-    names = (found := recognise(spec)).column_names()
+    found, group = recognise(spec), main.options.folds.group_column
+    flagged = given.image_column, given.label_column, given.keep_columns, given.shape_flags, group
+    names = found.column_names() if any(flagged) else []  # which may take reading all of it
     if "--mask-values" in found.flags:
         source = dataclasses.replace(source, mask_values=given.mask_values)
 
@@ -52,7 +54,7 @@ def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recog
     is_alike = given.shape_flags and names and names == recognise(main).column_names()
     if is_alike and annotations.are_wanted(source):  # so it writes its boxes or runs the same way
         source = dataclasses.replace(source, **{n: getattr(given, n) for n in _OF_TABLES})
-    folds = dataclasses.replace(folds, group_column=there(main.options.folds.group_column))
+    folds = dataclasses.replace(folds, group_column=there(group))
     return dataclasses.replace(
         spec, options=dataclasses.replace(spec.options, source=source, folds=folds)
     )
@@ -109,9 +111,9 @@ def with_extra_rows(
     warnings = list(_about_labels(read, extra, shown))
     is_guessed = main.options.source.label_column and not spec.options.source.label_column
     if is_guessed and extra.facts.labels_in_columns:
-        warnings.append(
-            f"{shown} lacks --label-column, so it was read with {extra.facts.description}\n"
-            "  if that's wrong, name its columns as the main source's are named"
+        raise InputError(
+            f"{shown} lacks {listed(main.options.source.label_column)}, which --label-column names"
+            "\n  name its column of labels as the main source's is named"
         )
     if (read.rows["group"] != "").any() and not (rows["group"] != "").any():
         warnings.append(
@@ -185,6 +187,7 @@ def _settle_presumed(read: SourceRows, other: SourceRows) -> frozenset[str]:
 def _joined(read: SourceRows, other: SourceRows, what: str, spec: SourceSpec) -> SourceFacts:
     return dataclasses.replace(
         read.facts.with_unused(other.facts.unused, other.facts.seen),
+        read_files=(*read.facts.read_files, *other.facts.read_files),
         presumed_empty=_settle_presumed(read, other),
         description=f"{read.facts.description}, {what} from {storage.shown(spec.path)}",
         warnings=tuple(dict.fromkeys((*read.facts.warnings, *other.facts.warnings))),

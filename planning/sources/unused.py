@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from foldpack.records import storage
 from foldpack.records.format.rows import TEXT
 from foldpack.records.wording import counted, listed
 
 UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
 UNUSABLE, HIDDEN, SKIPPED_LINE = "unusable", "hidden", "skipped_line"
-NOT_A_SHARD, DICOM = "not_a_shard", "dicom"
+NOT_A_SHARD, DICOM, OTHER_FILE = "not_a_shard", "dicom", "other_file"
 UNANNOTATED, OTHER_ANNOTATIONS, NO_SPLIT = "unannotated", "other_annotations", "in_no_split"
 FILTERED = "filtered"  # until all tables are read, the reject kind of a row that isn't wanted
+NOT_READ = "it's no part of the source's images or labels"
 
 # The kinds that may be a mistake: one and several of them, and the remedy.
 _WARNINGS = {
@@ -61,6 +63,13 @@ def of_files(paths: "pd.Series[str]", kind: str, reason: str) -> pd.DataFrame:
     if (here := os.getcwd()) != "/":
         paths = paths.str.removeprefix(f"{storable(here)}/")
     return pd.DataFrame({"entry": paths, "kind": kind, "reason": reason}, dtype=TEXT)
+
+
+def apart_from(entries: pd.DataFrame, read: Iterable[str | None]) -> pd.DataFrame:
+    """Without the other files that were read after all, or that two tables have both found."""
+    is_read = entries["entry"].isin([storable(storage.shown(path)) for path in read if path])
+    is_other = entries["kind"] == OTHER_FILE
+    return entries[~(is_other & (is_read | entries.duplicated()))]
 
 
 def storable(text: str) -> str:

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from foldpack.records.errors import InputError
@@ -21,6 +21,9 @@ _WIDE_DIGITS = {0x2212: "-", **{0xFEE0 + ord(c): c for c in "0123456789+-.,"}}
 # Words that stand for "no value". Among labels they are classes all the same.
 MISSING = frozenset(("na", "n/a", "nan", "none", "null", "<na>", "#n/a"))
 SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!)")
+_MOST_SLIPS, _RARER = 5, 20  # a typo is in this many rows at most, and this many times rarer
+# Such as grade 1, type_b or stage III, which rightly differ by a character; and ideographs.
+_IS_A_CODE = re.compile(r"\d|(^|[\W_])(\w{1,2}|[IVX]+)($|[\W_])|[\u2e80-\U0003ffff]")
 
 
 def _plain_digits(cell: str) -> str:
@@ -99,6 +102,27 @@ def lookalikes(names: Iterable[str]) -> list[list[str]]:
     for name in names:
         sets[likeness(name)].append(name)
     return sorted(sorted(alike) for alike in sets.values() if len(alike) > 1)
+
+
+def typos(counts: Mapping[str, int]) -> list[list[str]]:
+    """Each rare name that is one slip of the hand from a common one, and then that one."""
+    words = {name: likeness(name) for name in counts if not _IS_A_CODE.search(name)}
+    common = {key: n for n in words if counts[n] >= _RARER for key in _slips(words[n])}
+    found = {
+        (name, meant)
+        for name, word in words.items()
+        if counts[name] <= _MOST_SLIPS
+        for meant in map(common.get, _slips(word))
+        if meant and counts[meant] >= _RARER * counts[name] and words[meant] != word
+    }
+    return sorted(map(list, found))
+
+
+def _slips(word: str) -> set[str]:
+    """What two words a slip apart share. Short ones, such as cat and car, often are by chance."""
+    if len(word) < 5:
+        return {word, f"={''.join(sorted(set(word)))}"}
+    return {word, *(word[:at] + word[at + 1 :] for at in range(len(word)))}
 
 
 def mostly(cells: Sequence[str], test: Callable[[str], object], share: float = 0.5) -> bool:

@@ -44,6 +44,9 @@ class RunOptions(Group):
     repair: bool = option(
         False, values.switch, "check every file of the newest version, and rebuild what is damaged"
     )
+    retype: bool = option(
+        False, values.switch, "let a kept column take another type than it has in the last version"
+    )
     dry_run: bool = option(False, values.switch, "check and show the plan; write nothing")
     wait: bool = option(True, values.switch, "return as soon as a Dataflow job is submitted")
     create_bucket: bool = option(False, values.switch, "create the output's bucket if it's missing")

@@ -12,6 +12,8 @@ from foldpack.records.options.records import PRESETS
 
 _PACKAGE = "tensorflow_datasets.core.features"
 _OBJECTS = "objects/"  # starts the key of each feature that has a value for each object
+_INFO = "dataset_info.json"
+_EXTRA_FILES = names.EXTRA + "/{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
 def check(draft: Manifest) -> None:
@@ -43,10 +45,18 @@ def metadata(manifest: Manifest) -> Iterator[tuple[str, bytes]]:
             _typed("features_dict.FeaturesDict", {"features": inner})
         )
     yield "features.json", _json(_typed("features_dict.FeaturesDict", {"features": described}))
-    yield "dataset_info.json", _json(_dataset_info(manifest))
+    yield _INFO, _json(_dataset_info(manifest))
     if (label := manifest.schema.get("label")) and manifest.classes:
         lines = "".join(" ".join(name.splitlines()) + "\n" for name in manifest.classes)
         yield f"{label.key.replace('/', '-' if shapes else '.')}.labels.txt", lines.encode()
+
+
+def lacks_extra_rows(manifest: Manifest) -> bool:
+    """Whether a stored version's metadata leaves them out, as it once did."""
+    if all(names.extra_ties(split.name) is None for split in manifest.splits):
+        return False
+    stored = next((file for file in manifest.side_files if file.file == _INFO), None)
+    return bool(stored and stored.bytes != len(_json(_dataset_info(manifest))))
 
 
 def _shapes(manifest: Manifest) -> dict[str, dict[str, Any]]:
@@ -115,10 +125,12 @@ def _feature(feature: Feature, manifest: Manifest) -> dict[str, Any]:
 
 def _dataset_info(manifest: Manifest) -> dict[str, Any]:
     splits: dict[str, dict[str, Any]] = {}
-    for shard in (s for s in manifest.shards if names.extra_ties(s.split) is None):
+    for shard in manifest.shards:
         split = splits.setdefault(
             shard.split, {"name": shard.split, "shardLengths": [], "numBytes": 0}
         )
+        if names.extra_ties(shard.split) is not None:
+            split["filepathTemplate"] = _EXTRA_FILES
         split["shardLengths"].append(shard.records)
         split["numBytes"] += shard.bytes
     info: dict[str, Any] = {

@@ -126,13 +126,13 @@ def test_extra_ids_can_lie_elsewhere_and_its_labels_must_fit(tmp_path):
     )
 
 
-def test_an_extra_table_without_the_label_column_says_what_was_read(tmp_path):
+def test_an_extra_table_without_the_label_column_is_refused(tmp_path):
     touch(tmp_path, "a.jpg", "b.jpg")
     path = text_table(tmp_path, "image,score,who\na.jpg,1.5,0\nb.jpg,2.5,\n")
     flags = {"label_kind": "regression", "label_column": "score"}
     assert not warnings(read(path, extra=path, group_column="who", **flags))
     other = text_table(tmp_path, "image,age\na.jpg,30\n", "other.csv")
-    assert "labels from column age" in warnings(read(path, extra=other, **flags))
+    assert "lacks score, which --label-column" in refusal(read, path, extra=other, **flags)
     two = text_table(tmp_path, "image,age,size\na.jpg,30,4\nb.jpg,31,5\n", "two.csv")
     assert "as the main source's are named" in refusal(read, path, extra=two, **flags)
 

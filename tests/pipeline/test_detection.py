@@ -77,16 +77,16 @@ def test_resizing_pads_unless_a_crop_is_asked_for(tmp_path):
     assert main(["verify", result.path, "--decode"]) == 0
 
 
-def test_a_turned_image_gets_a_warning_or_is_rejected_until_a_flag_says_the_frame(tmp_path):
+def test_a_turned_image_stops_the_run_until_a_flag_says_the_frame(tmp_path):
     pixels, box = np.zeros((32, 48, 3), np.uint8), [("cat", (1, 2, 11, 22))]
     turned = [
         annotated.Marked(f"{turn}t.jpg", saved(pixels, exif=exif(turn)), box) for turn in (3, 6)
     ]
     source, flags = annotated.voc(tmp_path / "in", [*IMAGES, *turned]), {"encoding": "keep"}
-    result = convert(source, tmp_path / "a", max_bad=1, **flags)
+    with pytest.raises(foldpack.FoldpackError, match=r"(?s)EXIF turns.*3t.jpg.*--annotation-frame"):
+        convert(source, tmp_path / "a", max_bad=1, **flags)
+    result = convert(source, tmp_path / "a", annotation_frame="upright", **flags)
     assert stored(result)["3t.jpg"] == box
-    assert "--annotation-frame" in "".join(oracle.manifest(result.path)["warnings"])
-    assert "turned by EXIF" in oracle.table(f"{result.path}/rejected.csv")[0]["reason"]
     found = stored(convert(source, tmp_path / "b", annotation_frame="stored", **flags))
     assert [found[f"{turn}t.jpg"][0][1] for turn in (3, 6)] == [(37, 10, 47, 30), (10, 1, 30, 11)]
 

@@ -147,6 +147,15 @@ def test_tfds(run, photos, tfds):
     assert_loads(folder, photos)
 
 
+def test_tfds_has_the_extra_rows_as_splits(run, photos, tfds, tmp_path):
+    more = make_set(tmp_path / "more", {0: 0})
+    more.add("new.jpg", 1)
+    more.save()
+    folder = run(preset="tfds", extra=more.table, extra_images=more.images)
+    records = tfds.builder_from_directory(folder).as_dataset(split="extra-all").as_numpy_iterator()
+    assert [(record["image_name"], record["label"]) for record in records] == [(b"new.jpg", 1)]
+
+
 @pytest.mark.parametrize(
     ("options", "image", "label"),
     [

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import foldpack
 from foldpack.cli import main
 from foldpack.records.errors import FoldpackError, InputError
 from tests.support import oracle
@@ -48,12 +49,17 @@ def test_a_number_that_cannot_be_its_own_id(tmp_path):
     assert "1 without records" in str(result)
 
 
-def test_a_kept_column_that_changes_its_type(photos, tmp_path):
+def test_a_kept_column_keeps_its_type_until_retype(photos, tmp_path):
     rows = pd.read_csv(photos.table).assign(age="7")
     job = {"output": tmp_path / "out", "images": photos.images, "keep_columns": ["age"]}
     convert(rows, **job)
     rows.loc[0, "age"] = ""
-    assert any("age was int64 and is now float" in w for w in convert(rows, **job).warnings)
+    with pytest.raises(InputError, match=r"(?s)age is int64.*a blank.*--retype"):
+        convert(rows, **job)
+    retyped = convert(rows, **job, retype=True)
+    assert any("age was int64 and is now float" in warning for warning in retyped.warnings)
+    convert(rows.assign(age="8"), **job)
+    assert foldpack.open(tmp_path / "out").manifest.schema.get("age").dtype == "float"
 
 
 def test_test_images_that_are_training_images_or_vanish(photos, tmp_path):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from foldpack.cli import main
+from foldpack.records.errors import FoldpackError
 from tests.support import commands, oracle
 from tests.support.converting import convert
 from tests.support.photos import make_set, photo
@@ -88,7 +89,12 @@ def test_many_edited_images_get_a_warning(photos, content, warning):
     photos.add("00029.jpg", "dog")
     for name in list(photos.labels)[:20]:
         photos.add(name, "cat", content(name))
-    assert any(said.startswith(warning) for said in photos.convert().warnings)
+    flags = {}
+    if "overwritten" in warning:
+        with pytest.raises(FoldpackError, match="--max-changed 100%"):
+            photos.convert()
+        flags = {"max_changed": "100%"}
+    assert any(said.startswith(warning) for said in photos.convert(**flags).warnings)
 
 
 def test_folds_says_how_many_rows_are_repeats(tmp_path, capsys):

@@ -118,6 +118,7 @@ class AnnotatedSource(Source):
         reject(read.rows, faults != "", BAD_LABEL, faults)
         facts, left = read.facts, read.facts.unused
         masks = left["entry"].isin([storage.shown(file) for file in scanned.accounted])
+        masks |= left["kind"] == unused.OTHER_FILE
         left = left[~masks].replace({"kind": {unused.UNLISTED: unused.UNANNOTATED}})
         left = left.replace({"reason": {"no row names it": "it has no annotation"}})
         others = left["entry"].str.contains(voc_layout.MASK_PATH)

@@ -79,7 +79,8 @@ def without_files(table: Table, columns: Columns, options: Options) -> SourceRow
         facts, description=description, kept=features, test_columns=columns.kept * is_test
     )
     facts = facts.with_unused(unused_entries.table(table.skipped), len(frame) + len(table.skipped))
-    return SourceRows(frame, dataclasses.replace(facts, warnings=tuple(warnings)))
+    facts = dataclasses.replace(facts, warnings=tuple(warnings), read_files=table.files)
+    return SourceRows(frame, facts)
 
 
 def _refuse_binary(table: Table, columns: Columns) -> None:

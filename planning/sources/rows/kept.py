@@ -91,12 +91,24 @@ class Typing:
 
 
 def settle(
-    given: Feature, surveys: Sequence[Survey], mark: str | None, shelf: Shelf
+    given: Feature, surveys: Sequence[Survey], mark: str | None, shelf: Shelf, before: str | None
 ) -> tuple[Feature, Typing | None, list[str]]:
     """A column's feature, its typing unless it stays text, and any warning."""
+    if before == BYTES:  # its type in the last version, which holds
+        return Feature(given.name, given.name, BYTES, (), "text"), None, []
     name, is_float = given.name, given.dtype == FLOAT
     witnesses = list(dict.fromkeys(cell for one in surveys for cell in one.witnesses))
+    if before == FLOAT:
+        witnesses.append("")  # which keeps whole numbers floats
     dtype, _ = _numbers(witnesses, is_float, mark, f"column {name}")
+    if before and dtype != before:
+        odd = (cell for cell in witnesses if not spelling.is_whole(cell))
+        cause = _first_word(witnesses) or next(odd, "")
+        raise InputError(
+            f"the kept column {name} is {before} in the last version, and "
+            f"{quoted(cause) if cause else 'a blank'} would make it {dtype} in every record\n"
+            "  correct its new cells, or pass --retype once and update your parsers"
+        )
     deciding = [one.deciding for one in surveys]
     if dtype != BYTES:
         others = shelves.read([one.others for one in surveys]).drop_duplicates()

@@ -110,7 +110,8 @@ class JoinedShards:
         read = interpret(*id_folders.apply(self.table, roles, options), options, add_files)
         facts = read.facts.with_unused(unused.table(beside), len(beside))
         said = facts.description.replace(f"from column {self.split}", "from file names")
-        return SourceRows(read.rows, dataclasses.replace(facts, description=said))
+        facts = dataclasses.replace(facts, description=said, labels_in_columns=False)
+        return SourceRows(read.rows, facts)
 
 
 def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:

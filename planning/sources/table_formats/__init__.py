@@ -52,7 +52,7 @@ def load(path: str, options: Options, most: int | None = None, may_be_empty: boo
         raise StorageError(f"can't read {name}: {error}") from error
     if len(table.cells) or not may_be_empty:
         check_size(table, options.limits.max_cell_length)
-    return dataclasses.replace(table, folder=table.folder or storage.parent(path))
+    return dataclasses.replace(table, folder=table.folder or storage.parent(path), files=(path,))
 
 
 def _neighbours(path: str) -> list[str]:

@@ -153,6 +153,7 @@ def end_to_end(
         overfull=tuple(overfull),
         skipped=tuple(line for table in tables for line in table.skipped),
         warnings=tuple(warning for table in tables for warning in table.warnings),
+        files=tuple(file for table in tables for file in table.files),
     )
 
 

@@ -1,4 +1,4 @@
-"""The images that lie beside a table's own, and that no row names."""
+"""The files that lie beside a table's images, and that no row names."""
 
 import os
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import pandas as pd
 from foldpack.planning.sources import unused, vocabulary, walking
 from foldpack.planning.sources.cell_table import Texts, places, texts
 from foldpack.planning.sources.tables.image_folders import ImageFolders
-from foldpack.planning.sources.unused import UNLISTED, UNUSABLE, Unused, storable
+from foldpack.planning.sources.unused import OTHER_FILE, UNLISTED, UNUSABLE, Unused, storable
 from foldpack.planning.spreading import shelf as shelves
 from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records import names, storage
@@ -18,7 +18,7 @@ from foldpack.records import names, storage
 class Unnamed(NamedTuple):
     """What one share of the listing has that its rows don't lead to."""
 
-    images: Part
+    files: Part
     faults: list[str]
     holders: list[str]  # the folders of the files that they do lead to
     of_dicom: bool  # whether any of those is DICOM
@@ -27,10 +27,9 @@ class Unnamed(NamedTuple):
 def among(entries: pd.DataFrame, named: Texts, shelf: Shelf) -> Unnamed:
     named = named[named != ""]
     left = entries[places(entries["path"], named) < 0]
-    paths = left["path"][left["fault"] == ""].tolist()
-    images = texts([path for path in paths if _is_image(path.rpartition("/")[2])])
+    files = left.loc[left["fault"] == "", ["path"]]
     return Unnamed(
-        shelf.put(images.to_frame("path")),
+        shelf.put(files),
         left["path"][left["fault"] != ""].tolist(),
         folders_of(named).unique().tolist(),
         bool(named.str.contains(vocabulary.DICOM_ENDING).any()),
@@ -55,13 +54,14 @@ def entries(
     if searched is None:
         searched = sorted({folder or "/" for share in shares for folder in share.holders})
     wanted, found = texts([storable(folder).rstrip("/") for folder in searched]), [texts([])]
-    for table in shelves.tables([share.images for share in shares if share.images.rows]):
+    for table in shelves.tables([share.files for share in shares if share.files.rows]):
         paths = texts(table["path"])
         found.append(paths[places(folders_of(paths), wanted) >= 0])
-    left = pd.concat(found).sort_values()
+    left = pd.concat(found).sort_values(ignore_index=True)
+    is_image = pd.Series([_is_image(storage.name(path)) for path in left], left.index, bool)
     # Beside a table's pictures, DICOM files are probably what those were made from.
     if not any(share.of_dicom for share in shares):
-        left = left[~left.str.contains(vocabulary.DICOM_ENDING)]
+        is_image &= ~left.str.contains(vocabulary.DICOM_ENDING)
     untaken = {path for share in shares for path in share.faults}
     unreadable = (
         Unused(storage.shown(path), UNUSABLE, why)
@@ -70,8 +70,15 @@ def entries(
         for path, why in folders.known[folder].unusable
         if storable(path) in untaken and not walking.is_clutter(storage.name(path))
     )
-    unlisted = unused.of_files(left, UNLISTED, "no row names it")
-    return pd.concat([unlisted, unused.table(unreadable)], ignore_index=True)
+    hidden = (
+        Unused(storage.shown(storage.join(folder, name)), OTHER_FILE, walking.IS_CLUTTER)
+        for folder in searched
+        if folder in folders.known
+        for name in filter(walking.is_clutter, folders.known[folder].folders)
+    )
+    unlisted = unused.of_files(left[is_image], UNLISTED, "no row names it")
+    others = unused.of_files(left[~is_image], OTHER_FILE, unused.NOT_READ)
+    return pd.concat([unlisted, others, unused.table([*unreadable, *hidden])], ignore_index=True)
 
 
 def under(root: str, folders: ImageFolders, excluded: set[str | None]) -> list[str]:

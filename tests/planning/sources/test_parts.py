@@ -59,7 +59,8 @@ def spread(path, tmp_path, rows_per_part=3, **flags):
 
 
 def left_out(source, root):
-    return [entry.removeprefix(f"{root}/") for entry in source.facts.unused["entry"]]
+    left = source.facts.unused.query("kind != 'other_file'")
+    return [entry.removeprefix(f"{root}/") for entry in left["entry"]]
 
 
 def test_a_table_with_its_companions(root, tmp_path):

@@ -127,9 +127,6 @@ def test_one_table_above_train_and_test_keeps_test_apart(tmp_path):
         tmp_path, "".join(f'{{"file_name": "{i}", "label": "x"}}\n' for i in ids), "metadata.jsonl"
     )
     source = read(tmp_path)
-    assert list(good(source, "given_split").values()) == ["", "", "", "test"]
-    assert "--path-pattern '{split}/**'" in warnings(source)
-    stated = read(tmp_path, path_pattern="{split}/**")
-    assert list(good(stated, "given_split").values()) == ["train", "train", "val", "test"]
+    assert list(good(source, "given_split").values()) == ["train", "train", "val", "test"]
     pooled = read(tmp_path, path_pattern="**")
     assert (set(good(pooled, "given_split").values()), warnings(pooled)) == ({""}, "")

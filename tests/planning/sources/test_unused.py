@@ -21,7 +21,8 @@ def unused(source):
 def test_images_that_no_row_names_are_counted(tmp_path):
     touch(tmp_path, *(f"{n}.jpg" for n in range(8)), "notes.txt", "deeper/8.jpg")
     path = table(tmp_path, "file_name,label\n0.jpg,a\n1,b\n2.JPG,a\n3.jpg,\n", "metadata.csv")
-    assert unused(read(path)) == dict.fromkeys(["4.jpg", "5.jpg", "6.jpg", "7.jpg"], "unlisted")
+    unlisted = dict.fromkeys(["4.jpg", "5.jpg", "6.jpg", "7.jpg"], "unlisted")
+    assert unused(read(path)) == unlisted | {"notes.txt": "other_file"}
     assert "left out 4 images that no row names" in warnings(read(path))
     for whole in (read(tmp_path), read(path, images=tmp_path)):
         assert "left out 5 images that no row names" in warnings(whole)
@@ -33,7 +34,8 @@ def test_the_search_for_them_skips_test_images_outputs_and_loops(tmp_path):
     )
     (tmp_path / "again").symlink_to(tmp_path)
     path = table(tmp_path, "image,label\na.jpg,cat\n")
-    assert unused(read(path, images=tmp_path, test_images=tmp_path / "tests")) == {}
+    found = read(path, images=tmp_path, test_images=tmp_path / "tests")
+    assert unused(found) == {".git": "other_file"}
 
 
 def test_an_entry_that_cannot_be_read_costs_only_itself(tmp_path):
