@@ -36,7 +36,7 @@ def dry_run(job: Job, target: Target) -> Result:
             noticed = Unchanged(made.draft.warnings, made.draft.ignored_moves)
             return unchanged(previous.manifest, previous.folder, noticed, dry_run=True)
         to_decode = made.rows.numbers("action") == CONVERT
-        estimate = SizeEstimate(made.rows, to_decode, made.draft.schema, options)
+        estimate = SizeEstimate(made.rows, to_decode, made.draft, options)
         manifest = _as_planned(made, target, estimate)
         growth = estimate.growth() if to_decode.any() else 1
         text = summary.planned(manifest, target.folder, _difference(made), growth)

@@ -122,9 +122,7 @@ def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[st
         data = sources.image_in(data, locator)
         sha256 = hashlib.sha256(data).hexdigest()
         if options.folds.compares_pictures:
-            found = images.perceptual_hash(
-                data, options.limits.max_pixels, options.images.maps_values
-            )
+            found = images.perceptual_hash(data, options.limits.max_pixels)
             phash = FLAT if found is None else f"{found:016x}"
         else:
             # A thousand saved error pages are one set of duplicates. Were they placed together

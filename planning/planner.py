@@ -15,7 +15,7 @@ from foldpack.planning.folds import Assignment
 from foldpack.planning.frames import flags
 from foldpack.planning.matching import Matched
 from foldpack.planning.placing import place
-from foldpack.planning.refresh import changed_options, guards, left_out_dicom, refresh_warnings
+from foldpack.planning.refresh import changed_options, guards, refresh_warnings
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.shards.arranging import arrange, is_reordered
@@ -74,8 +74,7 @@ def _assign(
     draft = draft_manifest(rows, facts, assignment, then, lender, options)
     if previous:
         noticed = refresh_warnings.about(rows, found.removed, facts, draft, previous)
-        held = left_out_dicom.warnings(found.rejected)
-        draft = dataclasses.replace(draft, warnings=(*draft.warnings, *noticed, *held))
+        draft = dataclasses.replace(draft, warnings=(*draft.warnings, *noticed))
     other_columns = then and _kept(then) != _kept(draft)  # which isn't other values
     relabelled = rows.numbers("label_changed" if other_columns else "relabelled")
     changes = Changes(
@@ -153,7 +152,7 @@ def _arrange(made: Plan, options: Options, rows: Sheet, previous: Previous | Non
             repaired=tuple(sorted(previous.damaged)),
         )
     actions = _actions(rows, draft, previous)
-    size = SizeEstimate(rows, flags(rows.coded("origin") != row_format.COPY), draft.schema, options)
+    size = SizeEstimate(rows, flags(rows.coded("origin") != row_format.COPY), draft, options)
     kind, standing = annotations.named(draft.label_kind), _standing(draft, then, options)
     numbers, homes, shards = arrange(rows, actions == COPY, kind, options, standing, size)
     rows = rows.with_columns(made.shelf, action=actions, shard_number=numbers, home=homes)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning import cross_checks, object_accounts, range_warning
+from foldpack.planning import cross_checks, object_accounts
 from foldpack.planning.arrays import shared
 from foldpack.planning.coding import as_coded, coded
 from foldpack.planning.frames import flags
@@ -168,7 +168,6 @@ def _cross_checked(
         *draft.warnings,
         *[f"no record is left in {', '.join(empty)}"] * bool(empty),
         *checks.about_swaps(astray, bad),
-        *range_warning.about(sum((one.levels for one in settled), Counter()), draft.options.images),
         *checks.about_tests(),
     )
     leaks = checks.leaks(draft.options.folds.duplicates)

@@ -20,7 +20,7 @@ class _Encode(JobFn):
         if isinstance(picture := item.content, images.Picture):
             data = images.encode(picture, self.job.options.images)
             encoded = EncodedImage(data, picture.height, picture.width)
-            item = Item(item.batch, item.placement, encoded, item.sha256, item.decoded, item.levels)
+            item = Item(item.batch, item.placement, encoded, item.sha256, item.decoded)
         return (item,)
 
 

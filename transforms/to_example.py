@@ -30,7 +30,7 @@ class _Build(JobFn):
             record = SerialisedExample(
                 self._builder.build(item.placement, image), image.height, image.width
             )
-            item = Item(item.batch, item.placement, record, item.sha256, item.decoded, item.levels)
+            item = Item(item.batch, item.placement, record, item.sha256, item.decoded)
         return (item,)
 
 

@@ -7,8 +7,9 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.frames import flags, look_up, positions, select
-from foldpack.planning.refresh import left_out_dicom
+from foldpack.planning import outdated
+from foldpack.planning.arrays import Mask
+from foldpack.planning.frames import flags, locators, look_up, positions, select
 from foldpack.planning.spreading.sheet import ORDER
 from foldpack.records import images
 from foldpack.records.format import index
@@ -29,6 +30,7 @@ _REMEMBERED = (
     "height",
     "width",
     index.OUTCOME,
+    index.READS,
 )
 _OF_THE_FILE = ["size", "checksum", "sha256", "phash"]
 
@@ -53,6 +55,7 @@ def with_history(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     before = look_up(rows, known, (*_REMEMBERED, "sha256", "kept_hash"))
     had_record = flags(before["status"].isin([index.WRITTEN, index.AUGMENTED]))
     same_image = flags(before["sha256"] == rows["sha256"]) & flags(rows["sha256"] != "")
+    same_image &= ~flags(rows["outdated"])
     differs = (before["label"] != rows["label"]) | (before["kept_hash"] != rows["kept_hash"])
     return rows.assign(
         **{f"old_{name}": before[name] for name in _REMEMBERED if name != "status"},
@@ -67,8 +70,7 @@ def compare(
     rows: pd.DataFrame, known: pd.DataFrame, then: Manifest | None, options: Options
 ) -> Comparison:
     rows = rows.assign(kept_hash=_kept_hashes(rows).mask(rows["reject_kind"] != "", ""))
-    if then:
-        rows = left_out_dicom.held_back(rows, known, then, options)
+    rows = rows.assign(outdated=_are_outdated(rows, known, then, options))
     if then and _judges_alike(then, options):
         rows = _with_standing_rejects(rows, known, then)
     is_sound = flags(rows["reject_kind"] == "")
@@ -98,6 +100,18 @@ def compare(
     )
 
 
+def _are_outdated(
+    rows: pd.DataFrame, known: pd.DataFrame, then: Manifest | None, options: Options
+) -> Mask:
+    found = np.zeros(len(rows), bool)
+    if then and outdated.may_be(then, options.images):
+        before = look_up(rows, known, ("sha256", index.READS))
+        same = flags((before["sha256"] == rows["sha256"]) & (rows["reject_kind"] == ""))
+        reads = before[index.READS][same].tolist()
+        found[same] = outdated.among(locators(rows[same]), reads, then)
+    return found
+
+
 def _judges_alike(then: Manifest, options: Options) -> bool:
     """Whether an image that was bad then is bad now: a new codec or limit may let it in."""
     return (
@@ -115,14 +129,13 @@ def _changed_libraries(then: Manifest) -> set[str]:
 def _with_standing_rejects(rows: pd.DataFrame, known: pd.DataFrame, then: Manifest) -> pd.DataFrame:
     # Only an image that was itself found bad keeps its stamp: see `_rejected_ids`.
     bad = select(known, flags((known["status"] == index.REJECTED) & (known["stamp"] != "")))
-    retried = left_out_dicom.are_among(bad)
     if _changed_libraries(then):
-        retried |= flags(bad["reason"].str.contains("DICOM"))
-    if not len(bad := select(bad, ~retried)):
+        bad = select(bad, ~flags(bad["reason"].str.contains("DICOM")))
+    if not len(bad):
         return rows
     before = look_up(rows, bad, ("sha256", "reject_kind", "reason", "label", "kept_hash"))
     still = (rows["reject_kind"] == "") & (rows["sha256"] != "")
-    still &= rows["sha256"] == before["sha256"]
+    still &= (rows["sha256"] == before["sha256"]) & ~rows["outdated"]
     same_row = (rows["label"] == before["label"]) & (rows["kept_hash"] == before["kept_hash"])
     still &= same_row | ~before["reject_kind"].isin([BY_STEP, MISFIT])
     # A source that hashes its members leaves a stamp on every reject, even for a blank label.
@@ -145,10 +158,11 @@ def _rejected_ids(rejected: pd.DataFrame, sound: pd.DataFrame, known: pd.DataFra
     named = flags((rejected["image_name"] != "") & (rejected["reject_kind"] != REPEAT))
     rows = select(rejected, named & (positions(rejected, sound) < 0))
     rows = rows.drop_duplicates(["origin", "image_name"], ignore_index=True)
-    before = look_up(rows, known, ("split", "group", *_OF_THE_FILE))
+    before = look_up(rows, known, ("split", "group", index.READS, *_OF_THE_FILE))
     unread = rows["sha256"] == ""
     return rows.assign(
         split=before["split"],
+        reads=before[index.READS],
         group=rows["group"].mask(rows["group"] == "", before["group"]),
         stamp=rows["stamp"].mask(unread, ""),
         **{name: rows[name].mask(unread, before[name]) for name in _OF_THE_FILE},

@@ -48,7 +48,8 @@ def about(
 
 def _edits(rows: Sheet, draft: Manifest, then: Manifest) -> Iterator[str]:
     """Only a placeholder stops a run, since making every image anew is an ordinary thing to do."""
-    if not (count := int((edited := rows.numbers("edited")).sum())):
+    edited = rows.numbers("edited") & ~rows.numbers("outdated")
+    if not (count := int(edited.sum())):
         return
     files = np.where(edited, rows.equal("sha256"), -1)
     sizes = np.append(np.bincount(files[files >= 0]), 0)[files]

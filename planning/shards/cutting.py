@@ -144,5 +144,6 @@ def piece_of(share: Share) -> Piece:
         frozenset(absent),
         share.old,
         {label: draft.classes[ids[label]] for label in labels},
+        draft.scales,
     )
     return Piece(batch, packing.pack(rows))

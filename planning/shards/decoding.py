@@ -90,6 +90,8 @@ def _with_label(row: Placement, label: str, batch: Batch) -> Placement:
 
 
 def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Options) -> Item:
+    if placement.reads:
+        placement = placement._replace(reads="")
     if data is None:
         return Item(batch, placement, VANISHED, "", decoded=False)
     # The index describes the bytes that are decoded, which may not be those that were hashed.
@@ -103,10 +105,7 @@ def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Opt
         picture, placement = _picture(data, batch, placement, options)
     except images.BadImage as bad:
         picture = Rejection(bad.kind, bad.reason)
-    levels = 0
-    if isinstance(picture, images.Picture):
-        levels = images.levels_kept(data, picture, options.images, options.limits.max_pixels)
-    return Item(batch, placement, picture, sha256, decoded=True, levels=levels)
+    return Item(batch, placement, picture, sha256, decoded=True)
 
 
 def _picture(
@@ -116,14 +115,17 @@ def _picture(
     id_, annotation = row.source_name or row.image_name, batch.annotation
     label = row.label + row.detail
     if options.images.step:
-        result = stepping.through_steps(data, id_, label, row.cells, annotation, options)
+        result, reads = stepping.through_steps(
+            data, id_, label, row.cells, annotation, batch.scales, options
+        )
+        row = row._replace(reads=reads)
         if isinstance(result, Rejection):
             return result, row
         picture, label, changed = result
         kept = stepping.stored_values(batch.columns, row.kept, changed, (id_, row.cells), options)
         row = row._replace(kept=kept)
     else:
-        picture = images.decode(data, options.images, options.limits.max_pixels)
+        picture = images.decode(data, options.images, options.limits.max_pixels, batch.scales)
         label = annotation.moved(label, picture.geometry)
     row = _with_label(row, label, batch)
     return _varied(picture, row.image_name, options.folds.seed) if batch.is_copies else picture, row

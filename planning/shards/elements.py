@@ -42,6 +42,7 @@ class Batch:
     absent: frozenset[str]  # the features that these records go without
     old: OldRecords | None = None
     class_names: dict[str, str] = field(default_factory=dict)  # of the same labels
+    scales: dict[str, tuple[float, float]] = field(default_factory=dict)  # the manifest's
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Placement(NamedTuple):
     label: str
     detail: str
     outcome: str  # the previous version's, until its label has been moved
+    reads: str  # the previous version's, until the steps have run
     source_name: str
     path: str
     source_offset: int
@@ -112,7 +114,6 @@ class Item:
     content: Picture | EncodedImage | SerialisedExample | Rejection
     sha256: str  # of the source image
     decoded: bool  # in this run
-    levels: int = 0  # see `images.levels_kept`
 
 
 @dataclass(frozen=True)

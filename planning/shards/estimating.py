@@ -5,12 +5,12 @@ import functools
 import numpy as np
 import pandas as pd
 
-from foldpack.planning import sources
+from foldpack.planning import image_files
 from foldpack.planning.arrays import Ints, Mask, where
 from foldpack.planning.frames import locators
 from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import images
-from foldpack.records.format.schema import Schema
+from foldpack.records.format.manifest import Manifest
 from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.options import Options
 
@@ -28,13 +28,13 @@ class SizeEstimate:
         self,
         rows: Sheet,
         among: Mask,
-        schema: Schema,
+        draft: Manifest,
         options: Options,
     ) -> None:
         self._rows, self._among = rows, among
-        self._options = options
+        self._options, self._scales = options, draft.scales
         self._beside_image = sum(
-            _BYTES_PER_FEATURE + 4 * ((f.shape or (0,))[0] or 0) for f in schema.features
+            _BYTES_PER_FEATURE + 4 * ((f.shape or (0,))[0] or 0) for f in draft.schema.features
         )
 
     def __call__(self, sizes: Ints) -> float:
@@ -68,8 +68,10 @@ class SizeEstimate:
         options = self._options
         for locator in locators(self._sampled_rows()):
             try:
-                data = sources.image_in(locator.read() or b"", locator)
-                picture = images.decode(data, options.images, options.limits.max_pixels)
+                data = image_files.whole(locator)
+                picture = images.decode(
+                    data, options.images, options.limits.max_pixels, self._scales
+                )
             except images.BadImage:
                 continue
             stored += len(images.encode(picture, options.images))

@@ -31,8 +31,14 @@ _FOR_THE_SINK = [
     *("size", "stamp", "checksum", "sha256", "phash", "kept_hash"),
     *("had_record", "edited", "relabelled", "fresh"),
     *("old_split", "old_offset", "old_length", "old_height", "old_width", "old_outcome"),
+    "old_reads",
 ]
-_AS_IN_A_PIECE = {"old_height": "height", "old_width": "width", "old_outcome": "outcome"}
+_AS_IN_A_PIECE = {
+    "old_height": "height",
+    "old_width": "width",
+    "old_outcome": "outcome",
+    "old_reads": "reads",
+}
 _WANTED = {*_FOR_THE_SINK, *PIECE_COLUMNS, ORDER, "shard_number", "home"}
 
 
@@ -92,7 +98,7 @@ def _common_key(plan: Plan) -> bytes:
         *(options.limits.max_pixels, options.records.compression, options.shards.tfds_metadata),
         *(options.folds.seed, options.source.shape, previous.manifest.run if previous else ""),
         piece_files.OUTCOMES.names,
-        draft.classes,
+        *(draft.classes, draft.decoding, draft.scales),
     )
     return hashlib.sha256(repr(shared).encode()).digest()
 
@@ -118,7 +124,7 @@ def _order(
         "" if shard.untouched else _key(common, shard, known.take(at))
         for shard, at in zip(shards, members, strict=True)
     ]
-    left = piece_files.leftovers(target) if target and resumed else {}
+    left = piece_files.leftovers(target, CELLS in rows) if target and resumed else {}
     written = np.concatenate([at if key else at[:0] for key, at in zip(keys, members, strict=True)])
     pieces = _piece_rows(rows).take(written)
     in_order = packing.to_table(rows[_FOR_THE_SINK]).take(np.concatenate(members))

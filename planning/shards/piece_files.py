@@ -14,6 +14,7 @@ from foldpack.records import storage
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format import framing, index
 from foldpack.records.format.shard import ShardWriter
+from foldpack.records.steps import files as step_files
 from foldpack.records.versions.commit import Target
 
 RECORDS = ".piece"
@@ -22,8 +23,8 @@ OUTCOMES = pa.schema(
     [
         *((name, pa.int64()) for name in ("offset", "length", "height", "width", "size")),
         *((name, pa.large_string()) for name in ("sha256", "reject_kind", "reason", "decoded_by")),
-        ("levels", pa.int64()),
         (index.OUTCOME, pa.large_string()),
+        (index.READS, pa.large_string()),
     ]
 )
 
@@ -64,16 +65,24 @@ def _sign(receipt: Receipt, file: ShardWriter, compression: str | None, rows: pa
     return receipt
 
 
-def leftovers(target: Target) -> dict[str, list[Receipt]]:
-    """The spans that earlier runs finished for this version, by shard."""
+def leftovers(target: Target, has_steps: bool = False) -> dict[str, list[Receipt]]:
+    """The spans that earlier runs finished for this version, and that still hold, by shard."""
     files = set(storage.children(target.work).files)
     found = defaultdict(list)
     for match in filter(None, map(_ROWS_FILE.fullmatch, sorted(files))):
         stem, shard, start, stop, length = match.groups()
         if stem + RECORDS in files:
             span = Span(shard, int(length), int(start), int(stop))
-            found[shard].append(Receipt(span, storage.join(target.work, stem)))
+            receipt = Receipt(span, storage.join(target.work, stem))
+            if not (has_steps and _is_stale(receipt)):
+                found[shard].append(receipt)
     return found
+
+
+def _is_stale(receipt: Receipt) -> bool:
+    rows = read_written(receipt).outcomes
+    reads = rows[index.READS].unique().to_pylist() if index.READS in rows.column_names else []
+    return any(step_files.have_changed(reads))
 
 
 class PieceWriter:
@@ -100,10 +109,10 @@ class PieceWriter:
         if isinstance(content, SerialisedExample):
             offset, length = self._file.add(content.payload)
             height, width = content.height, content.width
-            notes = item.levels, item.placement.outcome
+            notes = item.placement.outcome, item.placement.reads
             self._outcomes.append((offset, length, height, width, *source, "", "", by, *notes))
         elif isinstance(content, Rejection):
-            self._outcomes.append((-1, -1, -1, -1, *source, *content, by, 0, ""))
+            self._outcomes.append((-1, -1, -1, -1, *source, *content, by, "", item.placement.reads))
         else:
             raise TypeError("WriteToTFRecordByFold takes the output of ToExample")
         self._next += 1

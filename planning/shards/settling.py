@@ -1,7 +1,6 @@
 """Settling one section of the plan against what was written: its index rows, and its shards."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -29,7 +28,8 @@ from foldpack.records.versions.commit import Target
 
 UNSETTLED = {"stamp": index.UNSETTLED, "checksum": "", "phash": ""}  # which no file has
 _KNOWN = [name for name in index.COLUMNS if name != "shard"]
-_BEFORE = ["old_offset", "old_length", "old_height", "old_width", "size", "sha256", "old_outcome"]
+_BEFORE = ["old_offset", "old_length", "old_height", "old_width", "size", "sha256"]
+_NOTES = ["old_outcome", "old_reads"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,6 @@ class Settled:
     changes: Changes
     fresh: int
     source_bytes: int
-    levels: Counter[int]
     sides: set[tuple[int, int]]  # two of the images' sizes, if there are so many
 
 
@@ -105,7 +104,6 @@ def settle(
         dataclasses.replace(changes, converted=converted, reused=len(records) - converted),
         int(records["fresh"].sum()),
         int(records["size"].sum()),
-        Counter(dict(zip(*np.unique(records["levels"], return_counts=True), strict=True))),
         set(written[["width", "height"]].drop_duplicates().head(2).itertuples(False, None)),
     )
 
@@ -133,15 +131,15 @@ def _files(
     old: Mapping[str, Shard],
     target: Target,
 ) -> list[_File]:
-    as_before = packing.to_table(rows[_BEFORE])
+    as_before = packing.to_table(rows[_BEFORE + _NOTES])
 
     def file(planned: tuple[PlannedShard, str, int]) -> _File:
         shard, key, stop = planned
         if (parent := target.parent_folder) and shard.untouched:
             part = as_before.slice(stop - shard.rows, shard.rows)
-            blanks = [pa.repeat(blank, len(part)) for blank in ("", "", "", 0)]
+            blanks = [pa.repeat(blank, len(part)) for blank in ("", "", "")]
             outcomes = pa.table(
-                [*part.columns[:-1], *blanks, part.columns[-1]], names=piece_files.OUTCOMES.names
+                [*part.columns[:-2], *blanks, *part.columns[-2:]], names=piece_files.OUTCOMES.names
             )
             then = old[shard.untouched]
             path = storage.join(parent, then.file)

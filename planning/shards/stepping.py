@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foldpack.planning import sources
+from foldpack.planning import image_files
 from foldpack.planning.frames import locators
 from foldpack.planning.shards.elements import Rejection
 from foldpack.planning.spreading.sheet import Sheet
@@ -16,6 +16,7 @@ from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format.rows import BUILT_IN, BY_STEP, CELLS
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
+from foldpack.records.images.scans.scales import Scales
 from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.options import Options
 from foldpack.records.steps import running
@@ -27,16 +28,22 @@ _TRIED, _MOST_TRIED = 4, 200  # images, to learn which columns the steps add
 
 
 def through_steps(
-    data: bytes, id_: str, label: str, cells: str, annotation: Annotation, options: Options
-) -> tuple[images.Picture, str, dict[str, Any]] | Rejection:
-    """The picture, its label, and the columns that the steps added or changed."""
+    data: bytes,
+    id_: str,
+    label: str,
+    cells: str,
+    annotation: Annotation,
+    scales: Scales,
+    options: Options,
+) -> tuple[tuple[images.Picture, str, dict[str, Any]] | Rejection, str]:
+    """The picture, its label and the columns that the steps set; and the files that they read."""
     steps, given = options.images.step, json.loads(cells or "{}")
-    pixels, geometry = images.decode_whole(data, options.images, options.limits.max_pixels)
+    pixels, geometry = images.decode_whole(data, options.images, options.limits.max_pixels, scales)
     label = annotation.moved(label, geometry)
     fields = annotation.to_sample(label)
     result = running.run(steps, Sample(id_, pixels, columns=dict(given), **fields))
     if isinstance(result, Reject):
-        return Rejection(BY_STEP, result.reason)
+        return Rejection(BY_STEP, result.reason), ""
     try:
         label = annotation.from_sample(
             label, fields, result, result.image.shape[:2] != pixels.shape[:2]
@@ -45,14 +52,16 @@ def through_steps(
         raise running.fault(_names(options), id_, str(error)) from None
     picture = images.fitted(result.image, options.images)
     changed = {k: v for k, v in result.columns.items() if k not in given or v is not given[k]}
-    return picture, annotation.moved(label, picture.geometry), changed
+    return (picture, annotation.moved(label, picture.geometry), changed), ""
 
 
 def _names(options: Options) -> str:
     return " or ".join(step.name for step in options.images.step)
 
 
-def added_features(sheet: Sheet, annotation: Annotation, options: Options) -> tuple[Feature, ...]:
+def added_features(
+    sheet: Sheet, annotation: Annotation, scales: Scales, options: Options
+) -> tuple[Feature, ...]:
     """Try the steps on a few images, since every record's features are fixed before any is made."""
     order = np.argsort(sheet.hashes(np.ones(len(sheet), bool), 0, "sample"))[:_MOST_TRIED]
     wanted = ["image_name", "label", "detail", CELLS, *LOCATOR_COLUMNS]
@@ -61,8 +70,8 @@ def added_features(sheet: Sheet, annotation: Annotation, options: Options) -> tu
     cells = rows[["image_name", "label", "detail", CELLS]].itertuples(index=False)
     for locator, (id_, label, detail, own) in zip(locators(rows), cells, strict=True):
         try:
-            data = sources.image_in(locator.read() or b"", locator)
-            result = through_steps(data, id_, label + detail, own, annotation, options)
+            data = image_files.whole(locator)
+            result, _ = through_steps(data, id_, label + detail, own, annotation, scales, options)
         except images.BadImage:
             continue
         if isinstance(result, Rejection):

@@ -24,6 +24,8 @@ ADDITIONS: dict[str, Callable[[Any], bool]] = {
     "16-bit images": lambda manifest: manifest.options.images.bit_depth == 16,
     # A refresh that didn't know of it would add images without it.
     "a window": lambda manifest: manifest.options.images.window is not None,
+    "a scale": lambda manifest: manifest.scales not in ({}, {"16-bit": (0, 65_535)}),
+    "a frame": lambda manifest: manifest.options.images.frame is not None,
     "extra rows": lambda manifest: any(
         names.extra_ties(s.name) is not None for s in manifest.splits
     ),

@@ -22,6 +22,8 @@ UNSETTLED = "unsettled"  # the stamp of an image that changed while it was being
 # Only versions with boxes or masks have this column. Its first line is the cell of what the record
 # holds, which a crop may have made less than `label`. The rest is the kind of label's own.
 OUTCOME = "outcome"
+# Only versions with steps have this one: the files that they read, as `steps.files` spells them.
+READS = "reads"
 
 # Written rows come first, shard by shard in the manifest's order, and by offset within a shard.
 COLUMNS: dict[str, Any] = {
@@ -47,6 +49,7 @@ COLUMNS: dict[str, Any] = {
     "reject_kind": TEXT,
     "reason": TEXT,
     OUTCOME: TEXT,
+    READS: TEXT,
 }
 ARROW_SCHEMA = pa.schema(
     [(name, pa.large_string() if kind == TEXT else pa.int64()) for name, kind in COLUMNS.items()]
@@ -154,8 +157,9 @@ def _read(
     wanted = [name for name in stored if name in columns or (restates and name == OUTCOME)]
     table = file.read_row_groups(numbers, wanted, use_threads=False)
     table.validate(full=True)
-    if OUTCOME in columns and OUTCOME not in stored:
-        table = table.append_column(OUTCOME, pa.nulls(table.num_rows, pa.large_string()))
+    for name in (OUTCOME, READS):
+        if name in columns and name not in stored:
+            table = table.append_column(name, pa.nulls(table.num_rows, pa.large_string()))
     for field in table.schema:
         if field.type != (kind := ARROW_SCHEMA.field(field.name).type):  # another tool saved it
             place = table.column_names.index(field.name)

@@ -34,6 +34,8 @@ _MAY_LACK = {
     "changed_options",
     "ignored_moves",
     "repaired",
+    "decoding",
+    "scales",
 }
 
 
@@ -118,6 +120,8 @@ class Manifest:
     source_bytes: Count = 0
     warnings: tuple[str, ...] = ()
     libraries: dict[str, str] = field(default_factory=dict)
+    decoding: Count = 1  # see `images.revisions`
+    scales: dict[str, tuple[float, float]] = field(default_factory=dict)  # see `scans.scales`
     parent: Count | None = None
     rolled_back_to: Count | None = None  # the version whose content this one has
     run: str = ""

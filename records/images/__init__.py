@@ -15,7 +15,6 @@ if TYPE_CHECKING:
         decode_legibly,
         decode_whole,
         fitted,
-        levels_kept,
     )
     from foldpack.records.images.encoding import encode
     from foldpack.records.images.library_versions import libraries
@@ -34,7 +33,6 @@ else:
             "dimensions": "stored_images",
             "encode": "encoding",
             "fitted": "decoding",
-            "levels_kept": "decoding",
             "libraries": "library_versions",
             "perceptual_hash": "similarity",
             "to_array": "stored_images",
@@ -51,7 +49,6 @@ __all__ = [
     "dimensions",
     "encode",
     "fitted",
-    "levels_kept",
     "libraries",
     "perceptual_hash",
     "sniff",

@@ -21,54 +21,81 @@ from foldpack.records.images.geometry import Geometry, Size
 from foldpack.records.images.jpeg_header import Header
 from foldpack.records.images.picture import Picture, Pixels, as_image, as_pixels, with_channels
 from foldpack.records.images.scans import deep_files, dicom, fitting
+from foldpack.records.images.scans.scales import Scales, for_scan
 from foldpack.records.images.scans.scan import Scan
-from foldpack.records.options.images import AUTO, ImageOptions
+from foldpack.records.options.images import AUTO, FIRST, Frame, ImageOptions
 
 _JPEG_MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 _LONGEST_JPEG_SIDE = 65_500
 _BAND_PIXELS = 1 << 21
+_DARK = 64  # what 14 bits in 16 come to at 8
 
 
-def decode(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
-    """Raise BadImage if the bytes are at fault. What is returned can always be encoded."""
+def decode(
+    data: bytes, options: ImageOptions, max_pixels: int, scales: Scales | None = None
+) -> Picture:
+    """Raise BadImage if the bytes are at fault. What is returned can always be encoded.
+
+    `scales` are those of the image's set. An image by itself spans the range of its type.
+    """
     name = formats.identify(data)
-    if name == "dicom" or options.maps_values:
-        scan, turn = _read_scan(data, name, max_pixels)
-        return fitted(scan.pixels(options), options, turn)
-    if name == "jpeg":
+    if name == "jpeg" and not options.maps_values:
         return _decode_jpeg(data, options, max_pixels)
-    pixels, turn = _read_other(data, name, max_pixels)
+    pixels, turn = _read(data, name, options, max_pixels, scales)
     return fitted(pixels, options, turn)
 
 
 def decode_legibly(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
     """To compare or to show: an image of more than 8 bits is spread over its own range."""
-    is_deep = deep_files.is_deep(data, max_pixels)
-    return decode(data, _stretching(options) if is_deep else options, max_pixels)
+    return decode(data, _legible(options, deep_files.is_deep(data, max_pixels)), max_pixels)
 
 
 @functools.cache
-def _stretching(options: ImageOptions) -> ImageOptions:
-    return dataclasses.replace(options, window=AUTO)
+def _legible(options: ImageOptions, is_deep: bool) -> ImageOptions:
+    window = AUTO if is_deep else options.window
+    return dataclasses.replace(options, window=window, frame=options.frame or FIRST)
 
 
-def levels_kept(data: bytes, picture: Picture, options: ImageOptions, max_pixels: int) -> int:
-    """How many levels a picture spans, if a window or the lack of one chose them. Otherwise 0."""
-    is_windowed = isinstance(options.window, tuple)
-    if not is_windowed and (options.maps_values or not deep_files.is_deep(data, max_pixels)):
-        return 0
-    # Padding is black, whatever the image's own levels are.
-    left, top, right, bottom = map(round, picture.geometry.boxes(picture.geometry.crop)[0])
-    return int(np.ptp(picture.pixels[top:bottom, left:right])) + 1
+def _read(
+    data: bytes, name: str, options: ImageOptions, max_pixels: int, scales: Scales | None
+) -> tuple[Pixels, int]:
+    frame = options.frame
+    if options.maps_values or name == "dicom":
+        scan, turn = read_scan(data, max_pixels, frame)
+        is_scaled = scales is not None and not options.maps_values
+        return scan.pixels(options, for_scan(scan, scales or {}) if is_scaled else None), turn
+    if scales is None or not deep_files.is_deep(data, max_pixels, frame):
+        return _read_other(data, name, max_pixels, frame)
+    if found := deep_files.read(data, max_pixels, frame):
+        scan, turn = found
+        pixels = scan.pixels(options, for_scan(scan, scales))
+        if scan.profile:
+            pixels = as_pixels(colour.to_srgb(as_image(pixels), scan.profile))
+        return pixels, turn
+    pixels, turn = _read_other(data, name, max_pixels, frame)
+    if pixels.max() < _DARK:
+        raise _only_at_8_bits(name)
+    return pixels, turn
 
 
-def _read_scan(data: bytes, name: str, max_pixels: int) -> tuple[Scan, int]:
+def _only_at_8_bits(name: str) -> BadImage:
+    return BadImage(
+        "unsupported",
+        f"a {name.upper()} of this layout is read only at 8 bits: save it as a 16-bit PNG",
+    )
+
+
+def read_scan(data: bytes, max_pixels: int, frame: Frame) -> tuple[Scan, int]:
+    """Any image's own values, and its orientation."""
+    name = formats.identify(data)
     if name == "dicom":
-        return dicom.read(data, max_pixels), 1
-    if deep_files.is_deep(data, max_pixels):
-        return deep_files.read(data, max_pixels)
+        return dicom.read(data, max_pixels, frame), 1
+    if deep_files.is_deep(data, max_pixels, frame):
+        if not (found := deep_files.read(data, max_pixels, frame)):
+            raise _only_at_8_bits(name)
+        return found
     if name != "jpeg":
-        pixels, turn = _read_other(data, name, max_pixels)
+        pixels, turn = _read_other(data, name, max_pixels, frame)
         return Scan.of_picture(pixels), turn
     header = jpeg.checked_header(data, max_pixels)
     mode = _JPEG_MODES[header.components]
@@ -111,13 +138,14 @@ def _as_rgbx(data: bytes, header: Header, smooth: bool) -> Image.Image:
     return as_image(jpeg.read(data, header, "RGBX", smooth=smooth)[0], "RGBX")
 
 
-def _read_other(data: bytes, name: str, max_pixels: int) -> tuple[Pixels, int]:
-    """Return the first frame in sRGB on white, and its orientation."""
+def _read_other(data: bytes, name: str, max_pixels: int, frame: Frame) -> tuple[Pixels, int]:
+    """Return one frame in sRGB on white, and its orientation."""
     if name == "png":
         data = png.checked(data)
-    with pillow.opened(data, name, max_pixels) as source:
+    with pillow.opened(data, name, max_pixels, frame) as source:
         source.load()
         keyed = png.keyed_alpha(data, source) if name == "png" else None
+        is_opaque = samples.has_false_alpha(source)
         profile = source.info.get("icc_profile")
         width, height = source.size
         pixels = np.empty((height, width, 1 if samples.is_grey(source) else 3), np.uint8)
@@ -127,7 +155,9 @@ def _read_other(data: bytes, name: str, max_pixels: int) -> tuple[Pixels, int]:
             box = 0, top, width, min(top + rows, height)
             band, alpha = samples.split(source, box)
             band = colour.to_srgb(band, profile if isinstance(profile, bytes) else b"")
-            band = samples.on_white(band, keyed.crop(box) if keyed else alpha)
+            band = samples.on_white(
+                band, keyed.crop(box) if keyed else None if is_opaque else alpha
+            )
             pixels[top : top + rows] = as_pixels(band)
         return pixels, orientation.of_loaded(source, name)
 
@@ -162,7 +192,9 @@ def _finish(
     )
 
 
-def decode_whole(data: bytes, options: ImageOptions, max_pixels: int) -> tuple[Pixels, Geometry]:
+def decode_whole(
+    data: bytes, options: ImageOptions, max_pixels: int, scales: Scales | None = None
+) -> tuple[Pixels, Geometry]:
     """The upright image at full size, as an array that the caller may change."""
     if formats.identify(data) == "jpeg" and not options.maps_values:
         header = jpeg.checked_header(data, max_pixels)
@@ -171,13 +203,13 @@ def decode_whole(data: bytes, options: ImageOptions, max_pixels: int) -> tuple[P
             return jpeg.read(data, header, "RGB")[0], Geometry.unchanged(
                 (header.width, header.height)
             )
-    picture = decode(data, _whole(options.channels, options.bit_depth, options.window), max_pixels)
+    picture = decode(data, _whole(options), max_pixels, scales)
     return picture.pixels.copy(), picture.geometry
 
 
 @functools.cache
-def _whole(channels: int, bit_depth: int, window: tuple[float, float] | str | None) -> ImageOptions:
-    return ImageOptions(encoding="raw", channels=channels, bit_depth=bit_depth, window=window)
+def _whole(options: ImageOptions) -> ImageOptions:
+    return dataclasses.replace(options, encoding="raw", size=None, step=())
 
 
 def fitted(pixels: Pixels, options: ImageOptions, turn: int = 1) -> Picture:

@@ -8,6 +8,7 @@ Kind = Literal[
     "empty",
     "not_an_image",
     "unsupported",
+    "stack",
     "too_large",
     "truncated",
     "corrupt",

@@ -8,8 +8,9 @@ from importlib import import_module
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
-from foldpack.records.images import containers, faults, isolation, tiff_layout
+from foldpack.records.images import containers, faults, frames, isolation, tiff_layout
 from foldpack.records.images.faults import BadImage
+from foldpack.records.options.images import FIRST, Frame
 
 # Image.open would also try whatever plug-ins the host program has registered.
 _PLUGINS = {
@@ -30,8 +31,8 @@ _SIGNS_OF_TRUNCATION = ("truncated", "not enough", "end of file", "eof")
 
 
 @contextmanager
-def opened(data: bytes, name: str, max_pixels: int) -> Iterator[ImageFile]:
-    """Yield the first frame, not yet decoded. A decoder's failure in the block is a BadImage."""
+def opened(data: bytes, name: str, max_pixels: int, frame: Frame = FIRST) -> Iterator[ImageFile]:
+    """Yield one frame, not yet decoded. A decoder's failure in the block is a BadImage."""
     plugin = _plugin(name)
     faults.check_size(*containers.claimed_size(data, name), max_pixels)
     image = None
@@ -40,6 +41,8 @@ def opened(data: bytes, name: str, max_pixels: int) -> Iterator[ImageFile]:
             raise too_wide  # before Pillow, which would log it too
         try:
             image = plugin(io.BytesIO(data))
+            if name == "tiff":
+                frames.turn_to(image, frame)
             faults.check_size(image.width, image.height, max_pixels)
             if max(image.size) > _LONGEST_SIDE:
                 raise faults.corrupt(name, f"its header claims a side of {max(image.size):,}")

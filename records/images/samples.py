@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from foldpack.records.images.faults import BadImage
 
-_BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339  # TIFF tags
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 258, 262, 338, 339  # TIFF tags
 _GREY = ("1", "L", "LA", "I", "F")
 
 
@@ -28,6 +29,19 @@ def split(
         both = image if image.mode in ("LA", "RGBA") else image.convert("RGBA")
         return both.convert(mode), both.getchannel("A")
     return (image if image.mode == mode else image.convert(mode)), None
+
+
+def has_false_alpha(image: Image.Image, deep: NDArray[np.uint16] | None = None) -> bool:
+    """Whether a TIFF's last band is a measurement, such as infrared, though it's marked as alpha.
+
+    tifffile and GDAL mark any fourth band so. Of what real alpha shows, most is opaque.
+    `deep` is that band at 16 bits, if it has them.
+    """
+    if image.format != "TIFF" or image.mode not in ("LA", "RGBA"):
+        return False
+    alpha, opaque = (np.asarray(image.getchannel("A")), 255) if deep is None else (deep, 255 << 8)
+    is_premultiplied = getattr(image, "tag_v2", {}).get(_EXTRA_SAMPLES) == (1,)
+    return not is_premultiplied and bool(2 * (alpha >= opaque).sum() < np.count_nonzero(alpha))
 
 
 def on_white(image: Image.Image, alpha: Image.Image | None) -> Image.Image:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldpack.records.images.decoding import decode, decode_legibly
+from foldpack.records.images.decoding import decode_legibly
 from foldpack.records.options.images import ImageOptions
 
 _SIDE = 32
@@ -15,13 +15,13 @@ _WAVES = np.rint(np.cos(_ANGLES) * _UNIT * (2 / _SIDE) ** 0.5).astype(np.int64)
 _NOISE = 1.0
 
 
-def perceptual_hash(data: bytes, max_pixels: int, of_scans: bool = False) -> int | None:
+def perceptual_hash(data: bytes, max_pixels: int) -> int | None:
     """Return 64 bits for the upright picture, or None if noise would decide most of them.
 
-    That is so of blanks, plain gradients and stripes, which would otherwise all match. With
-    `of_scans`, a 16-bit image is first spread over its own range, lest a dark one count as blank.
+    That is so of blanks, plain gradients and stripes, which would otherwise all match.
+    A 16-bit image is first spread over its own range, lest a dark one count as blank.
     """
-    grey = (decode_legibly if of_scans else decode)(data, _THUMBNAIL, max_pixels).pixels[:, :, 0]
+    grey = decode_legibly(data, _THUMBNAIL, max_pixels).pixels[:, :, 0]
     strengths = (_WAVES @ grey @ _WAVES.T).ravel()
     margins = strengths - np.sort(strengths)[31]
     if np.sort(np.abs(margins))[32] < _NOISE * _UNIT**2:

@@ -17,9 +17,10 @@ def to_array(data: bytes, channels: int | None = None, bit_depth: int = 8) -> Pi
         raise ValueError(f"channels must be 1 or 3, not {channels}")
     name = formats.identify(data)
     if bit_depth == 16:
-        if not deep_files.is_deep(data, _MAX_PIXELS):
+        found = deep_files.is_deep(data, _MAX_PIXELS) and deep_files.read(data, _MAX_PIXELS)
+        if not found:
             raise faults.corrupt(name, "it has 8 bits to a sample, not 16")
-        deep = deep_files.read(data, _MAX_PIXELS)[0].values.astype(np.uint16)
+        deep = found[0].stored.astype(np.uint16)
         return fitting.with_channels(deep, channels or deep.shape[2]).copy()
     if name == "dicom":
         image = as_image(dicom.read(data, _MAX_PIXELS).pixels(ImageOptions()))

@@ -11,6 +11,8 @@ from foldpack.records.steps.step import Step
 
 FITS = ("crop", "pad", "stretch", "inside")
 AUTO = "auto"
+FIRST, MIDDLE = "first", "middle"
+Frame = str | int | None
 
 
 class UnstatedFit(str):
@@ -41,6 +43,14 @@ def _window(value: Any) -> tuple[float, float] | str:
     if not -math.inf < low < high < math.inf:
         raise ValueError("give the value for black and then a higher one for white, not a width")
     return low, high
+
+
+def _frame(value: Any) -> str | int:
+    if (text := str(value).lower()) in (FIRST, MIDDLE):
+        return text
+    if not text.isdecimal() or not int(text):
+        raise ValueError("give first, middle, or a frame's number counted from 1")
+    return FIRST if int(text) == 1 else int(text)
 
 
 def _spelled_window(window: tuple[float, float] | str) -> str:
@@ -77,6 +87,9 @@ class ImageOptions(Group):
         "the values that become black and white; auto takes each image's lowest and highest",
         "LOW:HIGH|auto",
         dump=_spelled_window,
+    )
+    frame: Frame = option(
+        None, _frame, "which frame of a TIFF or DICOM stack to take, from 1", "first|middle|N"
     )
     step: tuple[Step, ...] = option(
         (),

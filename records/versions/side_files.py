@@ -56,6 +56,8 @@ def index_file(batches: Iterable[pd.DataFrame], manifest: Manifest) -> tuple[str
     schema = index.ARROW_SCHEMA
     if not annotations.named(manifest.label_kind).spatial:
         schema = schema.remove(schema.get_field_index(index.OUTCOME))  # which format 1 lacks
+    if not manifest.options.images.step:
+        schema = schema.remove(schema.get_field_index(index.READS))
     return names.INDEX, _index_parquet(batches, schema)
 
 

@@ -12,7 +12,7 @@ import foldpack
 from tests.support import annotated, scans
 
 SPATIAL = ("boxes", "instances", "keypoints", "mask")
-NAMES = (*SPATIAL, "scans")
+NAMES = (*SPATIAL, "scans", "scale")
 ROWS = 6
 
 
@@ -42,6 +42,9 @@ def job(folder, name):
     common = {"output": folder / name, "folds": 2}
     if name in SPATIAL:
         return common | {"source": folder / "marked" / "annotations.json", "label_kind": name}
+    if name == "scale":
+        labels = {"label_column": "width", "label_kind": "regression"}
+        return common | labels | {"source": folder / "scanned" / "train.csv", "frame": "middle"}
     return common | {
         "source": folder / "scanned" / "train.csv",
         "extra": [folder / "scanned" / "extra.csv"],

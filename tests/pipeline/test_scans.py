@@ -13,7 +13,6 @@ from PIL import Image
 
 import foldpack
 from foldpack.cli import main
-from foldpack.planning.refresh import left_out_dicom
 from foldpack.records import images
 from foldpack.runners import local
 from tests.support import oracle, scans, sources
@@ -51,7 +50,6 @@ def whole(request, folder, tmp_path_factory):
     """A version, and each record's pixels."""
     (encoding, channels), output = request.param, tmp_path_factory.mktemp("whole")
     result = convert(folder, output, **WHOLE | {"encoding": encoding}, channels=channels, balance=3)
-    assert not any("range" in warning for warning in result.warnings)
     return Path(result.path), {n: v.repeat(channels, axis=2) for n, v in VALUES.items()}
 
 
@@ -131,12 +129,9 @@ def test_a_step_gets_16_bits_and_must_give_them_back(folder, tmp_path):
         convert(folder, tmp_path / "cut", **WHOLE, steps=[lambda s: s.image.astype("uint8")])
 
 
-def test_the_warning_leads_to_a_window_and_each_change_converts_again(folder, tmp_path):
+def test_each_change_of_window_converts_again(folder, tmp_path):
     plain = {"folds": 2, "encoding": "png", "channels": 1}
     first = convert(folder, tmp_path, **plain)
-    (warning,) = (one for one in first.warnings if "range" in one)
-    assert all(part in warning for part in ("9 images", "17 of 256", "--bit-depth", "--window"))
-    assert oracle.manifest(first.path)["format_version"] == 1
     flags = ["--folds", "2", "--encoding", "png", "--channels", "1", "--window", "-100:4000"]
     assert main(["convert", str(folder), "--output", str(tmp_path), *flags]) == 0
     for name, found in pixels(tmp_path).items():
@@ -146,14 +141,94 @@ def test_the_warning_leads_to_a_window_and_each_change_converts_again(folder, tm
     for change in ({"window": "auto"}, {"bit_depth": 16}):
         result = convert(folder, tmp_path, **plain, **change)
         assert result.converted == 9
-        assert not any("range" in one for one in result.warnings)
         assert oracle.splits(result.path) == oracle.splits(first.path)
 
 
-def test_a_few_dark_images_among_bright_ones_get_no_warning(tmp_path):
-    files = {n: scans.png(VALUES[n] * (1 if n == NAMES[0] else 16)) for n in NAMES}
-    result = convert(write(tmp_path / "in", files), tmp_path / "out", folds=2)
-    assert not any("range" in warning for warning in result.warnings)
+def stored(result):
+    return {n: oracle.pixels(r)[:, :, :1] for n, r in oracle.records(result.path).items()}
+
+
+PLAIN = {"folds": 2, "encoding": "png"}
+COLOUR = {name: scans.values(seed, 3, top=1000) for seed, name in enumerate(NAMES[:4])}
+DIMMER = {name: VALUES[name] // (n + 1) for n, name in enumerate(NAMES[:4])}
+
+
+def with_infrared(values):
+    bands = np.dstack([values, values[:, :, :1] // 2])
+    return scans.tiff(bands, photometric="rgb", extrasamples=["unassalpha"])
+
+
+@pytest.mark.parametrize(
+    ("values", "save", "white"),
+    [
+        (DIMMER, scans.png, 4095),
+        (DIMMER, lambda v: scans.dicom(v, bits=16), 4095),
+        (DIMMER, lambda v: scans.tiff(v.astype("f4") / 2**16), 4096),
+        (COLOUR, with_infrared, 1023),
+        ({n: (v // 4).astype("u1") for n, v in COLOUR.items()}, with_infrared, 255),
+        ({n: VALUES[n] * (1 if n == NAMES[0] else 16) for n in NAMES[:4]}, scans.png, 65_535),
+    ],
+)
+def test_a_set_gets_one_scale_from_its_values(tmp_path, values, save, white):
+    source = write(tmp_path / "in", {name: save(one) for name, one in values.items()})
+    found = stored(convert(source, tmp_path / "out", **PLAIN))
+    for name, one in values.items():
+        assert difference(found[name], one[:, :, :1] / white * 255).max() <= 0.501
+
+
+def test_a_refresh_keeps_the_scale_and_clips_nothing(tmp_path):
+    source = write(tmp_path / "in", {name: scans.png(one) for name, one in DIMMER.items()})
+    first = convert(source, tmp_path / "out", **PLAIN)
+    assert oracle.manifest(first.path)["scales"] == {"16-bit": [0, 4095]}
+    dark, bright = VALUES[NAMES[5]] // 8, VALUES[NAMES[6]] * 2
+    write(source, {"a/dark.png": scans.png(dark), "a/bright.png": scans.png(bright)})
+    result = convert(source, tmp_path / "out", **PLAIN, max_bad=1)
+    assert difference(stored(result)["a/dark.png"], dark / 4095 * 255).max() <= 0.501
+    (reject,) = oracle.table(Path(result.path) / "rejected.csv")
+    assert "outside the set's scale of 0 to 4095: give --window" in reject["reason"]
+
+
+@pytest.mark.parametrize(
+    ("window", "said"),
+    [(None, r"few grey levels(?s:.*)--window 3\d+"), ("-160:240", "all black or all white")],
+)
+def test_a_scale_that_would_flatten_the_images_stops_the_run(tmp_path, window, said):
+    source = write(tmp_path / "in", {n: scans.png(v + 32_768) for n, v in DIMMER.items()})
+    with pytest.raises(foldpack.InputError, match=said):
+        convert(source, tmp_path / "out", **PLAIN, window=window)
+
+
+def test_a_stack_is_rejected_until_a_frame_is_chosen(tmp_path):
+    pages = np.stack([scans.values(n, top=230) for n in range(6)])
+    files = {name: scans.png((one // 17).astype("u1")) for name, one in DIMMER.items()}
+    files["a/8.tif"] = scans.tiff(pages.astype("u1"), photometric="minisblack")
+    files["a/16.tif"] = scans.tiff(pages, photometric="minisblack")
+    files["a/dicom"] = scans.dicom(pages.astype("u1"), bits=8)
+    source = write(tmp_path / "in", files)
+    result = convert(source, tmp_path / "out", **PLAIN, max_bad=3)
+    reasons = [row["reason"] for row in oracle.table(Path(result.path) / "rejected.csv")]
+    assert reasons == ["a stack of 6 frames: choose one with --frame first|middle|N"] * 3
+    for frame, place in (("middle", 3), (6, 5)):
+        found = stored(convert(source, tmp_path / "out", **PLAIN, frame=frame))
+        assert len(found) == 7
+        for name in ("a/8.tif", "a/16.tif", "a/dicom"):
+            assert np.array_equal(found[name], pages[place])
+
+
+def test_a_refresh_mends_what_an_earlier_release_stored(tmp_path):
+    """The format-2 release kept one page of a stack, 17 grey levels, and a negative."""
+    sample = Path(__file__).parent.parent / "compatibility" / "misread-scans"
+    folder = Path(shutil.copytree(sample, tmp_path / "sample"))
+    options = {**PLAIN, "max_bad": 1}
+    result = convert(folder / "images", folder / "out", **options)
+    assert (result.converted, result.reused, result.rejected) == (3, 4, 1)
+    assert "other bytes" not in "".join(result.warnings)
+    found = stored(result)
+    for seed, name in enumerate(("a/dark.png", "a/misnamed.jpg")):
+        assert difference(found[name], scans.values(seed) / 4095 * 255).max() <= 0.501
+    assert difference(found["b/inverse"], (1 - scans.values(2) / 4095) * 255).max() <= 0.501
+    assert oracle.splits(result.path).items() < oracle.splits(folder / "out" / "v0001").items()
+    assert not convert(folder / "images", folder / "out", **options).changed
 
 
 def test_dicom_is_found_by_a_bare_id_and_no_patient_reaches_the_output(tmp_path):
@@ -182,30 +257,19 @@ def test_dicom_beside_other_images_is_read_only_when_asked_for(tmp_path):
     assert all(sources.read(table).rows["path"].str.endswith(".png"))
 
 
-def test_an_upgrade_alone_adds_no_dicom(tmp_path):
+def test_a_refresh_adds_the_dicom_files_that_an_earlier_release_rejected(tmp_path):
     """The sample was written by the format-1 release, which rejected four of its rows."""
     sample = Path(__file__).parent.parent / "compatibility" / "dicom-rejected"
     folder = Path(shutil.copytree(sample, tmp_path / "sample"))
 
-    def refresh(**more):
+    def refresh():
         options = {"images": folder / "images", "folds": 2, "max_bad": 4}
-        return convert(folder / "train.csv", folder / "out", **options, **more)
+        return convert(folder / "train.csv", folder / "out", **options)
 
-    result = refresh()
-    assert not result.changed
-    assert "left out 3 DICOM files" in "".join(result.warnings)
-    write(folder / "images", {"new.png": scans.png(scans.values(9) * 16)})
-    with (folder / "train.csv").open("a") as table:
-        table.write("new,a\n")
-    result = refresh()
-    assert (result.added, result.rejected) == (1, 4)
+    added = refresh()
+    assert (added.added, added.rejected) == (3, 1)
     assert not refresh().changed
-    reasons = [row["reason"] for row in oracle.table(Path(result.path) / "rejected.csv")]
-    assert reasons.count(left_out_dicom.REASON) == 3
-    added = refresh(repair=True)
-    assert (added.added, added.converted, added.rejected) == (3, 3, 1)
-    assert not refresh().changed
-    assert oracle.splits(result.path).items() < oracle.splits(added.path).items()
+    assert oracle.splits(folder / "out" / "v0001").items() < oracle.splits(added.path).items()
 
 
 def test_installing_the_extra_lets_in_what_lacked_it(folder, tmp_path, monkeypatch):

@@ -203,8 +203,7 @@ class RecordScan:
             if record.layout.form == ENCODED:
                 identify(data)
             if not path and self.options.folds.duplicates == "near":  # no later step can read it
-                limit, of_scans = self.options.limits.max_pixels, self.options.images.maps_values
-                found = images.perceptual_hash(record.image_file(), limit, of_scans)
+                found = images.perceptual_hash(record.image_file(), self.options.limits.max_pixels)
                 phash = rows.FLAT if found is None else f"{found:016x}"
         except images.BadImage as bad:
             kind, reason = bad.kind, f"{bad.reason} ({record.place})"

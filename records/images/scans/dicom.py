@@ -1,4 +1,4 @@
-"""A DICOM file's first frame, through pydicom. Only the tags that describe pixels are read."""
+"""A frame of a DICOM file, through pydicom. Only the tags that describe pixels are read."""
 
 import io
 import zlib
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from foldpack.records.images import faults, isolation
+from foldpack.records.images import faults, frames, isolation
 from foldpack.records.images.faults import BadImage
-from foldpack.records.images.scans.scan import WHITE, Scan, Values
+from foldpack.records.images.scans.scan import WHITE, Range, Scan, Values
+from foldpack.records.options.images import FIRST, Frame
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -25,21 +26,25 @@ _IN_GROUPS = {
     "PixelValueTransformationSequence": (*_RESCALE, "ModalityLUTSequence"),
     "FrameVOILUTSequence": (*_WINDOW, "VOILUTSequence"),
 }
+# In X-ray angiography and fluoroscopy the modality table leads away from what is to be shown.
+_SHOWN_AS_STORED = tuple(f"1.2.840.10008.5.1.4.1.1.12.{n}" for n in (1, 2, 3))
 _CT_OFFSET = 32_768  # Hounsfield units go below zero
 _DEFLATED = b"1.2.840.10008.1.2.1.99"
 _META = 144  # where the length of the file's own header ends, and is counted from
 
 
-def read(data: bytes, max_pixels: int) -> Scan:
+def read(data: bytes, max_pixels: int, frame: Frame = FIRST) -> Scan:
     with _opened(data, max_pixels) as file:
         from pydicom import pixels
 
         _check_codec(file)
-        stored = pixels.pixel_array(file, index=0)  # which turns YCbCr into RGB
+        place = frames.chosen(int(file.get("NumberOfFrames") or 1), frame)
+        stored = pixels.pixel_array(file, index=place)  # which turns YCbCr into RGB
         if file.PhotometricInterpretation == "PALETTE COLOR":
             colours = pixels.apply_color_lut(stored, file)[:, :, :3]
             return Scan.of_picture(colours, 255 if _has_byte_colours(file, colours) else WHITE)
         if stored.ndim == 2:
+            _take_frames_tags(file, place)
             return _grey(np.atleast_3d(stored), file)
         if stored.shape[2] != 3:
             raise BadImage("unsupported", f"a DICOM file of {stored.shape[2]} channels isn't read")
@@ -127,56 +132,86 @@ def _has_byte_colours(file: "Dataset", colours: Values) -> bool:
 
 
 def _grey(stored: Values, file: "Dataset") -> Scan:
-    from pydicom import pixels
-
-    _take_first_frames_tags(file)
     bits, signed = file.get("BitsStored") or 16, file.get("PixelRepresentation") or 0
-    ends = np.array([-signed * 2 ** (bits - 1), 2 ** (bits - signed) - 1])
-    wide = stored.astype(np.float64 if stored.dtype.kind == "f" else np.int64)
-    is_fine = stored.dtype.kind == "f" or abs(file.RescaleSlope) < 1
+    slope = float(file.get("RescaleSlope") or 1)  # one of 0 would erase the picture
+    intercept = float(file.get("RescaleIntercept") or 0)
+
+    def rescaled(numbers: Values) -> Values:
+        return numbers.astype(np.float64) * slope + intercept
+
+    units: Callable[[Values], Values] = rescaled
+    ends = rescaled(np.array([-signed * 2 ** (bits - 1), 2 ** (bits - signed) - 1]))
+    if file.get("ModalityLUTSequence") and file.get("SOPClassUID") not in _SHOWN_AS_STORED:
+        units, top = _table(file.ModalityLUTSequence[0], bool(signed))
+        ends, slope = np.array([0, top]), 1
+    shown = _own_window(file, signed=ends.min() < 0)
+    # Where the file says how it's presented, that has MONOCHROME1 allowed for already.
+    shapes = {"IDENTITY": False, "INVERSE": True}
+    shape = str(file.get("PresentationLUTShape"))
     return Scan(
-        pixels.apply_modality_lut(wide, file),
-        white=float(pixels.apply_modality_lut(ends, file).max()),
-        inverted=file.PhotometricInterpretation == "MONOCHROME1",
-        gain=None if is_fine else 1,
+        stored,
+        white=float(ends.max()),
+        kind="" if shown else f"{bits}-bit DICOM",
+        black=float(ends.min()),
+        units=units,
+        inverted=shapes.get(shape, file.PhotometricInterpretation == "MONOCHROME1"),
+        gain=None if stored.dtype.kind == "f" or abs(slope) < 1 else 1,
         offset=_CT_OFFSET if file.get("Modality") == "CT" else 0,
-        shown=_own_window(file),
-        measured=_measured(wide, file),
+        shown=shown,
+        padding=_padding(file),
     )
 
 
-def _take_first_frames_tags(file: "Dataset") -> None:
-    for group in (file[name][0] for name in _GROUPS if file.get(name)):
+def _take_frames_tags(file: "Dataset", place: int) -> None:
+    for groups in filter(None, map(file.get, _GROUPS)):
+        group = groups[min(place, len(groups) - 1)]
         for sequence, names in _IN_GROUPS.items():
             for name in names if group.get(sequence) else ():
                 if name in group[sequence][0]:
                     file[name] = group[sequence][0][name]
-    for name, neutral in zip(_RESCALE, (1, 0), strict=True):
-        if not file.get(name):  # a slope of 0 would erase the picture
-            setattr(file, name, neutral)
 
 
-def _measured(stored: Values, file: "Dataset") -> Values | None:
+def _as_meant(number: int, signed: bool) -> int:
+    """Makers often write a tag unsigned beside signed values, and some syntaxes can't say which."""
+    return number - 2**16 if signed and number >= 2**15 else number
+
+
+def _padding(file: "Dataset") -> Range | None:
     if not isinstance(padding := file.get("PixelPaddingValue"), int):
         return None
     ends = padding, file.get("PixelPaddingRangeLimit", padding)
-    # Makers often write these tags unsigned beside signed pixels.
-    low, high = sorted(n - 2**16 if file.PixelRepresentation and n >= 2**15 else n for n in ends)
-    return np.asarray((stored < low) | (stored > high))
+    low, high = sorted(_as_meant(end, bool(file.PixelRepresentation)) for end in ends)
+    return low, high
 
 
-def _own_window(file: "Dataset") -> Callable[[Values], Values] | None:
+def _table(item: "Dataset", signed: bool) -> tuple[Callable[[Values], Values], int]:
+    """A look-up table and its white. pydicom reads only those of 16-bit entries, as declared."""
+    count, first, bits = item.LUTDescriptor
+    count, first = count % 2**16 or 2**16, _as_meant(first, signed)
+    if isinstance(item.LUTData, bytes):
+        words = np.frombuffer(item.LUTData, ">u2" if item.original_encoding[1] is False else "<u2")
+    else:
+        words = np.atleast_1d(item.LUTData)
+    words = words.astype("<u2")
+    is_packed = len(words) == (count + 1) // 2 < count  # two entries to a word
+    outputs = (words.view(np.uint8) if is_packed else words)[:count].astype(np.float64)
+    bits = max(8 if is_packed else bits if 8 <= bits <= 16 else 8, int(outputs.max()).bit_length())
+
+    def looked_up(values: Values) -> Values:
+        places = (values.astype(np.float64) - first).clip(0, len(outputs) - 1)
+        return np.asarray(outputs[places.astype(np.intp)])
+
+    return looked_up, 2**bits - 1
+
+
+def _own_window(file: "Dataset", signed: bool) -> Callable[[Values], Values] | None:
     """The first look-up table or window that the file has, if it can be used."""
     from pydicom import Dataset, pixels
 
-    # pydicom scales its result to the range that the tags give, so it gets tags for 16 bits.
     if file.get("VOILUTSequence"):
-        table = file.VOILUTSequence[0]
-        entries, first, bits = table.LUTDescriptor
-        table.LUTDescriptor = [entries, first, 16]
-        inputs = first + np.arange(entries or 2**16)
-        outputs = pixels.apply_voi(inputs, file) / (2**bits - 1)
-        return lambda values: np.interp(values, inputs, outputs)
+        table, white = _table(file.VOILUTSequence[0], signed)
+        return lambda values: table(values) / white
+    # pydicom scales its result to the range that the tags give, so it gets tags for 16 bits.
     plain = Dataset()
     for name in _WINDOW:
         if file.get(name) not in (None, ""):

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 import simplejpeg
+import tifffile
 from PIL import Image
 
 from foldpack.records import images
@@ -149,12 +150,30 @@ def test_numbers_with_no_known_white_are_refused():
 
 
 @JPEG_ENCODINGS
-@pytest.mark.parametrize("kind", ["GIF", "TIFF", "MPO", "PNG", "WEBP"])
+@pytest.mark.parametrize("kind", ["GIF", "MPO", "PNG", "WEBP"])
 def test_first_frame_is_taken(tf, encoding, kind):
     later = [Image.new("RGB", (12, 8), "blue")]
     data = saved(red(), kind, save_all=True, append_images=later, lossless=True)
     assert Image.open(io.BytesIO(data)).n_frames == 2
     assert_red(tf.io.decode_jpeg(converted(data, encoding=encoding)).numpy())
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [[(64, 0), (16, 0)], [(64, 0), (32, 0), (16, 0)], [(64, 0), (64, 1)], [(16, 1), (64, 0)]],
+    ids=["thumbnail", "pyramid", "marked", "marked first"],
+)
+def test_a_tiffs_smaller_pages_make_no_stack(pages):
+    with tifffile.TiffWriter(file := io.BytesIO()) as tiff:
+        for side, is_reduced in pages:
+            tiff.write(scene(side, side, is_reduced), subfiletype=is_reduced)
+    assert np.array_equal(decoded(file.getvalue()), scene(64, 64))
+    assert np.array_equal(decoded(file.getvalue(), frame="middle"), scene(64, 64))
+
+
+def test_a_stack_has_only_so_many_frames():
+    data = saved(red(), "TIFF", save_all=True, append_images=[red()])
+    assert "2 frames, too few for --frame 3" in refusal(data, frame=3).reason
 
 
 def test_heic_is_turned_once():

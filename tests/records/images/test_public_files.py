@@ -36,6 +36,7 @@ def by_opencv(data):
 def files(shared_data):
     found = {path.name: path.read_bytes() for path in shared_data.glob("formats/*/*")}
     assert "12-bit" in refusal(found.pop("monkey12.jpg")).reason
+    assert "3 frames" in refusal(found.pop("multipage.tiff")).reason
     if importlib.util.find_spec("pillow_heif") is None:
         found = {name: data for name, data in found.items() if images.sniff(data) != "heic"}
     assert len(found) > 200

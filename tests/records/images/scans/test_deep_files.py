@@ -7,7 +7,6 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from foldpack.planning import range_warning
 from foldpack.records import images
 from foldpack.records.errors import InputError
 from foldpack.records.options import ImageOptions, Options
@@ -121,8 +120,8 @@ def test_a_balancing_copy_is_varied_within_its_own_range():
 
 def test_a_dark_scan_has_a_perceptual_hash():
     dark, bright = scans.png(GREY // 16), scans.png(GREY // 16 * 200)
-    assert images.perceptual_hash(dark, LIMIT, True) == images.perceptual_hash(bright, LIMIT, True)
-    assert images.perceptual_hash(dark, LIMIT, True) is not None
+    assert images.perceptual_hash(dark, LIMIT) == images.perceptual_hash(bright, LIMIT)
+    assert images.perceptual_hash(dark, LIMIT) is not None
 
 
 @pytest.mark.parametrize(
@@ -153,18 +152,6 @@ def test_real_micrographs_match_tifffile(shared_data):
         assert difference(decoded(data, window="auto")[:, :, 0], stretched).max() <= 0.501
 
 
-@pytest.mark.parametrize(
-    ("window", "said"),
-    [(None, "grey levels are left"), ("-160:240", "all black or all white"), ("32768:36863", "")],
-)
-def test_levels_that_are_lost_get_a_warning_whatever_the_padding(window, said):
-    data = scans.png(GREY + 32_768)
-    options = Options.parse(window=window, size=64, fit="pad").images
-    levels = images.levels_kept(data, images.decode(data, options, LIMIT), options, LIMIT)
-    found = list(range_warning.about({levels: 1}, options))
-    assert [said in warning for warning in found] == [True] * bool(said)
-
-
 def test_a_pgms_window_is_in_its_own_units():
     data = b"P5 3 1 4095\n" + np.array([0, 1000, 4095], ">u2").tobytes()
     assert decoded(data, window="0:2000", channels=1).ravel().tolist() == [0, 128, 255]
@@ -173,5 +160,4 @@ def test_a_pgms_window_is_in_its_own_units():
 
 def test_a_fourth_band_of_measurements_doesnt_wash_out_the_picture():
     data = scans.tiff(np.dstack([GREY] * 4), photometric="rgb", extrasamples=["unassalpha"])
-    with pytest.raises(images.BadImage, match="marked as alpha"):
-        decoded(data, **WHOLE)
+    assert np.array_equal(decoded(data, **WHOLE), GREY.repeat(3, axis=2))

@@ -77,7 +77,41 @@ def test_look_up_tables():
     assert np.array_equal(decoded(data, **WHOLE), squares[STORED])
 
 
-def test_of_several_frames_the_first_is_taken_with_its_own_tags():
+def table(descriptor, entries):
+    found = item()
+    found.add_new("LUTDescriptor", "US", descriptor)
+    found.add_new("LUTData", "OW", entries.tobytes())
+    return [found]
+
+
+@pytest.mark.parametrize("syntax", [None, uid.ImplicitVRLittleEndian])
+def test_a_table_may_start_below_zero(syntax):
+    ramp = table([400, 2**16 - 160, 16], np.linspace(0, 65_535, 400).round().astype("<u2"))
+    assert shows(dicom(STORED, syntax=syntax, **CT, VOILUTSequence=ramp), (UNITS + 160) / 399)
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(8, "u1"), (8, "<u2"), (10, "<u2"), (12, "<u2")])
+def test_a_table_may_have_entries_of_any_width(bits, dtype):
+    entries = ((np.arange(4096) / 4095) ** 2 * (2**bits - 1)).astype(dtype)
+    for name in ("VOILUTSequence", "ModalityLUTSequence"):
+        data = dicom(STORED, **{name: table([4096, 0, bits], entries)})
+        assert shows(data, entries[STORED] / (2**bits - 1))
+
+
+def test_an_angiogram_is_shown_without_its_modality_table():
+    tags = {"WindowCenter": 2048, "WindowWidth": 4096}
+    tags["ModalityLUTSequence"] = table([4096, 0, 16], np.arange(4096, dtype="<u2") // 9)
+    for kind in (uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImageStorage):
+        assert shows(dicom(STORED, SOPClassUID=kind, **tags), STORED / 4095)
+
+
+@pytest.mark.parametrize("kind", ["MONOCHROME1", "MONOCHROME2"])
+def test_the_presentation_shape_decides_what_is_bright(kind):
+    assert shows(dicom(STORED, kind, PresentationLUTShape="IDENTITY"), STORED / 4095)
+    assert shows(dicom(STORED, kind, PresentationLUTShape="INVERSE"), 1 - STORED / 4095)
+
+
+def test_of_several_frames_one_is_taken_with_its_own_tags():
     rescale = item(RescaleSlope=1, RescaleIntercept=-1024)
     windows = [item(**SOFT_TISSUE), item(WindowCenter=0, WindowWidth=9)]
     data = dicom(
@@ -85,7 +119,9 @@ def test_of_several_frames_the_first_is_taken_with_its_own_tags():
         SharedFunctionalGroupsSequence=[item(PixelValueTransformationSequence=[rescale])],
         PerFrameFunctionalGroupsSequence=[item(FrameVOILUTSequence=[one]) for one in windows],
     )
-    assert shows(data, SEEN)
+    assert shows(data, SEEN, frame="first")
+    assert shows(data, (UNITS[::-1] + 0.5) / 8 + 0.5, frame=2)
+    assert "--frame first|middle|N" in refusal(data).reason
     assert images.dimensions(data) == (30, 40, 1)
 
 
@@ -161,10 +197,12 @@ def test_real_files_match_pydicom_or_name_their_codec(shared_data):
             assert path.name == "JPEG-LL.dcm"
             assert refusal(data).reason.endswith("pip install pylibjpeg pylibjpeg-libjpeg")
             continue
-        assert difference(decoded(data), as_pydicom_shows(file) * 255).max() <= 0.501, path.name
+        assert difference(decoded(data, frame=1), as_pydicom_shows(file) * 255).max() <= 0.501, (
+            path.name
+        )
         if file.PhotometricInterpretation == "MONOCHROME2":
             units = reference.apply_modality_lut(reference.pixel_array(file, index=0), file)
-            whole = decoded(data, **WHOLE)[:, :, 0] - 32_768.0 * (file.Modality == "CT")
+            whole = decoded(data, **WHOLE, frame=1)[:, :, 0] - 32_768.0 * (file.Modality == "CT")
             assert difference(whole, units).max() <= 0.501, path.name
 
 

@@ -1,0 +1,26 @@
+"""Reading one image's file apart from the rest, to have a look at it while planning."""
+
+from foldpack.planning import sources
+from foldpack.records import images, storage
+from foldpack.records.locator import Locator
+
+_HEAD = 512  # bytes, which tell a file's format
+
+
+def whole(locator: Locator) -> bytes:
+    """Empty if the file has gone or can't be unwrapped, which converting it will report."""
+    try:
+        return sources.image_in(data, locator) if (data := locator.read()) else b""
+    except images.BadImage:
+        return b""
+
+
+def head(locator: Locator) -> bytes:
+    """At least the start of `whole`."""
+    if locator.member:
+        return whole(locator)
+    path, offset, length = locator.extent
+    try:
+        return storage.read(path, offset, min(length, _HEAD))
+    except FileNotFoundError:
+        return b""

@@ -1,0 +1,34 @@
+"""Images whose files are as they were, but whose stored pixels are out of date.
+
+Either foldpack now decodes such a file otherwise, or a file that a step read for it has changed.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from foldpack.planning import image_files
+from foldpack.records import storage
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.images import revisions
+from foldpack.records.locator import Locator
+from foldpack.records.options import ImageOptions
+from foldpack.records.steps import files
+
+
+def may_be(then: Manifest, now: ImageOptions) -> bool:
+    """Whether `among` need be asked. Other options convert every image anyway."""
+    return then.options.images == now and (bool(now.step) or then.decoding < revisions.CURRENT)
+
+
+def among(locators: Sequence[Locator], reads: Sequence[str], then: Manifest) -> list[bool]:
+    """For each unchanged image, with its `reads` in the index, whether to convert it again."""
+    stale = files.have_changed(reads)
+    if then.decoding >= revisions.CURRENT or not locators:
+        return stale
+
+    def differs(locator: Locator) -> bool:
+        head, whole = image_files.head(locator), partial(image_files.whole, locator)
+        return revisions.differs(then.decoding, head, whole, then.options)
+
+    revised = storage.overlapped(differs, locators, locators[0].path)
+    return [one or other for one, other in zip(stale, revised, strict=True)]

@@ -1,0 +1,34 @@
+"""Which files an earlier foldpack made other pixels of, so that a refresh converts them again.
+
+A fix that changes what is stored adds an entry to `_CHANGES`. A manifest records `CURRENT`.
+"""
+
+from collections.abc import Callable
+
+from foldpack.records.images import formats, pillow
+from foldpack.records.images.faults import BadImage
+from foldpack.records.images.scans import deep_files
+from foldpack.records.options import Options
+
+
+def _is_scan_or_stack(head: bytes, whole: Callable[[], bytes], options: Options) -> bool:
+    name, data, max_pixels = formats.identify(head), head, options.limits.max_pixels
+    if name == "tiff":
+        with pillow.opened(data := whole(), name, max_pixels) as tiff:
+            if tiff.has_transparency_data or getattr(tiff, "is_animated", False):
+                return True
+    is_scaled = not options.images.maps_values and deep_files.is_deep(data, max_pixels)
+    return is_scaled or name == "dicom"
+
+
+# From revision 1 to 2, and so on.
+_CHANGES = (_is_scan_or_stack,)
+CURRENT = len(_CHANGES) + 1
+
+
+def differs(since: int, head: bytes, whole: Callable[[], bytes], options: Options) -> bool:
+    """Whether a file may come out otherwise than it did. Few formats need `whole` to tell."""
+    try:
+        return any(applies(head, whole, options) for applies in _CHANGES[since - 1 :])
+    except BadImage:
+        return False
