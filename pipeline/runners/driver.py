@@ -103,8 +103,10 @@ class _FailureHandler(logging.Handler):
 
 def _report_to_launcher() -> None:
     from foldpack.planning import progress
+    from foldpack.records.steps import running
 
     progress.listen(lambda *details: events.send("progress", *details))
+    running.listeners.append(lambda *details: events.send("step", os.getpid(), details))
     logging.getLogger("apache_beam.runners.common").addHandler(_FailureHandler(logging.ERROR))
 
 
@@ -124,8 +126,8 @@ def _guard(members: Sequence[BaseProcess]) -> None:
     while launcher not in (ended := wait([launcher, *running])):
         for member in [running.pop(s) for s in list(running) if s in ended]:
             member.join()
+            events.send("ended", member.pid, member.exitcode)
             if member.exitcode:
-                events.send("died", member.exitcode)
                 _end_group()
     _end_group()
 

@@ -24,14 +24,21 @@ def from_traceback(text: str) -> errors.FoldpackError | None:
     return error
 
 
+def exception_line(text: str) -> str:
+    """Of the last traceback in a text, whatever a runner has put after it."""
+    after_frames = re.findall(r'^( *)  File ".*\n(?:\1 .*\n)*\1(\S.*)', text, re.MULTILINE)
+    named = re.findall(r"^[\w.]+(?:Error|Exception)\b.*", text, re.MULTILINE)
+    found = [line for _, line in after_frames] or named or text.splitlines()
+    return str(found[-1]) if found else ""
+
+
 def explain(text: str) -> errors.FoldpackError:
     """An error for any traceback from a worker."""
     if ours := from_traceback(text):
         return ours
-    last = re.findall(r"^[\w.]+(?:Error|Exception)\b.*", text, re.MULTILINE) or text.splitlines()
     remedy = "give it more memory, or fewer --workers" if "MemoryError" in text else ""
     error = errors.FoldpackError(
-        f"a worker failed: {last[-1] if last else 'it gave no reason'}\n"
+        f"a worker failed: {exception_line(text) or 'it gave no reason'}\n"
         f"  {remedy or 'run again with --debug to see where'}; finished shards are reused"
     )
     error.__cause__ = WorkerTraceback(text)

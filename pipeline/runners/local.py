@@ -63,21 +63,28 @@ class LocalRun:
             orders.write(pickle.dumps((job, list(beam_args))))
             orders.flush()
         said: deque[str] = deque(maxlen=60)
-        status = None
+        in_step: dict[int, list[str]] = {}  # by process: the step's name, and the image's id
+        status, pid = None, self._process.pid
         for line in output:
             match events.parse(line):
                 case ["progress", phase, total, done]:
                     listener(phase, total, done)
                 case ["failed", text]:
                     raise failure.explain(text)
-                case ["died", status]:
-                    break
+                case ["step", process, details]:
+                    in_step[process] = details
+                case ["ended", process, code]:
+                    if code or in_step.get(process):
+                        status, pid = code, process
+                        break
                 case ["done"]:
                     return
                 case _ if line.strip():
                     said.append(line.decode(errors="replace"))
         self.stop()
-        raise _death(status or self._process.returncode, "".join(said))
+        raise _death(
+            self._process.returncode if status is None else status, "".join(said), in_step.get(pid)
+        )
 
     def stop(self) -> None:
         if self._process.returncode is None:
@@ -100,13 +107,14 @@ class LocalRun:
         self.stop()
 
 
-def _death(status: int, said: str) -> FoldpackError:
-    if status > 0:
+def _death(status: int, said: str, in_step: list[str] | None) -> FoldpackError:
+    if status >= 0 and not in_step:
         return failure.explain(said or f"it ended with status {status}")
+    how = f"status {status}" if status >= 0 else signal.strsignal(-status)
+    where = " in the step {}, on the image {}".format(*in_step) if in_step else ""
     cause = "if memory ran out, pass fewer --workers; " if status == -signal.SIGKILL else ""
     error = FoldpackError(
-        f"a worker process died ({signal.strsignal(-status) or status})\n"
-        f"  {cause}run again, and finished shards are reused"
+        f"a worker process died{where} ({how})\n  {cause}run again, and finished shards are reused"
     )
     error.__cause__ = failure.WorkerTraceback(said)
     return error

@@ -19,7 +19,7 @@ from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
 from foldpack.records.images.scans.scales import Scales
 from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.options import Options
-from foldpack.records.steps import running
+from foldpack.records.steps import files, running
 from foldpack.records.steps.sample import Reject, Sample
 from foldpack.records.wording import printable
 
@@ -41,18 +41,17 @@ def through_steps(
     pixels, geometry = images.decode_whole(data, options.images, options.limits.max_pixels, scales)
     label = annotation.moved(label, geometry)
     fields = annotation.to_sample(label)
-    result = running.run(steps, Sample(id_, pixels, columns=dict(given), **fields))
+    sample, reads = Sample(id_, pixels, columns=dict(given), **fields), dict[str, files.State]()
+    result = running.run(steps, sample, reads, options.limits.max_pixels)
     if isinstance(result, Reject):
-        return Rejection(BY_STEP, result.reason), ""
+        return Rejection(BY_STEP, result.reason), files.spelled(reads)
     try:
-        label = annotation.from_sample(
-            label, fields, result, result.image.shape[:2] != pixels.shape[:2]
-        )
+        label = annotation.from_sample(label, fields, result)
     except ValueError as error:
         raise running.fault(_names(options), id_, str(error)) from None
     picture = images.fitted(result.image, options.images)
     changed = {k: v for k, v in result.columns.items() if k not in given or v is not given[k]}
-    return (picture, annotation.moved(label, picture.geometry), changed), ""
+    return (picture, annotation.moved(label, picture.geometry), changed), files.spelled(reads)
 
 
 def _names(options: Options) -> str:
@@ -132,12 +131,27 @@ def stored_values(
                     problem += " (float() makes it a float every time)"
                 raise _uneven(problem, id_, options)
             value = changed[feature.name]
+            if feature.dtype == FLOAT and (lost := _beyond_float32(value)):
+                problem = (
+                    f"gave the column {feature.name} the value {lost}, which a record's 32-bit "
+                    "float doesn't hold: give int() or str() of it, or round it with numpy.float32"
+                )
+                raise running.fault(_names(options), id_, problem)
             if feature.dtype != BYTES:
                 value = np.asarray(value, float if feature.dtype == FLOAT else int).ravel().tolist()
             values[feature.name] = value
         elif feature.name not in values:
             raise _uneven(f"didn't add the column {feature.name}, which others got", id_, options)
     return tuple(values[feature.name] for feature in features)
+
+
+def _beyond_float32(value: Any) -> str:
+    """The first number that would lose more than its last decimals, if there is one."""
+    given = np.asarray(value, float).ravel()
+    with np.errstate(over="ignore", under="ignore"):
+        stored = given.astype(np.float32)
+    lost = given[(stored != given) & ((abs(given) >= 2**23) | (stored == 0))]
+    return repr(float(lost[0])) if len(lost) else ""
 
 
 def _kind(feature: Feature) -> str:

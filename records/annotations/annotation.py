@@ -154,9 +154,7 @@ class Annotation(abc.ABC):
         """The fields of a step's `Sample` that hold the label."""
         return {"label": self.label_of(cell) if cell else None}
 
-    def from_sample(
-        self, cell: str, given: Mapping[str, Any], sample: Sample, resized: bool
-    ) -> str:
+    def from_sample(self, cell: str, given: Mapping[str, Any], sample: Sample) -> str:
         """The cell after a step that was `given` the fields of `to_sample`.
 
         Raise ValueError, worded to follow the step's name, if it went wrong.

@@ -31,21 +31,21 @@ def have_changed(reads: Sequence[str]) -> list[bool]:
 
 
 def state_of(path: str) -> State:
-    """Of a file, or of all the files in a folder."""
+    """Of a file, or of all the files in a folder or that fit a pattern."""
     found = _listing(path)
     return _stamp(found), _digest(found)
 
 
-_Listing = tuple[tuple[str, storage.FileInfo], ...]  # by name within the folder
+_Listing = tuple[tuple[str, storage.FileInfo], ...]  # by names that outlast a move
 
 
 def _listing(path: str) -> _Listing:
     try:
         path = storage.normalise(path)
-        if file := storage.stat(path):
-            return (("", file),)
-        inside = storage.walk(path, unusable=lambda _: None) if storage.is_folder(path) else ()
-        return tuple(sorted((storage.relative(file.path, path), file) for file in inside))
+        if storage.is_folder(path):
+            inside = storage.walk(path, unusable=lambda _: None)
+            return tuple(sorted((storage.relative(file.path, path), file) for file in inside))
+        return tuple((storage.name(file.path), file) for file in storage.glob(path))
     except (FoldpackError, OSError):  # the step met the same, and dealt with it
         return ()
 
@@ -62,6 +62,8 @@ def _digest(listing: _Listing) -> str:
 
 @functools.lru_cache(maxsize=4096)  # so that weights are hashed once, and not for each image
 def _hash(file: storage.FileInfo) -> str:
+    if storage.is_remote(file.path):  # which says what it holds, with no download
+        return file.checksum or file.stamp
     try:
         with storage.open_read(file.path) as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]

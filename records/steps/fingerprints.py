@@ -9,6 +9,9 @@ import dis
 import hashlib
 import importlib.util
 import itertools
+import os
+import random
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,10 +19,13 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from foldpack.records.errors import InputError
-from foldpack.records.steps.shipping import is_users, is_users_place, reduced_cache
+from foldpack.records.steps.libraries import is_users, is_users_place
+from foldpack.records.steps.shipping import reduced_cache
 
+_SCHEME = 2  # under the first, no version recorded which files a step had read
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 # What a module or a class holds about where it came from, and not about what it does.
 _INCIDENTAL = {
@@ -31,7 +37,7 @@ _INCIDENTAL = {
 
 def of(function: Any) -> str:
     try:
-        return _Hasher().digest(function).hex()[:16]
+        return _Hasher().digest((_SCHEME, function)).hex()[:16]
     except (RecursionError, TypeError) as error:
         raise InputError(
             f"can't take a step's fingerprint: {error}\n"
@@ -74,11 +80,41 @@ def _parts(value: Any) -> Any:
         return _library(value.__module__, value.__qualname__)
     if isinstance(value, FunctionType):
         return _of_function(value)
+    if (steady := _steady(value)) is not None:
+        return steady
     reduce = cloudpickle.Pickler.dispatch_table.get(type(value))
     reduced = reduced_cache(value) or (reduce(value) if reduce else value.__reduce_ex__(4))
     if isinstance(reduced, str):  # known by its name, as a NumPy ufunc is
         return _library(getattr(value, "__module__", None) or "builtins", reduced)
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+
+def _steady(value: Any) -> Any:
+    """What stands for an object whose pickle differs from run to run, though it doesn't."""
+    if isinstance(value, set | frozenset):
+        return value
+    if value is os.environ or isinstance(value, random.Random):
+        return ()
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        bits = value.bit_generator if hasattr(value, "bit_generator") else value._bit_generator
+        seed = getattr(bits.seed_seq, "entropy", None)
+        return () if isinstance(seed, int) and seed >= 2**64 else None  # the system chose it
+    if isinstance(value, np.ndarray) and value.dtype.names:  # whose padding is stray memory
+        return [(name, value[name]) for name in value.dtype.names]
+    home = type(value).__module__
+    if home.startswith("torch") and hasattr(value, "detach"):  # pickled with its address
+        return value.shape, str(value.dtype), value.detach().cpu().double().numpy()
+    if home.startswith("keras") and hasattr(value, "get_weights"):  # with the time, and counters
+        return type(value), _unnamed(value.get_config()), value.get_weights()
+    return None
+
+
+def _unnamed(config: Any) -> Any:
+    if isinstance(config, dict):
+        return {k: _unnamed(v) for k, v in config.items() if k != "shared_object_id"}
+    if isinstance(config, list | tuple):
+        return list(map(_unnamed, config))
+    return re.sub(r"_\d+$", "", config) if isinstance(config, str) else config
 
 
 def _of_function(function: FunctionType) -> Any:

@@ -1,38 +1,64 @@
 """Running a user's steps on one image, and holding what they return to the rules."""
 
-import dataclasses
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from foldpack.records.errors import FoldpackError
+from foldpack.records.steps import alignment
+from foldpack.records.steps.files import State
 from foldpack.records.steps.sample import Reject, Sample
 from foldpack.records.steps.step import Step
 
+_LEFT_BEHIND = (
+    "changed the image, and not its {}\n"
+    "  if it moved pixels, return a Sample with new arrays of those too\n"
+    "  if it moved none, say so: return sample.replace(image=..., moved=False)"
+)
 
-def run(steps: Sequence[Step], sample: Sample) -> Sample | Reject:
+# Each is told a step's name and an image's id as it starts, and nothing once it has returned.
+# So a launcher can say where a process died.
+listeners: list[Callable[..., None]] = []
+
+
+def run(
+    steps: Sequence[Step], sample: Sample, reads: dict[str, State], max_pixels: int
+) -> Sample | Reject:
+    """The files that the steps read are added to `reads`."""
     id_, dtype = sample.id, sample.image.dtype
     for step in steps:
+        before = alignment.Before(sample)
+        _announce(step.name, id_)
         try:
-            result = step(sample)
+            result = step(sample, reads)
         except (Exception, SystemExit) as error:
             raise _failure(step, id_, error) from None
+        finally:
+            _announce()
         if isinstance(result, Reject):
             return Reject(f"{step.name}: {result.reason}")
         if isinstance(result, np.ndarray):
-            result = dataclasses.replace(sample, image=result)
+            result = sample.replace(image=result)
         if not isinstance(result, Sample):
             raise fault(
                 step.name, id_, f"returned {_named(result)}: return an array, a Sample or a Reject"
             )
         if result.id != id_:
             raise fault(step.name, id_, "changed the id, on which the folds are already planned")
-        if problem := _image_problem(result.image, dtype):
+        if problem := _image_problem(result.image, dtype, max_pixels):
             raise fault(step.name, id_, problem)
-        sample = dataclasses.replace(result, image=np.atleast_3d(result.image))
+        result = result.replace(image=np.atleast_3d(result.image))
+        if left := before.left_behind(result):
+            raise fault(step.name, id_, _LEFT_BEHIND.format(" or ".join(left)))
+        sample = result.replace(moved=None)
     return sample
+
+
+def _announce(*details: str) -> None:
+    for listener in listeners:
+        listener(*details)
 
 
 def fault(step: str, id_: str, problem: str) -> FoldpackError:
@@ -43,11 +69,13 @@ def _named(value: Any) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 
 
-def _image_problem(image: Any, dtype: np.dtype[Any]) -> str | None:
+def _image_problem(image: Any, dtype: np.dtype[Any], max_pixels: int) -> str | None:
     if not isinstance(image, np.ndarray):
         return f"gave {_named(image)} as the image: use numpy.asarray"
     if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,)) or not image.size:
         return f"gave an image of shape {image.shape}: give height × width × 1 or 3, and not empty"
+    if (height := image.shape[0]) * (width := image.shape[1]) > max_pixels:
+        return f"gave {width:,}×{height:,} pixels, over the limit of {max_pixels:,} in --max-pixels"
     if image.dtype != dtype:  # nothing says whether its range is 0 to 1, or 0 to 255
         remedy = f"scale it from 0 to {np.iinfo(dtype).max}, and use .astype('{dtype}')"
         return f"gave an image of {image.dtype}: {remedy}"

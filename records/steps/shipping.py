@@ -5,43 +5,20 @@ import functools
 import io
 import linecache
 import marshal
-import site
+import os
 import sys
-import sysconfig
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from pathlib import PurePath
 from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from foldpack.records.errors import InputError
+from foldpack.records.steps import tapping, watching
+from foldpack.records.steps.libraries import is_installed, is_users
 
 _CACHED = type(functools.cache(int))
-
-
-@functools.cache
-def _installed() -> tuple[str, ...]:
-    return (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-
-
-def is_users(module: str | None) -> bool:
-    """Whether a module is the user's own, rather than a library that workers can import."""
-    found = sys.modules.get(module or "__main__")
-    if found is None or module == "__main__":
-        return True
-    held = getattr(found, "__dict__", {})
-    return is_users_place(str(module), held.get("__file__"), held.get("__path__"))
-
-
-def is_users_place(module: str, file: object, folders: Iterable[str] | None) -> bool:
-    """A package with no `__init__.py` has only folders."""
-    places = [file] if file else list(folders or ())
-    if not places or module.partition(".")[0] == "foldpack":
-        return False
-    return all(
-        isinstance(at, str) and not at.startswith(_installed()) and "-packages" not in at
-        for at in places
-    )
 
 
 def reduced_cache(value: Any) -> Any:
@@ -57,28 +34,38 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-def _code(dumped: bytes, lines: list[str]) -> CodeType:
+def _code(dumped: bytes, lines: list[str], is_tapped: bool) -> CodeType:
     code: CodeType = marshal.loads(dumped)
     linecache.cache.setdefault(code.co_filename, (0, None, lines, code.co_filename))
-    return code
+    return tapping.tapped(code, watching.LISTENER) if is_tapped else code
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self._sources: dict[str, list[str]] = {}
+        self._compiled: set[CodeType] = set()  # by Numba, which reads their instructions
+        self.texts: set[str] = set()
+
+    def persistent_id(self, value: Any) -> None:
+        """The one hook that is shown every object."""
+        if isinstance(value, str | PurePath):
+            self.texts.add(str(value))
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
+            self._compiled.add(value.__wrapped__.__code__)
         if isinstance(value, CodeType):  # with its file's name and text, for a traceback
             if (name := value.co_filename) not in self._sources:
                 linecache.checkcache(name)
                 self._sources[name] = linecache.getlines(name)
-            return _code, (marshal.dumps(value), self._sources[name])
+            is_tapped = value not in self._compiled and not is_installed(name)
+            return _code, (marshal.dumps(value), self._sources[name], is_tapped)
         return reduced_cache(value) or super().reducer_override(value)
 
 
-def pack(function: Callable[..., Any], name: str) -> bytes:
-    """The user's own modules go whole, and libraries by name."""
+def pack(function: Callable[..., Any], name: str) -> tuple[bytes, list[str]]:
+    """The user's own modules go whole, and libraries by name. Also give the files that it names."""
     file, registered = io.BytesIO(), cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as stack:
         for key, module in list(sys.modules.items()):
@@ -87,10 +74,10 @@ def pack(function: Callable[..., Any], name: str) -> bytes:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            _Pickler(file).dump(function)
+            (pickler := _Pickler(file)).dump(function)
         except Exception as error:  # each kind of object refuses in its own way
             raise InputError(
                 f"the step {name} can't be sent to the workers: {error}\n"
                 "  make that object inside the step, or in a function under @functools.cache"
             ) from error
-    return file.getvalue()
+    return file.getvalue(), sorted(filter(os.path.isfile, pickler.texts))

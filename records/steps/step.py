@@ -1,15 +1,20 @@
 """A step, as the options hold it and the manifest describes it."""
 
+import copy
 import functools
 import importlib
 import os
 import pickle
 import sys
+import uuid
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.steps.sample import Sample
+
+if TYPE_CHECKING:
+    from foldpack.records.steps.watching import Watch
 
 _FORM = "write file.py:function or module:function"
 
@@ -18,7 +23,8 @@ class Step:
     """A function from a `Sample` to an array, a `Sample` or a `Reject`.
 
     Its fingerprint decides whether stored images are still good. By default it covers the
-    function's code and the values that it uses; give your own to decide that yourself.
+    function's code and the values that it uses; give your own to decide that yourself. The files
+    that it reads are watched either way.
     """
 
     def __init__(self, function: Callable[[Sample], Any], fingerprint: str | None = None) -> None:
@@ -29,7 +35,9 @@ class Step:
         inner = getattr(function, "func", function)  # of a partial
         self.name = str(getattr(inner, "__name__", type(inner).__name__))
         # Packed now, so that the code which runs is the code that the fingerprint describes.
-        self._packed: bytes | None = shipping.pack(function, self.name)
+        packed, held = shipping.pack(function, self.name)
+        self._packed: tuple[bytes, tuple[str, ...]] | None = packed, tuple(held)
+        self._run = uuid.uuid4().hex
         self.fingerprint = fingerprints.of(function) if fingerprint is None else str(fingerprint)
 
     @classmethod
@@ -41,16 +49,27 @@ class Step:
             raise ValueError("a stored step has a name and a fingerprint")
         step = object.__new__(cls)
         step.name, step.fingerprint = str(stored["name"]), str(stored["fingerprint"])
-        step._packed = None
+        step._packed, step._run = None, ""
         return step
 
     def to_json(self) -> dict[str, str]:
         return {"name": self.name, "fingerprint": self.fingerprint}
 
-    def __call__(self, sample: Sample) -> Any:
+    def __call__(self, sample: Sample, reads: dict[str, Any] | None = None) -> Any:
+        """Run it. The files on which the result depends are added to `reads`."""
         if self._packed is None:
             raise InputError(f"a version doesn't store the code of {self.name}: give the function")
-        return _unpacked(self._packed)(sample)
+        function, watch = _unpacked(*self._packed, self._run)
+        if reads is None:
+            return function(sample)
+        with watch.call(sample.id, reads):
+            return function(sample)
+
+    def for_new_run(self) -> "Step":
+        """The same step, without what it loaded in an earlier run of this process."""
+        step = copy.copy(self)
+        step._run = uuid.uuid4().hex
+        return step
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Step) and other.fingerprint == self.fingerprint
@@ -62,15 +81,19 @@ class Step:
         return f"Step({self.name}, fingerprint={self.fingerprint!r})"
 
 
-# Once for each process, so that a model which a step loads stays loaded.
-_unpacked = functools.lru_cache(maxsize=32)(pickle.loads)
+@functools.lru_cache(maxsize=16)
+def _unpacked(packed: bytes, held: tuple[str, ...], _run: str) -> tuple[Any, "Watch"]:
+    """Once for each process and run, so that a model which a step loads stays loaded."""
+    from foldpack.records.steps.watching import Watch
+
+    return pickle.loads(packed), Watch(held)
 
 
 def from_caller(given: Any) -> tuple[Step, ...]:
     """The steps that a caller names. This imports code, so it's never given a stored value."""
     several = given if isinstance(given, list | tuple) else [given]
     found = (_imported(one) if isinstance(one, str) else one for one in several)
-    return tuple(one if isinstance(one, Step) else Step(one) for one in found)
+    return tuple(one.for_new_run() if isinstance(one, Step) else Step(one) for one in found)
 
 
 def _imported(reference: str) -> Step:

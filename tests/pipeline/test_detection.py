@@ -171,8 +171,43 @@ def test_a_step_moves_annotations_or_the_run_fails(tmp_path):
         assert objects(found[name]) == moved
         masks = [bitmap(box, (48, 48)) for _, box in moved]
         assert np.array_equal(list(map(decoded, found[name]["objects/mask"])), masks)
-    with pytest.raises(foldpack.FoldpackError, match="image's size, and not its boxes"):
+    with pytest.raises(
+        foldpack.FoldpackError, match="forgetful changed the image, and not its boxes"
+    ):
         convert(source, tmp_path / "b", steps=[forgetful])
+
+
+def mirrored_in_place(sample):
+    sample.image[:] = sample.image[:, ::-1]
+    sample.boxes[:, [0, 2]] = sample.image.shape[1] - sample.boxes[:, [2, 0]]
+    return sample
+
+
+def darker(sample):
+    return sample.replace(image=sample.image // 2, moved=False)
+
+
+@pytest.mark.parametrize(
+    ("steps", "kind", "left"),
+    [
+        ([lambda s: s.image[:, ::-1]], "boxes", "boxes"),
+        ([darker, lambda s: s.replace(image=s.image[::-1])], "mask", "mask"),
+        ([without_top, mirrored_in_place], "instances", "masks"),
+    ],
+)
+def test_a_step_must_say_whether_it_moved_pixels(tmp_path, steps, kind, left):
+    source = annotated.coco(tmp_path / "in", IMAGES, outlines=True)
+    with pytest.raises(foldpack.FoldpackError, match=f"(?s)not its {left}\n.*moved=False"):
+        convert(source, tmp_path / "out", steps=steps, label_kind=kind)
+
+
+def test_a_step_that_moves_nothing_leaves_the_objects_alone(tmp_path):
+    source = annotated.coco(tmp_path / "in", IMAGES, outlines=True)
+    plain = oracle.records(convert(source, tmp_path / "a").path)
+    found = oracle.records(convert(source, tmp_path / "b", steps=[lambda s: s.image, darker]).path)
+    for name, record in plain.items():
+        assert objects(found[name]) == objects(record)
+        assert found[name]["objects/mask"] == record["objects/mask"]
 
 
 def test_a_zip_with_extra_rows_test_images_exclusions_and_a_duplicate(tmp_path):

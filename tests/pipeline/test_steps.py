@@ -1,8 +1,16 @@
 """Users' own code, in real conversions."""
 
+import functools
 import io
+import os
+import signal
+from pathlib import Path
 
+import cv2
 import numpy as np
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -102,12 +110,101 @@ def uneven(sample):
         (lambda s: s.image[:0], "not empty"),
         (lambda s: s.replace(label="z"), "changed the label"),
         (uneven, "each of one type"),
+        (lambda s: np.broadcast_to(np.uint8(0), (60_000, 60_000)), r"\.jpg.*60,000×60,000 pixels"),
+        (lambda s: s.replace(columns={"t": 1700000001.5}), "column t the value 1700000001.5"),
+        (lambda s: s.replace(columns={"t": [0.1, 1e300]}), r"column t the value 1e\+300"),
     ],
 )
 def test_a_fault_stops_the_run(convert, tmp_path, step, message):
     with pytest.raises(foldpack.FoldpackError, match=message):
         convert(step)
     assert not (tmp_path / "out" / "v0001").exists()
+
+
+@pytest.mark.parametrize(
+    ("workers", "die"),
+    [(1, lambda: os.kill(os.getpid(), signal.SIGKILL)), (2, lambda: os._exit(0))],
+)
+def test_a_step_that_ends_its_process_is_named(convert, tmp_path, workers, die):
+    def fatal(sample):
+        return die() if sample.id == "3.jpg" else sample
+
+    convert()
+    with pytest.raises(foldpack.FoldpackError, match=r"died in the step fatal, on the image 3.jpg"):
+        foldpack.convert(
+            tmp_path / "t.csv", tmp_path / "real", workers=workers, steps=[fatal], folds=2
+        )
+
+
+def levels(result):
+    found = oracle.records(result.path)
+    return [int(oracle.pixels(found[name]).max()) for name in sorted(found)]
+
+
+def save_level(path, level):
+    Path(path).parent.mkdir(exist_ok=True)
+    Image.new("L", (2, 2), level).save(path)
+
+
+@functools.cache
+def loaded(name):
+    return cv2.imread(f"aids/{name}.png")
+
+
+def test_a_file_that_a_c_library_reads_for_one_image(convert, tmp_path, monkeypatch):
+    def masked(sample):
+        with open("log.txt", "a") as log:
+            print(sample.id, file=log)
+        own = cv2.imread(os.path.join("aids", sample.id.split(".")[0] + ".png"))
+        return foldpack.Reject("no mask") if own is None else own + loaded("flat")
+
+    monkeypatch.chdir(tmp_path)
+    for name in (*range(5), "flat"):
+        save_level(f"aids/{name}.png", 10)
+    assert levels(convert(masked)) == [20] * 5
+    save_level("aids/2.png", 10)
+    assert not convert(masked).changed
+    save_level("aids/2.png", 11)
+    result = convert(masked)
+    assert (result.converted, levels(result)) == (1, [20, 20, 21, 20, 20])
+    save_level("aids/5.png", 12)
+    assert convert(masked).converted == 1
+    save_level("aids/flat.png", 0)
+    assert levels(convert(masked)) == [10, 10, 11, 10, 10, 12]
+
+
+def test_a_file_that_is_read_once_for_several_images(convert, tmp_path, monkeypatch):
+    step = foldpack.Step(lambda sample: loaded(sample.label), fingerprint="1")
+    monkeypatch.chdir(tmp_path)
+    save_level("aids/a.png", 1)
+    for level in (2, 3):
+        save_level("aids/b.png", level)
+        assert levels(convert(step)) == [1, level] * 3
+
+
+@pytest.mark.parametrize("way", ["folder", "object", "library", "pattern"])
+def test_a_table_that_a_step_reads(convert, tmp_path, way):
+    def save(level):
+        (folder := tmp_path / "table").mkdir(exist_ok=True)
+        pq.write_table(pa.table({"n": [level]}), folder / f"{level * (way == 'pattern')}.parquet")
+        np.savez(tmp_path / "n.npz", n=[level])
+        return str(folder)
+
+    folder, stem = save(1), str(tmp_path / "n")
+    held = pyarrow.dataset.dataset(folder)
+    read = {
+        "folder": lambda: pq.read_table(folder),
+        "object": lambda: held.to_table(),
+        "library": lambda: np.load(stem + ".npz"),
+        "pattern": lambda: pq.read_table(max(Path(folder).glob("*.parquet"))),
+    }[way]
+
+    def filled(_):
+        return np.full((2, 2), np.asarray(read()["n"])[0], np.uint8)
+
+    assert levels(convert(filled)) == [1] * 6
+    save(2)
+    assert levels(convert(filled)) == [2] * 6
 
 
 def test_a_closure_runs_on_real_workers(convert, tmp_path):

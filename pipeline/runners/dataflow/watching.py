@@ -107,7 +107,7 @@ class RemoteJob:
         for text in reversed(errors):
             if ours := failure.from_traceback(text):
                 return ours
-        raised = [text.splitlines()[-1] for text in errors if "Traceback" in text]
+        raised = [failure.exception_line(text) for text in errors if "Traceback" in text]
         causes = raised[-1:] or list(dict.fromkeys(errors))[-3:] or ["it gave no reason"]
         causes += [_MORE_MEMORY] * any(map(_LOST_WORKER.search, errors))
         return FoldpackError(

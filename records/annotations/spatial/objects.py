@@ -12,14 +12,13 @@ from foldpack.records.annotations.spatial.kind import Spatial, drawing_in
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
 from foldpack.records.options import RecordOptions
 from foldpack.records.options.records import OBJECT_DETECTION
-from foldpack.records.steps.sample import Sample
+from foldpack.records.steps.sample import Deferred, Sample, held_by
 
 _API = "image/object/"
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _EDGE_PLACES = {"boxes": slice(None)} | {
     f"box_{edge}": slice(at, None, 4) for at, edge in enumerate(("ymin", "xmin", "ymax", "xmax"))
 }
-_MATCH = "changed the image's size, and not its {}: return a Sample with a new array of them"
 
 
 def _listed(name: str, key: str, dtype: str, *shape: int) -> Feature:
@@ -112,8 +111,6 @@ class Boxes(Spatial):
             yield "label_map.pbtxt", "".join(items).encode()
 
     def to_sample(self, cell: str) -> dict[str, Any]:
-        from foldpack.records.annotations.spatial import regions
-
         if not cell:
             return {}
         drawing = drawing_in(cell)
@@ -123,16 +120,14 @@ class Boxes(Spatial):
             "boxes": np.array([shape.box for shape in shapes], float).reshape(-1, 4),
         }
         if self.has_regions:
-            masks = [regions.bitmap_of(shape.region) for shape in shapes]
-            fields["masks"] = np.array(masks, bool).reshape(-1, height, width)
+            make = functools.partial(_masks, shapes, width, height)
+            fields["masks"] = Deferred(make) if shapes else make()
         if self.has_points:
             points = np.array([shape.points for shape in shapes], float)
             fields["keypoints"] = points.reshape(-1, len(drawing.keypoints), 3)
         return fields
 
-    def from_sample(
-        self, cell: str, given: Mapping[str, Any], sample: Sample, resized: bool
-    ) -> str:
+    def from_sample(self, cell: str, given: Mapping[str, Any], sample: Sample) -> str:
         if not cell:
             return cell
         drawing, (height, width) = drawing_in(cell), sample.image.shape[:2]
@@ -143,29 +138,39 @@ class Boxes(Spatial):
             )
         shapes = [replace(shape) for shape in drawing.shapes]
         for name in ("boxes", "masks", "keypoints") if shapes else ():
-            if name in given:
-                _take(name, given[name], sample, resized, shapes)
+            is_unused = isinstance(held_by(sample, name), Deferred)
+            if name in given and not (is_unused and drawing.size == (width, height)):
+                _take(name, given[name], sample, shapes)
         return self._with_detail(replace(drawing, shapes=shapes, size=(width, height)))
 
 
-def _take(name: str, given: Any, sample: Sample, resized: bool, shapes: list[Shape]) -> None:
+def _masks(shapes: Sequence[Shape], width: int, height: int) -> Any:
+    from foldpack.records.annotations.spatial import regions
+
+    masks = np.zeros((len(shapes), height, width), bool)  # which takes memory only where it's set
+    for mask, shape in zip(masks, shapes, strict=True):
+        mask[regions.bitmap_of(shape.region).view(bool)] = True
+    return masks
+
+
+def _take(name: str, given: Any, sample: Sample, shapes: list[Shape]) -> None:
     """Put one of a step's arrays into the shapes."""
     from foldpack.records.annotations.spatial import regions
 
     found = np.asarray(getattr(sample, name))
     wanted = (len(shapes), *sample.image.shape[:2]) if name == "masks" else given.shape
-    if found.shape != wanted or found.dtype.kind not in "biuf" or not np.isfinite(found).all():
+    kind = found.dtype.kind
+    if (
+        found.shape != wanted
+        or kind not in "biuf"
+        or (kind == "f" and not np.isfinite(found).all())
+    ):
         raise ValueError(f"gave {name} of shape {found.shape}: give numbers of shape {wanted}")
     if name == "masks":
         for shape, mask in zip(shapes, found, strict=True):
             shape.region = regions.spell(regions.of_bitmap(mask > 0))
         return
     rows = [tuple(row) for row in found.reshape(len(shapes), -1).astype(float).tolist()]
-    before = [shape.box if name == "boxes" else shape.points for shape in shapes]
-    marked = name == "boxes" or found[..., 2].any()
-    # A crop from the corner moves nothing, so only the very same array is a sign of neglect.
-    if resized and marked and found is given and rows == before:
-        raise ValueError(_MATCH.format(name))
     for shape, row in zip(shapes, rows, strict=True):
         if name == "keypoints":
             shape.points = row

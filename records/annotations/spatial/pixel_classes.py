@@ -89,9 +89,7 @@ class PixelClasses(Spatial):
         names = _names(drawing := drawing_in(cell))
         return {"label": names, "mask": _painted(drawing, {n: at for at, n in enumerate(names)})}
 
-    def from_sample(
-        self, cell: str, given: Mapping[str, Any], sample: Sample, resized: bool
-    ) -> str:
+    def from_sample(self, cell: str, given: Mapping[str, Any], sample: Sample) -> str:
         from foldpack.records.annotations.spatial import regions
 
         if not cell:

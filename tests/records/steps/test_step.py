@@ -14,11 +14,15 @@ from foldpack import InputError, Sample, Step
 from foldpack.records.options import Options
 
 STEPS = """
-import dataclasses, functools, re
+import dataclasses, functools, random, re
+from os import environ
+from random import gauss
 import numpy as np
 import neighbour
 
 MARGIN, NAMES = 2, {"cat", "dog", "emu", "yak"}
+UNSEEDED = np.random.default_rng(), random.Random(), np.random.rand, gauss, environ
+SEEDED = np.random.default_rng(41)
 
 @dataclasses.dataclass
 class Gain:
@@ -32,7 +36,7 @@ def model():
     return np.full(3, 7)
 
 def crop(sample, gain=Gain(), pattern=re.compile("x+")):
-    assert sample.label in NAMES
+    assert sample.label in NAMES and UNSEEDED and SEEDED
     inner = sample.image[MARGIN:, neighbour.LEFT :]
     return np.minimum(gain.of(inner) + model(), 255).astype("uint8")
 """
@@ -76,6 +80,7 @@ def test_a_fingerprint_is_the_same_in_another_process_and_place(tmp_path):
         ("image * self", "image + self"),
         ("full(3, 7)", "full(3, 8)"),
         ("x+", "x*"),
+        ("rng(41)", "rng(42)"),
         ("minimum", "maximum"),
         ("LEFT = 1", "LEFT = 0"),
     ],
@@ -152,6 +157,17 @@ def test_it_covers_what_a_function_closes_over():
     assert closing(np.arange(5000)) == closing(np.arange(5000))
     others = [np.arange(5000) % 4999, 1, 1.0, "1", [1], {"a": 1}, functools.partial(max, 1), np.sin]
     assert len({closing(value) for value in (np.arange(5000), np.cos, *others)}) == 10
+
+
+def test_a_model_is_known_by_its_weights():
+    import keras
+
+    def step(start):
+        layer = keras.layers.Dense(1, kernel_initializer=start)
+        model = keras.Sequential([keras.Input([2]), layer])
+        return Step(lambda sample: model(sample.image))
+
+    assert step("ones") == step("ones") != step("zeros")
 
 
 def test_it_can_be_overridden():
