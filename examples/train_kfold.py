@@ -1,4 +1,4 @@
-"""Train one Keras model per fold, and average their predictions into a submission file.
+"""Train one Keras model per fold, write a submission file, and score the models.
 
 foldpack convert train.csv --images train_images --test-images test_images --output out
 python examples/train_kfold.py out --epochs 10 --size 64
@@ -9,6 +9,7 @@ import csv
 
 import keras
 import numpy as np
+import pandas as pd
 
 import foldpack
 
@@ -32,6 +33,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--size", type=int, default=64)
     parser.add_argument("--submission", default="submission.csv")
+    parser.add_argument("--oof", default="oof.csv", help="for the out-of-fold predictions")
     arguments = parser.parse_args(words)
 
     keras.utils.set_random_seed(0)
@@ -41,21 +43,24 @@ def main(words: list[str] | None = None) -> None:
     test = data.load_split("test", keys="image", **options)
     names = [record["image_name"] for record in data.records("test", keys=["image_name"])]
 
-    accuracies, predictions = [], []
+    tables, predictions = [], []
     for fold in data.folds:
         train, val = data.load(val_fold=fold, augment=True, **options)
         model = small_model(arguments.size, len(data.classes))
         weights = data.class_weights(fold)
         model.fit(train, epochs=arguments.epochs, class_weight=weights, shuffle=False, verbose=0)
-        accuracies.append(model.evaluate(val, verbose=0, return_dict=True)["accuracy"])
+        chances = model.predict(val, verbose=0)
+        tables.append(pd.DataFrame(chances, data.table(fold)["image_name"], data.class_labels))
         predictions.append(model.predict(test, verbose=0))
-        print(f"fold {fold}: accuracy {accuracies[-1]:.3f}", flush=True)
-    print(f"mean accuracy {np.mean(accuracies):.3f}")
+        print(f"trained fold {fold}", flush=True)
 
     labels = [data.class_labels[id_] for id_ in np.mean(predictions, axis=0).argmax(axis=1)]
     with open(arguments.submission, "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("image_id", "label"), *zip(names, labels, strict=True)])
     print(f"wrote {len(names):,} rows to {arguments.submission}")
+
+    pd.concat(tables).to_csv(arguments.oof)
+    print(data.score(arguments.oof))
 
 
 if __name__ == "__main__":

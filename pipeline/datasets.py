@@ -1,4 +1,4 @@
-"""`foldpack.open`, and the dataset that it returns, which can show itself in a notebook."""
+"""`foldpack.open`, and the dataset that it returns, which can show itself and score a model."""
 
 import base64
 import html
@@ -6,6 +6,7 @@ import io
 import math
 import os
 from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from foldpack.records import storage
@@ -15,6 +16,9 @@ from foldpack.records.versions import finding
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from foldpack.views.scoring.predictions import Given
+    from foldpack.views.scoring.result import Score
 
 _MOST_SHOWN = 1024
 
@@ -32,27 +36,47 @@ class Dataset(dataset.VersionReader):
         split: selection.Splits = None,
         *,
         classes: str | int | Iterable[str | int] = (),
+        ids: str | Iterable[str] = (),
         count: int = 9,
         augment: bool = False,
         seed: int = 0,
     ) -> "Image":
         """Return a labelled grid as a Pillow image, which a notebook displays.
 
-        `classes` are names or ids. `augment=True` shows what `load(augment=True)` trains on,
-        and needs TensorFlow.
+        `classes` are names or ids. `ids` are the names of the very images to show.
+        `augment=True` shows what `load(augment=True)` trains on, and needs TensorFlow.
         """
         from foldpack.views.preview import preview
         from foldpack.views.sampling import Choice
         from foldpack.views.subject import Subject
 
+        names = [ids] if isinstance(ids, str) else list(map(str, ids))
+        count = len(names) or count
         if not selection.is_whole(count, 1) or count > _MOST_SHOWN:
             raise InputError(f"count can't be {count!r}: give 1 to {_MOST_SHOWN}")
         splits = () if split is None else selection.choose(self.manifest, split)
         if isinstance(classes, str) or not isinstance(classes, Iterable):
             classes = [classes]
         asked = [self._class_name(one) for one in classes]
-        choice = Choice(count, splits, asked, abs(seed))
+        choice = Choice(count, splits, asked, abs(seed), names)
         return preview(Subject.at(self.path), choice, math.ceil(math.sqrt(count)), augment)[0]
+
+    def score(
+        self, predictions: "Given", other: "Given | None" = None, *, split: selection.Splits = None
+    ) -> "Score":
+        """Score out-of-fold predictions, for each fold and overall, with 95% intervals.
+
+        Give a table's path, a DataFrame, or a dict from ids to predictions. A table has the column
+        image_name, and either a column prediction or a column of scores named after each class.
+        `other` is compared with them. `split` chooses some folds, or another labelled split.
+        """
+        if not find_spec("sklearn"):
+            raise InputError("scoring needs an extra: pip install 'foldpack[score]'")
+        from foldpack.views.scoring import score
+        from foldpack.views.stored import StoredVersion
+
+        given = [predictions] if other is None else [predictions, other]
+        return score(StoredVersion(self.path, self.manifest), given, split)
 
     def _class_name(self, asked: object) -> str:
         known = self.manifest.classes

@@ -10,7 +10,7 @@ import pytest
 
 from foldpack import cli
 from foldpack.runners import local
-from tests.support import converting
+from tests.support import converting, trainers
 from tests.support.photos import make_set, photo
 
 ROOT = Path(__file__).parent.parent
@@ -49,6 +49,8 @@ def test_the_python_runs(page, project, tmp_path, monkeypatch):
     monkeypatch.setattr(local, "LocalRun", converting.InProcess)
     names = {"__name__": "docs"}
     for block in blocks(page, "python"):
+        if "import DataLoader" in block and not trainers.OPTED_IN:
+            pytest.skip(trainers.needs_trainers.kwargs["reason"])
         exec(compile(block, page.name, "exec"), names)
 
 

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="only this class, by name or id",
     )
+    add("--id", action="extend", nargs="+", default=[], metavar="ID", help="just these images")
     add("--augment", action="store_true", help="as load(augment=True) does; needs TensorFlow")
     add("--seed", type=int, default=0, metavar="N", help="another number draws other images")
 
@@ -43,7 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not (kind := _FORMATS.get(output.rpartition(".")[2].lower())):
         raise InputError(f"--output can't be {arguments.output}: end it in .png, .jpg or .webp")
     subject = flags.subject(arguments)
-    choice = Choice(rows * columns, arguments.split, arguments.classes, abs(arguments.seed))
+    seed = abs(arguments.seed)
+    choice = Choice(rows * columns, arguments.split, arguments.classes, seed, arguments.id)
     sheet, tiles = preview(subject, choice, columns, arguments.augment)
     sheet.save(file := io.BytesIO(), kind, quality=90)
     storage.write(output, file.getvalue())

@@ -1,5 +1,7 @@
 """Records back to image files, with a table that converts again."""
 
+import functools
+import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,10 +11,11 @@ import pandas as pd
 from foldpack.records import annotations, images, names, storage
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import index, rows, spreadsheet
+from foldpack.records.format import rows, spreadsheet
 from foldpack.records.format.schema import FLOAT
 from foldpack.records.images.formats import identify
 from foldpack.records.reading import foreign
+from foldpack.records.reading.access import index_rows
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.views import filenames
 from foldpack.views.coco_export import COCO_FILE, CocoFile
@@ -26,9 +29,8 @@ _OWN_COLUMNS = ("image", "label", "fold", "split", "group", "original_name", "co
 
 @dataclass
 class Exported:
+    table: str  # the path to convert again
     files: int = 0
-    extra_rows: int = 0  # which are left out
-    table: str = TABLE
     flags: list[str] = field(default_factory=list)  # that convert the table again
     problems: list[str] = field(default_factory=list)
 
@@ -44,20 +46,21 @@ def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
     storage.check_writable(folder)
     if any(storage.children(folder)):
         raise InputError(f"{storage.shown(folder)} isn't empty\n  give a new folder as --output")
-    copies = manifest.augmented if manifest and augmented else ()
-    own = [
-        p for p in reader.paths if not manifest or storage.parent(p) == subject.path
-    ]  # no extra row
-    paths = [*own, *(storage.join(subject.path, shard.file) for shard in copies)]
-    job = _Export(subject, folder)
-    for _ in storage.overlapped(_write, job.files(paths), folder, lambda file: len(file[1])):
-        pass
-    job.write_table()
-    shards = manifest.shards if manifest else ()
-    job.result.extra_rows = sum(s.records for s in shards if names.extra_ties(s.split) is not None)
-    if job.result.flags and manifest and manifest.options.images.bit_depth == 16:
-        job.result.flags += ["--bit-depth", "16", "--encoding", "png"]
-    return job.result
+    at = functools.partial(storage.join, subject.path)
+    shards, copies = (manifest.shards, manifest.augmented * augmented) if manifest else ((), ())
+    extra = [at(shard.file) for shard in shards if names.extra_ties(shard.split) is not None]
+    paths = [path for path in reader.paths if path not in extra]
+    done = _Export(subject, folder).run(paths + [at(shard.file) for shard in copies])
+    if manifest and extra:  # a source of their own, so that they're never validated on
+        more = _Export(subject, storage.join(folder, names.EXTRA)).run(extra)
+        done.files += more.files
+        done.problems += more.problems
+        done.flags += ["--extra", storage.shown(more.table)]
+        if (duplicates := manifest.options.folds.duplicates) != "off":  # which tie them to folds
+            done.flags += ["--duplicates", duplicates]
+    if done.flags and manifest and manifest.options.images.bit_depth == 16:
+        done.flags += ["--bit-depth", "16", "--encoding", "png"]
+    return done
 
 
 def _write(file: tuple[str, bytes]) -> None:
@@ -69,8 +72,8 @@ def _write(file: tuple[str, bytes]) -> None:
 
 class _Export:
     def __init__(self, subject: Subject, folder: str) -> None:
-        self.result = Exported()
-        self._subject, self._reader, self._folder = subject, subject.reader, folder
+        self.result = Exported(storage.join(folder, TABLE))
+        self._reader, self._folder = subject.reader, folder
         self._manifest = manifest = subject.indexed
         self._kind = annotations.named(manifest.label_kind) if manifest else annotations.ONE_CLASS
         self._has_labels = any(self._reader.roles(path).label for path in self._reader.paths)
@@ -78,15 +81,30 @@ class _Export:
         self._names = filenames.Names()
         self._coco = CocoFile(subject.manifest if self._kind.spatial else None)
         self._has_masks = False
-        for taken in (TABLE, CLASS_NAMES, _UNLABELLED, COCO_FILE):
+        for taken in (TABLE, CLASS_NAMES, _UNLABELLED, COCO_FILE, names.EXTRA):
             self._names.claim(taken)
         self._folders: dict[str | None, str] = {}
         self._class_names: dict[str, str] = {}
         self._labels: list[tuple[str, ...]] = []
         self._cells: dict[str, list[str]] = {}
         self._unlabelled = 0
+        shards = (*manifest.shards, *manifest.augmented) if manifest else ()
+        groups = iter(index_rows(subject.path, shards, ["group"])["group"] if shards else ())
+        self._groups = {  # of each shard's records
+            storage.join(subject.path, s.file): [
+                g.as_py() or "" for g in itertools.islice(groups, s.records)
+            ]
+            for s in shards
+        }
 
-    def files(self, paths: list[str]) -> Iterator[tuple[str, bytes]]:
+    def run(self, paths: list[str]) -> Exported:
+        files = self._all_files(paths)
+        for _ in storage.overlapped(_write, files, self._folder, lambda file: len(file[1])):
+            pass
+        self._write_table()
+        return self.result
+
+    def _all_files(self, paths: list[str]) -> Iterator[tuple[str, bytes]]:
         for path in paths:
             try:
                 for record in self._reader.records(path):
@@ -118,14 +136,23 @@ class _Export:
         height, width = images.dimensions(data)[:2]
         keys = ("source_id", "image/source_id")
         number = next((found for key in keys for found in texts(record.features, key)), "")
-        split = self._reader.split_of(record)
+        split = self._split(record)
         fold = names.fold_number(split)
         about = {"split": split} if fold is None else {"fold": str(fold)}
+        about["group"] = self._group(record)
         self._coco.add(file, (width, height), number, shapes, original_name=record.name, **about)
         if shapes.mask:
             self._has_masks = True
             stem = file.removeprefix(f"{_UNCLASSED}/").rpartition(".")[0]
             yield storage.join(self._folder, f"{_MASKS}/{stem}.png"), shapes.mask
+
+    def _split(self, record: foreign.Record) -> str:
+        """Blank for an extra row, whose split follows from what it's tied to."""
+        split = self._reader.split_of(record)
+        return split if names.extra_ties(split) is None or not self._manifest else ""
+
+    def _group(self, record: foreign.Record) -> str:
+        return "".join(self._groups.get(record.path, ())[record.number : record.number + 1])
 
     def _class_folder(self, record: foreign.Record) -> str:
         labels = record.labels
@@ -148,18 +175,21 @@ class _Export:
         split, labels = self._reader.split_of(record), record.labels
         # Not `labels` where they are numbers, of which two may be equal.
         numbers = self._manifest and not self._kind.has_classes
-        self._labels.append(
-            tuple(texts(record.features, record.roles.label) if numbers else labels)
-        )
+        parts = texts(record.features, record.roles.label) if numbers else labels
+        self._labels.append(tuple(parts))
         if not self._kind.continuous:
             self._class_names.update(labels)
         row = {name: own(name) for name in self._kept if name not in _OWN_COLUMNS}
-        row = {"image": file, "split": split, "original_name": record.name, **row}
-        for column, cell in {**row, "copy_of": own("source_name")}.items():
+        place = {"image": file, "split": self._split(record), "group": self._group(record)}
+        row = {**place, "original_name": record.name, **row, "copy_of": own("source_name")}
+        for column, cell in row.items():
             self._cells.setdefault(column, []).append(cell)
 
-    def write_table(self) -> None:
+    def _write_table(self) -> None:
         if not self._cells:
+            return
+        if self._has_masks and not any(self._cells["split"]):
+            self.result.table = self._folder  # --extra finds masks only beside the images
             return
         if self._coco:
             _write((storage.join(self._folder, COCO_FILE), self._coco.to_bytes()))
@@ -167,24 +197,11 @@ class _Export:
             self._advise_on_coco()
             return
         table, flags = pd.DataFrame(self._cells, dtype=rows.TEXT), self.result.flags
-        if self._manifest:
-            table.insert(2, "group", self._groups(table))
         if self._has_masks:
             assert self._manifest
-            path, named = (
-                storage.join(self._folder, CLASS_NAMES),
-                dict(enumerate(self._manifest.classes)),
-            )
-            _write((path, json.dumps(named, indent=1).encode()))
             masks = storage.shown(storage.join(self._folder, _MASKS))
-            flags += [
-                "--masks",
-                masks,
-                "--mask-values",
-                "ids",
-                "--class-names",
-                storage.shown(path),
-            ]
+            flags += ["--masks", masks, "--mask-values", "ids"]
+            self._write_class_names(dict(enumerate(self._manifest.classes)))
         elif self._has_labels:
             table.insert(1, "label", self._label_cells())
         table = table.loc[:, (table != "").any()]
@@ -201,10 +218,12 @@ class _Export:
         _write((storage.join(self._folder, TABLE), spreadsheet.to_csv(table)))
 
     def _advise_on_coco(self) -> None:
-        self.result.table, flags = COCO_FILE, self.result.flags
+        self.result.table, flags = storage.join(self._folder, COCO_FILE), self.result.flags
         flags += ["--label-kind", self._kind.name]
         if any(names.fold_number(split) is not None for split in set(self._cells["split"])):
             flags += ["--fold-column", "fold"]
+        if any(self._cells["group"]):
+            flags += ["--group-column", "group"]
         if self._unlabelled:
             flags += ["--test-images", storage.shown(storage.join(self._folder, _UNLABELLED))]
 
@@ -217,16 +236,6 @@ class _Export:
         renamed = table.replace({"split": folds}).rename(columns={"split": "fold"})
         return renamed if folds else table
 
-    def _groups(self, table: pd.DataFrame) -> list[str]:
-        sources = table["copy_of"].where(table["copy_of"] != "", table["original_name"]).tolist()
-        groups = dict.fromkeys(sources, "")
-        for part in index.parts(self._subject.path, ("image_name", "origin", "group")):
-            known = index.filled(part)
-            known = known[(known["group"] != "") & (known["origin"] == rows.SOURCE)]
-            pairs = zip(known["image_name"].tolist(), known["group"].tolist(), strict=True)
-            groups.update(pair for pair in pairs if pair[0] in groups)
-        return [groups[name] for name in sources]
-
     def _label_cells(self) -> list[str]:
         spelled = self._spellings() if self._kind.has_classes else {}
         return [self._kind.cell_of([spelled.get(x, x) for x in found]) for found in self._labels]
@@ -237,7 +246,10 @@ class _Export:
         by_id = {str(id_): name for id_, name in enumerate(classes)} or self._class_names
         by_name = len(set(classes)) == len(by_id) and not all(map(str.isdecimal, classes))
         if any(label != name for label, name in by_id.items()):
-            path = storage.join(self._folder, CLASS_NAMES)
-            _write((path, json.dumps(classes if by_name else by_id, indent=1).encode()))
-            self.result.flags += ["--class-names", storage.shown(path)]
+            self._write_class_names(classes if by_name else by_id)
         return by_id if by_name else {label: label for label in by_id}
+
+    def _write_class_names(self, classes: object) -> None:
+        path = storage.join(self._folder, CLASS_NAMES)
+        _write((path, json.dumps(classes, indent=1).encode()))
+        self.result.flags += ["--class-names", storage.shown(path)]

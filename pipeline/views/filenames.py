@@ -1,7 +1,9 @@
 """File names from text in records: one path part each, safe on any disk, never used twice."""
 
 import re
+import sqlite3
 import unicodedata
+import weakref
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]')
 # These starts would hide the file, pass for a flag, or run as a formula in the labels table.
@@ -39,16 +41,28 @@ class Names:
     """Hands out names that differ even where case and accents' spelling don't count."""
 
     def __init__(self) -> None:
-        self._last_number: dict[str, int] = {}
+        # With no path, SQLite spills to a temporary file, so memory doesn't grow with the names.
+        self._taken = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._taken.close)
+        self._taken.execute("CREATE TABLE names (name TEXT PRIMARY KEY, claims) WITHOUT ROWID")
 
     def claim(self, stem: str, extension: str = "") -> str:
-        name = stem + extension
-        wanted = _folded(name)
-        while _folded(name) in self._last_number:
-            self._last_number[wanted] += 1
-            name = f"{stem}-{self._last_number[wanted]}{extension}"
-        self._last_number[_folded(name)] = 1
+        name = wanted = stem + extension
+        number = self._count(wanted)
+        while number > 1 and self._count(name := f"{stem}-{number}{extension}") > 1:
+            number = self._count(wanted)
         return name
+
+    def _count(self, name: str) -> int:
+        """Note a claim to the name, and return how many there have been."""
+        key = (_folded(name),)
+        self._taken.execute(
+            "INSERT INTO names VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET claims = claims + 1",
+            key,
+        )
+        return int(
+            self._taken.execute("SELECT claims FROM names WHERE name = ?", key).fetchone()[0]
+        )
 
 
 def _folded(name: str) -> str:

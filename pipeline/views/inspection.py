@@ -129,11 +129,8 @@ def _spec(features: tally.Features, subject: Subject, path: str) -> Spec:
     if listed := subject.reader.listing(path):  # a sample can't show that a length never varies
         for feature in listed.manifest.schema.features:
             packed = feature.dtype == BYTES and feature.encoding in ("raw", declared.UINT8)
-            if (
-                (key := feature.key_in(listed.shard.split)) in spec
-                and None in feature.shape
-                and not packed
-            ):
+            key = feature.key_in(listed.shard.split)
+            if key in spec and None in feature.shape and not packed:
                 spec[key] = feature.dtype, None
     return spec
 
@@ -146,11 +143,8 @@ def _take_totals(contents: tally.RecordTally, folder: str, manifest: Manifest) -
     channels = next((size[2] for size in contents.sizes), manifest.options.images.channels)
     sizes = written.image_sizes().most_common()
     contents.sizes = Counter({(height, width, channels): n for (width, height), n in sizes})
-    contents.unlabelled = sum(
-        shard.records
-        for shard in manifest.shards
-        if not declared.is_labelled(manifest, shard.split)
-    )
+    unlabelled = (s for s in manifest.shards if not declared.is_labelled(manifest, s.split))
+    contents.unlabelled = sum(shard.records for shard in unlabelled)
     if manifest.classes:
         contents.class_names = {str(id_): name for id_, name in enumerate(manifest.classes)}
         contents.labels = Counter(dict.fromkeys(contents.class_names, 0))

@@ -95,12 +95,10 @@ def _label(found: dict[str, Any]) -> Iterator[str]:
     shown = list(counts)
     if len(shown) > _MOST_LABELS:
         shown = sorted(shown, key=lambda one: -counts[one])[:_MOST_LABELS]
-    rows, most = [], max([1, *counts.values()])
-    for one in shown:
-        name = label["names"].get(one, one)
-        title = printable(one if name == one else f"{one} {name}", 44)
-        rows.append((title, f"{counts[one]:,}", "#" * -(-_BAR * counts[one] // most)))
-    yield from _table(rows, right=[1])
+    titles = (
+        one if (name := label["names"].get(one, one)) == one else f"{one} {name}" for one in shown
+    )
+    yield from _bars([(title, counts[one]) for title, one in zip(titles, shown, strict=True)])
     if len(counts) > len(shown):
         rest = len(counts) - len(shown)
         yield f"  and {rest:,} more, down to {min(counts.values()):,}: --json lists them all"
@@ -114,14 +112,15 @@ def _objects(found: dict[str, Any]) -> Iterator[str]:
     yield f"Objects: {boxes} in {records} read, {objects['empty']:,} with none"
     if objects["unsound"]:
         yield f"  {objects['unsound']:,} of them are reversed, or don't lie within 0 to 1"
-    classes = [(printable(name, 44), n) for name, n in objects["classes"].items()][:_MOST_LABELS]
+    classes = list(objects["classes"].items())[:_MOST_LABELS]
     sizes = [(f"{10 * at}% to {10 * at + 10}%", n) for at, n in enumerate(objects["sizes"])]
-    for title, counts in (
-        ("By class", classes),
-        ("By size, as a share of the image's side", sizes),
-    ):
-        if most := max((n for _, n in counts), default=0):
-            yield f" {title}"
-            yield from _table(
-                [(c, f"{n:,}", "#" * -(-_BAR * n // most)) for c, n in counts], right=[1]
-            )
+    for title, counts in (("class", classes), ("size, as a share of the image's side", sizes)):
+        if any(n for _, n in counts):
+            yield from (f" By {title}", *_bars(counts))
+
+
+def _bars(counts: Sequence[tuple[str, int]]) -> Iterator[str]:
+    most = max([1, *(n for _, n in counts)])
+    return _table(
+        [(printable(c, 44), f"{n:,}", "#" * -(-_BAR * n // most)) for c, n in counts], [1]
+    )

@@ -60,10 +60,8 @@ def _augmenter(seed: int, legend: Legend, jitter: bool) -> Vary:
 
     from foldpack.records.reading.loading import pictures, shapes
 
-    chance, settings = (
-        np.random.default_rng(seed),
-        Settings(augment=True, dtype="uint8", box_format="rel_xyxy"),
-    )
+    chance = np.random.default_rng(seed)
+    settings = Settings(augment=True, dtype="uint8", box_format="rel_xyxy")
 
     def vary(pixels: Pixels, given: StoredShapes | None) -> tuple[Pixels, StoredShapes | None]:
         height, width, channels = pixels.shape

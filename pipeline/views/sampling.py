@@ -31,6 +31,7 @@ class Choice:
     splits: Sequence[str] = ()
     classes: Sequence[str] = ()  # each a name, a label or an id
     seed: int = 0
+    ids: Sequence[str] = ()  # if given, these images in this order, and no others
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Sampled:
 
 def choose(subject: Subject, choice: Choice) -> list[Sampled]:
     subject.reader.require_images()
+    if choice.ids:
+        return _by_id(subject, choice)
     if manifest := subject.indexed:
         samples = _from_index(stored.StoredVersion(subject.path, manifest), choice)
     else:
@@ -52,6 +55,22 @@ def choose(subject: Subject, choice: Choice) -> list[Sampled]:
         asked = " and ".join(filter(None, (listed([*choice.splits]), listed([*choice.classes]))))
         raise InputError(f"no record of {storage.shown(subject.path)} is in {asked or 'reach'}")
     return sorted(samples, key=_by_label)
+
+
+def _by_id(subject: Subject, choice: Choice) -> list[Sampled]:
+    if choice.splits or choice.classes:
+        raise InputError("ids choose the images by themselves: drop the split and the classes")
+    place, reader = {name: at for at, name in enumerate(choice.ids)}, subject.reader
+    if manifest := subject.indexed:
+        pool = IndexRows.with_records(subject.path).where("image_name", lambda n: n.isin(place))
+        rows = pool.take(range(len(pool)), stored.COLUMNS)
+        samples = _read(stored.StoredVersion(subject.path, manifest), rows)
+    else:
+        records = (record for path in reader.paths for record in reader.records(path))
+        samples = [_sample(reader, record) for record in records if record.name in place]
+    if unknown := sorted(place.keys() - {sample.name for sample in samples}):
+        raise InputError(f"no record is named {listed(unknown)}: give each id whole, as stored")
+    return sorted(samples, key=lambda sample: place[sample.name])
 
 
 def _by_label(sample: Sampled) -> tuple[float, str]:
@@ -98,7 +117,10 @@ def _from_index(version: stored.StoredVersion, choice: Choice) -> list[Sampled]:
         # A row that isn't among the first so far can't be among them once there are more.
         turns = in_turns(pd.concat([first, part]))
         first = turns.nsmallest(choice.count, "turn")[["label", "rank"]]
-    rows = pool.take([] if first is None else first.index, stored.COLUMNS)
+    return _read(version, pool.take([] if first is None else first.index, stored.COLUMNS))
+
+
+def _read(version: stored.StoredVersion, rows: pd.DataFrame) -> list[Sampled]:
     details = zip(rows["label"], rows["image_name"], rows["split"], strict=True)
     return [
         Sampled(image, version.label_text(label), name, split, shapes)
@@ -177,10 +199,5 @@ def _sample(reader: foreign.Reader, record: foreign.Record) -> Sampled:
         image = error
     shapes = stored.shapes_of(record, reader)
     name = record.name or f"record {record.number}"
-    return Sampled(
-        image,
-        ", ".join(record.labels.values() or dict.fromkeys(shapes.names if shapes else ())),
-        name,
-        reader.split_of(record),
-        shapes,
-    )
+    label = ", ".join(record.labels.values() or dict.fromkeys(shapes.names if shapes else ()))
+    return Sampled(image, label, name, reader.split_of(record), shapes)

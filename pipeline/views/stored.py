@@ -53,9 +53,8 @@ class StoredVersion:
     def images_and_shapes(
         self, chosen: pd.DataFrame
     ) -> Iterator[tuple[bytes | BadImage, StoredShapes | None]]:
-        for (image, payload), split in zip(
-            self.images_and_payloads(chosen), chosen["split"], strict=True
-        ):
+        found = zip(self.images_and_payloads(chosen), chosen["split"], strict=True)
+        for (image, payload), split in found:
             features = features_of(payload) if self.annotation.spatial else {}
             yield image, shapes_in(features, self.manifest, split)
 

@@ -27,13 +27,8 @@ class Subject:
         else:
             subject = cls(path, foreign.Reader(foreign.find_files(path), hints), None)
         given = subject.reader.hints
-        subject.reader.check_keys(
-            {
-                "--image-column": given.image,
-                "--label-column": given.label,
-                "--name-column": given.name,
-            }
-        )
+        keys = {"image": given.image, "label": given.label, "name": given.name}
+        subject.reader.check_keys({f"--{role}-column": key for role, key in keys.items()})
         return subject
 
     @property

@@ -1,6 +1,7 @@
 """CSV files for people, safe to open in a spreadsheet."""
 
 import io
+import re
 
 import pandas as pd
 import pyarrow as pa
@@ -11,6 +12,11 @@ from foldpack.records.format.rows import TEXT
 _FORMULA = r"[=+\-@\t\r]"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _NEEDS_QUOTES = r'[",\r\n]'
+
+
+def escaped(text: str) -> str:
+    """One cell, for a writer that does its own quoting."""
+    return f"'{text}" if re.match(_FORMULA, text) and not re.fullmatch(_NUMBER, text) else text
 
 
 def _cells(column: "pd.Series[str]") -> "pd.Series[str]":

@@ -34,11 +34,13 @@ class RandomAccess:
         shards: Sequence[Shard],
         unpacker: Unpacker,
         transform: Callable[[Record], Any] | None,
+        compression: str | None = None,
     ) -> None:
         self._folder = folder
         self._shards = list(shards)
         self._unpacker = unpacker
         self._transform = transform
+        self._compression = compression
         self._starts = [0, *itertools.accumulate(shard.records for shard in shards)]
         self._offsets = np.zeros(len(self), np.int64)
         self._lengths = np.zeros(len(self), np.uint32)  # an Example is under 2 GB
@@ -88,7 +90,7 @@ class RandomAccess:
             length = int(self._lengths[position])
             if not 0 <= offset < offset + length <= shard.bytes:
                 raise DamageError("the index places it outside the shard")
-            payload = framing.unframe(storage.read(path, offset, length))
+            payload = framing.unframe(storage.read(path, offset, length), self._compression)
         except FileNotFoundError:
             raise damaged(self._folder, f"{path} is missing") from None
         except DamageError as error:

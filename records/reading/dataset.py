@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from foldpack.records.reading.access import RandomAccess
+    from foldpack.records.reading.pytorch import TorchDataset
 
 
 class VersionReader:
@@ -144,6 +145,35 @@ class VersionReader:
             )
         Settings.parse(options)  # a wrong option fails at the call, not in the loop
         return (self.load(fold, **options) for fold in self.folds)
+
+    def torch(
+        self,
+        val_fold: Splits = None,
+        *,
+        transform: Callable[..., Any] | None = None,
+        val_transform: Callable[..., Any] | None = None,
+        copies: bool = True,
+        **options: Any,
+    ) -> "tuple[TorchDataset, TorchDataset]":
+        """Return PyTorch's training and validation datasets of (image, label), split as in `load`.
+
+        `transform` is for training and `val_transform` for validation. With boxes or masks, they
+        take and return the image and its target. Give a DataLoader the dataset's `collate_fn`.
+
+        `size` and `fit` resize before any transform. `background=True` adds 1 to objects' ids,
+        for models in which class 0 is no object.
+        """
+        training, validation = self.partition(val_fold)
+        return (
+            self.torch_split(training, transform=transform, copies=copies, **options),
+            self.torch_split(validation, transform=val_transform, **options),
+        )
+
+    def torch_split(self, split: Splits, *, copies: bool = False, **options: Any) -> "TorchDataset":
+        """Return splits as one PyTorch dataset: of (image, image_name) if they're unlabelled."""
+        from foldpack.records.reading.pytorch import TorchDataset
+
+        return TorchDataset(self.path, self.manifest, self._shards(split, copies), **options)
 
     def records(
         self,

@@ -1,5 +1,6 @@
 """A DataFrame of records' names, labels and columns."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -26,12 +27,8 @@ def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd
         table["label"] = _labels(known["label"].fill_null("").to_pylist(), manifest)
     kind, records = annotations.named(manifest.label_kind), manifest.options.records
     own = set(BUILT_IN if is_converted else ["image_name"]) | {"split"}
-    own |= {
-        f.name
-        for listed in (kind.features(0, records), kind.image_features(records))
-        for f in listed
-        if is_converted
-    }
+    if is_converted:
+        own |= {f.name for f in (*kind.features(0, records), *kind.image_features(records))}
     columns = [
         f.name for f in manifest.schema.features if f.name not in own and not features.is_image(f)
     ]
@@ -43,18 +40,11 @@ def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd
 
 def _labels(cells: list[str], manifest: Manifest) -> list[Any]:
     """As `records` gives them."""
-    kind, ids = (
-        annotations.named(manifest.label_kind),
-        {c: n for n, c in enumerate(manifest.class_labels)},
-    )
+    kind = annotations.named(manifest.label_kind)
+    ids = {label: id_ for id_, label in enumerate(manifest.class_labels)}
     if kind.spatial:  # the class of each object, in the order of the ids
-        found = map(kind.objects_in, cells)
-        return [
-            np.sort(np.repeat([ids[c] for c in f], [*f.values()])).astype(np.int64)
-            if f
-            else np.zeros(0, np.int64)
-            for f in found
-        ]
+        found = (Counter(kind.objects_in(cell)).elements() for cell in cells)
+        return [np.array(sorted(ids[label] for label in labels), np.int64) for labels in found]
     if not (feature := manifest.schema.get("label")):
         return list(cells)
     dtype = np.float32 if feature.dtype == FLOAT and not kind.has_classes else np.int64

@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import keras
@@ -11,6 +13,7 @@ import pytest
 import foldpack
 from foldpack import demo
 from tests.support.converting import convert
+from tests.support.trainers import needs_trainers
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "train_kfold.py"
 MAJORITY = max(demo.COUNTS.values()) / sum(demo.COUNTS.values())
@@ -58,8 +61,16 @@ def test_the_script_writes_a_good_submission(competition, tmp_path, monkeypatch,
     submission = pd.read_csv("submission.csv")
     assert submission["image_id"].tolist() == answers["image_id"].tolist()
     assert (submission["label"] == answers["label"]).mean() > MAJORITY + 0.25
-    printed = re.findall(r"fold (\d): accuracy (\S+)", capsys.readouterr().out)
+    printed = re.findall(r"fold0(\d) +(\S+) \[", capsys.readouterr().out)
     assert {fold: float(score) > MAJORITY + 0.2 for fold, score in printed} == {
         "0": True,
         "1": True,
     }
+
+
+@needs_trainers
+def test_the_pytorch_twin_ends_with_a_good_score(competition, tmp_path):
+    script = SCRIPT.with_name("train_kfold_torch.py")
+    words = [sys.executable, script, competition[0], "--epochs", "6", "--size", "32"]
+    said = subprocess.check_output(words, cwd=tmp_path, text=True)  # apart from TensorFlow
+    assert float(re.search(r"overall +(\S+) \[", said)[1]) > MAJORITY + 0.2

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 import shutil
 from types import SimpleNamespace
 
@@ -60,7 +61,10 @@ def test_extra_rows_are_trained_on_except_beside_their_fold(tmp_path, capsys):
     assert oracle.manifest(result.path)["uses"] == ["extra rows"]
     assert main(["verify", result.path]) == 0
     assert main(["export", result.path, "-o", str(tmp_path / "files")]) == 0
-    assert "Left out 4 extra rows" in capsys.readouterr().out
+    _, _, table, _, _, *words = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    flags = {k[2:].replace("-", "_"): v for k, v in zip(words[::2], words[1::2], strict=True)}
+    again = foldpack.open(converting.convert(table, tmp_path / "again", **flags).path)
+    assert {s: again.count(s) for s in again.splits} == {s: data.count(s) for s in data.splits}
     assert not converting.convert(main_table, tmp_path / "out", extra=extra, **options).changed
 
 

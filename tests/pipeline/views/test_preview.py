@@ -123,3 +123,15 @@ def test_a_dataset_shows_itself_in_a_notebook(pets, tmp_path):
     for shard in broken.glob("*.tfrec"):
         shard.unlink()
     assert "is missing" in foldpack.open(broken)._repr_html_()
+
+
+def test_ids_choose_the_images_and_their_order(pets, run, tmp_path):
+    data, ids = foldpack.open(pets.out), ["00020.jpg", "t1.jpg", "00003.jpg"]
+    run("preview", pets.out, "--id", *ids, "--grid", "2x2", "-o", tmp_path / "p.png")
+    sheet = np.asarray(Image.open(tmp_path / "p.png"))
+    assert np.array_equal(sheet, data.show(ids=ids))
+    first = np.asarray(data.show(ids=ids[0]))
+    assert np.array_equal(sheet[: len(first), : first.shape[1]], first)
+    shards = pets.out / "v0001" / "*.tfrec"
+    assert "Drew 3 records" in run("preview", shards, "--id", *ids, "-o", tmp_path / "p.png").out
+    assert "named nope.jpg" in run("preview", pets.out, "--id", "nope.jpg", status=2).err
