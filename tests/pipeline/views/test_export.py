@@ -1,6 +1,7 @@
 """Records back to files, and those to records again."""
 
 import csv
+import json
 import shlex
 import unicodedata
 
@@ -89,6 +90,9 @@ def test_a_round_trip_keeps_labels_of_every_kind(tmp_path, pack_again, labels, o
         (images / name).write_bytes(photo(name))
     frame = pd.DataFrame(rows, columns=["image_id", "label", "patient", "age"])
     options |= {"group_column": "patient", "keep_columns": "age", "encoding": "keep"}
+    if labels is HOSTILE:  # Cat and cat are two classes only if they're listed
+        (listed := tmp_path / "classes.json").write_text(json.dumps(labels))
+        options["class_names"] = listed
     convert(frame, out := tmp_path / "out", images=images, folds=2, **options)
     again = pack_again(out, "--encoding", "keep")
     assert len(by_image(again)) == len(rows)
