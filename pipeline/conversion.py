@@ -47,10 +47,11 @@ def convert(
         FoldpackError: The run failed, and published nothing.
     """
     arguments = Arguments.parse({"source": source, "output": output, **options}, config, beam_args)
-    if beam_options.runner_kind(arguments.beam_args) == beam_options.DATAFLOW:
-        result = _on_dataflow(arguments)
-    else:
-        result = _on_this_machine(arguments, progress)
+    with storage.billed_to(beam_options.value_of("--project", arguments.beam_args)):
+        if beam_options.runner_kind(arguments.beam_args) == beam_options.DATAFLOW:
+            result = _on_dataflow(arguments)
+        else:
+            result = _on_this_machine(arguments, progress)
     for warning in result.warnings:
         say(f"warning: {warning}")
     return result

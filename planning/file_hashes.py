@@ -10,7 +10,7 @@ import pandas as pd
 from foldpack.planning import progress, sources
 from foldpack.planning.arrays import Mask, are_repeated
 from foldpack.planning.frames import flags, locators, look_up, positions
-from foldpack.planning.sources.rejects import VANISHED
+from foldpack.planning.sources.rejects import MISSING
 from foldpack.planning.spreading import shelf as shelves
 from foldpack.planning.spreading.shelf import Part
 from foldpack.records import images, storage
@@ -116,7 +116,7 @@ def with_findings(rows: pd.DataFrame, findings: pd.DataFrame) -> pd.DataFrame:
 
 def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[str, str, str, str]:
     if data is None:
-        return "", "", *VANISHED
+        return "", "", MISSING, locator.why_unread()
     sha256 = phash = ""
     try:
         data = sources.image_in(data, locator)

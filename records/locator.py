@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from foldpack.records import storage
+from foldpack.records.errors import UnusableError
 
 # The columns that hold a locator in a table of rows, in the order of its fields.
 LOCATOR_COLUMNS = ("path", "source_offset", "source_length", "member", "size", "stamp")
@@ -21,13 +22,22 @@ class Locator(NamedTuple):
     stamp: str = ""  # changes whenever the image may have
 
     def read(self) -> bytes | None:
-        """The file's or the range's bytes. None if the file has gone."""
+        """The file's or the range's bytes. None if the file has gone, or can't be used."""
         try:
             if self.offset < 0:
                 return storage.read(self.path)
             return storage.read(self.path, self.offset, self.length)
         except FileNotFoundError:
             return None
+
+    def why_unread(self) -> str:
+        """The reason for which `read` gave None."""
+        try:
+            storage.read(self.path, 0, 1)
+        except FileNotFoundError as error:
+            if isinstance(error, UnusableError):
+                return error.reason
+        return "the file vanished during the run"
 
     @property
     def extent(self) -> tuple[str, int, int]:

@@ -26,7 +26,6 @@ from foldpack.records.format.rows import KEPT
 from foldpack.records.hashing import stable_hash
 from foldpack.records.options import Options
 
-VANISHED = Rejection(*rejects.VANISHED)
 PIECE_COLUMNS = Placement._fields[1:-1]
 _ROWS_AT_ONCE = 4096
 
@@ -93,7 +92,8 @@ def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Opt
     if placement.reads:
         placement = placement._replace(reads="")
     if data is None:
-        return Item(batch, placement, VANISHED, "", decoded=False)
+        unread = Rejection(rejects.MISSING, placement.source.why_unread())
+        return Item(batch, placement, unread, "", decoded=False)
     # The index describes the bytes that are decoded, which may not be those that were hashed.
     # A member keeps any hash from its source, which may not be that of an image file.
     sha256 = placement.sha256 if placement.member else ""

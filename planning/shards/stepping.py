@@ -111,12 +111,15 @@ def stored_values(
 ) -> tuple[Any, ...]:
     """A value for each of the user's features: the kept columns, and then the added ones."""
     id_, cells = row
-    if unknown := changed.keys() - {f.name for f in features} - json.loads(cells or "{}").keys():
-        raise _uneven(
-            f"added the column {min(map(str, unknown))}, which the first images didn't get",
-            id_,
-            options,
-        )
+    own = json.loads(cells or "{}")
+    for name in sorted(changed.keys() - {feature.name for feature in features}, key=str):
+        if name not in own:
+            problem = f"added the column {name}, which the first images didn't get"
+            raise _uneven(problem, id_, options)
+        if not np.array_equal(changed[name], own[name]):
+            problem = f"changed the table's column {name}, which isn't stored"
+            remedy = f"add --keep-columns {name}, or use another name"
+            raise running.fault(_names(options), id_, f"{problem}: {remedy}")
     values = dict(zip((f.name for f in features), kept, strict=False))
     for feature in features:
         if feature.name in changed:

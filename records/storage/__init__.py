@@ -38,7 +38,7 @@ from foldpack.records.storage.disk import CLOSED, PARTIAL, Disk
 from foldpack.records.storage.glances import glance
 from foldpack.records.storage.paths import is_inside, join, name, normalise, parent, relative, shown
 from foldpack.records.storage.range_reader import checksum_text
-from foldpack.records.storage.registry import is_remote, scheme, store_of
+from foldpack.records.storage.registry import billed_to, is_remote, scheme, store_of
 from foldpack.records.storage.store import (
     FileInfo,
     Listing,
@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 
 __all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "NameSpan", "Tree", "Unusable", "Upload"]
 __all__ += ["is_inside", "is_remote", "join", "name", "normalise", "parent", "relative"]
-__all__ += ["glance", "scheme", "shown", "store_of"]
+__all__ += ["billed_to", "glance", "scheme", "shown", "store_of"]
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -16,6 +16,7 @@ from foldpack.records.errors import (
     NoBucketError,
     StorageError,
     UnreachableError,
+    UnusableError,
 )
 from foldpack.records.storage import glances
 from foldpack.records.storage.bucket_tree import BucketTree, is_placeholder, listing
@@ -210,6 +211,8 @@ class Buckets(abc.ABC):
         def fetch(offset: int, length: int) -> bytes:
             try:
                 return self._get(path, offset, length, file.stamp)
+            except UnusableError:
+                raise
             except FileNotFoundError:
                 raise StorageError(
                     f"{path} was replaced or deleted while it was being read\n  run again"

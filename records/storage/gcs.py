@@ -13,12 +13,14 @@ import re
 import warnings
 from collections.abc import Iterator
 from typing import Any, BinaryIO
+from urllib.parse import urlencode
 
 import google.auth
 import requests
 import urllib3
 from google.api_core import exceptions as api
 from google.api_core.retry import Retry
+from google.auth import compute_engine
 from google.auth import exceptions as auth
 from google.auth.credentials import AnonymousCredentials
 from google.auth.transport.requests import AuthorizedSession
@@ -29,6 +31,7 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import bucket, bucket_upload
 from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
+from foldpack.records.storage.registry import PAYER
 from foldpack.records.storage.store import FileInfo, NameSpan
 
 _EMULATOR, _KEY_FILE = "STORAGE_EMULATOR_HOST", "GOOGLE_APPLICATION_CREDENTIALS"
@@ -37,6 +40,7 @@ _FIELDS = "items(name,size,generation,crc32c,updated),prefixes,nextPageToken"
 _CHECK_SECONDS = 15
 _MORE_WANTED = 308
 _DAMAGED = "it was damaged on the way"
+_CHARGES = "requester pays"
 _FAILURES = (
     ConnectionError,
     DataCorruption,
@@ -70,6 +74,36 @@ class _Adapter(requests.adapters.HTTPAdapter):
         return response
 
 
+class _PayingAdapter(_Adapter):
+    """Names a project to bill, to those buckets alone that say that their requester pays."""
+
+    def __init__(self, payer: str | None) -> None:
+        super().__init__(pool_maxsize=bucket.CONNECTIONS)
+        self._payer = payer
+        self._charging: set[tuple[str, ...]] = set()
+
+    def send(self, request: Any, *args: Any, **settings: Any) -> requests.Response:
+        buckets = tuple(re.findall(r"/b/([^/?]+)", request.url))
+        if buckets not in self._charging:
+            response = super().send(request, *args, **settings)
+            if not (
+                self._payer and response.status_code == 400 and _CHARGES in response.text.lower()
+            ):
+                return response
+            self._charging.add(buckets)
+        if "userProject=" not in request.url:
+            request = request.copy()
+            request.prepare_url(request.url, urlencode({"userProject": self._payer}))
+        return super().send(request, *args, **settings)
+
+
+def _may_pass(error: Exception) -> bool:
+    """The client gives up when it's the service that hands out tokens that is busy."""
+    if isinstance(error, auth.RefreshError):
+        return bool(error.retryable) or isinstance(error.__cause__, auth.TransportError)
+    return bool(DEFAULT_RETRY._predicate(error))
+
+
 def _credentials() -> tuple[Any, str | None]:
     if not os.environ.get(_EMULATOR):
         try:
@@ -88,6 +122,8 @@ def _reason(error: BaseException) -> str:
     response = getattr(error, "response", None)
     if isinstance(error, DataCorruption):
         return _DAMAGED
+    if isinstance(error, auth.RefreshError):
+        return "Google's sign-in service gave no token"
     if response is None:
         return f"the connection failed ({type(error).__name__})"
     text = response.text
@@ -106,22 +142,25 @@ def _info(blob: Any) -> FileInfo:
 
 
 class CloudStorage(bucket.Buckets):
-    SETTINGS = (_EMULATOR, _KEY_FILE)
+    SETTINGS = (_EMULATOR, _KEY_FILE, PAYER)
 
     def __init__(self) -> None:
         super().__init__()
         credentials, self._project = _credentials()
         self._anonymous = isinstance(credentials, AnonymousCredentials)
         self._session: requests.Session = AuthorizedSession(credentials)  # type: ignore[no-untyped-call]
+        # A Dataflow worker has a machine's account, whose project is the job's.
+        is_machine = isinstance(credentials, compute_engine.Credentials)
+        payer = os.environ.get(PAYER) or (self._project if is_machine else None)
         for scheme in ("http://", "https://"):
-            self._session.mount(scheme, _Adapter(pool_maxsize=bucket.CONNECTIONS))
+            self._session.mount(scheme, _PayingAdapter(payer))
         self._client = Client(project=None, credentials=credentials, _http=self._session)
         # Only for tracing, the client fetches each bucket's description on a thread of its own,
         # which needs a further permission and isn't safe to fork.
         self._client._bucket_metadata_cache = None
         self._packed: set[str] = set()  # as `gcloud storage cp -z` stores them: no seeking
         seconds = bucket.patience()
-        retry = DEFAULT_RETRY.with_timeout(seconds).with_delay(min(0.25, seconds / 500), 16)
+        retry = Retry(_may_pass, min(0.25, seconds / 500), maximum=16, timeout=seconds)
         timeout = bucket.CONNECT_SECONDS, bucket.SILENT_SECONDS
         self._patiently = {"retry": retry, "timeout": timeout}
         self._until_sound = Retry(lambda e: _reason(e) == _DAMAGED, initial=0.1, timeout=seconds)
@@ -161,6 +200,8 @@ class CloudStorage(bucket.Buckets):
             cause, remedy = "Google Cloud refused the credentials", _LOG_IN
             if self._anonymous:
                 cause = "found no Google Cloud credentials, and it isn't open to the public"
+        elif status == 400 and _CHARGES in cause.lower():
+            remedy = f"name the project to bill, with convert's --project or with {PAYER}"
         elif status == 403:
             role = "objectViewer" if action in ("read", "list") else "objectAdmin"
             cause = f"permission denied\n  {cause}"

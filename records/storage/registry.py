@@ -1,6 +1,9 @@
 """The stores that hold files of their own, and which of them a path belongs to."""
 
+import contextlib
 import importlib
+import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from foldpack.records.storage.disk import Disk
@@ -11,7 +14,19 @@ if TYPE_CHECKING:
 # A scheme's module is imported on first use, since client libraries are slow to import.
 SERVICES = {"gs": "gcs:CloudStorage", "s3": "s3:S3"}
 REMOTE = tuple(f"{scheme}://" for scheme in SERVICES)
+PAYER = "FOLDPACK_BILLING_PROJECT"
 _DISK = Disk()
+
+
+@contextlib.contextmanager
+def billed_to(project: str | None) -> Iterator[None]:
+    """Name who pays for a Requester Pays bucket, here and in the processes started meanwhile."""
+    is_set = project and PAYER not in os.environ and os.environ.setdefault(PAYER, project)
+    try:
+        yield
+    finally:
+        if is_set:
+            os.environ.pop(PAYER, None)
 
 
 def is_remote(path: str) -> bool:

@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import random
+import time
+import uuid
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -11,7 +14,7 @@ from google.api_core.retry import Retry
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import bucket, bucket_upload
 from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
-from foldpack.records.storage.store import FileInfo, NameSpan
+from foldpack.records.storage.store import FileInfo, NameSpan, Unusable
 
 try:
     import boto3
@@ -23,7 +26,9 @@ except ModuleNotFoundError as error:
     raise InputError("s3:// paths need boto3\n  pip install 'foldpack[s3]'") from error
 
 _LOG_IN = "run `aws configure`, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-_SECONDS_PER_ATTEMPT = 8  # boto3 counts attempts and not time; this is its mean wait
+_LONGEST_PAUSE = 16
+_PASSING = (408, 429, 500, 502, 503, 504)
+_ARCHIVED = "it's archived in S3 Glacier: restore it, and run again"
 _LARGEST_COPY = 5 << 30  # that S3 makes in one request
 _BAD_CREDENTIALS = {"ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _RIGHTS = {
@@ -49,6 +54,23 @@ def _is_left_to_us(error: Exception) -> bool:
     return isinstance(error, (*_CUT, aws.ReadTimeoutError)) or _status(error) == 409
 
 
+def _pause(
+    attempts: int, response: Any, caught_exception: Any, request_dict: Any, **_: Any
+) -> float | None:
+    """How long until the next try, if any. boto3's own counts tries, from a quota that runs out."""
+    if response:
+        code = response[1].get("Error", {}).get("Code")
+        may_pass = response[0].status_code in _PASSING or code == "RequestTimeout"
+    else:
+        may_pass = isinstance(caught_exception, aws.ConnectionError | aws.HTTPClientError)
+    now, seconds = time.monotonic(), bucket.patience()
+    left: float = request_dict["context"].setdefault("give_up_at", now + seconds) - now
+    if not may_pass or left <= 0 or isinstance(caught_exception, aws.SSLError):
+        return None
+    pause = min(seconds / 1000 * 2.0 ** min(attempts, 20), _LONGEST_PAUSE)
+    return min(left, random.uniform(pause / 2, pause))
+
+
 def _address(path: str) -> dict[str, str]:
     return dict(zip(("Bucket", "Key"), split(path), strict=True))
 
@@ -66,19 +88,19 @@ class S3(bucket.Buckets):
         super().__init__()
         seconds = bucket.patience()
         self._again = Retry(_is_left_to_us, initial=0.1, timeout=seconds)
-        attempts = 1 + int(seconds / _SECONDS_PER_ATTEMPT)
         try:
             session = boto3.Session()
             self._anonymous = anonymous or session.get_credentials() is None
             config = Config(
                 signature_version=UNSIGNED if self._anonymous else None,
-                retries={"mode": "standard", "total_max_attempts": attempts},
+                retries={"mode": "standard", "total_max_attempts": 1},
                 max_pool_connections=bucket.CONNECTIONS,
                 # urllib3 gives each block of a body the time-out for connecting.
                 connect_timeout=bucket.SILENT_SECONDS,
                 read_timeout=bucket.SILENT_SECONDS,
             )
             self._client = session.client("s3", config=config)
+            self._client.meta.events.register("needs-retry.s3", _pause)
         except (aws.BotoCoreError, ValueError) as error:
             raise StorageError(f"can't use the AWS settings: {error}\n  {_LOG_IN}") from error
 
@@ -92,27 +114,41 @@ class S3(bucket.Buckets):
 
     def _failure(self, action: str, path: str, error: Exception) -> Exception:
         status, code = _status(error), _code(error)
-        cause, remedy = f"HTTP {status} {code}" if status else str(error), "check it and run again"
+        said = error.response["Error"].get("Message") if isinstance(error, aws.ClientError) else ""
+        answer = " ".join(f"HTTP {status} {code}: {said or ''}".split())[:600].rstrip(":")
+        cause, remedy = answer if status else str(error), "check it and run again"
+        if code == "InvalidObjectState":
+            return Unusable(path, _ARCHIVED).error()
         if code in ("NoSuchBucket", "InvalidBucketName") or "Invalid bucket name" in cause:
             return no_bucket(path)
         if status in (404, 412) and action != "write":
             return self._missing(path)
-        if status in (408, 429) or status >= 500:
+        if status in _PASSING:
             return unreachable(action, path, cause)
         if isinstance(error, RetryError | aws.ConnectionError | aws.HTTPClientError):
             return unreachable(action, path, f"the connection failed ({cause})")
         if status == 403 and self._anonymous:
             cause, remedy = "found no AWS credentials, and it isn't open to the public", _LOG_IN
         elif code in _BAD_CREDENTIALS:
-            cause, remedy = f"the server refused the credentials ({code})", _LOG_IN
+            cause, remedy = f"the server refused the credentials ({code})\n  {answer}", _LOG_IN
+        elif "kms" in answer.lower():
+            remedy = "its KMS key must be enabled, and allow kms:Decrypt and kms:GenerateDataKey"
         elif status == 403:
             rights = _RIGHTS.get(action, _WRITING_RIGHTS)
-            cause, remedy = "permission denied", f"check the credentials: they need {rights}"
+            cause, remedy = (
+                f"permission denied\n  {answer}",
+                f"check the credentials: they need {rights}",
+            )
         return StorageError(f"can't {action} {path}: {cause}\n  {remedy}")
 
     def _describe(self, path: str) -> FileInfo:
         with self._explained("read", path):
-            facts = self._client.head_object(**_address(path))
+            try:
+                facts = self._client.head_object(**_address(path))
+            except aws.ClientError as error:
+                if _status(error) in (400, 403):  # the answer to a HEAD has no room for a reason
+                    self._get(path, 0, 1, None)
+                raise
         return _info(path, facts["ContentLength"], facts)
 
     def _list(
@@ -120,7 +156,9 @@ class S3(bucket.Buckets):
     ) -> Iterator[FileInfo | str]:
         name, prefix = split(folder)
         query = {"Bucket": name, "Prefix": prefix} | ({} if deep else {"Delimiter": "/"})
-        in_order = not name.endswith("--x-s3")  # a directory bucket lists in no order
+        in_order = not name.endswith("--x-s3")
+        if not in_order:  # a directory bucket lists only whole folders, and in no order
+            query["Prefix"] = prefix[: prefix.rfind("/") + 1]
         if span.after and in_order:
             query["StartAfter"] = split(span.after)[1]
         keys: list[str] = []
@@ -129,9 +167,11 @@ class S3(bucket.Buckets):
             pages = self._client.get_paginator("list_objects_v2")
             for page in pages.paginate(**query, PaginationConfig=paging):
                 for inner in page.get("CommonPrefixes") or ():
-                    yield f"s3://{name}/{inner['Prefix']}"
+                    if inner["Prefix"].startswith(prefix):
+                        yield f"s3://{name}/{inner['Prefix']}"
                 for facts in page.get("Contents") or ():
-                    yield _info(f"s3://{name}/{facts['Key']}", facts["Size"], facts)
+                    if facts["Key"].startswith(prefix):
+                        yield _info(f"s3://{name}/{facts['Key']}", facts["Size"], facts)
                 # S3 has no end to ask for. Another service may not list in the names' order.
                 keys = [*keys[-1:], *(facts["Key"] for facts in page.get("Contents") or ())]
                 in_order = in_order and keys == sorted(keys)
@@ -189,6 +229,29 @@ class S3(bucket.Buckets):
         with self._explained("write", path):
             started = self._client.create_multipart_upload(**_address(path))
             self._client.abort_multipart_upload(UploadId=started["UploadId"], **_address(path))
+
+    def check_writable(self, folder: str, create_bucket: bool, project: str | None) -> None:
+        super().check_writable(folder, create_bucket, project)
+        if not self._client.meta.endpoint_url.endswith(".amazonaws.com"):
+            self._check_one_writer_wins(folder)
+
+    def _check_one_writer_wins(self, folder: str) -> None:
+        probe = f"{folder.rstrip('/')}/_work/probe-{uuid.uuid4().hex}"
+        try:
+            won = [self.write_new(probe, b"probe") for _ in range(2)]
+        except StorageError as error:
+            if not isinstance(error.__cause__, Exception) or _status(error.__cause__) not in (
+                400,
+                501,
+            ):
+                raise
+            won = []
+        self.delete(probe)
+        if won != [True, False]:
+            raise InputError(
+                f"can't publish in {folder}: its server doesn't heed If-None-Match, which keeps "
+                "two runs from writing one version\n  upgrade it, or choose another --output"
+            )
 
     def _create_bucket(self, path: str, project: str | None) -> None:
         region = self._client.meta.region_name

@@ -8,6 +8,7 @@ import foldpack
 from foldpack.cli import main
 from foldpack.planning import sources
 from foldpack.records.errors import FoldpackError, InputError, StorageError
+from tests.support import oracle
 from tests.support.converting import convert
 from tests.support.photos import photo
 from tests.support.sources import check, refusal
@@ -154,3 +155,29 @@ def test_s3_gives_the_same_shards_and_folds_as_a_disk(disk, s3, s3_bucket, tmp_p
     assert convert(**job).converted == 1
     assert main(["copy", job["output"], f"{s3_bucket}/copy"]) == 0
     assert foldpack.open(f"{s3_bucket}/copy").count() == 30
+
+
+def put_pets(emulator, bucket, *more):
+    names = [f"{kind}/{number}.jpg" for kind in ("cat", "dog") for number in range(2)]
+    for name in (*names, *more):
+        emulator.put(f"{bucket}/{name}", photo(name))
+    return names
+
+
+def test_a_name_with_an_empty_part_is_converted_or_listed(bucket, emulator, tmp_path):
+    odd = ["cat//a.jpg", "/dog/b.jpg", "dog//more//c.jpg"]
+    names = put_pets(emulator, bucket, *odd)
+    found = oracle.records(convert(bucket, tmp_path / "a", folds=2).path)
+    assert [found[name]["label"] for name in odd] == [[0], [1], [1]]
+    (tmp_path / "t.csv").write_text("image,label\n" + "".join(f"{n},{n[:3]}\n" for n in names))
+    result = convert(tmp_path / "t.csv", tmp_path / "b", images=bucket, folds=2)
+    listed = {row["entry"] for row in oracle.table(f"{result.path}/unused.csv")}
+    assert listed == {f"{bucket}/{name}" for name in odd}
+
+
+def test_a_requester_pays_bucket_is_billed_to_the_project(bucket, emulator):
+    put_pets(emulator, f"{bucket}/in")
+    emulator.payer = "mine"
+    with pytest.raises(foldpack.FoldpackError, match=r"(?s)requester pays.*--project"):
+        convert(f"{bucket}/in", f"{bucket}/out", folds=2)
+    assert convert(f"{bucket}/in", f"{bucket}/out", folds=2, project="mine").records == 4

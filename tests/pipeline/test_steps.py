@@ -110,6 +110,7 @@ def uneven(sample):
         (lambda s: s.image[:0], "not empty"),
         (lambda s: s.replace(label="z"), "changed the label"),
         (uneven, "each of one type"),
+        (lambda s: s.replace(columns={"top": 5}), "--keep-columns top"),
         (lambda s: np.broadcast_to(np.uint8(0), (60_000, 60_000)), r"\.jpg.*60,000×60,000 pixels"),
         (lambda s: s.replace(columns={"t": 1700000001.5}), "column t the value 1700000001.5"),
         (lambda s: s.replace(columns={"t": [0.1, 1e300]}), r"column t the value 1e\+300"),

@@ -81,6 +81,7 @@ class Emulator:
         self.rate = None  # the bytes per second at which a request's body is read
         self.page_size = 1000
         self.rewrite_steps = 1
+        self.payer = None  # the project that every request must name, as under Requester Pays
 
     def close(self):
         self._server.shutdown()
@@ -178,6 +179,8 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             if self.effect and isinstance(self.effect, int):
                 raise _RefusalError(self.effect, "injected by the test")
+            if self.query.get("userProject") != emulator.payer:
+                raise _RefusalError(400, "Bucket is a requester pays bucket but no user project.")
             with emulator.lock:
                 if self.bucket and self.bucket not in emulator.store.buckets:
                     raise _RefusalError(404, "Not Found")

@@ -10,7 +10,7 @@ import pandas as pd
 from foldpack.planning import file_hashes, sources
 from foldpack.planning.frames import locators
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rejects import CONFLICT, VANISHED
+from foldpack.planning.sources.rejects import CONFLICT
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
@@ -80,7 +80,7 @@ def _read_files(rows: pd.DataFrame) -> Iterator[Content]:
     def read(locator: Locator) -> Content:
         try:
             if (data := locator.read()) is None:
-                raise BadImage("empty", VANISHED[1])
+                raise BadImage("empty", locator.why_unread())
             return sources.image_in(data, locator), {}
         except BadImage as bad:
             return bad, {}

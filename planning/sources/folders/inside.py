@@ -19,9 +19,11 @@ class Inside:
         for batch in batches(images):
             own, folders = pd.factorize(batch.str.replace(r"/?[^/]*$", "", regex=True))
             firsts = batch.iloc[np.unique(own, return_index=True)[1]].tolist()
-            for folder, first in zip(folders.tolist(), firsts, strict=True):
+            # A bucket's names may have empty parts, as in cat//a.jpg.
+            plain = ["/".join(filter(None, folder.split("/"))) for folder in folders.tolist()]
+            for folder, first in zip(plain, firsts, strict=True):
                 self.firsts.setdefault(folder, first)
-            known = [numbers.setdefault(folder, len(numbers)) for folder in folders.tolist()]
+            known = [numbers.setdefault(folder, len(numbers)) for folder in plain]
             codes.append(np.array(known, np.int32)[own])
         self._codes = np.concatenate(codes)
         self.counts = dict(zip(numbers, np.bincount(self._codes).tolist(), strict=True))

@@ -1,6 +1,7 @@
 """The folders where a table's images may lie, and the listing of their files into parts."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from foldpack.records import storage
 from foldpack.records.format.rows import TEXT
 from foldpack.records.storage import FileInfo, Listing, NameSpan, archives
 
+EMPTY_PARTS = r"([^:/]/)/+"  # which a bucket's names may have, as in cat//a.jpg
 _IDS_PER_SPAN = 32  # that are sampled to cut a bucket's names evenly
 
 
@@ -89,7 +91,8 @@ class ImageFolders:
     def add(self, holders: Iterable[str]) -> None:
         """Take in the folders in which the spans had files."""
         inner: dict[str, set[str]] = {root: set() for root in self.roots}
-        for folder in holders:
+        for holder in holders:
+            folder = re.sub(EMPTY_PARTS, r"\1", holder).rstrip("/")
             name = ""
             while folder not in inner:
                 inner[folder] = {name}

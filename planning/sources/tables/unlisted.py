@@ -8,7 +8,7 @@ import pandas as pd
 
 from foldpack.planning.sources import unused, vocabulary, walking
 from foldpack.planning.sources.cell_table import Texts, places, texts
-from foldpack.planning.sources.tables.image_folders import ImageFolders
+from foldpack.planning.sources.tables.image_folders import EMPTY_PARTS, ImageFolders
 from foldpack.planning.sources.unused import OTHER_FILE, UNLISTED, UNUSABLE, Unused, storable
 from foldpack.planning.spreading import shelf as shelves
 from foldpack.planning.spreading.shelf import Part, Shelf
@@ -44,6 +44,10 @@ def folders_of(paths: Texts) -> Texts:
     return paths.str.replace(r"/[^/]*$", "", regex=True)
 
 
+def _plain(folders: Texts) -> Texts:
+    return folders.str.replace(EMPTY_PARTS, r"\1", regex=True).str.rstrip("/")
+
+
 def entries(
     shares: Sequence[Unnamed], folders: ImageFolders, searched: list[str] | None
 ) -> pd.DataFrame:
@@ -56,7 +60,9 @@ def entries(
     wanted, found = texts([storable(folder).rstrip("/") for folder in searched]), [texts([])]
     for table in shelves.tables([share.files for share in shares if share.files.rows]):
         paths = texts(table["path"])
-        found.append(paths[places(folders_of(paths), wanted) >= 0])
+        found.append(
+            paths[places(_plain(folders_of(paths)), _plain(wanted).drop_duplicates()) >= 0]
+        )
     left = pd.concat(found).sort_values(ignore_index=True)
     is_image = pd.Series([_is_image(storage.name(path)) for path in left], left.index, bool)
     # Beside a table's pictures, DICOM files are probably what those were made from.

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from foldpack.records.cores import usable_cores
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.hashing import stable_hash
+from foldpack.records.reading.loading import disk_cache
 from foldpack.records.reading.loading.elements import Elements
 from foldpack.records.reading.loading.pictures import DRAWS
 from foldpack.records.reading.loading.record_stream import RecordStream
@@ -78,8 +78,9 @@ def _cached(data: tf.data.Dataset, count: int, name: str, settings: Settings) ->
     if not settings.cache:
         return data
     if isinstance(settings.cache, str):
-        os.makedirs(settings.cache, exist_ok=True)
-        data = data.cache(os.path.join(settings.cache, f"{stable_hash(name, 0, 'cache'):016x}"))
+        if not (stem := disk_cache.claim(settings.cache, stable_hash(name, 0, "cache"))):
+            return data
+        data = data.cache(stem)
         count = min(count, _SHUFFLED_FROM_DISK)
     else:
         data = data.cache()  # the shuffle shares its tensors, so it can hold them all

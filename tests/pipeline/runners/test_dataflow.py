@@ -154,6 +154,11 @@ def test_ctrl_c_says_how_to_cancel(script, service, tmp_path):
     [
         ("FAILED", ["Workflow failed.", "Quota 'CPUS' exceeded."], "Quota 'CPUS' exceeded"),
         ("FAILED", ["Traceback:\n  x\nMemoryError: big", "Workflow failed."], "  MemoryError: big"),
+        (
+            "FAILED",
+            ['Traceback:\n  File "a.py"\n    f()\nlib.Stop: why\n\npassed through:\n==>\n  a.cc:7'],
+            "failed\n  lib.Stop: why\n",
+        ),
         ("FAILED", [], "it gave no reason"),
         ("CANCELLED", [], "was cancelled"),
     ],

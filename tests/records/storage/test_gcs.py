@@ -6,7 +6,8 @@ import threading
 import tracemalloc
 
 import pytest
-from google.auth.exceptions import DefaultCredentialsError
+from google.auth.credentials import Credentials
+from google.auth.exceptions import DefaultCredentialsError, RefreshError
 
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError
@@ -282,3 +283,24 @@ def test_each_process_has_its_own_client(bucket, emulator):
     process.start()
     process.join()
     assert emulator.files(bucket) == {"shared": b"False"}
+
+
+@pytest.mark.parametrize("is_busy", [True, False])
+def test_a_busy_token_service_is_asked_again(bucket, emulator, monkeypatch, is_busy):
+    class SlowToCome(Credentials):
+        refusals = 3
+
+        def refresh(self, request):
+            self.refusals -= 1
+            if self.refusals >= 0:
+                raise RefreshError("no token", retryable=is_busy)
+            self.token = "made-up"
+
+    emulator.put(f"{bucket}/a", b"a")
+    monkeypatch.setattr(gcs, "_credentials", lambda: (SlowToCome(), None))
+    monkeypatch.setattr(buckets, "_clients", {})
+    if is_busy:
+        assert storage.read(f"{bucket}/a") == b"a"
+    else:
+        with pytest.raises(StorageError, match="refused the credentials"):
+            storage.read(f"{bucket}/a")

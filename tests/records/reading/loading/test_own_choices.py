@@ -1,5 +1,9 @@
 """augment= as a function, cache=, random_access(size=) and table()."""
 
+import fcntl
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -48,6 +52,22 @@ def test_a_cache_spares_the_shards_and_keeps_each_epoch_new(data, tmp_path, on_d
     assert first.keys() == second.keys() == set(data.table([1, 2]).image_name)
     assert validated.keys().isdisjoint(first)
     assert all(np.array_equal(first[name], second[name]) for name in first) != augment
+
+
+def test_a_cache_that_a_killed_run_left_is_cleared(data, tmp_path):
+    options = {"batch_size": 1, "shuffle": False, "keys": "image_name"}
+    next(epoch := iter(data.load_split(0, cache=tmp_path / "live", **options)))
+    left = shutil.copytree(tmp_path / "live", tmp_path / "left")  # as a kill would leave it
+    (marker,) = left.glob("*.lockfile")
+    stranger = Path(shutil.copy(marker, left / f"{0:016}_0.lockfile"))
+    with (left / f"{marker.name[:16]}.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # while its writer lives, another reader goes without
+        assert len(list(data.load_split(0, cache=left, **options))) == data.count(0)
+    assert (marker.exists(), stranger.exists()) == (True, False)
+    assert len(list(data.load_split(0, cache=left, **options))) == data.count(0)
+    assert not list(left.glob("*_0*"))
+    assert len(list(left.glob("*.index"))) == 1
+    del epoch
 
 
 def test_random_access_resizes(data):
