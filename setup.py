@@ -28,7 +28,6 @@ setup(
         # runners/engine.py touches private names of Beam's; a test notices when they change.
         "apache-beam[gcp]>=2.78,<3",
         "bytecode>=0.17",
-        "chardetng-py>=0.3.5",
         "cloudpickle>=3",
         "defusedxml>=0.7",
         # From 3.7 the server checks an upload's CRC32C, and gzip-encoded objects can be read.

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from foldpack.records import names
+from foldpack.records import names, usual_names
 from foldpack.records.errors import InputError
 from foldpack.records.options.folds import DEFAULT_FOLDS, FoldOptions
 
 TRAIN, TEST = "train", "test"
+_TESTS = {TEST, *usual_names.OTHER_TESTS}  # which no option pools
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def choose_scheme(given: set[str], previous: set[str], options: FoldOptions) -> 
             f"the source has a test split of its own, and {flag} asks for another\n"
             f"  drop {flag if options.holdout else 'test from --split'} to keep the source's"
         )
-    apart = frozenset(given & {TEST})
+    apart = frozenset(given & _TESTS)
     if options.split:
         return SplitScheme(dict(options.split), apart)
     if options.folds or _folds_by_default(given, previous):
@@ -75,5 +76,5 @@ def _own_folds(given: set[str], previous: set[str], options: FoldOptions) -> Spl
             f"--folds is {options.folds}, but the source's own folds number {len(folds)}\n"
             "  drop --folds to keep them, or --fold-column to make new ones"
         )
-    kept = _folds(given) | (given & {TEST}) if options.folds else given
+    kept = _folds(given) | (given & _TESTS) if options.folds else given
     return SplitScheme(dict.fromkeys(folds, 1 / len(folds)), frozenset(kept))

@@ -56,7 +56,9 @@ def _edits(rows: Sheet, draft: Manifest, then: Manifest) -> Iterator[str]:
     if (alike := int(sizes.max())) >= _A_PLACEHOLDER:
         ids = listed(rows.first(files == files[sizes.argmax()], 5), 5, alike)
         said = f"{alike:,} images were overwritten with one and the same file: {ids}"
-        if not draft.options.run.max_changed.allows(then.records, then.records):
+        # Among many other edits, they may be duplicates that were all saved again.
+        is_most = 2 * alike > count
+        if is_most and not draft.options.run.max_changed.allows(then.records, then.records):
             remedy = "if that is a placeholder, restore them; if not, pass --max-changed 100% once"
             raise FoldpackError(f"{said}\n  {remedy}")
         yield said

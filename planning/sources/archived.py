@@ -11,6 +11,7 @@ import pandas as pd
 from foldpack.planning.sources import walking
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rejects import OUTSIDE
+from foldpack.planning.sources.table_formats import expansion
 from foldpack.planning.sources.unused import storable
 from foldpack.records import images, storage
 from foldpack.records.errors import InputError, UnusableError
@@ -19,6 +20,7 @@ from foldpack.records.locator import Locator
 from foldpack.records.storage import archives
 
 NAME = "archive"  # starts the `member` of the locators that `unwrap` reads
+_TEXTS = (".xml", ".json", ".jsonl", ".txt", ".csv", ".tsv")
 
 
 def without_wrapping(spec: SourceSpec) -> SourceSpec:
@@ -26,6 +28,7 @@ def without_wrapping(spec: SourceSpec) -> SourceSpec:
     given, path = spec.options.source, walking.unwrapped(spec.path)
     for inside in filter(None, (spec.path, given.images, given.test_images)):
         _check_wrapping(inside)
+    _check_expansion(path)
     inner = dataclasses.replace(
         given,
         images=path if given.images == spec.path else given.images,
@@ -44,6 +47,20 @@ def _check_wrapping(path: str) -> None:
         raise InputError(
             f"there is no {storage.shown(path)}\n  did you mean {storage.shown(meant)}?"
         )
+
+
+def _check_expansion(path: str) -> None:
+    """Labels are parsed in memory, so an archive of them has the limit of a compressed table."""
+    if not (archive := archives.holding(path)) or (path == archive.path and storage.stat(path)):
+        return
+    members = archive.directory.members.items()
+    texts = {name: member for name, member in members if name.lower().endswith(_TEXTS)}
+    shown, whole = storage.shown(archive.path), archive.file.size
+    for name, member in texts.items():
+        packed = member.length if archive.is_zip else whole
+        expansion.check(f"{shown}/{name}", packed, member.size)
+    packed = sum(member.length for member in texts.values()) if archive.is_zip else whole
+    expansion.check(shown, packed, sum(member.size for member in texts.values()))
 
 
 def _exists(path: str) -> bool:

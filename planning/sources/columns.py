@@ -156,6 +156,8 @@ def _ids(table: Table, names: list[str]) -> list[str]:
 
 def _holds_splits(table: Table, name: str) -> bool:
     words = {cell.lower() for cell in table.sample(name)} - {"unassigned"}
+    if key(name) in vocabulary.SPLIT_SWITCHES:
+        return bool(words) and all(spelling.mark(word) in (0, 1) for word in words)
     if key(name) in vocabulary.SPLIT_COLUMNS:
         return any(map(vocabulary.usual_split, words))
     if key(name) in vocabulary.LABEL_COLUMNS or vocabulary.is_fold_column(name):
@@ -260,7 +262,7 @@ def unused(table: Table, columns: Columns) -> list[str]:
             warnings.append(
                 f"column {name} isn't used: to keep its folds, add --fold-column {name}"
             )
-        elif not columns.split and key(name) in {"isvalid", "isval", "istest", "istrain", "split"}:
+        elif not columns.split and key(name) in {*vocabulary.SPLIT_SWITCHES, "split"}:
             warnings.append(f"column {name} isn't used: to keep it, add --split-column {name}")
         elif not columns.group and vocabulary.is_group_column(name):
             cells = table.cells[name]

@@ -26,8 +26,8 @@ _WARNINGS = {
         "if they show no object, give --unannotated empty",
     ),
     NO_SPLIT: (
-        "image that is in none of YOLO's splits",
-        "images that are in none of YOLO's splits",
+        "image that is in none of the source's splits",
+        "images that are in none of the source's splits",
         "if they belong to the set, add them to its train, val or test",
     ),
     UNMATCHED: (

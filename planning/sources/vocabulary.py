@@ -3,15 +3,25 @@
 import re
 import unicodedata
 
+from foldpack.records.usual_names import (
+    DICOM_ENDING,
+    IMAGE_EXTENSIONS,
+    folder_split,
+    is_dicom_name,
+    is_image_name,
+    names_an_image,
+    split_named,
+    usual_split,
+)
+
+__all__ = ["DICOM_ENDING", "IMAGE_EXTENSIONS", "folder_split", "is_dicom_name", "is_image_name"]
+__all__ += ["names_an_image", "split_named", "usual_split"]
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-IMAGE_EXTENSIONS = _words(
-    "jpg jpeg jpe jfif mpo png apng webp gif bmp tif tiff avif heic heif ppm pgm pbm pnm"
-)
-DICOM_ENDING = r"(?i)\.(?:dcm|dicom)$"
 IMAGE_COLUMNS = _words(
     "image images img imageid imgid imagename imgname imagepath imgpath imagefile imgfile "
     "imagefilename imagefilepath imageuri imageindex file files filename filenames fname fileid "
@@ -34,27 +44,14 @@ _GROUP_COLUMN = re.compile(
     r"|user|group)(id|uid|instanceuid|no|number)|patient|subject|participant"
 )
 SPLIT_COLUMNS = _words("split splits set subset partition usage")
-
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+SPLIT_SWITCHES = {  # a column's name -> the splits of its 0 and its 1
+    "isvalid": ("train", "val"),
+    "isval": ("train", "val"),
+    "istest": ("train", "test"),
+    "istrain": ("test", "train"),
 }
+
 _COMPANIONS = _words("mask masks label labels annotation annotations segmentations groundtruth gt")
-_FILLERS = _words("set data dataset split seg image images img imgs jpg jpeg png photos")
-
-
-def is_image_name(text: str) -> bool:
-    stem, _, extension = text.rpartition(".")
-    return bool(stem) and extension.lower() in IMAGE_EXTENSIONS
-
-
-def is_dicom_name(text: str) -> bool:
-    return bool(re.search(DICOM_ENDING, text[-6:]))
-
-
-def names_an_image(text: str) -> bool:
-    return is_image_name(text) or is_dicom_name(text)
 
 
 def key(column: str) -> str:
@@ -69,21 +66,6 @@ def is_fold_column(column: str) -> bool:
 
 def is_group_column(column: str) -> bool:
     return bool(_GROUP_COLUMN.fullmatch(key(column)))
-
-
-def usual_split(word: str) -> str | None:
-    """Return train, val or test for a word that means one of them."""
-    return _SPLITS.get(word.lower())
-
-
-def _telling_words(folder: str) -> list[str]:
-    return [word for word in re.findall(r"[^\W\d_]+", folder.lower()) if word not in _FILLERS]
-
-
-def folder_split(folder: str) -> str | None:
-    """The split that a folder such as Train, valid or test_images holds."""
-    words = _telling_words(folder)
-    return usual_split(words[0]) if len(words) == 1 else None
 
 
 def is_container(folder: str) -> bool:

@@ -66,7 +66,7 @@ def parse(given: LabelColumns) -> tuple[Annotation, ParsedLabels]:
             return ONE_CLASS, ONE_CLASS.from_marks(marked, given)
         warning = (
             f"{several:,} of {len(given.usable):,} rows have several classes, so the labels were "
-            "read as multi-label; settle it with --label-kind multi or --label-kind class"
+            "read as multi-label; --label-kind class would reject those rows"
         )
         return MULTI_LABEL, dataclasses.replace(MULTI_LABEL.from_marks(marked), warnings=(warning,))
     if kind is None:

@@ -14,8 +14,10 @@ from foldpack.records.wording import quoted
 SEPARATORS = ("|", ";", ",")
 _QUOTED_LIST = re.compile(r"""\[\s*['"].*['"],?\s*\]""", re.DOTALL)
 _STRUCTURE = re.compile(
-    r"""[\[(\s]*\{\s*['"][^'"]*['"]\s*:|[\[(]\s*[\[(][^A-Za-z]|b['"].*\\x|.*[\x00-\x08\x0e-\x1b]"""
+    r"""[\[(\s]*\{\s*(['"][^'"]*['"]\s*:|\d+\s*:|\})|[\[(]\s*[\[(][^A-Za-z]|"""
+    r"""\[.*,\s*(\[\s*'|\{\s*'[^']*'\s*:)|b['"].*\\x|.*[\x00-\x08\x0e-\x1b]"""
 )
+_INNER_LIST = re.compile(r"""\s*\[\s*['"\d\]-]""")
 _ITEM = re.compile(r"""(?:np\.\w+\()?(?:'([^']*)'|"([^"]*)"|([^,\s()]+))\)?""")
 
 
@@ -48,7 +50,11 @@ def items(cell: str) -> list[str] | None:
 
 def is_structure(cell: str) -> bool:
     """Whether a cell holds objects, nested lists or raw bytes, none of which is a class."""
-    return bool(_STRUCTURE.match(cell)) and _choices(cell) is None
+    inner = _choices(cell)
+    if inner is None and _STRUCTURE.match(cell):
+        return True
+    inner = _items(cell) if inner is None and cell.startswith("[") else inner
+    return any(_STRUCTURE.match(item) or _INNER_LIST.match(item) for item in inner or ())
 
 
 def _text(item: object) -> str:
@@ -143,7 +149,8 @@ def set_structures_aside(given: LabelColumns) -> None:
         raise InputError(
             f"{given.what} holds structured or binary data, such as "
             f"{quoted(column.values[column.codes[found.argmax()]])}\n"
-            "  name a column of classes with --label-column, or save each label as plain text"
+            "  name a column of classes with --label-column, or save each label as plain text; "
+            "for boxes or outlines, export them as COCO JSON"
         )
     given.reject_values(found, column, "is structured or binary data, not a class")
 

@@ -10,7 +10,7 @@ _EITHER = "or --label-kind class if each is one class"
 
 
 def about_kind(counts: Mapping[str, int], what: str) -> list[str]:
-    """Without --label-kind: refuse plain lists and measurements, and warn of likely ones."""
+    """Without --label-kind: refuse what may be lists, measurements or ids."""
     for separator in (*label_lists.SEPARATORS, " "):
         if both := label_lists.combination(counts, separator):
             raise InputError(
@@ -27,11 +27,12 @@ def about_kind(counts: Mapping[str, int], what: str) -> list[str]:
             )
         return _about_gaps(sorted(int(n) for n in numbers if spelling.is_whole(n)), what)
     if total >= 20 and len(counts) > 0.9 * total:
-        return [
-            f"nearly every row has a class of its own in {what}: if that's meant, give "
+        raise InputError(
+            f"nearly every row has a class of its own in {what}\n  if that's meant, give "
             "--label-kind class; otherwise choose another with --label-column"
-        ]
-    return _about_lists(list(counts), what)
+        )
+    _refuse_lists(list(counts), what)
+    return []
 
 
 def _about_gaps(values: list[int], what: str) -> list[str]:
@@ -43,7 +44,7 @@ def _about_gaps(values: list[int], what: str) -> list[str]:
     ]
 
 
-def _about_lists(labels: list[str], what: str) -> list[str]:
+def _refuse_lists(labels: list[str], what: str) -> None:
     for separator in (*label_lists.SEPARATORS, " "):
         if not (joined := [label for label in labels if separator in label]):
             continue
@@ -51,11 +52,10 @@ def _about_lists(labels: list[str], what: str) -> list[str]:
         distinct = len(set(parts))
         shared = distinct < len(parts) and separator in "|;"
         if shared or distinct < len(labels) or all(map(spelling.is_whole, parts)):
-            return [
-                f"{what} may hold lists of labels, such as {quoted(joined[0])}: "
-                f"give --label-kind multi, {_EITHER}"
-            ]
-    return []
+            raise InputError(
+                f"{what} may hold lists of labels, such as {quoted(joined[0])}\n"
+                f"  give --label-kind multi, {_EITHER}"
+            )
 
 
 def about_spelling(names: Iterable[str], what: str = "classes") -> list[str]:
@@ -81,12 +81,12 @@ def about_strays(counts: Mapping[str, int]) -> list[str]:
     ]
 
 
-def about_last_line(last: str, counts: Mapping[str, int], name: str) -> list[str]:
+def check_last_line(last: str, counts: Mapping[str, int], name: str) -> None:
     """A file cut inside its last label still parses, and would gain a class."""
     longer = [label for label in counts if label.startswith(last) and label != last]
-    if counts.get(last) != 1 or not longer:
-        return []
-    return [
-        f"{name} ends without a line end in the label {quoted(last)}, which no other row has: "
-        f"was {quoted(longer[0])} cut short?"
-    ]
+    if last and counts.get(last) == 1 and longer:
+        raise InputError(
+            f"{name} ends without a line end in the label {quoted(last)}, which no other row has: "
+            f"was {quoted(longer[0])} cut short?\n"
+            "  if it's whole, end its last line, or list the classes in --class-names"
+        )

@@ -3,12 +3,15 @@
 import math
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
+from typing import TypeVar
 
 from foldpack.records.errors import InputError
 from foldpack.records.wording import quoted
+
+_Id = TypeVar("_Id")
 
 PADDING = " \t\r\n\x00\x1a\xa0\u200b\u202f\u3000\ufeff"
 # Not 007 or 1e5, which are as likely to be names as numbers.
@@ -102,6 +105,15 @@ def lookalikes(names: Iterable[str]) -> list[list[str]]:
     for name in names:
         sets[likeness(name)].append(name)
     return sorted(sorted(alike) for alike in sets.values() if len(alike) > 1)
+
+
+def told_apart(names: Mapping[_Id, str]) -> dict[_Id, str]:
+    """Class names by id. One that is blank becomes its id, and one that recurs gains it."""
+    counts = Counter(names.values())
+    return {
+        id_: f"{name} ({id_})" if name and counts[name] > 1 else name or str(id_)
+        for id_, name in names.items()
+    }
 
 
 def typos(counts: Mapping[str, int]) -> list[list[str]]:

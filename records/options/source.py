@@ -177,7 +177,7 @@ class SourceOptions(Group):
         "point|comma",
     )
     table_encoding: str | None = option(
-        None, _encoding, "the table's text encoding (default: detected)", "NAME"
+        None, _encoding, "the table's text encoding, such as cp1252 (default: UTF-8)", "NAME"
     )
     sheet: str | None = option(
         None, values.text, "the workbook's sheet (default: the one that names images)", "NAME"

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from foldpack.records import names
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.manifest import Manifest, Shard
+from foldpack.records.usual_names import usual_split
 
 # A split's name, a fold's number, several of those, or None for every split.
 Splits = str | int | Iterable[str | int] | None
-
-_VALIDATION_NAMES = ("val", "valid", "validation", "xval", "dev", "eval")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,8 @@ def partition(manifest: Manifest, val_fold: Splits) -> tuple[list[str], list[str
     known = choose(manifest, None)
     if val_fold is None:
         folds = [name for name in known if names.fold_number(name) is not None]
-        validation = [name for name in known if name.lower() in _VALIDATION_NAMES][:1] or folds[:1]
+        held = [name for name in known if usual_split(name) not in (None, "train", "test")]
+        validation = held[:1] or folds[:1]
         if not validation:
             raise InputError(
                 f"there is no fold or validation split among {', '.join(known)}\n"

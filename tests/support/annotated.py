@@ -193,3 +193,27 @@ def fates(source, size=SIZE):
 
 def as_marked(images):
     return {image.name: image.objects for image in images}
+
+
+def labelme(folder, images):
+    save_images(folder, images)
+    for name, _, found, (width, height) in images:
+        shapes = [
+            {"label": label, "points": [[c, d], [a, b]], "shape_type": "rectangle"}
+            for label, (a, b, c, d) in found
+        ]
+        whole = {"flags": {}, "shapes": shapes, "imagePath": f"..\\old\\{name}"}
+        whole |= {"imageWidth": width, "imageHeight": height}
+        save(folder / f"{Path(name).stem}.json", json.dumps(whole))
+    return folder
+
+
+def cvat(folder, images):
+    save_images(folder / "images", images)
+    box = '<box label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'
+    each = (
+        f'<image name="{name}" width="{width}" height="{height}">'
+        f"{''.join(box.format(label, *edges) for label, edges in found)}</image>"
+        for name, _, found, (width, height) in images
+    )
+    return save(folder / "annotations.xml", f"<annotations>{''.join(each)}</annotations>")

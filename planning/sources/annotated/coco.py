@@ -5,17 +5,17 @@ import contextlib
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
 
-from foldpack.planning.sources import vocabulary, walking
-from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.annotated import figures, other_tools, recognising
 from foldpack.planning.sources.annotated.entries import (
     AnnotatedImage,
     AnnotatedImages,
+    declared_size,
     mirrored_by_name,
     numbers,
 )
@@ -26,7 +26,7 @@ from foldpack.records import storage
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spatial.kind import Spatial
-from foldpack.records.annotations.spelling import canonical
+from foldpack.records.annotations.spelling import canonical, told_apart
 from foldpack.records.errors import InputError
 from foldpack.records.format.legend import Legend
 from foldpack.records.options import box_formats
@@ -48,6 +48,7 @@ class _Object(msgspec.Struct, gc=False):
     bbox: msgspec.Raw = _NONE
     segmentation: msgspec.Raw = _NONE
     keypoints: msgspec.Raw = _NONE
+    attributes: msgspec.Raw = _NONE
     area: float | str | None = None
     iscrowd: Id | bool | None = None
 
@@ -83,7 +84,7 @@ class CocoSource(AnnotatedSource):
     def find(cls, spec: SourceSpec) -> Self | None:
         if not spec.is_folder:
             return cls(spec, ((spec.path, ""),)) if _is_coco(spec.path) else None
-        paths = list(_json_files(spec))
+        paths = list(recognising.files_near(spec, ".json"))
         if not (found := [path for path in paths if _is_coco(path)]):
             return None
         if recognising.has_classes_of_its_own(spec):
@@ -103,6 +104,7 @@ class CocoSource(AnnotatedSource):
     def scan(self, partition: str) -> AnnotatedImages:
         spec = self.spec
         scanned = AnnotatedImages(spec.options.source.images or spec.path)
+        scanned.files = [path for path, _ in self.files]
         why = "another file of that split was read: see --label-kind, or give this as the source"
         scanned.unused += [Unused(storage.shown(p), OTHER_ANNOTATIONS, why) for p in self.others]
         categories: dict[str, _Category] = {}
@@ -139,6 +141,8 @@ class CocoSource(AnnotatedSource):
             first.keypoints = first.keypoints or category.keypoints
         ids = Counter(_id(image.get("id")) for image in file.images)
         names = [str(image.get("file_name") or "").replace("\\", "/") for image in file.images]
+        if not any(names):
+            other_tools.refuse(path, msgspec.json.encode(file.images[:1]))
         folder = self._image_folder(path, split, names)
         if not self.spec.is_folder:
             scanned.root = folder
@@ -148,9 +152,8 @@ class CocoSource(AnnotatedSource):
             id_, name = _id(image.get("id")), name and start + name
             columns = {k: str(v) for k, v in image.items() if isinstance(v, int | float | str)}
             columns = {**{k: v for k, v in columns.items() if k != "file_name"}, "id": id_}
-            drawing = Drawing(
-                [_shape(one, own, kind) for one in by_image.pop(id_, ())], size=_size(image)
-            )
+            size = declared_size(image.get("width"), image.get("height"))
+            drawing = Drawing([_shape(one, own, kind) for one in by_image.pop(id_, ())], size=size)
             entry = AnnotatedImage.of(name, drawing, split, columns)
             entry = entry._replace(number=id_ if re.fullmatch(r"[0-9]{1,18}", id_) else "")
             if ids[id_] > 1:
@@ -201,15 +204,6 @@ def _within(path: str, folder: str) -> bool:
     return path == folder or storage.is_inside(path, folder)
 
 
-def _json_files(spec: SourceSpec) -> Iterator[str]:
-    inner = recognising.folders_in(spec, spec.path)
-    inner = [n for n in inner if vocabulary.folder_split(n) or vocabulary.is_companion(n)]
-    for folder in (spec.path, *(storage.join(spec.path, name) for name in inner)):
-        names = [n for n in storage.children(folder).files if n.lower().endswith(".json")]
-        if len(names) <= 50:  # more are a file for each image, in another tool's format
-            yield from (storage.join(folder, n) for n in sorted(names) if not walking.is_clutter(n))
-
-
 def _is_coco(path: str, signs: tuple[bytes, ...] = _SIGNS) -> bool:
     """Look for its keys without parsing it. Their order is free, so that may take all of it."""
     if not path.lower().endswith(".json") or not storage.stat(path):
@@ -226,8 +220,7 @@ def _is_coco(path: str, signs: tuple[bytes, ...] = _SIGNS) -> bool:
 
 
 def _split_of(path: str) -> str:
-    words = re.findall(r"[a-z]+", storage.name(path).lower())
-    return recognising.split_in(path) or next(filter(None, map(vocabulary.usual_split, words)), "")
+    return recognising.split_in(path) or vocabulary.split_named(storage.name(path))
 
 
 def _one_of(paths: list[str], wants_points: bool) -> str:
@@ -271,10 +264,8 @@ def _categories(file: _File, shown: str) -> dict[str, _Category]:
         category.name = canonical(str(category.name)) or str(category.id)
         if found.setdefault(_id(category.id), category).name != category.name:
             raise InputError(f"{shown} gives two categories the id {category.id}: correct it")
-    names = Counter(category.name for category in found.values())
-    for category in found.values():
-        if names[category.name] > 1:
-            category.name = f"{category.name} ({category.id})"
+    for id_, name in told_apart({id_: str(one.name) for id_, one in found.items()}).items():
+        found[id_].name = name
     return found
 
 
@@ -286,14 +277,6 @@ def _number_unnamed_points(file: _File, categories: dict[str, _Category]) -> Non
             with contextlib.suppress(ValueError):
                 if any(points := _floats(one.keypoints) or ()):
                     category.keypoints = list(range(len(points) // 3))
-
-
-def _size(image: dict[str, Any]) -> tuple[int, int] | None:
-    try:
-        width, height = map(int, numbers([image["width"], image["height"]]))
-    except (KeyError, TypeError, ValueError):
-        return None
-    return (width, height) if min(width, height) > 0 else None
 
 
 def _shape(one: _Object, categories: dict[str, _Category], kind: Spatial | None) -> Shape:
@@ -309,6 +292,10 @@ def _shape(one: _Object, categories: dict[str, _Category], kind: Spatial | None)
         if one.segmentation is not _NONE and (kind is None or kind.has_regions or not has_box):
             shape.region = _region(one.segmentation)
             shape.box = shape.box if has_box or not shape.region else None
+        if shape.box and (degrees := _rotation(one.attributes)) and not _region(one.segmentation):
+            if kind and kind.has_regions:
+                shape.region = regions.spell([figures.corners(shape.box, degrees)])
+            shape.box = figures.around(shape.box, degrees)
         if category.keypoints and (kind is None or kind.has_points):
             shape.points = tuple(numbers(_floats(one.keypoints) or ()))
             if len(shape.points) not in (0, 3 * len(category.keypoints)):
@@ -319,6 +306,12 @@ def _shape(one: _Object, categories: dict[str, _Category], kind: Spatial | None)
         return Shape.unreadable(shape.name, f"{bytes(one.bbox).decode(errors='replace')}: {error}")
     shape.area = one.area if isinstance(one.area, float) and one.area > 0 else None
     return shape
+
+
+def _rotation(attributes: msgspec.Raw) -> float:
+    """CVAT writes a turned box as it lay before the turn, with the degrees beside it."""
+    found = msgspec.json.decode(attributes) if b'"rotation"' in bytes(attributes) else None
+    return numbers([found.get("rotation") or 0])[0] % 360 if isinstance(found, dict) else 0
 
 
 def _region(raw: msgspec.Raw) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.unused import Unused
@@ -49,7 +49,9 @@ class AnnotatedImages:
     kind: Spatial | None = None  # of label, where the format suggests one
     notes: tuple[str, ...] = ()  # for the description
     warnings: tuple[str, ...] = ()
-    accounted: list[str] = field(default_factory=list)  # image files with no row, such as masks
+    accounted: list[str] = field(default_factory=list)  # files with no row, such as masks
+    files: Sequence[str] = ()  # those that are about all the images, such as lists
+    names: Mapping[str, str] = field(default_factory=dict)  # of classes that are spelled otherwise
     # Of a table with a row for each object: itself, and the first row of each row's image.
     table: Table | None = None
     first_rows: Mapping[int, int] = field(default_factory=dict)
@@ -62,6 +64,14 @@ def numbers(texts: Iterable[str | float]) -> list[float]:
     if not math.hypot(*found) < 1e9:  # nor is NaN
         raise ValueError("not a coordinate")
     return found
+
+
+def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
+    try:
+        across, down = map(int, numbers([width, height]))
+    except (TypeError, ValueError):
+        return None
+    return (across, down) if min(across, down) > 0 else None
 
 
 def in_number_order(names: Iterable[str]) -> tuple[str, ...]:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self
 from foldpack.planning.sources import columns, table_formats, vocabulary, walking
 from foldpack.planning.sources.annotated import mask_values, recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import ONLY_CLASS, AnnotatedImage, AnnotatedImages
-from foldpack.planning.sources.annotated.source import AnnotatedSource, in_partitions
+from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.cell_table import HEAD
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.unused import UNUSABLE, Unused
+from foldpack.planning.sources.unused import NO_SPLIT, OTHER_FILE, UNUSABLE, Unused
 from foldpack.records import images, storage
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
@@ -23,6 +23,7 @@ from foldpack.records.errors import InputError
 
 _SUFFIX = re.compile(r"[_.-](masks?|seg|segmentation|gt|labels?|l)$", re.IGNORECASE)
 _PER_PARTITION = 250
+_LABEL_MAPS = ("labelmap.txt", "label_colors.txt")
 
 
 class _Pair(NamedTuple):
@@ -32,6 +33,7 @@ class _Pair(NamedTuple):
     columns: dict[str, str] = {}  # noqa: RUF012
     split: str = ""
     rival: str = ""  # another image that the same masks are named after
+    is_left_out: bool = False  # by the lists of the splits
 
 
 @dataclass
@@ -110,7 +112,7 @@ class MaskSource(AnnotatedSource):
             files += (storage.relative(file.path, spec.path) for file in storage.walk(lists))
         return voc_layout.ListedSplits(spec, files, "segmentation")
 
-    def partitions(self) -> Sequence[Sequence[_Pair]]:
+    def partitions(self) -> list[Partition[_Pair]]:
         named, masks = self._images()
         folder, lists = self.folder or self._root, self._listed_splits()
         if folder != self._root:
@@ -131,6 +133,7 @@ class MaskSource(AnnotatedSource):
             home, _, stem = key.rpartition("/")
             keys = [key, *[stem] * (len(homes[f"/{stem}"]) == 1)]
             pair = _Pair(name, (), False, cells, lists.of(name) or recognising.split_in(name))
+            pair = pair._replace(is_left_out=not pair.split and lists.leave_out(name))
             if files := next((alone[k] for k in keys if k in alone), None):
                 pairs.append(pair._replace(files=tuple(files)))
             elif files := next((together[k] for k in keys if k in together), None):
@@ -154,14 +157,23 @@ class MaskSource(AnnotatedSource):
             )
         strays = [path for mask in masks if (path := storage.join(folder, mask)) not in used]
         pairs = _with_rivals(pairs) if self.spec.is_folder else pairs
-        return in_partitions([*pairs, *(_Pair("", (path,)) for path in strays)], _PER_PARTITION)
+        pairs += [_Pair("", (path,)) for path in strays]
+        return in_partitions(pairs, [*lists.files, self.spec.path], _PER_PARTITION)
 
-    def scan(self, partition: Sequence[_Pair]) -> AnnotatedImages:
-        scanned = _MaskedImages(self._root, accounted=[f for p in partition for f in p.files])
+    def scan(self, partition: Partition[_Pair]) -> AnnotatedImages:
+        items, files = partition
+        scanned = _MaskedImages(
+            self._root, accounted=[f for p in items for f in p.files], files=files
+        )
         why = "no image has this mask's name"
-        strays = (pair.files[0] for pair in partition if not pair.name and pair.files)
+        strays = (pair.files[0] for pair in items if not pair.name and pair.files)
         scanned.unused = [Unused(storage.shown(file), UNUSABLE, why) for file in strays]
-        pairs = [pair for pair in partition if pair.name or not pair.files]
+        for pair in (pair for pair in items if pair.is_left_out):
+            scanned.accounted.append(image := storage.join(self._root, pair.name))
+            scanned.unused.append(Unused(storage.shown(image), NO_SPLIT, "no split names it"))
+            why = "its image is in no split"
+            scanned.unused += [Unused(storage.shown(file), OTHER_FILE, why) for file in pair.files]
+        pairs = [pair for pair in items if (pair.name or not pair.files) and not pair.is_left_out]
         read = functools.partial(self._entry, scanned.inks)
         for entry, values in storage.overlapped(read, pairs, self.spec.path):
             scanned.entries.append(entry)
@@ -174,13 +186,30 @@ class MaskSource(AnnotatedSource):
         assert isinstance(whole, _MaskedImages)
         whole.masks = sum((scan.masks for scan in scans), Counter())
         stated, shown = self.spec.options.source.mask_values, storage.shown(self.spec.path)
+        inks = {ink for scan in scans for ink in scan.inks}
         if not stated:
-            mask_values.check_palettes({ink for scan in scans for ink in scan.inks}, shown)
+            mask_values.check_palettes(inks, shown)
         whole.meaning = mask_values.meaning(whole.masks, stated, shown)
         whole.classes = mask_values.classes(whole.masks, whole.meaning)
         whole.kind = next((scan.kind for scan in scans if scan.kind), MASK)
         whole.notes = (mask_values.NOTES[whole.meaning],) * (ONLY_CLASS not in whole.classes)
+        if ONLY_CLASS not in whole.classes and (file := self._label_map()):
+            lines = recognising.read_lines(file, self.spec)
+            whole.names = mask_values.named(lines, whole.meaning, dict(inks), storage.shown(file))
+            whole.classes = tuple(dict.fromkeys([*whole.names, *whole.classes]))
+            whole.files = [*whole.files, file]
         return whole
+
+    def _label_map(self) -> str | None:
+        """The file in which CVAT's exports name each colour."""
+        folders = *self.folders(), storage.parent(self.folder or self._root)
+        paths = (storage.join(folder, name) for folder in folders for name in _LABEL_MAPS)
+        return next(filter(storage.stat, paths), None)
+
+    def folders(self) -> list[str]:
+        own = super().folders()
+        is_apart = self.folder and not any(storage.is_inside(self.folder, one) for one in own)
+        return list(dict.fromkeys([*own, self.folder])) if self.folder and is_apart else own
 
     def settled(self, scanned: Any, drawing: Drawing) -> Drawing:
         for shape in drawing.shapes:

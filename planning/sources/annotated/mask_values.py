@@ -1,5 +1,6 @@
 """What the numbers in mask images mean: class ids, colours, or black and white."""
 
+import re
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from foldpack.planning.sources.annotated.entries import ONLY_CLASS, in_number_or
 from foldpack.records import images
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import IGNORED, Shape
+from foldpack.records.annotations.spelling import canonical
 from foldpack.records.errors import InputError
 from foldpack.records.images import formats, pillow
 from foldpack.records.wording import listed
@@ -22,6 +24,11 @@ _WHITE = "255"
 _MOST_VALUES = 100  # in one mask of classes; blending two classes gives more
 _GREY = 32  # ids start below this, and grey levels that were chosen to be seen don't
 _IF_BINARY = "if it's black and white, give --mask-values binary"
+_RGB = r"(?P<red>\d{1,3})[, ]+(?P<green>\d{1,3})[, ]+(?P<blue>\d{1,3})"
+_LABEL_LINES = (
+    re.compile(rf"(?P<name>[^#:]+):{_RGB}(:.*)?"),
+    re.compile(rf"{_RGB}\s+(?P<name>.+)"),
+)
 
 
 class MaskImage(NamedTuple):
@@ -146,3 +153,26 @@ def class_of(value: str, meant: str) -> str:
 
 def classes(masks: Counter[frozenset[str]], meant: str) -> tuple[str, ...]:
     return in_number_order({class_of(v, meant) for found in masks for v in found} - {IGNORED})
+
+
+def named(lines: list[str], meant: str, palette: dict[int, int], where: str) -> dict[str, str]:
+    """Each class's name, from lines such as `leaf:250,50,83::` or `250 50 83 leaf`."""
+    found = (next(filter(None, (f.fullmatch(line) for f in _LABEL_LINES)), None) for line in lines)
+    names: dict[str, str] = {}
+    for one in filter(None, found):
+        colour = "#" + "".join(f"{int(one[part]):02x}" for part in ("red", "green", "blue"))
+        if names.setdefault(colour, name := canonical(one["name"])) != name:
+            raise InputError(
+                f"{where} gives {names[colour]} and {name} the same colour, so the masks can't "
+                "tell them apart\n  give each its own colour, and export them again"
+            )
+    if meant == COLOURS:
+        return names
+    if meant == BINARY:
+        palette = {0: 0, 1: 0xFFFFFF}
+    by_colour = {str(at): names.get(f"#{colour:06x}") for at, colour in sorted(palette.items())}
+    by_place = {str(at): name for at, name in enumerate(names.values()) if meant == IDS}
+    by_colour.pop(_WHITE, None)
+    if any(name and by_place.get(at, name) != name for at, name in by_colour.items()):
+        by_place = {}
+    return by_place | {at: name for at, name in by_colour.items() if name}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,7 +11,12 @@ from typing import Self
 import pandas as pd
 
 from foldpack.planning.sources import table_formats, tables, vocabulary
-from foldpack.planning.sources.annotated import recognising, table_columns, table_shapes
+from foldpack.planning.sources.annotated import (
+    other_tools,
+    recognising,
+    table_columns,
+    table_shapes,
+)
 from foldpack.planning.sources.annotated.entries import (
     ONLY_CLASS,
     AnnotatedImage,
@@ -49,6 +55,8 @@ class ObjectTableSource(AnnotatedSource):
             files = [(path, folder) for folder, path in sorted(found.items()) if path]
         else:
             files = [(own, "")] if (own := in_folders.own_table(spec.path, options)) else []
+        if not options.source.label_column:  # no other format of annotations is left to try
+            other_tools.refuse_any([path for path, _ in files] or _unread_exports(spec))
         if recognising.is_asked(spec):
             return cls(spec, tuple(files)) if files else None
         is_one = any(table_columns.lists_objects(path, options) for path, _ in files)
@@ -101,6 +109,7 @@ class ObjectTableSource(AnnotatedSource):
         cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
         skipped = tuple(line for part in parts for line in part.skipped)
         whole = Table(storage.shown(self.spec.path), cells, self.spec.path, skipped=skipped)
+        whole = dataclasses.replace(whole, files=tuple(path for path, _ in self.files))
         return dataclasses.replace(whole, overfull=tuple(overfull)), found, image, splits
 
     def _scan(self, most: int | None) -> AnnotatedImages:
@@ -195,6 +204,18 @@ class ObjectTableSource(AnnotatedSource):
                     "objects\n  to leave out objects, remove their rows from the table"
                 )
         return own, faults
+
+
+def _unread_exports(spec: SourceSpec) -> list[str]:
+    """The files of a folder that might be another tool's labels of its images."""
+    inner = [
+        name for name in recognising.folders_in(spec, spec.path) if vocabulary.folder_split(name)
+    ]
+    found = list(recognising.files_near(spec, ".json"))
+    for name in ("", *inner):
+        if storage.is_folder(folder := storage.join(spec.path, posixpath.join(name, "labelTxt"))):
+            found += [storage.join(folder, n) for n in sorted(storage.children(folder).files)[:5]]
+    return [] if not found or recognising.has_classes_of_its_own(spec) else found
 
 
 def _marks(table: Table) -> dict[str, list[bool]]:

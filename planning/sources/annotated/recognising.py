@@ -2,6 +2,10 @@
 
 import contextlib
 import posixpath
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import ElementTree
 
 from foldpack.planning.sources import earlier, vocabulary, walking
 from foldpack.planning.sources.annotated import table_columns
@@ -14,7 +18,14 @@ from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import read_manifest
 
-_LAYOUT_FOLDERS = ("imagesets", "segmentationclass", "segmentationobject", "runs", "xmls")
+_LAYOUT_FOLDERS = (
+    "imagesets",
+    "segmentationclass",
+    "segmentationobject",
+    "runs",
+    "xmls",
+    "labeltxt",
+)
 
 
 def stated_kind(spec: SourceSpec) -> Spatial | None:
@@ -55,6 +66,16 @@ def folders_in(spec: SourceSpec, folder: str) -> list[str]:
     return sorted(
         n for n in names if n not in walking.OURS and storage.join(folder, n) not in apart
     )
+
+
+def files_near(spec: SourceSpec, suffix: str) -> Iterator[str]:
+    """Those that could be about many images: at the top, or in a split's or a like folder."""
+    inner = folders_in(spec, spec.path)
+    inner = [n for n in inner if vocabulary.folder_split(n) or vocabulary.is_companion(n)]
+    for folder in (spec.path, *(storage.join(spec.path, name) for name in inner)):
+        names = [n for n in storage.children(folder).files if n.lower().endswith(suffix)]
+        if len(names) <= 50:  # more are a file for each image
+            yield from (storage.join(folder, n) for n in sorted(names) if not walking.is_clutter(n))
 
 
 def contents(spec: SourceSpec, folder: str, apart: str | None = None) -> walking.FolderContents:
@@ -103,3 +124,14 @@ def read_whole(path: str, spec: SourceSpec) -> bytes:
 def read_lines(path: str, spec: SourceSpec) -> list[str]:
     lines = text.decode(read_whole(path, spec), storage.shown(path)).splitlines()
     return [line.strip() for line in lines if line.strip()]
+
+
+def parse_xml(data: bytes, tag: str) -> Element:
+    """Raise ValueError unless it's XML of that kind."""
+    try:
+        root: Element = ElementTree.fromstring(data)
+    except (ParseError, LookupError) as error:
+        raise ValueError(error) from None
+    if root.tag != tag:
+        raise ValueError(f"it starts with <{root.tag}>")
+    return root

@@ -4,12 +4,12 @@ import abc
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import pandas as pd
 
-from foldpack.planning.sources import columns, tables, unused, vocabulary, walking
-from foldpack.planning.sources.annotated import recognising, voc_layout
+from foldpack.planning.sources import columns, other_files, tables, unused, vocabulary, walking
+from foldpack.planning.sources.annotated import figures, recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.cell_table import BATCH, Table, texts, too_many_rows
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
@@ -18,12 +18,13 @@ from foldpack.planning.sources.tables import id_folders, in_folders, probing
 from foldpack.records import storage
 from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
-from foldpack.records.annotations.spatial.drawing import Drawing
+from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.errors import InputError
 from foldpack.records.format.legend import Legend
 from foldpack.records.format.rows import TEXT
+from foldpack.records.images.geometry import Box
 from foldpack.records.wording import counted
 
 FILES_PER_PARTITION = 2500
@@ -33,10 +34,19 @@ _LABEL, _SPLIT, _PHOTO = "objects", "split", "{photo}"
 _ROBOFLOW = r"(?:^|/)([^/]+?)(?:_(?i:jpe?g|png|bmp|webp|tiff?)[._]rf[._]|\.rf\.\w{20})[^/]+$"
 
 
+_Item = TypeVar("_Item")
+
+
+class Partition(NamedTuple, Generic[_Item]):
+    items: Sequence[_Item]
+    files: Sequence[str]  # in the first, those that were read to find all the items
+
+
 @dataclass(frozen=True)
 class AnnotatedSource(Source):
     title: ClassVar[str]  # of the format
     lists_names: ClassVar[bool] = False  # whether a class called 100 is a name, and not an id
+    if_no_objects: ClassVar[str] = ""  # where the format has labels that aren't objects too
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
@@ -80,6 +90,20 @@ class AnnotatedSource(Source):
             accounted=[file for scan in scans for file in scan.accounted],
         )
 
+    def folders(self) -> list[str]:
+        """Those that are the source's own, so that any file there has to be accounted for."""
+        return [self.spec.path] if self.spec.is_folder else []
+
+    def turned(self, name: str, box: Box, degrees: float) -> Shape:
+        """A box that may be turned. It's its own outline only where masks are asked for."""
+        if degrees % 360 and (kind := recognising.stated_kind(self.spec)) and kind.has_regions:
+            return figures.polygon(name, figures.corners(box, degrees))
+        return Shape(name, figures.around(box, degrees))
+
+    def column_names(self) -> list[str]:
+        entries = self.scan(self.partitions()[0]).entries
+        return list(dict.fromkeys(name for entry in entries for name in entry.columns))
+
     def check(self) -> None:
         """Only a flag that names a column makes it worth reading a part of the source."""
         source, folds = self.spec.options.source, self.spec.options.folds
@@ -117,8 +141,16 @@ class AnnotatedSource(Source):
         faults = texts([entry.fault for entry in scanned.entries])
         reject(read.rows, faults != "", BAD_LABEL, faults)
         facts, left = read.facts, read.facts.unused
-        masks = left["entry"].isin([storage.shown(file) for file in scanned.accounted])
-        masks |= left["kind"] == unused.OTHER_FILE
+        accounted = {unused.storable(storage.shown(file)) for file in scanned.accounted if file}
+        accounted |= {entry.entry for entry in scanned.unused}
+        masks = left["entry"].isin(accounted)
+        if spec.locate:
+            known = accounted.union(
+                left["entry"], map(storage.shown, filter(None, read.rows["path"]))
+            )
+            searched = scanned.root if given.images or spec.is_folder else None
+            for folder in (folder for folder in self.folders() if folder != searched):
+                scanned.unused += other_files.under(spec, folder, known)
         left = left[~masks].replace({"kind": {unused.UNLISTED: unused.UNANNOTATED}})
         left = left.replace({"reason": {"no row names it": "it has no annotation"}})
         others = left["entry"].str.contains(voc_layout.MASK_PATH)
@@ -139,6 +171,7 @@ class AnnotatedSource(Source):
             warnings=(*facts.warnings, *scanned.warnings, *warnings),
             legend=scanned.legend if kind.has_points else ids_only,
             first_rows=scanned.first_rows,
+            read_files=(*scanned.files, *(scanned.table.files if scanned.table else ())),
             presumed_empty=frozenset(read.rows["path"][[e.presumed for e in scanned.entries]]),
         )
         if not given.class_names:
@@ -148,6 +181,7 @@ class AnnotatedSource(Source):
                 facts,
                 declared_classes=tuple(map(str, classes)),
                 declared_in_order=True,
+                class_names=dict(scanned.names),
                 declared_as_names=self.lists_names and bool(scanned.classes),
             )
         return SourceRows(
@@ -161,6 +195,8 @@ class AnnotatedSource(Source):
         self._refuse_other_flags()
         if not scanned.entries:
             raise InputError(f"{shown} names no image, as {self.title}")
+        if self.if_no_objects and not any(e.shapes or e.fault for e in scanned.entries):
+            raise InputError(f"no image of {shown} has a box or an outline\n  {self.if_no_objects}")
         if self.spec.locate and options.source.unannotated == "empty":
             scanned.entries += self.without_annotation(scanned)
         if len(scanned.entries) > options.limits.max_rows:
@@ -282,5 +318,8 @@ class AnnotatedSource(Source):
         return in_folders.Joined(table, roles)
 
 
-def in_partitions(files: Sequence[Any], most: int = FILES_PER_PARTITION) -> list[Sequence[Any]]:
-    return [files[at : at + most] for at in range(0, len(files) or 1, most)]
+def in_partitions(
+    items: Sequence[_Item], files: Sequence[str], most: int = FILES_PER_PARTITION
+) -> list[Partition[_Item]]:
+    starts = range(0, len(items) or 1, most)
+    return [Partition(items[at : at + most], () if at else files) for at in starts]

@@ -5,33 +5,32 @@ import functools
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple, Self
 
 import msgspec
 import yaml
 
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources.annotated import other_tools, recognising, yolo_lines
 from foldpack.planning.sources.annotated.entries import (
     AnnotatedImage,
     AnnotatedImages,
     mirrored_by_name,
-    numbers,
 )
-from foldpack.planning.sources.annotated.source import AnnotatedSource, in_partitions
+from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
+from foldpack.planning.sources.annotated.yolo_lines import Form
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.unused import NO_SPLIT, Unused
+from foldpack.planning.sources.unused import NO_SPLIT, OTHER_FILE, Unused
 from foldpack.records import storage
-from foldpack.records.annotations.spatial import regions
-from foldpack.records.annotations.spatial.drawing import REPEATED, Drawing, Shape
+from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spelling import canonical
 from foldpack.records.errors import InputError
 from foldpack.records.format.legend import Legend
-from foldpack.records.options import box_formats
 from foldpack.records.wording import listed
 
-_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels/classes.txt")
+_CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")
 _LARGEST_YAML = 1 << 20
 
 Places = str | list[str] | None
@@ -42,6 +41,12 @@ class Pair(NamedTuple):
     split: str
     text: str | None  # blank if the image has no text file, and None if it's unlabelled
     belongs: bool = True  # whether the settings name it
+    names: dict[int, str] = {}  # noqa: RUF012  # of the classes, by the ids in its text file
+
+
+@dataclass
+class _Scanned(AnnotatedImages):
+    forms: Counter[Form] = field(default_factory=Counter)
 
 
 class _Settings(msgspec.Struct):
@@ -77,8 +82,8 @@ class YoloSource(AnnotatedSource):
         names = sorted(storage.children(spec.path).files)
         found = [n for n in names if _is_yaml(storage.join(spec.path, n)) and n[0] != "."]
         found = [name for name in found if recognising.stem(name) == "data"] or found
-        beside = bool(found or set(names) & set(_NAME_FILES)) or recognising.is_asked(spec)
-        if not _has_text(spec, spec.path, 2, beside):
+        beside = bool(found or set(names) & set(_CLASS_LISTS)) or recognising.is_asked(spec)
+        if not _has_text(spec, spec.path, 3 if found else 2, beside):
             return None
         if recognising.has_classes_of_its_own(spec, not (found or "obj.names" in names)):
             return None
@@ -104,17 +109,12 @@ class YoloSource(AnnotatedSource):
 
     def _settings(self) -> _Settings:
         if not self.file:
-            paths = (storage.join(self.folder, name) for name in _NAME_FILES)
-            file = next(filter(storage.stat, paths), None)
-            names = recognising.read_lines(file, self.spec) if file else []
             lists = {  # Darknet's
                 split: name
                 for name in sorted(storage.children(self.folder).files)
                 if name.endswith(".txt") and (split := vocabulary.usual_split(name[:-4]))
             }
-            return _Settings(
-                names, "", lists.get("train"), lists.get("val"), test=lists.get("test")
-            )
+            return _Settings([], "", lists.get("train"), lists.get("val"), test=lists.get("test"))
         try:
             text = storage.read(self.file, 0, _LARGEST_YAML)
             given = yaml.load(text, yaml.BaseLoader)  # which builds only text, lists and maps
@@ -138,62 +138,124 @@ class YoloSource(AnnotatedSource):
         names = names if len(names) == count else list(map(str, range(count)))
         return Legend(tuple(names), settings.flip_idx or mirrored_by_name(names))
 
-    def partitions(self) -> Sequence[Sequence[Pair]]:
-        spec = self.spec
+    def folders(self) -> list[str]:
+        return [self.folder]
+
+    def partitions(self) -> list[Partition[Pair]]:
+        spec, flag = self.spec, self.spec.options.source.unannotated
         contents = recognising.contents(spec, self.folder)
-        texts = {recognising.stem(n): n for n in contents.others if n.lower().endswith(".txt")}
         images = [name for name in contents.images if "." in storage.name(name)]
-        beside = not any("labels" in name.split("/") for name in texts)
-        places, lists = self._places(images)
+        places, lists, files = self._places(images)
+        class_lists = [name for name in contents.others if storage.name(name) in _CLASS_LISTS]
+        files += [storage.join(self.folder, name) for name in class_lists]
+        texts = {
+            _key(name): name
+            for name in contents.others
+            if name.lower().endswith(".txt") and storage.join(self.folder, name) not in files
+        }
+        beside = not any("labels" in key.split("/") for key in texts)
         named = {*places.values(), *lists.values()}
         homes = {*places, *(f"{storage.parent(name)}/" for name in lists)}
         patterns = tuple(map(_without_splits, homes))
         pairs: list[Pair] = []
         for name in images:
             said = lists.get(name) or places.get(max(filter(name.startswith, places), default=""))
-            split = said or recognising.split_in(name)
-            if text := _text_of(name, beside):
+            split, keys = said or recognising.split_in(name), _text_keys(name)
+            text = next(filter(None, map(texts.get, keys)), "")
+            if text or said or beside or len(keys) > 1:
                 # Exports often leave a split's folder out of their settings, or misspell it.
                 is_sibling = split not in named and _without_splits(name).startswith(patterns)
-                belongs = bool(said or not named or (split and is_sibling))
-                pairs.append(Pair(name, split, texts.get(text, ""), belongs))
+                pairs.append(
+                    Pair(name, split, text, bool(said or not named or (split and is_sibling)))
+                )
         if not pairs:
             raise InputError(
                 f"{storage.shown(self.folder)} has no images with YOLO's text files\n"
                 "  if data.yaml lies apart from them, give the folder of both as --images"
             )
-        strays = {*texts.values()} - {pair.text for pair in pairs}
+        strays = sorted({*texts.values()} - {pair.text for pair in pairs})
         apart, pairs = [p for p in pairs if not p.belongs], [p for p in pairs if p.belongs]
-        labelled = {pair.split for pair in pairs if pair.text}
-        bare = {pair.split for pair in pairs} - labelled - {"test"}
-        if bare and not spec.options.source.unannotated:
+        if not flag:
+            self._check_texts(pairs, strays, beside)
+        if not any(pair.text and pair.split == "test" for pair in pairs):
+            pairs = [pair._replace(text=None) if pair.split == "test" else pair for pair in pairs]
+        if flag == "skip":
+            pairs = [pair for pair in pairs if pair.text != ""]
+        # A text file whose image is missing is a row too, to be rejected.
+        for text in (text for text in strays if "labels" in text.split("/")[:-1]):
+            name = recognising.stem("/images/".join(f"/{text}".rsplit("/labels/", 1))[1:])
+            if not named or _without_splits(name).startswith(patterns):
+                pairs.append(Pair(name, recognising.split_in(name), text))
+        pairs = self._with_names(pairs, class_lists)
+        return in_partitions([*pairs, *apart], [*files, *filter(None, [self.file])])
+
+    def _check_texts(self, pairs: list[Pair], strays: list[str], beside: bool) -> None:
+        """Refuse to take images for backgrounds when their text files seem only to be elsewhere."""
+        lacking = {recognising.stem(storage.name(p.name)): p.name for p in pairs if not p.text}
+        if lost := [text for text in strays if recognising.stem(storage.name(text)) in lacking]:
+            image = lacking[recognising.stem(storage.name(lost[0]))]
+            folder = storage.shown(storage.parent(storage.join(self.folder, lost[0])))
+            raise InputError(
+                f"{folder} has text files for images that have none where YOLO looks, such as "
+                f"{image}\n  move {lost[0]} to {_text_keys(image)[-beside]}.txt, and the others "
+                "likewise; or if those images show no object, give --unannotated empty"
+            )
+        if bare := {p.split for p in pairs} - {p.split for p in pairs if p.text} - {"test"}:
             example = next(pair.name for pair in pairs if pair.split in bare)
             raise InputError(
                 f"no image of {listed(sorted(bare - {''})) or storage.shown(self.folder)} has a "
-                f"text file, such as {_text_of(example, beside)}.txt\n"
+                f"text file, such as {_text_keys(example)[-beside]}.txt\n"
                 "  add them, or say what that means with --unannotated empty or skip"
             )
-        if "test" not in labelled:
-            pairs = [pair._replace(text=None) if pair.split == "test" else pair for pair in pairs]
-        if spec.options.source.unannotated == "skip":
-            pairs = [pair for pair in pairs if pair.text != ""]
-        # A text file whose image is missing is a row too, to be rejected.
-        for text in sorted(strays):
-            if "labels" in text.split("/")[:-1] and storage.name(text) != "classes.txt":
-                name = recognising.stem(_swapped(text, "labels", "images"))
-                if not named or _without_splits(name).startswith(patterns):
-                    pairs.append(Pair(name, recognising.split_in(name), text))
-        return in_partitions([*pairs, *apart])
 
-    def joined(self, scans: Sequence[AnnotatedImages]) -> AnnotatedImages:
+    def _with_names(self, pairs: list[Pair], files: list[str]) -> list[Pair]:
+        """A tool such as LabelImg numbers each folder's classes by a list that it leaves there."""
+        stated, lists = _by_id(self._settings().names), {}
+        for file in sorted(files, key=lambda name: (-_CLASS_LISTS.index(storage.name(name)), name)):
+            lines = recognising.read_lines(storage.join(self.folder, file), self.spec)
+            lists[PurePosixPath(file).parent] = file, _by_id(lines)
+        variants = {tuple(names.values()) for _, names in lists.values()}
+
+        @functools.cache
+        def names_in(*folders: PurePosixPath) -> dict[int, str]:
+            near = [*folders, *(above for folder in folders for above in folder.parents)]
+            file, own = next(filter(None, map(lists.get, near)), ("", {}))
+            if not file and not stated and len(variants) > 1:
+                raise InputError(
+                    f"the lists of classes in {storage.shown(self.folder)} differ, and "
+                    f"{folders[0]} has none\n  give it its own classes.txt"
+                )
+            if any(
+                stated.get(id_) != name and name in stated.values() for id_, name in own.items()
+            ):
+                raise InputError(
+                    f"{file} and {storage.shown(self.file or '')} number the classes differently\n"
+                    "  delete whichever the lines don't follow: that list, or the settings' names"
+                )
+            return stated or own or next((names for _, names in lists.values()), {})
+
+        return [
+            pair._replace(
+                names=names_in(*(PurePosixPath(n).parent for n in (pair.text, pair.name)))
+            )
+            if pair.text
+            else pair
+            for pair in pairs
+        ]
+
+    def joined(self, scans: Sequence[Any]) -> AnnotatedImages:
         whole, settings = super().joined(scans), self._settings()
+        whole.classes = tuple(dict.fromkeys(name for scan in scans for name in scan.classes))
+        kind, shown = recognising.stated_kind(self.spec), storage.shown(self.file or self.folder)
+        forms: Counter[Form] = sum((scan.forms for scan in scans), Counter())
+        yolo_lines.check(forms, settings.kpt_shape, shown, bool(kind and kind.has_regions))
         val = settings.val or settings.valid
         if val not in (None, settings.train) and all(e.split != "val" for e in whole.entries):
             whole.warnings += (f"the split val is left out, since {val} has no images of its own",)
         return whole
 
-    def _places(self, images: list[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """The split of each folder that data.yaml names, and of each image that it lists.
+    def _places(self, images: list[str]) -> tuple[dict[str, str], dict[str, str], list[str]]:
+        """The split of each folder that data.yaml names and of each image that it lists; the lists.
 
         Its paths are often another machine's, so the longest end of each that is here counts.
         """
@@ -201,6 +263,7 @@ class YoloSource(AnnotatedSource):
         folders = {name[: at + 1] for name in images for at, c in enumerate(name) if c == "/"}
         places: dict[str, str] = {}
         lists: dict[str, str] = {}
+        read: list[str] = []
         given = {
             "train": settings.train,
             "val": settings.val or settings.valid,
@@ -220,7 +283,8 @@ class YoloSource(AnnotatedSource):
                 if not (file := next(filter(storage.stat, files), None)):
                     raise InputError(f"{self.file} names {path}, which isn't in its folder")
                 lists = dict.fromkeys(self._listed(file, known), split) | lists
-        return places, lists
+                read.append(file)
+        return places, lists, read
 
     def _listed(self, file: str, images: set[str]) -> list[str]:
         """By the ends of their paths, or if the folders were renamed, by names that are unique."""
@@ -237,42 +301,47 @@ class YoloSource(AnnotatedSource):
             )
         return list(filter(None, found))
 
-    def scan(self, partition: Sequence[Pair]) -> AnnotatedImages:
-        settings = self._settings()
-        given = (
-            settings.names if isinstance(settings.names, dict) else dict(enumerate(settings.names))
-        )
-        names = {id_: canonical(given[id_]) or str(id_) for id_ in sorted(given)}
-        if len(set(names.values())) < len(names):
-            names = {id_: f"{name} ({id_})" for id_, name in names.items()}
-        read = functools.partial(self._entry, names, settings.kpt_shape)
-        apart = [storage.join(self.folder, pair.name) for pair in partition if not pair.belongs]
-        return AnnotatedImages(
-            self.folder,
-            list(storage.overlapped(read, [p for p in partition if p.belongs], self.folder)),
-            [Unused(storage.shown(path), NO_SPLIT, "no split names it") for path in apart],
-            classes=tuple(names.values()),
-            legend=self._legend(settings),
-            accounted=apart,
-        )
+    def scan(self, partition: Partition[Pair]) -> AnnotatedImages:
+        settings, (items, files) = self._settings(), partition
+        scanned = _Scanned(self.folder, files=files, legend=self._legend(settings))
+        scanned.accounted = [storage.join(self.folder, pair.text) for pair in items if pair.text]
+        for pair in (pair for pair in items if not pair.belongs):
+            scanned.accounted.append(image := storage.join(self.folder, pair.name))
+            scanned.unused.append(Unused(storage.shown(image), NO_SPLIT, "no split names it"))
+            if pair.text:
+                text = storage.shown(storage.join(self.folder, pair.text))
+                scanned.unused.append(Unused(text, OTHER_FILE, "its image is in no split"))
+        pairs = [pair for pair in items if pair.belongs]
+        lists = {id(pair.names): pair.names for pair in pairs}.values()
+        names = (name for one in (_by_id(settings.names), *lists) for name in one.values())
+        scanned.classes = tuple(dict.fromkeys(names))
+        read = functools.partial(self._entry, settings.kpt_shape)
+        for entry, forms in storage.overlapped(read, pairs, self.folder):
+            scanned.entries.append(entry)
+            scanned.forms.update(forms)
+        return scanned
 
-    def _entry(self, names: dict[int, str], points: tuple[int, int], pair: Pair) -> AnnotatedImage:
-        name, split, text, _ = pair
+    def _entry(self, points: tuple[int, int], pair: Pair) -> tuple[AnnotatedImage, list[Form]]:
+        name, split, text, _, names = pair
         if text is None:
-            return AnnotatedImage(name, split=split)
-        most = self.spec.options.limits.max_file_size
-        data = storage.read(storage.join(self.folder, text), 0, most) if text else b""
+            return AnnotatedImage(name, split=split), []
+        path, most = storage.join(self.folder, text), self.spec.options.limits.max_file_size
+        data = storage.read(path, 0, most) if text else b""
         try:
-            lines = data.decode("utf-8-sig").splitlines()
+            shapes, forms = yolo_lines.read(data.decode("utf-8-sig"), names, points)
         except UnicodeDecodeError:
-            return AnnotatedImage.faulty(name, split, f"{text} isn't text in UTF-8")
-        shapes, seen = [], set()
-        for words in filter(None, map(str.split, lines)):
-            shapes.append(shape := _shape(words, names, points))
-            if (key := (shape.name, shape.box, shape.region, shape.points)) in seen:
-                shape.fate = shape.fate or REPEATED
-            seen.add(key)
-        return AnnotatedImage.of(name, Drawing(shapes, relative=True), split)
+            return AnnotatedImage.faulty(name, split, f"{text} isn't text in UTF-8"), []
+        if shapes and not forms:
+            other_tools.refuse(path, data)
+        return AnnotatedImage.of(name, Drawing(shapes, relative=True), split), forms
+
+
+def _by_id(names: list[str] | dict[int, str]) -> dict[int, str]:
+    given = names if isinstance(names, dict) else dict(enumerate(names))
+    found = {id_: canonical(given[id_]) or str(id_) for id_ in sorted(given)}
+    if len(set(found.values())) < len(found):
+        return {id_: f"{name} ({id_})" for id_, name in found.items()}
+    return found
 
 
 def _is_yaml(path: str) -> bool:
@@ -284,15 +353,17 @@ def _is_yaml(path: str) -> bool:
 def _has_text(spec: SourceSpec, folder: str, depth: int, beside: bool) -> bool:
     """Whether there is a folder `labels` of text files, or with `beside`, one beside an image."""
     files = set(storage.children(folder).files)
-    is_labels = "labels" in storage.relative(folder, spec.path).split("/") if depth < 2 else False
+    inside = storage.relative(folder, spec.path).lower().split("/") if folder != spec.path else []
+    is_labels = "labels" in inside
     if is_labels and any(name.lower().endswith(".txt") for name in files):
         return True
     if beside and any(
         f"{recognising.stem(n)}.txt" in files for n in files if vocabulary.names_an_image(n)
     ):
         return True
-    inner = recognising.folders_in(spec, folder) if depth else []
-    usual = [n for n in inner if n == "labels" or vocabulary.folder_split(n) or beside]
+    inner = recognising.folders_in(spec, folder) if depth > (-3 if is_labels else 0) else []
+    usual = [n for n in inner if n.lower() == "labels" or vocabulary.folder_split(n)]
+    usual = inner if beside or is_labels else usual
     return any(_has_text(spec, storage.join(folder, n), depth - 1, beside) for n in usual[:20])
 
 
@@ -306,35 +377,15 @@ def _without_splits(path: str) -> str:
     return "/".join([*("*" if vocabulary.folder_split(f) else f for f in folders), name])
 
 
-def _swapped(path: str, old: str, new: str) -> str:
-    before, found, after = f"/{path}".rpartition(f"/{old}/")
-    return f"{before}/{new}/{after}"[1:] if found else ""
+def _key(text: str) -> str:
+    """A text file's path without its extension, however its folder of labels is capitalised."""
+    *folders, name = recognising.stem(text).split("/")
+    return "/".join([*("labels" if f.lower() == "labels" else f for f in folders), name])
 
 
-def _text_of(image: str, beside: bool) -> str:
-    """Without its extension."""
-    return recognising.stem(image if beside else _swapped(image, "images", "labels"))
-
-
-def _shape(words: list[str], names: dict[int, str], points: tuple[int, int]) -> Shape:
-    name = "?"
-    try:
-        id_, *rest = numbers(words)
-        if id_ != int(id_) or id_ < 0 or (names and id_ not in names):
-            raise ValueError
-        name, (count, each) = names.get(int(id_), str(int(id_))), points
-        if len(rest) == 4 or (count and len(rest) == 4 + count * each):
-            box = box_formats.to_corners("center_xywh", *rest[:4])
-            return Shape(name, box, points=_points(rest[4:], each))
-        if count or len(rest) < 6 or len(rest) % 2:
-            raise ValueError
-    except ValueError:
-        return Shape.unreadable(name, " ".join(words))
-    return Shape(name, regions.bounds([rest]), regions.spell([rest]))
-
-
-def _points(values: list[float], each: int) -> tuple[Any, ...]:
-    """Without a visibility, a point is unmarked if it's at the corner or before it."""
-    pairs = list(zip(values[::each], values[1::each], strict=True))
-    seen = values[2::3] if each == 3 else [2.0 * (min(p) >= 0 and max(p) > 0) for p in pairs]
-    return tuple(v for point, one in zip(pairs, seen, strict=True) for v in (*point, one))
+def _text_keys(image: str) -> list[str]:
+    """Where its text file may be: under labels in place of any one images, or else beside it."""
+    parts = _key(image).split("/")
+    places = [at for at, folder in enumerate(parts[:-1]) if folder.lower() == "images"]
+    swapped = ([*parts[:at], "labels", *parts[at + 1 :]] for at in reversed(places))
+    return list(map("/".join, [*swapped, parts]))

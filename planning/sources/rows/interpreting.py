@@ -58,9 +58,10 @@ def without_files(table: Table, columns: Columns, options: Options) -> SourceRow
     warnings = [*table.warnings, *facts.warnings, *unused(table, columns)]
     if facts.annotation.exclusive and not options.source.label_kind:
         warnings += unused_boxes(table, columns)
-    if table.unterminated and facts.annotation.exclusive and table.names[-1] in columns.labels:
+    may_be_cut = table.unterminated and not options.source.class_names
+    if may_be_cut and facts.annotation.exclusive and table.names[-1] in columns.labels:
         counts = {str(label): int(n) for label, n in frame["label"].value_counts().items()}
-        warnings += label_warnings.about_last_line(frame["label"].iloc[-1], counts, table.name)
+        label_warnings.check_last_line(frame["label"].iloc[-1], counts, table.name)
     if columns.group:
         frame["group"] = map_distinct(table.column(columns.group), spelling.canonical)
         groups = texts(frame["group"].unique())

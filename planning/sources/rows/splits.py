@@ -15,12 +15,6 @@ from foldpack.records.wording import quoted
 
 _UNUSABLE = "?"
 _NO_SPLIT = spelling.MISSING | {"", "unassigned"}
-_SWITCHES = {  # a column's name -> the splits of its 0 and its 1
-    "isvalid": ("train", "val"),
-    "isval": ("train", "val"),
-    "istest": ("train", "test"),
-    "istrain": ("test", "train"),
-}
 
 
 def split_name(cell: str) -> str:
@@ -50,7 +44,7 @@ def _fold(cell: str) -> str:
 def add_splits(frame: pd.DataFrame, table: Table, columns: Columns) -> None:
     """Fill in `given_split`. A fold that is blank or -1 is no fold."""
     if columns.split:
-        pair = _SWITCHES.get(vocabulary.key(columns.split))
+        pair = vocabulary.SPLIT_SWITCHES.get(vocabulary.key(columns.split))
 
         def split(cell: str) -> str:
             if columns.split in table.derived and (named := vocabulary.folder_split(cell)):

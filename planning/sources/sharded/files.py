@@ -1,6 +1,7 @@
 """Which files such a source has, and the splits that their names give."""
 
 import contextlib
+import itertools
 import re
 import urllib.parse
 from collections import defaultdict
@@ -15,10 +16,12 @@ from foldpack.records.errors import InputError
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.files import split_of_file
 from foldpack.records.storage import FileInfo, Unusable, archives
+from foldpack.records.usual_names import split_named
 from foldpack.records.wording import listed
 
 _MOST_STRAY_IMAGES = 10  # such as previews, beside the shards
 _NUMBERED = re.compile(r"(\w+)-\d{5}-of-\d{5}\b")  # as Hugging Face names them
+_NAME = re.compile(r"^(?:[^\W\d_]+(?:[-_][^\W\d_]+)*)?")  # the words that start it, if any
 
 
 class ShardFiles(NamedTuple):
@@ -73,8 +76,11 @@ def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:
     apart = (spec.output, spec.options.source.test_images)
 
     def enter(inner: str) -> bool:
-        name = storage.name(inner)
-        return not (inner in apart or name in walking.OURS or walking.is_clutter(name))
+        if inner in apart or storage.name(inner) in walking.OURS:
+            return False
+        if is_hidden := walking.is_clutter(storage.name(inner)):
+            entries.append(Unusable(inner, walking.IS_CLUTTER))
+        return not is_hidden
 
     entries: list[FileInfo | Unusable] = []
     pictures = 0
@@ -87,11 +93,21 @@ def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:
 
 def splits(paths: Sequence[str]) -> dict[str, str]:
     """Each file's split. None has one unless there are several."""
-    found = {path: split_of_file(path) for path in paths}
+    levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    inner = {path: path.split("/")[shared:] for path in paths}
+    found = {path: split_of_file(path) or _innermost_split(inner[path]) for path in paths}
     if any(found.values()):  # beside a usual split, `extra-00000-of-00001` names one too
         named = {path: _NUMBERED.match(storage.name(path)) for path in paths}
-        found |= {path: match[1] for path, match in named.items() if match}
+        usual = {path for path in paths if found[path] and not split_named(storage.name(path))}
+        found |= {path: match[1] for path, match in named.items() if match and path not in usual}
+    if "train" in found.values():  # and so do holdout/0.parquet and holdout.parquet
+        found = {path: found[path] or _NAME.findall(inner[path][0])[0] for path in paths}
     return found if len(set(found.values())) > 1 else {}
+
+
+def _innermost_split(parts: list[str]) -> str:
+    return next(filter(None, map(split_named, reversed(parts[:-1]))), "")
 
 
 def split_warnings(paths: Sequence[str]) -> tuple[str, ...]:

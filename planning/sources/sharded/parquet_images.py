@@ -18,7 +18,7 @@ from foldpack.planning.sources.sharded.row_groups import RowGroups
 from foldpack.planning.sources.tables import probing
 from foldpack.records import storage
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
-from foldpack.records.annotations.spelling import mostly
+from foldpack.records.annotations.spelling import mostly, told_apart
 from foldpack.records.errors import InputError, undecided
 from foldpack.records.format.rows import TEXT
 from foldpack.records.locator import Locator
@@ -148,7 +148,16 @@ class ParquetImageSource(Source):
         joined = JoinedShards.of(self.spec, scans, self.column)
         roles, options = self._roles(joined, scans), self.spec.options
         label = roles.labels[0] if len(roles.labels) == 1 else ""
-        classes = tuple(dict.fromkeys(name for s in scans for name in s.classes.get(label, ())))
+        lists = list(dict.fromkeys(scan.classes[label] for scan in scans if label in scan.classes))
+        names = {name: name for found in lists for name in found}
+        if not all(map(row_groups.are_distinct, lists)):
+            if len(lists) > 1:
+                raise InputError(
+                    f"the files of {joined.table.name} list different classes, and repeat a name\n"
+                    "  choose files with the same list, by a quoted glob"
+                )
+            names = {str(id_): name for id_, name in told_apart(dict(enumerate(lists[0]))).items()}
+        classes = tuple(names)
         if classes and not options.source.label_kind:  # a name may hold a comma, and be one class
             cells = joined.table.cells[label]
             are_lists = (cells.str.startswith("[") & ~cells.isin(classes)).any()
@@ -161,7 +170,10 @@ class ParquetImageSource(Source):
             return read
         if set(classes) == {"-1", "1"}:  # which are read as 0 and 1
             return read
-        facts = dataclasses.replace(read.facts, declared_classes=classes, declared_in_order=True)
+        names = {label: name for label, name in names.items() if label != name}
+        facts = dataclasses.replace(
+            read.facts, declared_classes=classes, declared_in_order=True, class_names=names
+        )
         return SourceRows(read.rows, facts)
 
     def _roles(self, joined: JoinedShards, scans: Sequence[ShardScan]) -> Columns:

@@ -49,14 +49,18 @@ def declared(schema: pa.Schema) -> dict[str, Any]:
 
 
 def class_names(feature: Any) -> tuple[str, ...]:
-    """The names of a ClassLabel, or of a list of them. None if two would be one class."""
+    """The names of a ClassLabel, or of a list of them."""
     if isinstance(feature, list) and feature:
         feature = feature[0]
     feature = feature.get("feature", feature) if isinstance(feature, dict) else None
     if not isinstance(feature, dict) or feature.get("_type") != "ClassLabel":
         return ()
-    names = tuple(spelling.canonical(str(name)) for name in feature.get("names") or ())
-    return names if len(set(names) - {""}) == len(names) else ()
+    return tuple(spelling.canonical(str(name)) for name in feature.get("names") or ())
+
+
+def are_distinct(names: Sequence[str]) -> bool:
+    """If they aren't, as ImageNet has two cranes, the cells stay the classes' ids."""
+    return len(set(names) - {""}) == len(names)
 
 
 def stamp(file: FileInfo, column: str, group: int) -> str:
@@ -87,7 +91,10 @@ class RowGroups:
         classes = {c: class_names(feature) for c, feature in declared(schema).items()}
         classes = {c: names for c, names in classes.items() if names and c in cells}
         for column, names in classes.items():
-            by_id = {"-1": "", **{str(id_): name for id_, name in enumerate(names)}}
+            by_id = {
+                str(id_): name for id_, name in enumerate(names if are_distinct(names) else ())
+            }
+            by_id["-1"] = ""
             cells[column] = map_distinct(cells[column], lambda cell, n=by_id: _named(cell, n))  # type: ignore[misc]
         named = pd.DataFrame({"image_name": pd.arrays.ArrowStringArray(paths)})
         floats = frozenset(field.name for field in fields if pa.types.is_floating(field.type))

@@ -16,7 +16,7 @@ import pandas as pd
 from foldpack.planning.sources import archived, earlier, vocabulary, walking
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import BAD_ROW, MISSING
-from foldpack.planning.sources.rows import typed_cells
+from foldpack.planning.sources.rows import where
 from foldpack.planning.sources.sharded import files
 from foldpack.planning.sources.sharded.joining import IMAGE_COLUMNS, JoinedShards, ShardScan
 from foldpack.planning.sources.table_formats import values
@@ -70,7 +70,7 @@ def _flagged(options: Options) -> set[str]:
     """The endings that flags may name as columns."""
     given, folds = options.source, options.folds
     roles = folds.group_column, folds.fold_column, folds.split_column, folds.time_column
-    names = *given.label_column, *given.keep_columns, *roles, *typed_cells.words_in(given.where)
+    names = *given.label_column, *given.keep_columns, *roles, *where.words_in(given.where)
     return {name.lower() for name in names if name}
 
 
@@ -117,12 +117,14 @@ def _head(path: str, flagged: set[str]) -> dict[Member, bytes]:
 
 def _staged_head(archive: archives.Archive, flagged: set[str]) -> dict[Member, bytes]:
     members = archive.directory.members.items()
-    wanted = (one for one in members if not (_is_hidden(one[0]) or one[1].fault))
-    return {
+    sound = {n: m._replace(name=n) for n, m in members if not (_is_hidden(n) or m.fault)}
+    texts = {
         member: storage.read(storage.join(archive.path, name))
-        for name, member in itertools.islice(wanted, _HEAD)
+        for name, member in itertools.islice(sound.items(), _HEAD)
         if _is_text(name, flagged) and member.offset >= 0 and member.size <= _LARGEST_LABELS
     }
+    # Only the images' names show where a key with dots in it ends.
+    return texts | {member: b"" for name, member in sound.items() if files.is_picture(name)}
 
 
 def _mark(shard: str, source: str) -> str:
@@ -172,7 +174,9 @@ class WebDatasetSource(Source):
         if given.labels_from_paths or not (head := self._head(file)):
             return False
         names = [n for n in head.cells.columns if (head.cells[n] != "").mean() >= 0.5]
-        usual = any(_is_class(n) or vocabulary.key(n) in vocabulary.LABEL_COLUMNS for n in names)
+        classes = head.cells[[name for name in head.cells.columns if _is_class(name)]]
+        usual = (classes != "").any(axis=1).mean() >= 0.5
+        usual = usual or any(vocabulary.key(name) in vocabulary.LABEL_COLUMNS for name in names)
         return usual or any(name in names for name in (*given.label_column, *given.keep_columns))
 
     def _head(self, file: FileInfo) -> ShardScan | None:

@@ -16,7 +16,7 @@ def check(name: str, packed: int, unpacked: int, most_times: int = _MOST_TIMES) 
         raise InputError(
             f"{byte_size(packed)} of {name} unpack to {byte_size(unpacked)}, over the limit of "
             f"{most_times} times their size\n"
-            "  look for huge cells or endless blank lines; if it's right, save it as a plain CSV"
+            "  look for huge cells or endless blank lines; if it's right, save it uncompressed"
         )
 
 

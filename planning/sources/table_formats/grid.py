@@ -62,7 +62,8 @@ def build(records: Iterator[Line], name: str, options: Options, most: int | None
     cells, overfull = _collect(data(), names, name, options.limits.max_rows, most)
     unnamed = {n for n, given in zip(names, layout.header, strict=True) if not given}
     empty = [n for n in unnamed if not (cells[n] != "").any()]
-    whole = most is None or len(cells) < most
+    if most is None or len(cells) < most:
+        _check_count(layout.above, len(cells), name)
     return Table(
         name,
         cells.drop(columns=empty),
@@ -70,7 +71,6 @@ def build(records: Iterator[Line], name: str, options: Options, most: int | None
         overfull=tuple(overfull),
         skipped=tuple(skipped),
         notes=_notes(layout),
-        warnings=_check_count(layout.above, len(cells), name) if whole else (),
     )
 
 
@@ -146,8 +146,10 @@ def _notes(layout: header.HeaderPlace) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _check_count(above: list[Line], rows: int, name: str) -> tuple[str, ...]:
+def _check_count(above: list[Line], rows: int, name: str) -> None:
     stated = "".join(above[0][1]) if above else ""
     if stated.isdecimal() and len(stated) < 12 and int(stated) != rows:
-        return (f"{name} starts with the count {stated}, but has {rows:,} rows: is it whole?",)
-    return ()
+        raise InputError(
+            f"{name} starts with the count {stated}, but has {rows:,} rows\n"
+            "  if it was cut short, export it again; otherwise correct or delete that line"
+        )

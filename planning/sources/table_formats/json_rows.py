@@ -15,7 +15,7 @@ from foldpack.planning.sources.cell_table import (
     skipped_line,
     too_many_rows,
 )
-from foldpack.planning.sources.table_formats import grid, values
+from foldpack.planning.sources.table_formats import grid, label_studio, values
 from foldpack.planning.sources.unused import Unused
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
@@ -104,10 +104,14 @@ def _objects(
     else:
         whole = _parse(_in_place(itertools.chain(start, numbered)), name, 1)
         found = ((n, item) for n, item in enumerate(_items(whole, name), 1))
+    count = itertools.count(1)
     for row, item in found:
         if not isinstance(item, dict):
             raise _not_rows(name, f"row {row} isn't an object")
-        yield row, item
+        if label_studio.is_task(item):
+            yield from ((next(count), one) for one in label_studio.rows(item, name))
+        else:
+            yield row, item
 
 
 def _in_place(numbered: Iterator[tuple[int, str]]) -> str:

@@ -1,95 +1,56 @@
-"""Text files: their encoding, and their lines."""
+"""Text files as tables. They are UTF-8, unless --table-encoding names another encoding."""
 
-import dataclasses
 import io
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
-
-import chardetng_py  # type: ignore[import-untyped]
 
 from foldpack.planning.sources.cell_table import Table, cell_too_long
 from foldpack.planning.sources.table_formats import delimited, json_rows
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
-from foldpack.records.wording import quoted
 
-_SAMPLE = 1 << 16
+_BLOCK = 1 << 16
 _LONGEST_LINE = 1 << 24  # beyond the longest cell
-# The detector uses the web's names, which stand for Windows' larger character sets.
-_WINDOWS = {"Shift_JIS": "cp932", "GBK": "gb18030", "EUC-KR": "cp949", "Big5": "cp950"}
-_NAME_IT = "name its encoding with --table-encoding, such as cp1252, cp932 or utf-16-le"
 _JSON = re.compile(r'[\s\ufeff]*((```|//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
 
 
 def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
-    given = options.source.table_encoding
-    sample = b"" if given else _sample(stream)
-    encoding = given or _encoding_of(sample, name)
+    encoding = options.source.table_encoding or "UTF-8"
     try:
-        table = _parse(stream, encoding, name, options, most)
-    except UnicodeError:
+        return _parse(stream, encoding, name, options, most)
+    except UnicodeError as error:
         raise InputError(
-            f"{name} isn't a table, or isn't whole {encoding} text\n"
-            "  give a CSV, TSV, JSON Lines, Parquet or .xlsx file, or a folder of images\n"
-            f"  if it was cut short, export it again; otherwise {_NAME_IT}"
+            f"{name} isn't a table, or isn't whole {encoding} text{_near(error)}\n"
+            "  save it as UTF-8; or if it's the source, name its encoding with --table-encoding, "
+            "such as cp1252 for Excel's CSV in western languages, or utf-16"
         ) from None
-    if given or encoding.startswith("utf"):
-        return table
-    warning = (
-        f"{name} isn't UTF-8, and was read as {encoding}, which gives "
-        f"{quoted(sample.decode(encoding, 'replace').splitlines()[0])}; "
-        "if that's wrong, give --table-encoding"
-    )
-    return dataclasses.replace(table, warnings=(*table.warnings, warning))
 
 
 def decode(data: bytes, name: str) -> str:
-    """The text of a small file."""
+    """The text of a small file, such as a list of classes."""
     try:
-        return data.decode(_encoding_of(data, name)).removeprefix("\ufeff")
-    except UnicodeError:
-        raise InputError(f"{name} isn't text in any one encoding\n  save it as UTF-8") from None
+        return data.decode("utf-8-sig")
+    except UnicodeError as error:
+        raise InputError(f"{name} isn't UTF-8 text{_near(error)}\n  save it as UTF-8") from None
 
 
-def _encoding_of(sample: bytes, name: str) -> str:
-    """The standard library tells Unicode's forms apart, and Firefox's detector the older sets."""
-    found = json.detect_encoding(sample)
-    found = chardetng_py.detect(sample, allow_utf8=True) if found == "utf-8" else found
-    if found.lower().startswith("utf"):
-        return found.lower()
-    lines = [line for line in sample.splitlines() if not line.isascii()]
-    broken = [line for line in lines if line.decode(errors="ignore").encode() != line]
-    if len(broken) <= len(lines) / 2:  # any one encoding would garble some of it
-        raise InputError(
-            f"{name} is UTF-8, but a line isn't: {broken[0][:80]!r}\n  mend it, or {_NAME_IT}"
-        )
-    # One accent or symbol, however often repeated, is too little to tell a language by.
-    is_telling = len({byte for byte in sample if byte > 127}) > 2
-    return _WINDOWS.get(found, found.replace("windows-", "cp")) if is_telling else "cp1252"
-
-
-def _sample(stream: BinaryIO) -> bytes:
-    """The first lines that aren't plain ASCII, however far down they are."""
-    sample = b""
-    while len(sample) <= _SAMPLE and (block := stream.read(_SAMPLE) + stream.readline(_SAMPLE)):
-        if not block.isascii() or 0 in block[:2]:
-            sample += b"".join(
-                line for line in block.splitlines(True) if not line.isascii() or 0 in line
-            )
-    return sample
+def _near(error: UnicodeError) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return ""
+    return f", as in {error.object[max(0, error.start - 15) : error.end + 10]!r}"
 
 
 def _parse(stream: BinaryIO, encoding: str, name: str, options: Options, most: int | None) -> Table:
     stream.seek(0)
     text = io.TextIOWrapper(stream, encoding)
     try:
-        is_json = _JSON.match(text.read(1024))
+        if "\0" in (start := text.read(1024))[:4].rstrip("\0"):  # as in UTF-16, and in no table
+            raise UnicodeError
         text.seek(0)
         lines = itertools.chain.from_iterable(_blocks(text, name, options.limits.max_cell_length))
-        parse = json_rows.read if is_json else delimited.read
+        parse = json_rows.read if _JSON.match(start) else delimited.read
         return parse(lines, name, options, most)
     finally:
         text.detach()
@@ -98,7 +59,7 @@ def _parse(stream: BinaryIO, encoding: str, name: str, options: Options, most: i
 def _blocks(text: io.TextIOBase, name: str, longest_cell: int) -> Iterator[io.StringIO]:
     """Runs of whole lines, never holding more of an endless line than the limits allow."""
     longest, line = longest_cell + _LONGEST_LINE, 1
-    while block := text.read(_SAMPLE):
+    while block := text.read(_BLOCK):
         line += block.count("\n")
         if len(rest := text.readline(longest)) == longest:
             raise cell_too_long(name, line, longest_cell)

@@ -26,9 +26,9 @@ def _with_splits(table: Table, roles: Columns, ids: Texts) -> tuple[Table, Colum
     """One table above train/ and val/ or test/: dealing those into the folds would leak them."""
     splits = map_distinct(ids.str.replace(r"[^/]*$", "", regex=True), _split_of)
     found = set(splits.unique().tolist())
-    if "train" not in found or not found & {"val", "test"}:
+    if "train" not in found or found <= {"", "train"}:
         return table, roles
-    if "val" not in found:  # so the rest is dealt into folds
+    if found <= {"", "train", "test"}:  # so the rest is dealt into folds
         splits = splits.where(splits == "test", "")
     cells = table.cells.assign(**{_SPLIT: splits})
     table = dataclasses.replace(table, cells=cells, derived=table.derived | {_SPLIT})

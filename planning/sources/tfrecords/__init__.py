@@ -9,7 +9,7 @@ from typing import Self
 
 import pandas as pd
 
-from foldpack.planning.sources import unused
+from foldpack.planning.sources import other_files, unused, vocabulary
 from foldpack.planning.sources.protocol import (
     SlicedRows,
     Source,
@@ -20,13 +20,23 @@ from foldpack.planning.sources.protocol import (
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows import submission
 from foldpack.planning.sources.rows.interpreting import interpret
-from foldpack.planning.sources.tfrecords.opening import manifests, open_source
-from foldpack.planning.sources.tfrecords.scan import MEMBER, RecordScan, Scanned, layout_of
+from foldpack.planning.sources.tfrecords.opening import manifests, open_source, source_files
+from foldpack.planning.sources.tfrecords.scan import (
+    MEMBER,
+    OWN_EXTRA,
+    RecordScan,
+    Scanned,
+    layout_of,
+    on_one_scale,
+)
 from foldpack.planning.sources.tfrecords.tabulating import sorted_out, tabulate
-from foldpack.records import storage
+from foldpack.planning.sources.unused import Unused
+from foldpack.records import annotations, names, storage
 from foldpack.records.annotations.label_columns import BAD_LABEL
+from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing
+from foldpack.records.format.legend import Legend
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator
 from foldpack.records.reading import foreign
 from foldpack.records.versions import finding
@@ -60,6 +70,13 @@ class TFRecordSource(Source):
     def check(self) -> None:
         open_source(self.spec)  # which reads only the first records of each file
 
+    def column_names(self) -> list[str]:
+        """Without those that would pass for a table's column of ids."""
+        ids = vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
+        reader = foreign.Reader(source_files(self.spec.path, self.spec.output))
+        reader.roles(reader.paths[0])
+        return sorted(key for key in reader.keys if vocabulary.key(key) not in ids)
+
     def partitions(self) -> list[RecordScan]:
         # The features' roles are settled here, over all the files, so that all are read alike.
         whole = open_source(self.spec)
@@ -79,10 +96,13 @@ class TFRecordSource(Source):
         records, tests = sorted_out(scan.joined(scans))
         if records.empty:
             raise InputError(f"there are no records in {storage.shown(path)}\n  check the path")
+        if span := scan.seen.span:
+            on_one_scale(records, span)
+            on_one_scale(tests, span)
         table, columns = tabulate(path, records, scan)
 
         def add_files(frame: pd.DataFrame) -> None:
-            for column in (*LOCATOR_COLUMNS, "sha256", "phash"):
+            for column in (*LOCATOR_COLUMNS, "sha256", "phash", "detail"):
                 frame[column] = records[column]
             reject(frame, records["reject_kind"] != "", records["reject_kind"], records["reason"])
 
@@ -95,7 +115,10 @@ class TFRecordSource(Source):
             several = (records["label_count"] > 1) & (found.rows["label"] == "")
             why = "it has several classes; if that's meant, give --label-kind multi"
             found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
-        found = SourceRows(found.rows, _with_classes(_reworded(found.facts, scan), scan))
+        found.rows.loc[records["origin"] == OWN_EXTRA, ["origin", "given_split"]] = OWN_EXTRA, ""
+        others = self._other_files(scan)
+        facts = _with_classes(_reworded(found.facts, scan), scan)
+        found = SourceRows(found.rows, facts.with_unused(unused.table(others), len(others)))
         if len(tests):
             submission.check_one_test_split(SlicedRows.like(found), path, options)
             found = SourceRows(
@@ -103,6 +126,20 @@ class TFRecordSource(Source):
                 found.facts.with_unused(unused.table(), len(tests)),
             )
         return found
+
+    def _other_files(self, scan: RecordScan) -> list[Unused]:
+        if not self.spec.is_folder:
+            return []
+        version = foreign.own_version(self.spec.path)
+        known = set(scan.reader.paths)
+        if version:
+            (manifest,) = manifests(scan.reader)
+            own = [names.MANIFEST, *(one.file for one in manifest.side_files)]
+            own += [shard.file for shard in manifest.augmented]
+            known |= {storage.join(version, name) for name in own}
+        return other_files.under(
+            self.spec, version or self.spec.path, set(map(storage.shown, known))
+        )
 
     @classmethod
     def unwrap(cls, data: bytes, locator: Locator) -> bytes:
@@ -123,10 +160,8 @@ def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
         if key not in scan.reader.keys:
             rest = rest.replace(f"{key}s from feature {key}", f"{key}s from {origin}")
     warnings = list(facts.warnings)
-    if any(one and one.dtype != "uint8" and not (one.span or one.whole) for one in layouts):
-        warnings.append(
-            f"the pixels in {keys} have no usual range: each image is stretched to 0–255"
-        )
+    if span := scan.seen.span:
+        keys += f" (from {span[0]:g} for black to {span[1]:g} for white)"
     if left_out := _left_out(scan):
         warnings.append(
             f"these features are left out: {listed(left_out)}\n"
@@ -142,6 +177,12 @@ def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
 def _left_out(scan: RecordScan) -> list[str]:
     """The features that say something which the new records won't."""
     used: set[str | None] = {*scan.features}
+    kind = annotations.stated(scan.options.source)
+    for manifest in manifests(scan.reader) if kind and kind.spatial else ():
+        stored = manifest.options.records
+        own = annotations.named(manifest.label_kind)
+        made = {f.name for f in (*own.features(1, stored), *own.image_features(stored))}
+        used |= {feature.key for feature in manifest.schema.features if feature.name in made}
     for roles in map(scan.reader.roles, scan.reader.paths):
         used |= {roles.label, roles.label_text, roles.name}
         used.update((roles.image.key, *roles.image.shape_keys) if roles.image else ())
@@ -165,8 +206,14 @@ def _with_classes(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
         for label, name in zip(manifest.class_labels, manifest.classes, strict=True)
     }
     class_names = {**({} if scan.seen.clash else scan.seen.class_names), **declared}
+    legend = facts.legend
+    if isinstance(kind := facts.annotation, Spatial):
+        legend = manifests(scan.reader)[0].legend
+        legend = legend if kind.has_points else Legend(category_ids=legend.category_ids)
     return dataclasses.replace(
         facts,
+        legend=legend,
+        declared_as_names=facts.annotation.spatial,
         declared_classes=tuple(declared) or facts.declared_classes,
         declared_in_order=bool(declared),
         class_names={label: name for label, name in class_names.items() if label != name},

@@ -7,11 +7,14 @@ import pandas as pd
 from foldpack.planning.sources import columns
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rows import kept, typed_cells
-from foldpack.planning.sources.tfrecords.scan import RecordScan
-from foldpack.records import annotations, names, storage
+from foldpack.planning.sources.rows import kept
+from foldpack.planning.sources.rows.where import words_in
+from foldpack.planning.sources.tfrecords import own_labels
+from foldpack.planning.sources.tfrecords.scan import RecordScan, is_extra
+from foldpack.records import annotations, storage
+from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import InputError, undecided
-from foldpack.records.format.manifest import Manifest, Shard, read_manifest
+from foldpack.records.format.manifest import Manifest, read_manifest
 from foldpack.records.options import Options
 from foldpack.records.reading import foreign
 from foldpack.records.wording import listed
@@ -32,16 +35,12 @@ def open_source(spec: SourceSpec) -> RecordScan:
             raise InputError(f"{storage.shown(source)} holds its own images: drop {flag}")
     label = given.label_column[0] if len(given.label_column) == 1 else None
     hints = foreign.Hints(given.image_column, label, shape=given.shape)
-    reader = foreign.Reader(_files(source, spec.output), hints)
+    reader = foreign.Reader(source_files(source, spec.output), hints)
     reader.check_keys({"--image-column": given.image_column})
     reader.require_images()
     options = _with_label_kind(options, reader)
-    if (kind := annotations.stated(options.source)) and kind.spatial:
-        raise InputError(
-            f"{kind.plural} aren't read from TFRecords such as {storage.shown(source)}\n"
-            "  run foldpack export and convert its result, or give --label-kind multi to keep "
-            "the classes alone"
-        )
+    if isinstance(kind := annotations.stated(options.source), Spatial):
+        _check_shapes(reader, kind, storage.shown(source))
     for path in reader.paths:
         _check_roles(reader, path, options)
     flags = {"--group-column": folds.group_column}
@@ -64,12 +63,6 @@ def open_source(spec: SourceSpec) -> RecordScan:
             f"  they have {listed(sorted(reader.keys))}\n"
             "  name the feature with --label-column, or give --label-kind none"
         )
-    for manifest in manifests(reader) if _needs_label(options) else ():
-        if (stored := manifest.schema.get("label")) and stored.shape and not manifest.classes:
-            raise InputError(
-                f"the labels of {storage.shown(source)} have several numbers each, which aren't "
-                "read from records\n  convert its source with --folds-from, or export it first"
-            )
     marks = given.label_column if label is None else ()
     wanted = dict.fromkeys([*filter(None, flags.values()), *given.keep_columns, *marks])
     wanted |= dict.fromkeys(_tested(given.where, reader))
@@ -82,7 +75,7 @@ def _tested(where: str | None, reader: foreign.Reader) -> list[str]:
     for roles in map(reader.roles, reader.paths):
         own |= {roles.label, roles.image.key if roles.image else None}
     keys = sorted(reader.keys - own)
-    return [key for word in typed_cells.words_in(where) for key in columns.named_like(word, keys)]
+    return [key for word in words_in(where) for key in columns.named_like(word, keys)]
 
 
 def manifests(reader: foreign.Reader) -> list[Manifest]:
@@ -90,30 +83,35 @@ def manifests(reader: foreign.Reader) -> list[Manifest]:
     return list({id(own.manifest): own.manifest for own in found}.values())
 
 
-def _files(source: str, output: str | None) -> list[str]:
+def source_files(source: str, output: str | None) -> list[str]:
     if folder := foreign.own_version(source):
-        return [
-            storage.join(folder, shard.file)
-            for shard in read_manifest(folder).shards
-            if not _is_extra(shard)
-        ]
+        return [storage.join(folder, shard.file) for shard in read_manifest(folder).shards]
     reader = foreign.Reader(foreign.find_files(source, output))
-    shards = ((path, reader.listing(path)) for path in reader.paths)
-    paths = [
-        path
-        for path, own in shards
-        if not own or not (own.shard in own.manifest.augmented or _is_extra(own.shard))
-    ]
-    if not paths:
+    shards = {path: reader.listing(path) for path in reader.paths}
+    paths = [p for p, own in shards.items() if not own or own.shard not in own.manifest.augmented]
+    if all(is_extra(shards[path]) for path in paths):
         raise InputError(
             f"{storage.shown(source)} has only balancing copies or extra rows: give their version"
         )
     return paths
 
 
-def _is_extra(shard: Shard) -> bool:
-    """Such rows must not be validated on, so they can't join a source's own."""
-    return names.extra_ties(shard.split) is not None
+def _check_shapes(reader: foreign.Reader, kind: Spatial, shown: str) -> None:
+    if not all(map(reader.listing, reader.paths)):
+        raise InputError(
+            f"{kind.plural} aren't read from other programs' TFRecords, such as {shown}\n"
+            "  run foldpack export and convert its result, or give --label-kind multi to keep "
+            "the classes alone"
+        )
+    first, *_ = found = manifests(reader)
+    for manifest in found:
+        if not own_labels.can_give(manifest, kind):
+            raise InputError(
+                f"{shown} has labels of the kind {manifest.label_kind}, which give no "
+                f"{kind.plural}\n  drop --label-kind, or convert its source again"
+            )
+        if kind.has_points and manifest.legend.keypoints != first.legend.keypoints:
+            raise InputError(f"the versions in {shown} have different keypoints: give one of them")
 
 
 def _needs_label(options: Options) -> bool:
@@ -139,7 +137,14 @@ def _check_roles(reader: foreign.Reader, path: str, options: Options) -> None:
 def _with_label_kind(options: Options, reader: foreign.Reader) -> Options:
     """A version's kind of label needn't be guessed again."""
     kinds = {manifest.label_kind for manifest in manifests(reader)}
-    if not _needs_label(options) or options.source.label_kind or len(kinds) != 1:
+    if not _needs_label(options) or options.source.label_kind:
+        return options
+    if len(kinds) > 1 and any(annotations.named(kind).spatial for kind in kinds):
+        raise InputError(
+            f"the records have labels of the kinds {listed(sorted(kinds))}\n"
+            "  say which to read with --label-kind, or give one version"
+        )
+    if len(kinds) != 1:
         return options
     source = dataclasses.replace(options.source, label_kind=kinds.pop())
     return dataclasses.replace(options, source=source)

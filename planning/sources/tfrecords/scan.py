@@ -5,29 +5,35 @@ import functools
 import hashlib
 import itertools
 import json
+import math
 import os
 import re
 from collections.abc import Generator, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from foldpack.planning.sources.cell_table import BATCH, too_many_rows
-from foldpack.records import images, storage
+from foldpack.planning.sources.tfrecords import own_labels
+from foldpack.records import annotations, images, names, storage
 from foldpack.records.annotations import MULTI_LABEL
+from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing, index, rows
 from foldpack.records.format.schema import BYTES, FLOAT
 from foldpack.records.images.formats import identify
 from foldpack.records.options import Options
 from foldpack.records.reading import foreign
-from foldpack.records.reading.foreign.layout import ENCODED, content_from, is_rescaled
+from foldpack.records.reading.foreign.layout import ENCODED, content_from, is_rescaled, pixels_from
+from foldpack.records.reading.foreign.reader import Listed
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.records.storage import archives
 
 FEATURE = "feature:"  # starts the name of each column that holds a feature
 MEMBER = "tfrecord"
+OWN_EXTRA = f"{rows.EXTRA}0"  # the origin of a version's own extra rows; --extra counts from 1
 _COLUMNS = {**rows.SOURCE_COLUMNS, "label_count": "int64"}
 
 
@@ -44,6 +50,25 @@ def _member(layout: foreign.ImageLayout | None) -> str:
     return f"{MEMBER}:{json.dumps(astuple(layout), separators=(',', ':'))}" if layout else ""
 
 
+def _lacks_span(layout: foreign.ImageLayout) -> bool:
+    return layout.form != ENCODED and layout.dtype != "uint8" and not (layout.span or layout.whole)
+
+
+def on_one_scale(found: pd.DataFrame, span: tuple[float, float]) -> None:
+    """Give a span, in place, to the records that have none. With another, they count as edited."""
+    for member in filter(None, found["member"].unique().tolist()):
+        if _lacks_span(layout := layout_of(member)):
+            chosen = found["member"] == member
+            salted = (f"{sha256} {span}".encode() for sha256 in found.loc[chosen, "sha256"])
+            marks = [hashlib.sha256(text).hexdigest() for text in salted]
+            found.loc[chosen, "sha256"] = found.loc[chosen, "stamp"] = marks
+            found.loc[chosen, "member"] = _member(replace(layout, span=span))
+
+
+def is_extra(listed: Listed | None) -> bool:
+    return bool(listed and names.extra_ties(listed.shard.split) is not None)
+
+
 def _is_text(value: bytes) -> bool:
     return not re.search(rb"[\x00-\x08\x0e-\x1f]", value)
 
@@ -57,11 +82,21 @@ class Seen:
     clash: str = ""  # describes a class id that records name in two ways
     floats: set[str] = field(default_factory=set)
     lists: set[str] = field(default_factory=set)  # features with several values in some record
+    extremes: tuple[float, ...] = ()  # of the raw pixels that have no usual range
 
     def name(self, label: str, name: str, place: str) -> None:
         self.places.setdefault(label, place)
         if (known := self.class_names.setdefault(label, name)) != name and not self.clash:
             self.clash = f"class {label} is {name!r} in {place}, and {known!r} before"
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """Black and white for all of them: round numbers, which new records seldom change."""
+        if not self.extremes:
+            return None
+        low, high = self.extremes
+        step = 10.0 ** math.floor(math.log10((high - low) / 4 or 1))
+        return math.floor(low / step) * step, math.ceil(high / step) * step
 
     def add(self, other: "Seen") -> None:
         for label, name in other.class_names.items():
@@ -69,6 +104,11 @@ class Seen:
         self.clash = self.clash or other.clash
         self.floats |= other.floats
         self.lists |= other.lists
+        self.widen(other.extremes)
+
+    def widen(self, values: Sequence[float]) -> None:
+        if known := (*self.extremes, *values):
+            self.extremes = min(known), max(known)
 
 
 Scanned = tuple[list[pd.DataFrame], Seen]
@@ -76,14 +116,14 @@ Scanned = tuple[list[pd.DataFrame], Seen]
 
 @dataclass
 class RecordScan:
-    """Each feature's cell is a JSON list. So is `label`, unless the record lacks the feature."""
+    """Each feature's cell is a JSON list. So is `label`, unless it's absent or spatial."""
 
     reader: foreign.Reader
     options: Options
     features: Sequence[str]  # that get a column
     scratch: str | None
     seen: Seen = field(default_factory=Seen)
-    _groups: dict[str, dict[str, str]] = field(default_factory=dict)
+    _groups: dict[str, dict[tuple[str, str], str]] = field(default_factory=dict)
 
     def of_files(self, paths: Sequence[str]) -> "RecordScan":
         return RecordScan(self.reader.narrowed(paths), self.options, self.features, self.scratch)
@@ -131,15 +171,15 @@ class RecordScan:
                 yield self._described(record) | self._located(record, path)
 
     def _described(self, record: foreign.Record) -> dict[str, Any]:
-        labels = self._labels(record)
         row = {
             "image_name": record.name,
             "origin": rows.TEST_IMAGES if self._is_test_image(record) else rows.SOURCE,
-            "label": "" if labels is None else MULTI_LABEL.cell_of(labels),
-            "label_count": len(labels or ()),
             "given_split": self.reader.split_of(record),
             "group": self._group(record),
+            **self._label(record),
         }
+        if is_extra(self.reader.listing(record.path)):  # whose ties the new folds settle anew
+            row |= {"origin": OWN_EXTRA, "given_split": ""}
         for key in self.features:
             found = texts(record.features, key)
             dtype = record.features[key].dtype if found else None
@@ -149,6 +189,21 @@ class RecordScan:
             if dtype == FLOAT:
                 self.seen.floats.add(key)
         return row
+
+    def _label(self, record: foreign.Record) -> dict[str, Any]:
+        listed, kind = self.reader.listing(record.path), annotations.stated(self.options.source)
+        if listed and record.roles.label and not self.reader.hints.label:
+            if isinstance(kind, Spatial):
+                drawing = own_labels.drawing(record, listed.manifest, listed.shard.split)
+                return dict(
+                    zip(("label", "detail"), kind.spelled(drawing), strict=True), label_count=0
+                )
+            if own_labels.has_vectors(listed.manifest):
+                numbers = texts(record.features, record.roles.label)
+                return {"label": json.dumps([json.dumps(numbers)]), "label_count": 1}
+        labels = self._labels(record)
+        cell = "" if labels is None else MULTI_LABEL.cell_of(labels)
+        return {"label": cell, "label_count": len(labels or ())}
 
     def _labels(self, record: foreign.Record) -> list[str] | None:
         if (stored := record.features.get(record.roles.label or "")) is None:
@@ -182,14 +237,14 @@ class RecordScan:
 
     def _group(self, record: foreign.Record) -> str:
         """The group that a version kept together. New folds that ignored it would leak."""
-        if not self.reader.listing(record.path):
+        if not (listed := self.reader.listing(record.path)):
             return ""
-        folder = storage.parent(record.path)
+        folder = record.path.removesuffix(f"/{listed.shard.file}")
         if folder not in self._groups:
-            known = index.read_index(folder, ("image_name", "group"))
-            known = known[known["group"] != ""]
-            self._groups[folder] = dict(zip(known["image_name"], known["group"], strict=True))
-        return self._groups[folder].get(record.name, "")
+            known = index.read_index(folder, ("split", "image_name", "group"))
+            grouped = known[known["group"] != ""].itertuples(index=False)
+            self._groups[folder] = {(split, name): group for split, name, group in grouped}
+        return self._groups[folder].get((listed.shard.split, record.name), "")
 
     def _located(self, record: foreign.Record, path: str) -> dict[str, Any]:
         data, phash, kind, reason = record.payload, "", "", ""
@@ -202,6 +257,10 @@ class RecordScan:
                 )
             if record.layout.form == ENCODED:
                 identify(data)
+            elif _lacks_span(record.layout):
+                pixels = pixels_from(record.features, record.layout)
+                if np.isfinite(pixels).all():
+                    self.seen.widen([float(pixels.min()), float(pixels.max())])
             if not path and self.options.folds.duplicates == "near":  # no later step can read it
                 found = images.perceptual_hash(record.image_file(), self.options.limits.max_pixels)
                 phash = rows.FLAT if found is None else f"{found:016x}"

@@ -7,8 +7,8 @@ import pandas as pd
 from foldpack.planning.sources.cell_table import Table, Texts, map_distinct
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.tfrecords.opening import manifests
-from foldpack.planning.sources.tfrecords.scan import FEATURE, RecordScan
-from foldpack.records import annotations, names, storage
+from foldpack.planning.sources.tfrecords.scan import FEATURE, OWN_EXTRA, RecordScan
+from foldpack.records import annotations, names, storage, usual_names
 from foldpack.records.annotations import MULTI_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
@@ -34,7 +34,11 @@ def sorted_out(found: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
             f"{len(tests):,} of the test records have no label, and the others have one\n"
             "  leave out one kind, by choosing the files with a glob"
         )
-    records[_NAME] = _ids(records, repeats_stay=True)
+    # An extra row may have the id of one of the source's own, and is still a row to itself.
+    is_extra = records["origin"] == OWN_EXTRA
+    own = _ids(records[~is_extra], repeats_stay=True)
+    extra = _ids(records[is_extra], repeats_stay=False)
+    records[_NAME] = pd.concat([own, extra.mask(extra.isin(own), f"{names.EXTRA}/" + extra)])
     if (tests[_NAME] != "").all():
         tests = tests.sort_values(_NAME, kind="stable", ignore_index=True)
     tests = tests.assign(image_name=_ids(tests, False), label="", row=range(1, len(tests) + 1))
@@ -77,8 +81,10 @@ def tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Tabl
         fold = add("fold", records["given_split"])
     elif folds.split_column and not split:
         split = add(_SPLIT, records["given_split"])
-    elif not (fold or split) and (supplied := _named_splits(records, scan.reader)).nunique() > 1:
-        split = add(_SPLIT, supplied)
+    elif not (fold or split):
+        supplied = _named_splits(records, scan.reader)
+        if supplied[records["origin"] != OWN_EXTRA].nunique() > 1:
+            split = add(_SPLIT, supplied)
     table = Table(
         storage.shown(source),
         pd.DataFrame(cells).set_axis(pd.Index(records["row"], name="row")),
@@ -95,7 +101,8 @@ def _lone(cell: str) -> str:
 def _named_splits(records: pd.DataFrame, reader: foreign.Reader) -> Texts:
     """The splits that hold without being asked for. Folds are made anew."""
     own = {split.name for manifest in manifests(reader) for split in manifest.splits}
-    named = {split for split in own if names.fold_number(split) is None} | {"train", "val", "test"}
+    named = {split for split in own if names.fold_number(split) is None}
+    named |= set(usual_names.SPLITS.values())
     return records["given_split"].where(records["given_split"].isin(named), "")
 
 
@@ -108,7 +115,7 @@ def _label_cells(records: pd.DataFrame, scan: RecordScan) -> Texts:
     are_lists = (records["label_count"] > 1).any() or any(
         annotations.named(manifest.label_kind).accumulates for manifest in manifests(scan.reader)
     )
-    if (kind is None or kind.accumulates) and are_lists:
+    if (kind and kind.spatial) or ((kind is None or kind.accumulates) and are_lists):
         return records["label"]
     # A lone text under --label-kind multi may be a list, such as "cat dog", as in a table.
     singles = map_distinct(records["label"], only)

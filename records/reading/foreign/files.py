@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import read_manifest
+from foldpack.records.images import BadImage
+from foldpack.records.images.formats import identify
 from foldpack.records.reading.foreign.streams import starts_with_record
+from foldpack.records.usual_names import folder_split, names_an_image, split_named
 from foldpack.records.versions import finding
 
 _RECORD_NAME = re.compile(
     r"(\.(tfrecords?|tfrec|tfr|records?)(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$",
     re.IGNORECASE,
 )
-_IMAGE_NAME = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|hei[cf]|p[bgp]m)$", re.I)
-_SPLIT_WORD = re.compile(r"(?<![a-z])(train(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])")
-_BESIDE_A_SPLIT = re.compile(r"(tfrec(ord)?s?|records?|shards?|data|set|images?|[\W\d_x])*")
 _UNFINISHED = ("_work", "_commits", "__MACOSX")
 _MOST_STRAY_IMAGES = 10  # such as previews, beside TFRecords
 _MOST_SNIFFED = 32  # when only asking whether a source is TFRecords
@@ -43,7 +43,7 @@ def _matches(pattern: str) -> list[str]:
 
 def _among(paths: Iterable[str]) -> list[str]:
     """The TFRecords. A file whose start is damaged counts by its name, or it would be missed."""
-    paths = sorted(path for path in paths if not _IMAGE_NAME.search(path))
+    paths = sorted(path for path in paths if not names_an_image(path))
     unsure = [path for path in paths if not _RECORD_NAME.search(path)]
     sniffed = storage.overlapped(starts_with_record, unsure, unsure[0]) if unsure else ()
     families = {re.sub(r"\d+", "0", path) for path in itertools.compress(unsure, sniffed)}
@@ -53,7 +53,7 @@ def _among(paths: Iterable[str]) -> list[str]:
 def _may_be_records(path: str) -> bool:
     """Even with damage at the start, which leaves some of a length's zero bytes."""
     start = storage.read(path, 0, 8)
-    return bool(_among([path])) or not (_IMAGE_NAME.search(path) or (start and all(start)))
+    return bool(_among([path])) or not (names_an_image(path) or (start and all(start)))
 
 
 def own_version(path: str) -> str | None:
@@ -105,28 +105,32 @@ def holds_tfrecords(path: str, outside: str | None = None) -> bool:
         return _any_among(_matches(path))
     others, pictures = [], 0
     for file in _walk(path, outside):
-        if not _IMAGE_NAME.search(file):
+        if not names_an_image(file):
             others.append(file)
         elif storage.parent(file) != path or (pictures := pictures + 1) > _MOST_STRAY_IMAGES:
             return False
-    return _any_among(others)
+    if not _any_among(others):
+        return False
+    # Scanners name their files in any way, so beside TFRecords the others' content counts.
+    unknown = [file for file in others if not _RECORD_NAME.search(file)]
+    found = list(filter(_is_image, unknown[:: len(unknown) // _MOST_SNIFFED + 1]))
+    return len(found) <= _MOST_STRAY_IMAGES and all(storage.parent(f) == path for f in found)
+
+
+def _is_image(path: str) -> bool:
+    try:
+        return bool(identify(storage.read(path, 0, 512)))
+    except BadImage:
+        return False
 
 
 def _any_among(paths: Iterable[str]) -> bool:
-    paths = sorted(path for path in paths if not _IMAGE_NAME.search(path))
+    paths = sorted(path for path in paths if not names_an_image(path))
     return any(map(_RECORD_NAME.search, paths)) or bool(_among(paths[:_MOST_SNIFFED]))
-
-
-def split_named(text: str) -> str:
-    """Return train, val or test if the text has just one of those words; else nothing."""
-    words = {word[:2] for word in _SPLIT_WORD.findall(text.lower())}
-    return {"tr": "train", "va": "val", "te": "test"}[words.pop()] if len(words) == 1 else ""
 
 
 @functools.lru_cache(maxsize=64)  # it's asked for each record
 def split_of_file(path: str) -> str:
     """The split that a file's name gives, or else its folder's."""
-    folder = storage.name(storage.parent(path)).lower()
-    # `test_tfrecords` is a split, and `my_test_project` isn't.
-    only_a_split = _BESIDE_A_SPLIT.fullmatch(_SPLIT_WORD.sub("", folder))
-    return split_named(storage.name(path)) or (split_named(folder) if only_a_split else "")
+    folder = storage.name(storage.parent(path))
+    return split_named(storage.name(path)) or folder_split(folder) or ""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from foldpack.records import names, storage
+from foldpack.records import names, storage, usual_names
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest, Shard, read_manifest
@@ -131,7 +131,7 @@ class Reader:
         if listed := self.listing(record.path):
             return listed.shard.split
         said = next(iter(texts(record.features, "split")), "")
-        return (files.split_named(said) or said) if said else files.split_of_file(record.path)
+        return (usual_names.split_named(said) or said) if said else files.split_of_file(record.path)
 
     def check_keys(self, flags: dict[str, str | None]) -> None:
         """Refuse a flag that names a feature which no file has."""

@@ -10,13 +10,19 @@ import re
 import tarfile
 import tempfile
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.storage.archives import tars, zips
-from foldpack.records.storage.archives.member import LEAVES, Member, MovedError, SplitError
+from foldpack.records.storage.archives.member import (
+    LEAVES,
+    REPLACED,
+    Member,
+    MovedError,
+    SplitError,
+)
 from foldpack.records.storage.disk import PARTIAL
 from foldpack.records.storage.paths import join, relative, shown
 from foldpack.records.storage.range_reader import open_ranges
@@ -40,16 +46,23 @@ class Directory:
         self.folders: dict[str, set[str]] = defaultdict(set)
         # In their order, with those that a later one of the same name would replace.
         self.entries = [m._replace(fault=LEAVES) if _LEAVING.match(m.name) else m for m in members]
+        replaced: Counter[str] = Counter()
         for member in self.entries:
             if member.fault == LEAVES:
                 self.strays.append(member)
                 continue
-            self.members[name := posixpath.normpath(member.name)] = member
-            while name:
-                name, _, last = name.rpartition("/")
-                if last in self.folders[name]:
-                    break
-                self.folders[name].add(last)
+            if earlier := self.members.get(name := posixpath.normpath(member.name)):
+                replaced[name] += 1
+                self._add(f"{name} (replaced {replaced[name]})", earlier._replace(fault=REPLACED))
+            self._add(name, member)
+
+    def _add(self, name: str, member: Member) -> None:
+        self.members[name] = member
+        while name:
+            name, _, last = name.rpartition("/")
+            if last in self.folders[name]:
+                break
+            self.folders[name].add(last)
 
 
 class Archive:
@@ -132,7 +145,7 @@ class Archive:
     def is_one_packed_file(self) -> bool:
         """Such as train.csv.zip, which stands for its one file as train.csv.gz does."""
         try:
-            members = self.directory.members if self.is_zip else ()
+            members = self.directory.members if self.is_zip else {}
         except InputError as error:
             if isinstance(error.__context__, SplitError):
                 raise

@@ -101,6 +101,8 @@ def classes_of(read):
 MAKERS = {
     "coco": with_objects(annotated.coco),
     "voc": with_objects(annotated.voc),
+    "cvat": with_objects(annotated.cvat),
+    "labelme": with_objects(annotated.labelme),
     "yolo": with_objects(annotated.yolo),
     "object_table": with_objects(annotated.box_table),
     "masks": with_objects(annotated.mask_images),

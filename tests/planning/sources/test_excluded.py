@@ -26,9 +26,8 @@ def test_only_the_lines_marked_yes_count(tmp_path):
     assert read(tmp_path, lines) == (expected, ())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_table_that_a_spreadsheet_saved(tmp_path, encoding):
-    found, _ = read(tmp_path, "Image Name;Exclude\r\né.jpg;TRUE\r\na.jpg;0\r\n".encode(encoding))
+def test_a_table_that_a_spreadsheet_saved(tmp_path):
+    found, _ = read(tmp_path, "Image Name;Exclude\r\né.jpg;TRUE\r\na.jpg;0\r\n".encode("utf-8-sig"))
     assert found == {"é.jpg": "left out by drop.csv"}
 
 

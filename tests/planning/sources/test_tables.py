@@ -19,7 +19,7 @@ from foldpack.planning.sources import SourceSpec, read_cells
 from foldpack.planning.sources.table_formats.parquet import spill
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
-from tests.support.sources import good, parse, read, refusal, rejects, table, touch, warnings
+from tests.support.sources import good, parse, read, refusal, rejects, table, touch
 
 CLEAN = "image_id,label\na.jpg,café\nb.jpg,big dog\nc.jpg,café\n"
 EXPECTED = {"a.jpg": "café", "b.jpg": "big dog", "c.jpg": "café"}
@@ -48,10 +48,6 @@ def workbook(**sheets):
 SHEET = [["image", "label"], *map(list, EXPECTED.items())]
 FORMS = {
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
-    "utf-16, high byte first": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -95,7 +91,7 @@ def test_a_form_gives_the_rows_of_the_clean_file(tmp_path, form):
     source = parse(tmp_path, FORMS[form])
     assert good(source) == EXPECTED
     assert len(source.rows) == 3
-    assert bool(source.facts.warnings) == (form == "windows-1252")
+    assert not source.facts.warnings
 
 
 @pytest.mark.parametrize(
@@ -139,7 +135,7 @@ def test_a_count_line_and_a_header_one_name_short(tmp_path):
     every = parse(tmp_path, content)
     assert every.facts.annotation.name == "multi"
     assert every.rows.label.tolist() == ['["Smiling", "Young"]', '["Young"]', '["Bald"]']
-    assert "count 9" in warnings(parse(tmp_path, "9" + content[1:]))
+    assert "count 9" in refusal(parse, tmp_path, "9" + content[1:])
 
 
 def test_rows_are_numbered_as_an_editor_shows_them(tmp_path):
@@ -163,34 +159,23 @@ def test_stray_lines_are_rejected_and_not_misread(tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "labels"),
     [
-        ("cp1251", ["большая собака", "рыжая кошка"]),
         ("cp1251", ["кот", "пёс"]),
-        ("cp1252", ["chèvre", "âne"]),
-        ("cp1252", ["naïve", "5 µm"]),
-        ("cp1250", ["kočka a kůň", "medvěd"]),
-        ("cp874", ["แมว", "สุนัข"]),
-        ("cp949", ["고양이", "강아지"]),
-        ("gb18030", ["苹果", "香蕉"]),
+        ("cp1252", ["chèvre", "5 µm"]),
         ("cp932", ["良品", "不良品"]),
-        ("cp932", ["おおきい犬です", "ちいさいねこです"]),
+        ("utf-16", ["café", "tea"]),
+        ("utf-16-le", ["cat", "dog"]),
+        ("utf-16-be", ["cat", "dog"]),
     ],
 )
-def test_other_legacy_encodings(tmp_path, encoding, labels):
+def test_another_encoding_is_named_and_never_guessed(tmp_path, encoding, labels):
     content = "".join(f"{i}.jpg,{labels[i % 2]}\n" for i in range(20)).encode(encoding)
-    assert set(good(guessed := parse(tmp_path, content)).values()) == set(labels)
-    assert "--table-encoding" in warnings(guessed)
-    assert not parse(tmp_path, content, table_encoding=encoding).facts.warnings
+    assert "--table-encoding" in refusal(parse, tmp_path, content)
+    assert set(good(parse(tmp_path, content, table_encoding=encoding)).values()) == set(labels)
 
 
-def test_a_doubtful_guess_is_shown_and_can_be_overruled(tmp_path):
-    content = "a.jpg,kuş\n".encode("cp1254")
-    assert "read as cp1252, which gives 'a.jpg,kuþ'" in warnings(parse(tmp_path, content))
-    assert good(parse(tmp_path, content, table_encoding="cp1254")) == {"a.jpg": "kuş"}
-
-
-def test_an_accent_far_down_settles_the_encoding(tmp_path):
+def test_an_accent_far_down_is_shown(tmp_path):
     content = "".join(f"{i}.jpg,tea\n" for i in range(12_000)) + "z.jpg,café\n"
-    assert good(parse(tmp_path, content.encode("cp1252")))["z.jpg"] == "café"
+    assert r"z.jpg,caf\xe9" in refusal(parse, tmp_path, content.encode("cp1252"))
 
 
 @pytest.mark.parametrize(
@@ -204,7 +189,7 @@ def test_an_accent_far_down_settles_the_encoding(tmp_path):
         ('id,label,note\n1,cat,"a\n2,dog,b\n3,fox,"c"\n4,cat,d\n', "opens a quote in line 2"),
         ('id,label,note\nx1,"cat,a\nx2,"dog",b\nx3,fox,c\n', "opens a quote in line 2"),
         (CLEAN + "\0" * 500, "half-written"),
-        (CLEAN.encode() + b"d.jpg,caf\xe9\n", "is UTF-8, but a line isn't"),
+        (CLEAN.encode() + b"d.jpg,caf\xe9\n", "isn't whole UTF-8 text"),
         (FORMS["gzip"][:-12], "cut short"),
         (FORMS["parquet"][:-30], "cut short"),
         (FORMS["xlsx"][:-300], "cut short"),
@@ -242,8 +227,10 @@ def test_nan_in_json_is_a_blank(tmp_path):
     assert (good(source), rejects(source)) == ({"b.jpg": "1"}, {1: "blank_label"})
 
 
-def test_a_last_label_that_looks_cut_is_pointed_out(tmp_path):
-    assert "'cat' cut short" in warnings(parse(tmp_path, "image,label\na.jpg,cat\nb.jpg,ca"))
+def test_a_last_label_that_looks_cut_is_refused(tmp_path):
+    content = "image,label\na.jpg,cat\nb.jpg,ca"
+    assert "'cat' cut short" in refusal(parse, tmp_path, content)
+    assert good(parse(tmp_path, content + "\n"))["b.jpg"] == "ca"
 
 
 def test_a_wrong_path_suggests_the_right_one(tmp_path):
@@ -322,7 +309,7 @@ WORDS = st.text("abcXYZéß猫 ,;|\"'#%_-", min_size=1, max_size=8).map(
     separator=st.sampled_from(",;\t|"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     line_end=st.sampled_from(["\n", "\r\n"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
     title=st.sampled_from(["", "My labels\n\n"]),
     extension=st.sampled_from([".jpg", ""]),
     step=st.sampled_from([1, -1]),

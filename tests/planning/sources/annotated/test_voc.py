@@ -83,3 +83,17 @@ def test_each_year_of_a_devkit_keeps_its_own_splits(tmp_path, lists, line):
             save(file, "\n".join(map(line.format, ids)))
     splits = good(read(tmp_path), "given_split")
     assert list(splits.values()) == ["train"] * 4 + ["val"] * 8 + ["train"] * 4
+
+
+@pytest.mark.parametrize(("task", "kind"), [("Main", "boxes"), ("Segmentation", "mask")])
+def test_what_the_lists_leave_out_is_in_no_split(tmp_path, task, kind):
+    annotated.voc(tmp_path, IMAGES)
+    for at, image in enumerate(IMAGES):
+        save(
+            tmp_path / "SegmentationClass" / f"{at}.png", annotated.png(annotated.class_map(image))
+        )
+    for name, ids in {f"{task}/train": "012", f"{task}/val": "34", "Action/train": "567"}.items():
+        save(tmp_path / "ImageSets" / f"{name}.txt", "\n".join(ids))
+    source = read(tmp_path, label_kind=kind)
+    assert list(good(source, "given_split").values()) == ["train"] * 3 + ["val"] * 2
+    assert "3 images that are in none of the source's splits" in warnings(source)

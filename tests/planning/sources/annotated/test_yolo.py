@@ -69,7 +69,7 @@ def test_a_pose_has_the_shape_that_the_settings_give(tmp_path, each, points):
     [
         ("0 0.50 0.5 0.25 0.25", "repeated"),
         ("2 .5 .5 .1 .1", "unreadable"),
-        ("0 .5 .5 .1 .1 .93", "unreadable"),
+        ("0 .5 .5 .1 .1 93", "unreadable"),
         ("0 0,5 0,5 0,1 0,1", "unreadable"),
         ("cat .5 .5 .1 .1", "unreadable"),
         ("0 nan .5 .1 .1", "unreadable"),
@@ -111,7 +111,7 @@ def test_only_what_the_settings_name_is_read(tmp_path):
     source = read(save(tmp_path / "a.yaml", settings))
     assert objects(source) == as_marked(IMAGES[:6])
     assert list(good(source, "given_split").values()) == ["test"] * 2 + ["train"] * 4
-    assert "2 images that are in none of YOLO's splits" in warnings(source)
+    assert "2 images that are in none of the source's splits" in warnings(source)
     assert "the split val is left out" in warnings(source)
 
 
@@ -157,3 +157,76 @@ def test_classes_that_are_named_by_numbers_keep_their_places(tmp_path, kind, fir
         "0",
         "20",
     )
+
+
+def moved(folder, change):
+    for file in [file for file in folder.rglob("*") if file.is_file()]:
+        data, name = file.read_bytes(), change(file.relative_to(folder).as_posix())
+        file.unlink()
+        save(folder / name, data)
+
+
+@pytest.mark.parametrize("other", ["label", "annotations", "labels/more"])
+def test_text_files_in_another_folder_are_not_taken_for_backgrounds(tmp_path, other):
+    annotated.yolo(tmp_path / "a", IMAGES[:4]).unlink()
+    annotated.yolo(tmp_path / "b", IMAGES[4:]).unlink()
+    moved(tmp_path / "b", lambda name: name.replace("labels", other))
+    file = save(tmp_path / "data.yaml", "train: [a/images, b/images]\nnames: [cat, dog]")
+    assert f"b/{other} has text files" in refusal(read, file)
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [
+        ("images/train/site", "labels/train/site"),
+        ("images/train/site/images", "labels/train/site/images"),
+        ("images/train/images", "images/train/labels"),
+        ("Images/train", "Labels/train"),
+    ],
+)
+def test_text_files_are_found_at_any_depth(tmp_path, images, labels):
+    annotated.yolo(tmp_path, IMAGES).write_text("names: [cat, dog]")
+    moved(tmp_path, lambda n: n.replace("images", images).replace("labels/", f"{labels}/"))
+    assert objects(source := read(tmp_path)) == as_marked(IMAGES)
+    assert source.facts.unused.empty
+
+
+def test_each_folder_has_its_own_list_of_classes(tmp_path):
+    for split, names, id_ in (("train", "cat\ndog", 0), ("val", "dog\ncat", 1)):
+        save(tmp_path / split / "images" / f"{split}.jpg", IMAGES[0].data)
+        save(tmp_path / split / "labels" / f"{split}.txt", f"{id_} .5 .5 .25 .25")
+        save(tmp_path / split / "labels" / "classes.txt", names)
+    cat = [("cat", (18, 12, 30, 20))]
+    assert objects(read(tmp_path)) == {"train.jpg": cat, "val.jpg": cat}
+    save(tmp_path / "data.yaml", "names: [cat, dog]")
+    assert "number the classes differently" in refusal(read, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "settings"),
+    [
+        ("0 .5 .5 .25 .25 .83", ""),
+        ("0 .375 .375 .625 .375 .625 .625 .375 .625 .83", ""),
+        ("0 .5 .5 .25 .25 .5 .5 2 .83", "kpt_shape: [1, 3]"),
+    ],
+)
+def test_a_confidence_ends_a_line(tmp_path, line, settings):
+    source = read(with_lines(tmp_path, line, f"names: [cat]\n{settings}"))
+    assert objects(source) == {"0.jpg": [("cat", (18, 12, 30, 20))]}
+
+
+@pytest.mark.parametrize(
+    ("points", "shape"),
+    [
+        (".62 .52 .88 .52 .88 .88 .62 .88", "[4, 2]"),
+        (".62 .52 .88 .52", "[2, 2]"),
+        (".62 .52 2 0 0 0 .88 .88 1", "[3, 3]"),
+    ],
+)
+def test_a_pose_is_never_taken_for_a_polygon(tmp_path, points, shape):
+    line = f"0 .75 .7 .3 .4 {points}"
+    assert f"kpt_shape: {shape}" in refusal(read, with_lines(tmp_path, line))
+    said = refusal(read, with_lines(tmp_path, line, "names: [cat]\nkpt_shape: [17, 3]"))
+    assert f"the lines have {len(points.split())}" in said
+    source = read(with_lines(tmp_path, line, f"names: [cat]\nkpt_shape: {shape}"))
+    assert objects(source, (100, 80)) == {"0.jpg": [("cat", (60, 40, 90, 72))]}
