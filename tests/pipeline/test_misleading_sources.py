@@ -119,7 +119,8 @@ def test_objects_groups_and_extra_rows_are_read_again_from_records(tmp_path, ext
         assert (found["5.jpg"]["split"], found["5.jpg"]["video_id"]) == ("extra-all", [3])
     for name, record in before.items():
         for key in record.keys() - {"split"}:
-            assert after[name][key] == pytest.approx(record[key], rel=1e-5), key
+            is_near = record[key] and isinstance(record[key][0], float)
+            assert after[name][key] == (pytest.approx(record[key]) if is_near else record[key]), key
     assert oracle.manifest(again.path)["legend"] == oracle.manifest(first.path)["legend"]
 
 

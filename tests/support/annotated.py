@@ -11,6 +11,7 @@ from PIL import Image
 
 from foldpack.records.annotations.spatial.kind import drawing_in
 from foldpack.records.images.geometry import Geometry
+from foldpack.records.steps.sample import Deferred
 from tests.support.photos import photo
 from tests.support.pictures import saved
 
@@ -170,7 +171,11 @@ def placed(source, size=SIZE):
     """By id, the fields of the `Sample` that a step would get for an image of that size."""
     kind, rows = source.facts.annotation, source.rows[source.rows.reject_kind == ""]
     cells = (kind.moved(cell, Geometry.unchanged(size)) for cell in rows.label + rows.detail)
-    return dict(zip(rows.image_name, map(kind.to_sample, cells), strict=True))
+    samples = (
+        {key: v.make() if isinstance(v, Deferred) else v for key, v in kind.to_sample(cell).items()}
+        for cell in cells
+    )
+    return dict(zip(rows.image_name, samples, strict=True))
 
 
 def objects(source, size=SIZE):

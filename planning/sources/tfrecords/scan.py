@@ -59,7 +59,7 @@ def on_one_scale(found: pd.DataFrame, span: tuple[float, float]) -> None:
     for member in filter(None, found["member"].unique().tolist()):
         if _lacks_span(layout := layout_of(member)):
             chosen = found["member"] == member
-            salted = (f"{sha256} {span}".encode() for sha256 in found.loc[chosen, "sha256"])
+            salted = (f"{stamp} {span}".encode() for stamp in found.loc[chosen, "stamp"])
             marks = [hashlib.sha256(text).hexdigest() for text in salted]
             found.loc[chosen, "sha256"] = found.loc[chosen, "stamp"] = marks
             found.loc[chosen, "member"] = _member(replace(layout, span=span))
@@ -247,7 +247,7 @@ class RecordScan:
         return self._groups[folder].get((listed.shard.split, record.name), "")
 
     def _located(self, record: foreign.Record, path: str) -> dict[str, Any]:
-        data, phash, kind, reason = record.payload, "", "", ""
+        data, stamp, phash, kind, reason = record.payload, "", "", "", ""
         try:
             data = content_from(record.features, record.layout)
             if self.options.images.maps_values and is_rescaled(record.features, record.layout):
@@ -259,6 +259,7 @@ class RecordScan:
                 identify(data)
             elif _lacks_span(record.layout):
                 pixels = pixels_from(record.features, record.layout)
+                stamp = hashlib.sha256(pixels.tobytes()).hexdigest()  # `data` lacks their scale
                 if np.isfinite(pixels).all():
                     self.seen.widen([float(pixels.min()), float(pixels.max())])
             if not path and self.options.folds.duplicates == "near":  # no later step can read it
@@ -273,7 +274,7 @@ class RecordScan:
             "source_length": framing.HEADER + len(record.payload) + framing.FOOTER,
             "member": _member(record.roles.image) if path else "",
             "size": len(data),
-            "stamp": sha256,
+            "stamp": stamp or sha256,
             "sha256": sha256,
             "phash": phash,
             "reject_kind": kind,
