@@ -19,6 +19,8 @@ from foldpack.views.stored import StoredVersion
 def score(version: StoredVersion, given: Sequence[Given], split: Splits) -> Score:
     if not (kind := version.annotation).labelled or kind.has_background:
         raise InputError(f"there are no metrics for labels of the kind {kind.name}")
+    if len(set(labels := version.manifest.class_labels)) < len(labels):  # as `write` allows
+        raise InputError("two classes have one name: write the records again with distinct classes")
     whole = tasks.LabelsTask if kind.has_classes else tasks.NumberTask
     make = detections.BoxTask if kind.spatial else tasks.ClassTask if kind.exclusive else whole
     files = list(map(Predictions, given, ("predictions", "other")))

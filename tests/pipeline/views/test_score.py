@@ -137,6 +137,13 @@ def test_a_misfit_is_refused_by_name(data, table, message):
             data.score(*pair)
 
 
+def test_classes_of_one_name_are_refused(tmp_path):
+    data = written(tmp_path, TRUTH.tolist(), classes=["crane", "crane", "owl"])
+    with pytest.raises(foldpack.InputError, match="two classes have one name"):
+        data.score(TABLE)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_several_labels(tmp_path):
     truth, said = np.roll(CHANCES, 1, axis=1) + CHANCES > 0.7, CHANCES >= 0.5
     data = written(tmp_path, [np.flatnonzero(row) for row in truth], classes=CLASSES)
