@@ -115,6 +115,8 @@ def _contents(manifest: Manifest) -> str:
 def _body(manifest: Manifest, difference: Sequence[str] = ()) -> list[str]:
     changes = manifest.changes
     lines = [f"Read {printable(manifest.source_description, 500)}"]
+    for kind, (black, white) in manifest.scales.items():
+        lines.append(f"One scale for the {kind} images: {black:g} is black, and {white:g} white")
     if manifest.parent:
         lines.append(f"Since {names.version_name(manifest.parent)}: {changes_text(changes)}")
         lines += [printable(line, 1000) for line in difference]

@@ -13,7 +13,11 @@ def encode(picture: Picture, options: ImageOptions) -> bytes:
     """Return JPEG, PNG or H×W×C bytes. Only a kept JPEG has metadata."""
     image = picture.content
     if isinstance(image, np.ndarray):
-        return image.astype("<u2").tobytes() if options.encoding == "raw" else png.deep_file(image)
+        return (
+            png.deep_file(image)
+            if options.encoding == "png"
+            else np.asarray(image, "<u2").tobytes()
+        )
     if options.encoding == "raw":
         return picture.pixels.tobytes()
     if isinstance(image, bytes):

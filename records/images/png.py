@@ -64,9 +64,13 @@ def keyed_alpha(data: bytes, image: Image.Image) -> Image.Image | None:
 def deep_file(pixels: Pixels) -> bytes:
     """A PNG of 16-bit grey or colour. Pillow can't write the latter."""
     height, width, channels = pixels.shape
-    rows = pixels.astype(">u2", order="C").view(np.uint8).reshape(height, -1)
-    filtered = np.insert(np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1])), 0, _UP, axis=1)
+    packer, packed = zlib.compressobj(), bytearray(b"IDAT")
+    above = np.zeros(width * channels * 2, np.uint8)
+    for row in (one.astype(">u2", order="C").view(np.uint8).ravel() for one in pixels):
+        packed += packer.compress(bytes([_UP]) + (row - above).tobytes())
+        above = row
+    packed += packer.flush()
     header = struct.pack(">LL5B", width, height, 16, _GREY if channels == 1 else _RGB, 0, 0, 0)
-    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(filtered.tobytes())
+    chunks = b"IHDR" + header, packed
     framed = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
     return b"".join([b"\x89PNG\r\n\x1a\n", *framed, _END])

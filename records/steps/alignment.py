@@ -13,7 +13,7 @@ _ANNOTATIONS = ("boxes", "masks", "keypoints", "mask")
 def _checksum(array: Any) -> tuple[Any, int]:
     total = 0
     for part in (array := np.atleast_2d(array)):
-        total = zlib.crc32(np.ascontiguousarray(part).view(np.uint8).data, total)
+        total = zlib.crc32(np.ravel(part, "A").view(np.uint8).data, total)
     return array.shape, total
 
 

@@ -2,8 +2,10 @@
 
 import functools
 import hashlib
+import io
 import json
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError
@@ -66,6 +68,6 @@ def _hash(file: storage.FileInfo) -> str:
         return file.checksum or file.stamp
     try:
         with storage.open_read(file.path) as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(io.BufferedIOBase, stream), "sha256").hexdigest()
     except (FoldpackError, OSError):
         return file.stamp

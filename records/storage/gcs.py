@@ -162,7 +162,7 @@ class CloudStorage(bucket.Buckets):
         seconds = bucket.patience()
         retry = Retry(_may_pass, min(0.25, seconds / 500), maximum=16, timeout=seconds)
         timeout = bucket.CONNECT_SECONDS, bucket.SILENT_SECONDS
-        self._patiently = {"retry": retry, "timeout": timeout}
+        self._patiently: dict[str, Any] = {"retry": retry, "timeout": timeout}
         self._until_sound = Retry(lambda e: _reason(e) == _DAMAGED, initial=0.1, timeout=seconds)
 
     def _bucket(self, path: str) -> Any:

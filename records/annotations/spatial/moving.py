@@ -241,12 +241,12 @@ class _Mover:
         bitmap, frame = regions.to_bitmap(region).T, route.frame  # x first
         if route.swaps:
             bitmap, frame = bitmap.T, frame[::-1]
-        bitmap = np.pad(bitmap, 1)
         for axis in (0, 1):
             centres = (np.arange(route.canvas[axis]) + 0.5 - route.shift[axis]) / route.scale[axis]
-            side = bitmap.shape[axis] - 2
-            picks = np.floor(centres * side / frame[axis]).clip(-1, side).astype(np.intp) + 1
-            bitmap = bitmap.take(picks, axis)
+            side = bitmap.shape[axis]
+            picks = np.floor(centres * side / frame[axis]).astype(np.intp)
+            bitmap = bitmap.take(picks, axis, mode="clip")
+            bitmap.swapaxes(0, axis)[(picks < 0) | (picks >= side)] = 0
         return regions.of_bitmap(bitmap.T)
 
     def _points(self, given: tuple[float, ...]) -> tuple[float, ...]:

@@ -147,9 +147,11 @@ class Boxes(Spatial):
 def _masks(shapes: Sequence[Shape], width: int, height: int) -> Any:
     from foldpack.records.annotations.spatial import regions
 
-    masks = np.zeros((len(shapes), height, width), bool)  # which takes memory only where it's set
+    # Zeros take no memory until they're written to, and run lengths go down the columns.
+    masks = np.zeros((len(shapes), width, height), bool).swapaxes(1, 2)
     for mask, shape in zip(masks, shapes, strict=True):
-        mask[regions.bitmap_of(shape.region).view(bool)] = True
+        bitmap = regions.bitmap_of(shape.region).view(bool)
+        np.copyto(mask, bitmap, where=bitmap)
     return masks
 
 

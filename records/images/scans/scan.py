@@ -53,7 +53,7 @@ class Scan:
     def extent(self) -> Range:
         """Its lowest and highest value."""
         bands = (self.measured(self.stored[rows]) for rows in self._bands())
-        ends = np.array([(band.min(), band.max()) for band in bands if band.size] or [0])
+        ends = np.array([(band.min(), band.max()) for band in bands if band.size] or [(0, 0)])
         return float(ends.min()), float(ends.max())
 
     def pixels(self, options: ImageOptions, scale: Range | None = None) -> Pixels:

@@ -6,6 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from foldpack import Sample
 from foldpack.records import annotations, images
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
@@ -73,7 +74,9 @@ def test_annotations_stay_on_their_objects(turn, fit, scene, size, style, frame,
     found = {}
     for kind in map(annotations.named, ("boxes", "instances", "keypoints", "mask")):
         cell = "".join(kind.spelled(drawing_of(*scene, style, frame)))
-        found[kind.name] = kind.to_sample(kind.moved(cell, geometry._replace(mirrored=mirrors)))
+        fields = kind.to_sample(kind.moved(cell, geometry._replace(mirrored=mirrors)))
+        sample = Sample("a", image, **fields)
+        found[kind.name] = {name: getattr(sample, name) for name in fields}
     plain, objects, posed, pixels = found.values()
     assert np.allclose(plain["boxes"], posed["boxes"])
     swapped = mirrors != (frame == "stored" and turn in MIRRORING)
