@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import mimetypes
 import os
 import sys
 import threading
@@ -12,7 +11,7 @@ from pathlib import PurePath
 from types import FrameType
 from typing import Any
 
-from foldpack.records import storage
+from foldpack.records import storage, usual_names
 from foldpack.records.steps import files, libraries
 
 _Site = tuple[tuple[int, int], ...]  # where a path first showed: each frame's code and place
@@ -124,7 +123,7 @@ def _is_one_thing(folder: str) -> bool:
     count = pictures = 0
     for _, folders, found in os.walk(folder):
         count += len(found) + 1
-        pictures += sum(str(mimetypes.guess_type(name)[0]).startswith("image/") for name in found)
+        pictures += sum(map(usual_names.names_an_image, found))
         is_output = "_work" in folders or "_commits" in folders
         if count > _MOST_IN_A_FOLDER or pictures > _MOST_PICTURES or is_output:
             return False

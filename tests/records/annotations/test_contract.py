@@ -152,7 +152,7 @@ def test_a_label_survives_a_step_that_leaves_it_alone(kind, placed, ids):
     features = kind.features(len(ids) or 2, RecordOptions())
     for cell in (*placed, ""):
         sample = Sample("a.jpg", np.zeros((6, 8, 3), np.uint8), **(given := kind.to_sample(cell)))
-        after = kind.moved(kind.from_sample(cell, given, sample, resized=False), STILL)
+        after = kind.moved(kind.from_sample(cell, given, sample), STILL)
         assert kind.spatial or after == cell
         for feature in features:
             np.testing.assert_equal(*(kind.values(feature, one, ids) for one in (after, cell)))
