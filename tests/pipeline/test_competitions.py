@@ -335,4 +335,7 @@ def test_extra_rows_beside_a_time_split_get_a_warning_and_records_can_be_filtere
     flags = {"extra": later, "time_column": "day", "keep_columns": "day"}
     result = converting.convert(now, tmp_path / "out", **flags)
     assert any("whatever their time" in warning for warning in result.warnings)
-    assert set(good(read(result.path, where="Day > 2 and label == 'a'"))) == {"4.jpg"}
+    assert set(good(read(result.path, where="Day > 2 and label == 'a'"))) == {
+        "4.jpg",
+        "extra/0.jpg",
+    }

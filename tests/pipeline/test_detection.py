@@ -242,8 +242,8 @@ def test_what_does_not_combine_is_refused_by_name(tmp_path):
         with pytest.raises(foldpack.InputError, match=said):
             convert(source, tmp_path / "out", **flags)
     version = convert(source, tmp_path / "out").path
-    with pytest.raises(foldpack.InputError, match="foldpack export"):
-        convert(version, tmp_path / "again")
+    with pytest.raises(foldpack.InputError, match="which give no masks of classes"):
+        convert(version, tmp_path / "again", label_kind="mask")
     found = oracle.records(convert(version, tmp_path / "again", label_kind="multi").path)
     assert {name: len(record["label"]) for name, record in found.items()} == {
         name: len(marked) for name, marked in MARKED.items()

@@ -31,7 +31,9 @@ def filter_rows(frame: pd.DataFrame, table: Table, options: SourceOptions) -> No
     names = {name.strip("{}"): name for name in table.names}
 
     def column(word: str) -> "pd.Series[Any]":
-        if len(alike := columns.named_like(word, list(names))) != 1:
+        if not (alike := columns.named_like(word, list(names))) and word == "index":
+            return frame.index.to_series()
+        if len(alike) != 1:
             raise InputError(
                 f"--where names {word}, which isn't a column of {table.name}"
                 f"{suggestion(word, names)}\n"
