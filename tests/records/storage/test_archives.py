@@ -11,6 +11,7 @@ import pytest
 from foldpack.records import storage
 from foldpack.records.errors import DamageError, InputError, UnusableError
 from foldpack.records.storage import archives
+from foldpack.records.storage.archives.member import REPLACED
 from tests.support.archives import KINDS, encrypted, link, packed
 
 FILES = {f"cat/{n}.jpg": random.Random(n).randbytes(700) for n in range(4)}
@@ -71,7 +72,7 @@ def test_names_are_those_that_unpacking_gives(save, kind):
     long = "é" * 100 + "/x"
     files = {"./a/1": b"old", "a//2": b"2", "a/1": b"new", long: b"3", "empty": b""}
     expected = {"a/1": b"new", "a/2": b"2", long: b"3", "empty": b""}
-    assert contents(save(kind, packed(kind, files))) == (expected, {})
+    assert contents(save(kind, packed(kind, files))) == (expected, {"a/1 (replaced 1)": REPLACED})
 
 
 def test_zips_as_finder_and_powershell_write_them(save):
