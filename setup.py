@@ -30,6 +30,7 @@ setup(
         "bytecode>=0.17",
         "cloudpickle>=3",
         "defusedxml>=0.7",
+        "duckdb>=2",
         # From 3.7 the server checks an upload's CRC32C, and gzip-encoded objects can be read.
         "google-cloud-storage>=3.7",
         "google-crc32c>=1.6",

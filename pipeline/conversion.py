@@ -65,7 +65,7 @@ def _on_this_machine(arguments: Arguments, progress: bool) -> Result:
         engine = None if is_dry else stack.enter_context(local.LocalRun(workers))
         source = stack.enter_context(dataframe_source.as_path(arguments.source))
         target = _check(arguments, source)
-        job = Job(source, arguments.options, target, workers or None, _is_small(source, target))
+        job = Job(source, arguments.options, target, workers or None)
         if engine is None:
             return _dry_run(job, target)
         try:
@@ -93,7 +93,7 @@ def _on_dataflow(arguments: Arguments) -> Result:
     )
     with dataframe_source.as_path(arguments.source) as source:
         target = _check(arguments, source)
-        job = Job(source, options, target, is_small=_is_small(source, target))
+        job = Job(source, options, target)
         if options.run.dry_run:
             return _dry_run(job, target)
         if is_table:
@@ -136,14 +136,6 @@ def _check(arguments: Arguments, source: str) -> commit.Target:
     if target.parent_folder:
         guards.check_fold_options(options, manifest_of(target.parent_folder))
     return target
-
-
-def _is_small(source: str, target: commit.Target) -> bool:
-    from foldpack.planning.spreading.sizing import is_small
-
-    return is_small(
-        source, read_manifest(target.parent_folder).records if target.parent_folder else 0
-    )
 
 
 def _dry_run(job: Job, target: commit.Target) -> Result:

@@ -8,24 +8,23 @@ from typing import Any
 import pandas as pd
 
 from foldpack import dataframe_source
-from foldpack.planning import classes, matching, sources
-from foldpack.planning.frames import flags, positions
+from foldpack.planning import classes, labels, sources
 from foldpack.planning.placing import place
+from foldpack.planning.queries import Query, all_of, query
 from foldpack.planning.refresh import guards
 from foldpack.planning.refresh.borrowed_folds import Lender
-from foldpack.planning.sorting_out import sort_out
-from foldpack.planning.sources.protocol import SourceParts, SourceRows, SourceSpec
+from foldpack.planning.refresh.comparing import compare
+from foldpack.planning.refresh.previous import index_of
+from foldpack.planning.sources.protocol import SourceFacts, SourceSpec
 from foldpack.planning.sources.unused import FILTERED
-from foldpack.planning.spreading.rounds import finish
-from foldpack.planning.spreading.shelf import Shelf
-from foldpack.records import names, storage
+from foldpack.records import extras, names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard, Split
-from foldpack.records.format.rows import REPEAT, SOURCE, TEXT
+from foldpack.records.format.rows import REPEAT, SOURCE
 from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
 from foldpack.records.versions.inheriting import parse_options
-from foldpack.records.wording import counted, listed
+from foldpack.records.wording import counted
 
 
 @dataclass(frozen=True)
@@ -59,43 +58,63 @@ def fold(path: str, options: Options) -> Folding:
         raise InputError(
             f"--duplicates {options.folds.duplicates} has to see the images: pass --images"
         )
-    source, shelf = sources.read(SourceSpec(path, options, locate=locate)), Shelf()
-    parts = SourceParts([shelf.put(source.rows)], source.facts)
-    match = matching.match_here if locate else matching.match
-    matched = finish(match(parts, None, options, shelf))
-    source = SourceRows(source.rows[source.rows["origin"] == SOURCE], matched.facts)
-    found = finish(sort_out(matched, None, options))
-    own = flags(found.sound.coded("origin") == SOURCE)
-    rejected = found.rejected[found.rejected["origin"] == SOURCE]
-    if not own.any():
-        guards.check_rejects(rejected, 0, None, options, lambda: None)
-    lender = Lender.read(options)
-    assignment = place(found, source.facts, options, lender)
-    rows = found.sound.take(own, ["image_name", "origin", "label"]).assign(split=assignment.split)
+    read = read_labels(SourceSpec(path, options, locate=locate))
+    facts, rows = read.facts, all_of(read.rows).where("origin = $source", source=SOURCE)
+    found = compare(read.rows, index_of(None, repair=False), None, options, read.work)
+    rejected = all_of(found.rejected).where("origin = $source", source=SOURCE)
+    if rejected.count() == rows.count():
+        guards.check_rejects(rejected, 0, None, options.run.max_bad, None)
+    lender = Lender.read(options.source.folds_from, options.folds)
+    placed = place(found, facts, options.folds, False, lender)
+    own = placed.rows.where("origin = $source", source=SOURCE)
     # By id, so that a row which repeats another shares its fold.
-    splits = rows["split"].array.take(positions(source.rows, rows), allow_fill=True, fill_value="")
-    bad = rejected[rejected["reject_kind"] != REPEAT]
-    unused = "row " + bad["row"].astype(TEXT) + " (" + bad["reason"] + ")"
-    notes = [f"{len(bad):,} rows get no fold: {listed(unused, 5)}"] * (len(bad) > 0)
-    if filtered := int((source.facts.unused["kind"] == FILTERED).sum()):
-        notes.append(f"--where leaves {counted(filtered, 'row')} without a fold")
-    by_row = pd.Series(splits, index=source.rows["row"].to_numpy()).drop(bad["row"]).astype(TEXT)
-    if firsts := source.facts.first_rows:
+    by_row = (
+        query(
+            """
+        SELECT rows."row", own.split FROM rows LEFT JOIN own USING (image_name)
+        WHERE coalesce(rows.reject_kind = $repeat, true) AND rows."row" NOTNULL
+        """,
+            rows=rows,
+            own=own,
+            repeat=REPEAT,
+        )
+        .frame()
+        .set_index("row")["split"]
+    )
+    if firsts := facts.first_rows:
         by_row = by_row.reindex(list(firsts.values()), fill_value="").set_axis(list(firsts))
-    described = _described(rows, source, assignment.splits, lender, options)
-    said = (*source.facts.warnings, *assignment.warnings, *notes)
-    return Folding(by_row, dataclasses.replace(described, warnings=said), len(rejected) - len(bad))
+    bad, reasons = query(
+        """SELECT seq, concat('row ', "row", ' (', reason, ')') AS image_name FROM rejected""",
+        rejected=rejected.where("reject_kind <> $repeat", repeat=REPEAT),
+    ).first_ids()
+    notes = [f"{bad:,} rows get no fold: {reasons}"] if bad else []
+    if filtered := int((facts.unused["kind"] == FILTERED).sum()):
+        notes.append(f"--where leaves {counted(filtered, 'row')} without a fold")
+    described = _described(own, facts, placed.assignment.splits, lender, options)
+    said = (*facts.warnings, *placed.assignment.warnings, *notes)
+    return Folding(by_row, dataclasses.replace(described, warnings=said), rejected.count() - bad)
+
+
+def read_labels(spec: SourceSpec) -> labels.Labels:
+    """What the stage ReadLabels gives, in this process."""
+    read = labels.read_here(spec)
+    if spec.options.folds.duplicates != "edited":
+        return read
+    extras.require_audit("--duplicates edited")
+    from foldpack.planning.duplicates.edited import steps
+
+    return steps.find_here(read, spec.previous, spec.options.limits.max_pixels)
 
 
 def _described(
-    rows: pd.DataFrame,
-    source: SourceRows,
+    rows: Query,
+    facts: SourceFacts,
     splits: tuple[str, ...],
     lender: Lender | None,
     options: Options,
 ) -> Manifest:
     found = classes.resolve(
-        rows["label"].unique(), source.facts, lender.manifest if lender else None
+        classes.label_counts(rows, facts), facts, lender.manifest if lender else None
     )
     manifest = Manifest(
         version=0,
@@ -103,16 +122,20 @@ def _described(
         options=options,
         splits=tuple(Split(name, labelled=True, ordered=False) for name in splits),
         shards=(),
-        label_kind=source.facts.annotation.name,
+        label_kind=facts.annotation.name,
         classes=found.names,
         class_labels=found.labels,
-        source_description=source.facts.description,
+        source_description=facts.description,
+    )
+    sizes = dict(
+        query("SELECT split, count(*) FROM rows GROUP BY ALL ORDER BY ALL", rows=rows).lines()
+    )
+    numbered = "SELECT list_position($splits, split) - 1 AS shard_number, label FROM rows"
+    counts = classes.count_classes(
+        query(numbered, rows=rows, splits=list(sizes)), len(sizes), manifest
     )
     shards = (
-        Shard(
-            "", str(split), len(part), 0, "", classes.count_classes(part, [len(part)], manifest)[0]
-        )
-        for split, part in rows.groupby("split")["label"]
+        Shard("", *size, 0, "", found) for size, found in zip(sizes.items(), counts, strict=True)
     )
     return dataclasses.replace(manifest, shards=tuple(shards))
 

@@ -113,12 +113,3 @@ def varied(codes: Ints, values: Ints) -> Mask:
     differs[codes[values != one_value[codes]]] = True
     differs[-1] = False
     return differs[codes]
-
-
-def are_repeated(keys: Hashes) -> Mask:
-    """The rows whose key another has too."""
-    order = np.argsort(keys)
-    keys = keys[order]
-    equal, repeated = keys[1:] == keys[:-1], np.zeros(len(keys), bool)
-    repeated[order[1:][equal]] = repeated[order[:-1][equal]] = True
-    return repeated

@@ -1,13 +1,12 @@
 """Class ids. Once given, an id never changes."""
 
+import functools
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
+from foldpack.planning.queries import Query, query
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records import annotations
 from foldpack.records.annotations import spelling
@@ -60,13 +59,12 @@ def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None)
     )
 
 
-def check_spelling(cells: "pd.Series[str]", facts: SourceFacts, previous: Manifest | None) -> None:
+def check_spelling(cells: Mapping[str, int], facts: SourceFacts, previous: Manifest | None) -> None:
     """Refuse a new class that seems to be another one misspelt, since it would stay for good."""
     kind, declared = facts.annotation, set(facts.declared_classes)
     counts: Counter[str] = Counter()
-    for cell, rows in cells.value_counts().items() if kind.has_classes else ():
-        counts.update(dict.fromkeys(kind.classes_in(str(cell)), rows))
-    counts = +counts
+    for cell, rows in cells.items():
+        counts.update(dict.fromkeys(kind.classes_in(cell), rows))
     settled = set(previous.class_labels if previous else ())
     # A labelling tool lists whatever was typed, in any case. Other lists were made on purpose.
     cased = settled if kind.spatial else settled | declared
@@ -80,22 +78,21 @@ def check_spelling(cells: "pd.Series[str]", facts: SourceFacts, previous: Manife
         )
 
 
-def count_classes(
-    cells: "pd.Series[str]", lengths: Sequence[int], manifest: Manifest
-) -> list[dict[int, int]]:
-    """Count the class ids in each of some consecutive runs of label cells."""
-    if not manifest.class_labels or not lengths:
-        return [{} for _ in lengths]
-    id_of = {label: id_ for id_, label in enumerate(manifest.class_labels)}
-    codes, distinct = pd.factorize(cells)
-    classes_in = annotations.named(manifest.label_kind).classes_in
-    ids = [[id_of[label] for label in classes_in(cell)] for cell in distinct]
-    counted = []
-    for run in np.split(codes, np.cumsum(lengths)[:-1]):
-        counts: dict[int, int] = defaultdict(int)
-        found, rows = np.unique(run, return_counts=True)
-        for code, count in zip(found.tolist(), rows.tolist(), strict=True):
-            for id_ in ids[code]:
-                counts[id_] += count
-        counted.append(dict(sorted(counts.items())))
-    return counted
+def label_counts(rows: Query, facts: SourceFacts) -> dict[str, int]:
+    """How many rows have each cell, if labels have classes."""
+    cells = "SELECT coalesce(label, ''), count(*) FROM rows GROUP BY ALL ORDER BY min(seq)"
+    return dict(query(cells, rows=rows).lines()) if facts.annotation.has_classes else {}
+
+
+def count_classes(rows: Query, shards: int, manifest: Manifest) -> list[dict[int, int]]:
+    """Count the class ids in each shard. The rows have `shard_number` and `label`."""
+    counts: list[Counter[int]] = [Counter() for _ in range(shards)]
+    if manifest.class_labels:
+        id_of = {label: id_ for id_, label in enumerate(manifest.class_labels)}
+        classes_in = functools.cache(annotations.named(manifest.label_kind).classes_in)
+        cells = "SELECT shard_number, coalesce(label, ''), count(*) FROM rows GROUP BY ALL"
+        for batch in query(cells, rows=rows).batches():
+            for shard, cell, count in zip(*batch.to_pydict().values(), strict=True):
+                for label in classes_in(cell):
+                    counts[shard][id_of[label]] += count
+    return [dict(sorted(found.items())) for found in counts]

@@ -1,11 +1,11 @@
 """Columns of few distinct texts, held as a small number for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, Mask, none, numbered
+from foldpack.planning.arrays import Ints, none, numbered, stretches
 from foldpack.records.format.rows import TEXT
 
 
@@ -40,6 +40,7 @@ def places(column: pd.Series, among: Sequence[str]) -> Ints:
     return found[codes] if found.max(initial=-1) >= 0 else none(len(codes))
 
 
-def differ(one: pd.Series, other: pd.Series) -> Mask:
-    codes, texts = coded(one)
-    return np.asarray(codes != places(other, texts))
+def one_by_one(column: "pd.Series[str]", rows: Ints) -> Iterator[str]:
+    """Quicker than iterating over Arrow's strings, and smaller than a list of them all."""
+    for stretch in stretches(len(rows)):
+        yield from column.array.take(rows[stretch]).to_numpy(object)

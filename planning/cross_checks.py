@@ -1,67 +1,84 @@
-"""What only all the written rows together can tell. Numbers nominate the few rows to read whole."""
+"""What only all the written rows together can tell."""
 
 from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-
-from foldpack.planning.arrays import Ints, Mask, varied
-from foldpack.planning.coding import coded
-from foldpack.planning.frames import flags
-from foldpack.planning.spreading.sheet import Sheet
-from foldpack.records.format import leaks
-from foldpack.records.format.index import UNSETTLED
-from foldpack.records.format.manifest import Leak
+from foldpack.planning.queries import Query, query
+from foldpack.records.format import leaks as leak_search
+from foldpack.records.format.index import UNSETTLED, WRITTEN
+from foldpack.records.format.manifest import Leak, Manifest
 from foldpack.records.format.rows import COPY, SOURCE, TEST_IMAGES
-from foldpack.records.wording import counted, listed
+from foldpack.records.wording import counted
 
 
-class CrossChecks:
-    def __init__(self, written: Sheet) -> None:
-        self._rows, self._origins = written, written.coded("origin")
-        self._files = written.equal("sha256")
+def with_copies_compared(rows: Query) -> Query:
+    """Mark as UNSETTLED each image whose balancing copy, decoded apart, met other bytes."""
+    changed = query(
+        """
+        SELECT coalesce(source_name, image_name) AS id FROM rows WHERE origin IN ($source, $copy)
+        GROUP BY id HAVING min(coalesce(sha256, '')) <> max(coalesce(sha256, '')) ORDER BY id
+        """,
+        rows=rows,
+        source=SOURCE,
+        copy=COPY,
+    )
+    if not (ids := [name for (name,) in changed.lines()]):
+        return rows
+    is_changed = "image_name IN $ids AND sha256 NOTNULL"
+    return query(
+        f"""
+        SELECT * REPLACE (
+            if({is_changed}, $unsettled, stamp) AS stamp,
+            if({is_changed}, NULL, checksum) AS checksum,
+            if({is_changed}, NULL, phash) AS phash
+        ) FROM rows
+        """,
+        rows=rows,
+        ids=ids,
+        unsettled=UNSETTLED,
+    )
 
-    def _from(self, origin: str) -> Mask:
-        return flags(self._origins == origin)
 
-    def leaks(self, duplicates: str) -> tuple[Leak, ...]:
-        rows, own = self._rows, self._from(SOURCE)
-        splits, groups = coded(rows.coded("split"))[0], rows.coded("group")
-        links: list[Ints] = [np.where(flags(groups != ""), coded(groups)[0], -1)]
-        if duplicates != "off":
-            links += [rows.numbers("duplicate_set"), self._files]
-        parted = np.zeros(len(rows), bool)
-        for codes in links:
-            parted |= varied(np.where(own, codes, -1), splits)
-        return (
-            leaks.find_leaks(rows.take(parted, leaks.COLUMNS), duplicates) if parted.any() else ()
+def leaks(written: Query, duplicates: str) -> tuple[Leak, ...]:
+    own = written.where("origin = $source", source=SOURCE)
+    links = ['"group"'] if duplicates == "off" else ['"group"', "duplicate_set", "sha256"]
+    parted = (
+        f"""
+        SELECT position FROM own SEMI JOIN (
+            SELECT {link} FROM own GROUP BY ALL HAVING min(split) <> max(split)
+        ) USING ({link})
+        """
+        for link in links
+    )
+    positions = query(" UNION ".join(parted), own=own).table()
+    if not len(positions):
+        return ()
+    rows = query(
+        "SELECT *, $written AS status FROM own SEMI JOIN positions USING (position)",
+        own=own,
+        positions=positions,
+        written=WRITTEN,
+    )
+    return leak_search.leaks_in_parts(rows.batches, duplicates)
+
+
+def warnings(written: Query, bad: Query, draft: Manifest) -> Iterator[str]:
+    filled = {shard.split for shard in draft.shards}
+    if empty := [split.name for split in draft.splits if split.name not in filled]:
+        yield f"no record is left in {', '.join(empty)}"
+    read = query("FROM written UNION ALL FROM bad", written=written, bad=bad)
+    count, ids = read.where("stamp = $unsettled", unsettled=UNSETTLED).first_ids(order="position")
+    if count:
+        yield (
+            f"{counted(count, 'image')} changed during the run: {ids}\n"
+            "  run again, once nothing is writing to them"
         )
-
-    def about_swaps(self, astray: list[str], bad: pd.DataFrame) -> Iterator[str]:
-        rows = self._rows
-        swapped = rows.holding("stamp", [UNSETTLED])
-        if astray:
-            swapped |= rows.holding("image_name", astray)
-        others = bad.loc[bad["stamp"] == UNSETTLED, "image_name"].tolist()
-        if count := int(swapped.sum()) + len(others):
-            ids = listed([*rows.first(swapped, 5), *others], 5, count)
+    if any(split.ordered for split in draft.splits):
+        tests = written.where("origin = $tests", tests=TEST_IMAGES)
+        labelled = written.where("origin NOT IN ($tests, $copy)", tests=TEST_IMAGES, copy=COPY)
+        seen = query("FROM tests SEMI JOIN labelled USING (sha256)", tests=tests, labelled=labelled)
+        count, ids = seen.first_ids(order="position")
+        if count:
             yield (
-                f"{counted(count, 'image')} changed during the run: {ids}\n"
-                "  run again, once nothing is writing to them"
+                f"{count:,} of the {tests.count():,} test images are also labelled images, "
+                f"byte for byte: {ids}"
             )
-
-    def about_tests(self) -> Iterator[str]:
-        if not (tests := self._from(TEST_IMAGES)).any():
-            return
-        seen = tests & varied(np.where(self._from(COPY), -1, self._files), tests.view(np.int8))
-        if count := int(seen.sum()):
-            yield (
-                f"{count:,} of the {tests.sum():,} test images are also labelled images, "
-                f"byte for byte: {listed(self._rows.first(seen, 5), 5, count)}"
-            )
-
-
-def astray(decoded: Sheet) -> list[str]:
-    """The images whose balancing copy, which is decoded apart, met other bytes."""
-    differs = varied(decoded.equal("image_name"), decoded.equal("sha256"))
-    return list(decoded.take(differs, ["image_name"])["image_name"].unique())

@@ -1,123 +1,162 @@
 """Hashing the files that need it: to tell a touch from an edit, and to find duplicates."""
 
 import hashlib
+import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from foldpack.planning import progress, sources
-from foldpack.planning.arrays import Mask, are_repeated
-from foldpack.planning.frames import flags, locators, look_up, positions
+from foldpack.planning import outdated, progress, sources
+from foldpack.planning.queries import Query, Rows, query
+from foldpack.planning.refresh.history import lacking
+from foldpack.planning.row_schemas import ID_HASHES
 from foldpack.planning.sources.rejects import MISSING
-from foldpack.planning.spreading import shelf as shelves
-from foldpack.planning.spreading.shelf import Part
+from foldpack.planning.work_files import RowRange, WorkTable, rows_per_task
 from foldpack.records import images, storage
-from foldpack.records.format.rows import FLAT, SOURCE, TEST_IMAGES, TEXT
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.rows import FLAT, SOURCE, TEST_IMAGES
+from foldpack.records.hashing import stable_hashes
 from foldpack.records.images.formats import identify
-from foldpack.records.locator import Locator
+from foldpack.records.locator import Locator, locators
 from foldpack.records.options import Options
 from foldpack.records.storage.read_ahead import hinted
 
-_FINDINGS = ["sha256", "phash", "reject_kind", "reason"]
+_FINDINGS = ("sha256", "phash", "reject_kind", "reason")
 _MOST_FILES, _MOST_BYTES = 20_000, 256 << 20  # for one task
 
 
-def with_known(
-    rows: pd.DataFrame, known: pd.DataFrame, options: Options
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Fill in the hashes that an index knows. Also give the numbers that `nominate` needs."""
-    rows = within_size_limit(rows, options.limits.max_file_size)
-    sound = flags(rows["reject_kind"] == "")
-    touched, gone = np.zeros(len(rows), dtype=bool), known
-    if len(known):
-        before = look_up(rows, known, ("size", "stamp", "sha256", "phash"))
-        touched = flags(before["size"] == rows["size"]) & sound
-        same = touched & flags(before["stamp"] == rows["stamp"]) & flags(before["sha256"] != "")
-        rows = rows.assign(**{c: rows[c].mask(same, before[c]) for c in ("sha256", "phash")})
-        # A renamed file must find the fold that it had under its old name.
-        present = rows.loc[sound, ["origin", "image_name"]]
-        gone = known[(positions(known, present) < 0) & flags(known["origin"] == SOURCE)]
-    unhashed, folded = flags(rows["sha256"] == ""), sound & flags(rows["origin"] != TEST_IMAGES)
-    unread = touched & unhashed
-    if options.folds.compares_pictures:
-        # A scan that an earlier version took for blank may only have been dark.
-        unknown = ["", FLAT] if options.images.maps_values else [""]
-        unread |= folded & flags(rows["phash"].isin(unknown))
-    if_alike = folded & unhashed & (options.folds.duplicates == "exact")
-    files = [_files(rows, sound, unread, if_alike), _files(gone, True, False, False)]
-    return rows, pd.concat(files, ignore_index=True)
+def too_large(limit: int) -> tuple[str, str]:
+    return "too_large", f"the file is over the limit of {limit:,} bytes; --max-file-size raises it"
 
 
-def _files(
-    rows: pd.DataFrame, counts: Mask | bool, unread: Mask | bool, if_alike: Mask | bool
-) -> pd.DataFrame:
-    checksums, given = np.zeros(len(rows), np.uint64), flags(rows["checksum"] != "")
-    checksums[given] = shelves.fingerprints(rows["checksum"][given])
-    marks = {"counts": counts, "unread": unread, "if_alike": if_alike}
-    return pd.DataFrame({"size": rows["size"].to_numpy(), "checksum": checksums, **marks})
-
-
-def nominate(parts: Sequence[Part]) -> list[tuple[Mask, int]]:
-    """From `with_known`'s numbers for all buckets: each one's rows to read, and their bytes."""
-    files = shelves.read(parts)
-    unread, counts = files["unread"].to_numpy(copy=True), files["counts"].to_numpy()
-    if files["if_alike"].any():
-        keys, checksums = (files[name].to_numpy()[counts] for name in ("size", "checksum"))
-        keys = keys.view(np.uint64) + (checksums if checksums.all() else np.uint64(0))
-        del checksums
-        unread[counts] |= files["if_alike"].to_numpy()[counts] & are_repeated(keys)
-    edges = np.cumsum([part.rows for part in parts])[:-1]
-    each = zip(np.split(unread, edges), np.split(files["size"].to_numpy(), edges), strict=True)
-    return [(chosen, int(sizes[chosen].sum())) for chosen, sizes in each]
-
-
-def tasks_for(files: int, size: int) -> int:
-    return math.ceil(max(files / _MOST_FILES, size / _MOST_BYTES))
-
-
-def within_size_limit(rows: pd.DataFrame, limit: int) -> pd.DataFrame:
-    large = flags(rows["size"] > limit) & flags(rows["reject_kind"] == "")
-    if not large.any():
-        return rows
-    reason = f"the file is over the limit of {limit:,} bytes; --max-file-size raises it"
-    return rows.assign(
-        reject_kind=rows["reject_kind"].mask(large, "too_large"),
-        reason=rows["reason"].mask(large, reason),
+def within_size_limit(rows: Rows, limit: int) -> Query:
+    kind, reason = too_large(limit)
+    return query(
+        """
+        SELECT * REPLACE (
+            coalesce(reject_kind, if(size > $most, $kind, NULL)) AS reject_kind,
+            coalesce(reason, if(size > $most, $reason, NULL)) AS reason
+        ) FROM rows
+        """,
+        rows=rows,
+        most=limit,
+        kind=kind,
+        reason=reason,
     )
 
 
-def examine(rows: pd.DataFrame, options: Options) -> pd.DataFrame:
-    """Read and hash some rows' files. The findings say in `at` which rows they are of."""
-    wanted, ticker = locators(rows), progress.Ticker(progress.HASHING)
-    ahead = hinted(wanted, lambda locator: locator.extent)
+def with_known_hashes(rows: Rows) -> Query:
+    """A file whose size and stamp are as its history has them needn't be read."""
+    is_same = "reject_kind IS NULL AND size = old_size AND stamp = old_stamp AND old_sha256 NOTNULL"
+    return query(
+        f"""
+        SELECT * REPLACE (
+            if({is_same}, old_sha256, sha256) AS sha256, if({is_same}, old_phash, phash) AS phash
+        ) FROM rows
+        """,
+        rows=rows,
+    )
+
+
+def sizes_that_repeat(rows: Rows, known: Rows) -> Query:
+    """Only a file with another's size, and checksum if all have one, can have its bytes.
+
+    The files that have gone count too, since a renamed one must find the fold that it had.
+    """
+    sound = query("FROM rows WHERE reject_kind IS NULL", rows=rows)
+    files = query(
+        "SELECT size, checksum FROM sound UNION ALL SELECT size, checksum FROM gone",
+        sound=sound,
+        gone=lacking(known, sound).where("origin = $source", source=SOURCE),
+    )
+    return query(
+        """
+        SELECT size, if((SELECT count(*) = count(checksum) FROM files), checksum, NULL) AS checksum
+        FROM files GROUP BY ALL HAVING count(*) > 1
+        """,
+        files=files,
+    )
+
+
+def with_unread(rows: Rows, repeating: Rows | None, unknown_phashes: Sequence[str] | None) -> Query:
+    """Mark the files to hash: those that were only touched, perhaps, and those that may be copies.
+
+    `repeating` is from `sizes_that_repeat`. `unknown_phashes` are given if pictures are compared.
+    """
+    is_alike = """
+        size IN (SELECT size FROM repeating WHERE checksum IS NULL)
+        OR (size, checksum) IN (FROM repeating WHERE checksum NOTNULL)
+    """
+    return query(
+        f"""
+        SELECT *, reject_kind IS NULL AND coalesce(
+            sha256 IS NULL AND size = old_size
+            OR origin <> $tests AND (
+                sha256 IS NULL AND ({is_alike if repeating else "false"})
+                OR list_contains($unknown::VARCHAR[], coalesce(phash, ''))
+            ), false) AS unread
+        FROM rows
+        """,
+        rows=rows,
+        repeating=repeating,
+        tests=TEST_IMAGES,
+        unknown=list(unknown_phashes or ()),
+    )
+
+
+def unknown_phashes(options: Options) -> list[str] | None:
+    if not options.folds.compares_pictures:
+        return None
+    # A scan that an earlier version took for blank may only have been dark.
+    return ["", FLAT] if options.images.maps_values else [""]
+
+
+def tasks(rows: WorkTable, lanes: int | None) -> list[RowRange]:
+    """Cut the rows into runs of about equal work. `lanes` workers get as many each."""
+    sizes = query("SELECT if(unread, size, -1) AS size FROM rows", rows=rows).table()["size"]
+    sizes = sizes.fill_null(0).to_numpy()
+    progress.announce(progress.HASHING, total=int((sizes >= 0).sum()))
+    reading = np.where(sizes >= 0, np.maximum(sizes / _MOST_BYTES, 1 / _MOST_FILES), 0)
+    ends = np.cumsum(np.maximum(reading, 1 / rows_per_task()))
+    count = math.ceil(ends[-1])
+    if lanes and reading.any():
+        count = math.ceil(count / lanes) * lanes
+    cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) / count, side="right")
+    edges = sorted({0, *cuts.tolist(), rows.rows})
+    return list(itertools.starmap(rows.range, itertools.pairwise(edges)))
+
+
+def with_file_hashes(rows: pa.Table, options: Options) -> pa.Table:
+    """Read the `unread` files, and fill in what they show."""
+    unread = rows["unread"].combine_chunks()
+    if not (wanted := locators(rows.filter(unread))):
+        return rows
+    ahead, ticker = hinted(wanted, lambda one: one.extent), progress.Ticker(progress.HASHING)
     contents = storage.overlapped(Locator.read, ahead, wanted[0].path, lambda one: one.size)
     findings = []
-    for locator, data in zip(wanted, contents, strict=True):
-        findings.append(_examine(data, locator, options))
+    for locator, known, data in zip(
+        wanted, rows["sha256"].filter(unread).to_pylist(), contents, strict=True
+    ):
+        sha256, *rest = _examine(data, locator, options)
+        # A member that its source has hashed keeps that hash: raw pixels are read here as a PNG.
+        findings.append((known if locator.member and known else sha256, *rest))
         ticker.tick()
     ticker.flush()
-    return pd.DataFrame(findings, columns=_FINDINGS, dtype=TEXT).assign(at=rows.index)
+    for name, found in zip(_FINDINGS, zip(*findings, strict=True), strict=True):
+        column = rows[name].combine_chunks()
+        column = pc.replace_with_mask(column, unread, pa.array(found, column.type))
+        rows = rows.set_column(rows.column_names.index(name), name, column)
+    return rows
 
 
-def with_findings(rows: pd.DataFrame, findings: pd.DataFrame) -> pd.DataFrame:
-    at = np.full(len(rows), -1)
-    at[findings["at"].to_numpy()] = np.arange(len(findings))
-    # A member that its source has hashed keeps that hash: raw pixels are examined here as a PNG.
-    own = flags((rows["member"] != "") & (rows["sha256"] != ""))
-
-    def merged(name: str) -> "pd.Series[str]":
-        found = pd.Series(findings[name].array.take(np.maximum(at, 0)), rows.index)
-        return rows[name].mask((at >= 0) & ~(own & (name == "sha256")), found)
-
-    return rows.assign(**{name: merged(name) for name in _FINDINGS})
-
-
-def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[str, str, str, str]:
+def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[str | None, ...]:
     if data is None:
-        return "", "", MISSING, locator.why_unread()
-    sha256 = phash = ""
+        return None, None, MISSING, locator.why_unread()
+    sha256 = phash = None
     try:
         data = sources.image_in(data, locator)
         sha256 = hashlib.sha256(data).hexdigest()
@@ -129,5 +168,38 @@ def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[st
             # and only then rejected, their fold would come out a thousand short.
             identify(data)
     except images.BadImage as bad:
-        return sha256, "", bad.kind, bad.reason
-    return sha256, phash, "", ""
+        return sha256, None, bad.kind, bad.reason
+    return sha256, phash, None, None
+
+
+def with_outdated(rows: pa.Table, previous: Manifest | None) -> pa.Table:
+    """Mark the unchanged files whose stored pixels are out of date, if `previous` may have any."""
+    found = np.zeros(len(rows), bool)
+    if previous:
+        same = pc.and_(pc.equal(rows["sha256"], rows["old_sha256"]), rows["reject_kind"].is_null())
+        unchanged = rows.filter(same := same.fill_null(False).to_numpy())
+        reads = unchanged["old_reads"].fill_null("").to_pylist()
+        found[same] = outdated.among(locators(unchanged), reads, previous)
+    return rows.append_column("outdated", pa.array(found))
+
+
+def with_kept_hash(rows: pa.Table, kept: Sequence[Sequence[Any]], has_steps: bool) -> pa.Table:
+    """`kept` has each kept column's values. The hash is part of the format."""
+    cells = [rows["cells"].fill_null("").to_pylist()] if has_steps else []
+    hashes = [
+        hashlib.blake2b(repr(values).encode(), digest_size=8).hexdigest()
+        for values in zip(*kept, *cells, strict=True)
+    ]
+    numbers = rows["own_number"].cast(pa.string())  # so that a renumbered record is rewritten
+    if hashes:
+        numbers = pc.binary_join_element_wise(pa.array(hashes), numbers.fill_null(""), "")
+    return rows.append_column("kept_hash", pc.if_else(rows["reject_kind"].is_null(), numbers, None))
+
+
+def with_id_hashes(rows: pa.Table, seed: int) -> pa.Table:
+    ids = rows["image_name"].fill_null("").to_pylist()
+    for field in ID_HASHES:
+        purpose = field.name.removesuffix("_hash")
+        hashes = stable_hashes(ids, 0 if purpose == "sample" else seed, purpose)
+        rows = rows.append_column(field, pa.array(hashes))
+    return rows

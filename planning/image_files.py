@@ -1,10 +1,21 @@
 """Reading one image's file apart from the rest, to have a look at it while planning."""
 
+import pyarrow as pa
+
 from foldpack.planning import sources
+from foldpack.planning.queries import Query, query
 from foldpack.records import images, storage
 from foldpack.records.locator import Locator
 
 _HEAD = 512  # bytes, which tell a file's format
+
+
+def sample(rows: Query, count: int) -> pa.Table:
+    """Some of the rows, which follow from their ids alone."""
+    first = f"SELECT seq FROM rows ORDER BY sample_hash, seq LIMIT {count}"
+    return query(
+        f"FROM rows SEMI JOIN ({first}) USING (seq) ORDER BY sample_hash, seq", rows=rows
+    ).table()
 
 
 def whole(locator: Locator) -> bytes:

@@ -1,74 +1,173 @@
-"""Handing the fold solver a few numbers for each row, and taking each row's split from it."""
+"""Handing the fold solver a few numbers for each row, and giving each row its split."""
 
-import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning.arrays import Hashes, Mask
-from foldpack.planning.coding import as_coded, coded
+from foldpack.planning.arrays import Ints, Mask
+from foldpack.planning.coding import coded
+from foldpack.planning.duplicates.links import find_links
 from foldpack.planning.folds import Assignment, assign
-from foldpack.planning.frames import flags
+from foldpack.planning.queries import Query, Rows, all_of, patched, query
 from foldpack.planning.refresh.borrowed_folds import Lender
-from foldpack.planning.sorting_out import SortedOut
+from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.sources.protocol import SourceFacts
-from foldpack.planning.spreading.sheet import ORDER, Sheet, strip_of
-from foldpack.planning.spreading.shelf import Shelf
-from foldpack.records.format.rows import SOURCE, TEXT, conform
-from foldpack.records.options import Options
+from foldpack.records import names
+from foldpack.records.errors import InputError
+from foldpack.records.format.descriptor_files import EditedCopies
+from foldpack.records.format.rows import EXTRA, SOURCE, TEST_IMAGES
+from foldpack.records.options import FoldOptions
+from foldpack.records.wording import counted
 
-_CODED = ("label", "group", "given_split", "earlier_split")
+
+@dataclass(frozen=True)
+class Placed:
+    rows: Query  # the sound ones, with `split` and `duplicate_set`
+    assignment: Assignment  # of the source's own
+    extra: dict[str, int]  # how many rows each split of extra rows has
+    has_test_images: bool
+    warnings: tuple[str, ...]
 
 
 def place(
-    found: SortedOut, facts: SourceFacts, options: Options, lender: Lender | None
-) -> Assignment:
-    """Assign the source's own rows. The result covers all the sound ones: the others are `test`."""
-    sheet, anchors = found.sound, pd.concat([found.anchors, found.lent_anchors])
-    folded = flags(sheet.coded("origin") == SOURCE)
+    found: Comparison,
+    facts: SourceFacts,
+    options: FoldOptions,
+    reassign: bool,
+    lender: Lender | None,
+) -> Placed:
+    rows = query(
+        "SELECT *, if($reassign, NULL, old_split) AS previous_split FROM rows",
+        rows=found.sound,
+        reassign=reassign,
+    )
+    # An id with a fold and no record still draws its group and its duplicates to that fold.
+    anchors = all_of(found.absent).where("split NOTNULL AND origin = $source", source=SOURCE)
     if lender:
-        lender.check(sheet, folded, found.lent_anchors, options.run.reassign)
-    if len(anchors):
-        texts = dict.fromkeys([*_CODED, "image_name", "sha256", "phash"], TEXT)
-        rows = conform(anchors.rename(columns={"split": "earlier_split"}), texts | {"time": float})
-        rows[ORDER] = facts.seen + np.arange(len(rows))
-        sheet = Sheet([*sheet.strips, strip_of(rows, Shelf())])
-    chosen, count = np.append(folded, np.ones(len(anchors), bool)), int(folded.sum())
-    rows = linked_rows(sheet, chosen, options.folds.duplicates, _CODED)
-    rows = rows.rename(columns={"earlier_split": "previous_split"})
-    rows["active"] = np.repeat([True, False], [count, len(anchors)])
-    if options.folds.time_column:
-        rows["time"] = sheet.numbers("time")[chosen]
-
-    def hashes(free: Mask) -> Hashes:
-        wanted = chosen.copy()
-        wanted[chosen] = free
-        return sheet.hashes(wanted, options.folds.seed, "fold")
-
-    made = assign(rows, facts.annotation, options.folds, facts.edited_copies, hashes)
-    del rows
-    codes, splits = coded(made.place.iloc[:count])
-    splits = list(dict.fromkeys([*splits, "test"]))
-    places = np.full(len(folded), splits.index("test"), np.int32)
-    sets = np.full(len(folded), -1, np.int32)
-    places[folded], sets[folded] = codes, made.duplicate_set[:count]
-    return dataclasses.replace(made, place=as_coded(places, splits), duplicate_set=sets)
-
-
-def linked_rows(
-    sheet: Sheet, chosen: Mask, duplicates: str, to_code: tuple[str, ...]
-) -> pd.DataFrame:
-    """The columns of some rows that `find_links` needs, and others in coded form."""
-    columns = {}
-    if duplicates == "edited":  # whose links are between digests
-        columns["sha256"] = sheet.text("sha256")
-    elif duplicates != "off":
-        columns["sha256"] = pd.Series(sheet.equal("sha256"))
-    if duplicates in ("near", "edited"):
-        columns["phash"] = sheet.text("phash")
-    columns |= {name: sheet.coded(name) for name in to_code}
-    columns["image_name"] = sheet.text("image_name")
-    arrays = {
-        name: one.array if chosen.all() else one.array[chosen] for name, one in columns.items()
+        rows, anchors = lender.lend(rows, anchors, reassign)
+    problem = _for_the_solver(rows, anchors, facts.seen, options)
+    hashes = problem.pop("fold_hash").to_numpy()
+    made = assign(problem, facts.annotation, options, facts.edited_copies, hashes.__getitem__)
+    sets = made.duplicate_set
+    solved = {
+        "seq": problem["seq"],
+        "split": made.place,
+        "duplicate_set": pa.array(sets, mask=sets < 0),
     }
-    return pd.DataFrame(arrays, copy=False)
+    rows = query(
+        """
+        SELECT rows.*, coalesce(solved.split, 'test') AS split, solved.duplicate_set
+        FROM rows LEFT JOIN solved USING (seq)
+        """,
+        rows=rows,
+        solved=pa.table(solved),
+    )
+    origins = {
+        one for (one,) in query("SELECT DISTINCT origin FROM rows", rows=found.sound).lines()
+    }
+    if "test" in made.splits and TEST_IMAGES in origins:
+        raise InputError(
+            "there would be two splits named test: one labelled, and the unlabelled test images\n"
+            "  drop --holdout, or give the labelled one another name, in --split or the source"
+        )
+    extra: dict[str, int] = {}
+    if any(origin.startswith(EXTRA) for origin in origins):
+        tied = _extra_splits(rows, options.duplicates, facts.edited_copies)
+        rows = patched(rows, tied, ["split"])
+        extra = dict(query("SELECT split, count(*) FROM tied GROUP BY ALL", tied=tied).lines())
+    warnings = (*made.warnings, *_about_extra_rows(extra, bool(options.time_column)))
+    return Placed(rows, made, extra, TEST_IMAGES in origins, warnings)
+
+
+def _for_the_solver(rows: Query, anchors: Query, seen: int, options: FoldOptions) -> pd.DataFrame:
+    both = query(
+        """
+        SELECT seq, image_name, label, "group", sha256, phash, previous_split, given_split, time,
+            fold_hash, true AS active
+        FROM rows WHERE origin = $source
+        UNION ALL
+        SELECT $seen + seq, image_name, label, "group", sha256, phash, split, NULL, NULL,
+            0::UBIGINT, false
+        FROM anchors
+        """,
+        rows=rows,
+        anchors=anchors,
+        source=SOURCE,
+        seen=seen,
+    )
+    texts = ["label", "given_split", "previous_split"]
+    columns = [*texts, "active", "fold_hash", *(["time"] if options.time_column else [])]
+    return _with_links(both, options.duplicates, columns).frame(coded=[*texts, "group"])
+
+
+def _with_links(rows: Rows, duplicates: str, columns: list[str]) -> Query:
+    """In order, some columns and those that `find_links` needs."""
+    wanted = ", ".join(["seq", "image_name", '"group"', *columns])
+    if duplicates == "off":
+        return query(f"SELECT {wanted} FROM rows ORDER BY seq", rows=rows)
+    if duplicates == "edited":  # whose links are between digests
+        return query(f"SELECT {wanted}, sha256, phash FROM rows ORDER BY seq", rows=rows)
+    return query(
+        f"""
+        SELECT {wanted}, first_seq AS sha256 {", phash" if duplicates == "near" else ""}
+        FROM rows LEFT JOIN (
+            SELECT sha256, min(seq) AS first_seq FROM rows GROUP BY sha256 HAVING count(*) > 1
+        ) USING (sha256)
+        ORDER BY seq
+        """,
+        rows=rows,
+    )
+
+
+def _extra_splits(rows: Query, duplicates: str, edited: EditedCopies | None) -> pa.Table:
+    """An extra row's split names those that it's tied to, and so mustn't be trained beside.
+
+    Extra rows come after the folds, and never sway them.
+    """
+    # One file in both sources is a leak even where duplicates aren't sought.
+    labelled = query(
+        """
+        SELECT *, starts_with(origin, $extra) AS is_extra,
+            min(seq) OVER (PARTITION BY path, source_offset) AS file
+        FROM rows WHERE origin <> $tests
+        """,
+        rows=rows,
+        extra=EXTRA,
+        tests=TEST_IMAGES,
+    )
+    columns = ["split", "is_extra", "if(path IS NULL, NULL, file) AS file"]
+    found = _with_links(labelled, duplicates, columns).frame(coded=["group", "split"])
+    links = find_links(found, np.ones(len(found), bool), duplicates, edited)
+    (places, splits), is_extra = coded(found["split"]), found["is_extra"].to_numpy()
+    ties: dict[int, set[str]] = defaultdict(set)
+    for codes in (links.group, links.duplicate, found["file"].to_numpy()):
+        for row, at in _tied(codes, is_extra, places):
+            ties[row].add(splits[at])
+    named = [names.extra_split(ties.get(row, ())) for row in np.flatnonzero(is_extra).tolist()]
+    return pa.table({"seq": found["seq"][is_extra], "split": named})
+
+
+def _tied(codes: Ints, is_extra: Mask, places: Ints) -> Iterator[tuple[int, int]]:
+    extra = np.flatnonzero(is_extra & (codes >= 0))
+    own = ~is_extra & np.isin(codes, codes[extra])
+    homes = pd.DataFrame({"code": codes[own], "place": places[own]}).drop_duplicates()
+    pairs = pd.DataFrame({"row": extra, "code": codes[extra]}).merge(homes)
+    return zip(pairs["row"].tolist(), pairs["place"].tolist(), strict=True)
+
+
+def _about_extra_rows(counts: dict[str, int], is_timed: bool) -> Iterator[str]:
+    if is_timed and counts:
+        yield (
+            "extra rows are trained on whatever their time, so later ones flatter validation\n"
+            "  leave those out of --extra, or add them to the source itself"
+        )
+    idle = [n for s, n in counts.items() if not all(map(names.trains, names.extra_ties(s) or ()))]
+    if idle:
+        yield (
+            f"{counted(sum(idle), 'extra row')} will never be trained on, for sharing a group or "
+            "an image with a split that isn't"
+        )

@@ -1,207 +1,209 @@
 """The last step: check the totals, describe what was written, and hand it to the publisher."""
 
 import dataclasses
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning import cross_checks, object_accounts
-from foldpack.planning.arrays import shared
-from foldpack.planning.coding import as_coded, coded
-from foldpack.planning.frames import flags
+from foldpack.planning.classes import count_classes
+from foldpack.planning.queries import Query, all_of, query
 from foldpack.planning.refresh import guards
+from foldpack.planning.row_schemas import REJECTED, STORED_ROWS
 from foldpack.planning.shards import saved_plan
-from foldpack.planning.shards.arranging import file_names
-from foldpack.planning.shards.elements import Receipt
-from foldpack.planning.shards.saved_plan import SavedPlan, keep_rejects, rejects_csv
-from foldpack.planning.shards.settling import Settled, settle, unsettled
-from foldpack.planning.sorting_out import REJECT_COLUMNS
-from foldpack.planning.spreading import shelf as shelves
-from foldpack.planning.spreading.rounds import Pending, Round
-from foldpack.planning.spreading.sheet import Sheet, frame_of
-from foldpack.planning.spreading.shelf import Part, Shelf
-from foldpack.records import annotations, storage
-from foldpack.records.errors import FoldpackError
-from foldpack.records.format.manifest import Changes, Manifest, Shard, read_manifest
-from foldpack.records.format.rows import SOURCE, TEXT
-from foldpack.records.names import SPILLED
+from foldpack.planning.shards.joining import JoinedShard
+from foldpack.planning.shards.saved_plan import OrderedPlan
+from foldpack.planning.work_files import WorkTable
+from foldpack.records import annotations, names, storage
+from foldpack.records.format import index
+from foldpack.records.format.manifest import Changes, Manifest
+from foldpack.records.format.rows import COPY, SOURCE, TEXT
 from foldpack.records.options import RunOptions
-from foldpack.records.versions import commit, pruning, publisher, verdicts
+from foldpack.records.versions import commit, pruning, publisher, side_files, verdicts
 from foldpack.records.versions.commit import Target
-from foldpack.records.versions.side_files import VersionTables, folds_lines, side_files
-
-ROUNDS = 2
 
 
-def publish(
-    receipts: Mapping[str, Receipt], source: str, target: Target, run: RunOptions
-) -> Pending[str]:
+def publish(shards: Sequence[JoinedShard], source: str, target: Target, run: RunOptions) -> str:
     """Publish the target's version, and return the newest one's folder. Safe to repeat."""
-    if not verdicts.is_unchanged(target) and _is_out(target, run):
-        return target.folder
-    if (plan := saved_plan.load(target, run)) is None:
-        # The run that published may have died before it pruned.
+    if not verdicts.is_unchanged(target) and commit.finish_own(target):
         pruning.prune(target.output, run.keep_versions)
+    elif plan := saved_plan.load(target, run):
+        shown = names.SPILLED if storage.name(source) == names.SPILLED else source
+        _publish(plan, dataclasses.replace(plan.draft, source=shown), shards, target)
+    else:
+        pruning.prune(target.output, run.keep_versions)  # the run that published may have died
         commit.discard_own_work(target)
         return target.parent_folder or ""
-    if missing := [key for one in plan.sections for key in one.keys if key and key not in receipts]:
-        raise FoldpackError(
-            f"{len(missing):,} planned shards never reached the sink\n"
-            "  a step between the stages must pass on every element"
-        )
-    then = read_manifest(target.parent_folder) if target.parent_folder else None
-    old = {shard.file: shard for shard in (*then.shards, *then.augmented)} if then else {}
-    rows = sum(section.rows.rows for section in plan.sections)
-    shelf, stretch = Shelf(target.scratch).for_rows(rows), shelves.rows_per_part(rows)
-    tasks = [
-        partial(
-            settle,
-            section,
-            {key: receipts[key] for key in section.keys if key},
-            {s.untouched: old[s.untouched] for s in section.shards if s.untouched},
-            *(plan.draft, target, shelf, stretch),
-        )
-        for section in plan.sections
-    ]
-    draft = dataclasses.replace(
-        plan.draft, source=SPILLED if storage.name(source) == SPILLED else source
-    )
-    return Round(tasks, partial(_tabulate, dataclasses.replace(plan, draft=draft), target, shelf))
-
-
-def _is_out(target: Target, run: RunOptions) -> bool:
-    if is_out := commit.finish_own(target):
-        pruning.prune(target.output, run.keep_versions)
-    return is_out
-
-
-def _tabulate(
-    plan: SavedPlan, target: Target, shelf: Shelf, settled: list[Settled]
-) -> Pending[str]:
-    stretches = shelves.collect(one.for_table for one in settled).values()
-    tasks = [partial(_folds_lines, parts, plan.draft, shelf) for parts in stretches]
-    settled = [dataclasses.replace(one, for_table={}) for one in settled]
-    return Round(tasks, partial(_publish, plan, target, settled))
-
-
-def _folds_lines(parts: Sequence[Part], draft: Manifest, shelf: Shelf) -> Part:
-    rows = shelves.read(parts).sort_values("row", kind="stable", ignore_index=True)
-    lines = folds_lines(rows.assign(label=_spelled(rows["label"], draft)))
-    return shelf.put(pa.table({"lines": pa.array([lines], pa.large_binary())}))
-
-
-def _publish(plan: SavedPlan, target: Target, settled: list[Settled], lines: list[Part]) -> str:
-    options = plan.draft.options
-    if _is_out(target, options.run):
-        return target.folder
-    bad = shelves.read([one.bad for one in settled])
-    rejected = pd.concat([plan.tables["rejected"].read(), bad[REJECT_COLUMNS]], ignore_index=True)
-    guards.check_rejects(
-        rejected,
-        sum(one.changes.converted + one.changes.reused for one in settled),
-        sum(one.fresh for one in settled) if target.parent else None,
-        options,
-        lambda: keep_rejects(rejected, target),
-    )
-    objects = object_accounts.settle([one.objects for one in settled])
-    object_accounts.check(objects, options, target)
-    draft, paths = _manifest(plan.draft, settled, rejected)
-    decoded = [one.decoded for one in settled if one.decoded]
-    astray = cross_checks.astray(Sheet(decoded)) if decoded else []
-    bad = unsettled(bad, bad["image_name"].isin(astray) & (bad["sha256"] != ""))
-    draft = _cross_checked(draft, settled, astray, bad)
-    warnings = (*draft.warnings, *objects.warnings)
-    draft = dataclasses.replace(draft, objects=objects.fates, warnings=warnings)
-    unused = plan.tables["unused"].read()
-    guards.check_accounts(draft.seen or 0, draft.records + draft.rejected, len(unused))
-    tables = VersionTables(
-        index=partial(_index, settled, (*draft.shards, *draft.augmented), astray, bad, plan),
-        folds=(table[0][0].as_py() for table in shelves.tables(lines)),
-        rejected_csv=rejects_csv(rejected),
-        unused=unused,
-        objects=objects.listed,
-        duplicates=_stored_duplicates(plan, bad),
-    )
-    publisher.publish(target, draft, {**paths, **plan.side_paths}, partial(side_files, tables))
     return target.folder
 
 
-def _manifest(
-    draft: Manifest, settled: list[Settled], rejected: pd.DataFrame
-) -> tuple[Manifest, dict[str, str]]:
-    """With its shards and its totals; and where each shard's bytes are now."""
-    filled = [shard for one in settled for shard in one.filled]
-    counts = [(one.shard.split, one.is_copies, one.shard.records) for one in filled]
-    named = dict(zip(file_names(counts, draft.options.shards.name_template), filled, strict=True))
-    shards: dict[bool, list[Shard]] = {False: [], True: []}
-    for name, one in named.items():
-        shards[one.is_copies].append(dataclasses.replace(one.shard, file=name))
-    changes = Counter({"removed": draft.changes.removed})
-    for section in settled:
-        changes.update(dataclasses.asdict(section.changes))
-    sides = [(int(w), int(h)) for w, h in set().union(*(one.sides for one in settled))]
-    rejects = rejected["reject_kind"].value_counts().sort_index()
-    draft = dataclasses.replace(
+def _publish(
+    plan: OrderedPlan, draft: Manifest, shards: Sequence[JoinedShard], target: Target
+) -> None:
+    rows = all_of(WorkTable.concat(STORED_ROWS, (shard.rows for shard in shards)))
+    if draft.options.folds.balance:
+        rows = cross_checks.with_copies_compared(rows)
+    written = rows.where('"offset" NOTNULL')
+    records = written.where("origin <> $copy", copy=COPY)
+    # A copy of a bad image is no input row, so it's simply not made.
+    bad = rows.where('"offset" IS NULL AND origin <> $copy', copy=COPY)
+    rejected = query(
+        f"""
+        FROM early UNION ALL
+        SELECT $seen + position, {", ".join(f'"{name}"' for name in REJECTED.names[1:])} FROM bad
+        """,
+        early=plan.tables.rejected,
+        bad=bad,
+        seen=draft.seen,
+    )
+
+    draft, fresh = _with_totals(draft, rows, rejected, target.run)
+    sound = draft.changes.converted + draft.changes.reused
+    max_bad = draft.options.run.max_bad
+    guards.check_rejects(rejected, sound, fresh if target.parent else None, max_bad, target)
+    guards.check_accounts(draft.seen or 0, sound + draft.rejected, plan.tables.unused.rows)
+    objects = object_accounts.count(records, annotations.named(draft.label_kind))
+    object_accounts.check(objects, draft.options.run.max_lost, target)
+
+    files = names.shard_files(
+        [(one.shard.split, one.is_copies, one.shard.records) for one in shards],
+        draft.options.shards.name_template,
+    )
+    draft = _with_shards(draft, shards, files, written)
+    warnings = (*draft.warnings, *cross_checks.warnings(written, bad, draft), *objects.warnings)
+    leaks = cross_checks.leaks(written, draft.options.folds.duplicates)
+    draft = dataclasses.replace(draft, leaks=leaks, objects=objects.fates, warnings=warnings)
+
+    tables: dict[str, Iterable[pd.DataFrame]] = {
+        names.FOLDS_CSV: _folds_table(records, draft),
+        names.REJECTED_CSV: guards.rejects_table(rejected),
+    }
+    if plan.tables.unused.rows:
+        unused = query("SELECT entry, reason FROM unused ORDER BY seq", unused=plan.tables.unused)
+        tables[names.UNUSED_CSV] = unused.frames()
+    if draft.options.folds.duplicates != "off":
+        tables[names.DUPLICATES_CSV] = _duplicates_table(plan.tables.duplicates, bad, draft)
+    if objects.listed is not None:
+        tables[names.OBJECTS_CSV] = [objects.listed]
+    entries = partial(_index, written, files, bad, plan.tables.absent, draft.options.run.reassign)
+    paths = {file: one.path for file, one in zip(files, shards, strict=True) if file}
+    beside = partial(side_files.side_files, entries, tables)
+    publisher.publish(target, draft, {**paths, **plan.tables.paths}, beside)
+
+
+def _with_totals(draft: Manifest, rows: Query, rejected: Query, run: str) -> tuple[Manifest, int]:
+    """The second result is how many of the records are of fresh images."""
+    totals = query(
+        """
+        SELECT
+            count(*) FILTER (is_record AND NOT had_record) AS added,
+            count(*) FILTER (is_own AND NOT is_record AND had_record) + $removed AS removed,
+            count(*) FILTER (is_record AND relabelled) AS relabelled,
+            count(*) FILTER (is_record AND edited) AS edited,
+            count(*) FILTER (is_record AND decoded_by = $run) AS converted,
+            count(*) FILTER (is_record AND decoded_by IS DISTINCT FROM $run) AS reused,
+            count(*) FILTER (is_record AND fresh) AS fresh,
+            coalesce(sum(size) FILTER (is_record), 0)::BIGINT AS source_bytes,
+            if(min(width) = max(width) AND min(height) = max(height),
+               [min(width), min(height)], NULL) AS sides
+        FROM (SELECT *, origin <> $copy AS is_own, is_own AND "offset" NOTNULL AS is_record
+              FROM rows)
+        """,
+        rows=rows,
+        copy=COPY,
+        run=run,
+        removed=draft.changes.removed,
+    ).table()
+    found = totals.to_pylist()[0]
+    fresh, source_bytes, sides = (found.pop(name) for name in ("fresh", "source_bytes", "sides"))
+    return dataclasses.replace(
         draft,
-        source_bytes=sum(one.source_bytes for one in settled),
-        shards=tuple(shards[False]),
-        image_size=sides[0] if len(sides) == 1 else None,
-        augmented=tuple(shards[True]),
-        rejects={str(kind): int(count) for kind, count in rejects.items()},
-        changes=Changes(**changes),
-    )
-    return draft, {name: one.path for name, one in named.items()}
+        changes=Changes(**found),
+        source_bytes=source_bytes,
+        image_size=sides and tuple(sides),
+        rejects=guards.count_rejects(rejected),
+    ), fresh
 
 
-def _cross_checked(
-    draft: Manifest, settled: list[Settled], astray: list[str], bad: pd.DataFrame
+def _with_shards(
+    draft: Manifest, joined: Sequence[JoinedShard], files: Sequence[str], written: Query
 ) -> Manifest:
-    """With its leaks, and the warnings that only converting can give."""
-    checks = cross_checks.CrossChecks(Sheet([one.written for one in settled]))
-    filled = {shard.split for shard in draft.shards}
-    empty = [split.name for split in draft.splits if split.name not in filled]
-    warnings = (
-        *draft.warnings,
-        *[f"no record is left in {', '.join(empty)}"] * bool(empty),
-        *checks.about_swaps(astray, bad),
-        *checks.about_tests(),
+    # An outcome's first line is what the record holds, which a crop may have made less.
+    held = (
+        "SELECT shard_number, coalesce(split_part(outcome, chr(10), 1), label) AS label FROM rows"
     )
-    leaks = checks.leaks(draft.options.folds.duplicates)
-    return dataclasses.replace(draft, leaks=leaks, warnings=warnings)
+    counts = count_classes(query(held, rows=written), len(joined), draft)
+    shards = [
+        (one.is_copies, dataclasses.replace(one.shard, file=file, class_counts=classes))
+        for one, file, classes in zip(joined, files, counts, strict=True)
+        if file
+    ]
+    return dataclasses.replace(
+        draft,
+        shards=tuple(shard for is_copies, shard in shards if not is_copies),
+        augmented=tuple(shard for is_copies, shard in shards if is_copies),
+    )
 
 
 def _index(
-    settled: list[Settled],
-    shards: Sequence[Shard],
-    astray: list[str],
-    bad: pd.DataFrame,
-    plan: SavedPlan,
-) -> Iterator[pd.DataFrame]:
-    waiting = iter(shards)
-    for section in settled:
-        rows, own = frame_of(section.written), [next(waiting) for _ in section.filled]
-        files = pd.array([shard.file for shard in own], dtype=TEXT)
-        rows["shard"] = files.repeat(np.array([shard.records for shard in own], np.int64))
-        yield unsettled(rows, rows["image_name"].isin(astray))
-    yield from (rows for rows in (bad, plan.tables["absent"].read()) if len(rows))
+    written: Query, files: Sequence[str], bad: Query, absent: WorkTable, reassign: bool
+) -> Iterator[pa.Table]:
+    yield from query(
+        """
+        SELECT *, $files[shard_number + 1] AS shard, if(origin = $copy, $made, $written) AS status
+        FROM rows ORDER BY position
+        """,
+        rows=written,
+        files=files,
+        copy=COPY,
+        made=index.AUGMENTED,
+        written=index.WRITTEN,
+    ).batches()
+    # An image that was never stored has no fold to keep. One that vanished wasn't judged, so it
+    # keeps no stamp, and is tried again.
+    rejects = query(
+        """
+        SELECT * EXCLUDE (duplicate_set) REPLACE (
+            if($reassign, NULL, old_split) AS split, if(sha256 IS NULL, NULL, stamp) AS stamp
+        ), $rejected AS status, 0 AS seq
+        FROM bad UNION ALL BY NAME FROM absent
+        """,
+        bad=bad,
+        absent=absent,
+        reassign=reassign,
+        rejected=index.REJECTED,
+    )
+    yield from query("FROM rows ORDER BY seq, position", rows=rejects).batches()
 
 
-def _spelled(cells: pd.Series, manifest: Manifest) -> pd.Series:
-    codes, distinct = coded(cells)
-    kind = annotations.named(manifest.label_kind)
-    again, spelled = coded(pd.Series(kind.for_table(distinct, manifest.class_labels), dtype=TEXT))
-    return as_coded(again[codes], spelled).set_axis(cells.index)
+def _folds_table(records: Query, draft: Manifest) -> Iterator[pd.DataFrame]:
+    rows = query(
+        'SELECT image_name, label, split FROM rows ORDER BY origin, "row", position', rows=records
+    )
+    return (side_files.folds_table(_spelled(some, draft)) for some in rows.frames())
 
 
-def _stored_duplicates(plan: SavedPlan, bad: pd.DataFrame) -> pd.DataFrame | None:
-    if plan.draft.options.folds.duplicates == "off":
-        return None
-    rows = plan.tables["duplicates"].read()
-    lost = flags(rows["image_name"].isin(bad.loc[bad["origin"] == SOURCE, "image_name"]))
-    if lost.any():
-        rows = rows[shared(np.where(lost, -1, rows["set"].to_numpy())) >= 0]
-    return rows.assign(label=_spelled(rows["label"], plan.draft))
+def _duplicates_table(duplicates: WorkTable, bad: Query, draft: Manifest) -> Iterator[pd.DataFrame]:
+    rows = all_of(duplicates)
+    if (lost := bad.where("origin = $source", source=SOURCE)).count():
+        rows = query(
+            """
+            FROM rows ANTI JOIN lost USING (image_name)
+            QUALIFY count(*) OVER (PARTITION BY "set") > 1
+            """,
+            rows=rows,
+            lost=lost,
+        )
+    for some in query("SELECT * EXCLUDE (seq) FROM rows ORDER BY seq", rows=rows).frames():
+        yield _spelled(some, draft)
+
+
+def _spelled(rows: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """With labels as people's tables have them."""
+    codes, cells = pd.factorize(rows["label"])
+    spelled = annotations.named(manifest.label_kind).for_table(
+        cells.tolist(), manifest.class_labels
+    )
+    return rows.assign(label=pd.array(spelled, dtype=TEXT).take(codes))

@@ -1,9 +1,12 @@
 """Where an image's bytes are."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from foldpack.records import storage
 from foldpack.records.errors import UnusableError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # The columns that hold a locator in a table of rows, in the order of its fields.
 LOCATOR_COLUMNS = ("path", "source_offset", "source_length", "member", "size", "stamp")
@@ -43,3 +46,11 @@ class Locator(NamedTuple):
     def extent(self) -> tuple[str, int, int]:
         """The path, offset and length that `read` asks for."""
         return self.path, max(self.offset, 0), self.size if self.offset < 0 else self.length
+
+
+def locators(rows: "pa.Table") -> list[Locator]:
+    columns = (
+        rows[name].fill_null(blank).to_pylist()
+        for name, blank in zip(LOCATOR_COLUMNS, Locator(""), strict=True)
+    )
+    return list(map(Locator._make, zip(*columns, strict=True)))

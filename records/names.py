@@ -2,7 +2,8 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 MANIFEST = "manifest.json"
@@ -16,7 +17,6 @@ AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't 
 EXTRA = "extra"  # a folder too, for the rows that are never validated on
 DALI_INDEX = "dali_index"  # a folder, so that a glob for shards can't catch an index
 GIVEN_ROWS = "PCollection"  # the source of a job whose rows come from a user's own pipeline
-PART = "part"  # starts the name of a work file that only its own run can use
 SPILLED = "DataFrame"  # the temporary file that a DataFrame is read from
 
 # The count comes last because Kaggle notebooks read it from the name.
@@ -75,6 +75,20 @@ def shard_name(template: str, split: str, shard: int, shards: int, records: int)
         set=name if fold is None else "train",
         number=shard if fold is None else fold,
     )
+
+
+def shard_files(shards: Sequence[tuple[str, bool, int]], template: str) -> list[str]:
+    """Name shards, given in order as (split, is_copies, records). One with no record gets ""."""
+    totals = Counter((split, is_copies) for split, is_copies, records in shards if records)
+    numbers: Counter[tuple[str, bool]] = Counter()
+    files = []
+    for split, is_copies, records in shards:
+        key = split, is_copies
+        folder = f"{AUGMENTED}/" if is_copies else "" if extra_ties(split) is None else f"{EXTRA}/"
+        name = shard_name(template, split, numbers[key], totals[key], records)
+        files.append(folder + name if records else "")
+        numbers[key] += bool(records)
+    return files
 
 
 def check_template(value: Any) -> str:

@@ -3,58 +3,20 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import apache_beam as beam
 
 from foldpack.planning import planner
-from foldpack.planning.matching import Matched
-from foldpack.planning.refresh.previous import Previous
+from foldpack.planning.labels import Labels
+from foldpack.planning.queries import all_of
+from foldpack.planning.refresh import guards
 from foldpack.planning.shards import cutting, ordering, saved_plan
-from foldpack.planning.shards.ordering import Ordered
-from foldpack.planning.spreading.rounds import Pending, after
-from foldpack.records.versions import commit
-from foldpack.transforms.rounds import InRounds, Work
-from foldpack.transforms.tracing import traced
-from foldpack.transforms.wiring import Element, JobFn, Keyed, Stage, count
-
-
-class _Plan(Work):
-    def begin(self, matched: Matched, *_: Any) -> Pending[Ordered]:
-        job, target, folder = self.job, self.job.target, self.job.parent_folder
-        if target:
-            commit.is_committed(target)  # if a rival has won already, stop before the work
-        previous = Previous.read(folder, job.options.run.repair) if folder else None
-        keep = partial(saved_plan.keep_rejects, target=target) if target else None
-        made = planner.plan(matched, previous, job.options, keep)
-        return after(made, partial(ordering.order, target=target))
-
-
-class _Cut(JobFn):
-    def process(self, ordered: Ordered) -> Iterator[tuple[str, cutting.Share]]:
-        with traced("Cut"):
-            self._keep(ordered)
-            shares = list(cutting.shares(ordered, self.job.lanes))
-        yield from shares
-
-    def _keep(self, ordered: Ordered) -> None:
-        plan = ordered.plan
-        rejected = plan.tables["rejected"].read()
-        for kind, rows in rejected["reject_kind"].value_counts().items():
-            count(f"rejected_{kind}", rows)
-        if self.job.target:
-            saved_plan.save(ordered, self.job.target)
-        else:  # there's no manifest or rejected.csv to say these
-            log = logging.getLogger("foldpack")
-            for warning in plan.draft.warnings:
-                log.warning("%s", warning)
-            for name, reason in rejected[["image_name", "reason"]].itertuples(index=False):
-                log.warning("rejected %s: %s", name, reason)
-
-
-class _Pack(JobFn):
-    def process(self, keyed: Any) -> Iterator[Any]:
-        return map(cutting.piece_of, keyed[1])
+from foldpack.planning.shards.elements import Piece
+from foldpack.planning.shards.plan import Plan
+from foldpack.planning.shards.saved_plan import OrderedPlan
+from foldpack.records.versions import commit, verdicts
+from foldpack.transforms.job import Job
+from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, Step, count, traced
 
 
 class AssignFolds(Stage):
@@ -64,12 +26,50 @@ class AssignFolds(Stage):
     waits for the sink in the output's work folder.
     """
 
-    def expand(self, rows: beam.PCollection) -> beam.PCollection:
-        most = self.rounds(planner.rounds(self.job.options) + ordering.ROUNDS)
+    def expand(self, labels: beam.PCollection) -> beam.PCollection:
         return (
-            rows
-            | "Plan" >> InRounds(_Plan(self.job), most)
-            | "Cut" >> _Cut(self.job).step(Keyed)
-            | "Spread" >> beam.GroupByKey()
-            | "Pack" >> _Pack(self.job).step(Element)
+            labels
+            | "CompareAndSolveFolds" >> Step(partial(_solve_folds, self.job))
+            | "OrderShards" >> Step(partial(_order_shards, self.job))
+            | "CutIntoPieces" >> _CutIntoPieces(self.job).step(Keyed)
+            | "SpreadPieces" >> Spread()
         )
+
+
+def _solve_folds(job: Job, labels: Labels) -> Plan:
+    if job.target:
+        commit.is_committed(job.target)  # if a rival has won already, stop before the work
+    plan = planner.plan(labels, job.parent_folder, job.options, job.target)
+    rejected = all_of(plan.tables.rejected)
+    for kind, rows in guards.count_rejects(rejected).items():
+        count(f"rejected_{kind}", rows)
+    if not job.target:  # there's no manifest or rejected.csv to say these
+        log = logging.getLogger("foldpack")
+        for warning in plan.draft.warnings:
+            log.warning("%s", warning)
+        for table in guards.rejects_table(rejected):
+            for name, reason, _ in table.itertuples(index=False):
+                log.warning("rejected %s: %s", name, reason)
+    return plan
+
+
+def _order_shards(job: Job, plan: Plan) -> OrderedPlan | None:
+    """Leave the plan for the sink, or else the verdict that there is nothing to publish."""
+    ordered = ordering.order(plan, job.target)
+    if target := job.target:
+        verdicts.clear_old(target.output)
+        if ordered:
+            saved_plan.save(ordered, target)
+        else:
+            noticed = verdicts.Unchanged(plan.draft.warnings, plan.draft.ignored_moves)
+            verdicts.leave_unchanged(target, noticed)
+    return ordered
+
+
+class _CutIntoPieces(JobFn):
+    def process(self, plan: OrderedPlan | None) -> Iterator[tuple[str, Piece]]:
+        with traced("cut_into_pieces"):
+            pieces = list(
+                cutting.pieces(plan, self.job.parent_folder, self.job.lanes) if plan else ()
+            )
+        yield from pieces

@@ -14,7 +14,6 @@ from foldpack.records.versions.inheriting import parse_options
 
 if TYPE_CHECKING:
     from foldpack.planning.sources.protocol import SourceSpec
-    from foldpack.planning.spreading.shelf import Shelf
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,6 @@ class Job:
     options: Options
     target: commit.Target | None = None  # None where another sink takes the records
     lanes: int | None = None  # the workers, where the runner deals work out to them up front
-    is_small: bool = False  # a guess that the rows make one part, which decides nothing but speed
     spare_folder: str | None = None  # which all workers reach, for a job with no target
 
     @classmethod
@@ -59,17 +57,16 @@ class Job:
             self.spare_folder or tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}"
         )
 
-    def shelf(self) -> "Shelf":
-        from foldpack.planning.spreading.shelf import Shelf
-
-        return Shelf(self.scratch if self.target or self.spare_folder else None)
-
     def scratch_folder(self) -> str | None:
         """Where a compressed source may be unpacked; None if nothing may be written."""
         return None if self.options.run.dry_run else self.scratch("source")
 
     def source_spec(self) -> "SourceSpec":
         from foldpack.planning.sources.protocol import SourceSpec  # which imports pandas
+        from foldpack.planning.work_files import Workspace
 
-        output, work = self.target.output if self.target else None, self.scratch_folder()
-        return SourceSpec(self.source, self.options, output, True, work, self.parent_folder)
+        output, unpacked = self.target.output if self.target else None, self.scratch_folder()
+        work = Workspace(self.scratch)
+        return SourceSpec(
+            self.source, self.options, output, True, unpacked, self.parent_folder, work
+        )

@@ -1,47 +1,24 @@
 """The stage ReadLabels."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 
-from foldpack.planning import matching, sources
-from foldpack.planning.matching import Matched
+from foldpack.planning import labels, sources
+from foldpack.planning.labels import FoundSource, Labels, ScanTask
+from foldpack.planning.matching.image_folders import list_files
 from foldpack.planning.sources import given_rows
 from foldpack.planning.sources.cell_table import BATCH
-from foldpack.planning.sources.protocol import SourceParts
-from foldpack.planning.spreading.rounds import Pending
+from foldpack.planning.work_files import WorkTable
 from foldpack.records import extras, storage
 from foldpack.records.errors import InputError
 from foldpack.records.names import GIVEN_ROWS
 from foldpack.transforms.job import Job
-from foldpack.transforms.rounds import InRounds, Work
-from foldpack.transforms.wiring import Element, Stage, count
-
-
-@dataclasses.dataclass(frozen=True)
-class _Read(Work):
-    folder: str  # the caller's, which needn't be a worker's
-
-    def begin(self, _: Any, *given: Iterable[Any]) -> Pending[SourceParts]:
-        spec = self.job.source_spec()
-        if given:
-            table = given_rows.table(given[0], self.folder, self.job.options.limits)
-            return sources.in_parts(sources.of_table(spec, table), self.job.shelf())
-        return sources.in_parts(sources.recognise(spec), self.job.shelf())
-
-
-class _Match(Work):
-    def begin(self, source: SourceParts, *_: Any) -> Pending[Matched]:
-        count("read", source.rows)
-        return matching.match(source, self.job.parent_folder, self.job.options, self.job.shelf())
-
-
-class _Hash(Work):
-    def begin(self, matched: Matched, *_: Any) -> Pending[Matched]:
-        return matching.hashed(matched, self.job.options, self.job.lanes)
+from foldpack.transforms.wiring import AfterAll, FanOut, Keyed, Stage, Step, StepOfPair, count
 
 
 class ReadLabels(Stage):
@@ -50,7 +27,27 @@ class ReadLabels(Stage):
     Apply it to a pipeline, or to a PCollection of dicts or rows if the job has no source.
     """
 
-    def _given(self, start: beam.pvalue.PValue) -> beam.PCollection | None:
+    def expand(self, start: Any) -> beam.PCollection:
+        job = _with_spare_folder(self.job, start.pipeline)
+        hashed = (
+            self._start(start)
+            | "FindSource" >> Step(partial(_find_source, job, storage.normalise(".")))
+            | "ScanSource" >> FanOut(labels.scan)
+            | "ReadRows" >> StepOfPair(labels.read_rows)
+            | "ListFiles" >> FanOut(list_files)
+            | "MatchIdsToFiles" >> StepOfPair(partial(labels.match_files, lanes=job.lanes))
+            | "HashFiles" >> FanOut(labels.hash_files)
+            | "GatherHashes" >> StepOfPair(_gather_hashes)
+        )
+        if job.options.folds.duplicates != "edited":
+            return hashed
+        extras.require_audit("--duplicates edited")
+        from foldpack.transforms.edited_copies import FindEditedCopies
+
+        return hashed | FindEditedCopies(job)
+
+    def _start(self, start: beam.pvalue.PValue) -> beam.PCollection:
+        """One element, which has any given rows."""
         if isinstance(start, beam.PCollection) != (self.job.source == GIVEN_ROWS):
             raise InputError(
                 "ReadLabels takes its rows from either the job's source or a PCollection\n"
@@ -58,33 +55,36 @@ class ReadLabels(Stage):
                 "`rows | ReadLabels(job)` for Job.create(output=...)"
             )
         if not isinstance(start, beam.PCollection):
-            return None
+            return start | "Start" >> beam.Create([()], reshuffle=False)
         if not start.is_bounded:
             raise InputError("folds are planned over all the rows: give ReadLabels a bounded input")
         return (
             start
             | "OneWindow" >> beam.WindowInto(beam.window.GlobalWindows())
             | "Batch" >> beam.BatchElements(BATCH, BATCH)
-            | "Spell" >> beam.Map(given_rows.spelled).with_output_types(Element)
+            | "Spell" >> beam.Map(_spelled).with_output_types(Keyed)
+            | "AllRows" >> AfterAll()
         )
 
-    def expand(self, start: Any) -> beam.PCollection:
-        given = self._given(start)
-        pipeline = start.pipeline
-        job, read = _with_spare_folder(self.job, pipeline), self.rounds(sources.ROUNDS, if_small=1)
-        hashed = (
-            pipeline
-            | beam.Impulse()
-            | "Read" >> InRounds(_Read(job, storage.normalise(".")), read, after=given)
-            | "Match" >> InRounds(_Match(job), self.rounds(matching.ROUNDS))
-            | "Hash" >> InRounds(_Hash(job), 1)
-        )
-        if self.job.options.folds.duplicates != "edited":
-            return hashed
-        extras.require_audit("--duplicates edited")
-        from foldpack.transforms.edited_copies import FindEditedCopies
 
-        return hashed | FindEditedCopies(job)
+def _spelled(elements: Iterable[Any]) -> tuple[str, given_rows.SpelledRows]:
+    return AfterAll.KEY, given_rows.spelled(elements)
+
+
+def _find_source(
+    job: Job, folder: str, given: Iterable[given_rows.SpelledRows]
+) -> tuple[FoundSource, list[ScanTask]]:
+    """Given rows' ids are relative to `folder`: the caller's, which needn't be a worker's."""
+    spec = job.source_spec()
+    if job.source != GIVEN_ROWS:
+        return labels.find_source(sources.recognise(spec))
+    table = given_rows.table(given, folder, job.options.limits)
+    return labels.find_source(sources.of_table(spec, table))
+
+
+def _gather_hashes(matched: Labels, hashed: Sequence[WorkTable]) -> Labels:
+    count("read", matched.rows.rows)
+    return labels.gather_hashes(matched, hashed)
 
 
 def _with_spare_folder(job: Job, pipeline: beam.Pipeline) -> Job:

@@ -1,24 +1,31 @@
 """The stage WriteToTFRecord: our sink, which writes by fold and publishes."""
 
 import contextlib
-import itertools
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from foldpack.planning import progress, publishing
-from foldpack.planning.shards import piece_files, saved_plan
+from foldpack.planning.shards import joining, piece_files, saved_plan
 from foldpack.planning.shards.elements import Item, Receipt, Rejection, SerialisedExample
-from foldpack.planning.spreading.rounds import Pending
-from foldpack.records.errors import FoldpackError, InputError
+from foldpack.planning.shards.joining import JoinedShard, ShardPieces
+from foldpack.records.errors import FoldpackError, InputError, StorageError
 from foldpack.records.versions import commit
 from foldpack.transforms.job import Job
-from foldpack.transforms.rounds import InRounds, Work
-from foldpack.transforms.tracing import traced
-from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
+from foldpack.transforms.wiring import (
+    AfterAll,
+    FanOut,
+    JobFn,
+    Keyed,
+    Stage,
+    Step,
+    StepOfPair,
+    count,
+)
 
 
 def _target_of(job: Job) -> commit.Target:
@@ -41,7 +48,7 @@ class _WritePieces(JobFn):
         self._ticker = progress.Ticker(progress.CONVERTING)
         self._counts: Counter[str] = Counter()
 
-    def process(self, item: Item) -> Iterable[Receipt]:
+    def process(self, item: Item) -> Iterable[tuple[str, Receipt]]:
         receipts = self._close() if self._writer and not self._writer.continues_with(item) else []
         if self._writer is None:
             compression = self.job.options.records.compression
@@ -58,9 +65,9 @@ class _WritePieces(JobFn):
         elif isinstance(item.content, Rejection):
             self._counts[f"rejected_{item.content.kind}"] += 1
 
-    def _close(self) -> list[Receipt]:
+    def _close(self) -> list[tuple[str, Receipt]]:
         writer, self._writer = self._writer, None
-        return [writer.close()] if writer else []
+        return [(AfterAll.KEY, writer.close())] if writer else []
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from map(GlobalWindows.windowed_value, self._close())
@@ -82,39 +89,30 @@ def _unless_overtaken(target: commit.Target) -> Iterator[None]:
     except FileNotFoundError as error:
         if not commit.finish_own(target):
             raise FoldpackError(f"{error.filename} vanished during the run\n  run again") from None
+    except StorageError:  # as a query puts it
+        if not commit.finish_own(target):
+            raise
 
 
-class _ByShard(JobFn):
-    """Once every piece is written, gathers each shard's receipts with those of a dead run."""
-
-    def process(self, _: Any, receipts: Iterable[Receipt]) -> Iterator[tuple[str, list[Receipt]]]:
-        target, shards = _target_of(self.job), defaultdict(list)
-        receipts = list(receipts)  # first, since Dask does the earlier steps only when asked
-        progress.announce(progress.PUBLISHING)
-        with traced("ByShard"), _unless_overtaken(target):
-            plan = saved_plan.load(target, self.job.options.run)
-            for receipt in itertools.chain(receipts, plan.finished if plan else ()):
-                shards[receipt.span.shard].append(receipt)
-        yield from shards.items()
+def _sort_by_shard(job: Job, receipts: list[Receipt]) -> tuple[Job, list[ShardPieces]]:
+    target = _target_of(job)
+    progress.announce(progress.PUBLISHING)
+    with _unless_overtaken(target):
+        if plan := saved_plan.load(target, job.options.run):
+            return job, list(joining.by_shard(plan, receipts, target))
+    return job, []
 
 
-class _JoinPieces(JobFn):
-    def process(self, receipts: list[Receipt]) -> Iterator[Receipt]:
-        target, joined = _target_of(self.job), receipts[0]
-        with _unless_overtaken(target):
-            joined = piece_files.join(receipts, target, self.job.options.records.compression)
-        yield joined
+def _join_shard(job: Job, pieces: ShardPieces) -> JoinedShard | None:
+    with _unless_overtaken(target := _target_of(job)):
+        return joining.join(pieces, target, job.options.records.compression)
+    return None
 
 
-class _Publish(Work):
-    def begin(self, _: Any, *shards: Iterable[Receipt]) -> Pending[str]:
-        job, receipts = self.job, {receipt.span.shard: receipt for receipt in shards[0]}
-        return publishing.publish(receipts, job.source, _target_of(job), job.options.run)
-
-    def guard(self, action: Callable[[], Any]) -> Any:
-        with _unless_overtaken(target := _target_of(self.job)):
-            return super().guard(action)
-        return target.folder
+def _publish(job: Job, shards: list[JoinedShard]) -> str:
+    with _unless_overtaken(target := _target_of(job)):
+        return publishing.publish(shards, job.source, target, job.options.run)
+    return target.folder
 
 
 class WriteToTFRecordByFold(Stage):
@@ -128,14 +126,11 @@ class WriteToTFRecordByFold(Stage):
         _target_of(job)
 
     def expand(self, records: beam.PCollection) -> beam.PCollection:
-        # A refresh may have no record to write, so the last steps have a start of their own.
-        once = records.pipeline | beam.Impulse()
-        receipts = records | "WritePieces" >> _WritePieces(self.job).step()
-        shards = (
-            once
-            | "ByShard" >> _ByShard(self.job).step(Keyed, after=receipts)
-            | Spread()
-            | "JoinPieces" >> _JoinPieces(self.job).step()
+        return (
+            records
+            | "WritePieces" >> _WritePieces(self.job).step(Keyed)
+            | "AllReceipts" >> AfterAll()  # a refresh may have none
+            | "SortByShard" >> Step(partial(_sort_by_shard, self.job))
+            | "JoinShards" >> FanOut(partial(_join_shard, self.job))
+            | "WriteIndexAndPublish" >> StepOfPair(_publish, str)
         )
-        most = self.rounds(publishing.ROUNDS)
-        return once | "Publish" >> InRounds(_Publish(self.job), most, str, after=shards)

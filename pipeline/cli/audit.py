@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     extras.require_audit("foldpack audit", with_model=bool(arguments.model))
-    from foldpack.planning.spreading.shelf import temporary_files
+    from foldpack.planning.work_files import Workspace
     from foldpack.progress_bar import say
     from foldpack.records.wording import printable
     from foldpack.views.audit import page
@@ -70,9 +70,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--output can't be {arguments.output}: end it in .html")
     _check_replaceable(table, arguments)
     storage.check_writable(storage.parent(output))
-    with temporary_files() as scratch:
-        audit = _audit(arguments, scratch)
-        html = page.render(audit, storage.name(table))
+    work = Workspace()  # where a source is unpacked, which the page's pictures come from too
+    audit = _audit(arguments, work.scratch)
+    html = page.render(audit, storage.name(table))
     storage.write(output, html.encode(errors="backslashreplace"))
     storage.write(table, audit.to_csv())
     for warning in audit.warnings:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from foldpack.planning.arrays import Ints, Mask, components, none, shared, stretches
 from foldpack.planning.duplicates import crowds
@@ -76,19 +74,8 @@ def _repeats(column: pd.Series) -> Ints:
 
 
 def equal_digests(column: pd.Series) -> Ints:
-    """Equal first digits nominate. That takes a fraction of the memory of a table of them all."""
-    if column.dtype.kind == "i":
-        return shared(column.to_numpy())
-    codes = np.full(len(column), -1)
-    if len(column):
-        digests = pa.table({"digests": column})["digests"]
-        heads = pc.ascii_rpad(pc.utf8_slice_codeunits(digests, 0, 8), 8)
-        packed = heads.cast(pa.binary(8)).combine_chunks()
-        numbers = np.frombuffer(packed.buffers()[1], np.uint64, len(column))
-        ordered = np.sort(numbers)
-        nominated = pd.Series(numbers).isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy()
-        codes[nominated] = _repeats(column[nominated])
-    return codes
+    """The column may hold any numbers that tell equal files."""
+    return shared(column.to_numpy(np.int32)) if column.dtype.kind == "i" else _repeats(column)
 
 
 def near_codes(phash: pd.Series) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Hashes, Ints, Mask, components, where
-from foldpack.planning.coding import as_coded
+from foldpack.planning.coding import as_coded, one_by_one
 from foldpack.planning.duplicates.links import Links, find_links
 from foldpack.planning.folds import fold_warnings, time_order
 from foldpack.planning.folds.dealing import Goal, deal, deal_in_order
@@ -23,7 +23,6 @@ from foldpack.planning.folds.problem import (
     source_warnings,
 )
 from foldpack.planning.folds.split_scheme import TEST
-from foldpack.planning.frames import one_by_one
 from foldpack.records import names
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.descriptor_files import EditedCopies

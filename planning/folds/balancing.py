@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Ints, paired, ranks_in_runs, tally
-from foldpack.planning.coding import coded
+from foldpack.planning.coding import coded, one_by_one
 from foldpack.planning.folds.quotas import pour
-from foldpack.planning.frames import one_by_one
 from foldpack.records import names
 from foldpack.records.errors import InputError
 from foldpack.records.hashing import stable_hashes

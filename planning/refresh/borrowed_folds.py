@@ -4,71 +4,75 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-import pandas as pd
-
-from foldpack.planning.arrays import Mask
-from foldpack.planning.coding import differ
-from foldpack.planning.frames import flags, look_up, positions, select
-from foldpack.planning.refresh import comparing, guards, previous
-from foldpack.planning.spreading.sheet import Sheet
+from foldpack.planning.queries import Query, query
+from foldpack.planning.refresh import guards, previous
+from foldpack.planning.refresh.history import lacking
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.options import Options
+from foldpack.records.format.rows import SOURCE
+from foldpack.records.options import FoldOptions
 from foldpack.records.versions import finding
-from foldpack.records.wording import counted, listed
-
-LENT = "lent_split"
-
-
-def folder_of(options: Options) -> str | None:
-    path = options.source.folds_from
-    return finding.require_version(path) if path else None
-
-
-def lend(
-    rows: pd.DataFrame, own: pd.DataFrame, lent: pd.DataFrame
-) -> tuple["pd.Series[str]", pd.DataFrame, pd.DataFrame]:
-    """For some ids: each row's split in the lender's index; and the anchors, ours and its."""
-    placed = comparing.anchors(lent)
-    return (
-        look_up(rows, placed, ["split"])["split"],
-        select(own, positions(own, placed) < 0),
-        select(placed, positions(placed, rows) < 0),
-    )
+from foldpack.records.wording import counted
 
 
 @dataclass(frozen=True)
 class Lender:
-    shown: str
+    folder: str
     manifest: Manifest
 
     @classmethod
-    def read(cls, options: Options) -> Self | None:
-        if not (folder := folder_of(options)):
+    def read(cls, path: str | None, options: FoldOptions) -> Self | None:
+        if not path:
             return None
-        manifest = previous.manifest_of(folder)
+        manifest = previous.manifest_of(folder := finding.require_version(path))
         guards.check_borrowed_options(options, manifest, storage.shown(folder))
-        return cls(storage.shown(folder), manifest)
+        return cls(folder, manifest)
 
-    def check(self, rows: Sheet, folded: Mask, absent: pd.DataFrame, reassign: bool) -> None:
-        """`rows` have what `lend` gave them, and `absent` is its other result."""
-        theirs = rows.coded(LENT)
-        is_lent = folded & flags(theirs != "")
-        if not is_lent.any():
+    @property
+    def shown(self) -> str:
+        return storage.shown(self.folder)
+
+    def lend(self, rows: Query, anchors: Query, reassign: bool) -> tuple[Query, Query]:
+        """Give the lender's split to each row with no `previous_split`, and add its other ids."""
+        placed = previous.numbered(previous.index_of(self.folder, repair=False)).where(
+            "split NOTNULL AND origin = $source", source=SOURCE
+        )
+        others = lacking(placed, rows)
+        lent = query(
+            """
+            SELECT rows.* REPLACE (coalesce(previous_split, placed.split) AS previous_split),
+                placed.split AS lent_split
+            FROM rows LEFT JOIN placed USING (origin, image_name)
+            """,
+            rows=rows,
+            placed=placed,
+        )
+        if not lent.where("lent_split NOTNULL").count():
+            own = rows.where("origin = $source", source=SOURCE)
             raise InputError(
-                f"{self.shown} has none of the source's ids: it has "
-                f"{listed(absent['image_name'], 2)}, and the source "
-                f"{listed(rows.first(folded, 2), 2, int(folded.sum()))}\n"
-                "  spell them alike, or drop --folds-from"
+                f"{self.shown} has none of the source's ids: it has {others.first_ids(2)[1]}, and "
+                f"the source {own.first_ids(2)[1]}\n  spell them alike, or drop --folds-from"
             )
-        own = rows.coded("old_split")
-        if not reassign and (apart := is_lent & flags(own != "") & differ(own, theirs)).any():
+        apart = lent.where("lent_split <> old_split")
+        count, first = query(
+            "SELECT count(*), arg_min(image_name, seq) FROM apart", apart=apart
+        ).lines()[0]
+        if count and not reassign:
             raise InputError(
-                f"this output and {self.shown} have {counted(int(apart.sum()), 'image')} in "
-                f"different folds, such as {rows.first(apart, 1)[0]}\n"
+                f"this output and {self.shown} have {counted(count, 'image')} in "
+                f"different folds, such as {first}\n"
                 "  pass --reassign to take that output's, and refresh it first in future"
             )
+        return lent, query(
+            """
+            SELECT * REPLACE (row_number() OVER (ORDER BY is_lent, seq) AS seq)
+            FROM (SELECT *, false AS is_lent FROM own
+                  UNION ALL BY NAME SELECT *, true AS is_lent FROM others)
+            """,
+            own=lacking(anchors, placed),
+            others=others,
+        )
 
     def classes_beside(
         self, own: Manifest | None, cells: Iterable[str], kind: annotations.Annotation

@@ -1,196 +1,163 @@
 """How the source's rows differ from the previous version."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import get_args
 
-import numpy as np
-import pandas as pd
-
-from foldpack.planning import outdated
-from foldpack.planning.arrays import Mask
-from foldpack.planning.frames import flags, locators, look_up, positions, select
-from foldpack.planning.spreading.sheet import ORDER
+from foldpack.planning.queries import Query, Rows, all_of, query, with_columns_of
+from foldpack.planning.refresh.history import lacking, with_changes
+from foldpack.planning.refresh.previous import numbered
+from foldpack.planning.row_schemas import ABSENT, REJECTED
+from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import images
 from foldpack.records.format import index
-from foldpack.records.format.manifest import Changes, Manifest
-from foldpack.records.format.rows import BY_STEP, COPY, KEPT, MISFIT, REPEAT, SOURCE, TEXT, conform
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.rows import BY_STEP, COPY, MISFIT, REPEAT
 from foldpack.records.images.faults import Kind
-from foldpack.records.images.library_versions import OF_DICOM
 from foldpack.records.options import Options
-
-_REMEMBERED = (
-    "status",
-    "split",
-    "group",
-    "label",
-    "shard",
-    "offset",
-    "length",
-    "height",
-    "width",
-    index.OUTCOME,
-    index.READS,
-)
-_OF_THE_FILE = ["size", "checksum", "sha256", "phash"]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The rows of some ids, sorted out against the previous version. Each table has ORDER.
-
-    `sound` and `rejected` have the source's columns and `fresh`: not seen like this before.
-    `sound` also has what `with_history` adds.
-    """
-
-    sound: pd.DataFrame
-    rejected: pd.DataFrame
-    absent: pd.DataFrame  # index rows of the ids that get no record: rejected, or removed
-    removed: pd.DataFrame  # ids that had a record, and lose it
-    rejects_differ: bool  # in their ids or their kinds
-
-
-def with_history(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
-    """Add the previous index's columns as old_*, and the flags had_record, edited, relabelled."""
-    before = look_up(rows, known, (*_REMEMBERED, "sha256", "kept_hash"))
-    had_record = flags(before["status"].isin([index.WRITTEN, index.AUGMENTED]))
-    same_image = flags(before["sha256"] == rows["sha256"]) & flags(rows["sha256"] != "")
-    same_image &= ~flags(rows["outdated"])
-    differs = (before["label"] != rows["label"]) | (before["kept_hash"] != rows["kept_hash"])
-    return rows.assign(
-        **{f"old_{name}": before[name] for name in _REMEMBERED if name != "status"},
-        had_record=had_record,
-        edited=had_record & ~same_image,
-        relabelled=had_record & flags(differs),
-        fresh=~same_image,
-    )
+    sound: Query  # hashed rows, with what `history.with_changes` adds
+    rejected: WorkTable  # `fresh` if the row wasn't seen like this before
+    absent: WorkTable  # index rows of the ids that get no record: rejected, or removed
+    removed: Query  # the ids that had a record, and lose it
+    differs: bool  # in a way that the sound rows don't show
 
 
 def compare(
-    rows: pd.DataFrame, known: pd.DataFrame, then: Manifest | None, options: Options
+    rows: Rows, known: Query, previous: Manifest | None, options: Options, work: Workspace
 ) -> Comparison:
-    rows = rows.assign(kept_hash=_kept_hashes(rows).mask(rows["reject_kind"] != "", ""))
-    rows = rows.assign(outdated=_are_outdated(rows, known, then, options))
-    if then and _judges_alike(then, options):
-        rows = _with_standing_rejects(rows, known, then)
-    is_sound = flags(rows["reject_kind"] == "")
-    sound = with_history(select(rows, is_sound), known)
-    rejected = select(rows, ~is_sound)
-    before = look_up(rejected, known, ("status", "sha256"))
-    unseen = before["status"].isin(["", index.REMOVED]) | (
-        (rejected["sha256"] != "") & (rejected["sha256"] != before["sha256"])
+    """`known` is the previous version's index."""
+    if previous and previous.rejects and _judges_alike(previous, options):
+        rows = _with_standing_rejects(rows)
+    sound = all_of(rows).where("reject_kind IS NULL")
+    rejected = query(
+        """
+        SELECT *, image_name NOTNULL AND (
+            coalesce(old_status = $removed, true)
+            OR sha256 NOTNULL AND sha256 IS DISTINCT FROM old_sha256
+        ) AS fresh
+        FROM rows WHERE reject_kind NOTNULL
+        """,
+        rows=rows,
+        removed=index.REMOVED,
     )
-    rejected = rejected.assign(fresh=flags(unseen) & flags(rejected["image_name"] != ""))
-    gone = select(known, (positions(known, sound) < 0) & flags(known["origin"] != COPY))
-    refused = _rejected_ids(rejected, sound, known)
-    dropped = select(gone, positions(gone, refused) < 0).assign(reject_kind="", reason="")
-    absent = pd.concat(
-        [
-            without_record(part, status).assign(**{ORDER: part[ORDER]})
-            for part, status in ((refused, index.REJECTED), (dropped, index.REMOVED))
-        ],
-        ignore_index=True,
-    )
-    return Comparison(
-        sound,
-        rejected,
-        absent,
-        removed=gone.loc[gone["status"] == index.WRITTEN, ["image_name", "origin", ORDER]],
-        rejects_differ=_rejects_differ(refused, known),
-    )
+    listed = rejected.save(work, REJECTED)
+    gone = lacking(numbered(known), sound).where("origin <> $copy", copy=COPY)
+    absent = WorkTable(ABSENT)
+    if previous or listed.rows:
+        absent = _absent(_rejected_ids(rejected, sound), gone, options.run.reassign).save(
+            work, ABSENT
+        )
+    removed = gone.where("status = $written", written=index.WRITTEN)
+    differs = previous is not None and _differs_otherwise(listed, absent, known, previous)
+    return Comparison(with_changes(sound), listed, absent, removed, differs)
 
 
-def _are_outdated(
-    rows: pd.DataFrame, known: pd.DataFrame, then: Manifest | None, options: Options
-) -> Mask:
-    found = np.zeros(len(rows), bool)
-    if then and outdated.may_be(then, options.images):
-        before = look_up(rows, known, ("sha256", index.READS))
-        same = flags((before["sha256"] == rows["sha256"]) & (rows["reject_kind"] == ""))
-        reads = before[index.READS][same].tolist()
-        found[same] = outdated.among(locators(rows[same]), reads, then)
-    return found
-
-
-def _judges_alike(then: Manifest, options: Options) -> bool:
+def _judges_alike(previous: Manifest, options: Options) -> bool:
     """Whether an image that was bad then is bad now: a new codec or limit may let it in."""
     return (
-        then.options.images == options.images
-        and then.options.limits.max_pixels == options.limits.max_pixels
-        and then.options.limits.max_file_size == options.limits.max_file_size
-        and _changed_libraries(then) <= set(OF_DICOM)
+        previous.options.images == options.images
+        and previous.options.limits.max_pixels == options.limits.max_pixels
+        and previous.options.limits.max_file_size == options.limits.max_file_size
+        and previous.libraries == images.libraries()
     )
 
 
-def _changed_libraries(then: Manifest) -> set[str]:
-    return {name for name, _ in then.libraries.items() ^ images.libraries().items()}
-
-
-def _with_standing_rejects(rows: pd.DataFrame, known: pd.DataFrame, then: Manifest) -> pd.DataFrame:
-    # Only an image that was itself found bad keeps its stamp: see `_rejected_ids`.
-    bad = select(known, flags((known["status"] == index.REJECTED) & (known["stamp"] != "")))
-    if _changed_libraries(then):
-        bad = select(bad, ~flags(bad["reason"].str.contains("DICOM")))
-    if not len(bad):
-        return rows
-    before = look_up(rows, bad, ("sha256", "reject_kind", "reason", "label", "kept_hash"))
-    still = (rows["reject_kind"] == "") & (rows["sha256"] != "")
-    still &= (rows["sha256"] == before["sha256"]) & ~rows["outdated"]
-    same_row = (rows["label"] == before["label"]) & (rows["kept_hash"] == before["kept_hash"])
-    still &= same_row | ~before["reject_kind"].isin([BY_STEP, MISFIT])
-    # A source that hashes its members leaves a stamp on every reject, even for a blank label.
-    still &= (rows["member"] == "") | before["reject_kind"].isin([*get_args(Kind), BY_STEP])
-    return rows.assign(**{c: rows[c].mask(still, before[c]) for c in ("reject_kind", "reason")})
-
-
-def _kept_hashes(rows: pd.DataFrame) -> "pd.Series[str]":
-    columns = [rows[name].tolist() for name in rows.columns if name.startswith(KEPT)]
-    hashes = [
-        hashlib.blake2b(repr(values).encode(), digest_size=8).hexdigest()
-        for values in zip(*columns, strict=True)
-    ]
-    kept = pd.Series(hashes if columns else "", index=rows.index, dtype=TEXT)
-    return kept + rows["own_number"]  # so that a renumbered image's record is rewritten
-
-
-def _rejected_ids(rejected: pd.DataFrame, sound: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
-    """A row for each id that has only rejected rows. It keeps the id's fold."""
-    named = flags((rejected["image_name"] != "") & (rejected["reject_kind"] != REPEAT))
-    rows = select(rejected, named & (positions(rejected, sound) < 0))
-    rows = rows.drop_duplicates(["origin", "image_name"], ignore_index=True)
-    before = look_up(rows, known, ("split", "group", index.READS, *_OF_THE_FILE))
-    unread = rows["sha256"] == ""
-    return rows.assign(
-        split=before["split"],
-        reads=before[index.READS],
-        group=rows["group"].mask(rows["group"] == "", before["group"]),
-        stamp=rows["stamp"].mask(unread, ""),
-        **{name: rows[name].mask(unread, before[name]) for name in _OF_THE_FILE},
+def _with_standing_rejects(rows: Rows) -> Query:
+    """Reject again, without decoding it, an unchanged image that was found bad."""
+    # Only an image that was itself found bad keeps its stamp: see `_rejected_ids`. But a source
+    # that hashes its members leaves a stamp on every reject, even for a blank label.
+    stands = """
+        reject_kind IS NULL AND old_status = $rejected AND old_stamp NOTNULL
+        AND sha256 = old_sha256 AND NOT outdated
+        AND (member IS NULL OR old_reject_kind IN $of_images)
+        AND (old_reject_kind NOT IN $of_rows
+             OR label IS NOT DISTINCT FROM old_label
+             AND kept_hash IS NOT DISTINCT FROM old_kept_hash)
+    """
+    return query(
+        f"""
+        SELECT * REPLACE (
+            if({stands}, old_reject_kind, reject_kind) AS reject_kind,
+            if({stands}, old_reason, reason) AS reason
+        ) FROM rows
+        """,
+        rows=rows,
+        rejected=index.REJECTED,
+        of_images=[*get_args(Kind), BY_STEP],
+        of_rows=[BY_STEP, MISFIT],
     )
 
 
-def without_record(rows: pd.DataFrame, status: str) -> pd.DataFrame:
-    of_records = ["shard", "offset", "length", "height", "width", "duplicate_set"]
-    rows = rows.drop(columns=of_records, errors="ignore").assign(status=status)
-    return conform(rows, index.COLUMNS)[list(index.COLUMNS)]
-
-
-def _rejects_differ(refused: pd.DataFrame, known: pd.DataFrame) -> bool:
-    then = known[known["status"] == index.REJECTED]
-    columns = ["origin", "image_name", "reject_kind"]
-    return set(refused[columns].itertuples(False)) != set(then[columns].itertuples(False))
-
-
-def anchors(absent: pd.DataFrame) -> pd.DataFrame:
-    """The absent ids that once had a fold, where they still draw their group and duplicates."""
-    placed = np.logical_and(flags(absent["split"] != ""), flags(absent["origin"] == SOURCE))
-    return select(absent, placed)
-
-
-def count_changes(rows: pd.DataFrame, removed: int) -> Changes:
-    return Changes(
-        added=int((~rows["had_record"]).sum()),
-        removed=removed,
-        relabelled=int(rows["relabelled"].sum()),
-        edited=int(rows["edited"].sum()),
+def _rejected_ids(rejected: Query, sound: Query) -> Query:
+    """An index row for each id that has only rejected rows. It keeps the id's fold."""
+    return query(
+        """
+        SELECT seq, image_name, origin, $rejected AS status, label, kept_hash, reject_kind, reason,
+            old_reads AS reads,
+            old_split AS split, coalesce("group", old_group) AS "group",
+            if(sha256 IS NULL, NULL, stamp) AS stamp,
+            if(sha256 IS NULL, old_size, size) AS size,
+            if(sha256 IS NULL, old_checksum, checksum) AS checksum,
+            if(sha256 IS NULL, old_phash, phash) AS phash,
+            coalesce(sha256, old_sha256) AS sha256
+        FROM rows WHERE image_name NOTNULL AND reject_kind <> $repeat
+        QUALIFY seq = min(seq) OVER (PARTITION BY origin, image_name)
+        """,
+        rows=lacking(rejected, sound),
+        rejected=index.REJECTED,
+        repeat=REPEAT,
     )
+
+
+def as_removed(known: Rows) -> Query:
+    """Index rows without their records. They keep their folds, in case the images return."""
+    return query(
+        """
+        SELECT * EXCLUDE (shard, "offset", length, height, width, duplicate_set,
+            reject_kind, reason) REPLACE ($removed AS status)
+        FROM known
+        """,
+        known=known,
+        removed=index.REMOVED,
+    )
+
+
+def _absent(refused: Query, gone: Query, reassign: bool) -> Query:
+    both = query(
+        "FROM refused UNION ALL BY NAME FROM removed",
+        refused=refused,
+        removed=as_removed(lacking(gone, refused)),
+    )
+    return query(
+        """
+        SELECT * REPLACE (
+            row_number() OVER (ORDER BY status = $removed, seq) AS seq,
+            if($reassign, NULL, split) AS split
+        ) FROM rows
+        """,
+        rows=with_columns_of(ABSENT, both),
+        removed=index.REMOVED,
+        reassign=reassign,
+    )
+
+
+def _differs_otherwise(rejected: Rows, absent: Rows, known: Query, previous: Manifest) -> bool:
+    """Whether the rejects differ, or an image changed while that version was made."""
+    counts = query("SELECT reject_kind, count(*) FROM rejected GROUP BY ALL", rejected=rejected)
+    rejects = "SELECT origin, image_name, reject_kind FROM {} WHERE status = $rejected"
+    now, before = rejects.format("absent"), rejects.format("known")
+    found = query(
+        f"""
+        SELECT EXISTS ({now} EXCEPT {before}) OR EXISTS ({before} EXCEPT {now})
+            OR EXISTS (FROM known WHERE stamp = $unsettled AND status <> $removed)
+        """,
+        absent=absent,
+        known=known,
+        rejected=index.REJECTED,
+        unsettled=index.UNSETTLED,
+        removed=index.REMOVED,
+    )
+    return dict(counts.lines()) != previous.rejects or bool(found.value())

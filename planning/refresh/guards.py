@@ -1,18 +1,21 @@
 """The reasons to stop a run rather than publish."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import pandas as pd
 
-from foldpack.planning.arrays import Mask
+from foldpack.planning.queries import Query, Rows, query
 from foldpack.planning.refresh.changed_options import spelled
-from foldpack.planning.spreading.sheet import Sheet
+from foldpack.planning.refresh.comparing import Comparison
+from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import NOT_BAD, TEST_IMAGES
 from foldpack.records.options import FoldOptions, Options
-from foldpack.records.wording import listed
+from foldpack.records.options.values import Allowance
+from foldpack.records.versions.commit import Target
+from foldpack.records.versions.side_files import csv_blocks
 
 _SHOWN = 5
 
@@ -21,7 +24,7 @@ def check_fold_options(options: Options, previous: Manifest, folds: int | None =
     """Refuse options that would move images. `folds` is their effective number, once known."""
     if previous.source == "foldpack.write":
         raise InputError("the output holds records from foldpack.write: convert into another one")
-    if not options.run.reassign and (differences := _differences(options, previous, folds)):
+    if not options.run.reassign and (differences := _differences(options.folds, previous, folds)):
         raise InputError(
             f"the fold options differ from those of version {previous.version}, so images "
             f"would change folds\n{differences}\n"
@@ -29,7 +32,7 @@ def check_fold_options(options: Options, previous: Manifest, folds: int | None =
         )
 
 
-def check_borrowed_options(options: Options, lender: Manifest, shown: str) -> None:
+def check_borrowed_options(options: FoldOptions, lender: Manifest, shown: str) -> None:
     if differences := _differences(options, lender, None):
         raise InputError(
             f"the fold options differ from those of {shown}, which --folds-from names\n"
@@ -37,8 +40,8 @@ def check_borrowed_options(options: Options, lender: Manifest, shown: str) -> No
         )
 
 
-def _differences(options: Options, previous: Manifest, folds: int | None) -> str:
-    then, now = previous.options.folds.to_json(), options.folds.to_json()
+def _differences(options: FoldOptions, previous: Manifest, folds: int | None) -> str:
+    then, now = previous.options.folds.to_json(), options.to_json()
     if now["folds"] is None:
         now["folds"] = then["folds"] if folds is None or now["fold_column"] else folds or None
     return "\n".join(
@@ -50,77 +53,87 @@ def _differences(options: Options, previous: Manifest, folds: int | None) -> str
 
 
 def check_changes(
-    removed: pd.DataFrame,
-    rows: Sheet,
-    relabelled: Mask,
-    annotation: Annotation,
-    previous: Manifest,
-    options: Options,
-) -> None:
-    changed = len(removed) + int(relabelled.sum())
-    if options.run.max_changed.allows(changed, previous.records):
-        return
+    found: Comparison, annotation: Annotation, previous: Manifest, allowance: Allowance
+) -> int:
+    """Return how many records are removed."""
+    changes = {
+        "removed": found.removed.first_ids(_SHOWN),
+        "relabelled": found.sound.where("label_changed").first_ids(_SHOWN),
+    }
+    changed = sum(count for count, _ in changes.values())
+    if allowance.allows(changed, previous.records):
+        return changes["removed"][0]
     cause = "is the table complete, and the disk mounted?"
     if annotation.name != previous.label_kind:
         cause = f"the kind of label was {previous.label_kind}, and is now {annotation.name}."
     lines = [
         f"{changed:,} of version {previous.version}'s {previous.records:,} records would be "
-        f"removed or relabelled, more than --max-changed {options.run.max_changed} allows",
-        *(
-            f"  {count:,} {what}: {listed(ids, _SHOWN, count)}"
-            for what, count, ids in (
-                ("removed", len(removed), removed["image_name"]),
-                ("relabelled", changed - len(removed), rows.first(relabelled, _SHOWN)),
-            )
-            if count
-        ),
+        f"removed or relabelled, more than --max-changed {allowance} allows",
+        *(f"  {count:,} {what}: {ids}" for what, (count, ids) in changes.items() if count),
         f"  {cause} If you mean it, pass --max-changed {changed}",
     ]
     raise FoldpackError("\n".join(lines))
 
 
 def check_rejects(
-    rejected: pd.DataFrame,
+    rejected: Query,
     sound: int,
     fresh_and_sound: int | None,
-    options: Options,
-    keep_list: Callable[[], str | None],
+    allowance: Allowance,
+    target: Target | None,
 ) -> None:
-    """Stop a run that rejects too much. `fresh_and_sound` is None on a first run.
-
-    `keep_list` saves the rejects, and says where.
-    """
-    bad = rejected[~rejected["reject_kind"].isin(NOT_BAD)]
-    total, allowance = sound + len(bad), options.run.max_bad
-    of_test, new = bad[bad["origin"] == TEST_IMAGES], bad[bad["fresh"]]
-    batch = len(new) + (fresh_and_sound or 0)
-    if len(of_test):
-        bad, remedy = of_test, "repair or remove them: a submission needs a row for each"
-        headline = f"{len(bad):,} of the test images can't be used"
+    """Stop a run that rejects too much. `fresh_and_sound` is None on a first run."""
+    bad = rejected.where("reject_kind NOT IN $not_bad", not_bad=list(NOT_BAD))
+    counts = "SELECT count(*), count(*) FILTER (origin = $tests), count(*) FILTER (fresh) FROM bad"
+    count, of_test, new = query(counts, bad=bad, tests=TEST_IMAGES).lines()[0]
+    total, batch = sound + count, new + (fresh_and_sound or 0)
+    if of_test:
+        bad = bad.where("origin = $tests", tests=TEST_IMAGES)
+        headline = f"{of_test:,} of the test images can't be used"
+        remedy = "repair or remove them: a submission needs a row for each"
     elif not sound:
         headline, remedy = f"none of the {total:,} rows can be used", "repair them, and run again"
-    elif not allowance.allows(len(bad), total):
+    elif not allowance.allows(count, total):
         headline = (
-            f"{len(bad):,} of {total:,} rows were rejected, more than --max-bad {allowance} allows"
+            f"{count:,} of {total:,} rows were rejected, more than --max-bad {allowance} allows"
         )
-        remedy = f"repair them, or pass --max-bad {len(bad)} to go on without them"
+        remedy = f"repair them, or pass --max-bad {count} to go on without them"
     elif (
         fresh_and_sound is not None
-        and len(new) > max(1, fresh_and_sound)
-        and not (allowance.is_share and allowance.allows(len(new), batch))
+        and new > max(1, fresh_and_sound)
+        and not (allowance.is_share and allowance.allows(new, batch))
     ):
-        bad, remedy = new, "repair them, or pass --max-bad 100% once to go on without them"
-        headline = f"{len(new):,} of the {batch:,} new or changed images were rejected"
+        bad = bad.where("fresh")
+        headline = f"{new:,} of the {batch:,} new or changed images were rejected"
+        remedy = "repair them, or pass --max-bad 100% once to go on without them"
     else:
         return
-    first = bad.head(_SHOWN)[["image_name", "reason", "row"]].itertuples(index=False)
+    first = query(f'SELECT image_name, reason, "row" FROM bad ORDER BY seq LIMIT {_SHOWN}', bad=bad)
     lines = [
         f"{headline}; nothing was published",
-        *(f"  {name or '(no id)'} (row {row}): {reason}" for name, reason, row in first),
+        *(f"  {name or '(no id)'} (row {row or -1}): {why}" for name, why, row in first.lines()),
     ]
-    if where := keep_list():
-        lines.append(f"  the full list is in {where}")
+    if target:  # where the list stays until a run succeeds
+        path = storage.join(target.work, f"rejected.{target.run}.csv")
+        storage.write(path, b"".join(csv_blocks(rejects_table(rejected))))
+        lines.append(f"  the full list is in {storage.shown(path)}")
     raise FoldpackError("\n".join([*lines, f"  {remedy}"]))
+
+
+def count_rejects(rejected: Rows) -> dict[str, int]:
+    by_kind = "SELECT reject_kind, count(*) FROM rejected GROUP BY ALL ORDER BY ALL"
+    return dict(query(by_kind, rejected=rejected).lines())
+
+
+def rejects_table(rejected: Query) -> Iterator[pd.DataFrame]:
+    """The rows of rejected.csv."""
+    return query(
+        """
+        SELECT image_name, reason, "row" FROM rejected
+        ORDER BY origin, "row" NULLS FIRST, image_name NULLS FIRST, seq
+        """,
+        rejected=rejected,
+    ).frames()
 
 
 def check_accounts(seen: int, rows: int, unused: int) -> None:

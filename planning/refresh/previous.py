@@ -2,19 +2,18 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import pandas as pd
 
-from foldpack.planning.spreading.rounds import Pending, Round
-from foldpack.planning.spreading.shelf import Shelf, parts_for
+from foldpack.planning.queries import Query, all_of, query, with_columns_of
+from foldpack.planning.work_files import WorkTable
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index, spreadsheet
 from foldpack.records.format.manifest import Manifest, Shard, read_manifest
-from foldpack.records.format.rows import SOURCE, conform
+from foldpack.records.format.rows import SOURCE
 from foldpack.records.versions import finding, soundness
 
 
@@ -29,18 +28,14 @@ class Previous:
         """Check the files that look wrong, or with `repair` every one."""
         manifest = manifest_of(folder)
         files = manifest.files if repair else soundness.suspects(folder, manifest)
-        return cls(folder, manifest)._judged(files, [soundness.sound_files(folder, files, repair)])
+        return cls(folder, manifest)._checked(files, repair)
 
-    def with_shards_checked(self) -> Pending["Previous"]:
-        """For a run that will take records from it. It takes one round."""
-        files = [*self.manifest.shards, *self.manifest.augmented]
-        listed = soundness.as_listed(self.folder, files)
-        count = min(parts_for(self.manifest.records), len(listed))
-        tasks = [partial(soundness.sound_among, listed[n::count], False) for n in range(count)]
-        return Round(tasks, partial(self._judged, files))
+    def with_shards_checked(self) -> "Previous":
+        """For a run that will take records from it."""
+        return self._checked([*self.manifest.shards, *self.manifest.augmented], thorough=False)
 
-    def _judged(self, files: Sequence[soundness.File], found: list[dict[str, str]]) -> "Previous":
-        sound = {name: crc for some in found for name, crc in some.items()}
+    def _checked(self, files: Sequence[soundness.File], thorough: bool) -> "Previous":
+        sound = soundness.sound_files(self.folder, files, thorough)
 
         def noted(shards: Sequence[Shard]) -> tuple[Shard, ...]:
             return tuple(dataclasses.replace(s, crc32c=sound.get(s.file, s.crc32c)) for s in shards)
@@ -59,20 +54,27 @@ def manifest_of(folder: str) -> Manifest:
         raise DamageError(f"{cause}\n{finding.ways_past(folder)}") from None
 
 
-@dataclass(frozen=True)
-class IndexParts:
-    rows: int = 0
-    readers: Sequence[Callable[[], pd.DataFrame]] = ()  # which any worker can call
+def index_table(folder: str) -> Query:
+    """A version's index, with nulls in the columns that its format or its options leave out."""
+    file = (storage.join(folder, names.INDEX),)
+    stored = WorkTable(index.ARROW_SCHEMA, file, index.count_rows(folder))
+    return with_columns_of(index.ARROW_SCHEMA, stored)
 
 
-def index_of(folder: str, repair: bool) -> IndexParts:
-    """The version's index, if it's sound. With `repair`, folds.csv may stand in for it."""
+def numbered(known: Query) -> Query:
+    """An index with each row's place as `seq`."""
+    return query("SELECT *, row_number() OVER () AS seq FROM known", known=known)
+
+
+def index_of(folder: str | None, repair: bool) -> Query:
+    """The index of a version, or of none, if it's sound. With `repair`, folds.csv may stand in."""
+    if not folder:
+        return all_of(WorkTable(index.ARROW_SCHEMA))
     manifest = manifest_of(folder)
     hashes = {file.file: file.sha256 for file in manifest.side_files}
     try:
         index.check_hash(folder, hashes.get(names.INDEX))
-        readers = [partial(_part, folder, n) for n in range(index.count_parts(folder))]
-        return IndexParts(index.count_rows(folder), readers)
+        return index_table(folder)
     except DamageError as error:
         cause = str(error).splitlines()[0]
     try:
@@ -88,12 +90,7 @@ def index_of(folder: str, repair: bool) -> IndexParts:
             f"{cause}\n  restore it from a copy, or refresh that output with convert --repair, "
             f"which takes the folds from {names.FOLDS_CSV} and converts every image again"
         )
-    part = Shelf().put(_from_folds_csv(table, manifest))
-    return IndexParts(part.rows, [part.read])
-
-
-def _part(folder: str, number: int) -> pd.DataFrame:
-    return index.filled(index.read_part(folder, number, tuple(index.COLUMNS)))
+    return all_of(index.with_nulls(_from_folds_csv(table, manifest), index.ARROW_SCHEMA))
 
 
 def _from_folds_csv(data: bytes, manifest: Manifest) -> pd.DataFrame:
@@ -102,4 +99,4 @@ def _from_folds_csv(data: bytes, manifest: Manifest) -> pd.DataFrame:
     splits = {s.name: s.name for s in manifest.splits if not s.ordered}  # test images have no fold
     splits |= {str(n): name for name in splits if (n := names.fold_number(name)) is not None}
     rows = table[["image_name"]].assign(split=table["fold"].map(splits)).dropna()
-    return conform(rows.assign(origin=SOURCE, status=index.REMOVED), index.COLUMNS)
+    return rows.assign(origin=SOURCE, status=index.REMOVED)

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-
 from foldpack.planning import classes
-from foldpack.planning.coding import distinct
+from foldpack.planning.queries import Query, query
+from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.sources.protocol import SourceFacts
-from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import names
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import BUILT_IN, TEST_IMAGES
-from foldpack.records.wording import counted, listed
+from foldpack.records.wording import counted
 
 _A_PLACEHOLDER = 3  # edited images that are all one file
 _NEW_OUTPUT = (
@@ -24,10 +21,10 @@ _NEW_OUTPUT = (
 
 
 def about(
-    rows: Sheet, removed: pd.DataFrame, facts: SourceFacts, draft: Manifest, previous: Previous
+    found: Comparison, facts: SourceFacts, draft: Manifest, previous: Previous
 ) -> Iterator[str]:
     if draft.class_labels:
-        cells = distinct(rows.coded("label"))
+        cells = classes.label_counts(found.sound, facts)
         yield from _class_ids(facts, draft, classes.resolve(cells, facts, None).rule)
     for feature in draft.schema.features:
         then = previous.manifest.schema.get(feature.name)
@@ -36,25 +33,25 @@ def about(
                 f"the kept column {feature.name} was {then.dtype} and is now {feature.dtype}, in "
                 "every record"
             )
-    yield from _edits(rows, draft, previous.manifest)
+    if draft.changes.edited:
+        yield from _edits(found.sound.where("edited AND NOT outdated"), draft, previous.manifest)
     if names.INDEX in previous.damaged:
         yield (
             f"the folds were taken from {names.FOLDS_CSV}, so every image counts as added\n"
             "  an image that was removed earlier may get another fold if it comes back"
         )
-    if len(gone := removed.loc[removed["origin"] == TEST_IMAGES, "image_name"]):
-        yield f"the test split loses {counted(len(gone), 'image')}: {listed(gone, 5)}"
+    if draft.changes.removed:
+        count, ids = found.removed.where("origin = $tests", tests=TEST_IMAGES).first_ids()
+        if count:
+            yield f"the test split loses {counted(count, 'image')}: {ids}"
 
 
-def _edits(rows: Sheet, draft: Manifest, then: Manifest) -> Iterator[str]:
+def _edits(edited: Query, draft: Manifest, then: Manifest) -> Iterator[str]:
     """Only a placeholder stops a run, since making every image anew is an ordinary thing to do."""
-    edited = rows.numbers("edited") & ~rows.numbers("outdated")
-    if not (count := int(edited.sum())):
-        return
-    files = np.where(edited, rows.equal("sha256"), -1)
-    sizes = np.append(np.bincount(files[files >= 0]), 0)[files]
-    if (alike := int(sizes.max())) >= _A_PLACEHOLDER:
-        ids = listed(rows.first(files == files[sizes.argmax()], 5), 5, alike)
+    commonest = "SELECT sha256 FROM edited GROUP BY ALL ORDER BY count(*) DESC, min(seq) LIMIT 1"
+    same_file = query(f"FROM edited WHERE sha256 = ({commonest})", edited=edited)
+    (alike, ids), (count, first) = same_file.first_ids(), edited.first_ids()
+    if alike >= _A_PLACEHOLDER:
         said = f"{alike:,} images were overwritten with one and the same file: {ids}"
         # Among many other edits, they may be duplicates that were all saved again.
         is_most = 2 * alike > count
@@ -65,7 +62,7 @@ def _edits(rows: Sheet, draft: Manifest, then: Manifest) -> Iterator[str]:
     elif not draft.options.run.max_changed.allows(count, then.records):
         yield (
             f"{count:,} of version {then.version}'s {then.records:,} images have other bytes "
-            f"now: {listed(rows.first(edited, 5), 5, count)}\n"
+            f"now: {first}\n"
             "  they keep their labels and folds"
         )
 

@@ -3,12 +3,11 @@
 import dataclasses
 from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning.arrays import Mask
-from foldpack.planning.frames import flags, look_up, positions
+from foldpack.planning.queries import Query, query
 from foldpack.planning.refresh import changed_options, comparing, difference, previous
+from foldpack.planning.refresh.history import lacking
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import index
@@ -49,7 +48,7 @@ def roll_back(output: str, version: int) -> str:
         repaired=(),
         rolled_back_to=version,
     )
-    rows = _rows(folder, target.parent_folder, _came_later(folder, target.parent_folder))
+    rows = _rows(previous.index_table(folder), previous.index_table(target.parent_folder))
     paths = {file.file: storage.join(folder, file.file) for file in draft.files}
     with publisher.discarding_on_failure(target):
         publisher.publish(target, draft, paths, lambda _: [side_files.index_file(rows, draft)])
@@ -69,25 +68,18 @@ def _check_index(folder: str, manifest: Manifest) -> None:
         raise
 
 
-def _came_later(folder: str, newest: str) -> Mask:
-    """Which rows of the newest index the older one takes in.
-
-    An image that came later goes back to its fold if it returns, unless all were reassigned.
-    """
-    later = np.zeros(index.count_rows(newest), bool)
-    for rows, since in difference.side_by_side(folder, newest, ["split"]):
-        placed = rows[(rows["split"] != "") & (rows["origin"] == SOURCE)]
-        splits = look_up(placed, since, ["split"])["split"]
-        if ((splits != "") & (splits != placed["split"])).any():
-            return np.zeros_like(later)
-        later[since.index] = (positions(since, rows) < 0) & flags(since["origin"] != COPY)
-    return later
-
-
-def _rows(folder: str, newest: str, later: Mask) -> Iterator[pd.DataFrame]:
-    yield from map(index.filled, index.parts(folder, tuple(index.COLUMNS)))
-    start = 0
-    for part in index.parts(newest, tuple(index.COLUMNS)) if later.any() else ():
-        if len(rows := index.filled(part.filter(later[start : start + len(part)]))):
-            yield comparing.without_record(rows.assign(reject_kind="", reason=""), index.REMOVED)
-        start += len(part)
+def _rows(older: Query, newest: Query) -> Iterator[pa.Table]:
+    """An image that came later goes back to its fold if it returns, unless all were reassigned."""
+    yield from previous.numbered(older).in_order().batches()
+    moved = query(
+        """
+        FROM older JOIN newest USING (origin, image_name)
+        WHERE origin = $source AND older.split <> newest.split
+        """,
+        older=older,
+        newest=newest,
+        source=SOURCE,
+    )
+    if not moved.count():
+        later = lacking(previous.numbered(newest), older).where("origin <> $copy", copy=COPY)
+        yield from comparing.as_removed(later).in_order().batches()

@@ -1,63 +1,65 @@
 """From rows that have their splits to a shard for each."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning.arrays import Hashes, Ints, Mask, none, where
-from foldpack.planning.coding import coded, differ, places
+from foldpack.planning.arrays import Ints, Mask, none, where
+from foldpack.planning.coding import coded, places
 from foldpack.planning.folds import strata
-from foldpack.planning.frames import flags
-from foldpack.planning.shards import dealing
-from foldpack.planning.shards.plan import PlannedShard
-from foldpack.planning.spreading.sheet import Sheet
-from foldpack.records import names
-from foldpack.records.annotations import Annotation
+from foldpack.planning.queries import Query, query
+from foldpack.planning.shards import filling
+from foldpack.planning.shards.estimating import SizeEstimate
+from foldpack.planning.shards.plan import REUSE, PlannedShard
+from foldpack.records import annotations, names
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.format.rows import COPY, TEST_IMAGES
-from foldpack.records.options import Options
 
 
 def arrange(
-    rows: Sheet,
-    as_is: Mask,
-    annotation: Annotation,
-    options: Options,
-    standing: Manifest | None,
-    size: Callable[[Ints], float],
-) -> tuple[Ints, Ints, list[PlannedShard]]:
-    """Each row's shard; its old one, if it may stay there; and the shards.
+    rows: Query, draft: Manifest, standing: Manifest | None
+) -> tuple[Query, list[PlannedShard]]:
+    """The rows with their `shard_number`, and the shards.
 
-    `standing` is the previous version, if its shards may stay, and `as_is` are the rows whose
-    records don't change. `size` estimates the mean size of some files' records.
+    `standing` is the previous version, if its shards may stay.
     """
     old = [*standing.shards, *standing.augmented] if standing else []
-    splits, origins = rows.coded("split"), rows.coded("origin")
-    homes = none(len(rows))
-    if old:
-        homes = places(rows.coded("old_shard"), [shard.file for shard in old])
-        homes = np.where(differ(splits, rows.coded("old_split")), -1, homes)
-    codes, sizes = strata(rows.coded("label"), annotation), rows.numbers("size")
-    in_given_order = flags(origins == TEST_IMAGES)
-    keys = _Keys(rows, homes < 0, options.folds.seed)
-    numbers = np.empty(len(rows), np.int32)
+    known = query(
+        f"""
+        SELECT seq, split, label, size, order_hash, action = {REUSE} AS is_reused,
+            if(split = old_split, old_shard, NULL) AS home, origin = $copy AS is_copy,
+            if(origin = $tests, "row", NULL) AS given_order
+        FROM rows ORDER BY seq
+        """,
+        rows=rows,
+        copy=COPY,
+        tests=TEST_IMAGES,
+    ).frame(coded=["split", "label", "home"])
+    homes = places(known["home"], [shard.file for shard in old]) if old else none(len(known))
+    codes = strata(known["label"], annotations.named(draft.label_kind))
+    sizes, keys, as_is, given_order = (
+        known[name].to_numpy() for name in ("size", "order_hash", "is_reused", "given_order")
+    )
+    estimate = SizeEstimate(rows.where("origin <> $copy", copy=COPY), draft)
+    numbers = np.empty(len(known), np.int32)
     planned: list[PlannedShard] = []
-    for is_copies, split, at in _by_split(splits, flags(origins == COPY)):
+    for is_copies, split, at in _by_split(known["split"], known["is_copy"].to_numpy()):
         before = [n for n, s in enumerate(old) if s.split == split and _is_copies(s) == is_copies]
-        is_given = in_given_order[at[0]]
-        reordered = bool(standing and is_given and is_reordered(rows, in_given_order, standing))
+        is_given = given_order[at[0]] >= 0
+        reordered = bool(standing and is_given and is_reordered(rows, standing))
         if not reordered and as_is[at].all() and _hold_exactly(homes[at], before, old):
             shards = homes[at]
         else:
-            sizing = dealing.Sizing(options.shards, _stored_size(standing) or size(sizes[at]))
+            size = _stored_size(standing) or estimate(sizes[at])
+            sizing = filling.Sizing(draft.options.shards, size)
             if is_given:
-                at = at[np.argsort(rows.numbers("row")[at])]
-                shards = dealing.cut(len(at), sizing)
+                at = at[np.argsort(given_order[at])]
+                shards = filling.in_runs(len(at), sizing)
             else:
-                shards = dealing.top_up(homes[at], codes[at], partial(keys.of, at), sizing)
+                shards = filling.top_up(homes[at], codes[at], keys[at], sizing)
         by_shard = np.argsort(shards, kind="stable")
         for members in np.split(at[by_shard], np.flatnonzero(np.diff(shards[by_shard])) + 1):
             home = int(homes[members[0]])
@@ -66,39 +68,25 @@ def arrange(
             file = (old[home].file, old[home].crc32c) if same else ()
             numbers[members] = len(planned)
             planned.append(PlannedShard(split, is_copies, len(members), *file))
-    _check_names(planned, options.shards.name_template)
-    return numbers, homes, planned
+    _check_names(planned, draft.options.shards.name_template)
+    arranged = pa.table({"seq": known["seq"].to_numpy(), "shard_number": numbers})
+    return query("FROM rows JOIN arranged USING (seq)", rows=rows, arranged=arranged), planned
 
 
-class _Keys:
-    """The hashes that deal rows to shards. A row that stays where it is needs none."""
-
-    def __init__(self, rows: Sheet, likely: Mask, seed: int) -> None:
-        self._rows, self._seed = rows, seed
-        self._keys, self._known = np.zeros(len(rows), np.uint64), np.zeros(len(rows), bool)
-        self._add(likely)
-
-    def _add(self, wanted: Mask) -> None:
-        self._keys[wanted] = self._rows.hashes(wanted, self._seed, "order")
-        self._known |= wanted
-
-    def of(self, at: Ints, chosen: Mask) -> Hashes:
-        if not self._known[at := at[chosen]].all():
-            wanted = np.zeros(len(self._rows), bool)
-            wanted[at] = True
-            self._add(wanted & ~self._known)
-        return self._keys[at]
-
-
-def is_reordered(rows: Sheet, tests: Mask, then: Manifest) -> bool:
+def is_reordered(rows: Query, previous: Manifest) -> bool:
     """Whether test images that a version holds are now wanted in another order."""
-    if not tests.any():
+    if not any(split.ordered for split in previous.splits):
         return False
-    stored = where(tests & rows.numbers("had_record"))
-    stored = stored[np.argsort(rows.numbers("row")[stored], kind="stable")]
-    shards = places(rows.coded("old_shard"), [shard.file for shard in then.shards])
-    order = np.lexsort((rows.numbers("old_offset")[stored], shards[stored]))
-    return bool((np.diff(order) < 0).any())
+    stored = query(
+        """
+        SELECT list_position($files, old_shard) AS shard, old_offset
+        FROM rows WHERE origin = $tests AND had_record ORDER BY "row", seq
+        """,
+        rows=rows,
+        files=[shard.file for shard in previous.shards],
+        tests=TEST_IMAGES,
+    ).frame()
+    return bool((np.diff(np.lexsort((stored["old_offset"], stored["shard"]))) < 0).any())
 
 
 def _is_copies(shard: Shard) -> bool:
@@ -126,25 +114,9 @@ def _stored_size(standing: Manifest | None) -> float:
     return 0
 
 
-def file_names(shards: list[tuple[str, bool, int]], template: str) -> list[str]:
-    """Name shards, given in order as (split, is_copies, records)."""
-    totals = pd.Series([shard[:2] for shard in shards], dtype=object).value_counts().to_dict()
-    numbers = dict.fromkeys(totals, 0)
-    files = []
-    for split, is_copies, records in shards:
-        key = (split, is_copies)
-        name = names.shard_name(template, split, numbers[key], totals[key], records)
-        folder = (
-            names.AUGMENTED if is_copies else names.extra_ties(split) is not None and names.EXTRA
-        )
-        files.append(f"{folder}/{name}" if folder else name)
-        numbers[key] += 1
-    return files
-
-
 def _check_names(planned: list[PlannedShard], template: str) -> None:
     # Counts aren't known until rejects are, so they can't be what tells two names apart.
-    files = pd.Series(file_names([(s.split, s.is_copies, 0) for s in planned], template))
+    files = pd.Series(names.shard_files([(s.split, s.is_copies, 1) for s in planned], template))
     if (repeats := np.flatnonzero(files.str.lower().duplicated())).size:
         raise InputError(
             f"the name template {template} gives two shards of {planned[repeats[0]].split} one "

@@ -1,65 +1,58 @@
-"""Adding the rows of --balance's copies, each beside its source and with its own history."""
-
-from collections.abc import Sequence
-from functools import partial
+"""Adding the rows of --balance's copies, each with its source's columns and its own history."""
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning.arrays import ranks_in_runs
+from foldpack.planning.file_hashes import with_id_hashes
 from foldpack.planning.folds import balancing_copies
-from foldpack.planning.frames import flags
-from foldpack.planning.matching import Matched, index_rows
-from foldpack.planning.refresh import comparing
-from foldpack.planning.spreading.rounds import Pending, Round
-from foldpack.planning.spreading.sheet import ORDER, Sheet, Strip, frame_of, strip_of, with_hash
-from foldpack.planning.spreading.shelf import Part, Shelf
+from foldpack.planning.queries import Query, query
+from foldpack.planning.refresh import history
+from foldpack.planning.row_schemas import ID_HASHES, SOURCE_ROWS
+from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import COPY, SOURCE, TEXT
-from foldpack.records.options import Options
+from foldpack.records.format.rows import COPY, SOURCE
+from foldpack.records.options import FoldOptions
 
 
 def with_copies(
-    rows: Sheet, matched: Matched, then: Manifest | None, options: Options
-) -> Pending[Sheet]:
-    if not options.folds.balance:
-        return rows
-    if not (kind := matched.facts.annotation).exclusive:
+    rows: Query, known: Query, facts: SourceFacts, previous: Manifest | None, options: FoldOptions
+) -> Query:
+    """Each row gains `source_name`, which only a copy has."""
+    if not options.balance:
+        return query("SELECT *, NULL::VARCHAR AS source_name FROM rows", rows=rows)
+    if not (kind := facts.annotation).exclusive:
         raise InputError(
             f"--balance needs one class per image, and the labels here are of the kind {kind.name}"
         )
-    table = pd.DataFrame({name: rows.coded(name) for name in ("label", "split")})
-    table["image_name"] = rows.text("image_name")
-    chosen = balancing_copies(table[flags(rows.coded("origin") == SOURCE)], options.folds)
-    counts = np.bincount(chosen["source"], minlength=len(rows))
-    firsts = matched.rows + np.cumsum(counts) - counts
-    counted = rows.with_columns(matched.shelf, copies=counts, first_copy=firsts)
-    reseeded = bool(then and then.options.folds.seed != options.folds.seed)
-    tasks = [
-        partial(_copies, strip, bucket.known, reseeded, matched.shelf)
-        for strip, bucket in zip(counted.strips, matched.buckets, strict=True)
-    ]
-    return Round(tasks, partial(_joined, rows))
-
-
-def _copies(strip: Strip, known: Sequence[Part], reseeded: bool, shelf: Shelf) -> Strip:
-    rows = frame_of(strip)
-    copies = rows.take(np.repeat(np.arange(len(rows)), rows["copies"]))
-    numbers = pd.Series(ranks_in_runs(rows["copies"].to_numpy()))
-    copies = copies.reset_index(drop=True)
-    copies = copies.assign(
-        source_name=copies["image_name"],
-        image_name=copies["image_name"] + ("#" + numbers.astype(TEXT)),
-        origin=pd.Series(COPY, index=copies.index, dtype=TEXT),
-        duplicate_set=np.full(len(copies), -1, np.int32),
-        **{ORDER: copies["first_copy"] + numbers},
+    sources = query(
+        "SELECT seq, image_name, label, split FROM rows WHERE origin = $source ORDER BY seq",
+        rows=rows,
+        source=SOURCE,
+    ).frame(coded=["label", "split"])
+    chosen = balancing_copies(sources, options)
+    of = sources.take(chosen["source"].to_numpy())
+    named = zip(of["image_name"].tolist(), chosen["copy"].tolist(), strict=True)
+    wanted = {
+        "seq": facts.seen + np.arange(len(chosen)),
+        "source_seq": of["seq"].to_numpy(),
+        "image_name": pa.array([f"{name}#{number}" for name, number in named], pa.string()),
+    }
+    shared = [name for name in SOURCE_ROWS.names if name not in ("seq", "image_name", "origin")]
+    copies = query(
+        f"""
+        SELECT wanted.seq, wanted.image_name, $copy AS origin, rows.image_name AS source_name,
+            {", ".join(f"wanted.{field.name}" for field in ID_HASHES)},
+            {", ".join(f'rows."{name}"' for name in shared)}, kept_hash, outdated, split
+        FROM wanted JOIN rows ON rows.seq = source_seq
+        """,
+        wanted=with_id_hashes(pa.table(wanted), options.seed),
+        rows=rows,
+        copy=COPY,
     )
-    copies = comparing.with_history(copies, index_rows(known))
-    copies = with_hash(copies, np.zeros(len(copies), bool), 0, "order")  # not its source's
-    copies["edited"] |= reseeded  # the seed decides their pixels
-    return strip_of(copies, shelf)
-
-
-def _joined(rows: Sheet, copies: list[Strip]) -> Sheet:
-    return Sheet([*rows.strips, *copies])
+    return query(
+        "FROM rows UNION ALL BY NAME SELECT * REPLACE (edited OR $reseeded AS edited) FROM copies",
+        rows=rows,
+        copies=history.with_changes(history.with_history(copies, known)),
+        reseeded=bool(previous and previous.options.folds.seed != options.seed),  # other pixels
+    )

@@ -5,7 +5,9 @@ import hashlib
 import itertools
 from collections.abc import Iterator
 
-from foldpack.planning import packing, sources
+import pyarrow as pa
+
+from foldpack.planning import sources
 from foldpack.planning.shards import fetching, stepping
 from foldpack.planning.shards.elements import (
     Batch,
@@ -17,27 +19,29 @@ from foldpack.planning.shards.elements import (
     Rejection,
     SerialisedExample,
 )
-from foldpack.planning.shards.plan import COPY, RELABEL
+from foldpack.planning.shards.plan import RELABEL, REUSE
 from foldpack.planning.sources import rejects
-from foldpack.records import images, storage
+from foldpack.planning.sources.rows import kept
+from foldpack.records import annotations, images, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import example, framing
-from foldpack.records.format.rows import KEPT
+from foldpack.records.format.index import without_nulls
 from foldpack.records.hashing import stable_hash
 from foldpack.records.options import Options
 
-PIECE_COLUMNS = Placement._fields[1:-1]
+_AS_BEFORE = ("height", "width", "outcome", "reads")
+_COLUMNS = [f"old_{name}" if name in _AS_BEFORE else name for name in Placement._fields[1:]]
 _ROWS_AT_ONCE = 4096
 
 
 def decode_piece(piece: Piece, options: Options) -> Iterator[Item]:
-    batch = piece.batch
+    table = without_nulls(piece.rows.read(_COLUMNS))
+    batch = _batch(piece, table)
     options = dataclasses.replace(options, images=batch.annotation.fitting(options.images))
-    table = packing.unpack(piece.rows)
     paths = (table["path"][0].as_py(), batch.old.folder if batch.old else "")
     near = max(paths, key=storage.is_remote)
-    for placement, data in fetching.fetch(_placements(piece), batch.old, near):
-        if batch.old and placement.action in (COPY, RELABEL):
+    for placement, data in fetching.fetch(_placements(table, batch), batch.old, near):
+        if batch.old and placement.action in (REUSE, RELABEL):
             try:
                 content = _reuse(placement, data or b"", batch.old)
                 if placement.action == RELABEL:
@@ -51,22 +55,47 @@ def decode_piece(piece: Piece, options: Options) -> Iterator[Item]:
         yield _decode(batch, placement, data, options)
 
 
-def _placements(piece: Piece) -> Iterator[Placement]:
-    table = packing.unpack(piece.rows)
-    kept_columns = [name for name in table.column_names if name.startswith(KEPT)]
-    for start in range(0, len(table), _ROWS_AT_ONCE):
-        part = table.slice(start, _ROWS_AT_ONCE).to_pydict()
-        positions = itertools.count(piece.batch.span.start + start)
-        kept = zip(*(part[c] for c in kept_columns), strict=True) if kept_columns else None
-        columns = (positions, *(part[name] for name in PIECE_COLUMNS), kept or itertools.repeat(()))
-        yield from map(Placement._make, zip(*columns, strict=False))
+def _batch(piece: Piece, rows: pa.Table) -> Batch:
+    draft, kind = piece.draft, annotations.named(piece.draft.label_kind)
+    users = {*piece.kept, *draft.step_columns}
+    columns = tuple(feature for feature in draft.schema.features if feature.name in users)
+    ids = {label: id_ for id_, label in enumerate(draft.class_labels)}
+    cells = rows["label"].unique().to_pylist() if ids else []
+    labels = {label for cell in cells for label in kind.classes_in(cell)}
+    absent = set() if piece.is_copies else {"source_name"}
+    labelled = next(split.labelled for split in draft.splits if split.name == piece.split)
+    # TensorFlow Datasets parses every split with one schema, and -1 is its missing label.
+    if not labelled and not draft.options.shards.tfds_metadata:
+        absent |= {f.name for f in (*kind.features(0, draft.options.records), *columns)}
+        absent -= {*draft.test_columns, *draft.step_columns}
+    return Batch(
+        piece.span,
+        piece.split,
+        piece.is_copies,
+        draft.schema,
+        {label: ids[label] for label in labels},
+        kind,
+        columns,
+        frozenset(absent),
+        piece.old,
+        {label: draft.classes[ids[label]] for label in labels},
+        draft.scales,
+    )
+
+
+def _placements(rows: pa.Table, batch: Batch) -> Iterator[Placement]:
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        *columns, cells = rows.slice(start, _ROWS_AT_ONCE).select(_COLUMNS).to_pydict().values()
+        values = kept.values(cells, batch.columns) if batch.columns else itertools.repeat(())
+        positions = itertools.count(batch.span.start + start)
+        yield from map(Placement._make, zip(positions, *columns, values, strict=False))
 
 
 def _reuse(
     placement: Placement, record: bytes, old: OldRecords
 ) -> SerialisedExample | EncodedImage:
     payload = framing.unframe(record, old.compression)
-    if placement.action == COPY:
+    if placement.action == REUSE:
         return SerialisedExample(payload, placement.height, placement.width)
     feature = old.schema.get("image")
     stored = example.parse(payload).get(feature.key_in(placement.old_split)) if feature else None
@@ -122,8 +151,8 @@ def _picture(
         if isinstance(result, Rejection):
             return result, row
         picture, label, changed = result
-        kept = stepping.stored_values(batch.columns, row.kept, changed, (id_, row.cells), options)
-        row = row._replace(kept=kept)
+        values = stepping.stored_values(batch.columns, row.kept, changed, (id_, row.cells), options)
+        row = row._replace(kept=values)
     else:
         picture = images.decode(data, options.images, options.limits.max_pixels, batch.scales)
         label = annotation.moved(label, picture.geometry)

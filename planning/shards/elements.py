@@ -1,9 +1,12 @@
 """What travels from AssignFolds to the sink: pieces, then their images, then receipts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from foldpack.planning.work_files import RowRange
 from foldpack.records.annotations import Annotation
+from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import Feature, Schema
 from foldpack.records.images import Picture
 from foldpack.records.locator import Locator
@@ -47,10 +50,15 @@ class Batch:
 
 @dataclass(frozen=True)
 class Piece:
-    """A unit of work: the rows of a span, packed."""
+    """A unit of work. It only says where its rows are, so it can cross a shuffle."""
 
-    batch: Batch
-    rows: bytes
+    span: Span
+    rows: RowRange
+    split: str
+    is_copies: bool
+    draft: Manifest
+    kept: Sequence[str]  # the features that --keep-columns adds
+    old: OldRecords | None
 
 
 class Placement(NamedTuple):

@@ -3,36 +3,26 @@
 import functools
 
 import numpy as np
-import pandas as pd
 
 from foldpack.planning import image_files
-from foldpack.planning.arrays import Ints, Mask, where
-from foldpack.planning.frames import locators
-from foldpack.planning.spreading.sheet import Sheet
+from foldpack.planning.arrays import Ints
+from foldpack.planning.queries import Query, query
 from foldpack.records import images
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.locator import LOCATOR_COLUMNS
-from foldpack.records.options import Options
+from foldpack.records.locator import Locator, locators
 
 _SAMPLE, _SAMPLE_BYTES = 16, 8 << 20
 _BYTES_PER_FEATURE = 25
 
 
 class SizeEstimate:
-    """Converts a few images, when first asked, and scales up from them.
+    """Converts a few of some rows' images, when first asked, and scales up from them.
 
     The sample follows from the ids, so the estimate doesn't depend on row order or runner.
     """
 
-    def __init__(
-        self,
-        rows: Sheet,
-        among: Mask,
-        draft: Manifest,
-        options: Options,
-    ) -> None:
-        self._rows, self._among = rows, among
-        self._options, self._scales = options, draft.scales
+    def __init__(self, rows: Query, draft: Manifest) -> None:
+        self._rows, self._options, self._scales = rows, draft.options, draft.scales
         self._beside_image = sum(
             _BYTES_PER_FEATURE + 4 * ((f.shape or (0,))[0] or 0) for f in draft.schema.features
         )
@@ -66,7 +56,7 @@ class SizeEstimate:
     def _sample(self) -> tuple[int, int, int]:
         read = stored = count = 0
         options = self._options
-        for locator in locators(self._sampled_rows()):
+        for locator in self._sampled_files():
             try:
                 data = image_files.whole(locator)
                 picture = images.decode(
@@ -80,14 +70,12 @@ class SizeEstimate:
                 break
         return read, stored, count
 
-    def _sampled_rows(self) -> pd.DataFrame:
-        # Narrowing by size first spares hashing a million ids to pick sixteen.
-        sizes = self._rows.numbers("size")
-        ordered = np.sort(sizes[self._among])
-        quantiles = ordered[(2 * np.arange(_SAMPLE) + 1) * len(ordered) // (2 * _SAMPLE)]
-        del ordered
-        narrowed = self._among & np.isin(sizes, quantiles)
-        at = where(narrowed)[np.argsort(self._rows.hashes(narrowed, 0, "sample"))]
+    def _sampled_files(self) -> list[Locator]:
+        """Files of the sizes that divide all the sizes evenly: one of each, if those differ."""
+        sizes = np.sort(query("SELECT size FROM rows", rows=self._rows).frame()["size"].to_numpy())
+        quantiles = sizes[(2 * np.arange(_SAMPLE) + 1) * len(sizes) // (2 * _SAMPLE)].tolist()
+        rows = self._rows.where("size IN $sizes", sizes=quantiles)
         if len(set(quantiles)) == _SAMPLE:
-            at = at[np.sort(np.unique(sizes[at], return_index=True)[1])]
-        return self._rows.take(at[:_SAMPLE], LOCATOR_COLUMNS).loc[at[:_SAMPLE]]
+            first = "SELECT arg_min(seq, (sample_hash, seq)) AS seq FROM rows GROUP BY size"
+            rows = query(f"FROM rows SEMI JOIN ({first}) USING (seq)", rows=rows)
+        return locators(image_files.sample(rows, _SAMPLE))

@@ -1,5 +1,6 @@
 """Work files: a span's records, and beside them what became of each of its rows."""
 
+import io
 import json
 import re
 from collections import defaultdict
@@ -7,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from foldpack.planning import packing
+from foldpack.planning.row_schemas import OUTCOMES
 from foldpack.planning.shards.elements import Item, Receipt, Rejection, SerialisedExample, Span
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError
@@ -18,15 +20,7 @@ from foldpack.records.steps import files as step_files
 from foldpack.records.versions.commit import Target
 
 RECORDS = ".piece"
-_ROWS_FILE = re.compile(r"(([0-9a-f]+)\.[0-9a-f-]+)\.(\d+)-(\d+)-of-(\d+)\.rows")
-OUTCOMES = pa.schema(
-    [
-        *((name, pa.int64()) for name in ("offset", "length", "height", "width", "size")),
-        *((name, pa.large_string()) for name in ("sha256", "reject_kind", "reason", "decoded_by")),
-        (index.OUTCOME, pa.large_string()),
-        (index.READS, pa.large_string()),
-    ]
-)
+_ROWS_FILE = re.compile(r"(([0-9a-f]+)\.[0-9a-f-]+)\.(\d+)-(\d+)-of-(\d+)\.parquet")
 
 
 @dataclass(frozen=True)
@@ -42,11 +36,12 @@ class Written:
 
 def _rows_path(receipt: Receipt) -> str:
     span = receipt.span
-    return f"{receipt.stem}.{span.start}-{span.stop}-of-{span.shard_length}.rows"
+    return f"{receipt.stem}.{span.start}-{span.stop}-of-{span.shard_length}.parquet"
 
 
 def read_written(receipt: Receipt) -> Written:
-    outcomes = packing.unpack(storage.read(_rows_path(receipt)))
+    stored = pa.BufferReader(storage.read(_rows_path(receipt)))
+    outcomes = pq.ParquetFile(stored).read(use_threads=False)
     described = json.loads(outcomes.schema.metadata[b"file"])
     return Written(outcomes.replace_schema_metadata(None), **described)
 
@@ -61,7 +56,8 @@ def _sign(receipt: Receipt, file: ShardWriter, compression: str | None, rows: pa
         "compression": compression,
     }
     rows = rows.replace_schema_metadata({"file": json.dumps(described)})
-    storage.write(_rows_path(receipt), packing.pack(rows))
+    pq.write_table(rows, stored := io.BytesIO(), write_statistics=False)
+    storage.write(_rows_path(receipt), stored.getvalue())
     return receipt
 
 
@@ -80,8 +76,7 @@ def leftovers(target: Target, has_steps: bool = False) -> dict[str, list[Receipt
 
 
 def _is_stale(receipt: Receipt) -> bool:
-    rows = read_written(receipt).outcomes
-    reads = rows[index.READS].unique().to_pylist() if index.READS in rows.column_names else []
+    reads = read_written(receipt).outcomes[index.READS].drop_null().unique().to_pylist()
     return any(step_files.have_changed(reads))
 
 
@@ -119,7 +114,9 @@ class PieceWriter:
         return self._next == self._span.stop
 
     def close(self) -> Receipt:
-        rows = pa.table(list(zip(*self._outcomes, strict=True)), schema=OUTCOMES)
+        rows = index.with_nulls(
+            dict(zip(OUTCOMES.names, zip(*self._outcomes, strict=True), strict=True)), OUTCOMES
+        )
         receipt = Receipt(replace(self._span, stop=self._next), self._stem)
         return _sign(receipt, self._file, self._compression, rows)
 
@@ -175,14 +172,14 @@ def join(receipts: Sequence[Receipt], target: Target, compression: str | None) -
 
 def _append(
     file: ShardWriter, receipt: Receipt, rows: pa.Table, stored: str | None, wanted: str | None
-) -> Iterator[tuple[int, int]]:
+) -> Iterator[tuple[int | None, int | None]]:
     """Copy rows' records to a file, yielding each one's new offset and length."""
     offsets, lengths = rows["offset"].to_pylist(), rows["length"].to_pylist()
     with storage.open_read(receipt.stem + RECORDS) as stream:
-        stream.seek(next((offset for offset in offsets if offset >= 0), 0))
+        stream.seek(next((offset for offset in offsets if offset is not None), 0))
         for length in lengths:
-            if length < 0:
-                yield -1, -1
+            if length is None:
+                yield None, None
             elif stored or wanted:
                 yield file.add(framing.unframe(stream.read(length), stored))
             else:

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from foldpack.planning import image_files
-from foldpack.planning.frames import locators
+from foldpack.planning.queries import Query
 from foldpack.planning.shards.elements import Rejection
-from foldpack.planning.spreading.sheet import Sheet
 from foldpack.records import images
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError
-from foldpack.records.format.rows import BUILT_IN, BY_STEP, CELLS
+from foldpack.records.format.index import without_nulls
+from foldpack.records.format.rows import BUILT_IN, BY_STEP
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
 from foldpack.records.images.scans.scales import Scales
-from foldpack.records.locator import LOCATOR_COLUMNS
+from foldpack.records.locator import locators
 from foldpack.records.options import Options
 from foldpack.records.steps import files, running
 from foldpack.records.steps.sample import Reject, Sample
@@ -59,15 +59,13 @@ def _names(options: Options) -> str:
 
 
 def added_features(
-    sheet: Sheet, annotation: Annotation, scales: Scales, options: Options
+    rows: Query, annotation: Annotation, scales: Scales, options: Options
 ) -> tuple[Feature, ...]:
     """Try the steps on a few images, since every record's features are fixed before any is made."""
-    order = np.argsort(sheet.hashes(np.ones(len(sheet), bool), 0, "sample"))[:_MOST_TRIED]
-    wanted = ["image_name", "label", "detail", CELLS, *LOCATOR_COLUMNS]
-    rows, passed = sheet.take(order, wanted).loc[order], 0
+    tried, passed = without_nulls(image_files.sample(rows, _MOST_TRIED)), 0
     found: dict[str, Feature] = {}
-    cells = rows[["image_name", "label", "detail", CELLS]].itertuples(index=False)
-    for locator, (id_, label, detail, own) in zip(locators(rows), cells, strict=True):
+    cells = tried.select(["image_name", "label", "detail", "cells"]).to_pydict().values()
+    for locator, id_, label, detail, own in zip(locators(tried), *cells, strict=True):
         try:
             data = image_files.whole(locator)
             result, _ = through_steps(data, id_, label + detail, own, annotation, scales, options)

@@ -1,37 +1,31 @@
 """The kinds of source, a module or folder each. Code elsewhere never asks which one it has."""
 
-import dataclasses
-from functools import partial
+from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from foldpack.planning.sources import (
     annotated,
     archived,
-    finishing,
     given_rows,
     side_tables,
-    unused,
+    test_images,
     walking,
 )
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.folders import FolderSource
 from foldpack.planning.sources.protocol import (
-    SlicedRows,
     Source,
-    SourceParts,
     SourceRows,
     SourceSpec,
 )
-from foldpack.planning.sources.rows import class_files, excluded, submission
+from foldpack.planning.sources.rows import class_files, excluded
 from foldpack.planning.sources.sharded.parquet_images import ParquetImageSource
 from foldpack.planning.sources.sharded.webdataset import WebDatasetSource
 from foldpack.planning.sources.table_globs import TableGlobSource
 from foldpack.planning.sources.tables import SplitTablesSource, TableSource
 from foldpack.planning.sources.tfrecords import TFRecordSource
-from foldpack.planning.spreading import shelf as shelves
-from foldpack.planning.spreading.rounds import Pending, after, finish
-from foldpack.planning.spreading.shelf import Shelf
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.locator import Locator
@@ -48,7 +42,6 @@ KINDS: tuple[type[Source], ...] = (
     FolderSource,
 )
 _NAMES_SAMPLED = 1000  # of each folder in a bucket, which is one request
-ROUNDS = 5  # the most that `in_parts` has
 _UNWRAP = {kind.name: kind.unwrap for kind in KINDS} | {archived.NAME: archived.unwrap}
 
 
@@ -92,7 +85,7 @@ def _checked(spec: SourceSpec, source: Source | None = None) -> Source:
         class_files.load(spec.options.source.class_names)
     if spec.options.source.exclude:
         excluded.load(spec.options.source.exclude, spec.options.limits)
-    submission.check_folder(spec.options)
+    test_images.check_folder(spec.options.source.test_images)
     (source := source or _kind_of(spec)).check()
     given = spec.options.source
     with side_tables.advising():
@@ -103,48 +96,19 @@ def _checked(spec: SourceSpec, source: Source | None = None) -> Source:
     return source
 
 
-def in_parts(source: Source, shelf: Shelf) -> Pending[SourceParts]:
-    """Every row of the source, in its order; then any unlabelled test images, and extra rows."""
-    (spec := source.spec).stage()
-    work = submission.with_test_images(spec, shelf, source.sliced(shelf))
-    if spec.locate and (spec.options.source.test_table or spec.options.source.extra):
-        work = after(work, partial(_with_side_tables, spec, shelf))
-    return after(work, partial(finishing.in_parts, spec, shelf))
+def scans_of(source: Source, partitions: Sequence[Any]) -> list[Any]:
+    source.spec.stage()
+    return list(storage.overlapped(source.scan, partitions, source.spec.path))
 
 
-def read(spec: SourceSpec) -> SourceRows:
-    """The same rows as one table, read in this process."""
-    found = finish(in_parts(recognise(spec), Shelf()))
-    return SourceRows(shelves.read(found.parts), found.facts)
-
-
-def _with_side_tables(spec: SourceSpec, shelf: Shelf, own: SlicedRows) -> SlicedRows:
-    """This holds every row in one process."""
-    spec.stage()
-    read = own.whole()
-    if test := side_tables.test_spec(spec, own.test_folder, recognise):
-        read = side_tables.with_test_rows(read, _own_rows(test), test)
-    for number, extra in enumerate(
-        side_tables.extra_specs(spec, read.facts.annotation.name, recognise), 1
-    ):
-        read = side_tables.with_extra_rows(read, _own_rows(extra), extra, number, spec)
-    # Tables that share a folder each list the others' images, and any stray.
-    left = read.facts.unused
-    named = left["entry"].isin(read.rows["path"].map(storage.shown)) | left.duplicated()
-    again = named & left["kind"].isin([unused.UNLISTED, unused.UNANNOTATED])
-    seen = read.facts.seen - int(again.sum())
-    facts = dataclasses.replace(read.facts, unused=left[~again], seen=seen)
-    return SlicedRows.of(SourceRows(read.rows, facts), shelf)
-
-
-def _own_rows(spec: SourceSpec) -> SourceRows:
-    with side_tables.advising():
-        return finish(recognise(spec).sliced(Shelf())).whole()
+def rows_of(source: Source) -> SourceRows:
+    """Scan a source in this process."""
+    return source.rows(scans_of(source, source.partitions()))
 
 
 def read_cells(spec: SourceSpec) -> pd.DataFrame:
     source = recognise(spec)
-    return source.cells(list(storage.overlapped(source.scan, source.partitions(), spec.path)))
+    return source.cells(scans_of(source, source.partitions()))
 
 
 def image_in(data: bytes, locator: Locator) -> bytes:

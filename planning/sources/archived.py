@@ -6,8 +6,9 @@ no worker has to read the archive's directory.
 
 import dataclasses
 
-import pandas as pd
+import pyarrow as pa
 
+from foldpack.planning.queries import Query, patched, query
 from foldpack.planning.sources import walking
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rejects import OUTSIDE
@@ -67,44 +68,37 @@ def _exists(path: str) -> bool:
     return bool(storage.stat(path)) or storage.is_folder(path)
 
 
-def with_ranges(
-    frame: pd.DataFrame, spec: SourceSpec
-) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """Point the rows at their ranges. Also give each archive's members that lead out of it."""
-    chosen = frame["path"].str.contains(archives.MAY_BE_A_MEMBER) & (frame["source_offset"] < 0)
-    if not chosen.any():
-        return frame, {}
+def with_ranges(given: Query, spec: SourceSpec) -> tuple[Query, pa.Table]:
+    """Point the rows at their ranges. Also give a rejected row for each member that leads out."""
     directories: dict[str, archives.Directory] = {}
 
-    def locate(path: str) -> tuple[str, int, int, str]:
+    def locate(path: str) -> tuple[str, int | None, int | None, str | None]:
         top = archives.SUFFIX.finditer(path)
         name = next((path[: m.end()] for m in top if path[: m.end()] in directories), None)
         if name is None:
             if not (archive := archives.holding(path)):
-                return path, -1, -1, ""
+                return path, None, None, None
             name = archive.path
             directories[name] = archive.stage(spec.scratch, spec.options.limits.max_file_size)
         if not (member := directories[name].members.get(storage.relative(path, name))):
             raise archives.changed(name)
         packing = member.packing and f"{NAME}:{member.packing}"
-        return directories[name].container, member.offset, member.length, packing
+        return directories[name].container, member.offset, member.length, packing or None
 
-    columns = ["path", "source_offset", "source_length", "member"]
-    located = pd.DataFrame(map(locate, frame["path"][chosen]), frame.index[chosen], columns)
-    changed = {c: frame[c].mask(chosen, located[c]).astype(frame[c].dtype) for c in columns}
-    strays = {name: _rejected(found) for name, found in directories.items() if found.strays}
-    return frame.assign(**changed), strays
-
-
-def _rejected(directory: archives.Directory) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "image_name": [storable(stray.name) for stray in directory.strays],
-            "reason": [stray.fault for stray in directory.strays],
-            "origin": rows.SOURCE,
-            "reject_kind": OUTSIDE,
-        }
+    inside = query(
+        "SELECT seq, path FROM given WHERE regexp_matches(path, $member) AND source_offset IS NULL",
+        given=given,
+        member=archives.MAY_BE_A_MEMBER,
     )
+    ranges = [(seq, *locate(path)) for seq, path in inside.lines()]
+    strays = [
+        {"image_name": storable(stray.name), "reason": stray.fault}
+        | {"origin": rows.SOURCE, "reject_kind": OUTSIDE}
+        for name in sorted(directories)
+        for stray in directories[name].strays
+    ]
+    columns = ["path", "source_offset", "source_length", "member"]
+    return patched(given, ranges, columns), pa.Table.from_pylist(strays)
 
 
 def unwrap(data: bytes, locator: Locator) -> bytes:

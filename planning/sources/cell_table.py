@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.arrays import Ints, Mask
+from foldpack.planning.arrays import Ints
+from foldpack.planning.queries import query
 from foldpack.planning.sources.unused import SKIPPED_LINE, Unused
-from foldpack.planning.spreading.shelf import fingerprints
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
@@ -91,14 +91,9 @@ def map_distinct(cells: Texts, change: Callable[[str], str]) -> Texts:
     return pd.Series(changed.array.take(places(cells, distinct)), index=cells.index)
 
 
-def maybe_repeated(cells: Texts, key: Callable[[str], str] | None = None) -> Mask:
-    """The cells whose key another has, and rarely more. A hash table would take far more memory."""
-    keys = (texts(list(map(key, some.tolist()))) if key else some for some in batches(cells))
-    marks = np.concatenate([fingerprints(some) for some in keys])
-    order = marks.argsort()
-    is_same, found = np.diff(marks[order]) == 0, np.zeros(len(cells), bool)
-    found[order[1:][is_same]] = found[order[:-1][is_same]] = True
-    return found
+def has_repeats(cells: Texts) -> bool:
+    given = pa.table({"cell": cells})
+    return bool(query("SELECT count(*) > count(DISTINCT cell) FROM given", given=given).value())
 
 
 def column_names(header: Sequence[str]) -> list[str]:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning.sources.cell_table import Texts, batches
+from foldpack.planning.queries import query
+from foldpack.planning.sources.cell_table import Texts
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.spreading.shelf import fingerprints
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format import index
 from foldpack.records.format.manifest import read_manifest
@@ -46,12 +47,11 @@ def labels(spec: SourceSpec, ids: Texts) -> Iterator[Texts]:
     """The labels of the records that these ids have, indexed by the id's place."""
     if not folder(spec):
         return
-    marks = np.concatenate([fingerprints(batch) for batch in batches(ids)])
-    order = marks.argsort()
+    given = pa.table({"image_name": ids, "place": np.arange(len(ids))})
     for rows in written(spec):
-        theirs = fingerprints(rows["image_name"])
-        at = order[marks.searchsorted(theirs, sorter=order) % len(order)]
-        yield rows["label"].set_axis(pd.Index(at))[marks[at] == theirs]
+        theirs = pa.table(rows[["image_name", "label"]])
+        both = "SELECT place, label FROM given JOIN theirs USING (image_name)"
+        yield query(both, given=given, theirs=theirs).frame().set_index("place")["label"]
 
 
 def kept_types(spec: SourceSpec) -> dict[str, str]:

@@ -5,53 +5,90 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from foldpack.planning.sources.locating import ONE_BY_ONE
-from foldpack.planning.sources.unused import storable
+from foldpack.planning.row_schemas import FILES
+from foldpack.planning.sources.locating import ONE_BY_ONE, Miss
+from foldpack.planning.sources.rejects import BAD_NAME
+from foldpack.planning.sources.unused import UNUSABLE, storable
+from foldpack.planning.work_files import Workspace, WorkTable, rows_per_task
 from foldpack.records import storage
-from foldpack.records.format.index import to_frame
-from foldpack.records.storage import FileInfo, Listing, NameSpan, archives
+from foldpack.records.storage import FileInfo, Listing, NameSpan, Unusable, archives
 
 BATCH = 20_000
-_BRANCHES, _MOST_SPANS = 100, 256  # with decimal names, one more than 100 would cost 1,000
+_BRANCHES, MOST_SPANS = 100, 256  # with decimal names, one more than 100 would cost 1,000
 _LAST = "\U0010ffff"  # of all characters
-_TEXT = pa.large_string()
+
+Entry = FileInfo | Unusable | Miss | None
 
 
-def entries(paths: Sequence[str], faults: Sequence[str] = ()) -> pd.DataFrame:
-    """Files that are known only by name, and so have no size yet; or entries with a fault."""
-    blank = pa.repeat(pa.scalar("", _TEXT), len(paths))
-    unknown = {"size": pa.repeat(-1, len(paths)), "stamp": blank, "checksum": blank}
-    fault = _stored(faults) if faults else blank
-    return to_frame(pa.table({"path": _stored(paths), **unknown, "fault": fault}))
-
-
-def _stored(texts: Sequence[str]) -> pa.Array:
+def named(paths: Sequence[str]) -> pa.Table:
+    """FILES that are known only by name so far."""
     try:
-        return pa.array(texts, _TEXT)
+        column = pa.array(paths, pa.large_string())
     except UnicodeError:
-        return pa.array(map(storable, texts), _TEXT)
+        column = pa.array(map(storable, paths), pa.large_string())
+    return pa.table([column, *(pa.nulls(len(paths)) for _ in FILES.names[1:])], schema=FILES)
 
 
-def described(files: Iterable[FileInfo], most: int) -> Iterator[pd.DataFrame]:
-    """The same columns for files that a bucket lists, in tables of at most that many."""
-    files, step = iter(files), min(most, BATCH)
+def tabulated(entries: Iterable[Entry]) -> pa.Table:
+    return pa.concat_tables([FILES.empty_table(), *in_tables(entries)])
 
-    def batches() -> Iterator[pd.DataFrame]:
-        while batch := list(itertools.islice(files, step)):
-            paths, sizes, stamps, checksums, _ = zip(*batch, strict=True)
-            known = {
-                "size": pa.array(sizes),
-                "stamp": _stored(stamps),
-                "checksum": _stored(checksums),
-            }
-            yield entries(paths).assign(**to_frame(pa.table(known)))
 
-    each = batches()
-    while some := list(itertools.islice(each, most // step)):
-        yield pd.concat(some, ignore_index=True)
+def in_tables(entries: Iterable[Entry]) -> Iterator[pa.Table]:
+    """Entries as FILES, in batches that keep few Python objects alive."""
+    cells, width = itertools.chain.from_iterable(map(_cells, entries)), len(FILES)
+    while flat := list(itertools.islice(cells, BATCH * width)):
+        yield pa.table([flat[at::width] for at in range(width)], schema=FILES)
+
+
+def _cells(found: Entry) -> tuple[str | int | None, ...]:
+    if isinstance(found, FileInfo):
+        path, size, stamp, checksum, _ = found
+        if path.isascii() or storable(path) == path:
+            return path, None if size < 0 else size, stamp or None, checksum or None, None, None
+        found = Miss(BAD_NAME, "its path isn't valid Unicode: rename it", path)
+    elif isinstance(found, Unusable):
+        found = Miss(UNUSABLE, found.reason, found.path)
+    kind, reason, path = found or ("", "", "")
+    return storable(path) or None, None, None, None, kind or None, storable(reason) or None
+
+
+def described(files: pa.Table) -> pa.Table:
+    """Ask a disk or an archive about the files known by name. One that has gone gets no size."""
+    unknown = pc.and_(files["size"].is_null(), files["reject_kind"].is_null()).combine_chunks()
+    paths = files["path"].filter(unknown)
+    is_plain = not pc.any(pc.match_substring_regex(paths, archives.MAY_BE_A_MEMBER)).as_py()
+    tree = storage.store_of("/") if is_plain else archives.ThroughArchives(ONE_BY_ONE)
+    found = tabulated(map(tree.stat, paths.to_pylist()))
+    for name in ("size", "stamp"):
+        known, new = files[name].combine_chunks(), found[name].combine_chunks()
+        column = pc.replace_with_mask(known, unknown, new)
+        files = files.set_column(files.column_names.index(name), name, column)
+    return files
+
+
+class NameWriter:
+    """Puts a listing into work files of about a task's worth each."""
+
+    def __init__(self, work: Workspace) -> None:
+        self._work = work
+        self._waiting: list[pa.Table] = []
+        self._rows = 0
+        self._written: list[WorkTable] = []
+
+    def add(self, files: pa.Table) -> None:
+        self._waiting.append(files)
+        self._rows += len(files)
+        if self._rows >= rows_per_task():
+            self.finish()
+
+    def finish(self) -> list[WorkTable]:
+        if self._rows:
+            self._written.append(self._work.write(FILES, [pa.concat_tables(self._waiting)]))
+        self._waiting, self._rows = [], 0
+        return self._written
 
 
 def spans(cuts: Iterable[str]) -> list[NameSpan]:
@@ -78,7 +115,7 @@ def probed_spans(folder: str) -> list[NameSpan]:
         if not (longer := {start: first for found in each for start, first in found.items()}):
             break
         firsts = longer
-    step = math.ceil(len(firsts) / _MOST_SPANS)
+    step = math.ceil(len(firsts) / MOST_SPANS)
     return spans(list(firsts.values())[step::step])
 
 

@@ -1,6 +1,5 @@
 """From an id to its file."""
 
-import itertools
 import posixpath
 import re
 import unicodedata
@@ -15,24 +14,19 @@ import pyarrow.compute as pc
 
 from foldpack.planning.arrays import Mask
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.cell_table import BATCH, Texts, batches, texts
-from foldpack.planning.sources.rejects import AMBIGUOUS, BAD_NAME, MISSING, OUTSIDE, reject
+from foldpack.planning.sources.cell_table import Texts, batches, texts
+from foldpack.planning.sources.rejects import AMBIGUOUS, MISSING, OUTSIDE
 from foldpack.planning.sources.unused import UNUSABLE, storable
 from foldpack.records import storage
 from foldpack.records.errors import InputError
-from foldpack.records.format.index import to_frame
 from foldpack.records.format.rows import TEXT
-from foldpack.records.storage import FileInfo, Tree, Unusable, archives
+from foldpack.records.storage import FileInfo, Tree
 from foldpack.records.storage.archives import LEAVES
 from foldpack.records.wording import listed
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]+://")
 _ODD = r"^[/.]|[:\\]|/[./]"  # an id that isn't simply the rest of its path
 _ENDINGS = r"(\.([a-z][a-z0-9]{0,4}|0))+$"  # extensions, and what a float adds to a number
-_FILE = pa.schema(
-    (name, pa.int64() if name == "size" else pa.large_string())
-    for name in ("path", "size", "stamp", "checksum", "kind", "reason")
-)
 
 
 class Miss(NamedTuple):
@@ -288,43 +282,3 @@ class Finder:
         first, slash, _ = storage.relative(path, self.root).partition("/")
         top = self._folder(self.root)
         return bool(top.folders.get(first) if slash else top.files(first.removesuffix(".0")))
-
-
-def add_files(frame: pd.DataFrame, found: Iterable[FileInfo | Unusable | Miss | None]) -> None:
-    set_files(frame, tabulated(found))
-
-
-def tabulated(found: Iterable[FileInfo | Unusable | Miss | None]) -> pd.DataFrame:
-    """Files and misses as a table, made in batches that keep few Python objects alive."""
-    cells = itertools.chain.from_iterable(map(_cells, found))
-    width, made = len(_FILE), []
-    while flat := list(itertools.islice(cells, BATCH * width)):
-        columns = [pa.array(flat[at::width], kind) for at, kind in enumerate(_FILE.types)]
-        made.append(pa.record_batch(columns, schema=_FILE))
-    table = pa.Table.from_batches(made, _FILE)
-    return to_frame(table)
-
-
-def described(paths: Texts) -> pd.DataFrame:
-    """The same for files on a disk or in archives. One that has gone has the size -1."""
-    is_plain = not paths.str.contains(archives.MAY_BE_A_MEMBER).any()
-    tree = storage.store_of("/") if is_plain else archives.ThroughArchives(ONE_BY_ONE)
-    return tabulated(map(tree.stat, paths.tolist()))
-
-
-def set_files(frame: pd.DataFrame, files: pd.DataFrame) -> None:
-    for column in ("path", "size", "stamp", "checksum"):
-        frame[column] = files[column]
-    reject(frame, files["kind"] != "", files["kind"], files["reason"])
-
-
-def _cells(found: FileInfo | Unusable | Miss | None) -> tuple[str, int, str, str, str, str]:
-    if isinstance(found, FileInfo):
-        path, size, stamp, checksum, _ = found
-        if path.isascii() or storable(path) == path:
-            return path, size, stamp, checksum, "", ""
-        found = Miss(BAD_NAME, "its path isn't valid Unicode: rename it")
-    elif isinstance(found, Unusable):
-        found = Miss(UNUSABLE, found.reason)
-    kind, reason, path = found or ("", "", "")
-    return storable(path), -1, "", "", kind, storable(reason)

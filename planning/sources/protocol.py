@@ -2,23 +2,28 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from foldpack.planning.row_schemas import SOURCE_ROWS, as_lists
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.spreading.rounds import Pending, Round
-from foldpack.planning.spreading.shelf import Part, Shelf
+from foldpack.planning.sources.locating import Finder
+from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
+from foldpack.records.errors import InputError
 from foldpack.records.format.descriptor_files import EditedCopies
+from foldpack.records.format.index import with_nulls
 from foldpack.records.format.legend import Legend
-from foldpack.records.format.rows import KEPT, SOURCE_COLUMNS, TEXT, conform
+from foldpack.records.format.rows import CELLS, KEPT
 from foldpack.records.format.schema import Feature
 from foldpack.records.locator import Locator
-from foldpack.records.options import Options
+from foldpack.records.options import Options, SourceOptions
 from foldpack.records.storage import archives
 
 
@@ -44,7 +49,7 @@ class SourceFacts:
     legend: Legend = field(default_factory=Legend)
     # Where a table has a row for each object, the one among them that stands for each one's image.
     first_rows: Mapping[int, int] = field(default_factory=dict)
-    presumed_empty: frozenset[str] = frozenset()  # the paths that only --unannotated gives a row
+    presumes_empty: bool = False  # whether any row is only there by --unannotated
     edited_copies: EditedCopies | None = None  # once they have been sought
 
     def with_unused(self, entries: pd.DataFrame, seen: int) -> Self:
@@ -54,66 +59,56 @@ class SourceFacts:
 
 
 @dataclass(frozen=True)
+class ImageSearch:
+    """How ids lead to files, for a source that only names its images."""
+
+    finder: Finder
+    other_folders: Sequence[str] = ()  # of the source's, whose files must be accounted for too
+    # What the source makes of the unused entries for the files that no id leads to.
+    restate: Callable[[pd.DataFrame], pd.DataFrame] = pd.DataFrame.copy
+
+
+@dataclass(frozen=True)
 class SourceRows:
-    """Every input row, in the source's order, with the columns of `rows.SOURCE_COLUMNS`."""
+    """Every input row, in the source's order, with those `rows.SOURCE_COLUMNS` that it knows.
+
+    A row's file is in those columns already; or it's still to be found by `search`; or its id is
+    its path within `folder`, which `files` lists.
+    """
 
     rows: pd.DataFrame
     facts: SourceFacts
     test_folder: str | None = None  # the source's own folder of unlabelled test images
+    search: ImageSearch | None = None
+    files: WorkTable | None = None
+    folder: str = ""
+    places: Callable[[int], str] | None = None  # names a row, where several tables are joined
 
+    def batches(self, first_seq: int) -> Iterator[pa.Table]:
+        """The rows in the one schema that the later steps know."""
+        for start in range(0, len(self.rows), ROWS_PER_GROUP):
+            rows = self.rows.iloc[start : start + ROWS_PER_GROUP].rename(columns={CELLS: "cells"})
+            rows = rows.assign(seq=np.arange(len(rows)) + first_seq + start)
+            if self.search:
+                paths = self.search.finder.paths(rows["image_name"])
+                rows["path"] = paths.mask(self.search.finder.in_output(paths), "")
+            elif self.files:
+                rows["path"] = storage.join(self.folder, "") + rows["image_name"]
+            table = with_nulls(rows, SOURCE_ROWS)
+            if self.facts.kept:
+                cells = [pa.array(rows[KEPT + feature.name]) for feature in self.facts.kept]
+                table = table.drop_columns("kept").append_column("kept", as_lists(cells))
+            yield table
 
-@dataclass(frozen=True)
-class SourceParts:
-    """The same rows in one or more parts, which have the same columns and types."""
-
-    parts: Sequence[Part]
-    facts: SourceFacts
-
-    @property
-    def rows(self) -> int:
-        return sum(part.rows for part in self.parts)
-
-
-class Slice(NamedTuple):
-    """Consecutive rows that any worker can make, with their kept columns still as text."""
-
-    rows: int
-    make: Callable[[], pd.DataFrame]
-
-
-@dataclass(frozen=True)
-class SlicedRows:
-    """A source's rows on their way to being parts."""
-
-    slices: Sequence[Slice]
-    facts: SourceFacts
-    kept: tuple[str, ...]  # the columns beyond `rows.SOURCE_COLUMNS`, which a slice may lack
-    has_test_split: bool
-    test_folder: str | None = None
-
-    @classmethod
-    def of(cls, read: SourceRows, shelf: Shelf) -> "SlicedRows":
-        slices = [Slice(part.rows, part.read) for part in shelf.cut(read.rows)]
-        return cls.like(read, slices)
-
-    @classmethod
-    def like(cls, read: SourceRows, slices: Sequence[Slice] = ()) -> "SlicedRows":
-        kept = tuple(name for name in read.rows.columns if name.startswith(KEPT))
-        has_test_split = bool((read.rows["given_split"] == "test").any())
-        return cls(slices, read.facts, kept, has_test_split, read.test_folder)
-
-    @property
-    def rows(self) -> int:
-        return sum(one.rows for one in self.slices)
-
-    def whole(self) -> SourceRows:
-        return SourceRows(made(self.slices, self.kept), self.facts, self.test_folder)
-
-
-def made(slices: Sequence[Slice], kept: Sequence[str]) -> pd.DataFrame:
-    """The slices' rows end to end, with blanks for what they lack."""
-    columns = SOURCE_COLUMNS | dict.fromkeys(kept, TEXT)
-    return pd.concat([conform(one.make(), columns) for one in slices], ignore_index=True)
+    def check_one_test_split(self, given: SourceOptions) -> None:
+        supplied = self.test_folder or (self.rows["given_split"] == "test").any()
+        # A table may describe the source's own folder of test images.
+        if supplied and (given.test_images or (given.test_table and not self.test_folder)):
+            flag = "--test-images" if given.test_images else "--test-table"
+            raise InputError(
+                f"the source has a test split of its own, and {flag} gives another\n"
+                f"  drop {flag}, or rename the source's split"
+            )
 
 
 @dataclass(frozen=True)
@@ -126,6 +121,7 @@ class SourceSpec:
     locate: bool = True  # whether to look for the images at all
     scratch: str | None = None  # where a source may be unpacked; None if nothing may be written
     previous: str | None = None  # the folder of the version that is being refreshed
+    work: Workspace = field(default_factory=Workspace, compare=False)
 
     @functools.cached_property
     def is_folder(self) -> bool:
@@ -180,22 +176,6 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def rows(self, scans: Sequence[Any]) -> SourceRows:
         """Every row, from each partition's scan in order."""
-
-    def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
-        """The same rows. A kind overrides this so that no process has to hold them all."""
-        if not shelf.scratch:
-            scans = storage.overlapped(self.scan, self.partitions(), self.spec.path)
-            return self._gathered(shelf, list(scans))
-        tasks = [functools.partial(self._staged_scan, part) for part in self.partitions()]
-        return Round(tasks, functools.partial(self._gathered, shelf))
-
-    def _staged_scan(self, partition: Any) -> Any:
-        self.spec.stage()
-        return self.scan(partition)
-
-    def _gathered(self, shelf: Shelf, scans: list[Any]) -> SlicedRows:
-        self.spec.stage()
-        return SlicedRows.of(self.rows(scans), shelf)
 
     @classmethod
     def unwrap(cls, data: bytes, locator: Locator) -> bytes:

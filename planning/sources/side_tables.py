@@ -1,19 +1,14 @@
-"""--test-table and --extra: further sources, read as any other, whose rows join the first's."""
+"""--test-table and --extra: further sources, which are read as any other."""
 
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 
-from foldpack.planning.sources import columns, unused
-from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
-from foldpack.planning.sources.rejects import reject, usable
-from foldpack.planning.sources.rows.submission import appended
-from foldpack.planning.sources.unused import FILTERED, Unused
-from foldpack.records import annotations, storage
+from foldpack.planning.sources import columns
+from foldpack.planning.sources.protocol import Source, SourceSpec
+from foldpack.records import annotations
 from foldpack.records.errors import InputError, UndecidedError
-from foldpack.records.format.rows import EXTRA, KEPT, SOURCE, TEST_IMAGES
 from foldpack.records.options import FoldOptions, SourceOptions
-from foldpack.records.wording import counted, listed
 
 Recognise = Callable[[SourceSpec], Source]
 
@@ -92,103 +87,3 @@ def advising() -> Iterator[None]:
     except UndecidedError as error:
         advice = "name its columns as the main source's are named"
         raise InputError(f"{error.problem}\n  {advice}") from None
-
-
-def with_test_rows(read: SourceRows, test: SourceRows, spec: SourceSpec) -> SourceRows:
-    test, kept = _with_names_of(read, test)
-    facts = dataclasses.replace(_joined(read, test, "test images", spec), test_columns=kept)
-    rows = test.rows.assign(origin=TEST_IMAGES, given_split="test", group="")
-    return SourceRows(appended(read.rows, rows), facts)
-
-
-def with_extra_rows(
-    read: SourceRows, extra: SourceRows, spec: SourceSpec, number: int, main: SourceSpec
-) -> SourceRows:
-    shown = storage.shown(spec.path)
-    extra, kept = _with_names_of(read, extra)
-    rows = extra.rows
-    reject(rows, rows["origin"] == TEST_IMAGES, FILTERED, f"it has no label in {shown}")
-    warnings = list(_about_labels(read, extra, shown))
-    is_guessed = main.options.source.label_column and not spec.options.source.label_column
-    if is_guessed and extra.facts.labels_in_columns:
-        raise InputError(
-            f"{shown} lacks {listed(main.options.source.label_column)}, which --label-column names"
-            "\n  name its column of labels as the main source's is named"
-        )
-    if (read.rows["group"] != "").any() and not (rows["group"] != "").any():
-        warnings.append(
-            f"{shown} has no groups, so its rows are trained on even beside their group's fold\n"
-            "  give it the column of --group-column"
-        )
-    if lacking := [feature.name for feature in read.facts.kept if feature.name not in kept]:
-        warnings.append(f"{shown} lacks {listed(lacking)}, which its records have as blanks")
-    facts = _joined(read, extra, "extra rows", spec)
-    if extra.test_folder:
-        entry = Unused(storage.shown(extra.test_folder), FILTERED, "its images have no labels")
-        facts = facts.with_unused(unused.table([entry]), 1)
-    reasons = rows["reason"].mask(rows["reason"] != "", rows["reason"] + f" (in {shown})")
-    rows = rows.assign(origin=f"{EXTRA}{number}", given_split="", reason=reasons)
-    facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))
-    return SourceRows(appended(read.rows, rows), facts)
-
-
-def _about_labels(read: SourceRows, extra: SourceRows, shown: str) -> Iterator[str]:
-    kind, declared = read.facts.annotation, read.facts.declared_classes
-
-    def classes(source: SourceRows) -> set[str]:
-        cells = source.rows["label"][usable(source.rows) & (source.rows["origin"] == SOURCE)]
-        return {name for cell in cells.unique().tolist() for name in kind.classes_in(cell)}
-
-    theirs = extra.facts.declared_classes
-    if extra.facts.annotation.name != kind.name or (
-        not kind.has_classes and len(theirs) != len(declared)
-    ):
-        raise InputError(
-            f"the labels of {shown} aren't of the source's kind: give both the same columns"
-        )
-    points = [source.facts.legend.keypoints for source in (read, extra)]
-    if points[0] != points[1]:
-        raise InputError(
-            f"the keypoints of {shown} are {listed(points[1], 4)}, and the source's "
-            f"{listed(points[0], 4)}\n  give both the same, in the same order"
-        )
-    ours, found = classes(read) | set(declared), classes(extra)
-    if found and not found & ours:
-        raise InputError(
-            f"{shown} shares no class with the source: it has {listed(sorted(found), 4)}, and the "
-            f"source {listed(sorted(ours), 4)}\n  spell its labels as the source does"
-        )
-    if new := sorted(found - ours):
-        classes_only_there = counted(len(new), "class", "classes")
-        yield f"{classes_only_there} of {shown} will never be validated: {listed(new, 5)}"
-
-
-def _with_names_of(read: SourceRows, other: SourceRows) -> tuple[SourceRows, tuple[str, ...]]:
-    """Spell the kept columns as the first source does. Return those that the other has."""
-    theirs = [feature.name for feature in other.facts.kept]
-    found = {
-        f.name: alike[0] for f in read.facts.kept if (alike := columns.named_like(f.name, theirs))
-    }
-    rows = other.rows.rename(columns={KEPT + old: KEPT + new for new, old in found.items()})
-    return dataclasses.replace(other, rows=rows), tuple(found)
-
-
-def _settle_presumed(read: SourceRows, other: SourceRows) -> frozenset[str]:
-    """Sources that share a folder would each take the other's images to show no object."""
-    ours, theirs = read.facts.presumed_empty, other.facts.presumed_empty
-    if not ours and not theirs:
-        return ours
-    named, had = set(other.rows["path"]) - theirs, set(read.rows["path"])
-    for rows, paths in ((read.rows, ours & named), (other.rows, theirs & had)):
-        reject(rows, rows["path"].isin(paths), FILTERED, "another of the sources has this image")
-    return (ours - named) | (theirs - had)
-
-
-def _joined(read: SourceRows, other: SourceRows, what: str, spec: SourceSpec) -> SourceFacts:
-    return dataclasses.replace(
-        read.facts.with_unused(other.facts.unused, other.facts.seen),
-        read_files=(*read.facts.read_files, *other.facts.read_files),
-        presumed_empty=_settle_presumed(read, other),
-        description=f"{read.facts.description}, {what} from {storage.shown(spec.path)}",
-        warnings=tuple(dict.fromkeys((*read.facts.warnings, *other.facts.warnings))),
-    )

@@ -4,29 +4,20 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import pandas as pd
 
 from foldpack.planning.sources import columns, table_formats, tables, walking
 from foldpack.planning.sources.annotated import recognising, table_columns
-from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
-from foldpack.planning.sources.protocol import SlicedRows, Source, SourceRows, SourceSpec
+from foldpack.planning.sources.cell_table import HEAD, Table
+from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.tables import id_folders, in_folders
-from foldpack.planning.spreading import shelf as shelves
-from foldpack.planning.spreading.rounds import Pending
-from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records import storage
 from foldpack.records.errors import InputError
-from foldpack.records.format.index import to_frame
 from foldpack.records.wording import counted, listed
 
 _WILDCARD = re.compile(r"[*?\[]")
-_MOST_TASKS = 256
-_LINE = "\n"  # the column that carries the index, which no table's column is called
-
-_Shelved = tuple[Table, Part]  # a table without its cells, and those
 
 
 @dataclass(frozen=True)
@@ -62,41 +53,6 @@ class TableGlobSource(Source):
 
     def rows(self, scans: Sequence[Table]) -> SourceRows:
         return tables.rows_of(self.spec, self._joined(scans))
-
-    def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
-        """Workers read the files that are left once there are more rows than one part's."""
-        first: list[Table] = []
-        for table in map(self.scan, self.files):
-            first.append(table)
-            if shelves.parts_for(sum(len(one.cells) for one in first)) > 1:
-                break
-        if not (rest := self.files[len(first) :]):
-            return tables.sliced_rows(self.spec, self._joined(first), shelf)
-        step = len(rest) // _MOST_TASKS + 1
-        each = (rest[at : at + step] for at in range(0, len(rest), step))
-        tasks = [partial(self._shelved, files, shelf) for files in each]
-        then = partial(self._from_shelf, shelf, [_put(table, shelf) for table in first])
-        return shelf.round(tasks, then)
-
-    def _shelved(self, files: Sequence[str], shelf: Shelf) -> list[_Shelved]:
-        self.spec.stage()
-        return [_put(self.scan(file), shelf) for file in files]
-
-    def _from_shelf(
-        self, shelf: Shelf, first: list[_Shelved], rest: list[list[_Shelved]]
-    ) -> Pending[SlicedRows]:
-        self.spec.stage()
-        found, limit = [*first, *(one for some in rest for one in some)], self.spec.options.limits
-        if sum(part.rows for _, part in found) > limit.max_rows:
-            raise too_many_rows(storage.shown(self.spec.path), limit.max_rows)
-        each = zip(found, shelves.tables([part for _, part in found]), strict=True)
-        joined = self._joined(
-            [
-                dataclasses.replace(t, cells=to_frame(cells).set_index(_LINE))
-                for (t, _), cells in each
-            ]
-        )
-        return tables.sliced_rows(self.spec, joined, shelf)
 
     def _load(self, file: str, most: int | None) -> Table:
         return table_formats.load(file, self.spec.options, most, may_be_empty=True)
@@ -135,8 +91,3 @@ class TableGlobSource(Source):
             )
         table, roles = id_folders.apply(table, columns.settle(table, spec.options), spec.options)
         return in_folders.Joined(table, roles, in_folders.RowPlaces(scans))
-
-
-def _put(table: Table, shelf: Shelf) -> _Shelved:
-    part = shelf.put(table.cells.reset_index(names=_LINE))
-    return dataclasses.replace(table, cells=pd.DataFrame()), part

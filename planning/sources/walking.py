@@ -113,7 +113,7 @@ def list_images(
     return contents
 
 
-def why_unused(entry: FileInfo | Unusable, with_dicom: bool) -> Unused | None:
+def why_unused(entry: FileInfo | Unusable, with_dicom: bool = False) -> Unused | None:
     """Why an entry gives no row. One that is named as an image gives a row, if only a reject."""
     name = entry.path.rpartition("/")[2]
     if _CLUTTER.fullmatch(name):

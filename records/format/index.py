@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
-from foldpack.records.format.rows import TEXT, blank
+from foldpack.records.format.rows import TEXT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,10 +107,37 @@ def check_hash(folder: str, sha256: str | None) -> None:
             raise ValueError("it isn't the file that the manifest lists")
 
 
+def without_nulls(table: pa.Table) -> pa.Table:
+    """The table with blanks for nulls: "" in text, and -1 in numbers."""
+    for at, column in enumerate(table.columns):
+        if column.null_count and (blank := _blank(column.type)) is not None:
+            table = table.set_column(at, table.field(at), column.fill_null(blank))
+    return table
+
+
+def _blank(kind: pa.DataType) -> str | int | None:
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return ""
+    return -1 if pa.types.is_signed_integer(kind) or pa.types.is_floating(kind) else None
+
+
 def filled(table: pa.Table) -> "pd.DataFrame":
-    """Rows of the index as a DataFrame, with blanks for nulls."""
-    columns = {name: table[name].fill_null(blank(COLUMNS[name])) for name in table.column_names}
-    return to_frame(pa.table(columns))
+    """The same as a DataFrame."""
+    return to_frame(without_nulls(table))
+
+
+def with_nulls(rows: "pd.DataFrame | Mapping[str, Any]", schema: pa.Schema) -> pa.Table:
+    """The way back. A column that the rows lack is all nulls."""
+    import pyarrow.compute as pc
+
+    def column(field: pa.Field) -> pa.Array:
+        if field.name not in rows:
+            return pa.nulls(len(rows[str(next(iter(rows)))]), field.type)
+        given = pa.array(rows[field.name]).cast(field.type)
+        blank = _blank(field.type)
+        return given if blank is None else pc.if_else(pc.equal(given, blank), None, given)
+
+    return pa.table(list(map(column, schema)), schema=schema)
 
 
 def read_table(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,9 +11,6 @@ from foldpack.records.format.index import WRITTEN
 from foldpack.records.format.manifest import Leak
 from foldpack.records.format.rows import SOURCE
 from foldpack.records.format.suspects import Sightings
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Which copies each value of --duplicates looks for. A count of leaks means nothing without it.
 SOUGHT = {
@@ -37,14 +34,8 @@ class _Linked:
     all_in_sets: bool = True
 
 
-def find_leaks(index: "pd.DataFrame", duplicates: str) -> tuple[Leak, ...]:
-    """The leaks among an index's records. `duplicates` is the option of that name."""
-    table = pa.Table.from_pandas(index[list(COLUMNS)], preserve_index=False)
-    return leaks_in_parts(lambda: table.to_batches(100_000), duplicates)
-
-
 def leaks_in_parts(parts: Callable[[], Iterable[pa.Table]], duplicates: str) -> tuple[Leak, ...]:
-    """The same, from an index too large to hold. Each call of `parts` gives its COLUMNS anew."""
+    """The leaks among an index's records. Each call of `parts` gives its COLUMNS anew."""
     links = ("group",) if duplicates == "off" else ("group", "duplicate_set", "sha256")
     seen = {link: Sightings() for link in links}
     for part in parts():

@@ -1,6 +1,6 @@
 """The columns of the tables that pass between stages and end up in index.parquet.
 
-No column holds a null while in memory: absent text is "", and an absent number is -1.
+In a DataFrame, absent text is "" and an absent number is -1. In a file or a query, each is null.
 """
 
 from collections.abc import Mapping

@@ -24,7 +24,9 @@ service's buckets, that is a subclass of `bucket.Buckets`, and an entry in `regi
 
 import fnmatch
 import functools
+import os
 import re
+import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -176,6 +178,16 @@ def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
 def open_read(path: str) -> BinaryIO:
     """Open a buffered, seekable stream."""
     return _file_reader(path).open_read(path)
+
+
+def bring(path: str, local: str) -> None:
+    """Give a file a name on this machine's disk too: as a link, or from a bucket as a copy."""
+    with open_read(path) as stream:
+        if is_remote(path):
+            with open(local, "wb") as copy:
+                shutil.copyfileobj(stream, copy, 1 << 23)
+        else:
+            os.symlink(path, local)
 
 
 def checksum(blocks: Iterable[bytes]) -> str:

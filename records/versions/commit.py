@@ -170,10 +170,9 @@ def discard_own_work(target: Target) -> None:
 
 
 def discard_partial_files(target: Target) -> None:
-    """Free the space of what a stopped run was writing, and of its parts, which no run reuses."""
+    """Free the space of what a stopped run was writing, and of its rows, which no run reuses."""
     own = (file.path for file in storage.walk(target.work) if target.run in file.path)
-    part = storage.join(target.work, f"{names.PART}.")
-    useless = (path for path in own if path.endswith(storage.PARTIAL) or path.startswith(part))
+    useless = (path for path in own if path.endswith(storage.PARTIAL))
     storage.each(storage.delete, useless)
     storage.delete_empty_folders(target.work)
 

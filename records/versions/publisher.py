@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 from foldpack.records import names, storage
 from foldpack.records.errors import FoldpackError, InputError
@@ -31,9 +33,9 @@ def publish(
         run=target.run,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    saved = list(
-        storage.overlapped(lambda f: _save(target, *f), beside(manifest), target.output, _held)
-    )
+    # A file that comes in blocks is written at once, as its rows are read. Small ones overlap.
+    each = (f if isinstance(f[1], bytes) else _save(target, *f) for f in beside(manifest))
+    saved = list(storage.overlapped(partial(_unless_saved, target), each, target.output, _held))
     listed = (*draft.side_files, *(file for file, _ in saved))
     manifest = dataclasses.replace(manifest, side_files=listed)
     saved.append(_save(target, names.MANIFEST, manifest.to_bytes()))
@@ -56,7 +58,11 @@ def discarding_on_failure(target: Target) -> Iterator[None]:
         raise
 
 
-def _held(file: tuple[str, Content]) -> int:
+def _unless_saved(target: Target, file: tuple[Any, Any]) -> tuple[SideFile, str]:
+    return _save(target, *file) if isinstance(file[1], bytes) else file
+
+
+def _held(file: tuple[Any, Any]) -> int:
     return len(file[1]) if isinstance(file[1], bytes) else 0
 
 

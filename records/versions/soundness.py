@@ -38,17 +38,10 @@ def sound_files(folder: str, files: Sequence[File], thorough: bool = False) -> d
     A shard's own CRC32C will do, since a bucket knows it and a disk gives it several times as
     fast as SHA-256. If `thorough`, or where the manifest has none, the SHA-256 decides.
     """
-    return sound_among(as_listed(folder, files), thorough)
-
-
-def as_listed(folder: str, files: Sequence[File]) -> list[tuple[File, storage.FileInfo]]:
-    """Those of the files that are there, at their sizes."""
     found = _listing(folder) if files else {}
     pairs = ((file, found.get(file.file)) for file in files)
-    return [(file, there) for file, there in pairs if there and there.size == file.bytes]
+    listed = [(file, there) for file, there in pairs if there and there.size == file.bytes]
 
-
-def sound_among(listed: Sequence[tuple[File, storage.FileInfo]], thorough: bool) -> dict[str, str]:
     def checksum(pair: tuple[File, storage.FileInfo]) -> str | None:
         file, there = pair
         expected = file.crc32c if isinstance(file, Shard) and not thorough else ""

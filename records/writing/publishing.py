@@ -6,18 +6,22 @@ import functools
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import pandas as pd
+import pyarrow as pa
 
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError, suggestion
+from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes, Manifest, read_manifest
 from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
 from foldpack.records.reading import features
 from foldpack.records.reading.dataset import VersionReader
 from foldpack.records.versions import commit, publisher
-from foldpack.records.versions.side_files import VersionTables, folds_lines, side_files
+from foldpack.records.versions.side_files import folds_table, side_files
 from foldpack.records.writing import huggingface, labels
 from foldpack.records.writing.encoder import NAME, Encoder
 from foldpack.records.writing.index_spool import IndexSpool
@@ -135,12 +139,19 @@ def _write_version(
         draft = dataclasses.replace(draft, shards=tuple(by_path.values()))
         draft = dataclasses.replace(draft, changes=Changes(added=draft.records))
         frames = functools.partial(spool.frames, draft.shards)
-        tables = VersionTables(frames, map(folds_lines, frames()))
+        tables = {
+            names.FOLDS_CSV: map(folds_table, frames()),
+            names.REJECTED_CSV: [pd.DataFrame(columns=["image_name", "reason", "row"])],
+        }
+
+        def entries() -> Iterator[pa.Table]:
+            return (index.with_nulls(rows, index.ARROW_SCHEMA) for rows in frames())
+
         publisher.publish(
             target,
             draft,
             {s.file: path for path, s in by_path.items()},
-            functools.partial(side_files, tables),
+            functools.partial(side_files, entries, tables),
         )
 
 

@@ -71,13 +71,12 @@ class ShardCutter:
     def finish(self, has_classes: bool) -> dict[str, Shard]:
         """Each shard, by the path that it has until it's published."""
         self._end_shard()
-        totals = Counter(part.split for part in self._parts)
-        numbers: Counter[str] = Counter()
+        counted = [(part.split, False, part.records) for part in self._parts]
+        files = names.shard_files(counted, self._options.shards.name_template)
         shards = {}
-        for part in self._parts:
-            split, template = part.split, self._options.shards.name_template
-            file = names.shard_name(template, split, numbers[split], totals[split], part.records)
+        for part, file in zip(self._parts, files, strict=True):
             counts = dict(sorted(part.class_counts.items())) if has_classes else {}
-            shards[part.path] = Shard(file, split, part.records, part.bytes, part.sha256, counts)
-            numbers[split] += 1
+            shards[part.path] = Shard(
+                file, part.split, part.records, part.bytes, part.sha256, counts
+            )
         return shards

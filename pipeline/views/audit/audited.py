@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning import file_hashes, sources
-from foldpack.planning.frames import locators
+from foldpack.planning import file_hashes, labels, sources
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rejects import CONFLICT
+from foldpack.planning.sources.rejects import CONFLICT, reject
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
@@ -19,7 +19,7 @@ from foldpack.records.format.descriptor_files import DescriptorFiles, Scratch
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.format.rows import BUILT_IN, KEPT, NOT_BAD, TEST_IMAGES
 from foldpack.records.images import BadImage
-from foldpack.records.locator import LOCATOR_COLUMNS, Locator
+from foldpack.records.locator import LOCATOR_COLUMNS, Locator, locators
 from foldpack.records.options import Options
 from foldpack.views import stored
 
@@ -44,8 +44,10 @@ class Audited:
 
 
 def of_source(path: str, options: Options, scratch: Scratch) -> Audited:
-    source = sources.read(SourceSpec(path, options, scratch=scratch("source")))
-    rows = file_hashes.within_size_limit(_with_clashes(source.rows), options.limits.max_file_size)
+    spec = SourceSpec(path, options, scratch=scratch("source"))
+    source = labels.as_one_table(sources.recognise(spec))
+    rows, limit = _with_clashes(source.rows), options.limits.max_file_size
+    reject(rows, rows["size"] > limit, *file_hashes.too_large(limit))
     rows = rows[~rows["reject_kind"].isin(NOT_BAD)]
     split = rows["given_split"].mask(rows["origin"] == TEST_IMAGES, "test")
     if (split != "").any():
@@ -85,7 +87,7 @@ def _read_files(rows: pd.DataFrame) -> Iterator[Content]:
         except BadImage as bad:
             return bad, {}
 
-    wanted = locators(rows)
+    wanted = locators(pa.table(rows[list(LOCATOR_COLUMNS)]))
     return storage.overlapped(read, wanted, wanted[0].path if wanted else "", lambda one: one.size)
 
 

@@ -1,19 +1,22 @@
 """The steps of the search as plain functions. Descriptors pass between them only in files."""
 
 import hashlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning import sources
+from foldpack.planning import progress, sources
 from foldpack.planning.arrays import Ints
 from foldpack.planning.duplicates.edited import search
-from foldpack.planning.frames import locators
-from foldpack.planning.spreading.shelf import temporary_files
+from foldpack.planning.labels import Labels
+from foldpack.planning.queries import query
 from foldpack.records import images, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import InputError
@@ -29,7 +32,7 @@ from foldpack.records.format.descriptor_files import (
 from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.images.descriptors import CODE_BYTES, DESCRIPTOR, Codes, describe
 from foldpack.records.images.matching import match
-from foldpack.records.locator import LOCATOR_COLUMNS, Locator
+from foldpack.records.locator import LOCATOR_COLUMNS, Locator, locators
 
 _PAIRS_AT_ONCE = 1000
 
@@ -50,15 +53,36 @@ class Candidates:
     pairs: Ints  # positions in `places`
 
 
-def to_describe(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of hashed rows, those that take part, with only what is needed to read them."""
-    wanted = (rows["reject_kind"] == "") & (rows["origin"] != TEST_IMAGES)
-    if (wanted & (rows["path"] == "")).any():
+def choose_images(labels: Labels, previous: str | None) -> tuple[Labels, list[pd.DataFrame]]:
+    """The images to describe, with only what is needed to read them."""
+    rows = query(
+        f"SELECT sha256, {', '.join(LOCATOR_COLUMNS)} FROM rows "
+        "WHERE reject_kind IS NULL AND origin <> $tests ORDER BY seq",
+        rows=labels.rows,
+        tests=TEST_IMAGES,
+    ).frame()
+    if (rows["path"] == "").any():
         raise InputError(
             "--duplicates edited has to unpack this compressed source, and this run writes "
             "nothing\n  convert it, or see its copies with foldpack audit"
         )
-    return rows.loc[wanted, ["sha256", *LOCATOR_COLUMNS]]
+    parts = in_parts(rows, DescriptorFiles.of_version(previous))
+    progress.announce(progress.DESCRIBING, total=sum(map(len, parts)))
+    return labels, parts
+
+
+def propose_pairs(
+    labels: Labels, described: Iterable[Described | None], previous: str | None
+) -> tuple[tuple[Labels, DescriptorFiles], list[Candidates]]:
+    kept = DescriptorFiles.of_version(previous)
+    kept, batches = propose(kept, filter(None, described), labels.work.scratch)
+    return (labels, kept), list(batches)
+
+
+def link_copies(state: tuple[Labels, DescriptorFiles], confirmed: Iterable[list[Link]]) -> Labels:
+    labels, kept = state
+    found = conclude(kept, itertools.chain.from_iterable(confirmed), labels.work.scratch)
+    return replace(labels, facts=replace(labels.facts, edited_copies=found))
 
 
 def in_parts(rows: pd.DataFrame, kept: DescriptorFiles) -> list[pd.DataFrame]:
@@ -77,7 +101,7 @@ def part_size(images: int) -> int:
 def describe_part(
     part: pd.DataFrame, max_pixels: int, scratch: Scratch, tick: Callable[[], None] = lambda: None
 ) -> Described | None:
-    wanted = locators(part)
+    wanted = locators(pa.table(part))
     contents = storage.overlapped(Locator.read, wanted, wanted[0].path, lambda one: one.size)
     found = {}
     for digest, locator, data in zip(part["sha256"], wanted, contents, strict=True):
@@ -186,10 +210,10 @@ def links_among(
     return conclude(kept, found, scratch).links
 
 
-def find_here(rows: pd.DataFrame, parent_folder: str | None, max_pixels: int) -> EditedCopies:
-    """The steps after `to_describe`, in this process, leaving no file behind."""
-    kept = DescriptorFiles.of_version(parent_folder)
-    with temporary_files() as scratch, threads(usable_cores()) as pool:
-        parts = in_parts(rows, kept)
-        described = pool.map(lambda part: describe_part(part, max_pixels, scratch), parts)
-        return EditedCopies(links_among(kept, described, scratch, usable_cores()))
+def find_here(labels: Labels, previous: str | None, max_pixels: int) -> Labels:
+    """The graph's steps, in this process."""
+    describe_here = partial(describe_part, max_pixels=max_pixels, scratch=labels.work.scratch)
+    with threads(usable_cores()) as pool:
+        described = pool.map(describe_here, choose_images(labels, previous)[1])
+        state, batches = propose_pairs(labels, list(described), previous)
+        return link_copies(state, pool.map(confirm, batches))

@@ -4,15 +4,16 @@ import abc
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import pandas as pd
 
-from foldpack.planning.sources import columns, other_files, tables, unused, vocabulary, walking
+from foldpack.planning.sources import columns, tables, unused, vocabulary, walking
 from foldpack.planning.sources.annotated import figures, recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
-from foldpack.planning.sources.cell_table import BATCH, Table, texts, too_many_rows
-from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.cell_table import BATCH, Table, places, texts, too_many_rows
+from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.tables import id_folders, in_folders, probing
 from foldpack.records import storage
@@ -140,21 +141,13 @@ class AnnotatedSource(Source):
         read.rows["own_number"] = texts([entry.number for entry in scanned.entries])
         faults = texts([entry.fault for entry in scanned.entries])
         reject(read.rows, faults != "", BAD_LABEL, faults)
-        facts, left = read.facts, read.facts.unused
-        accounted = {unused.storable(storage.shown(file)) for file in scanned.accounted if file}
-        accounted |= {entry.entry for entry in scanned.unused}
-        masks = left["entry"].isin(accounted)
-        if spec.locate:
-            known = accounted.union(
-                left["entry"], map(storage.shown, filter(None, read.rows["path"]))
-            )
-            searched = scanned.root if given.images or spec.is_folder else None
-            for folder in (folder for folder in self.folders() if folder != searched):
-                scanned.unused += other_files.under(spec, folder, known)
-        left = left[~masks].replace({"kind": {unused.UNLISTED: unused.UNANNOTATED}})
-        left = left.replace({"reason": {"no row names it": "it has no annotation"}})
-        others = left["entry"].str.contains(voc_layout.MASK_PATH)
-        left.loc[others, ["kind", "reason"]] = unused.OTHER_ANNOTATIONS, "see --masks"
+        read.rows["presumed_empty"] = [entry.presumed for entry in scanned.entries]
+        accounted = [unused.storable(storage.shown(file)) for file in scanned.accounted if file]
+        accounted += [unused.storable(entry.entry) for entry in scanned.unused]
+        searched = scanned.root if given.images or spec.is_folder else None
+        others = [folder for folder in self.folders() if folder != searched]
+        restate, facts = partial(_restated, texts(accounted)), read.facts
+        search = read.search and ImageSearch(read.search.finder, others, restate)
         roles, ids_only = loaded.columns, Legend(category_ids=scanned.legend.category_ids)
         about = [
             f"{kind.plural} from {self.title}" + "".join(f" ({note})" for note in scanned.notes),
@@ -166,13 +159,11 @@ class AnnotatedSource(Source):
             facts,
             description=", ".join(about),
             labels_in_columns=False,
-            unused=left,
-            seen=facts.seen - int(masks.sum()),
             warnings=(*facts.warnings, *scanned.warnings, *warnings),
             legend=scanned.legend if kind.has_points else ids_only,
             first_rows=scanned.first_rows,
             read_files=(*scanned.files, *(scanned.table.files if scanned.table else ())),
-            presumed_empty=frozenset(read.rows["path"][[e.presumed for e in scanned.entries]]),
+            presumes_empty=bool(read.rows["presumed_empty"].any()),
         )
         if not given.class_names:
             background = self.background(scanned, kind)
@@ -184,9 +175,8 @@ class AnnotatedSource(Source):
                 class_names=dict(scanned.names),
                 declared_as_names=self.lists_names and bool(scanned.classes),
             )
-        return SourceRows(
-            read.rows, facts.with_unused(unused.table(scanned.unused), len(scanned.unused))
-        )
+        facts = facts.with_unused(unused.table(scanned.unused), len(scanned.unused))
+        return SourceRows(read.rows, facts, search=search)
 
     def _loaded(
         self, scanned: AnnotatedImages
@@ -323,3 +313,13 @@ def in_partitions(
 ) -> list[Partition[_Item]]:
     starts = range(0, len(items) or 1, most)
     return [Partition(items[at : at + most], () if at else files) for at in starts]
+
+
+def _restated(accounted: "pd.Series[str]", left: pd.DataFrame) -> pd.DataFrame:
+    """The files that no id leads to. The `accounted` ones were read, or are listed already."""
+    left = left[places(left["entry"], accounted) < 0]
+    is_unlisted = left["kind"] == unused.UNLISTED
+    left.loc[is_unlisted, ["kind", "reason"]] = unused.UNANNOTATED, "it has no annotation"
+    others = left["entry"].str.contains(voc_layout.MASK_PATH)
+    left.loc[others, ["kind", "reason"]] = unused.OTHER_ANNOTATIONS, "see --masks"
+    return left

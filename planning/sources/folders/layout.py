@@ -268,7 +268,8 @@ def _without_classes(inside: Inside) -> str:
 
 
 def _unreadable(problem: str, contents: FolderFiles, remedies: list[str]) -> InputError:
-    others, left = contents.others, contents.unused
+    left = contents.unused
+    others = left[left["kind"] == unused.NOT_AN_IMAGE]
     found = _tables(contents)
     lines = [problem, *remedies]
     packed = [row for row in others.itertuples() if archives.SUFFIX.search(str(row.name))]
@@ -285,5 +286,4 @@ def _unreadable(problem: str, contents: FolderFiles, remedies: list[str]) -> Inp
 
 
 def _tables(contents: FolderFiles) -> list[str]:
-    names = contents.others["name"]
-    return list(names[names.str.lower().str.endswith(table_formats.EXTENSIONS)])
+    return [name for name in contents.others if name.lower().endswith(table_formats.EXTENSIONS)]

@@ -3,24 +3,19 @@
 import dataclasses
 from collections.abc import Iterable
 
-from foldpack.planning.sources.cell_table import Texts
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rows import class_files
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
-from foldpack.records.options import Options
 from foldpack.records.wording import listed, quoted
 
 
-def apply(facts: SourceFacts, usable: Iterable[Texts], options: Options) -> SourceFacts:
-    """`usable` has the label of each usable row, in any number of columns."""
-    if not (path := options.source.class_names):
-        return facts
+def apply(facts: SourceFacts, cells: Iterable[str], path: str) -> SourceFacts:
+    """`cells` are the labels of the usable rows."""
     kind = facts.annotation
     if not kind.has_classes:
         raise InputError(f"--label-kind {kind.name} has no classes: drop --class-names")
-    cells = {cell for column in usable for cell in column.unique().tolist()}
     labels = {name for cell in cells for name in kind.classes_in(cell)}
     labels |= set(facts.declared_classes) - {""}
     shown = class_files.title(path)

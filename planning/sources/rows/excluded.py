@@ -1,15 +1,10 @@
 """--exclude: leaving out the rows that a table names, such as an audit's findings."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning.arrays import Ints
+from foldpack.planning.queries import Query, patched, query
 from foldpack.planning.sources import table_formats
-from foldpack.planning.sources.cell_table import Texts, places, texts
-from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import EXCLUDED, REPEAT, SOURCE, TEXT
@@ -48,50 +43,42 @@ def load(path: str, limits: Limits) -> "pd.Series[str]":
     return cells["finding"] if "finding" in cells else pd.Series("", cells.index)
 
 
-@dataclass(frozen=True)
-class Exclusion:
-    shown: str  # the table's name
-    findings: Part
+def leave_out(rows: Query, path: str, limits: Limits) -> tuple[Query, list[str]]:
+    """Reject the rows that the table names. The second result is any warning."""
+    shown, given = storage.name(path), load(path, limits).astype(TEXT)
+    findings = {"id": given.index.astype(TEXT), "finding": given, "seq": range(len(given))}
     # Our CSV files put an apostrophe before an id that a spreadsheet would run as a formula.
-    literal: frozenset[str] = frozenset()  # the ids whose apostrophe is their own
-
-    @classmethod
-    def of(cls, options: Options, shelf: Shelf) -> "Exclusion | None":
-        if not (path := options.source.exclude):
-            return None
-        findings = load(path, options.limits).astype(TEXT).rename("finding").reset_index()
-        return cls(storage.name(path), shelf.for_rows(len(findings)).put(findings))
-
-    def _findings(self) -> "pd.Series[str]":
-        findings = self.findings.read().set_index("image_name")["finding"]
-        unescaped = findings.index.str.replace(_ESCAPED, r"\1", regex=True)
-        findings.index = findings.index.where(findings.index.isin(self.literal), unescaped)
-        return findings[~findings.index.duplicated()]
-
-    def literal_among(self, ids: Texts) -> set[str]:
-        found = set(ids[ids.str.match(r"'[=+\-@]")])
-        return found and found.intersection(self.findings.read()["image_name"])
-
-    def leave_out(self, rows: pd.DataFrame) -> Ints:
-        """Reject the rows that are named, in place. Return the places of their findings."""
-        findings = self._findings()
-        ours = (rows["origin"] == SOURCE) & (rows["reject_kind"] != REPEAT)
-        at = places(rows["image_name"], findings.index)
-        if (named := ours.to_numpy(bool) & (at >= 0)).any():
-            why = f"left out by {self.shown}: " + texts(findings.array.take(at))
-            rows["reject_kind"] = rows["reject_kind"].mask(named, EXCLUDED)
-            rows["reason"] = rows["reason"].mask(named, why.str.removesuffix(": "))
-            rows["sha256"] = rows["sha256"].mask(named, "")  # or a refresh would take it for bad
-        return at[named]
-
-    def warnings(self, used: Sequence[Ints]) -> list[str]:
-        """`used` is what `leave_out` gave for each part."""
-        ids = self._findings().index
-        unknown = ids.delete(np.unique(np.concatenate(used)))
-        if len(unknown) == len(ids) > 0:
-            raise InputError(
-                f"--exclude names no row of this source: {self.shown} has {listed(unknown, 3)}\n"
-                "  give the ids as the source spells them, or drop --exclude"
-            )
-        lacks = f"the source lacks {counted(len(unknown), 'id')} of {self.shown}"
-        return [f"{lacks}: {listed(unknown, 5)}"] * (len(unknown) > 0)
+    named = query(
+        r"""
+        SELECT if(id IN (SELECT image_name FROM rows), id, regexp_replace(id, $escaped, '\1'))
+            AS image_name, arg_min(finding, seq) AS finding, min(seq) AS seq
+        FROM findings GROUP BY ALL
+        """,
+        findings=pa.table(findings),
+        rows=rows,
+        escaped=_ESCAPED,
+    )
+    # Without its hash, or a refresh would take the image for bad.
+    verdicts = query(
+        """
+        SELECT rows.seq, image_name, $excluded AS reject_kind, NULL::VARCHAR AS sha256,
+            concat_ws(': ', 'left out by ' || $shown, nullif(finding, '')) AS reason
+        FROM rows JOIN named USING (image_name)
+        WHERE origin = $source AND reject_kind IS DISTINCT FROM $repeat
+        """,
+        rows=rows,
+        named=named,
+        excluded=EXCLUDED,
+        shown=shown,
+        source=SOURCE,
+        repeat=REPEAT,
+    ).table()
+    unknown = query("FROM named ANTI JOIN used USING (image_name)", named=named, used=verdicts)
+    count, ids = unknown.first_ids(5 if len(verdicts) else 3)
+    if count and not len(verdicts):
+        raise InputError(
+            f"--exclude names no row of this source: {shown} has {ids}\n"
+            "  give the ids as the source spells them, or drop --exclude"
+        )
+    warnings = [f"the source lacks {counted(count, 'id')} of {shown}: {ids}"] if count else []
+    return patched(rows, verdicts, ["reject_kind", "reason", "sha256"]), warnings

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Callable
 
 import pandas as pd
 
@@ -10,14 +9,13 @@ from foldpack.planning.sources import unused as unused_entries
 from foldpack.planning.sources.cell_table import (
     Table,
     map_distinct,
-    maybe_repeated,
     repeated,
     texts,
 )
 from foldpack.planning.sources.columns import Columns, unused, unused_boxes
 from foldpack.planning.sources.protocol import SourceRows
-from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject, usable
-from foldpack.planning.sources.rows import class_names, kept, repeats, typed_cells
+from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject
+from foldpack.planning.sources.rows import kept, typed_cells
 from foldpack.planning.sources.rows.labelling import add_labels
 from foldpack.planning.sources.rows.splits import add_splits
 from foldpack.planning.sources.table_formats.values import BINARY
@@ -30,23 +28,7 @@ from foldpack.records.options import Options
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
-def interpret(
-    table: Table,
-    columns: Columns,
-    options: Options,
-    locate: Callable[[pd.DataFrame], None] = lambda _: None,
-) -> SourceRows:
-    """Read a table and settle its repeats. `locate` fills in the rows' files, in place."""
-    read = without_files(table, columns, options)
-    frame = rows.conform(read.rows, rows.SOURCE_COLUMNS)
-    locate(frame)
-    repeats.settle(frame, read.facts.annotation)
-    return SourceRows(
-        frame, class_names.apply(read.facts, [frame["label"][usable(frame)]], options)
-    )
-
-
-def without_files(table: Table, columns: Columns, options: Options) -> SourceRows:
+def interpret(table: Table, columns: Columns, options: Options) -> SourceRows:
     """Read ids, labels, groups, splits and kept columns: all that takes a whole column to decide.
 
     The rows have only those columns, and share the table's text, since one process holds them all.
@@ -65,7 +47,8 @@ def without_files(table: Table, columns: Columns, options: Options) -> SourceRow
     if columns.group:
         frame["group"] = map_distinct(table.column(columns.group), spelling.canonical)
         groups = texts(frame["group"].unique())
-        alike = filter(None, groups[maybe_repeated(groups, spelling.likeness)].tolist())
+        is_alike = map_distinct(groups, spelling.likeness).duplicated(keep=False)
+        alike = filter(None, groups[is_alike].tolist())
         warnings += label_warnings.about_spelling(alike, "groups")
     add_splits(frame, table, columns)
     is_test = _take_blank_test_rows(frame, table, columns)

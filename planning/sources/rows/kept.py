@@ -1,29 +1,31 @@
 """--keep-columns: one type for each column, with no nulls."""
 
-import itertools
 import math
+import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from foldpack.planning.sources.cell_table import Table, Texts, map_distinct, places
+from foldpack.planning.queries import Query, query
+from foldpack.planning.row_schemas import as_lists
+from foldpack.planning.sources.cell_table import Table, Texts, texts
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import usable
-from foldpack.planning.spreading import shelf as shelves
-from foldpack.planning.spreading.shelf import Part, Shelf
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
+from foldpack.records.format.index import filled
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
 from foldpack.records.wording import quoted
 
 _EXACT_AS_FLOAT = 2**24  # records hold 32-bit floats
-_WORD = "word"
 _TRUTHS = {"true": "1", "false": "0"}
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
@@ -44,87 +46,96 @@ def add_kept(frame: pd.DataFrame, table: Table, names: tuple[str, ...]) -> tuple
     return tuple(Feature(name, name, FLOAT if name in table.floats else BYTES) for name in names)
 
 
-class Survey(NamedTuple):
-    """What one part has in a kept column. Only usable rows decide, so that a total can't."""
-
-    witnesses: list[str]
-    deciding: Part  # the distinct cells of those rows, and whether each is a number
-    others: Part  # the distinct cells that only other rows have
-
-
-def survey(frame: pd.DataFrame, name: str, facts: SourceFacts, shelf: Shelf) -> Survey:
-    has_it = (frame["origin"] != rows.TEST_IMAGES) | (name in facts.test_columns)
-    cells = frame[rows.KEPT + name]
-    deciding, others = (cells[usable(frame) & has_it].drop_duplicates(), cells.drop_duplicates())
-    # Cells of one shape are read alike, apart from their size. All words are of one shape.
-    shapes = deciding.str.replace(r"[1-9]", "1", regex=True)
-    shapes = shapes.str.replace(r"\B0", "1", regex=True)
-    shapes = map_distinct(shapes, lambda shape: shape if spelling.is_number(shape) else _WORD)
-    is_number = shapes != _WORD
-    special = [cell for cell in deciding[~is_number].tolist() if _is_special(cell)]
-    shapes = shapes.mask(deciding.isin(special), deciding)
-    largest = shapes[deciding[is_number].sort_values().index].drop_duplicates(keep="last").index
-    witnesses = deciding[~shapes.duplicated() | deciding.index.isin(largest)].tolist()
-    blank = deciding.isin(list(filter(_is_blank, special)))
-    tables = (
-        pd.DataFrame({"cell": deciding, "is_number": is_number.astype(bool)})[~blank],
-        others[places(others, deciding) < 0].to_frame("cell"),
-    )
-    return Survey(witnesses, *shelf.put_each(tables))
-
-
 @dataclass(frozen=True)
-class Typing:
-    """How every part turns a kept column into numbers."""
-
-    name: str
-    witnesses: list[str]  # a few cells that decide as all of them would
-    is_float: bool
-    mark: str | None
-    shared: Part  # the cells that a part has only in other rows, but that decide elsewhere
-
-    def apply(self, frame: pd.DataFrame, own: Survey) -> None:
-        cells = (part.read()["cell"].tolist() for part in (own.deciding, self.shared))
-        deciding = list(dict.fromkeys(itertools.chain(self.witnesses, *cells)))
-        column = rows.KEPT + self.name
-        frame[column] = as_typed(frame[column], deciding, self.is_float, self.mark, "")[1]
+class KeptColumn:
+    feature: Feature
+    in_test_rows: bool  # whether the unlabelled test images have it
+    witnesses: Sequence[str] = ()  # a few cells that decide as all of them would
+    is_float: bool = False  # by the table's own format
+    mark: str | None = None
 
 
-def settle(
-    given: Feature, surveys: Sequence[Survey], mark: str | None, shelf: Shelf, before: str | None
-) -> tuple[Feature, Typing | None, list[str]]:
-    """A column's feature, its typing unless it stays text, and any warning."""
-    if before == BYTES:  # its type in the last version, which holds
-        return Feature(given.name, given.name, BYTES, (), "text"), None, []
-    name, is_float = given.name, given.dtype == FLOAT
-    witnesses = list(dict.fromkeys(cell for one in surveys for cell in one.witnesses))
-    if before == FLOAT:
-        witnesses.append("")  # which keeps whole numbers floats
-    dtype, _ = _numbers(witnesses, is_float, mark, f"column {name}")
-    if before and dtype != before:
-        odd = (cell for cell in witnesses if not spelling.is_whole(cell))
-        cause = _first_word(witnesses) or next(odd, "")
-        raise InputError(
-            f"the kept column {name} is {before} in the last version, and "
-            f"{quoted(cause) if cause else 'a blank'} would make it {dtype} in every record\n"
-            "  correct its new cells, or pass --retype once and update your parsers"
-        )
-    deciding = [one.deciding for one in surveys]
-    if dtype != BYTES:
-        others = shelves.read([one.others for one in surveys]).drop_duplicates()
-        decides = np.zeros(len(others), bool)
-        for table in shelves.tables(deciding) if len(others) else ():
-            at = places(table["cell"], others["cell"])
-            decides[at[at >= 0]] = True
-        typing = Typing(name, witnesses, is_float, mark, shelf.put(others[decides]))
-        return Feature(name, name, dtype, (), None), typing, []
-    warnings = []
-    if (word := _first_word(witnesses)) and any(map(spelling.is_number, witnesses)):
-        numbers = shelves.read(deciding).drop_duplicates("cell")["is_number"]
-        if numbers.mean() > 0.5:
+def choose_types(
+    rows: Query, facts: SourceFacts, mark: str | None, before: Mapping[str, str]
+) -> tuple[list[KeptColumn], list[str]]:
+    """Each kept column, and any warnings. The types that they had `before` still hold."""
+    columns, warnings = [], []
+    for place, given in enumerate(facts.kept, 1):
+        name, was, is_float = given.name, before.get(given.name), given.dtype == FLOAT
+        in_tests = name in facts.test_columns
+        witnesses, are_numbers = ([], False) if was == BYTES else _witnesses(rows, place, in_tests)
+        if was == FLOAT:
+            witnesses.append("")  # which keeps whole numbers floats
+        dtype = BYTES if was == BYTES else _numbers(witnesses, is_float, mark, f"column {name}")[0]
+        word = _first_word(witnesses)
+        if was and dtype != was:
+            cause = word or next((cell for cell in witnesses if not spelling.is_whole(cell)), "")
+            raise InputError(
+                f"the kept column {name} is {was} in the last version, and "
+                f"{quoted(cause) if cause else 'a blank'} would make it {dtype} in every record\n"
+                "  correct its new cells, or pass --retype once and update your parsers"
+            )
+        if dtype == BYTES and word and are_numbers:
             why = f"among its numbers is {quoted(word)}"
             warnings.append(f"column {name} is stored as text, because {why}")
-    return Feature(name, name, dtype, (), "text"), None, warnings
+        feature = Feature(name, name, dtype, (), "text" if dtype == BYTES else None)
+        columns.append(KeptColumn(feature, in_tests, witnesses, is_float, mark))
+    return columns, warnings
+
+
+def _witnesses(given: Query, place: int, in_test_rows: bool) -> tuple[list[str], bool]:
+    """Also say whether most of the distinct cells are numbers.
+
+    Only usable rows decide, so that a line of totals can't. Cells of one shape are read alike,
+    apart from their size, and all words are.
+    """
+    shapes = query(
+        r"""
+        SELECT regexp_replace(regexp_replace(cell, '[1-9]', '1', 'g'), '\B0', '1', 'g') AS shape,
+            arg_min(cell, seq), max(cell), count(DISTINCT cell)
+        FROM (SELECT coalesce(kept[$place], '') AS cell, seq FROM given
+              WHERE reject_kind IS NULL AND (origin <> $tests OR $in_test_rows))
+        GROUP BY shape ORDER BY min(seq)
+        """,
+        given=given,
+        place=place,
+        tests=rows.TEST_IMAGES,
+        in_test_rows=in_test_rows,
+    )
+    witnesses, numbers, others, has_word = [], 0, 0, False
+    for batch in shapes.batches():
+        for shape, first, largest, cells in zip(*batch.to_pydict().values(), strict=True):
+            if spelling.is_number(shape):
+                witnesses += [first, largest]
+                numbers += cells
+                continue
+            if (is_special := _is_special(first)) or not has_word:
+                witnesses.append(first)
+            has_word |= not is_special
+            others += 0 if _is_blank(first) else cells
+    return list(dict.fromkeys(witnesses)), numbers > others
+
+
+def typed(table: pa.Table, columns: Sequence[KeptColumn]) -> tuple[pa.Table, list[list[Any]]]:
+    """The rows with their numbers spelled plainly, for `values`; and each column's values."""
+    if not columns:
+        return table, []
+    about, found = filled(table.select(["origin", "reject_kind"])), []
+    for at, column in enumerate(columns):
+        cells = texts(pc.list_element(table["kept"], at).fill_null(""))
+        if column.feature.dtype != BYTES:
+            decide = usable(about) & ((about["origin"] != rows.TEST_IMAGES) | column.in_test_rows)
+            deciding = list(dict.fromkeys([*column.witnesses, *cells[decide].unique().tolist()]))
+            cells = as_typed(cells, deciding, column.is_float, column.mark, "")[1]
+        found.append(cells.tolist())
+    spelled = as_lists([pa.array(map(str, one), pa.large_string()) for one in found])
+    return table.drop_columns("kept").append_column("kept", spelled), found
+
+
+def values(kept: Iterable[list[str]], features: Sequence[Feature]) -> Iterator[tuple[Any, ...]]:
+    """Each row's values, from the column that `typed` made."""
+    readers = [{INT64: int, FLOAT: float}.get(feature.dtype, str) for feature in features]
+    return (tuple(map(operator.call, readers, cells or ())) for cells in kept)
 
 
 def as_typed(

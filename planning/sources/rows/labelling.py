@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from foldpack.planning.sources.cell_table import Table, Texts, batches, maybe_repeated, texts
+from foldpack.planning.sources.cell_table import Table, Texts, batches, has_repeats, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import reject, usable
@@ -43,7 +43,7 @@ def add_labels(
         table.name,
         f"{origin} of {table.name}",
         options,
-        ids_repeat=lambda: bool(ids[maybe_repeated(ids)].duplicated().any()),
+        ids_repeat=lambda: has_repeats(ids),
         named_by_position=table.unnamed.issuperset(names),
     )
     if len(cells) == 1:

@@ -97,17 +97,14 @@ class JoinedShards:
         locate: Callable[[pd.DataFrame], pd.DataFrame] = lambda images: images,
     ) -> SourceRows:
         """`beside` are the files that are no shards. `locate` completes the images' table."""
-
-        def add_files(frame: pd.DataFrame) -> None:
-            images = locate(self.images)
-            for column in _OF_THE_FILE:
-                frame[column] = images[column]
-            is_bad = images["reject_kind"] != ""
-            # A label that couldn't be read is blank, but that isn't the cause.
-            frame.loc[is_bad & (frame["reject_kind"] == BLANK_LABEL), "reject_kind"] = ""
-            reject(frame, is_bad, images["reject_kind"], images["reason"])
-
-        read = interpret(*id_folders.apply(self.table, roles, options), options, add_files)
+        read = interpret(*id_folders.apply(self.table, roles, options), options)
+        frame, images = read.rows, locate(self.images)
+        for column in _OF_THE_FILE:
+            frame[column] = images[column]
+        is_bad = images["reject_kind"] != ""
+        # A label that couldn't be read is blank, but that isn't the cause.
+        frame.loc[is_bad & (frame["reject_kind"] == BLANK_LABEL), "reject_kind"] = ""
+        reject(frame, is_bad, images["reject_kind"], images["reason"])
         facts = read.facts.with_unused(unused.table(beside), len(beside))
         said = facts.description.replace(f"from column {self.split}", "from file names")
         facts = dataclasses.replace(facts, description=said, labels_in_columns=False)

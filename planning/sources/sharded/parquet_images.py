@@ -8,7 +8,7 @@ from typing import Self
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.sources import columns, earlier, locating, table_formats, vocabulary
+from foldpack.planning.sources import columns, earlier, listing, locating, table_formats, vocabulary
 from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
@@ -20,6 +20,7 @@ from foldpack.records import storage
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
 from foldpack.records.annotations.spelling import mostly, told_apart
 from foldpack.records.errors import InputError, undecided
+from foldpack.records.format.index import filled
 from foldpack.records.format.rows import TEXT
 from foldpack.records.locator import Locator
 from foldpack.records.storage import FileInfo
@@ -193,8 +194,8 @@ class ParquetImageSource(Source):
             given.images or beside, bool(given.images), given.strip_prefix, spec.output, True
         )
         finder.expect(named["image_name"])
-        found = named.reset_index(drop=True)
-        locating.add_files(found, (finder.find(n) if n else None for n in found["image_name"]))
+        sought = (finder.find(name) if name else None for name in named["image_name"])
+        found = named.reset_index(drop=True).assign(**filled(listing.tabulated(sought)))
         return pd.concat([images.drop(named.index), found.set_axis(named.index)]).sort_index()
 
     @classmethod

@@ -10,12 +10,11 @@ import pandas as pd
 from foldpack.planning.sources import columns, table_formats
 from foldpack.planning.sources.cell_table import HEAD, Table
 from foldpack.planning.sources.columns import Columns
-from foldpack.planning.sources.protocol import SlicedRows, Source, SourceRows, SourceSpec
-from foldpack.planning.sources.rows import kept, submission
-from foldpack.planning.sources.rows.interpreting import interpret, without_files
-from foldpack.planning.sources.tables import id_folders, in_folders, matching, probing
-from foldpack.planning.spreading.rounds import Pending, finish
-from foldpack.planning.spreading.shelf import Shelf
+from foldpack.planning.sources.locating import ONE_BY_ONE, Finder
+from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
+from foldpack.planning.sources.rows import kept
+from foldpack.planning.sources.rows.interpreting import interpret
+from foldpack.planning.sources.tables import id_folders, in_folders, probing
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 
@@ -48,9 +47,6 @@ class TableSource(Source):
 
     def rows(self, scans: Sequence[Table]) -> SourceRows:
         return rows_of(self.spec, self._settled(scans[0]))
-
-    def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
-        return sliced_rows(self.spec, self._settled(self._load(None)), shelf)
 
     def _load(self, most: int | None) -> Table:
         table = table_formats.load(self.file, self.spec.options, most)
@@ -91,9 +87,6 @@ class SplitTablesSource(Source):
     def rows(self, scans: Sequence[in_folders.Joined]) -> SourceRows:
         return rows_of(self.spec, scans[0])
 
-    def sliced(self, shelf: Shelf) -> Pending[SlicedRows]:
-        return sliced_rows(self.spec, self._join(None), shelf)
-
     def _join(self, most: int | None) -> in_folders.Joined:
         joined = in_folders.join(self.spec.path, self.tables, self.spec.options, most)
         table, roles = id_folders.apply(joined.table, joined.columns, self.spec.options)
@@ -101,28 +94,25 @@ class SplitTablesSource(Source):
 
 
 def rows_of(spec: SourceSpec, loaded: in_folders.Joined) -> SourceRows:
-    return finish(sliced_rows(spec, loaded, Shelf())).whole()
-
-
-def sliced_rows(spec: SourceSpec, loaded: in_folders.Joined, shelf: Shelf) -> Pending[SlicedRows]:
     table, roles = loaded.table, loaded.columns
-    finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=False)
-    read = without_files(table, roles, spec.options)
-    if spec.locate:
-        check_images(spec, table, roles)
-    test_folder = loaded.unlabelled and storage.join(spec.path, loaded.unlabelled)
-    read = dataclasses.replace(read, test_folder=test_folder)
-    return matching.match(spec, read, finder, loaded.places, shelf)
+    read = dataclasses.replace(
+        interpret(table, roles, spec.options),
+        test_folder=loaded.unlabelled and storage.join(spec.path, loaded.unlabelled),
+        places=loaded.places,
+    )
+    if not spec.locate:
+        return read
+    finder = check_images(spec, table, roles)
+    return dataclasses.replace(read, search=ImageSearch(finder.through(ONE_BY_ONE)))
 
 
 def check_table(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) -> None:
     def check(loaded: in_folders.Joined) -> None:
         check_images(spec, loaded.table, loaded.columns)
-        # Which labels need a name depends on which images are there.
-        unnamed = dataclasses.replace(spec.options.source, class_names=None, keep_columns=())
-        roles = dataclasses.replace(loaded.columns, kept=())
-        read = interpret(loaded.table, roles, dataclasses.replace(spec.options, source=unnamed))
-        submission.check_one_test_split(SlicedRows.like(read), loaded.unlabelled, spec.options)
+        unkept = dataclasses.replace(loaded.columns, kept=())
+        read = interpret(loaded.table, unkept, spec.options)
+        read = dataclasses.replace(read, test_folder=loaded.unlabelled)
+        read.check_one_test_split(spec.options.source)
 
     head = load(HEAD)
     kept.check_names(head.columns.kept, head.table)
@@ -135,7 +125,8 @@ def check_table(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined
         check(load(None))
 
 
-def check_images(spec: SourceSpec, table: Table, roles: Columns) -> None:
+def check_images(spec: SourceSpec, table: Table, roles: Columns) -> Finder:
     finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=False)
     if not probing.finds_any(table.column(roles.image), finder):
         raise probing.not_found(table, roles.image, finder)
+    return finder

@@ -11,14 +11,12 @@ import pandas as pd
 
 from foldpack.planning.sources import other_files, unused, vocabulary
 from foldpack.planning.sources.protocol import (
-    SlicedRows,
     Source,
     SourceFacts,
     SourceRows,
     SourceSpec,
 )
 from foldpack.planning.sources.rejects import reject
-from foldpack.planning.sources.rows import submission
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.tfrecords.opening import manifests, open_source, source_files
 from foldpack.planning.sources.tfrecords.scan import (
@@ -100,13 +98,10 @@ class TFRecordSource(Source):
             on_one_scale(records, span)
             on_one_scale(tests, span)
         table, columns = tabulate(path, records, scan)
-
-        def add_files(frame: pd.DataFrame) -> None:
-            for column in (*LOCATOR_COLUMNS, "sha256", "phash", "detail"):
-                frame[column] = records[column]
-            reject(frame, records["reject_kind"] != "", records["reject_kind"], records["reason"])
-
-        found = interpret(table, columns, scan.options, add_files)
+        found = interpret(table, columns, scan.options)
+        for column in (*LOCATOR_COLUMNS, "sha256", "phash", "detail"):
+            found.rows[column] = records[column]
+        reject(found.rows, records["reject_kind"] != "", records["reject_kind"], records["reason"])
         if (
             options.source.label_kind
             and found.facts.annotation.exclusive
@@ -120,11 +115,9 @@ class TFRecordSource(Source):
         facts = _with_classes(_reworded(found.facts, scan), scan)
         found = SourceRows(found.rows, facts.with_unused(unused.table(others), len(others)))
         if len(tests):
-            submission.check_one_test_split(SlicedRows.like(found), path, options)
-            found = SourceRows(
-                submission.appended(found.rows, tests),
-                found.facts.with_unused(unused.table(), len(tests)),
-            )
+            dataclasses.replace(found, test_folder=path).check_one_test_split(options.source)
+            both = pd.concat([found.rows, tests], ignore_index=True)
+            found = SourceRows(both, found.facts.with_unused(unused.table(), len(tests)))
         return found
 
     def _other_files(self, scan: RecordScan) -> list[Unused]:

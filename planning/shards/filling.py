@@ -1,12 +1,11 @@
 """Which shard each row of one split goes to."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from foldpack.planning.arrays import Hashes, Ints, Mask
+from foldpack.planning.arrays import Hashes, Ints
 from foldpack.records.options import ShardOptions
 
 
@@ -23,34 +22,34 @@ class Sizing:
         return min(rows, self.options.shards_per_fold or math.ceil(rows / self.capacity))
 
 
-def deal(strata: Ints, keys: Hashes, sizing: Sizing) -> Ints:
+def round_robin(strata: Ints, keys: Hashes, sizing: Sizing) -> Ints:
     """Deal rows out like cards sorted by suit, so that each shard mirrors the label mix."""
     shards = np.empty(len(keys), dtype=np.int64)
     shards[np.lexsort((keys, strata))] = np.arange(len(keys)) % (sizing.shards_for(len(keys)) or 1)
     return shards
 
 
-def cut(rows: int, sizing: Sizing) -> Ints:
+def in_runs(rows: int, sizing: Sizing) -> Ints:
     """Cut ordered rows into consecutive runs."""
     return np.arange(rows) * sizing.shards_for(rows) // rows
 
 
-def top_up(homes: Ints, strata: Ints, keys: Callable[[Mask], Hashes], sizing: Sizing) -> Ints:
+def top_up(homes: Ints, strata: Ints, keys: Hashes, sizing: Sizing) -> Ints:
     """Leave rows in their old shards (`homes`, or -1), and place the others, by their `keys`."""
     loose = homes < 0
     counts = np.bincount(homes[~loose], minlength=1)
     shards = homes.copy()
     if sizing.options.shards_per_fold:
         if np.count_nonzero(counts) != sizing.shards_for(len(homes)):
-            return deal(strata, keys(np.ones(len(homes), bool)), sizing)
+            return round_robin(strata, keys, sizing)
         waiting = np.flatnonzero(loose)
-        shards[waiting[np.argsort(keys(loose))]] = _fill_smallest(counts, len(waiting))
+        shards[waiting[np.argsort(keys[loose])]] = _fill_smallest(counts, len(waiting))
         return shards
     # Small shards are dealt again with the new rows, so nightly additions don't pile up.
     small = (counts > 0) & (counts < sizing.capacity // 2)
     if loose.any() or small.sum() > 1:
         loose |= small[homes]
-    shards[loose] = len(counts) + deal(strata[loose], keys(loose), sizing)
+    shards[loose] = len(counts) + round_robin(strata[loose], keys[loose], sizing)
     return shards
 
 

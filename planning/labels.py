@@ -1,0 +1,176 @@
+"""From a source to its hashed rows: the steps of ReadLabels, as plain functions.
+
+A step that ends in a list of tasks is followed by the function that does one task. The graph
+gives those to its workers, and `read_here` runs the same steps in one process.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from foldpack.planning import file_hashes, matching, outdated, sources
+from foldpack.planning.matching import ReadInput
+from foldpack.planning.matching.image_folders import ListedFiles, ListingTask, list_files
+from foldpack.planning.queries import query
+from foldpack.planning.refresh import history
+from foldpack.planning.refresh.previous import index_of, manifest_of
+from foldpack.planning.row_schemas import HASHED_ROWS, MATCHED_ROWS
+from foldpack.planning.sources import side_tables, test_images
+from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
+from foldpack.planning.sources.rows import kept
+from foldpack.planning.work_files import RowRange, Workspace, WorkTable
+from foldpack.records.format.index import filled
+from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.rows import KEPT, SOURCE_COLUMNS
+from foldpack.records.options import Options
+from foldpack.records.versions import finding
+
+_MOST_SCAN_TASKS = 256  # each carries its source, so very many would weigh on the shuffle
+
+ScanTask = tuple[Source, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Every row that was read, with its file, its hashes and its history."""
+
+    rows: WorkTable
+    facts: SourceFacts
+    work: Workspace
+
+
+@dataclass(frozen=True)
+class FoundSource:
+    source: Source
+    tasks: int  # how many of the scan's tasks are its own
+    unscanned: Sequence[Any]  # a lone partition, whose scan needn't travel
+    test_folder: Source | None
+
+
+def find_source(source: Source) -> tuple[FoundSource, list[ScanTask]]:
+    tests = test_images.in_folder(source.spec, source.spec.options.source.test_images)
+    partitions = source.partitions()
+    own = _scan_tasks(source, partitions) if len(partitions) > 1 else []
+    found = FoundSource(source, len(own), () if own else partitions, tests)
+    return found, own + (_scan_tasks(tests, tests.partitions()) if tests else [])
+
+
+def _scan_tasks(source: Source, partitions: Sequence[Any]) -> list[ScanTask]:
+    step = math.ceil(len(partitions) / _MOST_SCAN_TASKS)
+    return [(source, partitions[at : at + step]) for at in range(0, len(partitions), step)]
+
+
+def scan(task: ScanTask) -> list[Any]:
+    return sources.scans_of(*task)
+
+
+def read_rows(
+    found: FoundSource, scanned: Sequence[list[Any]]
+) -> tuple[list[ReadInput], list[ListingTask]]:
+    """Write down the source's rows; then any unlabelled test images, and extra rows."""
+    source, spec, inputs = found.source, found.source.spec, matching.Inputs()
+    own = sources.scans_of(source, found.unscanned) + _joined(scanned[: found.tasks])
+    read = source.rows(own)
+    read.check_one_test_split(spec.options.source)
+    kind, test_folder = read.facts.annotation.name, read.test_folder
+    inputs.add(spec, read, matching.MAIN)
+    del own, read
+    if tests := found.test_folder:
+        inputs.add(spec, tests.rows(_joined(scanned[found.tasks :])), matching.TEST_FOLDER)
+    elif tests := test_images.in_folder(spec, test_folder):
+        inputs.add(spec, sources.rows_of(tests), matching.TEST_FOLDER)
+    if table := side_tables.test_spec(spec, test_folder, sources.recognise):
+        inputs.add(table, _side_rows(table), matching.TEST_TABLE)
+    for extra in side_tables.extra_specs(spec, kind, sources.recognise):
+        inputs.add(extra, _side_rows(extra), matching.EXTRA_TABLE)
+    return inputs.read, inputs.tasks
+
+
+def _joined(scanned: Sequence[list[Any]]) -> list[Any]:
+    return list(itertools.chain.from_iterable(scanned))
+
+
+def _side_rows(spec: SourceSpec) -> SourceRows:
+    with side_tables.advising():
+        return sources.rows_of(sources.recognise(spec))
+
+
+@dataclass(frozen=True)
+class HashTask:
+    rows: RowRange
+    options: Options
+    kept: Sequence[kept.KeptColumn]
+    stale: Manifest | None  # the previous version, if some of its pixels may be out of date
+    work: Workspace
+
+
+def match_files(
+    inputs: Sequence[ReadInput], listed: Sequence[ListedFiles], lanes: int | None = None
+) -> tuple[Labels, list[HashTask]]:
+    """Give each row its file and its history, and choose the files to hash."""
+    spec, matched = inputs[0].spec, matching.match(inputs, listed)
+    options, facts, rows = spec.options, matched.facts, matched.rows
+    known = earlier = index_of(spec.previous, options.run.repair)
+    if spec.previous:
+        rows, warnings = history.spelled_as_known(rows, known)
+        facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))
+    elif options.source.folds_from:  # whose hashes will do as well
+        earlier = index_of(finding.require_version(options.source.folds_from), repair=False)
+    rows = file_hashes.within_size_limit(rows, options.limits.max_file_size)
+    is_exact = spec.locate and options.folds.duplicates == "exact"
+    repeating = file_hashes.sizes_that_repeat(rows, earlier) if is_exact else None
+    rows = file_hashes.with_known_hashes(history.with_history(rows, earlier))
+    rows = file_hashes.with_unread(rows, repeating, file_hashes.unknown_phashes(options))
+    if earlier is not known:
+        rows = query(f"SELECT {history.WITHOUT_HISTORY} FROM rows", rows=rows)
+        rows = history.with_history(rows, known)
+    saved = rows.save(spec.work, MATCHED_ROWS)
+
+    stale = manifest_of(spec.previous) if spec.previous else None
+    if stale and outdated.may_be(stale, facts.annotation.fitting(options.images)):
+        stale = dataclasses.replace(stale, shards=(), augmented=())
+    else:
+        stale = None
+    ranges = file_hashes.tasks(saved, lanes)
+    tasks = [HashTask(some, options, matched.kept, stale, spec.work) for some in ranges]
+    return Labels(saved, facts, spec.work), tasks
+
+
+def hash_files(task: HashTask) -> WorkTable:
+    """All that takes Python for each row is done here, where every worker shares it."""
+    rows, values = kept.typed(task.rows.read(), task.kept)
+    rows = file_hashes.with_file_hashes(rows, task.options)
+    rows = file_hashes.with_outdated(rows, task.stale)
+    rows = file_hashes.with_kept_hash(rows, values, bool(task.options.images.step))
+    rows = file_hashes.with_id_hashes(rows, task.options.folds.seed)
+    return task.work.write(HASHED_ROWS, [rows])
+
+
+def gather_hashes(labels: Labels, hashed: Sequence[WorkTable]) -> Labels:
+    return dataclasses.replace(labels, rows=WorkTable.concat(HASHED_ROWS, hashed))
+
+
+def read_here(spec: SourceSpec) -> Labels:
+    labels, tasks = match_files(*_listed_here(sources.recognise(spec)))
+    return gather_hashes(labels, list(map(hash_files, tasks)))
+
+
+def _listed_here(source: Source) -> tuple[list[ReadInput], list[ListedFiles]]:
+    found, scans = find_source(source)
+    inputs, listings = read_rows(found, list(map(scan, scans)))
+    return inputs, list(map(list_files, listings))
+
+
+def as_one_table(source: Source) -> SourceRows:
+    """A source's rows with their files, unhashed, for a caller that holds them all."""
+    matched = matching.match(*_listed_here(source))
+    rows, values = kept.typed(matched.rows.in_order().table(), matched.kept)
+    named = {
+        KEPT + one.feature.name: pd.Series(v) for one, v in zip(matched.kept, values, strict=True)
+    }
+    return SourceRows(filled(rows.select(list(SOURCE_COLUMNS))).assign(**named), matched.facts)

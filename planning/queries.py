@@ -1,0 +1,221 @@
+"""Comparing rows with rows, in DuckDB, which spills to this machine's disk.
+
+    repeated = query("SELECT image_name FROM rows GROUP BY ALL HAVING count(*) > $n", rows=t, n=1)
+
+A keyword that is a table, or another query, is known in the text by that name. Any other is a
+bound parameter, so users' text is never part of a query. Nothing runs until rows are asked for.
+"""
+
+import contextlib
+import functools
+import glob
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+
+from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
+from foldpack.records import storage
+from foldpack.records.cores import usable_cores
+from foldpack.records.errors import StorageError
+from foldpack.records.format.index import filled
+from foldpack.records.wording import listed
+
+_TYPES = {
+    pa.large_string(): "VARCHAR",
+    pa.list_(pa.large_string()): "VARCHAR[]",
+    pa.int64(): "BIGINT",
+    pa.uint64(): "UBIGINT",
+    pa.float64(): "DOUBLE",
+    pa.bool_(): "BOOLEAN",
+}
+_BATCH = 100_000
+# Left alone, each process would take 80% of the machine's memory.
+_MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 50
+
+
+class _Engine:
+    """One for each process, since opening it takes as long as several small queries."""
+
+    def __init__(self) -> None:
+        self._threads, self._rows = min(usable_cores(), _MOST_THREADS), -1
+        settings: dict[str, Any] = {
+            "threads": self._threads,
+            "temp_directory": os.path.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}"),
+            "autoinstall_known_extensions": False,  # so that it never reaches the network
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+        }
+        self.connection = duckdb.connect(config=settings)
+
+    def make_room_for(self, rows: int) -> None:
+        if rows > self._rows:
+            limit, self._rows = self._threads * _BYTES_PER_THREAD + rows * _BYTES_PER_ROW, rows
+            self.connection.cursor().execute(f"SET memory_limit = '{limit}B'")
+
+
+@functools.cache
+def _engine(_pid: int) -> _Engine:
+    return _Engine()
+
+
+class _Statement:
+    """A query's text, with all that it names, for one connection."""
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        self._cursor = cursor
+        self.parameters: dict[str, Any] = {}
+        self.most_rows = 0
+
+    def text_of(self, rows: "Rows") -> str:
+        if isinstance(rows, Query):
+            tables = {
+                name: one
+                for name, one in rows.inputs.items()
+                if isinstance(one, Query | WorkTable | pa.Table)
+            }
+            named = (
+                f"{name} AS NOT MATERIALIZED ({self.text_of(t)})" for name, t in tables.items()
+            )
+            text = re.sub(r"\$(\w+)", lambda name: self._bound(rows.inputs[name[1]]), rows.text)
+            return f"WITH {', '.join(named)} {text}" if tables else text
+        if isinstance(rows, WorkTable) and not rows.files:
+            blanks = (f'NULL::{_TYPES[field.type]} AS "{field.name}"' for field in rows.schema)
+            return f"SELECT {', '.join(blanks)} WHERE false"
+        if isinstance(rows, WorkTable):
+            self.most_rows = max(self.most_rows, rows.rows)
+            files = self._bound(f"{glob.escape(rows.local_folder.name)}/*.parquet")
+            return f"FROM read_parquet({files}, hive_partitioning = false)"
+        self._cursor.register(name := f"table_{id(rows)}", rows)
+        return f"FROM {name}"
+
+    def _bound(self, value: Any) -> str:
+        self.parameters[name := f"p{len(self.parameters)}"] = value
+        return f"${name}"
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    inputs: Mapping[str, Any]
+
+    @contextlib.contextmanager
+    def _run(self, around: str = "{}", **more: Any) -> Iterator[duckdb.DuckDBPyRelation]:
+        engine = _engine(os.getpid())
+        with engine.connection.cursor() as cursor:  # since a query may be read on any thread
+            statement = _Statement(cursor)
+            text = around.format(statement.text_of(self))
+            engine.make_room_for(statement.most_rows)
+            try:
+                yield cursor.sql(text, params=statement.parameters | more)
+            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                raise StorageError(
+                    f"can't compare the rows in {tempfile.gettempdir()}: "
+                    f"{str(error).splitlines()[0]}\n"
+                    "  make room there, or set TMPDIR to another folder"
+                ) from error
+
+    def where(self, condition: str, **inputs: Any) -> "Query":
+        return query(f"FROM rows WHERE {condition}", rows=self, **inputs)
+
+    def lines(self) -> list[tuple[Any, ...]]:
+        """The result as Python's values, for one that is short."""
+        with self._run() as result:
+            return result.fetchall()
+
+    def value(self) -> Any:
+        return self.lines()[0][0]
+
+    def count(self) -> int:
+        return int(query("SELECT count(*) FROM rows", rows=self).value())
+
+    def first_ids(self, most: int = 5, order: str = "seq") -> tuple[int, str]:
+        """How many rows there are, and "a, b and 3 more" of their ids."""
+        text = f"SELECT count(*), arg_min(image_name, {order}, {most}) FROM rows"
+        count, ids = query(text, rows=self).lines()[0]
+        return count, listed(ids or (), most, count)
+
+    def batches(self, size: int = _BATCH) -> Iterator[pa.Table]:
+        """At least one table, though it may have no rows."""
+        with self._run() as result:
+            reader: Any = result.to_arrow_reader(size)
+            is_empty = True
+            for batch in reader:
+                is_empty = False
+                yield pa.Table.from_batches([batch])
+            if is_empty:
+                yield reader.schema.empty_table()
+
+    def table(self) -> pa.Table:
+        return pa.concat_tables(self.batches())
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        return map(filled, self.batches())
+
+    def in_order(self) -> "Query":
+        return query("FROM rows ORDER BY seq", rows=self)
+
+    def frame(self, coded: Collection[str] = ()) -> pd.DataFrame:
+        """The whole result, with blanks for nulls. A `coded` column holds each text once."""
+        return filled(pa.concat_tables(_coded(batch, coded) for batch in self.batches()))
+
+    def save(self, work: Workspace, schema: pa.Schema, order: str = "") -> WorkTable:
+        """Write the columns that a schema declares to one work file."""
+        columns = (f'"{f.name}"::{_TYPES[f.type]} AS "{f.name}"' for f in schema)
+        ordered = f"ORDER BY {order}" if order else ""
+        typed = query(f"SELECT {', '.join(columns)} FROM rows {ordered}", rows=self)
+        copy = f"COPY ({{}}) TO $file (FORMAT parquet, ROW_GROUP_SIZE {ROWS_PER_GROUP})"
+        with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
+            with typed._run(copy, file=(local := f"{folder}/rows.parquet")) as result:
+                rows = result.fetchall()[0][0]
+            if not rows:
+                return WorkTable(schema)
+            with open(local, "rb") as stream, storage.create(path := work.new_path()) as upload:
+                while block := stream.read(1 << 23):
+                    upload.write(block)
+        return WorkTable(schema, (path,), rows)
+
+
+Rows: TypeAlias = Query | WorkTable | pa.Table
+
+
+def query(text: str, **inputs: Any) -> Query:
+    return Query(text, inputs)
+
+
+def all_of(rows: Rows) -> Query:
+    return rows if isinstance(rows, Query) else query("FROM rows", rows=rows)
+
+
+def with_columns_of(schema: pa.Schema, rows: Rows) -> Query:
+    """The rows, with nulls in the schema's columns that they lack."""
+    return query("FROM blank UNION ALL BY NAME FROM rows", rows=rows, blank=WorkTable(schema))
+
+
+def patched(rows: Rows, patch: pa.Table | list[Any], columns: Sequence[str]) -> Query:
+    """The rows, with some columns taken from the row of `patch` that has the same `seq`.
+
+    A list has a tuple for each such row: its `seq`, and then those columns.
+    """
+    if not len(patch):
+        return all_of(rows)
+    if isinstance(patch, list):
+        patch = pa.table(list(zip(*patch, strict=True)), names=["seq", *columns])
+    taken = (f'if(patch.seq IS NULL, rows."{c}", patch."{c}") AS "{c}"' for c in columns)
+    text = f"SELECT rows.* REPLACE ({', '.join(taken)}) FROM rows LEFT JOIN patch USING (seq)"
+    return query(text, rows=rows, patch=patch)
+
+
+def _coded(table: pa.Table, names: Collection[str]) -> pa.Table:
+    for name in names:
+        column = table[name].fill_null("").dictionary_encode()
+        table = table.set_column(table.column_names.index(name), name, column)
+    return table
