@@ -1,5 +1,6 @@
 """Small sources on disk. The source reader never opens an image, so any bytes will do."""
 
+import dataclasses
 import functools
 import os
 import pickle
@@ -8,12 +9,14 @@ from pathlib import Path
 from unittest import mock
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from foldpack.planning import sources
-from foldpack.planning.sources.protocol import SourceRows, SourceSpec
-from foldpack.planning.spreading import rounds, shelf
-from foldpack.records import storage
+from foldpack.planning import labels, sources
+from foldpack.planning.matching.image_folders import list_files
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.work_files import ROWS_PER_TASK, Workspace
+from foldpack.records import locator
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
 
@@ -35,7 +38,7 @@ def table(folder, content, name="train.csv"):
 def read(path, *, locate=True, output=None, **flags):
     """Read a source, and hold the quick check and the result to their promises."""
     options, output = Options.parse(**flags), output and str(output)
-    source = sources.read(SourceSpec(str(path), options, output, locate))
+    source = read_spec(SourceSpec(str(path), options, output, locate))
     if locate:
         sources.check(SourceSpec(str(path), options, output))
     rows = source.rows
@@ -45,43 +48,41 @@ def read(path, *, locate=True, output=None, **flags):
     return source
 
 
-def in_one_and_many_parts(spec, work, rows_per_part=3):
-    """Hold a source to the same rows and facts in one part as in many. Return them."""
-    scratch = functools.partial(_new_path, work)
+def read_spec(spec):
+    return rows_of(sources.recognise(spec))
 
-    def spread(rows_per_part):
-        with mock.patch.dict(os.environ, {shelf.ROWS_PER_PART: str(rows_per_part)}):
-            pending, count = sources.in_parts(sources.recognise(spec), shelf.Shelf(scratch)), 0
-            while isinstance(pending := rounds.advance(pending), rounds.Round):
-                tasks, then = travelled(pending.tasks), travelled(pending.then)
-                results = [travelled(travelled(task)()) for task in reversed(tasks)][::-1]
-                pending, count = then(results), count + 1
-        assert count <= sources.ROUNDS
-        return travelled(pending), count
 
-    one, count = spread(10**6)
-    assert len(one.parts) == 1
-    assert not work.exists()
-    assert not count or len(sources.recognise(spec).partitions()) > 1
-    many, _ = spread(rows_per_part)
-    assert len(many.parts) > 1
-    assert max(part.rows for part in many.parts) <= 2 * rows_per_part
-    assert {part.table().schema for part in many.parts} == {one.parts[0].table().schema}
-    pd.testing.assert_frame_equal(rows := shelf.read(many.parts), one.parts[0].read())
-    pd.testing.assert_frame_equal(many.facts.unused, one.facts.unused)
-    plain = [vars(found.facts) | {"unused": None, "annotation": None} for found in (one, many)]
+rows_of = labels.as_one_table
+
+
+def in_one_and_many_tasks(spec, work, rows_per_task=3):
+    """Hold a source to the same rows and facts however its work is cut, and wherever it's done."""
+    spec = dataclasses.replace(spec, work=Workspace(functools.partial(new_path, work)))
+
+    def fanned_out(function, state, tasks):
+        results = [travelled(function(travelled(task))) for task in reversed(tasks)]
+        return travelled(state), results[::-1]
+
+    whole = read_spec(spec)
+    with mock.patch.dict(os.environ, {ROWS_PER_TASK: str(rows_per_task)}):
+        scanned = fanned_out(labels.scan, *labels.find_source(sources.recognise(spec)))
+        inputs, listed = fanned_out(list_files, *labels.read_rows(*scanned))
+        with mock.patch.object(labels, "_listed_here", return_value=(inputs, listed)):
+            many = labels.as_one_table(None)
+    pd.testing.assert_frame_equal(many.rows, whole.rows)
+    pd.testing.assert_frame_equal(many.facts.unused, whole.facts.unused)
+    plain = [vars(found.facts) | {"unused": None, "annotation": None} for found in (whole, many)]
     assert plain[0] == plain[1]
-    assert one.facts.annotation.name == many.facts.annotation.name
-    return SourceRows(rows, many.facts)
+    assert whole.facts.annotation.name == many.facts.annotation.name
+    return many
 
 
-def rows_of(source):
-    found = rounds.finish(sources.in_parts(source, shelf.Shelf()))
-    return SourceRows(shelf.read(found.parts), found.facts)
+def locators(rows):
+    return locator.locators(pa.table(rows))
 
 
-def _new_path(folder, stem):
-    return f"{folder}/{stem}-{uuid.uuid4().hex}{storage.PARTIAL}"
+def new_path(folder, stem):
+    return f"{folder}/{stem}-{uuid.uuid4().hex}"
 
 
 def travelled(value):

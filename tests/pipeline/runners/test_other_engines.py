@@ -7,12 +7,11 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-import apache_beam as beam
 import pytest
 
 import foldpack
 from foldpack.cli import main
-from foldpack.planning.spreading.shelf import ROWS_PER_PART
+from foldpack.planning.work_files import ROWS_PER_TASK
 from foldpack.runners.dataflow import package
 from foldpack.transforms import Job
 from tests.support import annotated, converting, oracle
@@ -25,12 +24,12 @@ OPTIONS = {"folds": 3, "balance": True, "max_bad": 1, "max_changed": "50%"}
 
 @pytest.fixture(scope="module")
 def portable(tmp_path_factory):
-    """The flags for a job server, whose workers are in a second environment, and make parts."""
+    """The flags for a job server, whose workers are in a second environment, and do many tasks."""
     worker = Worker(tmp_path_factory.mktemp("worker"))
     wheel = package.build_wheel(folder := tmp_path_factory.mktemp("services"))
     worker.install(wheel.name, wheel.read_bytes())
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": folder}
-    pipes["env"] = os.environ | {ROWS_PER_PART: "11"}
+    pipes["env"] = os.environ | {ROWS_PER_TASK: "11"}
     with contextlib.ExitStack() as stack:
         started = [
             stack.enter_context(subprocess.Popen([python, "-P", SERVICE, role], **pipes))
@@ -67,7 +66,7 @@ def assert_same(version, expected):
 def test_a_conversion_and_a_refresh_on_the_portable_runner(portable, tmp_path):
     for photos in two_nights(tmp_path):
         local, paths = photos.convert("local", **OPTIONS), (photos.table, tmp_path / "out")
-        with mock.patch.dict(os.environ, {ROWS_PER_PART: "11"}):  # so that the graph has rounds
+        with mock.patch.dict(os.environ, {ROWS_PER_TASK: "11"}):
             result = foldpack.convert(*paths, images=photos.images, beam_args=portable, **OPTIONS)
         assert (result.version, result.converted) == (local.version, local.converted)
         assert_same(result.path, local.path)
@@ -84,12 +83,11 @@ def test_outlines_on_the_portable_runner(portable, tmp_path):
     assert_same(tmp_path / "out" / "v0001", local.path)
 
 
-def test_a_conversion_and_a_refresh_on_two_dask_workers(tmp_path, monkeypatch):
+def test_a_conversion_and_a_refresh_on_two_dask_workers(tmp_path):
     from dask.distributed import LocalCluster
 
-    monkeypatch.setattr(beam, "Impulse", lambda: beam.Create([b""]))  # which its runner lacks
     loopback = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
-    workers = {"n_workers": 2, "threads_per_worker": 1, "env": {ROWS_PER_PART: "11"}}
+    workers = {"n_workers": 2, "threads_per_worker": 1, "env": {ROWS_PER_TASK: "11"}}
     with LocalCluster(host="127.0.0.1", **workers, **loopback) as cluster:
         flags = [f"--dask_client_address={cluster.scheduler_address}"]
         for photos in two_nights(tmp_path):

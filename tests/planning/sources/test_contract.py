@@ -1,20 +1,28 @@
 """What every kind of source must do. A new kind adds a maker, which stores images its way."""
 
+import functools
 import pickle
 
 import pandas as pd
 import pytest
 
 from foldpack.planning import sources
-from foldpack.planning.frames import locators
 from foldpack.planning.sources import given_rows
 from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.work_files import Workspace
 from foldpack.records.errors import InputError
 from foldpack.records.format import example, framing, rows
 from foldpack.records.options import Options
 from tests.support import annotated, oracle, shards
 from tests.support.photos import photo
-from tests.support.sources import in_one_and_many_parts, rows_of, travelled
+from tests.support.sources import (
+    in_one_and_many_tasks,
+    locators,
+    new_path,
+    read_spec,
+    rows_of,
+    travelled,
+)
 
 IMAGES = [(f"{n}.jpg", ["cat", "dog"][n % 2], photo(n, (16, 12))) for n in range(6)]
 
@@ -119,14 +127,17 @@ MAKERS = {
 @pytest.fixture(params=sources.KINDS, ids=lambda kind: kind.name)
 def source(request, tmp_path):
     path = MAKERS[request.param.name](tmp_path / "data", IMAGES)
-    found = sources.recognise(SourceSpec(str(path), Options(), scratch=str(tmp_path / "scratch")))
+    work = Workspace(functools.partial(new_path, tmp_path / "work"))
+    found = sources.recognise(
+        SourceSpec(str(path), Options(), scratch=str(tmp_path / "scratch"), work=work)
+    )
     assert type(found) is request.param
     return found
 
 
 def test_its_rows_lead_to_their_images_and_labels(source):
     source.check()
-    found = (read := sources.read(source.spec)).rows
+    found = (read := read_spec(source.spec)).rows
     assert list(found.columns) == list(rows.SOURCE_COLUMNS)
     assert not found.isna().any().any()
     assert found["image_name"].is_unique
@@ -140,38 +151,38 @@ def test_partitions_can_be_scanned_anywhere_and_in_any_order(source):
     partitions = travelled(source.partitions())
     scans = [travelled(travelled(source).scan(part)) for part in reversed(partitions)][::-1]
     assert not any(data in pickle.dumps(scans) for *_, data in IMAGES)
-    assert source.rows(scans).rows.equals(sources.read(source.spec).rows)
+    assert source.rows(scans).rows.equals(sources.rows_of(source).rows)
 
 
-def test_its_rows_do_not_depend_on_the_size_of_parts(source, tmp_path):
-    assert len(in_one_and_many_parts(source.spec, tmp_path / "work", 2).rows) == len(IMAGES)
+def test_its_rows_do_not_depend_on_the_size_of_tasks(source, tmp_path):
+    assert len(in_one_and_many_tasks(source.spec, tmp_path / "work", 2).rows) == len(IMAGES)
 
 
 def test_its_cells_line_up_with_its_rows(source):
-    read, lines = sources.read(source.spec), sources.read_cells(source.spec).index
+    read, lines = read_spec(source.spec), sources.read_cells(source.spec).index
     stands_for = dict.fromkeys(read.facts.first_rows.get(line, line) for line in lines)
     assert list(stands_for) == list(read.rows.row)
 
 
 def test_stamps_hold_until_an_image_changes(source, tmp_path):
-    before = sources.read(source.spec).rows["stamp"]
+    before = read_spec(source.spec).rows["stamp"]
     assert (before != "").all()
-    assert sources.read(source.spec).rows["stamp"].equals(before)
+    assert read_spec(source.spec).rows["stamp"].equals(before)
     edited = [(*IMAGES[0][:2], photo("edited", (16, 12))), *IMAGES[1:]]
     MAKERS[source.name](tmp_path / "data", edited)
-    assert sources.read(source.spec).rows["stamp"][0] != before[0]
+    assert read_spec(source.spec).rows["stamp"][0] != before[0]
 
 
 def test_reading_leaves_the_source_alone(source, tmp_path):
     before = oracle.files(tmp_path / "data")
-    sources.read(source.spec)
+    read_spec(source.spec)
     assert oracle.files(tmp_path / "data") == before
 
 
 @pytest.mark.parametrize("flags", [{"group_column": "nothing"}, {"keep_columns": "nothing"}])
 def test_the_quick_check_refuses_a_column_that_is_not_there(source, flags):
     flag = "--" + next(iter(flags)).replace("_", "-")
-    for step in (sources.check, sources.read):
+    for step in (sources.check, read_spec):
         with pytest.raises(InputError, match=flag):
             step(SourceSpec(source.spec.path, Options.parse(**flags)))
 
@@ -182,10 +193,10 @@ def test_given_rows_are_read_as_their_table_is_and_can_travel(tmp_path):
     made = given_rows.table([travelled(part)], str(tmp_path), options.limits)
     source = travelled(sources.of_table(SourceSpec("PCollection", options), made))
     found = rows_of(source).rows
-    expected = sources.read(SourceSpec(str(path), options)).rows
+    expected = read_spec(SourceSpec(str(path), options)).rows
     assert found.drop(columns="row").equals(expected.drop(columns="row"))
 
 
 def test_it_refuses_more_rows_than_the_limit(source):
     with pytest.raises(InputError, match="--max-rows"):
-        sources.read(SourceSpec(source.spec.path, Options.parse(max_rows=5)))
+        read_spec(SourceSpec(source.spec.path, Options.parse(max_rows=5)))

@@ -3,19 +3,19 @@
 import pandas as pd
 import pytest
 
-from foldpack.planning import sources
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
 from tests.support import oracle, tfrecords
 from tests.support.converting import convert
+from tests.support.sources import read_spec
 
 
 def read(tmp_path, content):
     (tmp_path / "train.csv").write_text("image,label\na.jpg,x\n=b.jpg,x\n007,y\né.jpg,y\n")
     (tmp_path / "drop.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     options = Options.parse(exclude=tmp_path / "drop.csv")
-    source = sources.read(SourceSpec(str(tmp_path / "train.csv"), options, locate=False))
+    source = read_spec(SourceSpec(str(tmp_path / "train.csv"), options, locate=False))
     rows = source.rows[source.rows["reject_kind"] == "excluded"]
     return dict(zip(rows["image_name"], rows["reason"], strict=True)), source.facts.warnings
 

@@ -8,7 +8,6 @@ import pytest
 
 import foldpack
 from foldpack.planning import sources
-from foldpack.planning.frames import locators
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.sharded import parquet_images, row_groups
 from foldpack.records.errors import DamageError
@@ -17,7 +16,7 @@ from tests.support import oracle, shards
 from tests.support.archives import packed
 from tests.support.converting import convert
 from tests.support.photos import photo
-from tests.support.sources import good, read, refusal, rejects, warnings
+from tests.support.sources import good, locators, read, read_spec, refusal, rejects, warnings
 
 CLASSES = ["cat", "dog"]
 IMAGES = [(f"{CLASSES[n % 2]}/{n}.jpg", n % 2, photo(n, (16, 12))) for n in range(12)]
@@ -215,7 +214,7 @@ def test_an_image_keeps_its_id_when_a_namesake_comes(tmp_path):
     first = convert(tmp_path / "data", tmp_path / "out", folds=2)
     shards.parquet(tmp_path / "data" / "a.parquet", [("a.jpg", "x", C)])
     spec = SourceSpec(str(tmp_path / "data"), Options.parse(), previous=str(first.path))
-    found = sources.read(spec).rows
+    found = read_spec(spec).rows
     assert found["image_name"].tolist() == [f"{found['sha256'][0][:16]}-a.jpg", "a.jpg", "b.jpg"]
     assert read(tmp_path / "data", output=tmp_path / "out").rows.equals(found)
 

@@ -5,7 +5,7 @@ import pytest
 
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.options import Options
-from tests.support.sources import check, good, in_one_and_many_parts, read, refusal, table, touch
+from tests.support.sources import check, good, in_one_and_many_tasks, read, refusal, table, touch
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,7 @@ def test_rows_follow_the_files_names_and_reasons_name_their_lines(tmp_path):
     table(tmp_path, "image,label\ne.jpg,cat,x\n", "data/day=2/1.csv")
     table(tmp_path, b"\0\5", "data/day=2/._1.csv")
     spec = SourceSpec(f"{tmp_path}/data/*/*.csv", Options())
-    source = in_one_and_many_parts(spec, tmp_path / "work", 2)
+    source = in_one_and_many_tasks(spec, tmp_path / "work", 2)
     assert good(source) == {"a.jpg": "cat", "b.jpg": "dog", "c.jpg": "dog", "d.jpg": "cat"}
     repeat, overfull = source.rows["reason"][4:]
     assert repeat == "it repeats row 4 of data/day=1/0.csv (row 3 of data/day=2/0.csv)"

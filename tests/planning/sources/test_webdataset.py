@@ -4,13 +4,12 @@ import json
 
 import pytest
 
-from foldpack.planning import sources
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.options import Options
 from tests.support import oracle, shards
 from tests.support.converting import convert
 from tests.support.photos import make_set, photo
-from tests.support.sources import good, read, refusal, rejects
+from tests.support.sources import good, read, read_spec, refusal, rejects
 
 
 def test_shards_give_their_tables_records_and_refresh_by_member(tmp_path):
@@ -112,7 +111,7 @@ def test_an_image_keeps_its_id_when_namesakes_come_and_go(tmp_path):
 
     def ids():
         spec = SourceSpec(str(data), Options.parse(), previous=str(out / "v0002"))
-        return list(good(sources.read(spec)))
+        return list(good(read_spec(spec)))
 
     shard("b.tar", "edited")
     assert ids() == ["a-0.jpg", "a-1.jpg", "0.jpg", "1.jpg"]

@@ -1,16 +1,24 @@
-"""Messy sources give the same rows and facts in many parts as in one."""
+"""Messy sources give the same rows and facts in many tasks as in one."""
 
 import os
-import uuid
 
 import pytest
 
-from foldpack.planning import sources
+from foldpack.planning import labels, sources
+from foldpack.planning.matching.image_folders import list_files
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.spreading import rounds, shelf
+from foldpack.planning.work_files import ROWS_PER_TASK
 from foldpack.records import storage
 from foldpack.records.options import Options
-from tests.support.sources import good, in_one_and_many_parts, rejects, table, touch, warnings
+from tests.support.sources import (
+    good,
+    in_one_and_many_tasks,
+    rejects,
+    rows_of,
+    table,
+    touch,
+    warnings,
+)
 
 FILES = """a.jpg b.JPG two.jpg two.png cat/c.jpg Cat/d.jpg dog/e.png 17.jpg h.v2.jpg other.png
     stra\u00dfe.jpg cafe\u0301/f.jpg g.dcm stray.jpg dog/stray.png .hidden/i.jpg notes.txt
@@ -53,9 +61,9 @@ def store(folder, names):
     storage.each(lambda path: storage.write(path, b"image"), [f"{folder}/{n}" for n in names])
 
 
-def spread(path, tmp_path, rows_per_part=3, **flags):
+def spread(path, tmp_path, rows_per_task=3, **flags):
     spec = SourceSpec(str(path), Options.parse(**flags))
-    return in_one_and_many_parts(spec, tmp_path / "work", rows_per_part)
+    return in_one_and_many_tasks(spec, tmp_path / "work", rows_per_task)
 
 
 def left_out(source, root):
@@ -76,7 +84,7 @@ def test_a_table_with_its_companions(root, tmp_path):
         where="site != 'skip'",
         exclude=table(tmp_path, "image_name\ny.jpg\nnobody\n", "bad.csv"),
         class_names=table(tmp_path, "dog\ncat\n", "names.txt"),
-        rows_per_part=5,
+        rows_per_task=5,
     )
     assert rejects(source) == {
         2: "repeat",
@@ -169,16 +177,21 @@ def test_many_workers_list_a_flat_folder(bucket, emulator, tmp_path, monkeypatch
     path, flags = bucket, {"label_pattern": r"(.)\.jpg"}
     if has_table:
         path, flags = str(table(tmp_path, f"image,label\n{lines}")), {"images": bucket}
-    monkeypatch.setenv(shelf.ROWS_PER_PART, "10")
+    monkeypatch.setenv(ROWS_PER_TASK, "10")
     emulator.page_size = 2
     source = sources.recognise(SourceSpec(path, Options.parse(**flags)))
     assert emulator.count("list") < 30  # which a whole listing takes
-    listing = sources.in_parts(source, shelf.Shelf(lambda _: f"{tmp_path}/{uuid.uuid4()}"))
-    pages, results = [], []
-    for task in listing.tasks:
-        emulator.requests.clear()
-        results.append(task())
-        pages.append(emulator.count("list"))
+    pages = []
+
+    def counted(function, state, tasks):
+        results = []
+        for task in tasks:
+            emulator.requests.clear()
+            results.append(function(task))
+            pages.append(emulator.count("list"))
+        return state, results
+
+    counted(list_files, *labels.read_rows(*counted(labels.scan, *labels.find_source(source))))
+    assert len(pages) > 5
     assert max(pages) <= 6
-    rows = shelf.read(rounds.finish(listing.then(results)).parts)
-    assert sorted(rows["path"]) == [f"{bucket}/{name}" for name in names]
+    assert sorted(rows_of(source).rows["path"]) == [f"{bucket}/{name}" for name in names]

@@ -1,4 +1,4 @@
-"""A job in many parts gives every byte that a job in one part gives."""
+"""A job in many tasks gives every byte that a job in few gives."""
 
 import json
 import shutil
@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from foldpack import transforms
-from foldpack.planning.spreading.shelf import ROWS_PER_PART
+from foldpack.planning.work_files import ROWS_PER_TASK
 from foldpack.records.errors import FoldpackError
-from foldpack.transforms.tracing import TRACE
+from foldpack.transforms.wiring import TRACE
 from tests.support import oracle
 from tests.support.converting import convert, run_graph
 from tests.support.mishaps import swapped_while_converting
@@ -41,12 +41,12 @@ class Messy:
         (folder / "e.jpg").write_bytes(photo("e"))
         (folder / "f.jpg").write_bytes(photo("00020.jpg"))
 
-    def convert(self, output, rows_per_part, **more):
+    def convert(self, output, rows_per_task, **more):
         self.table.to_csv(self.photos.table, index=False)
         options = {"folds": 3, "group_column": "farm", "keep_columns": "age", "balance": True}
         options |= {"test_images": self.folder / "test", "extra": [self.folder / "extra.csv"]}
         options |= {"max_bad": "50%", "max_changed": "50%", "records_per_shard": 6, **more}
-        self.monkeypatch.setenv(ROWS_PER_PART, str(rows_per_part))
+        self.monkeypatch.setenv(ROWS_PER_TASK, str(rows_per_task))
         paths = self.photos.table, self.folder / output
         return convert(*paths, images=self.photos.images, progress=False, **options)
 
@@ -75,8 +75,8 @@ def test_a_first_run_and_its_refreshes(messy, monkeypatch):
     first = contents(messy.both(dali_index=True).path)[1]
     assert first["rejects"].keys() >= {"missing", "repeat", "blank_id", "truncated"}
     steps = pd.read_json(trace, lines=True)["step"].value_counts()
-    for work in ("Match 1", "Match 2", "Plan 1", "Plan 4", "Publish 1", "Publish 2"):
-        assert steps[f"{work} tasks"] > 4
+    for work in ("list_files", "hash_files", "join_shard"):
+        assert steps[work] > 4
     assert not messy.both(dali_index=True).changed
 
     table, images = messy.table, messy.photos.images
@@ -128,7 +128,7 @@ def test_a_refusal_is_the_same_and_leaves_no_parts(messy):
 def test_every_task_may_run_twice(tmp_path, monkeypatch):
     photos = make_set(tmp_path, {"cat": 9, "dog": 6})
     whole = photos.convert("whole", folds=2).path
-    monkeypatch.setenv(ROWS_PER_PART, "6")
+    monkeypatch.setenv(ROWS_PER_TASK, "6")
     job = transforms.Job.create(photos.table, tmp_path / "out", images=photos.images, folds=2)
     run_graph(job, ["--direct_runner_bundle_repeat=1"])
     assert contents(tmp_path / "out" / "v0001")[0] == contents(whole)[0]
@@ -141,7 +141,7 @@ def test_a_job_with_no_output_keeps_its_parts_in_the_temp_location(
 ):
     photos = make_set(tmp_path, {"cat": 9, "dog": 6})
     whole = oracle.records(photos.convert(folds=2).path)
-    monkeypatch.setenv(ROWS_PER_PART, "6")
+    monkeypatch.setenv(ROWS_PER_TASK, "6")
     job = transforms.Job.create(photos.table, images=photos.images, folds=2)
     flags = [f"--temp_location={tmp_path / 'temp'}"] * has_temp_location
     with beam.Pipeline("FnApiRunner", argv=flags) as pipeline:
