@@ -5,14 +5,14 @@ import zipfile
 import pytest
 
 import foldpack
-from foldpack.planning import frames, sources
+from foldpack.planning import sources
 from foldpack.records.errors import InputError
 from foldpack.records.storage import archives
 from tests.support import oracle, tfrecords
 from tests.support.archives import KINDS, encrypted, link, packed
 from tests.support.converting import convert
 from tests.support.photos import photo
-from tests.support.sources import good, read, refusal
+from tests.support.sources import good, locators, read, refusal
 from tests.support.uploads import files, shards
 
 CLASSES = {f"{'cat' if n % 2 else 'dög'}/{n}.jpg": photo(n) for n in range(12)}
@@ -95,7 +95,7 @@ def test_a_path_goes_on_through_an_archive(save, kind, monkeypatch):
 
 
 def images_of(found):
-    return [sources.image_in(one.read(), one) for one in frames.locators(found.rows)]
+    return [sources.image_in(one.read(), one) for one in locators(found.rows)]
 
 
 @pytest.mark.parametrize("prefix", ["", "train/"])
