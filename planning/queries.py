@@ -45,9 +45,10 @@ class _Engine:
     """One for each process, since opening it takes as long as several small queries."""
 
     def __init__(self) -> None:
-        self._threads, self._rows = min(usable_cores(), _MOST_THREADS), -1
+        self._threads, self._rows = min(usable_cores(), _MOST_THREADS), 0
         settings: dict[str, Any] = {
             "threads": self._threads,
+            "memory_limit": self._limit(),
             "temp_directory": os.path.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}"),
             "autoinstall_known_extensions": False,  # so that it never reaches the network
             "autoload_known_extensions": False,
@@ -57,9 +58,12 @@ class _Engine:
         self.connection = duckdb.connect(config=settings)
 
     def make_room_for(self, rows: int) -> None:
-        if rows > self._rows:
-            limit, self._rows = self._threads * _BYTES_PER_THREAD + rows * _BYTES_PER_ROW, rows
-            self.connection.cursor().execute(f"SET memory_limit = '{limit}B'")
+        if rows > self._rows + _BATCH:
+            self._rows = rows
+            self.connection.cursor().execute(f"SET memory_limit = '{self._limit()}'")
+
+    def _limit(self) -> str:
+        return f"{self._threads * _BYTES_PER_THREAD + self._rows * _BYTES_PER_ROW}B"
 
 
 @functools.cache
@@ -70,12 +74,12 @@ def _engine(_pid: int) -> _Engine:
 class _Statement:
     """A query's text, with all that it names, for one connection."""
 
-    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
-        self._cursor = cursor
+    def __init__(self, cursor: duckdb.DuckDBPyConnection, rows: "Query") -> None:
+        self.cursor = cursor
         self.parameters: dict[str, Any] = {}
-        self.most_rows = 0
+        self.text = self._text_of(rows)
 
-    def text_of(self, rows: "Rows") -> str:
+    def _text_of(self, rows: "Rows") -> str:
         if isinstance(rows, Query):
             tables = {
                 name: one
@@ -83,21 +87,21 @@ class _Statement:
                 if isinstance(one, Query | WorkTable | pa.Table)
             }
             named = (
-                f"{name} AS NOT MATERIALIZED ({self.text_of(t)})" for name, t in tables.items()
+                f"{name} AS NOT MATERIALIZED ({self._text_of(t)})" for name, t in tables.items()
             )
-            text = re.sub(r"\$(\w+)", lambda name: self._bound(rows.inputs[name[1]]), rows.text)
+            text = re.sub(r"\$(\w+)", lambda name: self.bound(rows.inputs[name[1]]), rows.text)
             return f"WITH {', '.join(named)} {text}" if tables else text
         if isinstance(rows, WorkTable) and not rows.files:
             blanks = (f'NULL::{_TYPES[field.type]} AS "{field.name}"' for field in rows.schema)
             return f"SELECT {', '.join(blanks)} WHERE false"
         if isinstance(rows, WorkTable):
-            self.most_rows = max(self.most_rows, rows.rows)
-            files = self._bound(f"{glob.escape(rows.local_folder.name)}/*.parquet")
+            _engine(os.getpid()).make_room_for(rows.rows)
+            files = self.bound(f"{glob.escape(rows.local_folder.name)}/*.parquet")
             return f"FROM read_parquet({files}, hive_partitioning = false)"
-        self._cursor.register(name := f"table_{id(rows)}", rows)
+        self.cursor.register(name := f"table_{id(rows)}", rows)
         return f"FROM {name}"
 
-    def _bound(self, value: Any) -> str:
+    def bound(self, value: Any) -> str:
         self.parameters[name := f"p{len(self.parameters)}"] = value
         return f"${name}"
 
@@ -108,14 +112,10 @@ class Query:
     inputs: Mapping[str, Any]
 
     @contextlib.contextmanager
-    def _run(self, around: str = "{}", **more: Any) -> Iterator[duckdb.DuckDBPyRelation]:
-        engine = _engine(os.getpid())
-        with engine.connection.cursor() as cursor:  # since a query may be read on any thread
-            statement = _Statement(cursor)
-            text = around.format(statement.text_of(self))
-            engine.make_room_for(statement.most_rows)
+    def _statement(self) -> Iterator[_Statement]:
+        with _engine(os.getpid()).connection.cursor() as cursor:  # one for each open result
             try:
-                yield cursor.sql(text, params=statement.parameters | more)
+                yield _Statement(cursor, self)
             except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
                 raise StorageError(
                     f"can't compare the rows in {tempfile.gettempdir()}: "
@@ -128,8 +128,8 @@ class Query:
 
     def lines(self) -> list[tuple[Any, ...]]:
         """The result as Python's values, for one that is short."""
-        with self._run() as result:
-            return result.fetchall()
+        with self._statement() as it:
+            return it.cursor.execute(it.text, it.parameters).fetchall()
 
     def value(self) -> Any:
         return self.lines()[0][0]
@@ -145,8 +145,8 @@ class Query:
 
     def batches(self, size: int = _BATCH) -> Iterator[pa.Table]:
         """At least one table, though it may have no rows."""
-        with self._run() as result:
-            reader: Any = result.to_arrow_reader(size)
+        with self._statement() as it:
+            reader: Any = it.cursor.sql(it.text, params=it.parameters).to_arrow_reader(size)
             is_empty = True
             for batch in reader:
                 is_empty = False
@@ -172,10 +172,11 @@ class Query:
         columns = (f'"{f.name}"::{_TYPES[f.type]} AS "{f.name}"' for f in schema)
         ordered = f"ORDER BY {order}" if order else ""
         typed = query(f"SELECT {', '.join(columns)} FROM rows {ordered}", rows=self)
-        copy = f"COPY ({{}}) TO $file (FORMAT parquet, ROW_GROUP_SIZE {ROWS_PER_GROUP})"
+        form = f"FORMAT parquet, ROW_GROUP_SIZE {ROWS_PER_GROUP}"
         with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
-            with typed._run(copy, file=(local := f"{folder}/rows.parquet")) as result:
-                rows = result.fetchall()[0][0]
+            with typed._statement() as it:
+                copy = f"COPY ({it.text}) TO {it.bound(local := f'{folder}/rows')} ({form})"
+                rows = it.cursor.execute(copy, it.parameters).fetchall()[0][0]
             if not rows:
                 return WorkTable(schema)
             with open(local, "rb") as stream, storage.create(path := work.new_path()) as upload:

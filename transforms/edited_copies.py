@@ -8,7 +8,7 @@ import pandas as pd
 from foldpack.planning import progress
 from foldpack.planning.duplicates.edited import steps
 from foldpack.transforms.job import Job
-from foldpack.transforms.wiring import FanOut, Stage, Step, StepOfPair, count
+from foldpack.transforms.wiring import FanOut, Fork, Join, JoinAndFork, Stage, count
 
 
 class FindEditedCopies(Stage):
@@ -18,11 +18,11 @@ class FindEditedCopies(Stage):
         previous = self.job.parent_folder
         return (
             labels
-            | "ChooseImages" >> Step(partial(steps.choose_images, previous=previous))
+            | "ChooseImages" >> Fork(partial(steps.choose_images, previous=previous))
             | "DescribeImages" >> FanOut(partial(_describe_images, self.job))
-            | "ProposePairs" >> StepOfPair(partial(steps.propose_pairs, previous=previous))
+            | "ProposePairs" >> JoinAndFork(partial(steps.propose_pairs, previous=previous))
             | "ConfirmPairs" >> FanOut(steps.confirm)
-            | "LinkCopies" >> StepOfPair(steps.link_copies)
+            | "LinkCopies" >> Join(steps.link_copies)
         )
 
 

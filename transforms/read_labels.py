@@ -18,7 +18,16 @@ from foldpack.records import extras, storage
 from foldpack.records.errors import InputError
 from foldpack.records.names import GIVEN_ROWS
 from foldpack.transforms.job import Job
-from foldpack.transforms.wiring import AfterAll, FanOut, Keyed, Stage, Step, StepOfPair, count
+from foldpack.transforms.wiring import (
+    AfterAll,
+    FanOut,
+    Fork,
+    Join,
+    JoinAndFork,
+    Keyed,
+    Stage,
+    count,
+)
 
 
 class ReadLabels(Stage):
@@ -31,13 +40,13 @@ class ReadLabels(Stage):
         job = _with_spare_folder(self.job, start.pipeline)
         hashed = (
             self._start(start)
-            | "FindSource" >> Step(partial(_find_source, job, storage.normalise(".")))
+            | "FindSource" >> Fork(partial(_find_source, job, storage.normalise(".")))
             | "ScanSource" >> FanOut(labels.scan)
-            | "ReadRows" >> StepOfPair(labels.read_rows)
+            | "ReadRows" >> JoinAndFork(labels.read_rows)
             | "ListFiles" >> FanOut(list_files)
-            | "MatchIdsToFiles" >> StepOfPair(partial(labels.match_files, lanes=job.lanes))
+            | "MatchIdsToFiles" >> JoinAndFork(partial(labels.match_files, lanes=job.lanes))
             | "HashFiles" >> FanOut(labels.hash_files)
-            | "GatherHashes" >> StepOfPair(_gather_hashes)
+            | "GatherHashes" >> Join(_gather_hashes)
         )
         if job.options.folds.duplicates != "edited":
             return hashed
@@ -71,14 +80,12 @@ def _spelled(elements: Iterable[Any]) -> tuple[str, given_rows.SpelledRows]:
     return AfterAll.KEY, given_rows.spelled(elements)
 
 
-def _find_source(
-    job: Job, folder: str, given: Iterable[given_rows.SpelledRows]
-) -> tuple[FoundSource, list[ScanTask]]:
+def _find_source(job: Job, folder: str, start: Any) -> tuple[FoundSource, list[ScanTask]]:
     """Given rows' ids are relative to `folder`: the caller's, which needn't be a worker's."""
     spec = job.source_spec()
     if job.source != GIVEN_ROWS:
         return labels.find_source(sources.recognise(spec))
-    table = given_rows.table(given, folder, job.options.limits)
+    table = given_rows.table(AfterAll.values(start), folder, job.options.limits)
     return labels.find_source(sources.of_table(spec, table))
 
 

@@ -1,4 +1,8 @@
-"""Beam plumbing that the stages share."""
+"""Beam plumbing that the stages share.
+
+Work that touches files is a fork and a join: `Fork(plan) | FanOut(do_task) | Join(go_on)`. `plan`
+returns `(state, tasks)`, every worker does tasks, and `go_on` takes the state and their results.
+"""
 
 import contextlib
 import json
@@ -78,63 +82,73 @@ def _par_do(step: beam.DoFn, output: Any) -> beam.PTransform:
     return beam.ParDo(step).with_input_types(Any).with_output_types(output)
 
 
-class _Call(beam.DoFn):
-    def __init__(self, function: Callable[..., Any], of_pair: bool = False) -> None:
+def _called(function: Callable[..., Any], *arguments: Any) -> Any:
+    with traced(getattr(function, "func", function).__name__.strip("_")):
+        return function(*arguments)
+
+
+class _OnOneWorker(beam.DoFn):
+    def __init__(self, function: Callable[..., Any], joins: bool, forks: bool) -> None:
         super().__init__()
-        self._function, self._of_pair = function, of_pair
+        self._function, self._joins, self._forks = function, joins, forks
 
-    def _call(self, element: Any) -> Any:
-        with traced(getattr(self._function, "func", self._function).__name__.strip("_")):
-            return self._function(*element) if self._of_pair else self._function(element)
-
-    def process(self, element: Any) -> Iterable[Any]:
-        return [self._call(element)]
-
-
-def Step(function: Callable[[Any], Any]) -> beam.PTransform:
-    """Work for one worker: `beam.Map`, for an element of ours."""
-    return _par_do(_Call(function), Element)
-
-
-def StepOfPair(function: Callable[[Any, Any], Any], output: Any = Element) -> beam.PTransform:
-    """The same for the step after a `FanOut`, which takes the state and the results."""
-    return _par_do(_Call(function, of_pair=True), output)
+    def process(self, element: Any) -> Iterator[Any]:
+        if self._joins:
+            results = dict(element[1])
+            state, in_order = results.pop(_STATE), [results[n] for n in range(len(results))]
+            made = _called(self._function, state, in_order)
+        else:
+            made = _called(self._function, element)
+        if self._forks:
+            state, tasks = made
+            yield from ((str(number), (number, task)) for number, task in enumerate(tasks))
+            yield "0", (_STATE, state)
+        else:
+            yield made
 
 
-class _Number(beam.DoFn):
-    def process(self, element: tuple[Any, Sequence[Any]]) -> Iterator[tuple[str, Any]]:
-        state, tasks = element
-        yield from ((str(number), (number, task)) for number, task in enumerate(tasks))
-        yield "0", (_STATE, state)
+Forked = tuple[Any, Sequence[Any]]
 
 
-class _RunTasks(_Call):
+def Step(function: Callable[[Any], Any], output: Any = Element) -> beam.PTransform:
+    return _par_do(_OnOneWorker(function, joins=False, forks=False), output)
+
+
+def Fork(function: Callable[[Any], Forked]) -> beam.PTransform:
+    return _par_do(_OnOneWorker(function, joins=False, forks=True), Keyed)
+
+
+def JoinAndFork(function: Callable[[Any, Any], Forked]) -> beam.PTransform:
+    return _par_do(_OnOneWorker(function, joins=True, forks=True), Keyed)
+
+
+def Join(function: Callable[[Any, Any], Any], output: Any = Element) -> beam.PTransform:
+    return _par_do(_OnOneWorker(function, joins=True, forks=False), output)
+
+
+class _DoTasks(beam.DoFn):
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        super().__init__()
+        self._function = function
+
     def process(self, keyed: Any) -> Iterator[tuple[str, Any]]:
         for number, task in keyed[1]:
-            yield "all", (number, task if number == _STATE else self._call(task))
-
-
-class _InOrder(beam.DoFn):
-    def process(self, keyed: Any) -> Iterator[tuple[Any, list[Any]]]:
-        results = dict(keyed[1])
-        yield results.pop(_STATE), [results[number] for number in range(len(results))]
+            yield "all", (number, task if number == _STATE else _called(self._function, task))
 
 
 class FanOut(beam.PTransform):
-    """Work for every worker. It turns `(state, tasks)` into `(state, the tasks' results)`."""
+    """Spreads a fork's tasks over the workers, and gathers their results for the join."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         super().__init__()
         self._function = function
 
-    def expand(self, one: beam.PCollection) -> beam.PCollection:
+    def expand(self, tasks: beam.PCollection) -> beam.PCollection:
         return (
-            one
-            | "Number" >> _par_do(_Number(), Keyed)
+            tasks
             | "Spread" >> beam.GroupByKey()
-            | "Run" >> _par_do(_RunTasks(self._function), Keyed)
+            | "Run" >> _par_do(_DoTasks(self._function), Keyed)
             | "Gather" >> beam.GroupByKey()
-            | "InOrder" >> _par_do(_InOrder(), Element)
         )
 
 
@@ -150,28 +164,22 @@ class Spread(beam.PTransform):
         return keyed | beam.GroupByKey() | "Values" >> _par_do(_Values(), Element)
 
 
-class _AllValues(beam.DoFn):
-    def process(self, keyed: Any) -> Iterator[list[Any]]:
-        yield [value for value in keyed[1] if value is not None]
-
-
 class AfterAll(beam.PTransform):
-    """One list of all the values, which have `KEY`. It comes even if there are none."""
+    """Gathers the values that have `KEY`, for `values`. Its one element comes even with none."""
 
     KEY = "all"
 
     def expand(self, keyed: beam.PCollection) -> beam.PCollection:
         start = keyed.pipeline | "Start" >> beam.Create([()], reshuffle=False)
-        blank = start | "Blank" >> _par_do(_Call(_keyed_blank), Keyed)
-        return (
-            (keyed, blank)
-            | beam.Flatten()
-            | "Gather" >> beam.GroupByKey()
-            | "AsList" >> _par_do(_AllValues(), Element)
-        )
+        blank = start | "Blank" >> Step(_blank, Keyed)
+        return (keyed, blank) | beam.Flatten() | "Gather" >> beam.GroupByKey()
+
+    @staticmethod
+    def values(gathered: tuple[str, Iterable[Any]]) -> Iterator[Any]:
+        return (value for value in gathered[1] if value is not None)
 
 
-def _keyed_blank(_: Any) -> tuple[str, None]:
+def _blank(_: Any) -> tuple[str, None]:
     return AfterAll.KEY, None
 
 

@@ -19,11 +19,11 @@ from foldpack.transforms.job import Job
 from foldpack.transforms.wiring import (
     AfterAll,
     FanOut,
+    Fork,
     JobFn,
+    Join,
     Keyed,
     Stage,
-    Step,
-    StepOfPair,
     count,
 )
 
@@ -94,12 +94,12 @@ def _unless_overtaken(target: commit.Target) -> Iterator[None]:
             raise
 
 
-def _sort_by_shard(job: Job, receipts: list[Receipt]) -> tuple[Job, list[ShardPieces]]:
+def _sort_by_shard(job: Job, receipts: Any) -> tuple[Job, list[ShardPieces]]:
     target = _target_of(job)
     progress.announce(progress.PUBLISHING)
     with _unless_overtaken(target):
         if plan := saved_plan.load(target, job.options.run):
-            return job, list(joining.by_shard(plan, receipts, target))
+            return job, list(joining.by_shard(plan, AfterAll.values(receipts), target))
     return job, []
 
 
@@ -130,7 +130,7 @@ class WriteToTFRecordByFold(Stage):
             records
             | "WritePieces" >> _WritePieces(self.job).step(Keyed)
             | "AllReceipts" >> AfterAll()  # a refresh may have none
-            | "SortByShard" >> Step(partial(_sort_by_shard, self.job))
+            | "SortByShard" >> Fork(partial(_sort_by_shard, self.job))
             | "JoinShards" >> FanOut(partial(_join_shard, self.job))
-            | "WriteIndexAndPublish" >> StepOfPair(_publish, str)
+            | "WriteIndexAndPublish" >> Join(_publish, str)
         )

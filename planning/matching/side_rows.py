@@ -139,7 +139,7 @@ def _joined(read: MatchedInput, other: MatchedInput, description: str) -> Matche
     ours, theirs = read.rows, other.rows
     if read.facts.presumes_empty or other.facts.presumes_empty:
         # Sources that share a folder would each take the other's images to show no object.
-        ours = _giving_way(ours, other.rows.where("presumed_empty IS NULL"))
+        ours = _giving_way(ours, other.rows.where("presumed_empty IS NOT true"))
         theirs = _giving_way(theirs, read.rows)
     facts = dataclasses.replace(
         read.facts.with_unused(other.facts.unused, other.facts.seen),
