@@ -5,6 +5,7 @@ so that each can be timed. With enough workers, a round takes as long as its lon
 """
 
 import bisect
+import dataclasses
 import functools
 import os
 import time
@@ -13,10 +14,10 @@ from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
-from foldpack.planning import sources
+from foldpack.planning import labels, sources
+from foldpack.planning.matching.image_folders import list_files
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.spreading import rounds
-from foldpack.planning.spreading.shelf import Shelf
+from foldpack.planning.work_files import Workspace
 from foldpack.records.options import Options
 from tests.support import emulator as emulation
 
@@ -54,16 +55,22 @@ def _read(emulator: emulation.Emulator, root: str, spec: SourceSpec) -> dict[str
         return result
 
     emulator.requests.clear()
-    shelf = Shelf(functools.partial(_new_path, root))
+    spec = dataclasses.replace(spec, work=Workspace(functools.partial(_new_path, root)))
     central: list[tuple[float, int]] = []
     each: list[list[tuple[float, int]]] = []
-    work = timed(lambda: rounds.advance(sources.in_parts(sources.recognise(spec), shelf)), central)
-    while isinstance(work, rounds.Round):
-        each.append([])
-        then = functools.partial(work.then, [timed(task, each[-1]) for task in work.tasks])
-        work = timed(lambda then=then: rounds.advance(then()), central)
+
+    def fanned_out(
+        function: Callable[[Any], Any], plan: Callable[[], Any]
+    ) -> tuple[Any, list[Any]]:
+        state, tasks = timed(plan, central)
+        each.extend([[]] if tasks else [])
+        return state, [timed(functools.partial(function, task), each[-1]) for task in tasks]
+
+    scanned = fanned_out(labels.scan, lambda: labels.find_source(sources.recognise(spec)))
+    listed = fanned_out(list_files, lambda: labels.read_rows(*scanned))
+    matched, _ = timed(lambda: labels.match_files(*listed), central)
     return {
-        "rows": work.rows,
+        "rows": matched.rows.rows,
         "requests": emulator.count(),
         "list_requests": emulator.count("list"),
         "serial_requests": sum(requests for _, requests in central),

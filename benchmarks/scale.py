@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks.measuring import Bench, Usage, report
-from foldpack.transforms.tracing import TRACE
+from foldpack.transforms.wiring import TRACE
 
 _FEW, _MANY, _AIM = 500_000, 5_000_000, 100_000_000
 

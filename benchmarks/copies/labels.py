@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldpack.planning.spreading.shelf import temporary_files
+from foldpack.planning.work_files import Workspace
 from foldpack.records.images.embedding import Embedder
 from foldpack.records.options import Options
 from foldpack.views.audit import audited, copies, suspects
@@ -15,10 +15,10 @@ def add_arguments(parser):
 
 
 def run(arguments):
-    with temporary_files() as scratch:
-        source = audited.of_source(str(arguments.photos.resolve()), Options(), scratch)
-        examiner = Examiner(source, Embedder(arguments.model), 10**9, scratch)
-        examined = examiner.examine(1, lambda total, done: None)
+    scratch = Workspace().scratch
+    source = audited.of_source(str(arguments.photos.resolve()), Options(), scratch)
+    examiner = Examiner(source, Embedder(arguments.model), 10**9, scratch)
+    examined = examiner.examine(1, lambda total, done: None)
     labels, sets = examined.rows["label"], copies.check(examined.rows, examined.links).sets
     classes, count = sorted(labels.unique()), round(0.05 * len(labels))
     before = suspects.check(labels, sets, examined.vectors)

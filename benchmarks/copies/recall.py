@@ -17,7 +17,7 @@ from benchmarks.copies.edits import EIGHT, FURTHER
 from foldpack.planning.arrays import connect, shared
 from foldpack.planning.duplicates.edited import steps
 from foldpack.planning.duplicates.links import find_links
-from foldpack.planning.spreading.shelf import temporary_files
+from foldpack.planning.work_files import Workspace
 from foldpack.records.format.descriptor_files import DescriptorFiles, EditedCopies
 from foldpack.records.format.rows import FLAT, TEXT
 from foldpack.records.images import perceptual_hash
@@ -72,9 +72,9 @@ def _sets(images, peers):
     digests, hashes, descriptors = zip(*map(_examined, images.values()), strict=True)
     columns = {"image_name": map(str, images), "sha256": digests, "phash": hashes}
     rows = pd.DataFrame({name: list(c) for name, c in columns.items()}).assign(group="")
-    with temporary_files() as scratch:
-        described = steps.save(dict(zip(digests, descriptors, strict=True)), scratch)
-        edited = EditedCopies(steps.links_among(DescriptorFiles({}), [described], scratch, 1))
+    scratch = Workspace().scratch
+    described = steps.save(dict(zip(digests, descriptors, strict=True)), scratch)
+    edited = EditedCopies(steps.links_among(DescriptorFiles({}), [described], scratch, 1))
     sets = {
         kind: find_links(rows.astype(TEXT), np.ones(len(rows), bool), kind, edited).duplicate
         for kind in ("edited", "near")

@@ -76,7 +76,7 @@ def test_a_first_run_and_its_refreshes(messy, monkeypatch):
     assert first["rejects"].keys() >= {"missing", "repeat", "blank_id", "truncated"}
     steps = pd.read_json(trace, lines=True)["step"].value_counts()
     for work in ("list_files", "hash_files", "join_shard"):
-        assert steps[work] > 4
+        assert steps[work] > 2  # one for each of the two runs is no fanning out
     assert not messy.both(dali_index=True).changed
 
     table, images = messy.table, messy.photos.images
