@@ -29,9 +29,10 @@ def dry_run(job: Job, target: Target) -> Result:
         noticed = Unchanged(made.draft.warnings, made.draft.ignored_moves)
         return unchanged(made.previous.manifest, made.previous.folder, noticed, dry_run=True)
     to_decode = made.rows.where(f"action = {CONVERT}")
-    estimate = SizeEstimate(to_decode, made.draft)
+    sizes = query("SELECT size FROM rows", rows=to_decode).frame()["size"].to_numpy()
+    estimate = SizeEstimate(to_decode, sizes, made.draft)
     manifest = _as_planned(made, made.rows, target, estimate)
-    growth = estimate.growth() if to_decode.count() else 1
+    growth = estimate.growth() if len(sizes) else 1
     text = summary.planned(manifest, target.folder, _difference(made, made.rows), growth)
     return result_of(manifest, target.folder, changed=False, dry_run=True, _summary=text)
 

@@ -5,17 +5,16 @@ import pyarrow as pa
 from foldpack.planning import sources
 from foldpack.planning.queries import Query, query
 from foldpack.records import images, storage
-from foldpack.records.locator import Locator
+from foldpack.records.locator import LOCATOR_COLUMNS, Locator
 
 _HEAD = 512  # bytes, which tell a file's format
 
 
-def sample(rows: Query, count: int) -> pa.Table:
-    """Some of the rows, which follow from their ids alone."""
-    first = f"SELECT seq FROM rows ORDER BY sample_hash, seq LIMIT {count}"
-    return query(
-        f"FROM rows SEMI JOIN ({first}) USING (seq) ORDER BY sample_hash, seq", rows=rows
-    ).table()
+def sample(rows: Query, count: int, *more: str) -> pa.Table:
+    """Where the files of some rows are, and `more` columns. Only the ids decide which rows."""
+    columns = ", ".join([*LOCATOR_COLUMNS, *more])
+    first = f"SELECT {columns} FROM rows ORDER BY sample_hash, seq LIMIT {count}"
+    return query(first, rows=rows).table()
 
 
 def whole(locator: Locator) -> bytes:

@@ -92,9 +92,10 @@ def _check(
         removed = guards.check_changes(
             found, labels.facts.annotation, before, options.run.max_changed
         )
-        fresh = found.sound.where("fresh").count()
+        fresh = found.rejected.rows and found.sound.where("fresh").count()
     sound = labels.rows.rows - found.rejected.rows
-    guards.check_rejects(all_of(found.rejected), sound, fresh, options.run.max_bad, target)
+    if found.rejected.rows:
+        guards.check_rejects(all_of(found.rejected), sound, fresh, options.run.max_bad, target)
     return removed
 
 

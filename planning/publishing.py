@@ -62,7 +62,8 @@ def _publish(
     draft, fresh = _with_totals(draft, rows, rejected, target.run)
     sound = draft.changes.converted + draft.changes.reused
     max_bad = draft.options.run.max_bad
-    guards.check_rejects(rejected, sound, fresh if target.parent else None, max_bad, target)
+    if draft.rejects:
+        guards.check_rejects(rejected, sound, fresh if target.parent else None, max_bad, target)
     guards.check_accounts(draft.seen or 0, sound + draft.rejected, plan.tables.unused.rows)
     objects = object_accounts.count(records, annotations.named(draft.label_kind))
     object_accounts.check(objects, draft.options.run.max_lost, target)

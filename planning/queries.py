@@ -22,9 +22,10 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import StorageError
+from foldpack.records.format import index
 from foldpack.records.format.index import filled
 from foldpack.records.wording import listed
 
@@ -196,9 +197,21 @@ def all_of(rows: Rows) -> Query:
     return rows if isinstance(rows, Query) else query("FROM rows", rows=rows)
 
 
+def numbered(rows: Rows) -> Query:
+    """The rows of some files, with each one's place in them as `seq`, from 1."""
+    return query("SELECT *, row_number() OVER () AS seq FROM rows", rows=rows)
+
+
 def with_columns_of(schema: pa.Schema, rows: Rows) -> Query:
     """The rows, with nulls in the schema's columns that they lack."""
     return query("FROM blank UNION ALL BY NAME FROM rows", rows=rows, blank=WorkTable(schema))
+
+
+def index_table(folder: str) -> Query:
+    """A version's index, with nulls in the columns that its format or its options leave out."""
+    file = (storage.join(folder, names.INDEX),)
+    stored = WorkTable(index.ARROW_SCHEMA, file, index.count_rows(folder))
+    return with_columns_of(index.ARROW_SCHEMA, stored)
 
 
 def patched(rows: Rows, patch: pa.Table | list[Any], columns: Sequence[str]) -> Query:
@@ -215,8 +228,8 @@ def patched(rows: Rows, patch: pa.Table | list[Any], columns: Sequence[str]) -> 
     return query(text, rows=rows, patch=patch)
 
 
-def _coded(table: pa.Table, names: Collection[str]) -> pa.Table:
-    for name in names:
+def _coded(table: pa.Table, columns: Collection[str]) -> pa.Table:
+    for name in columns:
         column = table[name].fill_null("").dictionary_encode()
         table = table.set_column(table.column_names.index(name), name, column)
     return table

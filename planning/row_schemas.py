@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from foldpack.records.format import index
 from foldpack.records.format.rows import SOURCE_COLUMNS, TEXT
+from foldpack.records.locator import LOCATOR_COLUMNS
 
 _TEXT, _NUMBER, _FLAG = pa.large_string(), pa.int64(), pa.bool_()
 
@@ -31,10 +32,14 @@ SOURCE_ROWS = pa.schema(
             for name, kind in SOURCE_COLUMNS.items()
         ),
         ("kept", pa.list_(_TEXT)),
+        ("place", _NUMBER),  # of its line in `SourceRows.bulk`
         ("cells", _TEXT),  # all its other cells as JSON, for steps
         ("presumed_empty", _FLAG),  # if only --unannotated says that the image has no object
     ]
 )
+
+# What a scan leaves in a work file, rather than have one process hold it.
+BULK = pa.schema(_from(SOURCE_ROWS, *LOCATOR_COLUMNS, "checksum", "sha256", "phash", "detail"))
 
 # The entries of some folders. One that can't be read has a `reject_kind`, and no size.
 FILES = pa.schema(_from(SOURCE_ROWS, "path", "size", "stamp", "checksum", "reject_kind", "reason"))
@@ -62,7 +67,7 @@ PLANNED_ROWS = pa.schema(
         *(
             f
             for f in SOURCE_ROWS
-            if f.name not in ("own_number", "given_split", "time", "presumed_empty")
+            if f.name not in ("own_number", "given_split", "time", "presumed_empty", "place")
         ),
         *HISTORY,
         *_CHANGES,

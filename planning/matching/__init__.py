@@ -104,6 +104,8 @@ def _matched(one: ReadInput, listed: Sequence[ListedFiles]) -> MatchedInput:
     spec, read, rows, facts = one.spec, one.read, all_of(one.rows), one.read.facts
     spec.stage()
     left = unused.table()
+    if read.bulk:
+        rows = files.with_bulk(rows, read.bulk, spec.work)
     if one.folders:
         entries = one.folders.with_listing(listed[one.listings])
         rows = files.find(rows, entries, one.folders)

@@ -5,8 +5,8 @@ from collections import defaultdict
 import pyarrow as pa
 
 from foldpack.planning.matching.image_folders import ImageFolders
-from foldpack.planning.queries import Query, Rows, all_of, query
-from foldpack.planning.row_schemas import FILES, SOURCE_ROWS
+from foldpack.planning.queries import Query, Rows, all_of, numbered, query
+from foldpack.planning.row_schemas import BULK, FILES, SOURCE_ROWS
 from foldpack.planning.sources import listing, locating, vocabulary
 from foldpack.planning.sources.cell_table import texts
 from foldpack.planning.sources.rejects import VANISHED
@@ -17,6 +17,13 @@ from foldpack.records.storage import FileInfo, Listing, archives
 
 _FOUND = FILES.append(pa.field("seq", pa.int64()))
 _EXTENSION = rf"(?i)\.({'|'.join(sorted(vocabulary.IMAGE_EXTENSIONS))})$"
+
+
+def with_bulk(rows: Query, bulk: WorkTable, work: Workspace) -> Query:
+    """Add the columns that the source's scans left in work files."""
+    taken = ", ".join(f"coalesce(bulk.{name}, rows.{name}) AS {name}" for name in BULK.names)
+    joined = f"SELECT rows.* REPLACE ({taken}) FROM rows LEFT JOIN bulk ON place = bulk.seq"
+    return all_of(query(joined, rows=rows, bulk=numbered(bulk)).save(work, SOURCE_ROWS))
 
 
 def as_listed(rows: Query, files: WorkTable, work: Workspace) -> Query:

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from foldpack.planning.matching.image_folders import EMPTY_PARTS, ImageFolders
 from foldpack.planning.queries import Query, query
-from foldpack.planning.sources import other_files, unused, vocabulary, walking
+from foldpack.planning.sources import unused, vocabulary, walking
 from foldpack.planning.sources.cell_table import Texts, places, texts
 from foldpack.planning.sources.unused import OTHER_FILE, UNLISTED, UNUSABLE, Unused, storable
 from foldpack.planning.work_files import WorkTable
@@ -51,7 +51,7 @@ def among(files: WorkTable, rows: Query, folders: ImageFolders) -> pd.DataFrame:
     ]
     found = pd.concat(entries, ignore_index=True)
     for folder in folders.search.other_folders:
-        paths = texts(list(map(storable, other_files.paths(folders.spec, folder))))
+        paths = folders.spec.folder(folder).by_name().paths
         others = query(
             "FROM paths ANTI JOIN rows USING (path) ORDER BY path",
             paths=pa.table({"path": paths}),

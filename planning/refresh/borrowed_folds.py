@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from foldpack.planning.queries import Query, query
+from foldpack.planning.queries import Query, numbered, query
 from foldpack.planning.refresh import guards, previous
 from foldpack.planning.refresh.history import lacking
 from foldpack.records import annotations, storage
@@ -35,7 +35,7 @@ class Lender:
 
     def lend(self, rows: Query, anchors: Query, reassign: bool) -> tuple[Query, Query]:
         """Give the lender's split to each row with no `previous_split`, and add its other ids."""
-        placed = previous.numbered(previous.index_of(self.folder, repair=False)).where(
+        placed = numbered(previous.index_of(self.folder, repair=False)).where(
             "split NOTNULL AND origin = $source", source=SOURCE
         )
         others = lacking(placed, rows)

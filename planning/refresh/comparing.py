@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from foldpack.planning.queries import Query, Rows, all_of, query, with_columns_of
+from foldpack.planning.queries import Query, Rows, all_of, numbered, query, with_columns_of
 from foldpack.planning.refresh.history import lacking, with_changes
-from foldpack.planning.refresh.previous import numbered
 from foldpack.planning.row_schemas import ABSENT, REJECTED
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import images

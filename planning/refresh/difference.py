@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from foldpack.planning.queries import Query, query
-from foldpack.planning.refresh.previous import index_table, numbered
+from foldpack.planning.queries import Query, index_table, numbered, query
 from foldpack.records.format import index
 from foldpack.records.format.manifest import read_manifest
 

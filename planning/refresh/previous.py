@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from foldpack.planning.queries import Query, all_of, query, with_columns_of
+from foldpack.planning.queries import Query, all_of, index_table
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
@@ -52,18 +52,6 @@ def manifest_of(folder: str) -> Manifest:
     except DamageError as error:
         cause = str(error).splitlines()[0]
         raise DamageError(f"{cause}\n{finding.ways_past(folder)}") from None
-
-
-def index_table(folder: str) -> Query:
-    """A version's index, with nulls in the columns that its format or its options leave out."""
-    file = (storage.join(folder, names.INDEX),)
-    stored = WorkTable(index.ARROW_SCHEMA, file, index.count_rows(folder))
-    return with_columns_of(index.ARROW_SCHEMA, stored)
-
-
-def numbered(known: Query) -> Query:
-    """An index with each row's place as `seq`."""
-    return query("SELECT *, row_number() OVER () AS seq FROM known", known=known)
 
 
 def index_of(folder: str | None, repair: bool) -> Query:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from foldpack.planning.queries import Query, query
+from foldpack.planning.queries import Query, index_table, numbered, query
 from foldpack.planning.refresh import changed_options, comparing, difference, previous
 from foldpack.planning.refresh.history import lacking
 from foldpack.records import names, storage
@@ -48,7 +48,7 @@ def roll_back(output: str, version: int) -> str:
         repaired=(),
         rolled_back_to=version,
     )
-    rows = _rows(previous.index_table(folder), previous.index_table(target.parent_folder))
+    rows = _rows(index_table(folder), index_table(target.parent_folder))
     paths = {file.file: storage.join(folder, file.file) for file in draft.files}
     with publisher.discarding_on_failure(target):
         publisher.publish(target, draft, paths, lambda _: [side_files.index_file(rows, draft)])
@@ -70,7 +70,7 @@ def _check_index(folder: str, manifest: Manifest) -> None:
 
 def _rows(older: Query, newest: Query) -> Iterator[pa.Table]:
     """An image that came later goes back to its fold if it returns, unless all were reassigned."""
-    yield from previous.numbered(older).in_order().batches()
+    yield from numbered(older).in_order().batches()
     moved = query(
         """
         FROM older JOIN newest USING (origin, image_name)
@@ -81,5 +81,5 @@ def _rows(older: Query, newest: Query) -> Iterator[pa.Table]:
         source=SOURCE,
     )
     if not moved.count():
-        later = lacking(previous.numbered(newest), older).where("origin <> $copy", copy=COPY)
+        later = lacking(numbered(newest), older).where("origin <> $copy", copy=COPY)
         yield from comparing.as_removed(later).in_order().batches()

@@ -43,10 +43,11 @@ def arrange(
     sizes, keys, as_is, given_order = (
         known[name].to_numpy() for name in ("size", "order_hash", "is_reused", "given_order")
     )
-    estimate = SizeEstimate(rows.where("origin <> $copy", copy=COPY), draft)
+    is_copy = known["is_copy"].to_numpy()
+    estimate = SizeEstimate(rows.where("origin <> $copy", copy=COPY), sizes[~is_copy], draft)
     numbers = np.empty(len(known), np.int32)
     planned: list[PlannedShard] = []
-    for is_copies, split, at in _by_split(known["split"], known["is_copy"].to_numpy()):
+    for is_copies, split, at in _by_split(known["split"], is_copy):
         before = [n for n, s in enumerate(old) if s.split == split and _is_copies(s) == is_copies]
         is_given = given_order[at[0]] >= 0
         reordered = bool(standing and is_given and is_reordered(rows, standing))

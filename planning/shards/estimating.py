@@ -21,8 +21,10 @@ class SizeEstimate:
     The sample follows from the ids, so the estimate doesn't depend on row order or runner.
     """
 
-    def __init__(self, rows: Query, draft: Manifest) -> None:
-        self._rows, self._options, self._scales = rows, draft.options, draft.scales
+    def __init__(self, rows: Query, sizes: Ints, draft: Manifest) -> None:
+        """`sizes` are those of the rows' files."""
+        self._rows, self._sizes = rows, sizes
+        self._options, self._scales = draft.options, draft.scales
         self._beside_image = sum(
             _BYTES_PER_FEATURE + 4 * ((f.shape or (0,))[0] or 0) for f in draft.schema.features
         )
@@ -72,10 +74,10 @@ class SizeEstimate:
 
     def _sampled_files(self) -> list[Locator]:
         """Files of the sizes that divide all the sizes evenly: one of each, if those differ."""
-        sizes = np.sort(query("SELECT size FROM rows", rows=self._rows).frame()["size"].to_numpy())
+        sizes = np.sort(self._sizes)
         quantiles = sizes[(2 * np.arange(_SAMPLE) + 1) * len(sizes) // (2 * _SAMPLE)].tolist()
         rows = self._rows.where("size IN $sizes", sizes=quantiles)
         if len(set(quantiles)) == _SAMPLE:
-            first = "SELECT arg_min(seq, (sample_hash, seq)) AS seq FROM rows GROUP BY size"
-            rows = query(f"FROM rows SEMI JOIN ({first}) USING (seq)", rows=rows)
+            first = "row_number() OVER (PARTITION BY size ORDER BY sample_hash, seq) = 1"
+            rows = query(f"FROM rows QUALIFY {first}", rows=rows)
         return locators(image_files.sample(rows, _SAMPLE))

@@ -62,9 +62,10 @@ def added_features(
     rows: Query, annotation: Annotation, scales: Scales, options: Options
 ) -> tuple[Feature, ...]:
     """Try the steps on a few images, since every record's features are fixed before any is made."""
-    tried, passed = without_nulls(image_files.sample(rows, _MOST_TRIED)), 0
+    wanted = ["image_name", "label", "detail", "cells"]
+    tried, passed = without_nulls(image_files.sample(rows, _MOST_TRIED, *wanted)), 0
     found: dict[str, Feature] = {}
-    cells = tried.select(["image_name", "label", "detail", "cells"]).to_pydict().values()
+    cells = tried.select(wanted).to_pydict().values()
     for locator, id_, label, detail, own in zip(locators(tried), *cells, strict=True):
         try:
             data = image_files.whole(locator)

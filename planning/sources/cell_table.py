@@ -1,8 +1,8 @@
 """A table of text cells: what every kind of source becomes before its meaning is read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +35,7 @@ class Table:
     unnamed: frozenset[str] = frozenset()  # columns known by their position alone
     floats: frozenset[str] = frozenset()  # columns that the format itself types as floats
     derived: frozenset[str] = frozenset()  # columns that only spell out the folders' names
+    origins: Mapping[str, str] = field(default_factory=dict)  # of columns that are no table's
     overfull: tuple[int, ...] = ()  # rows with more cells than the table has columns
     unmatched: tuple[int, ...] = ()  # rows whose id fits no --path-pattern
     skipped: tuple[Unused, ...] = ()  # lines with text that aren't rows
@@ -57,7 +58,7 @@ class Table:
 
     def origin(self, name: str) -> str:
         """Where a column's cells come from, as messages say it."""
-        return "folders" if name in self.derived else f"column {name}"
+        return self.origins.get(name) or ("folders" if name in self.derived else f"column {name}")
 
 
 def texts(values: Any) -> Texts:

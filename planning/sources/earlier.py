@@ -2,17 +2,15 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.queries import query
-from foldpack.planning.sources.cell_table import Texts
+from foldpack.planning.queries import Query, index_table, query
+from foldpack.planning.sources.cell_table import Texts, texts
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.errors import FoldpackError
-from foldpack.records.format import index
+from foldpack.records.format.index import WRITTEN
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.format.rows import SOURCE
 from foldpack.records.versions import finding
@@ -30,28 +28,21 @@ def forgotten(spec: SourceSpec) -> SourceSpec:
     return dataclasses.replace(spec, previous=None, output=None)
 
 
-def parts(spec: SourceSpec, *columns: str) -> Iterator[pd.DataFrame]:
-    """That version's ids and more columns of its index, a part at a time. None on a first run."""
+def index_of(spec: SourceSpec) -> Query | None:
+    """That version's index. None on a first run."""
     with contextlib.suppress(FoldpackError):
-        if found := folder(spec):
-            yield from map(index.filled, index.parts(found, ("image_name", *columns)))
+        return index_table(found) if (found := folder(spec)) else None
+    return None
 
 
-def written(spec: SourceSpec) -> Iterator[pd.DataFrame]:
-    """The source's ids that have a record, with their labels."""
-    for rows in parts(spec, "origin", "status", "label"):
-        yield rows[(rows["origin"] == SOURCE) & (rows["status"] == index.WRITTEN)]
-
-
-def labels(spec: SourceSpec, ids: Texts) -> Iterator[Texts]:
-    """The labels of the records that these ids have, indexed by the id's place."""
-    if not folder(spec):
-        return
+def labels(spec: SourceSpec, ids: Texts) -> tuple[Texts, int]:
+    """The labels of these ids' records, by the id's place; and how many records the source has."""
+    if not (known := index_of(spec)):
+        return texts([]), 0
+    own = known.where("origin = $source AND status = $written", source=SOURCE, written=WRITTEN)
     given = pa.table({"image_name": ids, "place": np.arange(len(ids))})
-    for rows in written(spec):
-        theirs = pa.table(rows[["image_name", "label"]])
-        both = "SELECT place, label FROM given JOIN theirs USING (image_name)"
-        yield query(both, given=given, theirs=theirs).frame().set_index("place")["label"]
+    both = query("SELECT place, label FROM given JOIN own USING (image_name)", given=given, own=own)
+    return both.frame().set_index("place")["label"], own.count()
 
 
 def kept_types(spec: SourceSpec) -> dict[str, str]:

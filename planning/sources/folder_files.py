@@ -1,5 +1,6 @@
 """A folder's images, and the clutter around them. Workers share the listing of a large one."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,10 +28,16 @@ class FolderFiles:
     images: Texts  # each one's path within the folder, in order
     unused: pd.DataFrame  # in the same order, with that path as its column `name`
 
-    @property
+    @functools.cached_property
     def others(self) -> list[str]:
         """The files that aren't named as images."""
         return list(self.unused["name"][self.unused["kind"] == NOT_AN_IMAGE].tolist())
+
+    @property
+    def paths(self) -> Texts:
+        """Of all the entries, in order."""
+        names = pd.concat([self.images, self.unused["name"]]).sort_values(ignore_index=True)
+        return storage.join(storable(self.folder), "") + names
 
     def left_out(self, apart: str | None = None) -> pd.DataFrame:
         """The unused entries, but for those of an inner folder that is listed by itself."""
@@ -54,6 +61,9 @@ class Folder:
         entrance = walking.Entrance(self.excluded)
         entries = storage.walk_by_name(self.path, entrance.enter)
         return self._gathered(_in_tables(entries, entrance))
+
+    def holds_images(self) -> bool:
+        return not self.by_name().images.empty
 
     def partitions(self, work: Workspace) -> Sequence[WorkTable | NameSpan]:
         """Names to be described; or for a large folder in a bucket, spans to be listed."""

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from foldpack.planning.row_schemas import SOURCE_ROWS, as_lists
 from foldpack.planning.sources import unused as unused_entries
+from foldpack.planning.sources.folder_files import Folder
 from foldpack.planning.sources.locating import Finder
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
 from foldpack.records import storage
@@ -72,13 +73,16 @@ class ImageSearch:
 class SourceRows:
     """Every input row, in the source's order, with those `rows.SOURCE_COLUMNS` that it knows.
 
-    A row's file is in those columns already; or it's still to be found by `search`; or its id is
-    its path within `folder`, which `files` lists.
+    One process holds `rows`, which are text as short as a table's. Anything longer, such as hashes
+    and outlines, stays in `bulk`: work files of some of those columns, where a row's own line is
+    its `place`, from 1. A file that neither gives is still to be found by `search`, or else its id
+    is its path within `folder`, which `files` lists.
     """
 
     rows: pd.DataFrame
     facts: SourceFacts
     test_folder: str | None = None  # the source's own folder of unlabelled test images
+    bulk: WorkTable | None = None
     search: ImageSearch | None = None
     files: WorkTable | None = None
     folder: str = ""
@@ -126,6 +130,10 @@ class SourceSpec:
     @functools.cached_property
     def is_folder(self) -> bool:
         return storage.stat(self.path) is None and storage.is_folder(self.path)
+
+    def folder(self, path: str, apart: str | None = None, with_dicom: bool = False) -> Folder:
+        """A folder of the source's, without the output, the test images, or what is `apart`."""
+        return Folder(path, (self.output, self.options.source.test_images, apart), with_dicom)
 
     def tars(self) -> list[archives.Archive]:
         """The tars that the paths go through. Listing one takes as long as reading it."""

@@ -20,20 +20,6 @@ _CLUTTER = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class FolderContents:
-    """Each entry by its path within the folder, in name order."""
-
-    folder: str
-    images: dict[str, FileInfo | Unusable]
-    unused: dict[str, Unused]
-
-    @property
-    def others(self) -> list[str]:
-        """The files that aren't named as images."""
-        return [name for name, entry in self.unused.items() if entry.kind == NOT_AN_IMAGE]
-
-
 def is_clutter(name: str) -> bool:
     return bool(_CLUTTER.fullmatch(name))
 
@@ -90,30 +76,7 @@ def is_in_a_folder(entry: FileInfo | Unusable) -> bool:
     return isinstance(entry, FileInfo) or entry.reason != archives.LEAVES
 
 
-def list_images(
-    folder: str, excluded: tuple[str | None, ...] = (), with_dicom: bool = False
-) -> FolderContents:
-    """List a folder, apart from the excluded folders and any output of foldpack.
-
-    Unless `with_dicom`, DICOM files count only where there are no other images.
-    """
-    entrance = Entrance(excluded)
-    files = list(storage.walk(folder, entrance.enter, entrance.others.append))
-    ours = outputs_in(folder, entrance.outputs, excluded)
-    everything: list[FileInfo | Unusable] = [*files, *filter(is_in_a_folder, entrance.others)]
-    found = {entry.path: entry for entry in everything if not entry.path.startswith(ours)}
-    contents = FolderContents(folder, {}, {})
-    visible = (name for name in map(storage.name, found) if not is_clutter(name))
-    with_dicom = with_dicom or not any(map(vocabulary.is_image_name, visible))
-    for path in sorted(found):
-        if unused := why_unused(found[path], with_dicom):
-            contents.unused[storage.relative(path, folder)] = unused
-        else:
-            contents.images[storage.relative(path, folder)] = found[path]
-    return contents
-
-
-def why_unused(entry: FileInfo | Unusable, with_dicom: bool = False) -> Unused | None:
+def why_unused(entry: FileInfo | Unusable) -> Unused | None:
     """Why an entry gives no row. One that is named as an image gives a row, if only a reject."""
     name = entry.path.rpartition("/")[2]
     if _CLUTTER.fullmatch(name):
@@ -121,8 +84,6 @@ def why_unused(entry: FileInfo | Unusable, with_dicom: bool = False) -> Unused |
     elif vocabulary.is_image_name(name):
         return None
     elif vocabulary.is_dicom_name(name) or _FROM_A_SCANNER.fullmatch(name):
-        if with_dicom:
-            return None
         kind, reason = DICOM, "it's a DICOM file among other images"
     elif isinstance(entry, Unusable):
         kind, reason = UNUSABLE, entry.reason

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foldpack.records.format import regrouping, suspects
+from foldpack.records.format import suspects
 
 
 def rewrite(folder, rows_in_part, change=lambda rows: None):
@@ -38,7 +38,7 @@ def _reseal(path):
 
 
 def hold_few_rows(monkeypatch):
-    monkeypatch.setattr(regrouping, "ROWS_AT_ONCE", 12)
+    monkeypatch.setattr("ROWS_AT_ONCE", 12)
     monkeypatch.setattr(suspects, "_AT_ONCE", 1)
 
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import pandas as pd
-import pyarrow as pa
 
+from foldpack.planning.queries import index_table, query
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.regrouping import regrouped
 from foldpack.records.options import DECLARATIONS, Options
 from foldpack.views.index_rows import IndexRows
 from foldpack.views.report.thumbnails import Thumbnail, thumbnails
@@ -56,34 +55,33 @@ def rejects(version: StoredVersion) -> list[Rejects]:
 
 def duplicates(version: StoredVersion, written: IndexRows) -> Duplicates:
     """The sets that matter most come first: those that leak, then those whose labels differ."""
-    members = written.where("duplicate_set", lambda numbers: numbers >= 0)
-    if not members:
+    sets = query(
+        """
+        SELECT duplicate_set, count(DISTINCT split) AS splits, count(*) AS size,
+            count(DISTINCT coalesce(split_part(outcome, chr(10), 1), label, '')) AS labels
+        FROM known WHERE status = $written AND duplicate_set NOTNULL GROUP BY ALL HAVING size > 1
+        """,
+        known=index_table(version.folder),
+        written=index.WRITTEN,
+    )
+    totals = "SELECT count(*), coalesce(sum(size), 0), count(*) FILTER (labels > 1) FROM sets"
+    worst = "FROM sets ORDER BY splits DESC, labels DESC, size DESC, duplicate_set LIMIT $most"
+    if not (first := query(worst, sets=sets, most=_MOST_SETS).lines()):
         return Duplicates([], 0, 0, 0)
-    tables = (pa.Table.from_pandas(rows, preserve_index=False) for rows in members.parts(_OF_SETS))
-    first, count, records, conflicts = None, 0, 0, 0
-    for pile in map(index.filled, regrouped(tables, "duplicate_set", len(members))):
-        sets = pile.groupby("duplicate_set").agg(
-            splits=("split", "nunique"), labels=("label", "nunique"), size=("label", "size")
-        )
-        sets = sets[sets["size"] > 1]
-        count, records = count + len(sets), records + int(sets["size"].sum())
-        conflicts += int((sets["labels"] > 1).sum())
-        sets = pd.concat([first, sets]).sort_index()
-        first = sets.sort_values(["splits", "labels", "size"], ascending=False).head(_MOST_SETS)
-    assert first is not None
-    found = _unlike_members(members, first.index)
+    numbers = [number for number, *_ in first]
+    found = _unlike_members(written.where("duplicate_set", lambda own: own.isin(numbers)))
     shown = []
-    for number, splits, labels, size in first.reset_index().to_numpy().tolist():
+    for number, splits, size, labels in first:
         pictures = thumbnails(version, found[found["duplicate_set"] == number], 200, "inside")
         shown.append(DuplicateSet(pictures, size, labels > 1, splits > 1))
-    return Duplicates(shown, count, records, conflicts)
+    return Duplicates(shown, *query(totals, sets=sets).lines()[0])
 
 
-def _unlike_members(members: IndexRows, sets: "pd.Index[int]") -> pd.DataFrame:
+def _unlike_members(members: IndexRows) -> pd.DataFrame:
     """A few of each of these sets, with those first that add a label or a split."""
     kept = None
     for part in members.parts(_OF_SETS):
-        rows = pd.concat([kept, part[part["duplicate_set"].isin(sets)]]).sort_index()
+        rows = pd.concat([kept, part]).sort_index()
         unlike_first = rows.duplicated().sort_values(kind="stable").index
         kept = rows.loc[unlike_first].groupby("duplicate_set").head(_MOST_MEMBERS)
     return members.take([] if kept is None else kept.index, (*COLUMNS, "duplicate_set"))

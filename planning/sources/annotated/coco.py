@@ -101,7 +101,7 @@ class CocoSource(AnnotatedSource):
             raise _several([path for path, _ in files])
         return cls(spec, files, tuple(sorted(set(found) - {path for path, _ in files})))
 
-    def scan(self, partition: str) -> AnnotatedImages:
+    def read(self, partition: str) -> AnnotatedImages:
         spec = self.spec
         scanned = AnnotatedImages(spec.options.source.images or spec.path)
         scanned.files = [path for path, _ in self.files]

@@ -58,7 +58,7 @@ class CvatSource(AnnotatedSource):
             )
         return cls(spec, found[0])
 
-    def scan(self, partition: str) -> AnnotatedImages:
+    def read(self, partition: str) -> AnnotatedImages:
         shown, root = storage.shown(self.file), self._parsed()
         folder = self.spec.path if self.spec.is_folder else storage.parent(self.file)
         scanned = AnnotatedImages(self.spec.options.source.images or folder, files=(self.file,))

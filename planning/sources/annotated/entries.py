@@ -1,18 +1,22 @@
 """What scanning an annotated source gives: an entry for each image."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
 
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.unused import Unused
+from foldpack.planning.work_files import RowRange, Workspace, WorkTable
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.format.legend import Legend
 
 ONLY_CLASS = "object"  # where a source names none
+_DRAWINGS = pa.schema([("drawing", pa.large_binary())])
 
 
 class AnnotatedImage(NamedTuple):
@@ -56,6 +60,19 @@ class AnnotatedImages:
     table: Table | None = None
     first_rows: Mapping[int, int] = field(default_factory=dict)
     image_column: str = "image"
+    drawings: WorkTable = field(default=WorkTable(_DRAWINGS))  # taken out of the first entries
+
+    def in_work_file(self, work: Workspace) -> Self:
+        """The same, without its drawings in memory."""
+        drawn = {"drawing": [entry.drawing for entry in self.entries]}
+        self.drawings = work.write(_DRAWINGS, [pa.table(drawn, _DRAWINGS)])
+        self.entries = [entry._replace(drawing=b"") for entry in self.entries]
+        return self
+
+    def with_drawings(self) -> Iterator[tuple[AnnotatedImage, bytes]]:
+        files = (RowRange(file, 0, self.drawings.rows).read() for file in self.drawings.files)
+        stored = (drawing for table in files for drawing in table["drawing"].to_pylist())
+        return ((entry, next(stored, entry.drawing)) for entry in self.entries)
 
 
 def numbers(texts: Iterable[str | float]) -> list[float]:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from foldpack.planning.sources import columns, table_formats, vocabulary, walking
+from foldpack.planning.sources import columns, table_formats, vocabulary
 from foldpack.planning.sources.annotated import mask_values, recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import ONLY_CLASS, AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.cell_table import HEAD
+from foldpack.planning.sources.folder_files import Folder
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import NO_SPLIT, OTHER_FILE, UNUSABLE, Unused
 from foldpack.records import images, storage
@@ -97,7 +98,7 @@ class MaskSource(AnnotatedSource):
             )
             return list(zip(table.cells[image].tolist(), rows, strict=True)), []
         apart = self.folder if self.folder != self._root else None
-        names = recognising.contents(spec, self._root, apart).images
+        names = recognising.contents(spec, self._root, apart).images.tolist()
         named = [n for n in names if "." in storage.name(n) and not voc_layout.is_mask(n)]
         if self.folder == self._root:
             masks = {name for name in named if _SUFFIX.search(recognising.stem(name))}
@@ -116,7 +117,7 @@ class MaskSource(AnnotatedSource):
         named, masks = self._images()
         folder, lists = self.folder or self._root, self._listed_splits()
         if folder != self._root:
-            masks = list(walking.list_images(folder, (self.spec.output,)).images)
+            masks = Folder(folder, (self.spec.output,)).by_name().images.tolist()
         alone, together = defaultdict(list), defaultdict(list)
         for mask in masks:
             path, key = storage.join(folder, mask), _key(mask)
@@ -160,7 +161,7 @@ class MaskSource(AnnotatedSource):
         pairs += [_Pair("", (path,)) for path in strays]
         return in_partitions(pairs, [*lists.files, self.spec.path], _PER_PARTITION)
 
-    def scan(self, partition: Partition[_Pair]) -> AnnotatedImages:
+    def read(self, partition: Partition[_Pair]) -> AnnotatedImages:
         items, files = partition
         scanned = _MaskedImages(
             self._root, accounted=[f for p in items for f in p.files], files=files

@@ -75,7 +75,7 @@ class ObjectTableSource(AnnotatedSource):
         if len(scanned.first_rows) < HEAD:  # in a longer table, they may be further down
             tables.check_images(self.spec, loaded.table, loaded.columns)
 
-    def scan(self, partition: str) -> AnnotatedImages:
+    def read(self, partition: str) -> AnnotatedImages:
         return self._scan(None)
 
     def _load(self, most: int | None) -> tuple[Table, ObjectColumns, str, list[str]]:

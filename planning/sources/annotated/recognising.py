@@ -9,6 +9,7 @@ from defusedxml import ElementTree
 
 from foldpack.planning.sources import earlier, vocabulary, walking
 from foldpack.planning.sources.annotated import table_columns
+from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.table_formats import text
 from foldpack.planning.sources.tables import in_folders
@@ -78,9 +79,8 @@ def files_near(spec: SourceSpec, suffix: str) -> Iterator[str]:
             yield from (storage.join(folder, n) for n in sorted(names) if not walking.is_clutter(n))
 
 
-def contents(spec: SourceSpec, folder: str, apart: str | None = None) -> walking.FolderContents:
-    excluded = (spec.output, spec.options.source.test_images, apart)
-    return walking.list_images(folder, excluded, with_dicom=True)  # whose masks are PNG files
+def contents(spec: SourceSpec, folder: str, apart: str | None = None) -> FolderFiles:
+    return spec.folder(folder, apart, with_dicom=True).by_name()  # whose masks are PNG files
 
 
 def has_classes_of_its_own(spec: SourceSpec, in_folders_too: bool = True) -> bool:

@@ -67,7 +67,7 @@ class SidecarSource(AnnotatedSource):
         contents = recognising.contents(spec, spec.path)
         pictures = contents if self._root == spec.path else recognising.contents(spec, self._root)
         images = defaultdict(list)
-        for name in pictures.images:
+        for name in pictures.images.tolist():
             if not voc_layout.is_mask(name):
                 images[recognising.stem(storage.name(name))].append(name)
         lists = voc_layout.ListedSplits(spec, contents.others, "main")
@@ -85,7 +85,7 @@ class SidecarSource(AnnotatedSource):
             pairs += [Sidecar(name, "test", "") for name in sorted(tests) if name not in taken]
         return in_partitions(pairs, lists.files)
 
-    def scan(self, partition: Partition[Sidecar]) -> AnnotatedImages:
+    def read(self, partition: Partition[Sidecar]) -> AnnotatedImages:
         scanned = AnnotatedImages(self._root, files=partition.files)
         entries = storage.overlapped(self._entry, partition.items, self.spec.path)
         for pair, entry in zip(partition.items, entries, strict=True):

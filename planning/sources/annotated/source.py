@@ -2,13 +2,16 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import pandas as pd
+import pyarrow as pa
 
+from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources import columns, tables, unused, vocabulary, walking
 from foldpack.planning.sources.annotated import figures, recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
@@ -16,6 +19,7 @@ from foldpack.planning.sources.cell_table import BATCH, Table, places, texts, to
 from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.tables import id_folders, in_folders, probing
+from foldpack.planning.work_files import WorkTable
 from foldpack.records import storage
 from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
@@ -23,6 +27,7 @@ from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.errors import InputError
+from foldpack.records.format.index import with_nulls
 from foldpack.records.format.legend import Legend
 from foldpack.records.format.rows import TEXT
 from foldpack.records.images.geometry import Box
@@ -77,7 +82,10 @@ class AnnotatedSource(Source):
         """The source, if the path is in this format."""
 
     @abc.abstractmethod
-    def scan(self, partition: Any) -> AnnotatedImages: ...
+    def read(self, partition: Any) -> AnnotatedImages: ...
+
+    def scan(self, partition: Any) -> AnnotatedImages:
+        return self.read(partition).in_work_file(self.spec.work)
 
     def settled(self, scanned: AnnotatedImages, drawing: Drawing) -> Drawing:
         """An entry's drawing, once all of the source is known."""
@@ -87,6 +95,7 @@ class AnnotatedSource(Source):
         return dataclasses.replace(
             scans[0],
             entries=[entry for scan in scans for entry in scan.entries],
+            drawings=WorkTable.concat(scans[0].drawings.schema, (one.drawings for one in scans)),
             unused=[entry for scan in scans for entry in scan.unused],
             accounted=[file for scan in scans for file in scan.accounted],
         )
@@ -102,7 +111,7 @@ class AnnotatedSource(Source):
         return Shape(name, figures.around(box, degrees))
 
     def column_names(self) -> list[str]:
-        entries = self.scan(self.partitions()[0]).entries
+        entries = self.read(self.partitions()[0]).entries
         return list(dict.fromkeys(name for entry in entries for name in entry.columns))
 
     def check(self) -> None:
@@ -110,7 +119,7 @@ class AnnotatedSource(Source):
         source, folds = self.spec.options.source, self.spec.options.folds
         self._refuse_other_flags()
         if source.keep_columns or folds.group_column or folds.fold_column or folds.split_column:
-            scanned = self.scan(self.partitions()[0])
+            scanned = self.read(self.partitions()[0])
             self._joined_table(scanned, [""] * len(scanned.entries))
 
     def _refuse_other_flags(self) -> None:
@@ -137,7 +146,7 @@ class AnnotatedSource(Source):
             self.spec, options=dataclasses.replace(self.spec.options, source=source)
         )
         read = tables.rows_of(spec, loaded)
-        read.rows["detail"] = details
+        read.rows["place"] = range(1, len(read.rows) + 1)
         read.rows["own_number"] = texts([entry.number for entry in scanned.entries])
         faults = texts([entry.fault for entry in scanned.entries])
         reject(read.rows, faults != "", BAD_LABEL, faults)
@@ -176,11 +185,11 @@ class AnnotatedSource(Source):
                 declared_as_names=self.lists_names and bool(scanned.classes),
             )
         facts = facts.with_unused(unused.table(scanned.unused), len(scanned.unused))
-        return SourceRows(read.rows, facts, search=search)
+        return SourceRows(read.rows, facts, bulk=details, search=search)
 
     def _loaded(
         self, scanned: AnnotatedImages
-    ) -> tuple[AnnotatedImages, Spatial, list[str], in_folders.Joined, "pd.Series[str]"]:
+    ) -> tuple[AnnotatedImages, Spatial, list[str], in_folders.Joined, WorkTable]:
         options, shown = self.spec.options, storage.shown(self.spec.path)
         self._refuse_other_flags()
         if not scanned.entries:
@@ -193,23 +202,29 @@ class AnnotatedSource(Source):
             raise too_many_rows(shown, options.limits.max_rows)
         kind, warnings = self._kind(scanned)
         background = self.background(scanned, kind)
-        labels, details = [], []
-        for start in range(0, len(scanned.entries), BATCH):
-            spelled = [
-                self._spelled(scanned, entry, kind, background)
-                for entry in scanned.entries[start : start + BATCH]
-            ]
-            labels += [label for label, _ in spelled]
-            details.append(texts([detail for _, detail in spelled]))
-        loaded = self._joined_table(scanned, labels)
-        return scanned, kind, warnings, loaded, pd.concat(details, ignore_index=True)
+        labels: list[str] = []
+
+        def details() -> Iterator[pa.Table]:
+            drawn = scanned.with_drawings()
+            while some := list(itertools.islice(drawn, BATCH)):
+                spelled = [self._spelled(scanned, *pair, kind, background) for pair in some]
+                labels.extend(label for label, _ in spelled)
+                yield with_nulls({"detail": [detail for _, detail in spelled]}, BULK)
+
+        bulk = self.spec.work.write(BULK, details())
+        return scanned, kind, warnings, self._joined_table(scanned, labels), bulk
 
     def _spelled(
-        self, scanned: AnnotatedImages, entry: AnnotatedImage, kind: Spatial, background: str | None
+        self,
+        scanned: AnnotatedImages,
+        entry: AnnotatedImage,
+        encoded: bytes,
+        kind: Spatial,
+        background: str | None,
     ) -> tuple[str, str]:
-        if not entry.drawing:
+        if not encoded:
             return "", ""
-        drawing = self.settled(scanned, drawings.decode(entry.drawing))
+        drawing = self.settled(scanned, drawings.decode(encoded))
         drawing.image_id = int(entry.number) if entry.number else None
         drawing.frame = self.spec.options.source.annotation_frame or ""
         drawing.keypoints, drawing.mirrored = scanned.legend.keypoints, scanned.legend.mirrored

@@ -144,7 +144,7 @@ class YoloSource(AnnotatedSource):
     def partitions(self) -> list[Partition[Pair]]:
         spec, flag = self.spec, self.spec.options.source.unannotated
         contents = recognising.contents(spec, self.folder)
-        images = [name for name in contents.images if "." in storage.name(name)]
+        images = [name for name in contents.images.tolist() if "." in storage.name(name)]
         places, lists, files = self._places(images)
         class_lists = [name for name in contents.others if storage.name(name) in _CLASS_LISTS]
         files += [storage.join(self.folder, name) for name in class_lists]
@@ -301,7 +301,7 @@ class YoloSource(AnnotatedSource):
             )
         return list(filter(None, found))
 
-    def scan(self, partition: Partition[Pair]) -> AnnotatedImages:
+    def read(self, partition: Partition[Pair]) -> AnnotatedImages:
         settings, (items, files) = self._settings(), partition
         scanned = _Scanned(self.folder, files=files, legend=self._legend(settings))
         scanned.accounted = [storage.join(self.folder, pair.text) for pair in items if pair.text]

@@ -29,9 +29,7 @@ class FolderSource(Source):
     def folder(self) -> Folder:
         given = self.spec.options.source
         layout.check_options(self.spec.path, self.spec.options)
-        return Folder(
-            self.spec.path, (self.spec.output, given.test_images), bool(given.path_pattern)
-        )
+        return self.spec.folder(self.spec.path, with_dicom=bool(given.path_pattern))
 
     def check(self) -> None:
         folder, given = self.folder, self.spec.options.source

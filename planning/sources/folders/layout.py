@@ -244,13 +244,9 @@ def _rival_level(
     if not (repeated := sorted(name for name, count in repeats.items() if count > 1)):
         return None
     labels = {"/".join(parts): spelling.canonical(place.label) for parts, place in places.items()}
-    agree = []
-    for known in earlier.labels(spec, contents.images):
-        known = known[inside.among(labels)[known.index]]
-        agree += [(inside.cells(labels, known.index.to_numpy()) == known.array).all()] * (
-            len(known) > 0
-        )
-    if agree and all(agree):
+    known, _ = earlier.labels(spec, contents.images)
+    known = known[inside.among(labels)[known.index]]
+    if len(known) and (inside.cells(labels, known.index.to_numpy()) == known.array).all():
         return None
     return f"several folders hold one called {repeated[0]}/, so either level could be"
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from foldpack.planning.sources import earlier, vocabulary, walking
+from foldpack.planning.sources.cell_table import texts
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unused, storable
 from foldpack.records import storage
@@ -50,11 +51,11 @@ def find(spec: SourceSpec, is_shard: Callable[[str], object]) -> ShardFiles:
 
 def _is_other_data(spec: SourceSpec, entries: Sequence[FileInfo | Unusable]) -> bool:
     """A few images may be previews, unless they are what the last version was made of."""
-    pictures = {storage.relative(e.path, spec.path) for e in entries if is_picture(e.path)}
-    known = (rows["image_name"] for rows in (earlier.written(spec) if pictures else ()))
-    was_images = (
-        sum(2 * ids.isin(list(map(storable, pictures))).sum() - len(ids) for ids in known) > 0
-    )
+    pictures = [
+        storable(storage.relative(e.path, spec.path)) for e in entries if is_picture(e.path)
+    ]
+    known, records = earlier.labels(spec, texts(pictures)) if pictures else (texts([]), 0)
+    was_images = 2 * len(known) > records
     return was_images or foreign.holds_tfrecords(spec.path, spec.output)
 
 

@@ -4,10 +4,14 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from foldpack.planning.queries import Query, numbered, query
+from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources import columns, earlier, unused
-from foldpack.planning.sources.cell_table import Table, Texts, places, texts, too_many_rows
+from foldpack.planning.sources.cell_table import Table, Texts, texts, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
@@ -16,6 +20,7 @@ from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.sharded import files
 from foldpack.planning.sources.tables import id_folders
 from foldpack.planning.sources.unused import Unused
+from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import storage
 from foldpack.records.annotations.label_columns import BLANK_LABEL
 from foldpack.records.errors import InputError
@@ -37,16 +42,25 @@ class ShardScan:
 
     path: str
     cells: pd.DataFrame  # their columns, as text
-    images: pd.DataFrame  # their IMAGE_COLUMNS
+    images: pd.DataFrame  # their IMAGE_COLUMNS, but for those that are in `bulk`
     floats: frozenset[str] = frozenset()
     classes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that a column declares
     unused: tuple[Unused, ...] = ()
+    bulk: WorkTable = field(default=WorkTable(BULK))
+
+    def in_work_file(self, work: Workspace) -> "ShardScan":
+        """The same, with where its images are in a work file."""
+        bulk = work.write(BULK, [index.with_nulls(self.images, BULK)])
+        return dataclasses.replace(
+            self, images=self.images.drop(columns=[*_OF_THE_FILE]), bulk=bulk
+        )
 
 
 @dataclass(frozen=True)
 class JoinedShards:
     table: Table
     images: pd.DataFrame
+    bulk: WorkTable
     image: str  # the column of ids
     split: str | None  # the column of the splits that the files' names give
 
@@ -60,9 +74,10 @@ class JoinedShards:
             raise InputError(f"there are no images in {name}\n  check the path")
         cells = pd.concat([_with_folders(scan, spec) for scan in scans], ignore_index=True)
         cells = cells.fillna("").astype(rows.TEXT)
+        bulk = WorkTable.concat(BULK, (scan.bulk for scan in scans))
         while image in cells:
             image += "_"
-        cells.insert(0, image, _ids(images, spec))
+        cells.insert(0, image, _ids(images, bulk, spec))
         split = None
         if splits := files.splits([scan.path for scan in scans]):
             split = "split"
@@ -75,9 +90,10 @@ class JoinedShards:
             cells.set_axis(pd.RangeIndex(1, len(cells) + 1, name="row")),
             floats=frozenset().union(*(scan.floats for scan in scans)),
             warnings=files.split_warnings([scan.path for scan in scans]),
+            origins={split: "file names"} if split else {},
             skipped=tuple(entry for scan in scans for entry in scan.unused),
         )
-        return cls(table, images, image, split)
+        return cls(table, images, bulk, image, split)
 
     def roles(self, options: Options, label: str | None) -> Columns:
         """`label` is the column that the format itself marks as the label, if any."""
@@ -99,16 +115,16 @@ class JoinedShards:
         """`beside` are the files that are no shards. `locate` completes the images' table."""
         read = interpret(*id_folders.apply(self.table, roles, options), options)
         frame, images = read.rows, locate(self.images)
-        for column in _OF_THE_FILE:
+        frame["place"] = range(1, len(frame) + 1)
+        for column in images.columns.intersection(list(_OF_THE_FILE)):
             frame[column] = images[column]
         is_bad = images["reject_kind"] != ""
         # A label that couldn't be read is blank, but that isn't the cause.
         frame.loc[is_bad & (frame["reject_kind"] == BLANK_LABEL), "reject_kind"] = ""
         reject(frame, is_bad, images["reject_kind"], images["reason"])
         facts = read.facts.with_unused(unused.table(beside), len(beside))
-        said = facts.description.replace(f"from column {self.split}", "from file names")
-        facts = dataclasses.replace(facts, description=said, labels_in_columns=False)
-        return SourceRows(read.rows, facts)
+        facts = dataclasses.replace(facts, labels_in_columns=False)
+        return SourceRows(read.rows, facts, bulk=self.bulk)
 
 
 def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:
@@ -116,22 +132,26 @@ def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:
     return scan.cells.assign(**{k: cell for k, cell in named.items() if k not in scan.cells})
 
 
-def _owners(images: pd.DataFrame, spec: SourceSpec) -> "pd.Series[int]":
+def _owners(doubtful: pd.DataFrame, bulk: WorkTable, known: Query) -> list[int]:
     """Of images that share their names, those that had the name to themselves before."""
-    traits = "sha256", "size", "stamp"
-    then = [rows.conform(pd.DataFrame(), {c: index.COLUMNS[c] for c in ("image_name", *traits)})]
-    for part in earlier.parts(spec, *traits):
-        then.append(part[places(part["image_name"], images["image_name"]) >= 0])
-    pairs = images.reset_index().merge(pd.concat(then), on="image_name", suffixes=("", "_then"))
-    same = {name: pairs[name] == pairs[f"{name}_then"] for name in traits}
     # A tar's members aren't hashed yet and may have been edited, so the most alike is taken.
-    pairs["likeness"] = 2 * same["size"].astype(int) + same["stamp"].astype(int)
-    pairs = pairs[same["sha256"] | (pairs["sha256"] == "")]
-    best = pairs[pairs["likeness"] == pairs.groupby("image_name")["likeness"].transform("max")]
-    return best.loc[best.groupby("image_name")["mark"].transform("nunique") == 1, "index"]
+    best = query(
+        """
+        SELECT place, image_name, mark,
+            if(bulk.size = known.size, 2, 0) + if(bulk.stamp = known.stamp, 1, 0) AS likeness
+        FROM doubtful JOIN bulk ON bulk.seq = place + 1 JOIN known USING (image_name)
+        WHERE bulk.sha256 = known.sha256 OR bulk.sha256 IS NULL
+        QUALIFY likeness = max(likeness) OVER (PARTITION BY image_name)
+        """,
+        doubtful=pa.table(doubtful[["image_name", "mark"]].reset_index(names="place")),
+        bulk=numbered(bulk),
+        known=known,
+    )
+    alone = "SELECT place FROM best QUALIFY count(DISTINCT mark) OVER (PARTITION BY image_name) = 1"
+    return [place for (place,) in query(alone, best=best).lines()]
 
 
-def _ids(images: pd.DataFrame, spec: SourceSpec) -> Texts:
+def _ids(images: pd.DataFrame, bulk: WorkTable, spec: SourceSpec) -> Texts:
     """Names, where they are unique. Every sample has an image of its own, so none is a repeat.
 
     An image keeps the id that it had, and so its fold, when a namesake comes or goes.
@@ -139,10 +159,13 @@ def _ids(images: pd.DataFrame, spec: SourceSpec) -> Texts:
     names, marks = images["image_name"], images["mark"]
     marked = marks + "-" + names
     shared = images.groupby("image_name")["mark"].transform("nunique") > 1
-    known = pd.concat([texts([]), *(part["image_name"] for part in earlier.parts(spec))])
-    was_marked = places(marked, known) >= 0
-    if len(doubtful := images[shared & ~was_marked & (names != "")]):
-        shared.loc[_owners(doubtful, spec)] = False
+    was_marked = np.zeros(len(images), bool)
+    if known := earlier.index_of(spec):
+        given = pa.table({"image_name": marked, "place": np.arange(len(marked))})
+        found = "SELECT place FROM given SEMI JOIN known USING (image_name)"
+        was_marked[query(found, given=given, known=known).frame()["place"]] = True
+        if len(doubtful := images[shared & ~was_marked & (names != "")]):
+            shared.loc[_owners(doubtful, bulk, known)] = False
     ids = names.mask(shared | was_marked, marked).mask(names == "", marks)
     again = ids.groupby(ids).cumcount()
     return ids.mask(again > 0, ids + "-" + (again + 1).astype(rows.TEXT)).astype(rows.TEXT)

@@ -140,7 +140,8 @@ class ParquetImageSource(Source):
     def scan(self, partition: RowGroups) -> ShardScan:
         scan = partition.cells()
         images = partition.located(self.spec.scratch if self.spec.locate else None)
-        return dataclasses.replace(scan, images=images.assign(image_name=scan.images["image_name"]))
+        images = images.assign(image_name=scan.images["image_name"])
+        return dataclasses.replace(scan, images=images).in_work_file(self.spec.work)
 
     def cells(self, scans: Sequence[ShardScan]) -> pd.DataFrame:
         return JoinedShards.of(self.spec, scans, self.column).table.cells
@@ -186,7 +187,7 @@ class ParquetImageSource(Source):
     def _with_named_files(self, images: pd.DataFrame) -> pd.DataFrame:
         """A cell without bytes may name a file, as a table's cell does."""
         spec, given = self.spec, self.spec.options.source
-        named = images[images["sha256"] == ""]
+        named = images[images["mark"] == ""]
         if named.empty or not spec.locate:
             return images
         beside = spec.path if spec.is_folder else storage.parent(spec.path)
@@ -196,7 +197,8 @@ class ParquetImageSource(Source):
         finder.expect(named["image_name"])
         sought = (finder.find(name) if name else None for name in named["image_name"])
         found = named.reset_index(drop=True).assign(**filled(listing.tabulated(sought)))
-        return pd.concat([images.drop(named.index), found.set_axis(named.index)]).sort_index()
+        whole = pd.concat([images.drop(named.index), found.set_axis(named.index)]).sort_index()
+        return whole.fillna({"size": -1}).astype({"size": "int64"})
 
     @classmethod
     def unwrap(cls, data: bytes, locator: Locator) -> bytes:

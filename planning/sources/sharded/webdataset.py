@@ -220,7 +220,8 @@ class WebDatasetSource(Source):
                 return data
 
             samples = _samples(directory.entries)
-            return self._scan(partition.path, directory.container, samples, read)
+            scan = self._scan(partition.path, directory.container, samples, read)
+        return scan.in_work_file(spec.work)
 
     def _scan(
         self, path: str, container: str, samples: list[_Sample], read: _Read, is_head: bool = False
@@ -275,7 +276,9 @@ class WebDatasetSource(Source):
 
     def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
         joined, options = JoinedShards.of(self.spec, scans, _ID), self.spec.options
-        if (flagged := options.source.image_column) and (joined.images["size"] < 0).all():
+        if (flagged := options.source.image_column) and (
+            joined.images["reject_kind"] == MISSING
+        ).all():
             raise InputError(
                 f"no member of {joined.table.name} ends in .{flagged}, which --image-column names\n"
                 "  give the end of the images' names, as in --image-column jpg"

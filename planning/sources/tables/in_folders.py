@@ -12,6 +12,7 @@ import pandas as pd
 from foldpack.planning.sources import columns, table_formats, vocabulary, walking
 from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
 from foldpack.planning.sources.columns import Columns
+from foldpack.planning.sources.folder_files import Folder
 from foldpack.records import annotations, storage
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
@@ -111,7 +112,7 @@ def join(folder: str, found: dict[str, str | None], options: Options, most: int 
             unlabelled = name
         elif table is not None:
             parts[name] = table
-        elif walking.list_images(storage.join(folder, name)).images:
+        elif Folder(storage.join(folder, name)).holds_images():
             raise InputError(
                 f"{storage.shown(storage.join(folder, name))} has no table, as the other splits do"
                 "\n  add one, or move the folder out"
@@ -163,7 +164,7 @@ def _names(parts: dict[str, Table]) -> set[str]:
 
 def _lacks_labels(table: Table | None, folder: str, name: str, options: Options) -> bool:
     if table is None:
-        return bool(walking.list_images(storage.join(folder, name)).images)
+        return Folder(storage.join(folder, name)).holds_images()
     filled = [column for column in table.names if table.sample(column)]
     return len(filled) == 1 and annotations.are_wanted(options.source)
 

@@ -9,7 +9,8 @@ from typing import Self
 
 import pandas as pd
 
-from foldpack.planning.sources import other_files, unused, vocabulary
+from foldpack.planning.row_schemas import BULK
+from foldpack.planning.sources import unused, vocabulary
 from foldpack.planning.sources.protocol import (
     Source,
     SourceFacts,
@@ -29,6 +30,7 @@ from foldpack.planning.sources.tfrecords.scan import (
 )
 from foldpack.planning.sources.tfrecords.tabulating import sorted_out, tabulate
 from foldpack.planning.sources.unused import Unused
+from foldpack.planning.work_files import WorkTable
 from foldpack.records import annotations, names, storage
 from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial.kind import Spatial
@@ -83,7 +85,7 @@ class TFRecordSource(Source):
         return [whole.of_files(paths[at : at + step]) for at in range(0, len(paths), step)]
 
     def scan(self, partition: RecordScan) -> Scanned:
-        return partition.run()
+        return partition.run(self.spec.work)
 
     def cells(self, scans: Sequence[Scanned]) -> pd.DataFrame:
         scan = open_source(self.spec)
@@ -94,13 +96,12 @@ class TFRecordSource(Source):
         records, tests = sorted_out(scan.joined(scans))
         if records.empty:
             raise InputError(f"there are no records in {storage.shown(path)}\n  check the path")
+        bulk = WorkTable.concat(BULK, (found for _, found, _ in scans))
         if span := scan.seen.span:
-            on_one_scale(records, span)
-            on_one_scale(tests, span)
+            bulk = self.spec.work.write(BULK, (on_one_scale(one[1].read(), span) for one in scans))
         table, columns = tabulate(path, records, scan)
         found = interpret(table, columns, scan.options)
-        for column in (*LOCATOR_COLUMNS, "sha256", "phash", "detail"):
-            found.rows[column] = records[column]
+        found.rows["place"] = records["place"]
         reject(found.rows, records["reject_kind"] != "", records["reject_kind"], records["reason"])
         if (
             options.source.label_kind
@@ -112,27 +113,27 @@ class TFRecordSource(Source):
             found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
         found.rows.loc[records["origin"] == OWN_EXTRA, ["origin", "given_split"]] = OWN_EXTRA, ""
         others = self._other_files(scan)
-        facts = _with_classes(_reworded(found.facts, scan), scan)
-        found = SourceRows(found.rows, facts.with_unused(unused.table(others), len(others)))
+        facts = _with_classes(_described(found.facts, scan), scan)
+        facts = facts.with_unused(others, len(others) + len(tests))
         if len(tests):
             dataclasses.replace(found, test_folder=path).check_one_test_split(options.source)
-            both = pd.concat([found.rows, tests], ignore_index=True)
-            found = SourceRows(both, found.facts.with_unused(unused.table(), len(tests)))
-        return found
+        both = [found.rows, tests[tests.columns.intersection(found.rows.columns)]]
+        return SourceRows(pd.concat(both, ignore_index=True), facts, bulk=bulk)
 
-    def _other_files(self, scan: RecordScan) -> list[Unused]:
+    def _other_files(self, scan: RecordScan) -> pd.DataFrame:
         if not self.spec.is_folder:
-            return []
-        version = foreign.own_version(self.spec.path)
-        known = set(scan.reader.paths)
+            return unused.table()
+        version, known = foreign.own_version(self.spec.path), list(scan.reader.paths)
         if version:
             (manifest,) = manifests(scan.reader)
-            own = [names.MANIFEST, *(one.file for one in manifest.side_files)]
-            own += [shard.file for shard in manifest.augmented]
-            known |= {storage.join(version, name) for name in own}
-        return other_files.under(
-            self.spec, version or self.spec.path, set(map(storage.shown, known))
-        )
+            own = [
+                names.MANIFEST,
+                *(one.file for one in (*manifest.side_files, *manifest.augmented)),
+            ]
+            known += [storage.join(version, name) for name in own]
+        paths = self.spec.folder(version or self.spec.path).by_name().paths
+        others = paths[~paths.isin(list(map(unused.storable, known)))]
+        return unused.of_files(others, unused.OTHER_FILE, unused.NOT_READ)
 
     @classmethod
     def unwrap(cls, data: bytes, locator: Locator) -> bytes:
@@ -144,14 +145,9 @@ class TFRecordSource(Source):
             ) from None
 
 
-def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
+def _described(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
     layouts = {scan.reader.roles(path).image for path in scan.reader.paths}
     keys = listed(sorted({layout.key for layout in layouts if layout}), 3)
-    facts = dataclasses.replace(facts, labels_in_columns=False)
-    rest = facts.description.replace("from column", "from feature")
-    for key, origin in {"split": "file names", "fold": "file names", "group": "the index"}.items():
-        if key not in scan.reader.keys:
-            rest = rest.replace(f"{key}s from feature {key}", f"{key}s from {origin}")
     warnings = list(facts.warnings)
     if span := scan.seen.span:
         keys += f" (from {span[0]:g} for black to {span[1]:g} for white)"
@@ -162,7 +158,8 @@ def _reworded(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
         )
     return dataclasses.replace(
         facts,
-        description=f"images from feature {keys}, {rest}",
+        description=f"images from feature {keys}, {facts.description}",
+        labels_in_columns=False,
         warnings=tuple(warnings),
     )
 

@@ -8,15 +8,18 @@ import json
 import math
 import os
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources.cell_table import BATCH, too_many_rows
 from foldpack.planning.sources.tfrecords import own_labels
+from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import annotations, images, names, storage
 from foldpack.records.annotations import MULTI_LABEL
 from foldpack.records.annotations.spatial.kind import Spatial
@@ -34,7 +37,9 @@ from foldpack.records.storage import archives
 FEATURE = "feature:"  # starts the name of each column that holds a feature
 MEMBER = "tfrecord"
 OWN_EXTRA = f"{rows.EXTRA}0"  # the origin of a version's own extra rows; --extra counts from 1
-_COLUMNS = {**rows.SOURCE_COLUMNS, "label_count": "int64"}
+# What one process holds of each record, beside its features. `mark` is the start of its hash.
+_HELD = ("image_name", "origin", "label", "group", "given_split", "reject_kind", "reason", "mark")
+_COLUMNS = {**dict.fromkeys(_HELD, rows.TEXT), "label_count": "int64"}
 
 
 @functools.cache
@@ -54,8 +59,9 @@ def _lacks_span(layout: foreign.ImageLayout) -> bool:
     return layout.form != ENCODED and layout.dtype != "uint8" and not (layout.span or layout.whole)
 
 
-def on_one_scale(found: pd.DataFrame, span: tuple[float, float]) -> None:
-    """Give a span, in place, to the records that have none. With another, they count as edited."""
+def on_one_scale(bulk: pa.Table, span: tuple[float, float]) -> pa.Table:
+    """Give a span to the records that have none. With another, they count as edited."""
+    found = index.filled(bulk)
     for member in filter(None, found["member"].unique().tolist()):
         if _lacks_span(layout := layout_of(member)):
             chosen = found["member"] == member
@@ -63,6 +69,7 @@ def on_one_scale(found: pd.DataFrame, span: tuple[float, float]) -> None:
             marks = [hashlib.sha256(text).hexdigest() for text in salted]
             found.loc[chosen, "sha256"] = found.loc[chosen, "stamp"] = marks
             found.loc[chosen, "member"] = _member(replace(layout, span=span))
+    return index.with_nulls(found, BULK)
 
 
 def is_extra(listed: Listed | None) -> bool:
@@ -111,7 +118,7 @@ class Seen:
             self.extremes = min(known), max(known)
 
 
-Scanned = tuple[list[pd.DataFrame], Seen]
+Scanned = tuple[list[pd.DataFrame], WorkTable, Seen]
 
 
 @dataclass
@@ -128,27 +135,31 @@ class RecordScan:
     def of_files(self, paths: Sequence[str]) -> "RecordScan":
         return RecordScan(self.reader.narrowed(paths), self.options, self.features, self.scratch)
 
-    def run(self) -> Scanned:
+    def run(self, work: Workspace) -> Scanned:
         parts = []
-        try:
+
+        def batches() -> Iterator[pa.Table]:
             for file in self.reader.paths:
                 with contextlib.closing(self._rows(file)) as found:
                     while batch := list(itertools.islice(found, BATCH)):
                         parts.append(self._frame(batch))
                         self._check_count(parts)
+                        yield index.with_nulls(pd.DataFrame(batch), BULK)
+
+        try:
+            return parts, work.write(BULK, batches()), self.seen
         except DamageError as error:
             # The records after the damage can't be listed, so it can't pass for one bad row.
             raise DamageError(f"{error}\n  restore that file, or leave it out") from None
-        return parts, self.seen
 
     def joined(self, scans: Sequence[Scanned]) -> pd.DataFrame:
         """The rows of all the files, whose findings become this scan's."""
-        for _, seen in scans:
+        for *_, seen in scans:
             self.seen.add(seen)
-        parts = [part for found, _ in scans for part in found]
+        parts = [part for found, *_ in scans for part in found]
         self._check_count(parts)
         frame = pd.concat(parts or [self._frame([])], ignore_index=True)
-        return frame.assign(row=range(1, len(frame) + 1))
+        return frame.assign(row=(numbers := range(1, len(frame) + 1)), place=numbers)
 
     def _frame(self, batch: list[dict[str, Any]]) -> pd.DataFrame:
         columns = {**_COLUMNS, **{FEATURE + key: rows.TEXT for key in self.features}}
@@ -276,6 +287,7 @@ class RecordScan:
             "size": len(data),
             "stamp": stamp or sha256,
             "sha256": sha256,
+            "mark": sha256[:16],
             "phash": phash,
             "reject_kind": kind,
             "reason": reason,

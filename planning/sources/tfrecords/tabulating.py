@@ -42,13 +42,13 @@ def sorted_out(found: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     if (tests[_NAME] != "").all():
         tests = tests.sort_values(_NAME, kind="stable", ignore_index=True)
     tests = tests.assign(image_name=_ids(tests, False), label="", row=range(1, len(tests) + 1))
-    return records, rows.conform(tests.assign(group=""), rows.SOURCE_COLUMNS)
+    return records, tests.drop(columns="group")
 
 
 def _ids(found: pd.DataFrame, repeats_stay: bool) -> Texts:
     """Names where they serve, and else ids from the images, which outlast any re-sharding."""
-    given, mark = found[_NAME], found["sha256"].str[:16]
-    shared = found.groupby(_NAME)["sha256"].transform("nunique") > 1
+    given, mark = found[_NAME], found["mark"]
+    shared = found.groupby(_NAME)["mark"].transform("nunique") > 1
     ids = given.mask(shared, mark + "-" + given).mask(given == "", mark)
     # Equal images under one name are a repeat. With no name, they are duplicates, and all count.
     again = found.assign(id=ids).sort_values("label", kind="stable").groupby("id").cumcount()
@@ -90,8 +90,17 @@ def tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Tabl
         pd.DataFrame(cells).set_axis(pd.Index(records["row"], name="row")),
         floats=frozenset(scan.seen.floats - scan.seen.lists),
         derived=frozenset([image]),
+        origins={key: f"feature {key}" for key in cells} | _made_up(group, fold, split, scan),
     )
     return table, Columns(image, labels, group, fold, split, given.keep_columns, folds.time_column)
+
+
+def _made_up(
+    group: str | None, fold: str | None, split: str | None, scan: RecordScan
+) -> dict[str, str]:
+    """Where the columns that are no features come from."""
+    origins = {group: "the index", fold: "file names", split: "file names"}
+    return {name: origin for name, origin in origins.items() if name and name not in scan.features}
 
 
 def _lone(cell: str) -> str:
