@@ -21,10 +21,15 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
+from foldpack.planning.work_files import (
+    ROWS_PER_GROUP,
+    Workspace,
+    WorkTable,
+    no_room,
+    temporary_folder,
+)
 from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
-from foldpack.records.errors import StorageError
 from foldpack.records.format import index
 from foldpack.records.format.index import filled
 from foldpack.records.wording import listed
@@ -118,11 +123,7 @@ class Query:
             try:
                 yield _Statement(cursor, self)
             except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-                raise StorageError(
-                    f"can't compare the rows in {tempfile.gettempdir()}: "
-                    f"{str(error).splitlines()[0]}\n"
-                    "  make room there, or set TMPDIR to another folder"
-                ) from error
+                raise no_room(str(error).splitlines()[0]) from error
 
     def where(self, condition: str, **inputs: Any) -> "Query":
         return query(f"FROM rows WHERE {condition}", rows=self, **inputs)
@@ -174,7 +175,7 @@ class Query:
         ordered = f"ORDER BY {order}" if order else ""
         typed = query(f"SELECT {', '.join(columns)} FROM rows {ordered}", rows=self)
         form = f"FORMAT parquet, ROW_GROUP_SIZE {ROWS_PER_GROUP}"
-        with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
+        with temporary_folder() as folder:
             with typed._statement() as it:
                 copy = f"COPY ({it.text}) TO {it.bound(local := f'{folder}/rows')} ({form})"
                 rows = it.cursor.execute(copy, it.parameters).fetchall()[0][0]

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from foldpack.records import storage
+from foldpack.records.errors import StorageError
 from foldpack.records.format.index import with_nulls
 
 # No result depends on it, which tests show by setting it to a handful.
@@ -28,6 +29,20 @@ _LARGE = {pa.string(): pa.large_string(), pa.list_(pa.string()): pa.list_(pa.lar
 
 def rows_per_task() -> int:
     return int(os.environ.get(ROWS_PER_TASK, 100_000))
+
+
+def no_room(cause: object) -> StorageError:
+    return StorageError(
+        f"can't keep temporary files in {tempfile.gettempdir()}: {cause}\n"
+        "  make room there, or set TMPDIR to another folder"
+    )
+
+
+def temporary_folder() -> "tempfile.TemporaryDirectory[str]":
+    try:
+        return tempfile.TemporaryDirectory(prefix="foldpack-")
+    except OSError as error:
+        raise no_room(error.strerror) from error
 
 
 @dataclass(frozen=True)
@@ -83,7 +98,7 @@ class WorkTable:
     @cached_property
     def local_folder(self) -> "tempfile.TemporaryDirectory[str]":
         """The files under plain names on this machine, for as long as this object lives."""
-        folder = tempfile.TemporaryDirectory(prefix="foldpack-")
+        folder = temporary_folder()
         places = {file: f"{folder.name}/{n:07}.parquet" for n, file in enumerate(self.files)}
         storage.each(lambda file: storage.bring(file, places[file]), places)
         return folder
@@ -94,7 +109,7 @@ class _TemporaryFiles:
 
     @cached_property
     def _folder(self) -> "tempfile.TemporaryDirectory[str]":
-        return tempfile.TemporaryDirectory(prefix="foldpack-")
+        return temporary_folder()
 
     def __call__(self, stem: str) -> str:
         return storage.join(self._folder.name, f"{stem}.{uuid.uuid4().hex}")

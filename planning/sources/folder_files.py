@@ -37,7 +37,7 @@ class FolderFiles:
     def paths(self) -> Texts:
         """Of all the entries, in order."""
         names = pd.concat([self.images, self.unused["name"]]).sort_values(ignore_index=True)
-        return storage.join(storable(self.folder), "") + names
+        return texts(storage.join(storable(self.folder), "") + names)
 
     def left_out(self, apart: str | None = None) -> pd.DataFrame:
         """The unused entries, but for those of an inner folder that is listed by itself."""

@@ -38,7 +38,6 @@ def _reseal(path):
 
 
 def hold_few_rows(monkeypatch):
-    monkeypatch.setattr("ROWS_AT_ONCE", 12)
     monkeypatch.setattr(suspects, "_AT_ONCE", 1)
 
 

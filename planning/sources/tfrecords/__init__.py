@@ -29,7 +29,6 @@ from foldpack.planning.sources.tfrecords.scan import (
     on_one_scale,
 )
 from foldpack.planning.sources.tfrecords.tabulating import sorted_out, tabulate
-from foldpack.planning.sources.unused import Unused
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import annotations, names, storage
 from foldpack.records.annotations.label_columns import BAD_LABEL
@@ -37,7 +36,7 @@ from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing
 from foldpack.records.format.legend import Legend
-from foldpack.records.locator import LOCATOR_COLUMNS, Locator
+from foldpack.records.locator import Locator
 from foldpack.records.reading import foreign
 from foldpack.records.versions import finding
 from foldpack.records.wording import listed
@@ -126,10 +125,8 @@ class TFRecordSource(Source):
         version, known = foreign.own_version(self.spec.path), list(scan.reader.paths)
         if version:
             (manifest,) = manifests(scan.reader)
-            own = [
-                names.MANIFEST,
-                *(one.file for one in (*manifest.side_files, *manifest.augmented)),
-            ]
+            own = [names.MANIFEST, *(one.file for one in manifest.side_files)]
+            own += [shard.file for shard in manifest.augmented]
             known += [storage.join(version, name) for name in own]
         paths = self.spec.folder(version or self.spec.path).by_name().paths
         others = paths[~paths.isin(list(map(unused.storable, known)))]
