@@ -176,7 +176,7 @@ class ParquetImageSource(Source):
         facts = dataclasses.replace(
             read.facts, declared_classes=classes, declared_in_order=True, class_names=names
         )
-        return SourceRows(read.rows, facts)
+        return dataclasses.replace(read, facts=facts)
 
     def _roles(self, joined: JoinedShards, scans: Sequence[ShardScan]) -> Columns:
         marked = {column for scan in scans for column in scan.classes}
