@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foldpack.planning.arrays import stretches
+from foldpack.planning.duplicates import near
 from foldpack.planning.folds import assign
 from foldpack.records.annotations import named
 from foldpack.records.format.rows import TEXT
+from foldpack.records.images.similarity import WAVES
 from foldpack.records.options.folds import FoldOptions
 
 SIZES = (100_000, 1_000_000)
 
 
-def generated(count: int, classes: int = 5, groups: int = 0, near: bool = False) -> pd.DataFrame:
+def generated(count: int, classes: int = 5, groups: int = 0) -> pd.DataFrame:
     """Imbalanced classes, with one row in 10,000 a copy of another."""
     random = np.random.default_rng(0)
     odds = 1 / np.arange(1, classes + 1)
@@ -28,7 +31,6 @@ def generated(count: int, classes: int = 5, groups: int = 0, near: bool = False)
         "group": random.integers(0, groups, count) if groups else "",
         "given_split": "",
         "sha256": digits + digits + digits + digits,
-        "phash": digits if near else "",
         "previous_split": "",
     }
     return pd.DataFrame(columns).astype(TEXT).assign(active=True)
@@ -57,6 +59,20 @@ def _trial(rows: pd.DataFrame, runs: int, **options: Any) -> dict[str, Any]:
     }
 
 
+def _search(count: int, runs: int) -> dict[str, Any]:
+    """The default search alone. One fingerprint in 100 is another's, blurred by some noise."""
+    random, planted = np.random.default_rng(0), count // 100
+    vectors = np.empty((count, len(WAVES)), np.int16)
+    for some in stretches(count):
+        waves = random.standard_normal(vectors[some].shape, np.float32)
+        vectors[some] = waves * (2048 / np.linalg.norm(waves, axis=1, keepdims=True))
+    vectors[:planted] = vectors[-planted:] + random.normal(0, 7, (planted, len(WAVES)))
+    found: list[pd.DataFrame] = []
+    seconds = _cpu_seconds(lambda: found.append(near.search(vectors)), runs)
+    right = int((found[0]["other"] - found[0]["one"] == count - planted).sum())
+    return {"cpu_seconds": seconds, "found": right / planted, "false": len(found[0]) - right}
+
+
 def measure(sizes: tuple[int, int] = SIZES, runs: int = 3) -> dict[str, Any]:
     """Each time is the median of `runs`, in seconds of CPU."""
     small, large = (_trial(generated(size, groups=size // 10), runs) for size in sizes)
@@ -69,5 +85,6 @@ def measure(sizes: tuple[int, int] = SIZES, runs: int = 3) -> dict[str, Any]:
         "ungrouped": _trial(plain, runs),
         "unchanged_refresh": _trial(placed, runs),
         "1000_classes_100_folds": _trial(generated(sizes[1], classes=1000), runs, folds=100),
-        "near_duplicates": _trial(generated(sizes[1], near=True), runs, duplicates="near"),
+        "search": (search := [_search(size, runs) for size in sizes]),
+        "search_growth": round(search[1]["cpu_seconds"] / search[0]["cpu_seconds"], 1),
     }

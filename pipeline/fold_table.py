@@ -17,6 +17,7 @@ from foldpack.planning.refresh.comparing import compare
 from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.sources.protocol import SourceFacts, SourceSpec
 from foldpack.planning.sources.unused import FILTERED
+from foldpack.planning.work_files import Workspace
 from foldpack.records import extras, names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard, Split
@@ -54,11 +55,11 @@ def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
 
 def fold(path: str, options: Options) -> Folding:
     locate = bool(options.source.images or (storage.is_folder(path) and sources.holds_images(path)))
-    if not locate and options.folds.compares_pictures:
-        raise InputError(
-            f"--duplicates {options.folds.duplicates} has to see the images: pass --images"
-        )
-    read = read_labels(SourceSpec(path, options, locate=locate))
+    if not locate and options.folds.duplicates == "edited":
+        raise InputError("--duplicates edited has to see the images: pass --images")
+    work = Workspace()
+    scratch = work.scratch("source") if locate else None
+    read = read_labels(SourceSpec(path, options, locate=locate, scratch=scratch, work=work))
     facts, rows = read.facts, all_of(read.rows).where("origin = $source", source=SOURCE)
     found = compare(read.rows, index_of(None, repair=False), None, options, read.work)
     rejected = all_of(found.rejected).where("origin = $source", source=SOURCE)

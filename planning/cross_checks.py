@@ -29,7 +29,7 @@ def with_copies_compared(rows: Query) -> Query:
         SELECT * REPLACE (
             if({is_changed}, $unsettled, stamp) AS stamp,
             if({is_changed}, NULL, checksum) AS checksum,
-            if({is_changed}, NULL, phash) AS phash
+            if({is_changed}, NULL, fingerprint) AS fingerprint
         ) FROM rows
         """,
         rows=rows,

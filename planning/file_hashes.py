@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,14 @@ from foldpack.planning.sources.rejects import MISSING
 from foldpack.planning.work_files import RowRange, WorkTable, rows_per_task
 from foldpack.records import images, storage
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import FLAT, SOURCE, TEST_IMAGES
+from foldpack.records.format.rows import SOURCE, TEST_IMAGES
 from foldpack.records.hashing import stable_hashes
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator, locators
 from foldpack.records.options import Options
 from foldpack.records.storage.read_ahead import hinted
 
-_FINDINGS = ("sha256", "phash", "reject_kind", "reason")
+_FINDINGS = ("sha256", "fingerprint", "reject_kind", "reason")
 _MOST_FILES, _MOST_BYTES = 20_000, 256 << 20  # for one task
 
 
@@ -52,10 +53,11 @@ def within_size_limit(rows: Rows, limit: int) -> Query:
 def with_known_hashes(rows: Rows) -> Query:
     """A file whose size and stamp are as its history has them needn't be read."""
     is_same = "reject_kind IS NULL AND size = old_size AND stamp = old_stamp AND old_sha256 NOTNULL"
+    sha256 = f"if({is_same}, old_sha256, sha256)"
     return query(
         f"""
         SELECT * REPLACE (
-            if({is_same}, old_sha256, sha256) AS sha256, if({is_same}, old_phash, phash) AS phash
+            {sha256} AS sha256, if({sha256} = old_sha256, old_fingerprint, NULL) AS fingerprint
         ) FROM rows
         """,
         rows=rows,
@@ -82,10 +84,10 @@ def sizes_that_repeat(rows: Rows, known: Rows) -> Query:
     )
 
 
-def with_unread(rows: Rows, repeating: Rows | None, unknown_phashes: Sequence[str] | None) -> Query:
+def with_unread(rows: Rows, repeating: Rows | None, compares_pictures: bool) -> Query:
     """Mark the files to hash: those that were only touched, perhaps, and those that may be copies.
 
-    `repeating` is from `sizes_that_repeat`. `unknown_phashes` are given if pictures are compared.
+    `repeating` is from `sizes_that_repeat`.
     """
     is_alike = """
         size IN (SELECT size FROM repeating WHERE checksum IS NULL)
@@ -97,22 +99,15 @@ def with_unread(rows: Rows, repeating: Rows | None, unknown_phashes: Sequence[st
             sha256 IS NULL AND size = old_size
             OR origin <> $tests AND (
                 sha256 IS NULL AND ({is_alike if repeating else "false"})
-                OR list_contains($unknown::VARCHAR[], coalesce(phash, ''))
+                OR $compares_pictures AND fingerprint IS NULL AND path <> ''
             ), false) AS unread
         FROM rows
         """,
         rows=rows,
         repeating=repeating,
         tests=TEST_IMAGES,
-        unknown=list(unknown_phashes or ()),
+        compares_pictures=compares_pictures,
     )
-
-
-def unknown_phashes(options: Options) -> list[str] | None:
-    if not options.folds.compares_pictures:
-        return None
-    # A scan that an earlier version took for blank may only have been dark.
-    return ["", FLAT] if options.images.maps_values else [""]
 
 
 def tasks(rows: WorkTable, lanes: int | None) -> list[RowRange]:
@@ -137,13 +132,12 @@ def with_file_hashes(rows: pa.Table, options: Options) -> pa.Table:
         return rows
     ahead, ticker = hinted(wanted, lambda one: one.extent), progress.Ticker(progress.HASHING)
     contents = storage.overlapped(Locator.read, ahead, wanted[0].path, lambda one: one.size)
-    findings = []
+    findings, examiner = [], _Examiner(options, _known_fingerprints(rows))
     for locator, known, data in zip(
         wanted, rows["sha256"].filter(unread).to_pylist(), contents, strict=True
     ):
-        sha256, *rest = _examine(data, locator, options)
         # A member that its source has hashed keeps that hash: raw pixels are read here as a PNG.
-        findings.append((known if locator.member and known else sha256, *rest))
+        findings.append(examiner.examine(data, locator, known if locator.member else None))
         ticker.tick()
     ticker.flush()
     for name, found in zip(_FINDINGS, zip(*findings, strict=True), strict=True):
@@ -153,23 +147,36 @@ def with_file_hashes(rows: pa.Table, options: Options) -> pa.Table:
     return rows
 
 
-def _examine(data: bytes | None, locator: Locator, options: Options) -> tuple[str | None, ...]:
-    if data is None:
-        return None, None, MISSING, locator.why_unread()
-    sha256 = phash = None
-    try:
-        data = sources.image_in(data, locator)
-        sha256 = hashlib.sha256(data).hexdigest()
-        if options.folds.compares_pictures:
-            found = images.perceptual_hash(data, options.limits.max_pixels)
-            phash = FLAT if found is None else f"{found:016x}"
-        else:
-            # A thousand saved error pages are one set of duplicates. Were they placed together
-            # and only then rejected, their fold would come out a thousand short.
-            identify(data)
-    except images.BadImage as bad:
-        return sha256, None, bad.kind, bad.reason
-    return sha256, phash, None, None
+def _known_fingerprints(rows: pa.Table) -> dict[str, str]:
+    known = rows.filter(pc.and_(rows["unread"], rows["old_fingerprint"].is_valid()))
+    return dict(
+        zip(*(known[n].to_pylist() for n in ("old_sha256", "old_fingerprint")), strict=True)
+    )
+
+
+@dataclass(frozen=True)
+class _Examiner:
+    options: Options
+    fingerprints: dict[str, str]  # by digest, so that no touched or repeated file is decoded again
+
+    def examine(
+        self, data: bytes | None, locator: Locator, sha256: str | None
+    ) -> tuple[str | None, ...]:
+        if data is None:
+            return sha256, None, MISSING, locator.why_unread()
+        try:
+            data = sources.image_in(data, locator)
+            sha256 = sha256 or hashlib.sha256(data).hexdigest()
+            if not self.options.folds.compares_pictures:
+                # A thousand saved error pages are one set of duplicates. Were they placed together
+                # and only then rejected, their fold would come out a thousand short.
+                identify(data)
+            elif sha256 not in self.fingerprints:
+                limit, frame = self.options.limits.max_pixels, self.options.images.frame
+                self.fingerprints[sha256] = images.fingerprint(data, limit, frame)
+        except images.BadImage as bad:
+            return sha256, None, bad.kind, bad.reason
+        return sha256, self.fingerprints.get(sha256), None, None
 
 
 def with_outdated(rows: pa.Table, previous: Manifest | None) -> pa.Table:

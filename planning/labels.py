@@ -125,7 +125,7 @@ def match_files(
     is_exact = spec.locate and options.folds.duplicates == "exact"
     repeating = file_hashes.sizes_that_repeat(rows, earlier) if is_exact else None
     rows = file_hashes.with_known_hashes(history.with_history(rows, earlier))
-    rows = file_hashes.with_unread(rows, repeating, file_hashes.unknown_phashes(options))
+    rows = file_hashes.with_unread(rows, repeating, spec.locate and options.folds.compares_pictures)
     if earlier is not known:
         rows = query(f"SELECT {history.WITHOUT_HISTORY} FROM rows", rows=rows)
         rows = history.with_history(rows, known)

@@ -10,15 +10,15 @@ import pyarrow as pa
 
 from foldpack.planning.arrays import Ints, Mask
 from foldpack.planning.coding import coded
+from foldpack.planning.duplicates import near
 from foldpack.planning.duplicates.links import find_links
 from foldpack.planning.folds import Assignment, assign
-from foldpack.planning.queries import Query, Rows, all_of, patched, query
+from foldpack.planning.queries import Query, all_of, patched, query
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records import names
 from foldpack.records.errors import InputError
-from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.rows import EXTRA, SOURCE, TEST_IMAGES
 from foldpack.records.options import FoldOptions
 from foldpack.records.wording import counted
@@ -49,9 +49,9 @@ def place(
     anchors = all_of(found.absent).where("split NOTNULL AND origin = $source", source=SOURCE)
     if lender:
         rows, anchors = lender.lend(rows, anchors, reassign)
-    problem = _for_the_solver(rows, anchors, facts.seen, options)
+    problem, pairs = _for_the_solver(rows, anchors, facts, options)
     hashes = problem.pop("fold_hash").to_numpy()
-    made = assign(problem, facts.annotation, options, facts.edited_copies, hashes.__getitem__)
+    made = assign(problem, facts.annotation, options, pairs, hashes.__getitem__)
     sets = made.duplicate_set
     solved = {
         "seq": problem["seq"],
@@ -76,54 +76,68 @@ def place(
         )
     extra: dict[str, int] = {}
     if any(origin.startswith(EXTRA) for origin in origins):
-        tied = _extra_splits(rows, options.duplicates, facts.edited_copies)
+        tied = _extra_splits(rows, facts, options)
         rows = patched(rows, tied, ["split"])
         extra = dict(query("SELECT split, count(*) FROM tied GROUP BY ALL", tied=tied).lines())
     warnings = (*made.warnings, *_about_extra_rows(extra, bool(options.time_column)))
     return Placed(rows, made, extra, TEST_IMAGES in origins, warnings)
 
 
-def _for_the_solver(rows: Query, anchors: Query, seen: int, options: FoldOptions) -> pd.DataFrame:
+def _for_the_solver(
+    rows: Query, anchors: Query, facts: SourceFacts, options: FoldOptions
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     both = query(
         """
-        SELECT seq, image_name, label, "group", sha256, phash, previous_split, given_split, time,
-            fold_hash, true AS active
+        SELECT seq, image_name, label, "group", sha256, fingerprint, previous_split, given_split,
+            time, fold_hash, true AS active
         FROM rows WHERE origin = $source
         UNION ALL
-        SELECT $seen + seq, image_name, label, "group", sha256, phash, split, NULL, NULL,
+        SELECT $seen + seq, image_name, label, "group", sha256, fingerprint, split, NULL, NULL,
             0::UBIGINT, false
         FROM anchors
         """,
         rows=rows,
         anchors=anchors,
         source=SOURCE,
-        seen=seen,
+        seen=facts.seen,
     )
     texts = ["label", "given_split", "previous_split"]
     columns = [*texts, "active", "fold_hash", *(["time"] if options.time_column else [])]
-    return _with_links(both, options.duplicates, columns).frame(coded=[*texts, "group"])
+    return _with_links(both, columns, texts, facts, options)
 
 
-def _with_links(rows: Rows, duplicates: str, columns: list[str]) -> Query:
-    """In order, some columns and those that `find_links` needs."""
-    wanted = ", ".join(["seq", "image_name", '"group"', *columns])
-    if duplicates == "off":
-        return query(f"SELECT {wanted} FROM rows ORDER BY seq", rows=rows)
-    if duplicates == "edited":  # whose links are between digests
-        return query(f"SELECT {wanted}, sha256, phash FROM rows ORDER BY seq", rows=rows)
-    return query(
+def _with_links(
+    rows: Query, columns: list[str], texts: list[str], facts: SourceFacts, options: FoldOptions
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """In order, some columns and all that `find_links` needs. Numbers stand for the digests."""
+    numbers = query("SELECT sha256, min(seq) AS number FROM rows GROUP BY sha256", rows=rows)
+    pairs = None
+    if options.compares_pictures:
+        edited = [facts.edited_copies.links] if facts.edited_copies else []
+        pairs = pd.concat([near.among(rows), *edited], ignore_index=True)
+    if pairs is not None and len(pairs):
+        pairs = query(
+            """
+            SELECT ones.number AS one, others.number AS other, whole, edit
+            FROM pairs JOIN numbers ones ON ones.sha256 = one
+                JOIN numbers others ON others.sha256 = other
+            ORDER BY pairs.one, pairs.other, edit
+            """,
+            pairs=pa.table(pairs),
+            numbers=numbers,
+        ).frame()
+    numbered = query(
         f"""
-        SELECT {wanted}, first_seq AS sha256 {", phash" if duplicates == "near" else ""}
-        FROM rows LEFT JOIN (
-            SELECT sha256, min(seq) AS first_seq FROM rows GROUP BY sha256 HAVING count(*) > 1
-        ) USING (sha256)
-        ORDER BY seq
+        SELECT seq, image_name, "group", number AS sha256, {", ".join(columns)}
+        FROM rows LEFT JOIN numbers USING (sha256) ORDER BY seq
         """,
         rows=rows,
+        numbers=numbers,
     )
+    return numbered.frame(coded=[*texts, "group"]), pairs
 
 
-def _extra_splits(rows: Query, duplicates: str, edited: EditedCopies | None) -> pa.Table:
+def _extra_splits(rows: Query, facts: SourceFacts, options: FoldOptions) -> pa.Table:
     """An extra row's split names those that it's tied to, and so mustn't be trained beside.
 
     Extra rows come after the folds, and never sway them.
@@ -131,7 +145,7 @@ def _extra_splits(rows: Query, duplicates: str, edited: EditedCopies | None) -> 
     # One file in both sources is a leak even where duplicates aren't sought.
     labelled = query(
         """
-        SELECT *, starts_with(origin, $extra) AS is_extra,
+        SELECT *, starts_with(origin, $extra) AS is_extra, true AS active,
             min(seq) OVER (PARTITION BY path, source_offset) AS file
         FROM rows WHERE origin <> $tests
         """,
@@ -140,8 +154,8 @@ def _extra_splits(rows: Query, duplicates: str, edited: EditedCopies | None) -> 
         tests=TEST_IMAGES,
     )
     columns = ["split", "is_extra", "if(path IS NULL, NULL, file) AS file"]
-    found = _with_links(labelled, duplicates, columns).frame(coded=["group", "split"])
-    links = find_links(found, np.ones(len(found), bool), duplicates, edited)
+    found, pairs = _with_links(labelled, columns, ["split"], facts, options)
+    links = find_links(found, np.ones(len(found), bool), options.duplicates, pairs)
     (places, splits), is_extra = coded(found["split"]), found["is_extra"].to_numpy()
     ties: dict[int, set[str]] = defaultdict(set)
     for codes in (links.group, links.duplicate, found["file"].to_numpy()):

@@ -39,7 +39,7 @@ SOURCE_ROWS = pa.schema(
 )
 
 # What a scan leaves in a work file, rather than have one process hold it.
-BULK = pa.schema(_from(SOURCE_ROWS, *LOCATOR_COLUMNS, "checksum", "sha256", "phash", "detail"))
+BULK = pa.schema(_from(SOURCE_ROWS, *LOCATOR_COLUMNS, "checksum", "sha256", "detail"))
 
 # The entries of some folders. One that can't be read has a `reject_kind`, and no size.
 FILES = pa.schema(_from(SOURCE_ROWS, "path", "size", "stamp", "checksum", "reject_kind", "reason"))
@@ -48,7 +48,7 @@ FILES = pa.schema(_from(SOURCE_ROWS, "path", "size", "stamp", "checksum", "rejec
 HISTORY = [
     field.with_name(f"old_{field.name}")
     for field in index.ARROW_SCHEMA
-    if field.name not in ("image_name", "origin", "duplicate_set", "source_name")
+    if field.name not in ("image_name", "origin", "duplicate_set", "source_name", "phash")
 ]
 
 # `unread` marks the files that have to be hashed.
@@ -88,7 +88,7 @@ OUTCOMES = pa.schema(
 # The index's rows, before the shards have their names. `position` counts through all the shards.
 STORED_ROWS = pa.schema(
     [
-        *(field for field in index.ARROW_SCHEMA if field.name not in ("shard", "status")),
+        *(field for field in index.ARROW_SCHEMA if field.name not in ("shard", "status", "phash")),
         *_CHANGES,
         *_of(_NUMBER, "position", "shard_number", "row"),
         *_of(_TEXT, "old_split", "decoded_by"),

@@ -2,6 +2,8 @@
 
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 
+from benchmarks.copies.photos import opened, saved
+
 
 def _crop(share):
     """Keeps `share` of each side, from a random place."""
@@ -41,6 +43,9 @@ EIGHT = {
     "60% crop": _crop(0.6),
 }
 FURTHER = {
+    "squashed": lambda image, _: image.resize((224, 160)),
+    "recompressed": lambda image, _: opened(saved(image, 30)),
+    "grey": lambda image, _: image.convert("L"),
     "padded": lambda image, _: ImageOps.expand(image, max(image.size) // 6, "white"),
     "recoloured": _recolour,
     "mirror, crop, stretch": lambda image, random: ImageOps.mirror(

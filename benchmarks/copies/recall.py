@@ -11,16 +11,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from benchmarks.copies import photos
 from benchmarks.copies.edits import EIGHT, FURTHER
 from foldpack.planning.arrays import connect, shared
+from foldpack.planning.duplicates import near
 from foldpack.planning.duplicates.edited import steps
 from foldpack.planning.duplicates.links import find_links
 from foldpack.planning.work_files import Workspace
-from foldpack.records.format.descriptor_files import DescriptorFiles, EditedCopies
-from foldpack.records.format.rows import FLAT, TEXT
-from foldpack.records.images import perceptual_hash
+from foldpack.records.format.descriptor_files import DescriptorFiles
+from foldpack.records.format.rows import TEXT
+from foldpack.records.images import fingerprint
 from foldpack.records.images.descriptors import describe
 
 EDITS = EIGHT | FURTHER
@@ -62,22 +64,21 @@ def _rounds(originals, each, rng):
 
 @functools.cache
 def _examined(data):
-    hashed = perceptual_hash(data, 10**9)
-    phash = FLAT if hashed is None else f"{hashed:016x}"
-    return hashlib.sha256(data).hexdigest(), phash, describe(data, 10**9)
+    return hashlib.sha256(data).hexdigest(), fingerprint(data, 10**9), describe(data, 10**9)
 
 
 def _sets(images, peers):
     """By finder, each image's set, or -1. foldpack's come from the steps of a conversion."""
-    digests, hashes, descriptors = zip(*map(_examined, images.values()), strict=True)
-    columns = {"image_name": map(str, images), "sha256": digests, "phash": hashes}
+    digests, fingerprints, descriptors = zip(*map(_examined, images.values()), strict=True)
+    columns = {"image_name": map(str, images), "sha256": digests, "fingerprint": fingerprints}
     rows = pd.DataFrame({name: list(c) for name, c in columns.items()}).assign(group="")
-    scratch = Workspace().scratch
+    rows, scratch = rows.astype(TEXT).assign(active=True), Workspace().scratch
     described = steps.save(dict(zip(digests, descriptors, strict=True)), scratch)
-    edited = EditedCopies(steps.links_among(DescriptorFiles({}), [described], scratch, 1))
+    edited = steps.links_among(DescriptorFiles({}), [described], scratch, 1)
+    links = near.among(pa.table(rows))
     sets = {
-        kind: find_links(rows.astype(TEXT), np.ones(len(rows), bool), kind, edited).duplicate
-        for kind in ("edited", "near")
+        kind: find_links(rows, np.ones(len(rows), bool), kind, pairs).duplicate
+        for kind, pairs in {"edited": pd.concat([links, edited]), "near": links}.items()
     }
     sets |= _of_peers(list(images.values()), peers) if peers else {}
     return {finder: dict(zip(images, codes, strict=True)) for finder, codes in sets.items()}

@@ -14,11 +14,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.arrays import Ints, Mask, components, connect, shared
+from foldpack.planning.arrays import Ints, Mask, components, connect, none, shared
 from foldpack.records.wording import counted, listed, printable
 
 CROWD = 16  # a set may have this many pictures that aren't the same throughout
-EXACT, NEAR = "the same bytes", "nearly the same hash"
+EXACT = "the same bytes"
 # A set harms the folds from a quarter of the usual fold. A smaller one is evened out by the rest.
 _HARMFUL_SHARE, _HARMFUL_ROWS = 0.05, 20
 _LINKS_SHOWN = 6
@@ -28,31 +28,26 @@ _LINKS_SHOWN = 6
 class Gathering:
     sets: Ints  # for each row; -1 if it has no copy
     crowds: Ints  # the same for the sets that were broken up, as they would have been
-    edges: pd.DataFrame  # what holds the sets together: one, other and edit, by row
+    edges: pd.DataFrame  # the links that hold, with rows in place of digests
 
 
-def gather_sets(digests: pd.Series, exact: Ints, near: Ints, links: pd.DataFrame) -> Gathering:
-    """`exact` and `near` are codes for each row, and `links` are pairs of digests."""
-    known = pa.array(digests).cast(pa.large_string())
+def gather_sets(digests: pd.Series, exact: Ints, links: pd.DataFrame) -> Gathering:
+    """`exact` has a code for each row, and `links` are pairs of digests."""
+    known = pa.array(digests)
     rows = {
         end: pc.index_in(pa.array(links[end]).cast(known.type), known).fill_null(-1).to_numpy()
         for end in ("one", "other")
     }
     edges = links.assign(**rows)[(rows["one"] >= 0) & (rows["other"] >= 0)]
-    one, other = (edges[end].to_numpy(np.int64) for end in ("one", "other"))
+    one, other = (edges[end].to_numpy(np.int32) for end in ("one", "other"))
     whole = edges["whole"].to_numpy(bool)
     pictures = connect(components(exact), one[whole], other[whole])
-
-    with_near = components(pictures, near)
-    with_all = connect(with_near, one, other)
-    crowded, near_crowded = _crowded(with_all, pictures), _crowded(with_near, pictures)
-    sets = np.select([near_crowded, crowded], [pictures, with_near], with_all)
-    holding = [
-        _star(exact, EXACT),
-        edges.loc[whole | ~crowded[one], ["one", "other", "edit"]],
-        _star(np.where(near_crowded, -1, near), NEAR),
-    ]
-    return Gathering(shared(sets), np.where(crowded, with_all, -1), pd.concat(holding))
+    if whole.all():
+        return Gathering(shared(pictures), none(len(exact)), edges)
+    with_all = connect(pictures, one, other)
+    crowded = _crowded(with_all, pictures)
+    sets = shared(np.where(crowded, pictures, with_all))
+    return Gathering(sets, np.where(crowded, with_all, -1), edges[whole | ~crowded[one]])
 
 
 def _crowded(sets: Ints, pictures: Ints) -> Mask:
@@ -60,14 +55,8 @@ def _crowded(sets: Ints, pictures: Ints) -> Mask:
     return np.bincount(distinct, minlength=len(sets))[sets] > CROWD
 
 
-def _star(codes: Ints, edit: str) -> pd.DataFrame:
-    first = components(codes)
-    others = np.flatnonzero(first != np.arange(len(first)))
-    return pd.DataFrame({"one": first[others], "other": others, "edit": edit})
-
-
 def harmful_chain(
-    rows: pd.DataFrame, sets: Ints, exact: Ints, near: Ints, links: pd.DataFrame
+    rows: pd.DataFrame, sets: Ints, exact: Ints, links: pd.DataFrame
 ) -> list[tuple[int, str]]:
     """Why the largest set is one, if it's large enough to harm the folds.
 
@@ -79,7 +68,8 @@ def harmful_chain(
     # In name order, so that the order of the rows changes nothing.
     at = np.flatnonzero((sets >= 0) & (sizes[sets] == sizes.max()))
     at = at[np.argsort(rows["image_name"].iloc[at].to_numpy(object))]
-    edges = gather_sets(rows["sha256"].iloc[at], exact[at], near[at], links).edges
+    same = pd.DataFrame({"one": components(exact[at]), "other": range(len(at)), "edit": EXACT})
+    edges = pd.concat([same, gather_sets(rows["sha256"].iloc[at], exact[at], links).edges])
     return [(int(at[row]), edit) for row, edit in _longest_chain(edges, 0)]
 
 

@@ -1,76 +1,154 @@
-"""The search for perceptual hashes that differ in at most four bits.
+"""The search for fingerprints of the same picture.
 
-Cut the bits into six blocks: two such hashes agree on at least two whole blocks. So only hashes
-that share a bucket, under one of the 15 pairs of blocks, are compared. A crowded bucket is cut
-again, along the bits that vary within it.
+The distance between two is 1 less their cosine, at the best of the eight mirrorings and turns.
+Look-alikes, such as X-rays or products on white, are close too, but to many others as well. So
+two are copies if they are far closer to each other than either is to its tenth neighbour.
+
+All sums are of whole numbers that a float holds exactly, so no answer depends on the processor.
 """
 
+import hashlib
+import itertools
 from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from foldpack.planning.arrays import Hashes, Ints, Mask, connect, ranks_in_runs, run_lengths
+from foldpack.planning.arrays import Ints, connect, numbered, stretches, where
+from foldpack.planning.queries import Rows, query
+from foldpack.records.format.rows import FLAT, TEXT
+from foldpack.records.images.similarity import WAVES, strengths_of
 
-DISTANCE = 4
-_CROWDED = 96  # a larger bucket is quicker searched alone than in step with the others
-_FEW = 512  # up to here, comparing every pair is quicker than sorting 15 times
+Vectors = NDArray[np.int16]
+NEAR = "nearly the same picture"
 
+_LENGTH = 2048  # of a vector, so that a distance is a whole number of 1 / _ONE
+_ONE = _LENGTH**2
+_SAME = int(0.004 * _ONE)  # what resizing and recompressing come to
+# Up to each distance, how many times as far the tenth neighbour must be.
+_CLOSE, _CLOSE_RATIO, _LOOSE, _LOOSE_RATIO = int(0.05 * _ONE), 4, int(0.1 * _ONE), 7
+_NEIGHBOURS = 10
+# So many files that are all but the same would harm the folds, and are rather a still scene.
+_SCENE_FILES, _SCENE_SHARE = 100, 0.05
 
-def near_sets(hashes: Hashes) -> Ints:
-    """Give one code to hashes that a chain of near pairs connects."""
-    distinct, inverse = np.unique(hashes, return_inverse=True)
-    return _search(distinct, np.arange(len(distinct)))[inverse]
+_FEW = 2048  # up to here, every pair is compared
+_BLOCK, _AT_ONCE = 64, 2048
+_FIRST_ORDERS, _ORDERS = range(2), range(2, 10)
+_BITS = 32
 
-
-def _near(differences: Hashes) -> Mask:
-    for _ in range(DISTANCE):
-        differences &= differences - np.uint64(1)  # clears the lowest bit that is set
-    return np.equal(differences, 0)
-
-
-def _search(hashes: Hashes, roots: Ints) -> Ints:
-    if len(hashes) <= _FEW:
-        left, right = np.nonzero(_near(hashes[:, None] ^ hashes) & (roots[:, None] < roots))
-        return connect(roots, left, right)
-    for mask in _block_pairs(hashes):
-        if not roots.any():
-            break
-        keys = hashes & mask
-        order = np.argsort(keys)
-        lengths = run_lengths(keys[order])
-        roots = _search_small_buckets(hashes, roots, order, lengths)
-        roots = _search_crowded_buckets(hashes, roots, order, lengths)
-    return roots
+_SWAPPED = [WAVES.index(wave[::-1]) for wave in WAVES]
+_EDGES = np.cumsum([0, *np.bincount([down % 2 * 2 + across % 2 for down, across in WAVES])])
+_ALIKE = list(itertools.starmap(slice, itertools.pairwise(_EDGES)))  # under mirroring
+_SLOW = np.array([at for at, wave in enumerate(WAVES) if sum(wave) <= 9])
 
 
-def _block_pairs(hashes: Hashes) -> Iterator[np.uint64]:
-    varying = int(np.bitwise_or.reduce(hashes ^ hashes[0]))
-    bits = [1 << place for place in range(64) if varying >> place & 1]
-    # Interleaved, because neighbouring bits of a perceptual hash tend to agree.
-    blocks = [sum(bits[first :: DISTANCE + 2]) for first in range(DISTANCE + 2)]
-    return (np.uint64(one | other) for one, other in combinations(blocks, 2))
+def among(rows: Rows) -> pd.DataFrame:
+    """Links between the rows' digests, in the columns of `DescriptorFiles.links`.
+
+    The rows have `sha256`, `fingerprint` and `active`, which is false for a removed image.
+    """
+    distinct = query(
+        """
+        SELECT sha256, fingerprint FROM rows WHERE fingerprint NOT IN ($flat, '')
+        GROUP BY ALL ORDER BY bool_or(active) DESC, sha256, fingerprint
+        """,
+        rows=rows,
+        flat=FLAT,
+    )
+    digests, vectors = [], bytearray()
+    for batch in distinct.batches(_FEW * 8):
+        digests += batch["sha256"].cast(pa.large_string()).chunks
+        vectors += vectors_of(batch["fingerprint"].to_pylist()).tobytes()
+    links = search(np.frombuffer(vectors, np.int16).reshape(-1, len(WAVES)))
+    known = pd.array(pa.chunked_array(digests, pa.large_string()), TEXT)
+    return links.assign(one=known.take(links["one"]), other=known.take(links["other"]), edit=NEAR)
 
 
-def _search_small_buckets(hashes: Hashes, roots: Ints, order: Ints, lengths: Ints) -> Ints:
-    """Compare each hash with the one before it in its bucket, then two before, and so on."""
-    before = ranks_in_runs(lengths) * np.repeat(lengths <= _CROWDED, lengths)
-    ordered, places = hashes[order], np.flatnonzero(before)
-    for step in range(1, before.max() + 1):
-        places = places[before[places] >= step]
-        found = places[_near(ordered[places] ^ ordered[places - step])]
-        if len(found):
-            roots = connect(roots, order[found], order[found - step])
-    return roots
+def vectors_of(fingerprints: list[str]) -> Vectors:
+    strengths = strengths_of(fingerprints)
+    lengths = np.sqrt(np.square(strengths).sum(axis=1, keepdims=True, dtype=np.float64))
+    return np.asarray(np.rint(strengths * (_LENGTH / lengths)), np.int16)
 
 
-def _search_crowded_buckets(hashes: Hashes, roots: Ints, order: Ints, lengths: Ints) -> Ints:
-    crowded = lengths > _CROWDED
-    left, right = [], []
-    for end, length in zip(np.cumsum(lengths)[crowded], lengths[crowded], strict=True):
-        bucket = order[end - length : end]
-        _, first, inverse = np.unique(roots[bucket], return_index=True, return_inverse=True)
-        if len(first) > 1:
-            left.append(bucket)
-            right.append(bucket[_search(hashes[bucket], first[inverse])])
-    return connect(roots, np.concatenate(left), np.concatenate(right)) if left else roots
+def search(vectors: Vectors) -> pd.DataFrame:
+    """Pairs of rows, as `one` and `other`. The links within a still scene aren't `whole`."""
+    # Many copies of one picture would hide among themselves, so one goes on for them all.
+    everyone = numbered(len(vectors))
+    distances, others = _neighbours(vectors, everyone, _FIRST_ORDERS, _SAME)
+    one, rank = np.nonzero(distances < _SAME)
+    picture = connect(everyone, one, others[one, rank])
+
+    firsts = where(picture == everyone)
+    distances, others = _neighbours(vectors, firsts, _ORDERS, _LOOSE * _LOOSE_RATIO)
+    one, rank = np.nonzero((distances < _LOOSE) & (others > numbered(len(firsts))[:, None]))
+    distance, other, tenth = distances[one, rank], others[one, rank], distances[:, -1]
+    same = distance < _SAME
+    picture = connect(picture, firsts[one[same]], firsts[other[same]])
+    ratio = np.where(distance < _CLOSE, _CLOSE_RATIO, _LOOSE_RATIO)
+    stands_out = ~same & (distance * ratio < np.minimum(tenth[one], tenth[other]))
+
+    copies = where(picture != everyone)
+    one = np.concatenate([picture[copies], firsts[one[stands_out]]])
+    other = np.concatenate([copies, firsts[other[stands_out]]])
+    is_scene = np.bincount(picture)[picture] > max(_SCENE_FILES, _SCENE_SHARE * len(vectors))
+    return pd.DataFrame({"one": one, "other": other, "whole": ~(is_scene[one] | is_scene[other])})
+
+
+def _neighbours(vectors: Vectors, rows: Ints, orders: range, limit: int) -> tuple[Ints, Ints]:
+    """For each of `rows`, the distances to its nearest, up to `limit`, and their places there."""
+    blank = limit << 32
+    nearest = np.full((len(rows), _NEIGHBOURS), blank)  # a distance and a place in each number
+    for blocks in _blocks(vectors, rows, orders):
+        size, members = blocks.shape[1], blocks.ravel()
+        distances = _distances(vectors[rows[blocks]].astype(np.float32))
+        distances[:, range(size), range(size)] = limit
+        distances = distances.reshape(-1, size)
+        at = np.flatnonzero(distances.min(axis=1) < nearest[members, -1] >> 32)
+        found = distances[at].astype(np.int64) << 32 | blocks[at // size]
+        found = np.sort(np.hstack([nearest[members[at]], found]))[:, : 2 * _NEIGHBOURS]
+        found[:, 1:][found[:, 1:] == found[:, :-1]] = blank  # met before
+        nearest[members[at]] = np.sort(found)[:, :_NEIGHBOURS]
+    return (nearest >> 32).astype(np.int32), nearest.astype(np.int32)
+
+
+def _distances(blocks: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Between all the vectors within each block. Mirrorings differ in the signs of four sums."""
+    best = np.zeros((), np.float32)
+    columns = np.ascontiguousarray(blocks.transpose(0, 2, 1))
+    for others in (columns, columns[:, _SWAPPED]):
+        neither, across, down, both = (blocks[:, :, part] @ others[:, part] for part in _ALIKE)
+        neither += np.maximum(np.abs(across + down) + both, np.abs(across - down) - both)
+        best = np.maximum(best, neither)
+    # Rounding has left the lengths a little uneven.
+    halves = np.floor(np.einsum("bij,bij->bi", blocks, blocks) / 2)
+    return np.maximum(halves[:, :, None] + halves[:, None, :] - best, 0)
+
+
+def _blocks(vectors: Vectors, rows: Ints, orders: range) -> Iterator[Ints]:
+    """Runs of places in `rows`, from each of several orders that put like with like.
+
+    An order sorts by the side of each of some random planes on which a vector lies.
+    """
+    if len(rows) <= _FEW:
+        yield from [numbered(len(rows))[None]] if len(rows) else []
+        return
+    noise = b"".join(hashlib.shake_128(bytes([n])).digest(_BITS * len(_SLOW)) for n in orders)
+    planes = np.frombuffer(noise, np.int8).reshape(-1, len(_SLOW)).T.astype(np.float32)
+    sample = _unturned(vectors[rows[:: len(rows) // _FEW]])
+    middles = np.median(sample @ planes, axis=0)
+    sides = (_unturned(vectors[rows[some]]) @ planes > middles for some in stretches(len(rows)))
+    for keys in np.vstack([np.packbits(some, axis=1) for some in sides]).view(">u4").T:
+        order = np.argsort(keys, kind="stable")
+        whole = len(order) - len(order) % _BLOCK
+        for start in range(0, whole, _AT_ONCE):
+            yield order[start : min(start + _AT_ONCE, whole)].reshape(-1, _BLOCK)
+        yield order[None, -_BLOCK:]
+
+
+def _unturned(vectors: Vectors) -> NDArray[np.float32]:
+    """What no mirroring or turn changes of the slowest waves, which copies keep best."""
+    one, other = (np.abs(vectors[:, waves]) for waves in (_SLOW, np.take(_SWAPPED, _SLOW)))
+    is_first = np.take(_SWAPPED, _SLOW) >= _SLOW
+    return np.where(is_first, np.maximum(one, other), np.minimum(one, other)).astype(np.float32)

@@ -25,7 +25,6 @@ from foldpack.planning.folds.problem import (
 from foldpack.planning.folds.split_scheme import TEST
 from foldpack.records import names
 from foldpack.records.annotations import Annotation
-from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.rows import TEXT
 from foldpack.records.hashing import stable_hashes
 from foldpack.records.options.folds import FoldOptions
@@ -54,18 +53,18 @@ def assign(
     rows: pd.DataFrame,
     annotation: Annotation,
     options: FoldOptions,
-    edited: EditedCopies | None = None,
+    pairs: pd.DataFrame | None = None,
     hashes: Hasher | None = None,
 ) -> Assignment:
     """Give each active row a split. A row with a `previous_split` keeps it.
 
     Rows that aren't `active` count for no balance, but draw their group and duplicates to them.
     Columns of text may be coded, and `sha256` may hold any numbers that tell equal files.
-    `hashes` is a quicker way to the seeded hashes of some rows' ids.
+    `pairs` link those values. `hashes` is a quicker way to the seeded hashes of some rows' ids.
     """
     problem = read_problem(rows, annotation, options)
     active, splits = problem.active, problem.splits
-    links = find_links(rows, active, options.duplicates, edited)
+    links = find_links(rows, active, options.duplicates, pairs)
     place = _place(problem, links, hashes or partial(_hashes, problem))
 
     split = as_coded(place + 1, ["", *splits]).set_axis(rows.index)

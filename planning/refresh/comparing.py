@@ -100,7 +100,7 @@ def _rejected_ids(rejected: Query, sound: Query) -> Query:
             if(sha256 IS NULL, NULL, stamp) AS stamp,
             if(sha256 IS NULL, old_size, size) AS size,
             if(sha256 IS NULL, old_checksum, checksum) AS checksum,
-            if(sha256 IS NULL, old_phash, phash) AS phash,
+            if(sha256 IS NULL, old_fingerprint, fingerprint) AS fingerprint,
             coalesce(sha256, old_sha256) AS sha256
         FROM rows WHERE image_name NOTNULL AND reject_kind <> $repeat
         QUALIFY seq = min(seq) OVER (PARTITION BY origin, image_name)

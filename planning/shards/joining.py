@@ -93,6 +93,6 @@ def _stored(rows: pa.Table, outcomes: pa.Table, positions: RowRange) -> pa.Table
     swapped = pc.or_kleene(changed, resized).fill_null(False)
     columns = {name: rows[name] for name in rows.column_names}
     columns |= {name: outcomes[name] for name in OUTCOMES.names if name != "size"}
-    for name, mark in (("stamp", index.UNSETTLED), ("checksum", None), ("phash", None)):
+    for name, mark in (("stamp", index.UNSETTLED), ("checksum", None), ("fingerprint", None)):
         columns[name] = pc.if_else(swapped, mark, rows[name])
     return pa.table(columns | {"position": np.arange(positions.start, positions.stop)})

@@ -24,6 +24,8 @@ UNSETTLED = "unsettled"  # the stamp of an image that changed while it was being
 OUTCOME = "outcome"
 # Only versions with steps have this one: the files that they read, as `steps.files` spells them.
 READS = "reads"
+# Only versions that compare pictures have this one: see `images.similarity`.
+FINGERPRINT = "fingerprint"
 
 # Written rows come first, shard by shard in the manifest's order, and by offset within a shard.
 COLUMNS: dict[str, Any] = {
@@ -42,7 +44,7 @@ COLUMNS: dict[str, Any] = {
     "stamp": TEXT,
     "checksum": TEXT,
     "sha256": TEXT,
-    "phash": TEXT,
+    "phash": TEXT,  # always null: only earlier releases filled it in, and they need the column
     "duplicate_set": "int64",  # as in duplicates.csv
     "kept_hash": TEXT,  # of the values of --keep-columns
     "source_name": TEXT,  # of a balancing copy
@@ -50,6 +52,7 @@ COLUMNS: dict[str, Any] = {
     "reason": TEXT,
     OUTCOME: TEXT,
     READS: TEXT,
+    FINGERPRINT: TEXT,
 }
 ARROW_SCHEMA = pa.schema(
     [(name, pa.large_string() if kind == TEXT else pa.int64()) for name, kind in COLUMNS.items()]
@@ -184,7 +187,7 @@ def _read(
     wanted = [name for name in stored if name in columns or (restates and name == OUTCOME)]
     table = file.read_row_groups(numbers, wanted, use_threads=False)
     table.validate(full=True)
-    for name in (OUTCOME, READS):
+    for name in (OUTCOME, READS, FINGERPRINT):
         if name in columns and name not in stored:
             table = table.append_column(name, pa.nulls(table.num_rows, pa.large_string()))
     for field in table.schema:

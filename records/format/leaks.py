@@ -16,7 +16,7 @@ from foldpack.records.format.suspects import Sightings
 SOUGHT = {
     "off": "none",
     "exact": "byte-identical only",
-    "near": "byte-identical, resized and recompressed",
+    "near": "byte-identical, resized, recompressed, brightened, grey, mirrored and turned",
     "edited": "byte-identical, resized, recompressed, mirrored, turned, tilted, cropped, padded, "
     "recoloured and captioned",
 }

@@ -31,7 +31,7 @@ SOURCE_COLUMNS: dict[str, Any] = {
     "stamp": TEXT,
     "checksum": TEXT,
     "sha256": TEXT,  # in hex, where already known
-    "phash": TEXT,  # 16 hex digits if pictures are compared; FLAT if there's nothing to compare
+    "fingerprint": TEXT,  # if pictures are compared; FLAT if there's nothing to compare
     "reject_kind": TEXT,  # a short fixed word, for counting
     "reason": TEXT,  # the same, for people
 }

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from foldpack.records.images.encoding import encode
     from foldpack.records.images.library_versions import libraries
     from foldpack.records.images.picture import Picture
-    from foldpack.records.images.similarity import perceptual_hash
+    from foldpack.records.images.similarity import fingerprint
     from foldpack.records.images.stored_images import dimensions, to_array
     from foldpack.records.images.variation import vary
 else:
@@ -34,7 +34,7 @@ else:
             "encode": "encoding",
             "fitted": "decoding",
             "libraries": "library_versions",
-            "perceptual_hash": "similarity",
+            "fingerprint": "similarity",
             "to_array": "stored_images",
             "vary": "variation",
         },
@@ -48,9 +48,9 @@ __all__ = [
     "decode_whole",
     "dimensions",
     "encode",
+    "fingerprint",
     "fitted",
     "libraries",
-    "perceptual_hash",
     "sniff",
     "to_array",
     "vary",

@@ -68,10 +68,10 @@ class FoldOptions(Group):
         None, _holdout, "set this share aside as the split 'test', beside the folds", "SHARE"
     )
     duplicates: str = option(
-        "exact",
-        values.one_of("exact", "near", "edited", "off"),
+        "near",
+        values.one_of("near", "edited", "exact", "off"),
         "which copies of an image must share a fold",
-        "exact|near|edited|off",
+        "near|edited|exact|off",
     )
     balance: int | str | None = option(
         None,

@@ -14,7 +14,7 @@ from foldpack.records.format.manifest import Manifest
 from foldpack.records.versions import tfds_metadata
 
 Content = bytes | Iterator[bytes]
-_MOSTLY_DISTINCT = ("image_name", "offset", "stamp", "checksum", "sha256", "phash")
+_MOSTLY_DISTINCT = ("image_name", "offset", "stamp", "checksum", "sha256", "fingerprint")
 _BATCH = 100_000  # rows in a row group of the index
 
 
@@ -40,6 +40,8 @@ def index_file(batches: Iterable[pa.Table], manifest: Manifest) -> tuple[str, Co
         schema = schema.remove(schema.get_field_index(index.OUTCOME))  # which format 1 lacks
     if not manifest.options.images.step:
         schema = schema.remove(schema.get_field_index(index.READS))
+    if not manifest.options.folds.compares_pictures:
+        schema = schema.remove(schema.get_field_index(index.FINGERPRINT))
     return names.INDEX, _index_parquet(batches, schema)
 
 

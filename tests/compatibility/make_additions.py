@@ -39,7 +39,7 @@ def write_source(folder, name, rows=ROWS):
 
 
 def job(folder, name):
-    common = {"output": folder / name, "folds": 2}
+    common = {"output": folder / name, "folds": 2, "duplicates": "exact"}
     if name in SPATIAL:
         return common | {"source": folder / "marked" / "annotations.json", "label_kind": name}
     if name == "scale":

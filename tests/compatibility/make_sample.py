@@ -21,7 +21,10 @@ OPTIONS = {
     "balance": True,
     "max_bad": 1,
 }
-ADDED = {1: {}, 2: {"duplicates": "edited"}}  # what makes a version of each format
+ADDED = {
+    1: {"duplicates": "exact"},
+    2: {"duplicates": "edited"},
+}  # what makes a version of each format
 
 
 def convert(folder, format_version=FORMAT_VERSION):

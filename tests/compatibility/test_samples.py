@@ -57,16 +57,12 @@ def test_it_refreshes_with_its_folds_intact(sample):
 
 @pytest.mark.parametrize("sample", [2], indirect=True)
 def test_stored_descriptors_still_find_a_new_copy(sample):
-    turned = scenes.EDITS["90° turn"](scenes.scene(2))
-    (sample / "images" / "new.jpg").write_bytes(scenes.saved(turned))
+    cropped = scenes.EDITS["80% crop"](scenes.scene(2))
+    (sample / "images" / "new.jpg").write_bytes(scenes.saved(cropped))
     with (sample / "train.csv").open("a") as table:
         table.write("new.jpg,dog,,50\n")
     copies = (Path(convert(sample).path) / "duplicates.csv").read_text().splitlines()
-    assert [line.split(",")[1] for line in copies if ",edited," in line] == [
-        "02.jpg",
-        "15.jpg",
-        "new.jpg",
-    ]
+    assert [line.split(",")[1] for line in copies if ",edited," in line] == ["new.jpg"]
 
 
 def test_a_refresh_keeps_its_shards_and_their_order(sample):

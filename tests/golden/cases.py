@@ -11,6 +11,7 @@ from tests.support import annotated, converting, scenes, shards
 from tests.support.archives import packed
 
 CASES = {}
+RELEASED = {"duplicates": "exact"}  # the defaults of the release
 PETS = ("dog", "cat", "dog", "émeu", "dog", "cat")
 
 
@@ -22,6 +23,7 @@ def case(function):
 def convert(folder, source="train.csv", **options):
     if source == "train.csv":
         options["images"] = folder / "images"
+    options = RELEASED | options
     converting.convert(folder / source, folder / "out", workers=1, progress=False, **options)
 
 

@@ -55,7 +55,7 @@ def test_copies_share_a_fold_and_a_fixed_cameras_shots_do_not(converted):
     assert all(splits[copy] == splits[original] for copy, original in COPIES.items())
     assert len({split for name, split in splits.items() if "shot" in name}) == 5
     kinds = pd.read_csv(version / "duplicates.csv").set_index("image_name")["kind"]
-    assert (kinds["a/copy0.jpg"], kinds["a/copy1.jpg"]) == ("near", "edited")
+    assert (kinds["a/copy0.jpg"], kinds["a/copy1.jpg"]) == ("near", "near")
     manifest = json.loads((version / "manifest.json").read_text())
     assert (manifest["format_version"], manifest["uses"]) == (2, ["edited duplicates"])
     assert any("images look like shots of the same scene" in w for w in manifest["warnings"])

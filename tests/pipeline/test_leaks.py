@@ -75,7 +75,7 @@ def test_equal_files_share_a_fold_now_or_later(photos):
     assert set(marked) == {"00000.jpg", "twin-00000.jpg"}
 
 
-def test_resized_copies_share_a_fold_on_request(tmp_path):
+def test_resized_copies_share_a_fold(tmp_path):
     photos = make_set(tmp_path, {"cat": 20})
     for number, name in enumerate(list(photos.labels)):
         photos.add(name, "cat", saved(scene(320, 240, number), quality=90))
@@ -86,8 +86,8 @@ def test_resized_copies_share_a_fold_on_request(tmp_path):
         folds = oracle.splits(photos.convert(str(options), **options).path)
         return sum(folds[name] != folds[f"small-{name}"] for name in folds if name[0] == "0")
 
-    assert parted() > 10
-    assert parted(duplicates="near") == 0
+    assert parted(duplicates="exact") > 10
+    assert parted() == 0
 
 
 @pytest.mark.filterwarnings("ignore:column patient", "ignore:copies of one image")

@@ -4,15 +4,21 @@ import json
 
 import pandas as pd
 
+from foldpack.planning.duplicates.near import NEAR
 from foldpack.records.format.rows import TEXT
 
-BLANK = dict.fromkeys(["group", "given_split", "sha256", "phash", "previous_split"], "")
+BLANK = dict.fromkeys(["group", "given_split", "sha256", "previous_split"], "")
 
 
 def table(labels, active=True, **columns):
     names = [f"{n}.jpg" for n in range(len(labels))]
     rows = pd.DataFrame({"image_name": names, "label": list(labels), **BLANK, **columns})
     return rows.astype(str).astype(TEXT).assign(active=active)
+
+
+def pairs(*linked, edit=NEAR):
+    """Links between digests, as the search gives them."""
+    return pd.DataFrame(map(tuple, linked), columns=["one", "other"]).assign(whole=True, edit=edit)
 
 
 def refreshed(rows, assignment, *additions):

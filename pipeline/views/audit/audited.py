@@ -30,7 +30,7 @@ Content = tuple[bytes | BadImage, dict[str, object]]  # an image, and kept colum
 class Audited:
     title: str
     description: str
-    # image_name, origin, label, group, split, sha256, phash, reject_kind, reason, and kept ones.
+    # image_name, origin, label, group, split, sha256, fingerprint, reject_kind, reason and kept.
     rows: pd.DataFrame
     annotation: Annotation
     class_names: dict[str, str]  # by label as spelled
@@ -96,7 +96,7 @@ def of_version(folder: str) -> Audited:
     version = stored.StoredVersion(folder, manifest)
     if not version.layouts:
         raise InputError(f"{storage.shown(folder)} holds no images to audit")
-    columns = (*stored.COLUMNS, "origin", "group", "sha256", "phash", "reject_kind", "reason")
+    columns = (*stored.COLUMNS, "origin", "group", "sha256", "fingerprint", "reject_kind", "reason")
     rows = index.read_index(folder, columns)
     return Audited(
         storage.shown(folder),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from foldpack.planning.arrays import Ints, Mask
 from foldpack.planning.duplicates import crowds
-from foldpack.planning.duplicates.links import equal_digests, near_codes
+from foldpack.planning.duplicates.links import equal_digests
 from foldpack.records import names
 from foldpack.views.audit.findings import CONFLICT, COPY, GROUP_LEAK, LEAK, findings
 
@@ -34,15 +34,14 @@ class Copies:
 
 def check(rows: pd.DataFrame, links: pd.DataFrame, spatial: bool = False) -> Copies:
     """An edit rightly changes `spatial` labels, so those conflict only on equal bytes."""
-    exact, near = equal_digests(rows["sha256"]), near_codes(rows["phash"])
-    gathering = crowds.gather_sets(rows["sha256"], exact, near, links)
+    exact = equal_digests(rows["sha256"])
+    gathering = crowds.gather_sets(rows["sha256"], exact, links)
     # Of relatives, those in test are kept, or else those in val: scores stay comparable that way.
     splits = sorted(rows["split"].unique(), key=names.split_order)
     proper = [split for split in splits if names.extra_ties(split) is None]
     rank = {s: -at * (s in proper and not names.trains(s)) for at, s in enumerate(splits)}
     table = rows[["split", "label", "sha256"]].assign(
         set=gathering.sets,
-        near=near,
         group=rows["group"],
         order=rows["split"].map({split: at for at, split in enumerate(splits)}),
         rank=rows["split"].map(rank),
@@ -74,7 +73,7 @@ def check(rows: pd.DataFrame, links: pd.DataFrame, spatial: bool = False) -> Cop
         for split in proper
         if split != "train" and len(splits) > 1
     ]
-    chain = crowds.harmful_chain(rows, gathering.sets, exact, near, links)
+    chain = crowds.harmful_chain(rows, gathering.sets, exact, links)
     warnings = list(crowds.warnings(rows["image_name"], gathering, chain))
     return Copies(gathering.sets, gathering.crowds, pd.concat(found), touched, chain, warnings)
 
@@ -118,7 +117,7 @@ class _Edits:
     """Says how a row differs from its keeper."""
 
     def __init__(self, table: pd.DataFrame, links: pd.DataFrame) -> None:
-        self._digests, self._near = table["sha256"].to_dict(), table["near"].to_dict()
+        self._digests = table["sha256"].to_dict()
         self._edits = links.set_index(["one", "other"])["edit"].to_dict()
 
     def of(self, pairs: pd.DataFrame) -> list[str]:
@@ -128,5 +127,4 @@ class _Edits:
         first, second = sorted((self._digests[one], self._digests[other]))
         if first == second:
             return crowds.EXACT
-        is_near = self._near[one] == self._near[other] >= 0
-        return str(self._edits.get((first, second), crowds.NEAR if is_near else "a copy of a copy"))
+        return str(self._edits.get((first, second), "a copy of a copy"))

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from foldpack.planning.duplicates import near
 from foldpack.planning.duplicates.edited import steps
 from foldpack.records import images
 from foldpack.records.errors import InputError
 from foldpack.records.format.descriptor_files import Scratch
-from foldpack.records.format.rows import FLAT, TEXT
+from foldpack.records.format.rows import TEXT
 from foldpack.records.images.descriptors import describe
 from foldpack.records.images.picture import Pixels
 from foldpack.records.images.quality import measure
@@ -76,18 +78,19 @@ class Examiner:
                 f"none of the {len(rows):,} rows of {self.audited.title} has an image that can be "
                 f"read\n  for example, {name}: {reason}"
             )
-        types = {"width": "int64", "height": "int64", "sha256": TEXT, "phash": TEXT}
-        links = steps.links_among(kept, (part.described for part in parts), self.scratch, workers)
+        types = {"width": "int64", "height": "int64", "sha256": TEXT, "fingerprint": TEXT}
+        usable = usable.astype(types)
+        edited = steps.links_among(kept, (part.described for part in parts), self.scratch, workers)
+        compared = pa.table(usable[["sha256", "fingerprint"]].assign(active=True))
+        links = pd.concat([near.among(compared), edited], ignore_index=True)
         vectors = [batch for part in parts for batch in part.vectors]
-        return Examined(
-            usable.astype(types), unusable, links, np.concatenate(vectors) if vectors else None
-        )
+        return Examined(usable, unusable, links, np.concatenate(vectors) if vectors else None)
 
     def _part(self, rows: pd.DataFrame) -> _Part:
         part, descriptors = _Part(), {}
         pictures: list[Pixels] = []
-        known = zip(rows["sha256"], rows["phash"], rows["described"], strict=True)
-        for (digest, phash, described), (data, columns) in zip(
+        known = zip(rows["sha256"], rows["fingerprint"], rows["described"], strict=True)
+        for (digest, fingerprint, described), (data, columns) in zip(
             known, self.audited.read(rows), strict=True
         ):
             try:
@@ -95,7 +98,7 @@ class Examiner:
                     raise data
                 found = measure(data, self.max_pixels)._asdict()
                 found["sha256"] = digest = digest or hashlib.sha256(data).hexdigest()
-                found["phash"] = phash or self._hash(data)
+                found["fingerprint"] = fingerprint or images.fingerprint(data, self.max_pixels)
                 if not described:
                     descriptors[digest] = describe(data, self.max_pixels)
                 if self.embedder:
@@ -108,7 +111,3 @@ class Examiner:
             batches = (pictures[at : at + _BATCH] for at in range(0, len(pictures), _BATCH))
             part.vectors = [self.embedder.embed(batch).astype(np.float16) for batch in batches]
         return part
-
-    def _hash(self, data: bytes) -> str:
-        found = images.perceptual_hash(data, self.max_pixels)
-        return FLAT if found is None else f"{found:016x}"

@@ -258,7 +258,7 @@ class RecordScan:
         return self._groups[folder].get((listed.shard.split, record.name), "")
 
     def _located(self, record: foreign.Record, path: str) -> dict[str, Any]:
-        data, stamp, phash, kind, reason = record.payload, "", "", "", ""
+        data, stamp, kind, reason = record.payload, "", "", ""
         try:
             data = content_from(record.features, record.layout)
             if self.options.images.maps_values and is_rescaled(record.features, record.layout):
@@ -273,9 +273,6 @@ class RecordScan:
                 stamp = hashlib.sha256(pixels.tobytes()).hexdigest()  # `data` lacks their scale
                 if np.isfinite(pixels).all():
                     self.seen.widen([float(pixels.min()), float(pixels.max())])
-            if not path and self.options.folds.duplicates == "near":  # no later step can read it
-                found = images.perceptual_hash(record.image_file(), self.options.limits.max_pixels)
-                phash = rows.FLAT if found is None else f"{found:016x}"
         except images.BadImage as bad:
             kind, reason = bad.kind, f"{bad.reason} ({record.place})"
         sha256 = hashlib.sha256(data).hexdigest()
@@ -288,7 +285,6 @@ class RecordScan:
             "stamp": stamp or sha256,
             "sha256": sha256,
             "mark": sha256[:16],
-            "phash": phash,
             "reject_kind": kind,
             "reason": reason,
         }

@@ -6,16 +6,16 @@ import pandas as pd
 from foldpack.planning.duplicates import crowds
 
 
-def gathered(count, links, near=()):
+def gathered(count, links):
     names = pd.Series([f"{n:03d}" for n in range(count)])
     table = pd.DataFrame(
         [(names[one], names[other], whole, "tilted") for one, other, whole in links],
         columns=["one", "other", "whole", "edit"],
     ).astype({"one": str, "other": str})
-    exact, codes = np.full(count, -1), np.where(np.isin(np.arange(count), near), 0, -1)
-    found = crowds.gather_sets(names, exact, codes, table)
+    exact = np.full(count, -1)
+    found = crowds.gather_sets(names, exact, table)
     rows = pd.DataFrame({"image_name": names, "sha256": names})
-    chain = crowds.harmful_chain(rows, found.sets, exact, codes, table)
+    chain = crowds.harmful_chain(rows, found.sets, exact, table)
     sizes = sorted(np.unique(found.sets[found.sets >= 0], return_counts=True)[1].tolist())
     return sizes, list(crowds.warnings(names, found, chain))
 
@@ -29,11 +29,6 @@ def test_partial_links_gather_a_few_pictures_and_not_a_crowd():
     sizes, [warning] = gathered(100, [*chain(17, whole=False), (3, 50, True), (60, 61, False)])
     assert sizes == [2, 2]
     assert warning.startswith("18 images look like shots of the same scene")
-
-
-def test_near_hashes_hold_unless_they_are_the_crowd():
-    assert gathered(100, chain(30, whole=False), near=range(8))[0] == [8]
-    assert gathered(100, [(0, 1, True)], near=range(30))[0] == [2]
 
 
 def test_whole_copies_may_be_any_number_and_a_harmful_set_is_explained():

@@ -7,9 +7,10 @@ import pytest
 from foldpack.planning.folds import assign
 from foldpack.records.annotations import MULTI_LABEL, named
 from foldpack.records.options.folds import FoldOptions
-from tests.support.fold_rows import added, refreshed
+from tests.support.fold_rows import added, pairs, refreshed
 
 LAYOUTS = [{}, {"folds": 3}, {"holdout": 0.2}, {"split": "train=0.7,val=0.2,test=0.1"}]
+NEAR = pairs(*((str(n), str(n + 1)) for n in range(0, 900, 2)))
 
 
 def messy(random, kind, prefix):
@@ -28,20 +29,12 @@ def messy(random, kind, prefix):
         values = [spelling(key) for key in random.integers(0, among, size).tolist()]
         return np.where(random.random(size) < random.random(), values, "")
 
-    return added(
-        labels,
-        prefix,
-        group=keys(str, 60),
-        sha256=keys(str, 900),
-        phash=keys(
-            lambda key: f"{key * 0x9E3779B97F4A7C15 % 2**64 ^ random.integers(8).item():016x}", 900
-        ),
-    )
+    return added(labels, prefix, group=keys(str, 60), sha256=keys(str, 900))
 
 
 def check_order_is_irrelevant(rows, kind, options, result, random):
     order = random.permutation(len(rows))
-    other = assign(rows.iloc[order].reset_index(drop=True), named(kind), options)
+    other = assign(rows.iloc[order].reset_index(drop=True), named(kind), options, NEAR)
     assert other.split.tolist() == result.split.iloc[order].tolist()
     assert (other.splits, other.warnings) == (result.splits, result.warnings)
     pd.testing.assert_frame_equal(other.duplicates, result.duplicates)
@@ -58,17 +51,17 @@ def straddling(rows, split, column):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_first_run_and_a_refresh(kind, seed):
     random = np.random.default_rng([seed, len(kind)])
-    options = FoldOptions(seed=seed, duplicates="near", **LAYOUTS[seed % 4])
+    options = FoldOptions(seed=seed, **LAYOUTS[seed % 4])
     rows = messy(random, kind, "old")
-    first = assign(rows, named(kind), options)
+    first = assign(rows, named(kind), options, NEAR)
     assert set(first.split) == set(first.splits)
     assert first.leaks.empty
-    assert not any(straddling(rows, first.split, key) for key in ("group", "sha256", "phash"))
+    assert not any(straddling(rows, first.split, key) for key in ("group", "sha256"))
     check_order_is_irrelevant(rows, kind, options, first, random)
 
     rows["active"] = random.random(len(rows)) < 0.8
     rows = refreshed(rows, first, messy(random, kind, "new"))
-    second = assign(rows, named(kind), options)
+    second = assign(rows, named(kind), options, NEAR)
     assert second.split[: len(first.split)].equals(first.split)
     assert set(second.split) == set(first.splits)
     leaks = second.leaks.groupby("kind").key.agg(list)

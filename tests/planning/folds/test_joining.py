@@ -56,12 +56,12 @@ def test_removed_rows_count_for_no_balance():
     assert result.split.tolist() == FOLDS * 2 + ["fold02"] * 2
 
 
-@pytest.mark.parametrize("link", ["group", "sha256", "phash"])
+@pytest.mark.parametrize("link", ["group", "sha256"])
 def test_a_removed_row_still_draws_its_relatives(link):
     keys = ["ab" * 8, *[""] * 9]
     old = table("a" * 10, previous_split=["fold03"] * 5 + FOLDS, **{link: keys})
     old.loc[0, "active"] = False
-    result = after(old, added("a", **{link: keys[0]}), duplicates="near")
+    result = after(old, added("a", **{link: keys[0]}))
     assert result.split.iloc[-1] == "fold03"
     assert result.duplicates.empty
 
