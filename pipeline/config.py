@@ -21,6 +21,12 @@ _PATHS = (
 _STEPS = ("step", "steps")
 
 
+def with_config(given: dict[str, Any], config: Any) -> dict[str, Any]:
+    """`given` overrides the config file, and None in it means not given."""
+    settings = read_config(storage.normalise(config)) if config else {}
+    return settings | {name: value for name, value in given.items() if value is not None}
+
+
 def read_config(path: str) -> dict[str, Any]:
     """The file's settings, named like `convert`'s keywords. Paths are relative to the file."""
     try:

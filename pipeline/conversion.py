@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from foldpack import dataframe_source
-from foldpack.arguments import Arguments
+from foldpack.arguments import Arguments, parsed
 from foldpack.progress_bar import ProgressBar, say
 from foldpack.records import extras, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.errors import FoldpackError, NoBucketError, StorageError
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.names import SPILLED
-from foldpack.records.versions import commit, finding, verdicts
+from foldpack.records.versions import commit, finding, inheriting, verdicts
 from foldpack.result import Result, published, unchanged
 from foldpack.runners import beam_options, local
 from foldpack.transforms.job import Job
@@ -34,6 +34,8 @@ def convert(
 ) -> Result:
     """Convert labelled images to TFRecord shards by fold, or refresh an earlier conversion.
 
+    A refresh keeps the source and the options of the last run, where they aren't given.
+
     Args:
         source: A label table, a folder of images, TFRecords, or a DataFrame.
         output: The folder that versions go in, on disk, or under gs:// or s3://.
@@ -46,12 +48,14 @@ def convert(
         InputError: The call is wrong, or its input can't be used.
         FoldpackError: The run failed, and published nothing.
     """
-    arguments = Arguments.parse({"source": source, "output": output, **options}, config, beam_args)
-    with storage.billed_to(beam_options.value_of("--project", arguments.beam_args)):
+    with parsed({"source": source, "output": output, **options}, config, beam_args) as arguments:
         if beam_options.runner_kind(arguments.beam_args) == beam_options.DATAFLOW:
             result = _on_dataflow(arguments)
         else:
             result = _on_this_machine(arguments, progress)
+        if not (result.changed or result.dry_run) and finding.is_version(result.path):
+            shown = arguments.source if isinstance(arguments.source, str) else SPILLED
+            inheriting.remember(arguments.output, result.version, shown, arguments.options)
     for warning in result.warnings:
         say(f"warning: {warning}")
     return result
@@ -118,7 +122,6 @@ def _check(arguments: Arguments, source: str) -> commit.Target:
     """Fail in seconds on what would fail later. Return the version to write."""
     from foldpack.planning import sources
     from foldpack.planning.refresh import guards
-    from foldpack.planning.refresh.previous import manifest_of
     from foldpack.planning.sources.protocol import SourceSpec
 
     options, run = arguments.options, arguments.options.run
@@ -134,7 +137,7 @@ def _check(arguments: Arguments, source: str) -> commit.Target:
         return commit.Target(arguments.output, version=1, parent=None, run="dry")
     target = commit.next_target(arguments.output, recover=not run.dry_run)
     if target.parent_folder:
-        guards.check_fold_options(options, manifest_of(target.parent_folder))
+        guards.check_fold_options(options, finding.manifest_of(target.parent_folder))
     return target
 
 

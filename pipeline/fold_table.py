@@ -44,7 +44,7 @@ def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
     """
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"give a pandas DataFrame, not a {type(table).__name__}")
-    parsed = parse_options(**options)
+    parsed = parse_options({}, **options)
     with dataframe_source.as_path(table) as source:
         found = fold(source, parsed)
     for warning in found.manifest.warnings:

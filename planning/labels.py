@@ -18,7 +18,7 @@ from foldpack.planning.matching import ReadInput
 from foldpack.planning.matching.image_folders import ListedFiles, ListingTask, list_files
 from foldpack.planning.queries import query
 from foldpack.planning.refresh import history
-from foldpack.planning.refresh.previous import index_of, manifest_of
+from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.row_schemas import HASHED_ROWS, MATCHED_ROWS
 from foldpack.planning.sources import side_tables, test_images
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
@@ -131,7 +131,7 @@ def match_files(
         rows = history.with_history(rows, known)
     saved = rows.save(spec.work, MATCHED_ROWS)
 
-    stale = manifest_of(spec.previous) if spec.previous else None
+    stale = finding.manifest_of(spec.previous) if spec.previous else None
     if stale and outdated.may_be(stale, facts.annotation.fitting(options.images)):
         stale = dataclasses.replace(stale, shards=(), augmented=())
     else:

@@ -40,6 +40,8 @@ def plan(
     placed = place(found, facts, options.folds, options.run.reassign, lender)
     if before:
         guards.check_fold_options(options, before, placed.assignment.folds)
+        if before.options.given is None and placed.assignment.ignored_moves > before.ignored_moves:
+            guards.check_held_out(placed.rows, before)
     draft = manifest_draft.draft(found.sound, placed, facts, before, lender, options)
     rows = placed.rows
     if before and _kept(before) != _kept(draft):  # other columns, which isn't other values

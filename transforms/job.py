@@ -10,7 +10,7 @@ from foldpack.records import storage
 from foldpack.records.names import GIVEN_ROWS
 from foldpack.records.options import Options
 from foldpack.records.versions import commit
-from foldpack.records.versions.inheriting import parse_options
+from foldpack.records.versions.inheriting import parse_options, remembered
 
 if TYPE_CHECKING:
     from foldpack.planning.sources.protocol import SourceSpec
@@ -40,8 +40,8 @@ class Job:
 
         Without a source, ReadLabels takes its rows from a PCollection.
         """
-        parsed = parse_options(**options)
         target = None if output is None else commit.next_target(storage.normalise(output))
+        parsed = parse_options(remembered(target.output) if target else {}, **options)
         path = GIVEN_ROWS if source is None else storage.normalise(source)
         return cls(path, parsed, target, parsed.run.workers)
 

@@ -1,6 +1,7 @@
 """Turn labelled images into TFRecord shards by fold. Run it again to refresh them.
 
   foldpack convert train.csv --images train_images --output out --folds 5
+  foldpack convert --output out      # the output remembers its source and its options
 
 Beam's own options, such as --runner, --project and --temp_location, pass through.
 """
@@ -15,7 +16,9 @@ from foldpack.runners import beam_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "foldpack convert SOURCE --output OUT [--images DIR] [options] [Beam's options]"
+    parser.usage = (
+        "foldpack convert [SOURCE] --output OUT [--images DIR] [options] [Beam's options]"
+    )
     parser.add_argument(
         "source", nargs="?", metavar="SOURCE", help="a label table, a folder, or TFRecords"
     )

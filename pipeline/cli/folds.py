@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     from foldpack.records.versions.inheriting import parse_options
 
     source, output = storage.normalise(arguments.source), storage.normalise(arguments.output)
-    options = parse_options(**declared.given(arguments))
+    options = parse_options({}, **declared.given(arguments))
     if output == source or storage.is_folder(output):
         what = "the source itself" if output == source else "a folder"
         raise InputError(f"--output is {what}: name a new file, such as folds.csv")

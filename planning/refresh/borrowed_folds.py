@@ -25,7 +25,7 @@ class Lender:
     def read(cls, path: str | None, options: FoldOptions) -> Self | None:
         if not path:
             return None
-        manifest = previous.manifest_of(folder := finding.require_version(path))
+        manifest = finding.manifest_of(folder := finding.require_version(path))
         guards.check_borrowed_options(options, manifest, storage.shown(folder))
         return cls(folder, manifest)
 

@@ -16,6 +16,7 @@ from foldpack.records.options import FoldOptions, Options
 from foldpack.records.options.values import Allowance
 from foldpack.records.versions.commit import Target
 from foldpack.records.versions.side_files import csv_blocks
+from foldpack.records.wording import counted
 
 _SHOWN = 5
 
@@ -29,6 +30,20 @@ def check_fold_options(options: Options, previous: Manifest, folds: int | None =
             f"the fold options differ from those of version {previous.version}, so images "
             f"would change folds\n{differences}\n"
             "  keep the old ones, or pass --reassign and stop comparing with earlier scores"
+        )
+
+
+def check_held_out(rows: Query, previous: Manifest) -> None:
+    """Releases before 2.0 missed some names for held-out rows, and dealt those rows into folds."""
+    trains = "regexp_full_match({}, 'train|fold[0-9]+')"
+    pooled = rows.where(f"{trains.format('split')} AND NOT {trains.format('given_split')}")
+    count, ids = pooled.first_ids(_SHOWN)
+    if count:
+        folds = previous.options.folds.folds
+        raise InputError(
+            f"the source holds out {counted(count, 'row')} that version {previous.version} trains "
+            f"on: {ids}\n  to hold them out, pass --reassign once"
+            + (f"; to go on pooling them, pass --folds {folds}" if folds else "")
         )
 
 

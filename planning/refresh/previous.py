@@ -12,7 +12,7 @@ from foldpack.planning.work_files import WorkTable
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index, spreadsheet
-from foldpack.records.format.manifest import Manifest, Shard, read_manifest
+from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.format.rows import SOURCE
 from foldpack.records.versions import finding, soundness
 
@@ -26,7 +26,7 @@ class Previous:
     @classmethod
     def read(cls, folder: str, repair: bool = False) -> "Previous":
         """Check the files that look wrong, or with `repair` every one."""
-        manifest = manifest_of(folder)
+        manifest = finding.manifest_of(folder)
         files = manifest.files if repair else soundness.suspects(folder, manifest)
         return cls(folder, manifest)._checked(files, repair)
 
@@ -46,19 +46,11 @@ class Previous:
         return Previous(self.folder, then, damaged)
 
 
-def manifest_of(folder: str) -> Manifest:
-    try:
-        return read_manifest(folder)
-    except DamageError as error:
-        cause = str(error).splitlines()[0]
-        raise DamageError(f"{cause}\n{finding.ways_past(folder)}") from None
-
-
 def index_of(folder: str | None, repair: bool) -> Query:
     """The index of a version, or of none, if it's sound. With `repair`, folds.csv may stand in."""
     if not folder:
         return all_of(WorkTable(index.ARROW_SCHEMA))
-    manifest = manifest_of(folder)
+    manifest = finding.manifest_of(folder)
     hashes = {file.file: file.sha256 for file in manifest.side_files}
     try:
         index.check_hash(folder, hashes.get(names.INDEX))

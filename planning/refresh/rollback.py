@@ -26,7 +26,7 @@ def roll_back(output: str, version: int) -> str:
         )
     if target.parent == version:
         raise InputError(f"{storage.shown(folder)} is the newest version already")
-    old, newest = read_manifest(folder), previous.manifest_of(target.parent_folder)
+    old, newest = read_manifest(folder), finding.manifest_of(target.parent_folder)
     _check_index(target.parent_folder, newest)
     sound = soundness.sound_files(folder, old.files)
     if damaged := [file.file for file in old.files if file.file not in sound]:

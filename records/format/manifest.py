@@ -148,6 +148,7 @@ class Manifest:
             "rejected": self.rejected,
             "features": self.schema.to_json(),
             "options": self.options.to_json(),
+            "given": self.options.given,
         }
         rest = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
         stored |= {key: value for key, value in rest.items() if key not in ("schema", "options")}
@@ -185,9 +186,10 @@ def read_manifest(folder: str) -> Manifest:
 
 
 def _parse(stored: Mapping[str, Any]) -> Manifest:
+    given = _checked({"given": None, **stored}, "given", dict[str, Any] | None)
     parts: dict[str, Any] = {
         "schema": Schema.from_json(stored["features"]),
-        "options": Options.from_json(stored["options"]),
+        "options": Options.from_json(stored["options"], given),
     }
     for part in dataclasses.fields(Manifest):
         if part.name not in parts and (part.name in stored or part.name not in _MAY_LACK):

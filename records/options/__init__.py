@@ -52,6 +52,8 @@ class Options:
     shards: ShardOptions = field(default_factory=ShardOptions)
     run: RunOptions = field(default_factory=RunOptions)
     limits: Limits = field(default_factory=Limits)
+    # Those that a caller gave and the output is to remember, as JSON. None where that is unknown.
+    given: dict[str, Any] | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.records.compression and self.shards.dali_index:
@@ -64,25 +66,36 @@ class Options:
     @classmethod
     def parse(cls, **given: Any) -> "Options":
         """Build options from keywords named like the flags. None means the default."""
+        given = cls.keywords(given)
+        if "step" in given:
+            given["step"] = step.from_caller(given["step"] or ())
+        lasting = (d for name, d in DECLARATIONS.items() if name in given and not d.once)
+        read = ((d, d.read(given[d.name])) for d in lasting)
+        dumped = {d.name: d.dump(value) for d, value in read if value is not None}
+        return cls.from_json(_with_preset(given), dumped)
+
+    @staticmethod
+    def keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that are given, under their declared names."""
+        given = {name: value for name, value in given.items() if value is not None}
         if "no_shuffle" in given:
             given["shuffle"] = not DECLARATIONS["shuffle"].read(given.pop("no_shuffle"))
         if "no_wait" in given:
             given["wait"] = not DECLARATIONS["wait"].read(given.pop("no_wait"))
-        if steps := given.pop("steps", None) or given.get("step"):
-            given["step"] = step.from_caller(steps)
+        if "steps" in given:
+            given["step"] = given.pop("steps")
         for name in given.keys() - DECLARATIONS.keys():
             raise InputError(f"there is no option {name}{suggestion(name, DECLARATIONS)}")
-        given = {name: value for name, value in given.items() if value is not None}
-        return cls.from_json(_with_preset(given))
+        return given
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Options":
+    def from_json(cls, stored: Mapping[str, Any], given: dict[str, Any] | None = None) -> "Options":
         """Read a manifest's options. One that it lacks takes its default."""
         groups: dict[str, Any] = {
             key: group(**{f.name: stored.get(f.name) for f in dataclasses.fields(group)})
             for key, group in GROUPS.items()
         }
-        return cls(**groups)
+        return cls(**groups, given=given)
 
     def to_json(self) -> dict[str, Any]:
         """The options that describe a version: all but those of the run."""

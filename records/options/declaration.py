@@ -20,6 +20,7 @@ class Declaration:
     metavar: str
     repeatable: bool
     bare: Any  # the value of the flag given alone, or None if it needs one
+    once: bool  # whether it holds for one run only. The output remembers any other
 
     @property
     def is_switch(self) -> bool:
@@ -52,9 +53,10 @@ def option(
     dump: Callable[[Any], Any] = _plain,
     repeatable: bool = False,
     bare: Any = None,
+    once: bool = False,
 ) -> T:
     """Declare a field of an option group."""
-    declared = Declaration("", default, help, parse, dump, metavar, repeatable, bare)
+    declared = Declaration("", default, help, parse, dump, metavar, repeatable, bare, once)
     return dataclasses.field(default=default, metadata={"declared": declared})
 
 

@@ -16,10 +16,19 @@ class RunOptions(Group):
     title = "Run"
 
     workers: int | None = option(
-        None, values.whole(1, 1024), "local worker processes (default: the usable cores)", "N"
+        None,
+        values.whole(1, 1024),
+        "local worker processes (default: the usable cores)",
+        "N",
+        once=True,
     )
     max_bad: Allowance = option(
-        _ONE_PERCENT, Allowance.parse, "fail if more rows than this are rejected", "N|P%", dump=str
+        _ONE_PERCENT,
+        Allowance.parse,
+        "fail if more rows than this are rejected",
+        "N|P%",
+        dump=str,
+        once=True,
     )
     max_changed: Allowance = option(
         _A_FIFTH,
@@ -27,6 +36,7 @@ class RunOptions(Group):
         "stop a refresh that removes or relabels more rows than this",
         "N|P%",
         dump=str,
+        once=True,
     )
     max_lost: Allowance = option(
         _A_TWENTIETH,
@@ -34,19 +44,43 @@ class RunOptions(Group):
         "fail if more objects than this are left out, reversed or far outside their image",
         "N|P%",
         dump=str,
+        once=True,
     )
     keep_versions: int | None = option(
         None, values.whole(1), "after publishing, delete all but the newest N versions", "N"
     )
+    reset: tuple[str, ...] = option(
+        (),
+        values.comma_list,
+        "put options that the output remembers back to their defaults",
+        "NAME,NAME|all",
+        repeatable=True,
+        once=True,
+    )
     reassign: bool = option(
-        False, values.switch, "assign folds afresh; scores stop being comparable with earlier ones"
+        False,
+        values.switch,
+        "assign folds afresh; scores stop being comparable with earlier ones",
+        once=True,
     )
     repair: bool = option(
-        False, values.switch, "check every file of the newest version, and rebuild what is damaged"
+        False,
+        values.switch,
+        "check every file of the newest version, and rebuild what is damaged",
+        once=True,
     )
     retype: bool = option(
-        False, values.switch, "let a kept column take another type than it has in the last version"
+        False,
+        values.switch,
+        "let a kept column take another type than it has in the last version",
+        once=True,
     )
-    dry_run: bool = option(False, values.switch, "check and show the plan; write nothing")
-    wait: bool = option(True, values.switch, "return as soon as a Dataflow job is submitted")
-    create_bucket: bool = option(False, values.switch, "create the output's bucket if it's missing")
+    dry_run: bool = option(
+        False, values.switch, "check and show the plan; write nothing", once=True
+    )
+    wait: bool = option(
+        True, values.switch, "return as soon as a Dataflow job is submitted", once=True
+    )
+    create_bucket: bool = option(
+        False, values.switch, "create the output's bucket if it's missing", once=True
+    )

@@ -5,6 +5,7 @@ version is out. It then creates OUT/_commits/vNNNN.json if no other run has: tha
 decides a race. Anyone can finish a commit from its file, so a crash after it loses nothing.
 """
 
+import contextlib
 import json
 import time
 import uuid
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 
 from foldpack.records import names, storage
 from foldpack.records.errors import ConflictError, DamageError, InputError, StorageError
+from foldpack.records.format.manifest import Manifest
 from foldpack.records.versions import finding
 
 WORK, _COMMITS = "_work", "_commits"
@@ -72,6 +74,22 @@ def next_target(output: str, recover: bool = True) -> Target:
         if version > (parent or 0):
             _refuse_if_lost(output, version)
     return Target(output, last + 1, parent, uuid.uuid4().hex[:12], recovered=parent != newest)
+
+
+def newest_manifest(output: str) -> Manifest | None:
+    """That of the version which the next run starts from, though a dead run only committed it."""
+    newest = finding.newest_version(output)
+    commit = _read_commit(output, (newest or 0) + 1)
+    if commit and names.MANIFEST in commit.files:
+        with contextlib.suppress(FileNotFoundError):
+            path = storage.join(output, commit.files[names.MANIFEST])
+            return Manifest.from_bytes(storage.read(path), storage.shown(path))
+    return finding.manifest_of(finding.version_folder(output, newest)) if newest else None
+
+
+def given_path(output: str, version: int) -> str:
+    """Where a run that left this version standing records options of its own."""
+    return storage.join(_commits(output), f"{names.version_name(version)}.given.json")
 
 
 def _refuse_if_lost(output: str, version: int) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from foldpack.records import names, storage
-from foldpack.records.errors import InputError
+from foldpack.records.errors import DamageError, InputError
+from foldpack.records.format.manifest import Manifest, read_manifest
 
 
 def version_folder(output: str, version: int) -> str:
@@ -32,6 +33,14 @@ def list_versions(output: str) -> list[int]:
 def newest_version(output: str, up_to: float = float("inf")) -> int | None:
     numbers = (number for number in reversed(numbered_folders(output)) if number <= up_to)
     return next(_whole(output, numbers), None)
+
+
+def manifest_of(folder: str) -> Manifest:
+    try:
+        return read_manifest(folder)
+    except DamageError as error:
+        cause = str(error).splitlines()[0]
+        raise DamageError(f"{cause}\n{ways_past(folder)}") from None
 
 
 def ways_past(folder: str) -> str:

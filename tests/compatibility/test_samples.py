@@ -10,7 +10,7 @@ import foldpack
 from foldpack.cli import main
 from foldpack.records.format.manifest import FORMAT_VERSION
 from tests.compatibility import make_sample
-from tests.support import oracle, scenes
+from tests.support import converting, oracle, scenes
 from tests.support.photos import photo
 
 
@@ -53,6 +53,19 @@ def test_it_refreshes_with_its_folds_intact(sample):
     assert third == second | {"10.jpg": first["10.jpg"], "new.jpg": first["00.jpg"]}
     assert before.items() <= oracle.files(sample / "out").items()
     assert main(["verify", result.path]) == 0
+
+
+def test_it_refreshes_with_nothing_but_the_output(sample):
+    manifest = sample / "out" / "v0002" / "manifest.json"
+    manifest.write_text(manifest.read_text().replace("/srv/sample", str(sample)))
+    with pytest.raises(foldpack.FoldpackError, match="--max-bad 1"):  # which is never remembered
+        converting.convert(output=sample / "out", dry_run=True)
+    assert not converting.convert(output=sample / "out", max_bad=1).changed
+    (sample / "images" / "new.jpg").write_bytes(photo("new"))
+    with (sample / "train.csv").open("a") as table:
+        table.write("new.jpg,cat,p0,50\n")
+    result = converting.convert(output=sample / "out", max_bad=1)
+    assert (result.added, result.converted, result.changed_options) == (1, 1, {})
 
 
 @pytest.mark.parametrize("sample", [2], indirect=True)

@@ -12,7 +12,7 @@ import foldpack
 from tests.golden.cases import CASES, EXACT, FROM_JPEG
 from tests.support import oracle
 
-UNPINNED = {"run", "created", "source", "libraries"}
+UNPINNED = {"run", "created", "source", "libraries", "given"}
 COLUMNS = ["status", "split", "group", "label", "duplicate_set", "shard", "height", "width"]
 COLUMNS += ["kept_hash", "source_name", "reject_kind", "reason", "outcome"]
 

@@ -79,10 +79,10 @@ def test_a_misspelt_class_stops_the_run_until_it_is_listed(tmp_path, odd):
 def test_a_refresh_keeps_the_classes_that_it_has(tmp_path):
     photos = make_set(tmp_path, {"a": 2, "A": 2})
     photos.convert(folds=2, class_names=["a", "A"])
-    assert photos.convert(folds=2, dry_run=True)
+    assert photos.convert(reset="class_names", dry_run=True)
     photos.add("new.jpg", "a.")
     with pytest.raises(InputError, match="--class-names"):
-        photos.convert(folds=2, dry_run=True)
+        photos.convert(reset="class_names", dry_run=True)
 
 
 def test_a_column_of_marks_holds_rows_out(tmp_path):

@@ -141,7 +141,7 @@ def test_new_options_keep_the_folds(photos, first, options, converted):
 def test_compression_comes_and_goes_without_decoding(photos, first):
     packed = photos.convert(folds=3, compression="gzip")
     assert oracle.records(packed.path, "GZIP") == oracle.records(first.path)
-    plain = photos.convert(folds=3)
+    plain = photos.convert(compression="none")
     assert packed.converted == plain.converted == 0
     assert oracle.shards(plain.path) == oracle.shards(first.path)
 

@@ -139,7 +139,7 @@ def test_each_change_of_window_converts_again(folder, tmp_path):
     assert oracle.manifest(tmp_path / "v0002")["uses"] == ["a window"]
     assert not convert(folder, tmp_path, **plain, window=(-100.0, 4000)).changed
     for change in ({"window": "auto"}, {"bit_depth": 16}):
-        result = convert(folder, tmp_path, **plain, **change)
+        result = convert(folder, tmp_path, **plain, **change, reset="window")
         assert result.converted == 9
         assert oracle.splits(result.path) == oracle.splits(first.path)
 

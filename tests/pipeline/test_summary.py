@@ -47,11 +47,11 @@ def test_rows_that_move_in_the_split_column(tmp_path, capsys):
     assert (followed.ignored_moves, list(followed.changed_options)) == (0, ["--reassign"])
 
 
-def test_a_rerun_that_leaves_out_the_size(photos, tmp_path, capsys):
+def test_a_rerun_that_resets_the_size(photos, tmp_path, capsys):
     assert photos.convert(size=128).changed_options == {}
     said = "Changed option --size: 128x128 then, not given now"
-    assert said in str(photos.convert(dry_run=True))
-    result = photos.convert(keep_versions=1)
+    assert said in str(photos.convert(reset="size", dry_run=True))
+    result = photos.convert(reset="size", keep_versions=1)
     assert said in str(result)
     assert result.to_json()["changed_options"] == {"--size": ("128x128", "not given")}
     text, newest = versions(capsys, tmp_path / "out")

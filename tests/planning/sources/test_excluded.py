@@ -61,4 +61,4 @@ def test_rows_left_out_are_not_bad_and_can_come_back(tmp_path):
     assert sorted(pd.read_csv(f"{second.path}/rejected.csv", dtype=str)["image_name"]) == gone
     assert oracle.splits(second.path).keys() == first.keys() - set(gone)
     assert not convert(source, out, exclude=tmp_path / "drop.csv", **options).changed
-    assert oracle.splits(convert(source, out, **options).path) == first
+    assert oracle.splits(convert(source, out, reset="exclude", **options).path) == first
