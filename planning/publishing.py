@@ -151,10 +151,11 @@ def _with_shards(
 def _index(
     written: Query, files: Sequence[str], bad: Query, absent: WorkTable, reassign: bool
 ) -> Iterator[pa.Table]:
+    # The shards' files are in the index's order already, and DuckDB's scans keep their order.
     yield from query(
         """
         SELECT *, $files[shard_number + 1] AS shard, if(origin = $copy, $made, $written) AS status
-        FROM rows ORDER BY position
+        FROM rows
         """,
         rows=written,
         files=files,
@@ -187,18 +188,18 @@ def _folds_table(records: Query, draft: Manifest) -> Iterator[pd.DataFrame]:
 
 
 def _duplicates_table(duplicates: WorkTable, bad: Query, draft: Manifest) -> Iterator[pd.DataFrame]:
-    rows = all_of(duplicates)
+    rows = all_of(duplicates)  # in their order
     if (lost := bad.where("origin = $source", source=SOURCE)).count():
         rows = query(
             """
             FROM rows ANTI JOIN lost USING (image_name)
-            QUALIFY count(*) OVER (PARTITION BY "set") > 1
+            QUALIFY count(*) OVER (PARTITION BY "set") > 1 ORDER BY seq
             """,
             rows=rows,
             lost=lost,
         )
-    for some in query("SELECT * EXCLUDE (seq) FROM rows ORDER BY seq", rows=rows).frames():
-        yield _spelled(some, draft)
+    for some in rows.frames():
+        yield _spelled(some.drop(columns="seq"), draft)
 
 
 def _spelled(rows: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:

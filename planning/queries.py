@@ -42,7 +42,7 @@ _TYPES = {
     pa.float64(): "DOUBLE",
     pa.bool_(): "BOOLEAN",
 }
-_BATCH = 100_000
+_BATCH = ROWS_PER_GROUP
 # Left alone, each process would take 80% of the machine's memory.
 _MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 50
 
@@ -58,6 +58,7 @@ class _Engine:
             "temp_directory": os.path.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}"),
             "autoinstall_known_extensions": False,  # so that it never reaches the network
             "autoload_known_extensions": False,
+            "preserve_insertion_order": True,  # of a query that only filters and computes columns
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
         }
@@ -174,7 +175,7 @@ class Query:
         columns = (f'"{f.name}"::{_TYPES[f.type]} AS "{f.name}"' for f in schema)
         ordered = f"ORDER BY {order}" if order else ""
         typed = query(f"SELECT {', '.join(columns)} FROM rows {ordered}", rows=self)
-        form = f"FORMAT parquet, ROW_GROUP_SIZE {ROWS_PER_GROUP}"
+        form = f"FORMAT parquet, ROW_GROUP_SIZE {ROWS_PER_GROUP}, WRITE_BLOOM_FILTER false"
         with temporary_folder() as folder:
             with typed._statement() as it:
                 copy = f"COPY ({it.text}) TO {it.bound(local := f'{folder}/rows')} ({form})"

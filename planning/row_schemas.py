@@ -62,14 +62,21 @@ HASHED_ROWS = pa.schema(
 
 # The rows that get a record, shard by shard, and each in its position.
 _CHANGES = _of(_FLAG, "had_record", "edited", "relabelled", "fresh")
+_OF_THE_RECORD = ("split", "shard", "offset", "length", "height", "width", "outcome", "reads")
+_SPENT = (
+    "seq",
+    "own_number",
+    "given_split",
+    "time",
+    "presumed_empty",
+    "place",
+    "reject_kind",
+    "reason",
+)
 PLANNED_ROWS = pa.schema(
     [
-        *(
-            f
-            for f in SOURCE_ROWS
-            if f.name not in ("own_number", "given_split", "time", "presumed_empty", "place")
-        ),
-        *HISTORY,
+        *(field for field in SOURCE_ROWS if field.name not in _SPENT),
+        *(field for field in HISTORY if field.name.removeprefix("old_") in _OF_THE_RECORD),
         *_CHANGES,
         *_from(index.ARROW_SCHEMA, "split", "duplicate_set", "kept_hash", "source_name"),
         *_of(_NUMBER, "action", "shard_number"),

@@ -24,6 +24,7 @@ from foldpack.records.format.index import with_nulls
 # No result depends on it, which tests show by setting it to a handful.
 ROWS_PER_TASK = "FOLDPACK_ROWS_PER_TASK"
 ROWS_PER_GROUP = 32_768  # of a Parquet file: the least that a task can read
+_QUICKLY = {"write_statistics": False, "use_dictionary": False}
 _LARGE = {pa.string(): pa.large_string(), pa.list_(pa.string()): pa.list_(pa.large_string())}
 
 
@@ -130,7 +131,7 @@ class Workspace:
         buffer, rows, path = io.BytesIO(), 0, self.new_path()
         with contextlib.ExitStack() as stack:
             upload = None
-            with pq.ParquetWriter(buffer, schema, write_statistics=False) as writer:
+            with pq.ParquetWriter(buffer, schema, **_QUICKLY) as writer:
                 for batch in filter(len, batches):
                     writer.write_table(batch.select(schema.names).cast(schema), ROWS_PER_GROUP)
                     upload = upload or stack.enter_context(storage.create(path))
