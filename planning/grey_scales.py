@@ -8,9 +8,8 @@ from foldpack.records import images, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.images import decoding, formats
-from foldpack.records.images.scans import deep_files, scales
-from foldpack.records.images.scans.scales import ScanValues
-from foldpack.records.images.scans.scan import Range, Scan
+from foldpack.records.images.scans import deep_files
+from foldpack.records.images.scans.scan import Range, Scan, ScanValues, covering_scale
 from foldpack.records.locator import Locator
 from foldpack.records.options import ImageOptions
 
@@ -32,7 +31,7 @@ def choose(
         if scan.kind and scan.kind not in chosen:
             spreads[scan.kind].append(ScanValues.of(scan))
     for kind, found in sorted(spreads.items()):
-        chosen[kind] = scale = scales.covering(found)
+        chosen[kind] = scale = covering_scale(found)
         poor = [one for one in found if one.is_flattened_by(scale)]
         if 2 * len(poor) >= len(found):
             low, high = min(one.bulk[0] for one in poor), max(one.bulk[1] for one in poor)

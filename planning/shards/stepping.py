@@ -16,7 +16,7 @@ from foldpack.records.errors import FoldpackError
 from foldpack.records.format.index import without_nulls
 from foldpack.records.format.rows import BUILT_IN, BY_STEP
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
-from foldpack.records.images.scans.scales import Scales
+from foldpack.records.images.scans.scan import Scales
 from foldpack.records.locator import locators
 from foldpack.records.options import Options
 from foldpack.records.steps import files, running

@@ -5,16 +5,14 @@ Nothing here imports pandas or TensorFlow up front, since opening a version need
 
 import dataclasses
 
-from foldpack.records.annotations import label_lists, marks
-from foldpack.records.annotations.annotation import Annotation
-from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
+from foldpack.records.annotations import label_lists
+from foldpack.records.annotations.annotation import Annotation, LabelColumns, ParsedLabels
 from foldpack.records.annotations.multi_label import MULTI_LABEL
 from foldpack.records.annotations.one_class import ONE_CLASS
-from foldpack.records.annotations.regression import REGRESSION
+from foldpack.records.annotations.regression import REGRESSION, VECTOR
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.annotations.spatial.pixel_classes import MASK
 from foldpack.records.annotations.unlabelled import UNLABELLED
-from foldpack.records.annotations.vector import VECTOR
 from foldpack.records.errors import InputError
 from foldpack.records.options import SourceOptions
 
@@ -60,7 +58,7 @@ def parse(given: LabelColumns) -> tuple[Annotation, ParsedLabels]:
         kind = VECTOR
     if kind is None and given.options.label_separator and len(given.columns) == 1:
         kind = MULTI_LABEL
-    if kind is None and (marked := marks.read(given)):
+    if kind is None and (marked := label_lists.marks_in(given)):
         several = int(((marked.ones.sum(axis=1) > 1) & given.usable).sum())
         if several <= _SLIPS * len(given.usable):
             return ONE_CLASS, ONE_CLASS.from_marks(marked, given)

@@ -1,12 +1,22 @@
-"""Cells that hold several labels: `a b`, `a|b`, `["a", "b"]` or `[0, 1, 0]`."""
+"""Labels of several classes: `a b`, `a|b`, `["a", "b"]`, `[0, 1, 0]` or columns of 0 and 1."""
 
 import contextlib
 import json
 import re
 from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
 
 from foldpack.records.annotations import spelling
-from foldpack.records.annotations.label_columns import LabelColumns
+from foldpack.records.annotations.annotation import (
+    BAD_LABEL,
+    BLANK_LABEL,
+    CodedText,
+    LabelColumns,
+    RowMask,
+)
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
 from foldpack.records.wording import quoted
@@ -19,6 +29,7 @@ _STRUCTURE = re.compile(
 )
 _INNER_LIST = re.compile(r"""\s*\[\s*['"\d\]-]""")
 _ITEM = re.compile(r"""(?:np\.\w+\()?(?:'([^']*)'|"([^"]*)"|([^,\s()]+))\)?""")
+_BLANK, _OTHER = 2, 3  # beside the marks 1, 0 and -1
 
 
 def _is_bracketed(cell: str) -> bool:
@@ -158,3 +169,62 @@ def set_structures_aside(given: LabelColumns) -> None:
 def bracketed_items(cell: str) -> list[str]:
     """The numbers of a list as JSON, Python or NumPy prints it."""
     return ["".join(groups) for groups in _ITEM.findall(cell[1:-1])] if _is_bracketed(cell) else []
+
+
+class Marks(NamedTuple):
+    ones: RowMask  # rows by classes
+    classes: tuple[str, ...]
+
+
+def marks_in(given: LabelColumns) -> Marks | None:
+    """None if the labels aren't marks."""
+    if len(given.columns) > 1:
+        return _marks_in_columns(given)
+    column = given.columns[0]
+    if not (vectors := as_vectors(list(given.counts(column)))):
+        return None
+    width = len(next(iter(vectors.values())))
+    ones = np.array([vectors.get(value, [0] * width) for value in column.values], bool)
+    return Marks(ones[column.codes], tuple(map(str, range(width))))
+
+
+def _column_marks(column: CodedText) -> npt.NDArray[np.int8]:
+    read = [spelling.mark(value) if value else _BLANK for value in column.values]
+    return np.array([_OTHER if mark is None else mark for mark in read], np.int8)[column.codes]
+
+
+def _marks_in_columns(given: LabelColumns) -> Marks:
+    marks = np.column_stack([_column_marks(column) for column in given.columns])
+    zeros, minuses = bool((marks == 0).any()), bool((marks == -1).any())
+    for mark, meaning in ((_BLANK, given.options.blank_means), (-1, given.options.minus_one_means)):
+        if meaning:
+            marks[marks == mark] = int(meaning)
+    if zeros and np.isin(marks, (_BLANK, -1)).any(axis=1).all():
+        _refuse_undecided(given, marks)
+    for name, column, marked in zip(given.names, given.columns, marks.T, strict=True):
+        if (other := marked == _OTHER).mean() > 0.5:
+            example = quoted(column.values[column.codes[other.argmax()]])
+            raise InputError(
+                f"column {name} of {given.table} holds {example}\n"
+                "  several label columns must each hold 0 and 1: give --label-column once, "
+                "and store the others with --keep-columns"
+            )
+        given.reject_values(other, column, f"under {name} isn't 0 or 1")
+        if zeros and minuses:
+            unsure = f"{name} is -1, which may mean unsure: give --minus-one-means 0 or 1"
+            given.reject(marked == -1, BAD_LABEL, unsure)
+        if zeros or minuses:  # otherwise only the ones were filled in
+            blank = f"its cell under {name} is blank: give --blank-means 0 or 1"
+            given.reject(marked == _BLANK, BLANK_LABEL, blank)
+    names = map(str, range(len(given.names))) if given.named_by_position else given.names
+    return Marks(marks == 1, tuple(map(spelling.canonical, names)))
+
+
+def _refuse_undecided(given: LabelColumns, marks: npt.NDArray[np.int8]) -> None:
+    found = {_BLANK: ("a blank", "--blank-means"), -1: ("a -1", "--minus-one-means")}
+    if there := [found[mark] for mark in found if (marks == mark).any()]:
+        raise InputError(
+            f"every row has {' or '.join(what for what, _ in there)} under {given.what}\n"
+            f"  say what that means with {' and '.join(f'{flag} 0' for _, flag in there)}, "
+            "or 1 in place of 0"
+        )

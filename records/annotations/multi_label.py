@@ -7,9 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from foldpack.records.annotations import class_features, label_lists, label_warnings, marks
-from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
-from foldpack.records.annotations.label_columns import CodedText, LabelColumns, ParsedLabels
+from foldpack.records.annotations import label_lists, label_warnings, one_class
+from foldpack.records.annotations.annotation import (
+    Annotation,
+    CodedText,
+    Codes,
+    LabelColumns,
+    ParsedLabels,
+    Strata,
+    ranks_by,
+)
 from foldpack.records.format.schema import Feature
 from foldpack.records.options import RecordOptions
 
@@ -20,7 +27,7 @@ class MultiLabel(Annotation):
     blank_advice = " (write [] for an image with no class)"
 
     def parse(self, given: LabelColumns) -> ParsedLabels:
-        if marked := marks.read(given):
+        if marked := label_lists.marks_in(given):
             return self.from_marks(marked)
         label_lists.set_structures_aside(given)
         column, separator = given.columns[0], given.options.label_separator
@@ -30,7 +37,7 @@ class MultiLabel(Annotation):
         cells = column.mapped(lambda value: self.cell_of(split(value)) if value else "")
         return ParsedLabels(cells, warnings=tuple(warnings))
 
-    def from_marks(self, marked: marks.Marks) -> ParsedLabels:
+    def from_marks(self, marked: label_lists.Marks) -> ParsedLabels:
         ones, classes = marked
         patterns, codes = np.unique(np.packbits(ones, axis=1), axis=0, return_inverse=True)
         present = (np.flatnonzero(np.unpackbits(pattern)) for pattern in patterns)
@@ -61,10 +68,10 @@ class MultiLabel(Annotation):
         return ranks_by(list(zip(rarest_first, cells, strict=True)))
 
     def features(self, width: int, options: RecordOptions) -> list[Feature]:
-        return class_features.described((None,), width, options)
+        return one_class.class_features((None,), width, options)
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
-        return class_features.values(feature, sorted(class_ids[c] for c in self.classes_in(cell)))
+        return one_class.class_values(feature, sorted(class_ids[c] for c in self.classes_in(cell)))
 
     def label_of(self, cell: str) -> Any:
         return self.classes_in(cell)

@@ -5,22 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from foldpack.records.annotations import (
-    class_features,
-    label_lists,
-    label_warnings,
-    marks,
-    spelling,
-)
-from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
-from foldpack.records.annotations.label_columns import (
+from foldpack.records.annotations import label_lists, label_warnings, spelling
+from foldpack.records.annotations.annotation import (
     BAD_LABEL,
     BLANK_LABEL,
+    Annotation,
     CodedText,
+    Codes,
     LabelColumns,
     ParsedLabels,
+    Strata,
+    ranks_by,
 )
-from foldpack.records.format.schema import Feature
+from foldpack.records.format.schema import FLOAT, INT64, Feature
 from foldpack.records.options import RecordOptions
 
 
@@ -34,7 +31,7 @@ class OneClass(Annotation):
     has_classes = exclusive = True
 
     def parse(self, given: LabelColumns) -> ParsedLabels:
-        if marked := marks.read(given):
+        if marked := label_lists.marks_in(given):
             return self.from_marks(marked, given)
         label_lists.set_structures_aside(given)
         column = given.columns[0]
@@ -49,7 +46,7 @@ class OneClass(Annotation):
         warnings += [*label_warnings.about_spelling(counts), *label_warnings.about_strays(counts)]
         return ParsedLabels(cells, warnings=tuple(warnings))
 
-    def from_marks(self, marked: marks.Marks, given: LabelColumns) -> ParsedLabels:
+    def from_marks(self, marked: label_lists.Marks, given: LabelColumns) -> ParsedLabels:
         ones, classes = marked
         counts = ones.sum(axis=1)
         remedy = "; if that's meant, give --label-kind multi"
@@ -68,10 +65,10 @@ class OneClass(Annotation):
         return ranks_by(cells)
 
     def features(self, width: int, options: RecordOptions) -> list[Feature]:
-        return class_features.described((), width, options)
+        return class_features((), width, options)
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
-        return class_features.values(feature, [class_ids[cell] if cell else -1])
+        return class_values(feature, [class_ids[cell] if cell else -1])
 
     def loaded(self, stored: Any, classes: int, one_hot: bool | None) -> Any:
         import tensorflow as tf
@@ -81,3 +78,16 @@ class OneClass(Annotation):
 
 
 ONE_CLASS = OneClass()
+
+
+def class_features(shape: tuple[None, ...], classes: int, options: RecordOptions) -> list[Feature]:
+    label = Feature("label", "label", INT64 if options.label_dtype == "int" else FLOAT, shape)
+    one_hot = Feature("hotencode", "hotencode", FLOAT, (classes,))
+    return [label, one_hot] if options.one_hot else [label]
+
+
+def class_values(feature: Feature, ids: list[int]) -> list[Any]:
+    if feature.name == "label":
+        return ids
+    hot = set(ids)
+    return [float(id_ in hot) for id_ in range(feature.shape[0] or 0)]

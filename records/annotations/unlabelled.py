@@ -5,8 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from foldpack.records.annotations.annotation import Annotation, Codes, Strata
-from foldpack.records.annotations.label_columns import CodedText, LabelColumns, ParsedLabels
+from foldpack.records.annotations.annotation import (
+    Annotation,
+    CodedText,
+    Codes,
+    LabelColumns,
+    ParsedLabels,
+    Strata,
+)
 from foldpack.records.format.schema import Feature
 from foldpack.records.options import RecordOptions
 

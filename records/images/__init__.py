@@ -10,17 +10,11 @@ from foldpack.records.images.faults import BadImage
 from foldpack.records.images.formats import sniff
 
 if TYPE_CHECKING:
-    from foldpack.records.images.decoding import (
-        decode,
-        decode_legibly,
-        decode_whole,
-        fitted,
-    )
-    from foldpack.records.images.encoding import encode
-    from foldpack.records.images.library_versions import libraries
+    from foldpack.records.images.decoding import decode, decode_legibly, decode_whole, fitted
+    from foldpack.records.images.encoding import dimensions, encode, to_array
     from foldpack.records.images.picture import Picture
+    from foldpack.records.images.revisions import libraries
     from foldpack.records.images.similarity import fingerprint
-    from foldpack.records.images.stored_images import dimensions, to_array
     from foldpack.records.images.variation import vary
 else:
     __getattr__ = lazy.exports(
@@ -30,12 +24,12 @@ else:
             "decode": "decoding",
             "decode_legibly": "decoding",
             "decode_whole": "decoding",
-            "dimensions": "stored_images",
+            "dimensions": "encoding",
             "encode": "encoding",
             "fitted": "decoding",
-            "libraries": "library_versions",
             "fingerprint": "similarity",
-            "to_array": "stored_images",
+            "libraries": "revisions",
+            "to_array": "encoding",
             "vary": "variation",
         },
     )

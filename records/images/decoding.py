@@ -6,23 +6,13 @@ import functools
 import numpy as np
 from PIL import Image
 
-from foldpack.records.images import (
-    colour,
-    formats,
-    jpeg,
-    orientation,
-    pillow,
-    png,
-    resizing,
-    samples,
-)
+from foldpack.records.images import colour, formats, jpeg, orientation, pillow, png, resizing
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.geometry import Geometry, Size
-from foldpack.records.images.jpeg_header import Header
+from foldpack.records.images.jpeg import Header
 from foldpack.records.images.picture import Picture, Pixels, as_image, as_pixels, with_channels
-from foldpack.records.images.scans import deep_files, dicom, fitting
-from foldpack.records.images.scans.scales import Scales, for_scan
-from foldpack.records.images.scans.scan import Scan
+from foldpack.records.images.scans import deep_files, dicom
+from foldpack.records.images.scans.scan import Scales, Scan, scale_of
 from foldpack.records.options.images import AUTO, FIRST, Frame, ImageOptions
 
 _JPEG_MODES = {1: "L", 3: "RGB", 4: "CMYK"}
@@ -63,12 +53,12 @@ def _read(
     if options.maps_values or name == "dicom":
         scan, turn = read_scan(data, max_pixels, frame)
         is_scaled = scales is not None and not options.maps_values
-        return scan.pixels(options, for_scan(scan, scales or {}) if is_scaled else None), turn
+        return scan.pixels(options, scale_of(scan, scales or {}) if is_scaled else None), turn
     if scales is None or not deep_files.is_deep(data, max_pixels, frame):
         return _read_other(data, name, max_pixels, frame)
     if found := deep_files.read(data, max_pixels, frame):
         scan, turn = found
-        pixels = scan.pixels(options, for_scan(scan, scales))
+        pixels = scan.pixels(options, scale_of(scan, scales))
         if scan.profile:
             pixels = as_pixels(colour.to_srgb(as_image(pixels), scan.profile))
         return pixels, turn
@@ -145,19 +135,17 @@ def _read_other(data: bytes, name: str, max_pixels: int, frame: Frame) -> tuple[
     with pillow.opened(data, name, max_pixels, frame) as source:
         source.load()
         keyed = png.keyed_alpha(data, source) if name == "png" else None
-        is_opaque = samples.has_false_alpha(source)
+        is_opaque = colour.has_false_alpha(source)
         profile = source.info.get("icc_profile")
         width, height = source.size
-        pixels = np.empty((height, width, 1 if samples.is_grey(source) else 3), np.uint8)
+        pixels = np.empty((height, width, 1 if colour.is_grey(source) else 3), np.uint8)
         # Each step copies what it's given, so a large image goes through them a band at a time.
         rows = max(1, _BAND_PIXELS // width)
         for top in range(0, height, rows):
             box = 0, top, width, min(top + rows, height)
-            band, alpha = samples.split(source, box)
+            band, alpha = colour.split(source, box)
             band = colour.to_srgb(band, profile if isinstance(profile, bytes) else b"")
-            band = samples.on_white(
-                band, keyed.crop(box) if keyed else None if is_opaque else alpha
-            )
+            band = colour.on_white(band, keyed.crop(box) if keyed else None if is_opaque else alpha)
             pixels[top : top + rows] = as_pixels(band)
         return pixels, orientation.of_loaded(source, name)
 
@@ -217,6 +205,6 @@ def fitted(pixels: Pixels, options: ImageOptions, turn: int = 1) -> Picture:
     source = pixels.shape[1], pixels.shape[0]
     resize = _plan(source, turn, options)
     if pixels.dtype == np.uint16:
-        return fitting.finish(pixels, resize, turn, options)
+        return resizing.fitted_deep(pixels, resize, turn, options)
     image = resize.apply(pixels) if resize else as_image(pixels)
     return _finish(image, source, resize, turn, options)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from foldpack.records.images.decoding import decode_legibly
+from foldpack.records.images.encoding import dimensions
 from foldpack.records.images.formats import identify
-from foldpack.records.images.stored_images import dimensions
 from foldpack.records.options.images import ImageOptions
 
 # About the size at which a model sees an image, and so the size at which blur matters.

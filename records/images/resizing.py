@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
 from foldpack.records.images import lanczos
-from foldpack.records.images.geometry import Box, Size
-from foldpack.records.images.picture import Pixels
+from foldpack.records.images.geometry import TURNS, Box, Geometry, Size
+from foldpack.records.images.picture import Picture, Pixels
+from foldpack.records.options.images import ImageOptions
 
 # A JPEG's scaled decoding averages squares, which aliases unless Lanczos has this much left to do.
 _HEADROOM = 1.45
+_LUMA = np.array([299, 587, 114])  # in thousandths, as Pillow weighs 8-bit colours
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,3 +59,26 @@ def pad(image: Image.Image, canvas: Size) -> Image.Image:
     padded = Image.new(image.mode, canvas)
     padded.paste(image, ((canvas[0] - image.width) // 2, (canvas[1] - image.height) // 2))
     return padded
+
+
+def fitted_deep(pixels: Pixels, resize: Resize | None, turn: int, options: ImageOptions) -> Picture:
+    """Resize, turn and pad 16-bit pixels, for which Pillow has no colour mode."""
+    source = pixels.shape[1], pixels.shape[0]
+    if resize:
+        pixels = lanczos.resample_deep(pixels, resize.box, resize.size)
+    scaled = pixels.shape[1], pixels.shape[0]
+    swaps, reverses_x, reverses_y = TURNS[turn]
+    pixels = pixels.swapaxes(0, 1) if swaps else pixels
+    pixels = pixels[:: -1 if reverses_y else 1, :: -1 if reverses_x else 1]
+    if options.size and options.fit == "pad":
+        spare = options.size[1] - pixels.shape[0], options.size[0] - pixels.shape[1], 0
+        pixels = np.pad(pixels, [(side // 2, side - side // 2) for side in spare])
+    crop, canvas = resize.box if resize else (0, 0, *source), (pixels.shape[1], pixels.shape[0])
+    geometry = Geometry(source, crop, scaled, turn, canvas)
+    return Picture(geometry, options.channels, deep_with_channels(pixels, options.channels))
+
+
+def deep_with_channels(pixels: Pixels, channels: int) -> Pixels:
+    if pixels.shape[2] == 3 and channels == 1:
+        return np.asarray((pixels @ _LUMA + 500) // 1000, np.uint16)[:, :, None]
+    return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], channels)))

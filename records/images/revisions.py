@@ -1,14 +1,23 @@
-"""Which files an earlier foldpack made other pixels of, so that a refresh converts them again.
+"""What decides an image's stored bytes: the libraries' versions, and our own decoding's.
 
-A fix that changes what is stored adds an entry to `_CHANGES`. A manifest records `CURRENT`.
+A fix that changes what is stored adds an entry to `_CHANGES`, so that a refresh converts those
+files again. A manifest records `CURRENT`.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import metadata
 
 from foldpack.records.images import formats, pillow
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.scans import deep_files
 from foldpack.records.options import Options
+
+# A change to these matters to DICOM files alone.
+_OF_DICOM = (
+    *("pydicom", "pyjpegls", "python-gdcm"),
+    *("pylibjpeg", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg", "pylibjpeg-rle"),
+)
 
 
 def _is_scan_or_stack(head: bytes, whole: Callable[[], bytes], options: Options) -> bool:
@@ -32,3 +41,12 @@ def differs(since: int, head: bytes, whole: Callable[[], bytes], options: Option
         return any(applies(head, whole, options) for applies in _CHANGES[since - 1 :])
     except BadImage:
         return False
+
+
+def libraries() -> dict[str, str]:
+    """Return the version of each that is installed, by distribution name."""
+    found = {}
+    for name in ("numpy", "pillow", "pillow-heif", "simplejpeg", *_OF_DICOM):
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found

@@ -84,8 +84,7 @@ class Unpacker:
         return images.fitted(found, options).pixels.copy()
 
     def _shapes(self, stored: Mapping[str, example.Values], split: str) -> Any:
-        from foldpack.records.annotations.spatial import arrays
-        from foldpack.records.annotations.spatial.stored import StoredShapes
+        from foldpack.records.annotations.spatial.stored import StoredShapes, fitted, in_keras_form
 
         settings, manifest = self._settings, self._manifest
         keys = (
@@ -96,8 +95,8 @@ class Unpacker:
         assert shapes
         found, size = shapes.arrays((width, height)), (width, height)
         if settings.size:
-            found, size = arrays.fitted(found, size, settings.size, settings.fit)
-        return arrays.in_keras_form(found, size, settings.box_format, settings.max_objects)
+            found, size = fitted(found, size, settings.size, settings.fit)
+        return in_keras_form(found, size, settings.box_format, settings.max_objects)
 
     def _value(self, feature: Feature, stored: Mapping[str, example.Values], split: str) -> Any:
         if feature.name in features.MOVING and feature.name in self._shape_features:

@@ -15,8 +15,7 @@ from foldpack.records.errors import DamageError
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, read_manifest
 from foldpack.records.reading import features
-from foldpack.records.reading.checks.files import FileCheck, scan_file
-from foldpack.records.reading.checks.strays import stray_shards
+from foldpack.records.reading.checks.files import FileCheck, scan_file, stray_shards
 from foldpack.records.reading.payloads import pruned
 from foldpack.records.versions import finding
 

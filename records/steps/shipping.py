@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from foldpack.records.errors import InputError
-from foldpack.records.steps import tapping, watching
+from foldpack.records.steps import watching
 from foldpack.records.steps.libraries import is_installed, is_users
 
 _CACHED = type(functools.cache(int))
@@ -37,7 +37,7 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
 def _code(dumped: bytes, lines: list[str], is_tapped: bool) -> CodeType:
     code: CodeType = marshal.loads(dumped)
     linecache.cache.setdefault(code.co_filename, (0, None, lines, code.co_filename))
-    return tapping.tapped(code, watching.LISTENER) if is_tapped else code
+    return watching.tapped(code, watching.LISTENER) if is_tapped else code
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

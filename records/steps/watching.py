@@ -1,15 +1,21 @@
-"""Finding the files on which a step's result for one image depends."""
+"""Finding the files on which a step's result for one image depends.
+
+Python reports the files that it opens, but not those that OpenCV, HDF5 or ONNX Runtime open.
+Their paths pass through the step's own code, however it builds them, so that code is tapped.
+"""
 
 import contextlib
 import functools
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
+
+from bytecode import Bytecode, Instr
 
 from foldpack.records import storage, usual_names
 from foldpack.records.steps import files, libraries
@@ -19,6 +25,12 @@ _MOST_FOR_A_SITE, _MOST_IN_A_FOLDER, _MOST_PICTURES = 32, 1000, 3
 _LONGEST_PATH = 1024
 _SYSTEM = ("/proc/", "/sys/", "/etc/", "/usr/lib/", "/usr/share/")
 _CODE = (".py", ".pyc", ".so")
+# The instructions that may leave a path on top of the stack.
+_GIVE_A_VALUE = {
+    *("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_ATTR"),
+    *("CALL", "CALL_KW", "CALL_FUNCTION_EX", "BINARY_OP", "BINARY_SUBSCR", "BUILD_STRING"),
+}
+_PLACEHOLDER = "\0listener"
 
 
 @dataclass
@@ -172,3 +184,33 @@ class Watch:
         reads |= {path: self._state_of(path) for path in self._held}
         for site, paths in now.items():
             self._earlier[site] = _fewer(self._earlier.get(site, set()) | paths)
+
+
+def tapped(code: CodeType, listener: Container[Any]) -> CodeType:
+    """The same code, which also asks `value in listener` of each value, and drops the answer.
+
+    Unlike a call, that is spelled alike in every version of Python.
+    """
+    instructions = Bytecode.from_code(code)
+    before = instructions.copy()
+    instructions.clear()
+    for one in before:
+        instructions.append(one)
+        if isinstance(one, Instr) and _may_give_a_path(one):
+            tap: Any = ("COPY", 1), ("LOAD_CONST", _PLACEHOLDER), ("CONTAINS_OP", 0), ("POP_TOP",)
+            instructions.extend(Instr(*parts, location=one.location) for parts in tap)
+    made = instructions.to_code()
+
+    def constant(value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return tapped(value, listener)
+        return listener if isinstance(value, str) and value == _PLACEHOLDER else value
+
+    return made.replace(co_consts=tuple(map(constant, made.co_consts)))
+
+
+def _may_give_a_path(one: Instr) -> bool:
+    if one.name == "LOAD_CONST":
+        return isinstance(one.arg, str)
+    is_for_a_call = isinstance(one.arg, tuple) and one.arg[0]  # and the top may be no object
+    return one.name in _GIVE_A_VALUE and not is_for_a_call

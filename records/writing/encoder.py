@@ -10,7 +10,7 @@ from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format import example, framing
 from foldpack.records.format.manifest import Split
 from foldpack.records.options import ImageOptions
-from foldpack.records.writing import cells, labels, pictures
+from foldpack.records.writing import cells, columns
 from foldpack.records.writing.cells import Cell, Misfit
 from foldpack.records.writing.columns import Column
 
@@ -45,7 +45,7 @@ class Encoder:
         self, declared: Mapping[str, Any], classes: Sequence[str] | None, images: ImageOptions
     ) -> None:
         self.columns = {key: Column.declared(key, spec) for key, spec in declared.items()}
-        self.labels = labels.LabelKey(classes)
+        self.labels = columns.LabelKey(classes)
         self.splits: list[Split] = []
         self._images = images
 
@@ -70,7 +70,7 @@ class Encoder:
 
     def _open(self, split: str, keys: list[str]) -> dict[str, Column]:
         """The columns of a split, in key order. One without labels may lack other keys too."""
-        labelled = labels.KEY in keys
+        labelled = columns.LABEL in keys
         first = not self.splits
         if first:
             self.columns = {key: Column(key) for key in keys} | self.columns
@@ -87,7 +87,7 @@ class Encoder:
             try:
                 if not isinstance(key, str) or not key or "{split}" in key or key in made:
                     raise Misfit("can't be a key: give distinct names, without {split}")
-                if key != labels.KEY:
+                if key != columns.LABEL:
                     made[key] = cells.cell(value)
                 elif not self.labels.is_absent(value):
                     made[key] = self.labels.as_ids(cells.cell(value))
@@ -105,7 +105,7 @@ class Encoder:
                 if column.kind is None:
                     column.learn(cell)
                 if column.kind == cells.IMAGE:
-                    picture = pictures.encode(cell, self._images.encoding, self._images.quality)
+                    picture = cells.image_file(cell, self._images.encoding, self._images.quality)
                     entries.append(column.image_entry(picture))
                     sides = picture.shape[:2] if key == "image" or sides[0] < 0 else sides
                 else:
@@ -115,8 +115,8 @@ class Encoder:
                 raise misfit(split, position, f"{key!r} {error}") from None
         if sum(map(len, entries)) > framing.LARGEST - 1024:
             raise misfit(split, position, "it is over 2 GB, which is protobuf's limit")
-        label = record.get(labels.KEY)
-        ids, spelled = self.labels.note(label, keys[labels.KEY]) if label else ([], "")
+        label = record.get(columns.LABEL)
+        ids, spelled = self.labels.note(label, keys[columns.LABEL]) if label else ([], "")
         return Row(example.assemble(entries), name, ids, spelled, *sides)
 
     def image_options(self, main: str | None) -> ImageOptions:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from foldpack.records import storage
-from foldpack.records.writing import labels
+from foldpack.records.writing import columns
 
 
 def _features(records: Any) -> Mapping[str, Any]:
@@ -15,7 +15,7 @@ def _features(records: Any) -> Mapping[str, Any]:
 
 
 def class_names(records: Any) -> list[str] | None:
-    label = _features(records).get(labels.KEY)
+    label = _features(records).get(columns.LABEL)
     return getattr(getattr(label, "feature", label), "names", None)
 
 

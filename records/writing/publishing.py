@@ -22,7 +22,7 @@ from foldpack.records.reading import features
 from foldpack.records.reading.dataset import VersionReader
 from foldpack.records.versions import commit, publisher
 from foldpack.records.versions.side_files import folds_table, side_files
-from foldpack.records.writing import huggingface, labels
+from foldpack.records.writing import columns, huggingface
 from foldpack.records.writing.encoder import NAME, Encoder
 from foldpack.records.writing.index_spool import IndexSpool
 from foldpack.records.writing.shards import ShardCutter
@@ -157,7 +157,7 @@ def _write_version(
 
 def _describe(encoder: Encoder, options: Options, target: commit.Target) -> Manifest:
     """The manifest, all but its files."""
-    label_kind, classes = encoder.labels.describe(encoder.columns.get(labels.KEY))
+    label_kind, classes = encoder.labels.describe(encoder.columns.get(columns.LABEL))
     manifest = Manifest(
         version=target.version,
         schema=Schema(tuple(column.feature() for column in encoder.columns.values())),

@@ -21,7 +21,7 @@ from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.tables import id_folders, in_folders, probing
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import storage
-from foldpack.records.annotations.label_columns import BAD_LABEL
+from foldpack.records.annotations.annotation import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spatial.kind import Spatial

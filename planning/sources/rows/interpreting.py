@@ -6,12 +6,7 @@ import re
 import pandas as pd
 
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.sources.cell_table import (
-    Table,
-    map_distinct,
-    repeated,
-    texts,
-)
+from foldpack.planning.sources.cell_table import Table, map_distinct, repeated, texts
 from foldpack.planning.sources.columns import Columns, unused, unused_boxes
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject
@@ -20,7 +15,7 @@ from foldpack.planning.sources.rows.labelling import add_labels
 from foldpack.planning.sources.rows.splits import add_splits
 from foldpack.planning.sources.table_formats.values import BINARY
 from foldpack.records.annotations import label_warnings, spelling
-from foldpack.records.annotations.label_columns import BLANK_LABEL
+from foldpack.records.annotations.annotation import BLANK_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import Options

@@ -10,7 +10,7 @@ from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import reject, usable
 from foldpack.records import annotations
 from foldpack.records.annotations import spelling
-from foldpack.records.annotations.label_columns import BLANK_LABEL, CodedText, LabelColumns
+from foldpack.records.annotations.annotation import BLANK_LABEL, CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import SourceOptions

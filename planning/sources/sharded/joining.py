@@ -22,7 +22,7 @@ from foldpack.planning.sources.tables import id_folders
 from foldpack.planning.sources.unused import Unused
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import storage
-from foldpack.records.annotations.label_columns import BLANK_LABEL
+from foldpack.records.annotations.annotation import BLANK_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
 from foldpack.records.locator import LOCATOR_COLUMNS

@@ -11,12 +11,7 @@ import pandas as pd
 
 from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources import unused, vocabulary
-from foldpack.planning.sources.protocol import (
-    Source,
-    SourceFacts,
-    SourceRows,
-    SourceSpec,
-)
+from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.tfrecords.opening import manifests, open_source, source_files
@@ -31,7 +26,7 @@ from foldpack.planning.sources.tfrecords.scan import (
 from foldpack.planning.sources.tfrecords.tabulating import sorted_out, tabulate
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import annotations, names, storage
-from foldpack.records.annotations.label_columns import BAD_LABEL
+from foldpack.records.annotations.annotation import BAD_LABEL
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL.ImageFile import ImageFile
 
-from foldpack.records.images import formats, orientation, pillow, png, samples
+from foldpack.records.images import colour, formats, orientation, pillow, png
 from foldpack.records.images.scans.scan import WHITE, Scan, Values
 from foldpack.records.options.images import FIRST, Frame
 
@@ -43,7 +43,7 @@ def read(data: bytes, max_pixels: int, frame: Frame = FIRST) -> tuple[Scan, int]
         if source.mode[0] in "IF":
             source.load()
             values, tags = np.atleast_3d(np.asarray(source)), getattr(source, "tag_v2", {})
-            white, inverted = samples.white_of(source, tags), samples.is_inverted(tags)
+            white, inverted = colour.white_of(source, tags), colour.is_inverted(tags)
         elif (colours := _colour(data, name, source, frame)) is not None:
             values, white, inverted = colours, WHITE, False
         else:
@@ -53,7 +53,7 @@ def read(data: bytes, max_pixels: int, frame: Frame = FIRST) -> tuple[Scan, int]
         alpha = None
         if values.shape[2] in (2, 4):
             values, alpha = values[:, :, :-1], values[:, :, -1:]
-            alpha = None if samples.has_false_alpha(source, alpha) else alpha
+            alpha = None if colour.has_false_alpha(source, alpha) else alpha
         elif (key := source.info.get("transparency")) is not None:
             alpha = np.atleast_3d(np.not_equal(values, key).any(axis=2)) * np.uint16(WHITE)
         profile = source.info.get("icc_profile")

@@ -1,15 +1,18 @@
-"""Checking a shard, or a file beside the shards, in one pass over its bytes."""
+"""Checking each file of a version in one pass over its bytes, and looking for stray shards."""
 
 import gzip
 import hashlib
 import io
+import re
 import threading
+import zlib
 from array import array
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, StorageError
 from foldpack.records.format import framing
 from foldpack.records.format.manifest import Manifest, Shard, SideFile
@@ -18,6 +21,8 @@ from foldpack.records.reading.payloads import GZIP_FAULTS
 
 _BLOCK = 2 << 20
 _LISTED = 100  # faults of one file; a file that is wrong throughout would give millions
+_SHARD_NAME = re.compile(r"\.(tfrec|tfrecords?|records?)(\b|_)", re.IGNORECASE)
+_COMPANIONS = (".idx", ".index", ".md5", ".sha256", ".txt", ".json")  # a user's own, of a shard
 
 
 @dataclass
@@ -137,3 +142,26 @@ def _check_class_counts(manifest: Manifest, shard: Shard, scan: FileCheck) -> No
                 f"{shard.file} has {found[id_]:,} records of class {manifest.classes[id_]}, "
                 f"and the manifest says {listed:,}"
             )
+
+
+def stray_shards(folder: str, manifest: Manifest) -> Iterator[str]:
+    """Look where a glob for shards would: in the version's folder, augmented/ and extra/."""
+    listed = {file.file for file in manifest.files}
+    for inner in ("", f"{names.AUGMENTED}/", f"{names.EXTRA}/"):
+        for name in storage.children(storage.join(folder, inner).rstrip("/")).files:
+            # A glob skips hidden files, such as the ._ companions that macOS leaves on copying.
+            if name.startswith(".") or (file := inner + name) in listed or file == names.MANIFEST:
+                continue
+            named = _SHARD_NAME.search(name) and not name.endswith(_COMPANIONS)
+            if named or _holds_records(storage.join(folder, file)):
+                yield f"{file} is a stray shard: the manifest doesn't list it"
+
+
+def _holds_records(path: str) -> bool:
+    try:
+        start = storage.read(path, 0, 4096) if storage.stat(path) else b""
+        if start.startswith(b"\x1f\x8b") and not framing.is_header(start):
+            start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, framing.HEADER)
+    except (FileNotFoundError, StorageError, zlib.error):
+        return False
+    return framing.is_header(start)

@@ -1,16 +1,18 @@
-"""Which files a path means, when it's a file, a folder or a glob."""
+"""Which files a path means, and the records of each, whether it's plain, gzip or zlib."""
 
 import functools
 import itertools
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
 
 from foldpack.records import names, storage
-from foldpack.records.errors import InputError
+from foldpack.records.errors import DamageError, InputError
+from foldpack.records.format import framing
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.images import BadImage
 from foldpack.records.images.formats import identify
-from foldpack.records.reading.foreign.streams import starts_with_record
 from foldpack.records.usual_names import folder_split, names_an_image, split_named
 from foldpack.records.versions import finding
 
@@ -21,6 +23,9 @@ _RECORD_NAME = re.compile(
 _UNFINISHED = ("_work", "_commits", "__MACOSX")
 _MOST_STRAY_IMAGES = 10  # such as previews, beside TFRecords
 _MOST_SNIFFED = 32  # when only asking whether a source is TFRecords
+_WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
+_HEAD = 4096  # holds a gzip header with a file name, and the first block's code tables
+_BLOCK = 32 << 10  # zlib copies what's left of a block at each read, so it's small
 
 
 def _visible(path: str) -> bool:
@@ -45,7 +50,7 @@ def _among(paths: Iterable[str]) -> list[str]:
     """The TFRecords. A file whose start is damaged counts by its name, or it would be missed."""
     paths = sorted(path for path in paths if not names_an_image(path))
     unsure = [path for path in paths if not _RECORD_NAME.search(path)]
-    sniffed = storage.overlapped(starts_with_record, unsure, unsure[0]) if unsure else ()
+    sniffed = storage.overlapped(_starts_with_record, unsure, unsure[0]) if unsure else ()
     families = {re.sub(r"\d+", "0", path) for path in itertools.compress(unsure, sniffed)}
     return [p for p in paths if _RECORD_NAME.search(p) or re.sub(r"\d+", "0", p) in families]
 
@@ -134,3 +139,75 @@ def split_of_file(path: str) -> str:
     """The split that a file's name gives, or else its folder's."""
     folder = storage.name(storage.parent(path))
     return split_named(storage.name(path)) or folder_split(folder) or ""
+
+
+def _compression(head: bytes) -> str | None:
+    if framing.is_header(head):  # first, as a record's length can spell either signature
+        return None
+    if head.startswith(b"\x1f\x8b\x08"):
+        return "gzip"
+    if len(head) > 2 and head[0] & 0x8F == 0x08 and int.from_bytes(head[:2]) % 31 == 0:
+        return "zlib"
+    return None
+
+
+def compression_of(path: str) -> str | None:
+    """Return gzip, zlib or None, by content."""
+    return _compression(storage.read(path, 0, framing.HEADER))
+
+
+def _starts_with_record(path: str) -> bool:
+    head = storage.read(path, 0, _HEAD)
+    if compression := _compression(head):
+        try:
+            head = zlib.decompressobj(_WINDOW_BITS[compression]).decompress(head, framing.HEADER)
+        except zlib.error:
+            return False
+    return framing.is_header(head)
+
+
+class _Inflated:
+    """Inflates no further than it's read, so that damage shows at the record that has it.
+
+    The standard library's reader works ahead, and has no counterpart for zlib.
+    """
+
+    def __init__(self, stream: BinaryIO, compression: str) -> None:
+        self._stream = stream
+        self._bits = _WINDOW_BITS[compression]
+        self._inflater = zlib.decompressobj(self._bits)
+
+    def read(self, size: int, /) -> bytes:
+        parts = []
+        while size:
+            if not self._inflater.eof:
+                data = self._inflater.unconsumed_tail or self._stream.read(_BLOCK)
+            elif data := self._inflater.unused_data or self._stream.read(_BLOCK):
+                self._inflater = zlib.decompressobj(self._bits)  # files joined with cat
+            else:
+                break
+            parts.append(self._inflater.decompress(data, size))
+            size -= len(parts[-1])
+            if not (data or parts[-1] or self._inflater.eof):
+                raise EOFError
+        return b"".join(parts)
+
+
+def read_file(path: str) -> Iterator[tuple[int, bytes]]:
+    """Yield each record's offset (once decompressed) and payload. Damage raises DamageError."""
+    name = storage.shown(path)
+    number = end = 0
+    with storage.open_read(path) as stream:
+        compression = _compression(stream.read(framing.HEADER))
+        stream.seek(0)
+        try:
+            source = _Inflated(stream, compression) if compression else stream
+            for offset, payload in framing.read_records(source, name):
+                yield offset, payload
+                number += 1
+                end = offset + framing.HEADER + len(payload) + framing.FOOTER
+        except (EOFError, zlib.error) as error:
+            what = "is cut short" if isinstance(error, EOFError) else "is damaged"
+            raise DamageError(
+                f"{name}: record {number} at offset {end}: the {compression} stream {what}"
+            ) from None

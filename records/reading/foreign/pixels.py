@@ -18,9 +18,9 @@ from foldpack.records.reading.foreign.layout import (
     Features,
     ImageLayout,
     from_base64,
+    parse_tensor,
     pixels_from,
 )
-from foldpack.records.reading.foreign.tensors import parse_tensor
 
 _SIDES = ("height|rows|h", "width|cols|columns|w", "channels?|depth|n(um)?_?channels|c")
 _SPANS = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255))

@@ -7,16 +7,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from foldpack.records import names, storage, usual_names
+from foldpack.records import images, names, storage, usual_names
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest, Shard, read_manifest
 from foldpack.records.images import BadImage
 from foldpack.records.reading.foreign import files, pixels
-from foldpack.records.reading.foreign.inference import Hints, infer_roles, unknown_feature
+from foldpack.records.reading.foreign.files import find_files, read_file
 from foldpack.records.reading.foreign.layout import Features, ImageLayout, file_from
-from foldpack.records.reading.foreign.roles import Roles, declared_roles, texts
-from foldpack.records.reading.foreign.streams import read_file
+from foldpack.records.reading.foreign.roles import (
+    Hints,
+    Roles,
+    declared_roles,
+    infer_roles,
+    texts,
+    unknown_feature,
+)
 from foldpack.records.versions import finding
 
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 64, 16 << 20
@@ -210,3 +216,32 @@ def _first_records(path: str) -> Iterator[Features]:
                 return
             if features := features_of(payload):
                 yield features
+
+
+def verify_files(path: str, decode: bool) -> tuple[int, int, list[str]]:
+    """Return the number of files, that of sound records, and the first damage in each file."""
+    reader = Reader(find_files(storage.normalise(path)))
+    records, problems = 0, []
+    for file in reader.paths:
+        try:
+            for _ in _decoded(reader, file) if decode else _framed(reader, file):
+                records += 1
+        except DamageError as error:
+            problems.append(str(error))
+    return len(reader.paths), records, problems
+
+
+def _framed(reader: Reader, path: str) -> Iterator[object]:
+    return reader.records(path) if reader.listing(path) else read_file(path)
+
+
+def _decoded(reader: Reader, path: str) -> Iterator[object]:
+    for record in reader.records(path):
+        if record.payload and not record.features:
+            raise DamageError(f"{record.place} isn't a tf.train.Example")
+        if record.roles.image and not record.roles.image.lacks_shape:
+            try:
+                images.to_array(record.image_file())
+            except images.BadImage as error:
+                raise DamageError(f"{record.place} has a bad image: {error}") from None
+        yield record

@@ -1,14 +1,36 @@
-"""Which feature is the image, which the label and which the name."""
+"""Which feature is the image, which the label and which the name: by a manifest, or by a sample."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from foldpack.records.errors import InputError, suggestion
+from foldpack.records.format.example import Values
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.schema import Feature
+from foldpack.records.format.schema import BYTES, FLOAT, Feature
 from foldpack.records.reading.features import UINT8, is_image
-from foldpack.records.reading.foreign.layout import RAW, Features, ImageLayout
+from foldpack.records.reading.foreign import pixels
+from foldpack.records.reading.foreign.layout import ENCODED, RAW, Features, ImageLayout
+
+# Patterns for whole keys in lower case, likeliest first.
+_LABELS = (
+    r"(?!.*object)(.*/)?(labels?|targets?|class(es)?|category|(label|class|category)_?(id|idx|index))",
+    r"(?!.*(bbox|hot)).*[/_](labels?|target|class)|y",
+    r"(.*/)?(class/text|(label|class|category)_?(text|name)s?|hotencode|one_?hot.*)",
+)
+_NAMES = (
+    r"(.*/)?((image|img)_?name|file_?name)",
+    r"(.*/)?((image|img|source)_?id|(image_|file_)?path)",
+    r"(?!.*(class|object))(.*/)?(id|name|key)",
+)
+_CLASS_TEXT = r"(.*/)?(label|class|(label|class|category)[/_]?(text|name|str)s?)"
+_IMAGE_WORDS = r"image|img|pixel|photo|picture|jpe?g|png|raw|^(x|data)$"
+_MASK_WORDS = r"mask|segment|label|depth|thumb|annotation|embedding"
+_LONGEST_TEXT = 1024
+_FEWEST_PIXELS = 64
 
 
 def spell(value: Any) -> str:
@@ -94,3 +116,120 @@ def _layout_at_8_bits(manifest: Manifest, image: Feature, split: str) -> ImageLa
     if size := manifest.options.images.size:
         return ImageLayout(key, RAW, shape=(size[1], size[0], manifest.options.images.channels))
     return None
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says, where inference can't tell."""
+
+    image: str | None = None
+    label: str | None = None
+    name: str | None = None
+    shape: tuple[int, ...] | None = None
+
+
+def infer_roles(sample: Sequence[Features], hints: Hints) -> Roles:
+    held: dict[str, list[Values]] = {}
+    for features in sample:
+        for key, values in features.items():
+            if values.values:
+                held.setdefault(key, []).append(values)
+    held = dict(sorted(held.items()))
+    layouts = _images(sample, held, hints)
+    short = {key: found for key, found in held.items() if all(map(_is_short, found))}
+    for layout in layouts:
+        short.pop(layout.key, None)
+    labels = [hints.label] if hints.label else _likeliest(_LABELS, list(short))
+    labels = [key for key in labels if key in held]
+    labels.sort(key=lambda key: held[key][0].dtype == BYTES)  # ids before their names
+    label = labels[0] if labels else None
+    text = _class_text(label, short) if label else None
+    names = [hints.name] if hints.name else _likeliest(_NAMES, list(short))
+    return Roles(
+        image=layouts[0] if layouts else None,
+        label=label,
+        one_hot=label is not None and _is_one_hot(held[label]),
+        label_text=text,
+        name=names[0] if names else None,
+        other_images=tuple(layout.key for layout in layouts[1:]),
+        other_labels=tuple(key for key in labels[1:] if key != text),
+    )
+
+
+def unknown_feature(flag: str, key: str, known: Sequence[str]) -> InputError:
+    return InputError(
+        f"{flag}: the records have no feature {key}{suggestion(key, known)}\n"
+        f"  they have {', '.join(sorted(known)) or 'none'}"
+    )
+
+
+def _is_short(found: Values) -> bool:
+    """Whether it could be a label or a name: numbers, or text."""
+    return found.dtype != BYTES or all(
+        len(value) <= _LONGEST_TEXT and not re.search(rb"[\x00-\x08]", value)
+        for value in found.values
+    )
+
+
+def _likeliest(patterns: Sequence[str], keys: Sequence[str]) -> list[str]:
+    matches = ([key for key in keys if re.fullmatch(pattern, key.lower())] for pattern in patterns)
+    return next(filter(None, matches), [])
+
+
+def _images(
+    sample: Sequence[Features], held: dict[str, list[Values]], hints: Hints
+) -> list[ImageLayout]:
+    """The likeliest image, and any that are as likely."""
+    keys = [key for key in held if key == hints.image or (not hints.image and _is_long(held[key]))]
+    ranked: dict[tuple[bool, ...], list[ImageLayout]] = {}
+    for key in keys:
+        named = key == hints.image or bool(re.search(_IMAGE_WORDS, key.lower()))
+        layout = pixels.infer_layout(sample, key, hints.shape)
+        if hints.shape and not layout:  # among several files, some may give their own shape
+            layout = pixels.infer_layout(sample, key, None)
+        if not layout and named and (key == hints.image or _could_be_pixels(held[key][0])):
+            layout = pixels.shapeless_layout(sample, key)
+        if layout:
+            mask = bool(re.search(_MASK_WORDS, key.lower()))
+            rank = (mask, layout.lacks_shape, not named, layout.form != ENCODED, key != "image")
+            ranked.setdefault(rank, []).append(layout)
+    return ranked[min(ranked)] if ranked else []
+
+
+def _size(found: Values) -> int:
+    return len(found.values[0]) if found.dtype == BYTES else len(found.values)
+
+
+def _is_long(found: Sequence[Values]) -> bool:
+    return max(map(_size, found)) > 4  # longer than a shape or a box
+
+
+def _could_be_pixels(found: Values) -> bool:
+    is_text = found.dtype == BYTES and _is_short(found) and found.values[0].isascii()
+    return _size(found) >= _FEWEST_PIXELS and not (is_text and re.search(rb"[./]", found.values[0]))
+
+
+def _class_text(label: str, short: dict[str, list[Values]]) -> str | None:
+    if label not in short or short[label][0].dtype == BYTES:
+        return None
+    # A name is only trusted for a label that is called like it: `label` and `class_name`.
+    if not re.fullmatch(_LABELS[0] + "|.*class/label", label.lower()):
+        return None
+    folder = label.rpartition("/")[0]
+    for key, found in short.items():
+        beside = key.rpartition("/")[0] == folder
+        if beside and found[0].dtype == BYTES and re.fullmatch(_CLASS_TEXT, key.lower()):
+            return key
+    return None
+
+
+def _is_one_hot(found: Sequence[Values]) -> bool:
+    lengths = {len(values) for _, values in found}
+    if len(lengths) > 1 or lengths == {1} or not all(set(v) <= {0, 1} for _, v in found):
+        return False
+    # Whole numbers that never vary are as likely the classes of a few boxes.
+    return (
+        found[0].dtype == FLOAT
+        or len({tuple(v) for _, v in found}) > 1
+        or sum(found[0].values) == 1
+    )

@@ -1,10 +1,12 @@
-"""The order of a pipeline's steps."""
+"""The order of a pipeline's steps, and where it caches."""
 
 import dataclasses
 import functools
+import re
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import tensorflow as tf
 
@@ -12,7 +14,6 @@ from foldpack.records.cores import usable_cores
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.hashing import stable_hash
-from foldpack.records.reading.loading import disk_cache
 from foldpack.records.reading.loading.elements import Elements
 from foldpack.records.reading.loading.pictures import DRAWS
 from foldpack.records.reading.loading.record_stream import RecordStream
@@ -20,6 +21,8 @@ from foldpack.records.reading.selection import Run, worker_of
 from foldpack.records.reading.settings import Settings
 
 _SHUFFLED_FROM_DISK = 1024  # decoded images, which are large
+_UNFINISHED = re.compile(r"([0-9a-f]{16})_\d+\.lockfile")
+_held: dict[Path, IO[bytes]] = {}  # until this process ends
 
 
 def build(
@@ -78,7 +81,7 @@ def _cached(data: tf.data.Dataset, count: int, name: str, settings: Settings) ->
     if not settings.cache:
         return data
     if isinstance(settings.cache, str):
-        if not (stem := disk_cache.claim(settings.cache, stable_hash(name, 0, "cache"))):
+        if not (stem := _claim_cache(settings.cache, stable_hash(name, 0, "cache"))):
             return data
         data = data.cache(stem)
         count = min(count, _SHUFFLED_FROM_DISK)
@@ -155,3 +158,41 @@ def _options(settings: Settings) -> tf.data.Options:
         policies.OFF if settings.shard else policies.DATA
     )
     return options
+
+
+def _claim_cache(folder: str, number: int) -> str | None:
+    """How the cache's file names start, or None if another process is filling it.
+
+    TensorFlow marks a cache that is being filled with a file, and that outlives its process.
+    A lock of the operating system's doesn't, so it tells a live writer from a dead one.
+    """
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for found in filter(None, (_UNFINISHED.fullmatch(f.name) for f in Path(folder).iterdir())):
+        if lock := _cleared(Path(folder, found[1])):
+            lock.close()
+    stem = Path(folder, f"{number:016x}")
+    if stem not in _held and not _is_whole_cache(stem):
+        if not (lock := _cleared(stem)):
+            return None
+        _held[stem] = lock
+    return str(stem)
+
+
+def _is_whole_cache(stem: Path) -> bool:
+    return stem.with_suffix(".index").exists()
+
+
+def _cleared(stem: Path) -> IO[bytes] | None:
+    """Lock a cache, unless somebody has, and delete what a dead process left of it."""
+    import fcntl  # which Windows lacks
+
+    lock = stem.with_suffix(".lock").open("ab")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    if not _is_whole_cache(stem):
+        for file in (*stem.parent.glob(f"{stem.name}_*"), *stem.parent.glob(f"{stem.name}.data*")):
+            file.unlink()
+    return lock

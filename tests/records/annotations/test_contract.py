@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from foldpack.records import annotations
-from foldpack.records.annotations.label_columns import CodedText, LabelColumns
+from foldpack.records.annotations.annotation import CodedText, LabelColumns
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.format import example
 from foldpack.records.images.geometry import Geometry
