@@ -17,8 +17,8 @@ from foldpack.records.versions import finding
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from foldpack.views.scoring import Score
     from foldpack.views.scoring.predictions import Given
-    from foldpack.views.scoring.result import Score
 
 _MOST_SHOWN = 1024
 
@@ -48,7 +48,7 @@ class Dataset(dataset.VersionReader):
         """
         from foldpack.views.preview import preview
         from foldpack.views.sampling import Choice
-        from foldpack.views.subject import Subject
+        from foldpack.views.stored import Subject
 
         names = [ids] if isinstance(ids, str) else list(map(str, ids))
         count = len(names) or count

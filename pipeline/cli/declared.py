@@ -1,10 +1,13 @@
-"""Flags from the options' declarations."""
+"""Flags from the options' declarations, and those that the commands for TFRecords share."""
 
 import argparse
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from foldpack.records.options import DECLARATIONS, Declaration, Group
+
+if TYPE_CHECKING:
+    from foldpack.views.stored import Subject
 
 
 def add_group(
@@ -36,3 +39,23 @@ def _spelled(declared: Declaration) -> str:
 
 def given(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(arguments).items() if name in DECLARATIONS}
+
+
+def add_path(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a dataset, or TFRecord files, folders or globs"
+    )
+    keys = parser.add_argument_group("Where the records don't make it plain")
+    keys.add_argument("--image-column", "--image-key", metavar="KEY", help="the image's feature")
+    keys.add_argument("--label-column", "--label-key", metavar="KEY", help="the label's feature")
+    keys.add_argument("--name-column", "--name-key", metavar="KEY", help="the name's feature")
+    keys.add_argument("--shape", metavar="HxWxC", help="the shape of raw pixels, such as 28x28x1")
+
+
+def subject(arguments: argparse.Namespace) -> "Subject":
+    from foldpack.records.reading.foreign import Hints
+    from foldpack.views.stored import Subject
+
+    shape = DECLARATIONS["shape"].read(arguments.shape) if arguments.shape else None
+    hints = Hints(arguments.image_column, arguments.label_column, arguments.name_column, shape)
+    return Subject.at(*arguments.paths, hints=hints)

@@ -5,17 +5,17 @@ import io
 import os
 import sys
 
+from foldpack.cli import declared
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.options import values
-from foldpack.views import flags
 
 _FORMATS = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG", "webp": "WEBP"}
 _LONGEST_SIDE = 32
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_path(parser)
+    declared.add_path(parser)
     add = parser.add_argument
     add("--output", "-o", default="preview.png", metavar="FILE", help="(default: preview.png)")
     add("--grid", default="3x3", metavar="ROWSxCOLUMNS", help="how many images (default: 3x3)")
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = storage.normalise(arguments.output)
     if not (kind := _FORMATS.get(output.rpartition(".")[2].lower())):
         raise InputError(f"--output can't be {arguments.output}: end it in .png, .jpg or .webp")
-    subject = flags.subject(arguments)
+    subject = declared.subject(arguments)
     seed = abs(arguments.seed)
     choice = Choice(rows * columns, arguments.split, arguments.classes, seed, arguments.id)
     sheet, tiles = preview(subject, choice, columns, arguments.augment)

@@ -59,12 +59,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 @contextlib.contextmanager
 def _progress_bar() -> Iterator[Callable[[int, int], object]]:
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
     from tqdm import tqdm
 
-    with tqdm(desc="verifying", unit="B", unit_scale=True, leave=False, delay=1) as bar:
+    with tqdm(
+        desc="verifying", unit="B", unit_scale=True, leave=False, delay=1, disable=None
+    ) as bar:
 
         def show(done: int, total: int) -> None:
             bar.total = total

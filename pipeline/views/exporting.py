@@ -19,8 +19,7 @@ from foldpack.records.reading.access import index_rows
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.views import filenames
 from foldpack.views.coco_export import COCO_FILE, CocoFile
-from foldpack.views.stored import shapes_of
-from foldpack.views.subject import Subject
+from foldpack.views.stored import Subject, shapes_of
 
 TABLE, CLASS_NAMES = "labels.csv", "class_names.json"
 _UNCLASSED, _UNLABELLED, _MASKS = "images", "test_images", "masks"
@@ -47,7 +46,8 @@ def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
     if any(storage.children(folder)):
         raise InputError(f"{storage.shown(folder)} isn't empty\n  give a new folder as --output")
     at = functools.partial(storage.join, subject.path)
-    shards, copies = (manifest.shards, manifest.augmented * augmented) if manifest else ((), ())
+    shards = manifest.shards if manifest else ()
+    copies = manifest.augmented if manifest and augmented else ()
     extra = [at(shard.file) for shard in shards if names.extra_ties(shard.split) is not None]
     paths = [path for path in reader.paths if path not in extra]
     done = _Export(subject, folder).run(paths + [at(shard.file) for shard in copies])
@@ -209,7 +209,8 @@ class _Export:
         if "group" in table:
             flags += ["--group-column", "group"]
         if kept := [name for name in table.columns if name not in _OWN_COLUMNS]:
-            flags += ["--image-column", "image", *["--label-column", "label"] * ("label" in table)]
+            flags += ["--image-column", "image"]
+            flags += ["--label-column", "label"] if "label" in table else []
             flags += ["--keep-columns", ",".join(kept)]
         if "split" in table:
             table = self._with_folds(table)

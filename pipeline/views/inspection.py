@@ -6,7 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from foldpack.records import annotations, storage
+from foldpack.planning.queries import query
+from foldpack.records import storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES
@@ -15,8 +16,7 @@ from foldpack.records.reading import foreign
 from foldpack.records.wording import counted, listed
 from foldpack.views import tally
 from foldpack.views.snippet import Spec, snippet
-from foldpack.views.stored import shapes_of
-from foldpack.views.subject import Subject
+from foldpack.views.stored import StoredVersion, Subject, shapes_of
 
 _SAMPLE = 200  # records of a version, whose manifest and index give the totals
 
@@ -137,11 +137,10 @@ def _spec(features: tally.Features, subject: Subject, path: str) -> Spec:
 
 def _take_totals(contents: tally.RecordTally, folder: str, manifest: Manifest) -> None:
     """Replace a sample's counts with those of the manifest and the index."""
-    from foldpack.views.index_rows import IndexRows
 
-    written = IndexRows.with_records(folder)
+    version = StoredVersion(folder, manifest)
     channels = next((size[2] for size in contents.sizes), manifest.options.images.channels)
-    sizes = written.image_sizes().most_common()
+    sizes = version.image_sizes().most_common()
     contents.sizes = Counter({(height, width, channels): n for (width, height), n in sizes})
     unlabelled = (s for s in manifest.shards if not declared.is_labelled(manifest, s.split))
     contents.unlabelled = sum(shard.records for shard in unlabelled)
@@ -151,16 +150,15 @@ def _take_totals(contents: tally.RecordTally, folder: str, manifest: Manifest) -
         for shard in manifest.shards:
             contents.labels.update({str(id_): n for id_, n in shard.class_counts.items()})
         return
-    contents.continuous = annotations.named(manifest.label_kind).continuous
-    contents.labels, ends = Counter(), []
-    for rows in written.parts(["label"]):
-        labels = rows.loc[rows["label"] != "", "label"]
-        if not contents.continuous:
-            contents.labels.update(labels.tolist())
-        elif len(values := labels.astype(float).dropna()):
-            ends += [float(values.min()), float(values.max())]
-    if ends:
-        contents.label_range = tally.Range(min(ends), max(ends))
+    contents.continuous = version.annotation.continuous
+    labelled = version.records.where("label <> ''")
+    if not contents.continuous:
+        counts = query("SELECT label, count(*) FROM labelled GROUP BY ALL", labelled=labelled)
+        contents.labels = Counter(dict(counts.lines()))
+        return
+    ends = "SELECT min(x), max(x) FROM (SELECT label::DOUBLE AS x FROM labelled) WHERE NOT isnan(x)"
+    if None not in (found := query(ends, labelled=labelled).lines()[0]):
+        contents.label_range = tally.Range(*found)
 
 
 def _version(manifest: Manifest) -> dict[str, Any]:

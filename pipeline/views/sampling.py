@@ -5,11 +5,15 @@ import math
 import random
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
+import pyarrow as pa
 
+from foldpack.planning.queries import Query, query
+from foldpack.planning.sources.cell_table import texts
+from foldpack.planning.sources.unused import storable
 from foldpack.records import names, storage
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import InputError, suggestion
@@ -18,8 +22,7 @@ from foldpack.records.reading import foreign, selection
 from foldpack.records.usual_names import split_named
 from foldpack.records.wording import listed
 from foldpack.views import stored
-from foldpack.views.index_rows import IndexRows, in_turns
-from foldpack.views.subject import Subject
+from foldpack.views.stored import Subject
 
 # Files with no index are sampled from the first records of a few of them.
 _POOL_RECORDS, _POOL_BYTES, _POOL_FILES = 2000, 64 << 20, 16
@@ -62,9 +65,8 @@ def _by_id(subject: Subject, choice: Choice) -> list[Sampled]:
         raise InputError("ids choose the images by themselves: drop the split and the classes")
     place, reader = {name: at for at, name in enumerate(choice.ids)}, subject.reader
     if manifest := subject.indexed:
-        pool = IndexRows.with_records(subject.path).where("image_name", lambda n: n.isin(place))
-        rows = pool.take(range(len(pool)), stored.COLUMNS)
-        samples = _read(stored.StoredVersion(subject.path, manifest), rows)
+        version = stored.StoredVersion(subject.path, manifest)
+        samples = _read(version, _among(version.records, "image_name", place).in_order().frame())
     else:
         records = (record for path in reader.paths for record in reader.records(path))
         samples = [_sample(reader, record) for record in records if record.name in place]
@@ -103,21 +105,20 @@ def _from_index(version: stored.StoredVersion, choice: Choice) -> list[Sampled]:
     splits = selection.choose(version.manifest, [*map(_split_name, choice.splits)] or None)
     wanted = {_class_id(version, asked) for asked in choice.classes}
 
-    def has_wanted(cells: "pd.Series[str]") -> "pd.Series[bool]":
-        return cells.isin([c for c in cells.unique() if wanted.intersection(version.class_ids(c))])
-
-    pool = IndexRows.with_records(version.folder).where("split", lambda found: found.isin(splits))
+    pool = _among(version.records, "split", splits)
     if wanted:
-        pool = pool.where("label", has_wanted)
-    elif not choice.splits:
-        labelled = pool.where("label", lambda cells: cells != "")
-        pool = labelled if len(labelled) >= choice.count else pool
-    first = None
-    for part in pool.shuffled(["label"], choice.seed):
-        # A row that isn't among the first so far can't be among them once there are more.
-        turns = in_turns(pd.concat([first, part]))
-        first = turns.nsmallest(choice.count, "turn")[["label", "rank"]]
-    return _read(version, pool.take([] if first is None else first.index, stored.COLUMNS))
+        cells = query("SELECT DISTINCT label FROM pool", pool=pool).frame()["label"]
+        pool = _among(pool, "label", (c for c in cells if wanted & {*version.class_ids(c)}))
+    elif not choice.splits and (labelled := pool.where("label <> ''")).count() >= choice.count:
+        pool = labelled
+    turns = stored.in_turns(pool, choice.seed)
+    first = query("FROM turns ORDER BY turn, rank LIMIT $count", turns=turns, count=choice.count)
+    return _read(version, first.frame())
+
+
+def _among(rows: Query, column: str, wanted: Iterable[str]) -> Query:
+    given = pa.table({"cell": texts(list(map(storable, wanted)))})
+    return rows.where(f"{column} IN (FROM given)", given=given)
 
 
 def _read(version: stored.StoredVersion, rows: pd.DataFrame) -> list[Sampled]:

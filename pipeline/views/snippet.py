@@ -1,7 +1,7 @@
 """TensorFlow code that parses a set of files."""
 
-import itertools
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 
@@ -85,16 +85,11 @@ def _files(paths: Sequence[str]) -> str:
     """A glob if one matches exactly these files, and otherwise their list."""
     shown = [storage.shown(path) for path in paths]
     if len(paths) > 1:
-        start = common_start(shown).rstrip("0123456789")
-        end = common_start([path[len(start) :][::-1] for path in shown])[::-1]
+        start = os.path.commonprefix(shown).rstrip("0123456789")  # noqa: RUF071
+        end = os.path.commonprefix([path[len(start) :][::-1] for path in shown])[::-1]  # noqa: RUF071
         pattern = f"{start}*{end.lstrip('0123456789')}"
         plain = not re.search(r"[*?\[\\]", start + end)
         if plain and [f.path for f in storage.glob(storage.normalise(pattern))] == sorted(paths):
             return f"sorted(tf.io.gfile.glob({_quoted(pattern)}))"
         return "[\n" + "".join(f"    {_quoted(path)},\n" for path in shown) + "]"
     return f"[{_quoted(shown[0])}]"
-
-
-def common_start(texts: Sequence[str]) -> str:
-    alike = itertools.takewhile(lambda column: len(set(column)) == 1, zip(*texts, strict=False))
-    return "".join(column[0] for column in alike)

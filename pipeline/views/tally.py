@@ -58,7 +58,7 @@ def _example(found: Values) -> str:
     if found.dtype == BYTES and not spell(first[:64]).isprintable():
         return f"<{sniff(first) or 'binary'}>"
     shown = [spell(value[:64] if found.dtype == BYTES else value) for value in found.values[:3]]
-    return ", ".join(shown + ["…"] * (len(found.values) > 3))
+    return ", ".join([*shown, "…"] if len(found.values) > 3 else shown)
 
 
 @dataclass

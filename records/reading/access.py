@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import framing, index
+from foldpack.records.format import index
 from foldpack.records.format.manifest import Shard
-from foldpack.records.reading.payloads import damaged
+from foldpack.records.reading.payloads import damaged, read_record
 from foldpack.records.reading.unpacking import Record, Unpacker
 
 _ENTRY = np.dtype([("digest", "V16"), ("position", "u4")])
@@ -86,15 +86,8 @@ class RandomAccess:
         shard, offset = self._shards[number], int(self._offsets[position])
         path = storage.join(self._folder, shard.file)
         where = f"{path}: record {position - self._starts[number]} at offset {offset}"
-        try:
-            length = int(self._lengths[position])
-            if not 0 <= offset < offset + length <= shard.bytes:
-                raise DamageError("the index places it outside the shard")
-            payload = framing.unframe(storage.read(path, offset, length), self._compression)
-        except FileNotFoundError:
-            raise damaged(self._folder, f"{path} is missing") from None
-        except DamageError as error:
-            raise damaged(self._folder, f"{where}: {error}") from None
+        place = offset, int(self._lengths[position])
+        payload = read_record(self._folder, shard, place, self._compression, where)
         return self._unpacker.unpack(payload, shard.split, where)
 
     def _positions(self, name: str) -> list[int]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from foldpack.records import storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import framing
+from foldpack.records.format.manifest import Shard
 from foldpack.records.reading.selection import Run
 from foldpack.records.versions import finding
 
@@ -47,3 +48,18 @@ def read_run(folder: str, run: Run, compression: str | None) -> Iterator[bytes]:
         raise damaged(folder, f"{shown} doesn't decompress: {error}") from None
     if found < run.take:
         raise damaged(folder, f"{shown} holds fewer than its {run.shard.records:,} records")
+
+
+def read_record(
+    folder: str, shard: Shard, place: tuple[int, int], compression: str | None, where: str
+) -> bytes:
+    """The payload at the offset and length that the index gives. `where` names it in an error."""
+    path, (offset, length) = storage.join(folder, shard.file), place
+    try:
+        if not 0 <= offset < offset + length <= shard.bytes:
+            raise DamageError("the index places it outside the shard")
+        return framing.unframe(storage.read(path, offset, length), compression)
+    except FileNotFoundError:
+        raise damaged(folder, f"{storage.shown(path)} is missing") from None
+    except DamageError as error:
+        raise damaged(folder, f"{where}: {error}") from None

@@ -12,8 +12,8 @@ from foldpack.records.format.rows import KEPT, SOURCE
 from foldpack.records.options import ImageOptions
 from foldpack.views.audit import checks
 from foldpack.views.audit import findings as kinds
-from foldpack.views.report import templates
-from foldpack.views.report.thumbnails import Thumbnail, data_address
+from foldpack.views.report import parts
+from foldpack.views.report.parts import Thumbnail, data_address
 
 _MOST_CARDS, _MOST_FLAWS, _MOST_IN_A_ROW = 30, 12, 7
 _THUMBNAIL = ImageOptions(size=(240, 240), fit="inside")
@@ -28,7 +28,7 @@ class Card:
 
 def render(audit: checks.Audit, csv_name: str) -> str:
     rows, counts = audit.examined.rows, audit.counts()
-    return templates.load("foldpack.views.audit").render(
+    return parts.template("foldpack.views.audit").render(
         audit=audit,
         csv_name=csv_name,
         exclude_flag=shlex.join(["--exclude", csv_name]),

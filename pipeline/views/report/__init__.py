@@ -8,8 +8,7 @@ from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.reading.features import WRITE_SOURCE
 from foldpack.views import stored
-from foldpack.views.index_rows import IndexRows
-from foldpack.views.report import changes, classes, findings, objects, sizes, templates
+from foldpack.views.report import classes, findings, parts, sizes
 
 # The page's policy lets this script run and no other, and lets nothing be fetched.
 _SCRIPT = """
@@ -32,26 +31,25 @@ if (controls) {
 def render(folder: str) -> str:
     manifest = read_manifest(folder)
     version = stored.StoredVersion(folder, manifest)
-    written = IndexRows.with_records(folder)
     spatial = version.annotation.spatial
-    return templates.load(__name__).render(
+    return parts.template(__name__).render(
         title="/".join(storage.parent(folder).split("/")[-2:]).lstrip("/"),  # many are called out
         name=storage.name(folder),
         manifest=manifest,
         annotation=version.annotation,
         copies=sum(shard.records for shard in manifest.augmented),
         bytes=sum(shard.bytes for shard in manifest.shards),
-        classes=classes.table(version, written) if manifest.classes else None,
-        measures=sizes.measures(written) if version.annotation.continuous else None,
-        objects=objects.table(version, written),
-        gallery=classes.gallery(version, written) if spatial or not manifest.classes else [],
-        sizes=sizes.image_sizes(written),
+        classes=classes.table(version) if manifest.classes else None,
+        measures=sizes.measures(version) if version.annotation.continuous else None,
+        objects=sizes.object_table(version),
+        gallery=classes.gallery(version) if spatial or not manifest.classes else [],
+        sizes=sizes.image_sizes(version),
         splits=sizes.splits(manifest),
         rejects=findings.rejects(version),
-        duplicates=findings.duplicates(version, written),
+        duplicates=findings.duplicates(version),
         sought="off" if manifest.source == WRITE_SOURCE else manifest.options.folds.duplicates,
         copies_sought=SOUGHT,
-        changes=changes.since_parent(version),
+        changes=findings.since_parent(version),
         options=findings.chosen_options(manifest),
         script=_SCRIPT,
         script_hash=base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),

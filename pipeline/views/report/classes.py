@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from foldpack.planning.queries import query
 from foldpack.records import names
 from foldpack.records.format.manifest import Shard
-from foldpack.views.index_rows import IndexRows, in_turns
-from foldpack.views.report.thumbnails import Thumbnail, thumbnails
-from foldpack.views.stored import COLUMNS, StoredVersion
+from foldpack.views.report.parts import Thumbnail, thumbnails
+from foldpack.views.stored import StoredVersion, in_turns, sample
 
 # What keeps the page quick to make and to open, however large the dataset is.
 _MOST_CLASSES, _MOST_CELLS, _MOST_SAMPLES, _SAMPLES_PER_CLASS = 2000, 25_000, 2000, 5
@@ -55,7 +55,7 @@ def overall(shards: Iterable[Shard]) -> Counter[int]:
     return sum(by_split(shards).values(), Counter())
 
 
-def table(version: StoredVersion, written: IndexRows) -> ClassTable:
+def table(version: StoredVersion) -> ClassTable:
     manifest = version.manifest
     records, copies = by_split(manifest.shards), by_split(manifest.augmented)
     total, copied = overall(manifest.shards), overall(manifest.augmented)
@@ -64,7 +64,7 @@ def table(version: StoredVersion, written: IndexRows) -> ClassTable:
     spreads = {id_: _spread([fold[id_] for fold in folds]) for id_ in total}
     ids = _shown_classes(total)
     splits = labelled[: _MOST_CELLS // max(1, len(ids))]
-    samples = _samples(version, written, ids)
+    samples = _samples(version, ids)
     rows = [
         ClassRow(
             id_,
@@ -92,9 +92,9 @@ def table(version: StoredVersion, written: IndexRows) -> ClassTable:
     )
 
 
-def gallery(version: StoredVersion, written: IndexRows) -> list[Thumbnail]:
+def gallery(version: StoredVersion) -> list[Thumbnail]:
     """Samples of a dataset without classes, from the lowest label to the highest if it has any."""
-    chosen = written.sample(_GALLERY, COLUMNS)
+    chosen = sample(version.records, _GALLERY)
     if version.annotation.continuous:
         chosen = chosen.sort_values("label", key=lambda c: pd.to_numeric(c, errors="coerce"))
     return thumbnails(version, chosen, 200, "crop")
@@ -115,26 +115,18 @@ def _shown_classes(total: Counter[int]) -> list[int]:
     return sorted(ids if len(ids) <= _MOST_CLASSES else ids[:half] + ids[-half:])
 
 
-def _samples(
-    version: StoredVersion, written: IndexRows, ids: list[int]
-) -> dict[int, list[Thumbnail]]:
+def _samples(version: StoredVersion, ids: list[int]) -> dict[int, list[Thumbnail]]:
     each = max(1, min(_SAMPLES_PER_CLASS, _MOST_SAMPLES // max(1, len(ids))))
     best: dict[int, list[tuple[int, int, int]]] = {id_: [] for id_ in ids}
-    for part in written.shuffled(["label"], seed=0):
-        rows = in_turns(part)
-        rows = rows[rows["turn"] < each]
-        found = map(version.class_ids, rows["label"].tolist())
-        for row, rank, classes in zip(
-            rows.index.tolist(), rows["rank"].tolist(), found, strict=True
-        ):
-            for id_ in best.keys() & classes:
+    text = "SELECT label, rank, seq FROM rows WHERE turn <= $each"
+    for rows in query(text, rows=in_turns(version.records, seed=0), each=each).frames():
+        for label, rank, seq in rows.itertuples(index=False):
+            for id_ in best.keys() & (classes := version.class_ids(label)):
                 # An image with few labels shows each of them best.
-                bisect.insort(best[id_], (len(classes), rank, row))
+                bisect.insort(best[id_], (len(classes), rank, seq))
                 del best[id_][each:]
-    picks = {id_: [row for *_, row in found] for id_, found in best.items()}
-    wanted = sorted({row for found in picks.values() for row in found})
-    made = thumbnails(
-        version, written.take(wanted, COLUMNS), 112 if len(ids) <= 100 else 56, "crop"
-    )
-    by_row = dict(zip(wanted, made, strict=False))
-    return {id_: [by_row[row] for row in found if row in by_row] for id_, found in picks.items()}
+    wanted = [seq for found in best.values() for *_, seq in found]
+    chosen = version.records.where("seq IN (SELECT unnest($wanted))", wanted=wanted).frame()
+    made = thumbnails(version, chosen, 112 if len(ids) <= 100 else 56, "crop")
+    by_seq = dict(zip(chosen["seq"], made, strict=False))
+    return {id_: [by_seq[seq] for *_, seq in best[id_] if seq in by_seq] for id_ in ids}

@@ -1,19 +1,20 @@
-"""What a conversion found in its source: rejects and duplicates. And how it was asked for."""
+"""What a conversion found: rejects, duplicates and changes. And how it was asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import pandas as pd
-
-from foldpack.planning.queries import index_table, query
+from foldpack.planning.queries import query
+from foldpack.planning.refresh import difference
+from foldpack.records import names, storage
 from foldpack.records.format import index
-from foldpack.records.format.manifest import Manifest
+from foldpack.records.format.manifest import Manifest, read_manifest
 from foldpack.records.options import DECLARATIONS, Options
-from foldpack.views.index_rows import IndexRows
-from foldpack.views.report.thumbnails import Thumbnail, thumbnails
-from foldpack.views.stored import COLUMNS, StoredVersion
+from foldpack.records.versions import finding
+from foldpack.views.report.classes import overall
+from foldpack.views.report.parts import Thumbnail, thumbnails
+from foldpack.views.stored import StoredVersion
 
 _EXAMPLES, _MOST_SETS, _MOST_MEMBERS = 3, 24, 4
-_OF_SETS = ("duplicate_set", "label", "split")
+_CHANGED_IDS, _MOST_CLASSES = 6, 12
 
 
 @dataclass(frozen=True)
@@ -53,38 +54,31 @@ def rejects(version: StoredVersion) -> list[Rejects]:
     ]
 
 
-def duplicates(version: StoredVersion, written: IndexRows) -> Duplicates:
+def duplicates(version: StoredVersion) -> Duplicates:
     """The sets that matter most come first: those that leak, then those whose labels differ."""
     sets = query(
         """
         SELECT duplicate_set, count(DISTINCT split) AS splits, count(*) AS size,
-            count(DISTINCT coalesce(split_part(outcome, chr(10), 1), label, '')) AS labels
-        FROM known WHERE status = $written AND duplicate_set NOTNULL GROUP BY ALL HAVING size > 1
+            count(DISTINCT label) AS labels
+        FROM records WHERE duplicate_set >= 0 GROUP BY ALL HAVING size > 1
         """,
-        known=index_table(version.folder),
-        written=index.WRITTEN,
+        records=version.records,
     )
-    totals = "SELECT count(*), coalesce(sum(size), 0), count(*) FILTER (labels > 1) FROM sets"
     worst = "FROM sets ORDER BY splits DESC, labels DESC, size DESC, duplicate_set LIMIT $most"
-    if not (first := query(worst, sets=sets, most=_MOST_SETS).lines()):
-        return Duplicates([], 0, 0, 0)
-    numbers = [number for number, *_ in first]
-    found = _unlike_members(written.where("duplicate_set", lambda own: own.isin(numbers)))
-    shown = []
-    for number, splits, size, labels in first:
-        pictures = thumbnails(version, found[found["duplicate_set"] == number], 200, "inside")
-        shown.append(DuplicateSet(pictures, size, labels > 1, splits > 1))
+    shown = [
+        DuplicateSet(_unlike_members(version, number), size, labels > 1, splits > 1)
+        for number, splits, size, labels in query(worst, sets=sets, most=_MOST_SETS).lines()
+    ]
+    totals = "SELECT count(*), coalesce(sum(size), 0), count(*) FILTER (labels > 1) FROM sets"
     return Duplicates(shown, *query(totals, sets=sets).lines()[0])
 
 
-def _unlike_members(members: IndexRows) -> pd.DataFrame:
-    """A few of each of these sets, with those first that add a label or a split."""
-    kept = None
-    for part in members.parts(_OF_SETS):
-        rows = pd.concat([kept, part]).sort_index()
-        unlike_first = rows.duplicated().sort_values(kind="stable").index
-        kept = rows.loc[unlike_first].groupby("duplicate_set").head(_MOST_MEMBERS)
-    return members.take([] if kept is None else kept.index, (*COLUMNS, "duplicate_set"))
+def _unlike_members(version: StoredVersion, number: int) -> list[Thumbnail]:
+    """A few of one set, with those first that add a label or a split."""
+    members = version.records.where("duplicate_set = $number", number=number)
+    is_like_another = "seq > min(seq) OVER (PARTITION BY label, split)"
+    text = f"FROM members ORDER BY {is_like_another}, seq LIMIT {_MOST_MEMBERS}"
+    return thumbnails(version, query(text, members=members).frame(), 200, "inside")
 
 
 def chosen_options(manifest: Manifest) -> list[tuple[str, str]]:
@@ -107,3 +101,50 @@ def _spelled(value: object) -> str:
             return _spelled(dict(value))
         return ("x" if all(isinstance(part, int) for part in value) else ",").join(map(str, value))
     return str(value)
+
+
+@dataclass(frozen=True)
+class Since:
+    parent: str
+    at_hand: bool = False  # if the parent was pruned or left behind, only the counts are known
+    examples: dict[str, list[str]] = field(default_factory=dict)  # by kind of change
+    classes: list[tuple[str, int, int]] = field(default_factory=list)  # name, before and now
+    more_classes: int = 0
+
+
+def since_parent(version: StoredVersion) -> Since | None:
+    manifest = version.manifest
+    if manifest.parent is None:
+        return None
+    name = names.version_name(manifest.parent)
+    folder = storage.join(storage.parent(version.folder), name)
+    if not finding.is_version(folder):
+        return Since(name)
+    parent = StoredVersion(folder, read_manifest(folder))
+    classes = _class_changes(parent.manifest, manifest)
+    more = max(0, len(classes) - _MOST_CLASSES)
+    return Since(name, True, _changed_ids(parent, version), classes[:_MOST_CLASSES], more)
+
+
+def _changed_ids(parent: StoredVersion, version: StoredVersion) -> dict[str, list[str]]:
+    found = difference.between(parent.folder, version.folder, _CHANGED_IDS).rows
+    return {kind: rows["image_name"].tolist() for kind, rows in found.items()} | {
+        "relabelled": [
+            f"{name} ({parent.label_text(old)} → {version.label_text(new)})"
+            for name, old, new in found["relabelled"].to_numpy().tolist()
+        ]
+    }
+
+
+def _class_changes(parent: Manifest, manifest: Manifest) -> list[tuple[str, int, int]]:
+    was, now = (
+        {found.class_labels[id_]: count for id_, count in overall(found.shards).items()}
+        for found in (parent, manifest)
+    )
+    name_of = {
+        label: name
+        for found in (parent, manifest)
+        for label, name in zip(found.class_labels, found.classes, strict=True)
+    }
+    counts = ((name, was.get(label, 0), now.get(label, 0)) for label, name in name_of.items())
+    return sorted((c for c in counts if c[1] != c[2]), key=lambda c: -abs(c[2] - c[1]))

@@ -1,4 +1,4 @@
-"""A user's table of predictions: its ids, and its cells as numbers or classes."""
+"""A user's table of predictions, and the check that it's for just a version's validated images."""
 
 import json
 import os
@@ -8,18 +8,24 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy import sparse
 
 from foldpack.planning.sources import table_formats
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
+from foldpack.records.format import index, rows
 from foldpack.records.format.rows import TEXT
 from foldpack.records.options import Options
-from foldpack.records.wording import listed, quoted
+from foldpack.records.reading import features, selection
+from foldpack.records.versions import finding
+from foldpack.records.wording import counted, listed, quoted
+from foldpack.views import stored
 
 Given: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 Spellings = Sequence[Sequence[str]]  # each has a text for every class or target, by id
 PREDICTION = "prediction"
+_LINKS = ("group", "duplicate_set", "sha256")
 
 
 class Predictions:
@@ -72,10 +78,10 @@ class Predictions:
     def scores(self, spellings: Spellings, needed: Collection[int]) -> dict[int, np.ndarray]:
         """The column of each class, by id. Their names may share a start, such as prob_."""
         columns, found = set(self.cells.columns), list[dict[int, str]]()
-        for names in spellings:
-            last = names[max(needed)]
+        for spelled in spellings:
+            last = spelled[max(needed)]
             for start in sorted(c.removesuffix(last) for c in columns if c.endswith(last)):
-                named = {id_: start + n for id_, n in enumerate(names) if start + n in columns}
+                named = {id_: start + n for id_, n in enumerate(spelled) if start + n in columns}
                 is_new = not any(set(named.values()) <= set(one.values()) for one in found)
                 if is_new and named.keys() >= set(needed):
                     found.append(named)
@@ -102,3 +108,67 @@ def _read(path: str) -> tuple[str, pd.DataFrame]:
     cells = table.cells.drop(columns=list(table.unnamed))
     bases = {name: name.removesuffix(" (2)") for name in cells.columns}
     return table.name, cells.rename(columns={n: b for n, b in bases.items() if b in table.cells})
+
+
+def validated_rows(
+    version: stored.StoredVersion, asked: selection.Splits, files: Sequence[Predictions]
+) -> pd.DataFrame:
+    """Their rows of the index, by id, each with its `unit`.
+
+    A file must predict just those. Of two files, each may do so for another version of the output.
+    """
+    folder, manifest = version.folder, version.manifest
+    folds = [s.name for s in manifest.splits if names.fold_number(s.name) is not None]
+    splits = selection.choose(manifest, (folds or "val") if asked is None else asked)
+    if any(
+        names.extra_ties(s) is not None or not features.is_labelled(manifest, s) for s in splits
+    ):
+        raise InputError("unlabelled images and extra rows can't be scored: choose another --split")
+
+    def compare(folder: str, file: Predictions) -> tuple["pd.Index[str]", "pd.Index[str]"]:
+        """The missing ids and the unknown. Where splits were asked for, others may be there too."""
+        table = known if folder == version.folder else _source_rows(folder)
+        written = table.loc[table["status"] == index.WRITTEN, "split"]
+        due = written.index[written.isin(splits)]
+        return due.difference(file.ids), file.ids.difference(
+            due if asked is None else written.index
+        )
+
+    known, output = _source_rows(folder), storage.parent(folder)
+    for file in (file for file in files if any(map(len, compare(folder, file)))):
+        kept = {n: finding.version_folder(output, n) for n in finding.list_versions(output)}
+        fitting = [one for one in kept.values() if not any(map(len, compare(one, file)))]
+        # A pruned version can't be checked, but the index still knows every id that it had.
+        is_pruned = not kept.keys() >= set(range(1, manifest.version))
+        if len(files) == 1 or not (fitting or (is_pruned and file.ids.isin(known.index).all())):
+            raise _misfit(file.name, *compare(folder, file), fitting)
+    table = known[(known["status"] == index.WRITTEN) & known["split"].isin(splits)]
+    return table.assign(unit=_units(table))
+
+
+def _source_rows(folder: str) -> pd.DataFrame:
+    columns = (*stored.COLUMNS, "origin", "height", "width", *_LINKS)
+    table = index.read_index(folder, columns, as_stored=True)
+    return table[table["origin"] == rows.SOURCE].set_index("image_name", drop=False)
+
+
+def _misfit(name: str, missing: pd.Index, unknown: pd.Index, fitting: list[str]) -> InputError:
+    faults = {"missing": missing, "unknown, or not validated on": unknown}
+    lines = [
+        f"{counted(len(i), 'id')} {how}: {listed(i, 6)}" for how, i in faults.items() if len(i)
+    ]
+    remedy = "give each image_name in folds.csv a row, or score only some folds with --split"
+    if fitting:
+        remedy = f"its ids are those of {storage.shown(fitting[-1])}: score that version"
+    return InputError("\n  ".join([f"{name} doesn't predict each validated image", *lines, remedy]))
+
+
+def _units(table: pd.DataFrame) -> np.ndarray:
+    """Number the sets of rows that groups and copies join, directly or through others."""
+    graph, places = sparse.eye_array(len(table)), np.arange(len(table))
+    for link in _LINKS:
+        codes = table[link].factorize()[0]
+        firsts = np.unique(codes, return_index=True)[1][codes]
+        ends = np.where(table[link] == rows.blank(index.COLUMNS[link]), places, firsts)
+        graph += sparse.coo_array((np.ones(len(table)), (places, ends)), graph.shape)
+    return np.asarray(sparse.csgraph.connected_components(graph, directed=False)[1])

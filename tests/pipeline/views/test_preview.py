@@ -13,7 +13,7 @@ import foldpack
 from foldpack.records.reading.foreign import Hints
 from foldpack.views.preview import preview
 from foldpack.views.sampling import Choice
-from foldpack.views.subject import Subject
+from foldpack.views.stored import Subject
 from tests.support import tfrecords
 
 

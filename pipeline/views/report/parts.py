@@ -1,12 +1,14 @@
-"""Small pictures of records, to embed in the page."""
+"""What our HTML pages are made of: a template, and small pictures of records to embed."""
 
 import base64
 import io
 from dataclasses import dataclass
+from importlib import resources
 
+import jinja2
 import pandas as pd
 
-from foldpack.records import images
+from foldpack.records import images, wording
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.images.picture import as_image
 from foldpack.records.options import ImageOptions, Limits
@@ -57,3 +59,31 @@ def data_address(
         small.paste(drawn(small.crop((left, top, right, bottom)), shapes), (left, top))
     small.save(file := io.BytesIO(), "JPEG", quality=75, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def template(package: str) -> jinja2.Template:
+    """A package's page.html, with the report's style and parts, and with all text escaped."""
+
+    def read(name: str) -> str:
+        folder = resources.files(package if name == "page.html" else "foldpack.views.report")
+        return folder.joinpath(name).read_text("utf-8")
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(read),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        n="{:,}".format,
+        share=_share,
+        size=wording.byte_size,
+        counted=wording.counted,
+        some=wording.listed,
+    )
+    return environment.get_template("page.html")
+
+
+def _share(part: float) -> str:
+    return f"{part:.1%}" if part >= 0.001 else "<0.1%"
