@@ -19,14 +19,16 @@ _MOST_BYTES, _MOST_VALUES = 256 << 20, 200_000_000
 
 
 def choose(
-    sample: Sequence[Locator], then: Manifest | None, options: ImageOptions, max_pixels: int
+    sample: Sequence[Locator], previous: Manifest | None, options: ImageOptions, max_pixels: int
 ) -> dict[str, Range]:
     """A scale for each kind of scan. One that the previous version has stays."""
     if options.maps_values:
-        if isinstance(options.window, tuple) and not (then and then.options.images == options):
+        if isinstance(options.window, tuple) and not (
+            previous and previous.options.images == options
+        ):
             _check_window(sample, options.window, options, max_pixels)
         return {}
-    chosen, spreads = dict(then.scales) if then else {}, defaultdict(list)
+    chosen, spreads = dict(previous.scales) if previous else {}, defaultdict(list)
     for scan in _scans(sample, options, max_pixels):
         if scan.kind and scan.kind not in chosen:
             spreads[scan.kind].append(ScanValues.of(scan))

@@ -94,5 +94,8 @@ def _added_by_steps(
         stored = (f for f in previous.schema.features if f.name in previous.step_columns)
         added = tuple(dataclasses.replace(feature, key=feature.name) for feature in stored)
     else:
-        added = stepping.added_features(rows, facts.annotation, scales, options)
+        decoder = stepping.Decoder(
+            facts.annotation, scales, options.images, options.limits.max_pixels
+        )
+        added = stepping.added_features(rows, decoder)
     return tuple(f for f in added if f.name not in {kept.name for kept in facts.kept})

@@ -15,20 +15,23 @@ from foldpack.records.options import ImageOptions
 from foldpack.records.steps import files
 
 
-def may_be(then: Manifest, now: ImageOptions) -> bool:
+def may_be(previous: Manifest, now: ImageOptions) -> bool:
     """Whether `among` need be asked. Other options convert every image anyway."""
-    return then.options.images == now and (bool(now.step) or then.decoding < revisions.CURRENT)
+    return previous.options.images == now and (
+        bool(now.step) or previous.decoding < revisions.CURRENT
+    )
 
 
-def among(locators: Sequence[Locator], reads: Sequence[str], then: Manifest) -> list[bool]:
+def among(locators: Sequence[Locator], reads: Sequence[str], previous: Manifest) -> list[bool]:
     """For each unchanged image, with its `reads` in the index, whether to convert it again."""
     stale = files.have_changed(reads)
-    if then.decoding >= revisions.CURRENT or not locators:
+    if previous.decoding >= revisions.CURRENT or not locators:
         return stale
+    images, limits = previous.options.images, previous.options.limits
 
     def differs(locator: Locator) -> bool:
         head, whole = image_files.head(locator), partial(image_files.whole, locator)
-        return revisions.differs(then.decoding, head, whole, then.options)
+        return revisions.differs(previous.decoding, head, whole, images, limits.max_pixels)
 
     revised = storage.overlapped(differs, locators, locators[0].path)
     return [one or other for one, other in zip(stale, revised, strict=True)]

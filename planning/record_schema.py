@@ -16,7 +16,7 @@ SIZES = ("height", "width", "channels")
 def schema_for(
     options: Options, facts: SourceFacts, classes: int, added: Sequence[Feature] = ()
 ) -> Schema:
-    _check_preset(options, facts.annotation)
+    _check_preset(options.records.preset, options.images.encoding, facts.annotation)
     encoding = "jpeg" if options.images.encoding == "keep" else options.images.encoding
     features = [
         Feature("image", "image", BYTES, encoding=encoding),
@@ -35,12 +35,11 @@ def schema_for(
         )
     if options.folds.balance:
         features.append(Feature("source_name", "source_name", BYTES, encoding="text"))
-    return Schema(_renamed(features, options))
+    return Schema(_renamed(features, dict(options.records.rename)))
 
 
-def _check_preset(options: Options, kind: Annotation) -> None:
-    preset = options.records.preset
-    if preset in (OBJECT_DETECTION, SEGMENTATION) and options.images.encoding == "raw":
+def _check_preset(preset: str | None, encoding: str, kind: Annotation) -> None:
+    if preset in (OBJECT_DETECTION, SEGMENTATION) and encoding == "raw":
         raise InputError(f"the readers of --preset {preset} decode an image: drop --encoding raw")
     if preset in {OBJECT_DETECTION, SEGMENTATION} - {kind.preset} and kind.labelled:
         remedy = f"give --preset {kind.preset}" if kind.preset else "drop it"
@@ -50,8 +49,7 @@ def _check_preset(options: Options, kind: Annotation) -> None:
         )
 
 
-def _renamed(features: list[Feature], options: Options) -> tuple[Feature, ...]:
-    keys = dict(options.records.rename)
+def _renamed(features: list[Feature], keys: dict[str, str]) -> tuple[Feature, ...]:
     known = [feature.name for feature in features]
     for name in sorted({name for name in known if known.count(name) > 1}):
         raise InputError(

@@ -12,7 +12,7 @@ from foldpack.transforms.wiring import JobFn, Stage
 
 class _Decode(JobFn):
     def process(self, piece: Piece) -> Iterator[Item]:
-        return decode_piece(piece, self.job.options)
+        return decode_piece(piece, self.job.options.images, self.job.options.limits.max_pixels)
 
 
 class _Encode(JobFn):

@@ -26,7 +26,7 @@ class _Build(JobFn):
         if isinstance(image := item.content, EncodedImage):
             if item.batch is not self._batch:
                 self._batch = item.batch
-                self._builder = ExampleBuilder(item.batch, self.job.options)
+                self._builder = ExampleBuilder(item.batch, self.job.options.images)
             record = SerialisedExample(
                 self._builder.build(item.placement, image), image.height, image.width
             )

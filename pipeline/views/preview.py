@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from foldpack.records import images
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import InputError
-from foldpack.records.format.legend import Legend
+from foldpack.records.format.manifest import Legend
 from foldpack.records.images.picture import Pixels, as_image
 from foldpack.records.images.scans.scan import WHITE, Scan
 from foldpack.records.options.images import AUTO, ImageOptions

@@ -1,14 +1,12 @@
 """From a piece to its images, one at a time."""
 
-import dataclasses
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
 from foldpack.planning import sources
-from foldpack.planning.shards import fetching, stepping
 from foldpack.planning.shards.elements import (
     Batch,
     EncodedImage,
@@ -19,7 +17,8 @@ from foldpack.planning.shards.elements import (
     Rejection,
     SerialisedExample,
 )
-from foldpack.planning.shards.plan import RELABEL, REUSE
+from foldpack.planning.shards.plan import CONVERT, RELABEL, REUSE
+from foldpack.planning.shards.stepping import Decoder, stored_values
 from foldpack.planning.sources import rejects
 from foldpack.planning.sources.rows import kept
 from foldpack.records import annotations, images, storage
@@ -27,20 +26,25 @@ from foldpack.records.errors import DamageError
 from foldpack.records.format import example, framing
 from foldpack.records.format.index import without_nulls
 from foldpack.records.hashing import stable_hash
-from foldpack.records.options import Options
+from foldpack.records.locator import Locator
+from foldpack.records.options.images import ImageOptions
+from foldpack.records.storage.read_ahead import hinted
 
 _AS_BEFORE = ("height", "width", "outcome", "reads")
 _COLUMNS = [f"old_{name}" if name in _AS_BEFORE else name for name in Placement._fields[1:]]
 _ROWS_AT_ONCE = 4096
+_LONGEST_READ = 4 << 20
+_ROWS_PER_READ = 2000
 
 
-def decode_piece(piece: Piece, options: Options) -> Iterator[Item]:
+def decode_piece(piece: Piece, options: ImageOptions, max_pixels: int) -> Iterator[Item]:
     table = without_nulls(piece.rows.read(_COLUMNS))
     batch = _batch(piece, table)
-    options = dataclasses.replace(options, images=batch.annotation.fitting(options.images))
+    decoder = Decoder(batch.annotation, batch.scales, batch.annotation.fitting(options), max_pixels)
+    seed = piece.draft.options.folds.seed
     paths = (table["path"][0].as_py(), batch.old.folder if batch.old else "")
     near = max(paths, key=storage.is_remote)
-    for placement, data in fetching.fetch(_placements(table, batch), batch.old, near):
+    for placement, data in _fetch(_placements(table, batch), batch.old, near):
         if batch.old and placement.action in (REUSE, RELABEL):
             try:
                 content = _reuse(placement, data or b"", batch.old)
@@ -52,7 +56,7 @@ def decode_piece(piece: Piece, options: Options) -> Iterator[Item]:
             else:
                 yield Item(batch, placement, content, placement.sha256, decoded=False)
                 continue
-        yield _decode(batch, placement, data, options)
+        yield _decode(batch, placement, data, decoder, seed)
 
 
 def _batch(piece: Piece, rows: pa.Table) -> Batch:
@@ -117,7 +121,9 @@ def _with_label(row: Placement, label: str, batch: Batch) -> Placement:
     return row._replace(label=label, detail="", outcome=batch.annotation.outcome(label))
 
 
-def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Options) -> Item:
+def _decode(
+    batch: Batch, placement: Placement, data: bytes | None, decoder: Decoder, seed: int
+) -> Item:
     if placement.reads:
         placement = placement._replace(reads="")
     if data is None:
@@ -131,33 +137,29 @@ def _decode(batch: Batch, placement: Placement, data: bytes | None, options: Opt
     try:
         data = sources.image_in(data, placement.source)
         sha256 = sha256 or hashlib.sha256(data).hexdigest()
-        picture, placement = _picture(data, batch, placement, options)
+        picture, placement = _picture(data, batch, placement, decoder, seed)
     except images.BadImage as bad:
         picture = Rejection(bad.kind, bad.reason)
     return Item(batch, placement, picture, sha256, decoded=True)
 
 
 def _picture(
-    data: bytes, batch: Batch, row: Placement, options: Options
+    data: bytes, batch: Batch, row: Placement, decoder: Decoder, seed: int
 ) -> tuple[images.Picture | Rejection, Placement]:
     """The image as it will be stored, and its row with the label and the columns to match."""
-    id_, annotation = row.source_name or row.image_name, batch.annotation
-    label = row.label + row.detail
-    if options.images.step:
-        result, reads = stepping.through_steps(
-            data, id_, label, row.cells, annotation, batch.scales, options
-        )
+    id_, label = row.source_name or row.image_name, row.label + row.detail
+    if decoder.options.step:
+        result, reads = decoder.through_steps(data, id_, label, row.cells)
         row = row._replace(reads=reads)
         if isinstance(result, Rejection):
             return result, row
         picture, label, changed = result
-        values = stepping.stored_values(batch.columns, row.kept, changed, (id_, row.cells), options)
+        values = stored_values(batch.columns, row.kept, changed, row.cells, decoder.fault_in(id_))
         row = row._replace(kept=values)
     else:
-        picture = images.decode(data, options.images, options.limits.max_pixels, batch.scales)
-        label = annotation.moved(label, picture.geometry)
+        picture, label = decoder.plainly(data, label)
     row = _with_label(row, label, batch)
-    return _varied(picture, row.image_name, options.folds.seed) if batch.is_copies else picture, row
+    return _varied(picture, row.image_name, seed) if batch.is_copies else picture, row
 
 
 def _varied(picture: images.Picture, name: str, seed: int) -> images.Picture:
@@ -165,3 +167,54 @@ def _varied(picture: images.Picture, name: str, seed: int) -> images.Picture:
     source, _, number = name.rpartition("#")
     variant = stable_hash(source, seed, "variant") + int(number)
     return images.vary(picture, stable_hash(name, seed, "vary"), variant % 4)
+
+
+def _fetch(
+    placements: Iterable[Placement], old: OldRecords | None, near: str
+) -> Iterator[tuple[Placement, bytes | None]]:
+    """Pair each placement with its source's bytes, or with its old record's."""
+
+    def locate(run: list[Placement]) -> Locator:
+        first, last = run[0], run[-1]
+        if old is None or first.action == CONVERT:
+            return first.source
+        length = last.old_offset + last.old_length - first.old_offset
+        return Locator(storage.join(old.folder, first.old_shard), first.old_offset, length)
+
+    def read(located: tuple[list[Placement], Locator]) -> list[tuple[Placement, bytes | None]]:
+        run, locator = located
+        data = locator.read()
+        if run[0].action == CONVERT:
+            return [(run[0], data)]
+        starts = ((p, p.old_offset - locator.offset) for p in run)
+        return [(p, (data or b"")[start : start + p.old_length]) for p, start in starts]
+
+    located = hinted(
+        ((run, locate(run)) for run in _neighbours(placements)), lambda one: one[1].extent
+    )
+    for fetched in storage.overlapped(read, located, near, lambda one: one[1].extent[2]):
+        yield from fetched
+
+
+def _neighbours(placements: Iterable[Placement]) -> Iterator[list[Placement]]:
+    """Group records that were neighbours in an old shard, to read them with one request."""
+    run: list[Placement] = []
+    for placement in placements:
+        if run and not _continues(run, placement):
+            yield run
+            run = []
+        run.append(placement)
+    if run:
+        yield run
+
+
+def _continues(run: list[Placement], placement: Placement) -> bool:
+    last = run[-1]
+    return (
+        last.action != CONVERT
+        and placement.action != CONVERT
+        and placement.old_shard == last.old_shard
+        and placement.old_offset == last.old_offset + last.old_length
+        and placement.old_offset - run[0].old_offset < _LONGEST_READ
+        and len(run) < _ROWS_PER_READ
+    )

@@ -9,7 +9,7 @@ from foldpack.planning.shards.elements import Batch, EncodedImage, Placement
 from foldpack.records.format import example
 from foldpack.records.format.schema import INT64, Feature
 from foldpack.records.hashing import stable_hash
-from foldpack.records.options import Options
+from foldpack.records.options.images import ImageOptions
 
 _Entry = Callable[[Placement, EncodedImage], bytes]
 
@@ -17,10 +17,10 @@ _Entry = Callable[[Placement, EncodedImage], bytes]
 class ExampleBuilder:
     """Builds the records of one piece, serialising once each value that they share."""
 
-    def __init__(self, batch: Batch, options: Options) -> None:
+    def __init__(self, batch: Batch, options: ImageOptions) -> None:
         self._batch = batch
-        self._channels = options.images.channels
-        self._format = "jpeg" if options.images.encoding == "keep" else options.images.encoding
+        self._channels = options.channels
+        self._format = "jpeg" if options.encoding == "keep" else options.encoding
         self._kept = [feature.name for feature in batch.columns]
         features = sorted(batch.schema.features, key=lambda f: f.key_in(batch.split))
         self._entries = [self._entry(f) for f in features if f.name not in batch.absent]
@@ -34,7 +34,8 @@ class ExampleBuilder:
         return stable_hash(row.image_name, 0, "source_id") >> 11 if own is None else own
 
     def _entry(self, feature: Feature) -> _Entry:
-        entry = functools.partial(example.entry, feature.key_in(self._batch.split), feature.dtype)
+        batch = self._batch
+        entry = functools.partial(example.entry, feature.key_in(batch.split), feature.dtype)
 
         def shared(values: Callable[[Any], list[Any]]) -> Callable[[Any], bytes]:
             return functools.lru_cache(maxsize=2048)(lambda value: entry(values(value)))
@@ -51,11 +52,7 @@ class ExampleBuilder:
         if feature.name in built_in:
             return built_in[feature.name]
         if feature.name not in self._kept:
-            kind, ids, names = (
-                self._batch.annotation,
-                self._batch.class_ids,
-                self._batch.class_names,
-            )
+            kind, ids, names = batch.annotation, batch.class_ids, batch.class_names
             about_image: dict[str, _Entry] = {
                 "source_id": lambda row, _: entry((b"%d" % self._number(row),)),
                 "image_format": lambda *_: entry((self._format.encode(),)),
@@ -64,7 +61,7 @@ class ExampleBuilder:
             if feature.name in about_image:
                 return about_image[feature.name]
             if kind.spatial:  # no two labels are alike, though their lists of ids and marks may be
-                once = functools.lru_cache(2048 * (feature.dtype == INT64))(entry)
+                once = functools.lru_cache(2048 if feature.dtype == INT64 else 0)(entry)
                 return lambda row, _: once(tuple(kind.named_values(feature, row.label, ids, names)))
             label = shared(lambda cell: kind.values(feature, cell, ids))
             return lambda row, _: label(row.label)

@@ -20,7 +20,7 @@ from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.index import with_nulls
-from foldpack.records.format.legend import Legend
+from foldpack.records.format.manifest import Legend
 from foldpack.records.format.rows import CELLS, KEPT
 from foldpack.records.format.schema import Feature
 from foldpack.records.locator import Locator

@@ -74,7 +74,7 @@ class DescriptorFiles:
         return table[table["file"].isin(list(self.files))].reset_index(drop=True)
 
     def links(self) -> pd.DataFrame:
-        """The confirmed pairs, with what `matching.Match` says of each."""
+        """The confirmed pairs, with what `descriptors.Match` says of each."""
         return self._table(LINKS)
 
     def with_files(self, *files: PlacedFile) -> "DescriptorFiles":

@@ -1,6 +1,6 @@
 """tf.train.Example through the protobuf runtime, without TensorFlow."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -82,11 +82,6 @@ def assemble(entries: Iterable[bytes]) -> bytes:
     message.features.feature.extend(entries)
     serialised: bytes = message.SerializeToString()
     return serialised
-
-
-def serialise(features: Mapping[str, tuple[str, Iterable[Any]]]) -> bytes:
-    """Serialise {key: (dtype, values)}. Equal features give equal bytes."""
-    return assemble(entry(key, *features[key]) for key in sorted(features))
 
 
 def parse(payload: bytes) -> dict[str, Values]:

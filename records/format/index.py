@@ -59,23 +59,6 @@ ARROW_SCHEMA = pa.schema(
 )
 
 
-def count_parts(folder: str) -> int:
-    """How many parts a version's index has. A part is one of the file's row groups."""
-    with _opened(folder) as file:
-        return int(file.num_row_groups)
-
-
-def read_part(
-    folder: str, number: int, columns: Sequence[str], *, as_stored: bool = False
-) -> pa.Table:
-    """Read some columns of one part, without pandas, which is slow to import.
-
-    With `as_stored`, `label` says what each record holds, and not what the source had.
-    """
-    with _opened(folder) as file:
-        return _read(file, [number], columns, as_stored)
-
-
 def parts(
     folder: str,
     columns: Sequence[str],
@@ -83,9 +66,10 @@ def parts(
     as_stored: bool = False,
     only: Iterable[int] | None = None,
 ) -> Iterator[pa.Table]:
-    """Every part in turn, or `only` those. Unlike `read_part`, it reads the file's footer once.
+    """Some columns of each of the file's row groups, or `only` of those, without slow pandas.
 
-    There is always a first part, though it may have no rows.
+    There is always a first part, though it may have no rows. With `as_stored`, `label` says what
+    each record holds, and not what the source had.
     """
     with _opened(folder) as file:
         count = file.num_row_groups
@@ -143,14 +127,6 @@ def with_nulls(rows: "pd.DataFrame | Mapping[str, Any]", schema: pa.Schema) -> p
     return pa.table(list(map(column, schema)), schema=schema)
 
 
-def read_table(
-    folder: str, columns: Sequence[str], sha256: str | None = None, *, as_stored: bool = False
-) -> pa.Table:
-    """All the parts at once."""
-    check_hash(folder, sha256)
-    return pa.concat_tables(parts(folder, columns, as_stored=as_stored))
-
-
 def read_index(
     folder: str,
     columns: Sequence[str] = tuple(COLUMNS),
@@ -158,8 +134,9 @@ def read_index(
     *,
     as_stored: bool = False,
 ) -> "pd.DataFrame":
-    """The same as a DataFrame, with blanks for nulls."""
-    return filled(read_table(folder, columns, sha256, as_stored=as_stored))
+    """All the parts as a DataFrame, with blanks for nulls."""
+    check_hash(folder, sha256)
+    return filled(pa.concat_tables(parts(folder, columns, as_stored=as_stored)))
 
 
 @contextlib.contextmanager
@@ -194,10 +171,10 @@ def _read(
         if field.type != (kind := ARROW_SCHEMA.field(field.name).type):  # another tool saved it
             place = table.column_names.index(field.name)
             table = table.set_column(place, field.name, table[field.name].cast(kind))
-    return (with_stored_labels(table) if restates else table).select(list(columns))
+    return (_with_stored_labels(table) if restates else table).select(list(columns))
 
 
-def with_stored_labels(table: pa.Table) -> pa.Table:
+def _with_stored_labels(table: pa.Table) -> pa.Table:
     import pyarrow.compute as pc
 
     outcomes = table[OUTCOME].fill_null("")

@@ -12,7 +12,6 @@ import msgspec
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format.additions import ADDITIONS
-from foldpack.records.format.legend import Legend
 from foldpack.records.format.schema import Count, Schema
 from foldpack.records.options import Options
 from foldpack.records.options.source import LABEL_KINDS
@@ -37,6 +36,15 @@ _MAY_LACK = {
     "decoding",
     "scales",
 }
+
+
+@dataclass(frozen=True)
+class Legend:
+    """What a source says of its objects besides their classes."""
+
+    keypoints: tuple[str, ...] = ()  # their names, in the order in which each object has them
+    mirrored: tuple[int, ...] = ()  # the keypoint that each becomes in a mirror; () if unknown
+    category_ids: dict[str, int] = field(default_factory=dict)  # COCO's own, by class
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,8 @@ def conform(frame: "pd.DataFrame", columns: Mapping[str, Any]) -> "pd.DataFrame"
     import pandas as pd
 
     # On arrays, since a Series for each column is most of the cost in a small table.
-    no_text = pd.array([""], dtype=TEXT)
-    no_text, text = no_text.repeat(len(frame) * bool(columns.keys() - set(frame))), no_text.dtype
+    no_text = pd.array([""], dtype=TEXT).repeat(len(frame) if columns.keys() - set(frame) else 0)
+    text = no_text.dtype
 
     def typed(name: str, dtype: Any) -> Any:
         if name not in frame:

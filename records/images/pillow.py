@@ -14,6 +14,7 @@ from PIL.ImageFile import ImageFile
 from foldpack.records.images import faults, frames, isolation
 from foldpack.records.images.faults import BadImage
 from foldpack.records.options.images import FIRST, Frame
+from foldpack.records.wording import counted
 
 # Image.open would also try whatever plug-ins the host program has registered.
 _PLUGINS = {
@@ -148,7 +149,7 @@ def _unsupported_layout(data: bytes, only_if_too_wide: bool = False) -> BadImage
             number = _NUMBERS.get(tags.get(tiff.SAMPLEFORMAT, (1,))[0], "")
             return BadImage(
                 "unsupported",
-                f"a TIFF of {bands} {bits}-bit {number}band{'s' * (bands > 1)} in this layout "
+                f"a TIFF of {counted(bands, f'{bits}-bit {number}band')} in this layout "
                 "isn't read: save the bands that you need as an RGB or grey PNG",
             )
     return None

@@ -11,7 +11,7 @@ from importlib import metadata
 from foldpack.records.images import formats, pillow
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.scans import deep_files
-from foldpack.records.options import Options
+from foldpack.records.options.images import ImageOptions
 
 # A change to these matters to DICOM files alone.
 _OF_DICOM = (
@@ -20,13 +20,15 @@ _OF_DICOM = (
 )
 
 
-def _is_scan_or_stack(head: bytes, whole: Callable[[], bytes], options: Options) -> bool:
-    name, data, max_pixels = formats.identify(head), head, options.limits.max_pixels
+def _is_scan_or_stack(
+    head: bytes, whole: Callable[[], bytes], options: ImageOptions, max_pixels: int
+) -> bool:
+    name, data = formats.identify(head), head
     if name == "tiff":
         with pillow.opened(data := whole(), name, max_pixels) as tiff:
             if tiff.has_transparency_data or getattr(tiff, "is_animated", False):
                 return True
-    is_scaled = not options.images.maps_values and deep_files.is_deep(data, max_pixels)
+    is_scaled = not options.maps_values and deep_files.is_deep(data, max_pixels)
     return is_scaled or name == "dicom"
 
 
@@ -35,10 +37,12 @@ _CHANGES = (_is_scan_or_stack,)
 CURRENT = len(_CHANGES) + 1
 
 
-def differs(since: int, head: bytes, whole: Callable[[], bytes], options: Options) -> bool:
+def differs(
+    since: int, head: bytes, whole: Callable[[], bytes], options: ImageOptions, max_pixels: int
+) -> bool:
     """Whether a file may come out otherwise than it did. Few formats need `whole` to tell."""
     try:
-        return any(applies(head, whole, options) for applies in _CHANGES[since - 1 :])
+        return any(applies(head, whole, options, max_pixels) for applies in _CHANGES[since - 1 :])
     except BadImage:
         return False
 

@@ -265,7 +265,7 @@ class VersionReader:
         return [shard for group in self._groups(split, copies) for shard in group]
 
     def _parts(self, split: Splits, copies: bool, shard: tuple[int, int] | None) -> list[list[Run]]:
-        return selection.deal(self._groups(split, copies), *selection.worker_of(shard))
+        return selection.parts_for(self._groups(split, copies), *selection.worker_of(shard))
 
     def _load(self, splits: list[str], settings: Settings) -> "tf.data.Dataset":
         from foldpack.records.reading.loading import build

@@ -80,7 +80,7 @@ def shards_of(shards: Iterable[Shard], splits: Sequence[str]) -> list[Shard]:
     return sorted((s for s in shards if s.split in place), key=lambda shard: place[shard.split])
 
 
-def deal(groups: Iterable[Sequence[Shard]], worker: int, workers: int) -> list[list[Run]]:
+def parts_for(groups: Iterable[Sequence[Shard]], worker: int, workers: int) -> list[list[Run]]:
     """One worker's part of each group of shards. Workers' totals differ by one at most.
 
     A part is consecutive, so a worker opens few files however many workers there are.

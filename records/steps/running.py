@@ -123,8 +123,8 @@ class _Before:
         return [name for name in self._held if self._is_untouched(name, held_by(after, name))]
 
     def _is_untouched(self, name: str, now: Any) -> bool:
-        then = self._held[name]
-        if isinstance(then, Deferred):
-            return now is then or (now is then.made and _checksum(now) == _checksum(then.make()))
+        was = self._held[name]
+        if isinstance(was, Deferred):
+            return now is was or (now is was.made and _checksum(now) == _checksum(was.make()))
         # A crop from the corner moves nothing, so only the very same array is a sign of neglect.
-        return now is then and _checksum(now) == self._sums[name]
+        return now is was and _checksum(now) == self._sums[name]

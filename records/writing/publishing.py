@@ -24,8 +24,7 @@ from foldpack.records.versions import commit, publisher
 from foldpack.records.versions.side_files import folds_table, side_files
 from foldpack.records.writing import columns, huggingface
 from foldpack.records.writing.encoder import NAME, Encoder
-from foldpack.records.writing.index_spool import IndexSpool
-from foldpack.records.writing.shards import ShardCutter
+from foldpack.records.writing.shards import IndexSpool, ShardCutter
 
 Records = Iterable[Mapping[str, Any]]
 
@@ -126,7 +125,9 @@ def _write_version(
 ) -> None:
     with (
         tempfile.TemporaryFile() as spill,
-        contextlib.closing(ShardCutter(target, options)) as cutter,
+        contextlib.closing(
+            ShardCutter(target, options.shards, options.records.compression)
+        ) as cutter,
     ):
         spool = IndexSpool(spill)
         for split, records in splits.items():

@@ -18,7 +18,6 @@ import foldpack
 from foldpack.cli import main
 from foldpack.planning.shards import stepping
 from foldpack.records.format.schema import INT64, Feature
-from foldpack.records.options import Options
 from foldpack.transforms import Job
 from tests.support import converting, oracle
 from tests.support.photos import photo
@@ -229,6 +228,6 @@ def test_a_step_runs_in_a_pipeline_of_the_users_own(convert, tmp_path):
     [([[1, 2], [3]], "array of such"), (2**63, "fits in int64"), (0.5, "column of a new name")],
 )
 def test_a_value_that_a_kept_column_cannot_store(value, message):
-    age, options = Feature("age", "age", INT64), Options.parse(step=crop)
+    age = Feature("age", "age", INT64)
     with pytest.raises(foldpack.FoldpackError, match=message):
-        stepping.stored_values([age], [30], {"age": value}, ("a.jpg", ""), options)
+        stepping.stored_values([age], [30], {"age": value}, "", foldpack.FoldpackError)

@@ -30,8 +30,7 @@ from foldpack.records.format.descriptor_files import (
     Scratch,
 )
 from foldpack.records.format.rows import TEST_IMAGES
-from foldpack.records.images.descriptors import CODE_BYTES, DESCRIPTOR, Codes, describe
-from foldpack.records.images.matching import match
+from foldpack.records.images.descriptors import CODE_BYTES, DESCRIPTOR, Codes, describe, match
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator, locators
 
 _PAIRS_AT_ONCE = 1000

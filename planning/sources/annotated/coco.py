@@ -28,7 +28,7 @@ from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spelling import canonical, told_apart
 from foldpack.records.errors import InputError
-from foldpack.records.format.legend import Legend
+from foldpack.records.format.manifest import Legend
 from foldpack.records.options import box_formats
 from foldpack.records.wording import listed
 

@@ -13,7 +13,7 @@ from foldpack.planning.work_files import RowRange, Workspace, WorkTable
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
-from foldpack.records.format.legend import Legend
+from foldpack.records.format.manifest import Legend
 
 ONLY_CLASS = "object"  # where a source names none
 _DRAWINGS = pa.schema([("drawing", pa.large_binary())])

@@ -28,7 +28,7 @@ from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.errors import InputError
 from foldpack.records.format.index import with_nulls
-from foldpack.records.format.legend import Legend
+from foldpack.records.format.manifest import Legend
 from foldpack.records.format.rows import TEXT
 from foldpack.records.images.geometry import Box
 from foldpack.records.wording import counted

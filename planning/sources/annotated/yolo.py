@@ -27,7 +27,7 @@ from foldpack.records import storage
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spelling import canonical
 from foldpack.records.errors import InputError
-from foldpack.records.format.legend import Legend
+from foldpack.records.format.manifest import Legend
 from foldpack.records.wording import listed
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")

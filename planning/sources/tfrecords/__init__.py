@@ -30,7 +30,7 @@ from foldpack.records.annotations.annotation import BAD_LABEL
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing
-from foldpack.records.format.legend import Legend
+from foldpack.records.format.manifest import Legend
 from foldpack.records.locator import Locator
 from foldpack.records.reading import foreign
 from foldpack.records.versions import finding

@@ -177,8 +177,8 @@ class Spatial(Annotation):
 
     def caption(self, cell: str, class_names: Mapping[str, str]) -> str:
         found = sorted(self.objects_in(cell).items(), key=lambda pair: -pair[1])
-        parts = (class_names.get(c, c) + f" ×{n}" * (n > 1) for c, n in found)
-        return ", ".join(parts) or "no object" * bool(cell)
+        parts = (class_names.get(c, c) + (f" ×{n}" if n > 1 else "") for c, n in found)
+        return ", ".join(parts) or ("no object" if cell else "")
 
     def for_table(self, cells: Sequence[str], class_labels: Sequence[str]) -> Sequence[str]:
         return [cell[: cell.rfind("}") + 1] for cell in cells]

@@ -8,13 +8,7 @@ from msgspec.structs import replace
 
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial import regions
-from foldpack.records.annotations.spatial.drawing import (
-    FATES,
-    IGNORED,
-    Drawing,
-    Note,
-    Shape,
-)
+from foldpack.records.annotations.spatial.drawing import FATES, IGNORED, Drawing, Note, Shape
 from foldpack.records.annotations.spatial.regions import Polygons, RunLengths
 from foldpack.records.format.rows import MISFIT
 from foldpack.records.images import BadImage
@@ -150,7 +144,7 @@ class _Mover:
 
     def _sizes(self, what: str, size: Size) -> str:
         width, height = self._route.frame
-        turn = " (is it turned by EXIF?)" * (size == (height, width))
+        turn = " (is it turned by EXIF?)" if size == (height, width) else ""
         return f"its {what} is for {size[0]}×{size[1]}, and the image is {width}×{height}{turn}"
 
     def move(self, shape: Shape, number: int) -> tuple[Shape | None, str]:
@@ -179,7 +173,7 @@ class _Mover:
         if min(placed[2] - placed[0], placed[3] - placed[1]) < 1e-4:
             return None, drawings.CROPPED_AWAY
         cut = _overhangs(uncut, route.window)
-        fate = fate or drawings.CROPPED * cut
+        fate = fate or (drawings.CROPPED if cut else "")
         own = shape.area and shape.area * across * down * area_of(placed) / area
         moved = Shape(shape.name, placed, "", (), own, shape.crowd, shape.difficult, number=number)
         if self._drawing.keypoints:

@@ -50,9 +50,11 @@ class Boxes(Spatial):
             _listed("area", f"{folder}area", FLOAT),
             _listed("is_crowd", f"{folder}is_crowd", INT64),
             _listed("difficult", f"{folder}difficult", INT64),
-            *[_listed("masks", f"{folder}mask", BYTES)] * self.has_regions,
-            *[_listed("keypoints", "objects/keypoints", FLOAT, 3)] * self.has_points,
         ]
+        if self.has_regions:
+            features.append(_listed("masks", f"{folder}mask", BYTES))
+        if self.has_points:
+            features.append(_listed("keypoints", "objects/keypoints", FLOAT, 3))
         if under_preset:
             features += [
                 *(_listed(f"box_{edge}", f"{_API}bbox/{edge}", FLOAT) for edge in _EDGES),

@@ -57,7 +57,9 @@ class PixelClasses(Spatial):
     def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
         """The images of each class, and those of only one, which is usually the background."""
         lists = [self.classes_in(cell) for cell in cells]
-        return Strata.of_classes([[*names, *[""] * (len(names) < 2)] for names in lists], seed)
+        return Strata.of_classes(
+            [[*names, ""] if len(names) < 2 else names for names in lists], seed
+        )
 
     def _features(self, classes: int, under_preset: bool) -> list[Feature]:
         if classes > IGNORED_ID:

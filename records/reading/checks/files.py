@@ -5,7 +5,6 @@ import hashlib
 import io
 import re
 import threading
-import zlib
 from array import array
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from foldpack.records.errors import DamageError, StorageError
 from foldpack.records.format import framing
 from foldpack.records.format.manifest import Manifest, Shard, SideFile
 from foldpack.records.reading.checks.examples import ExampleChecker
+from foldpack.records.reading.foreign.files import starts_with_record
 from foldpack.records.reading.payloads import GZIP_FAULTS
 
 _BLOCK = 2 << 20
@@ -159,9 +159,6 @@ def stray_shards(folder: str, manifest: Manifest) -> Iterator[str]:
 
 def _holds_records(path: str) -> bool:
     try:
-        start = storage.read(path, 0, 4096) if storage.stat(path) else b""
-        if start.startswith(b"\x1f\x8b") and not framing.is_header(start):
-            start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, framing.HEADER)
-    except (FileNotFoundError, StorageError, zlib.error):
+        return bool(storage.stat(path)) and starts_with_record(path)
+    except (FileNotFoundError, StorageError):
         return False
-    return framing.is_header(start)

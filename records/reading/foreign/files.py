@@ -50,7 +50,7 @@ def _among(paths: Iterable[str]) -> list[str]:
     """The TFRecords. A file whose start is damaged counts by its name, or it would be missed."""
     paths = sorted(path for path in paths if not names_an_image(path))
     unsure = [path for path in paths if not _RECORD_NAME.search(path)]
-    sniffed = storage.overlapped(_starts_with_record, unsure, unsure[0]) if unsure else ()
+    sniffed = storage.overlapped(starts_with_record, unsure, unsure[0]) if unsure else ()
     families = {re.sub(r"\d+", "0", path) for path in itertools.compress(unsure, sniffed)}
     return [p for p in paths if _RECORD_NAME.search(p) or re.sub(r"\d+", "0", p) in families]
 
@@ -74,7 +74,7 @@ def find_files(path: str, outside: str | None = None) -> list[str]:
     """The TFRecord files that a path means, sorted. A folder `outside` isn't entered."""
     shown = storage.shown(path)
     if storage.stat(path):
-        found, cause = [path] * _may_be_records(path), f"{shown} isn't a TFRecord file"
+        found, cause = [path] if _may_be_records(path) else [], f"{shown} isn't a TFRecord file"
     elif storage.is_folder(path):
         found, cause = _among(_walk(path, outside)), f"there are no TFRecords in {shown}"
     elif matches := _matches(path):
@@ -156,7 +156,7 @@ def compression_of(path: str) -> str | None:
     return _compression(storage.read(path, 0, framing.HEADER))
 
 
-def _starts_with_record(path: str) -> bool:
+def starts_with_record(path: str) -> bool:
     head = storage.read(path, 0, _HEAD)
     if compression := _compression(head):
         try:

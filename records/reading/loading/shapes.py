@@ -10,7 +10,7 @@ import tensorflow as tf
 from foldpack.records.annotations.spatial.drawing import IGNORED_ID
 from foldpack.records.annotations.spatial.regions import to_png
 from foldpack.records.annotations.spatial.stored import StoredShapes
-from foldpack.records.format.legend import Legend
+from foldpack.records.format.manifest import Legend
 from foldpack.records.options import box_formats
 from foldpack.records.reading.loading import pictures
 from foldpack.records.reading.settings import Settings

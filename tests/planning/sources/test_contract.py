@@ -11,9 +11,10 @@ from foldpack.planning.sources import given_rows
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.work_files import Workspace
 from foldpack.records.errors import InputError
-from foldpack.records.format import example, framing, rows
+from foldpack.records.format import framing, rows
 from foldpack.records.options import Options
 from tests.support import annotated, oracle, shards
+from tests.support.examples import serialise
 from tests.support.photos import photo
 from tests.support.sources import (
     in_one_and_many_tasks,
@@ -61,7 +62,7 @@ def class_folders(folder, images):
 def tfrecords(folder, images):
     def record(name, label, data):
         values = {"image": data, "filename": name.encode(), "label": label.encode()}
-        return framing.frame(example.serialise({k: ("bytes", [v]) for k, v in values.items()}))
+        return framing.frame(serialise({k: ("bytes", [v]) for k, v in values.items()}))
 
     for number in range(3):
         save(folder / f"{number}.tfrec", b"".join(record(*one) for one in images[number::3]))

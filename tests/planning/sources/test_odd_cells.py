@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from foldpack.records.format import example, framing
+from foldpack.records.format import framing
+from tests.support.examples import serialise
 from tests.support.photos import photo
 from tests.support.sources import good, parse, read, refusal, rejects, table
 
@@ -62,7 +63,7 @@ def test_a_binary_column_is_refused(tmp_path, flag):
 def test_one_hot_bytes_in_a_record_are_refused(tmp_path, kind):
     def record(n):
         values = {"image": photo(n), "label": struct.pack("3f", *(n == hot for hot in range(3)))}
-        return framing.frame(example.serialise({k: ("bytes", [v]) for k, v in values.items()}))
+        return framing.frame(serialise({k: ("bytes", [v]) for k, v in values.items()}))
 
     path = table(tmp_path, b"".join(map(record, range(3))), "a.tfrecords")
     assert "binary data" in refusal(read, path, label_column="label", label_kind=kind)

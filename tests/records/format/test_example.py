@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from foldpack.records.errors import DamageError
 from foldpack.records.format import example
+from tests.support.examples import serialise
 
 FEATURES = st.dictionaries(
     st.text(max_size=8),
@@ -34,9 +35,9 @@ def test_our_bytes_and_tensorflows_parse_equal(train, features):
             }
         }
     )
-    ours = example.serialise(features)
+    ours = serialise(features)
     assert train.Example.FromString(ours).features == theirs.features
-    assert ours == example.serialise(dict(reversed(features.items())))
+    assert ours == serialise(dict(reversed(features.items())))
     parsed = example.parse(theirs.SerializeToString())
     assert {key: (found.dtype, list(found.values)) for key, found in parsed.items()} == features
 
@@ -46,7 +47,7 @@ def test_a_feature_of_no_type_is_empty():
 
 
 def test_damaged_bytes_raise_only_damage():
-    good = example.serialise({"a": ("bytes", [b"xyz"]), "b": ("int64", [300]), "é": ("float", [1])})
+    good = serialise({"a": ("bytes", [b"xyz"]), "b": ("int64", [300]), "é": ("float", [1])})
     chance, refused = random.Random(0), 0
     for _ in range(2000):
         data = bytearray(good)

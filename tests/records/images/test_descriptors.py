@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
-from foldpack.records.images.descriptors import describe
-from foldpack.records.images.matching import match
+from foldpack.records.images.descriptors import describe, match
 from tests.support.scenes import EDITS, saved, scene, shot
 
 CORNERS = [(25, 25), (205, 25), (25, 205), (205, 205)]
