@@ -57,6 +57,7 @@ setup(
             "safetensors>=0.4",
             "threadpoolctl>=3",
         ],
+        "dask": ["dask[distributed]>=2026.11"],
         "score": ["scikit-learn>=1.4", "scipy>=1.12"],
         "dicom": ["pydicom>=3"],
         "heic": ["pillow-heif>=1"],

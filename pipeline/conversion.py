@@ -10,13 +10,13 @@ from foldpack import dataframe_source
 from foldpack.arguments import Arguments, parsed
 from foldpack.progress_bar import ProgressBar, say
 from foldpack.records import extras, storage
-from foldpack.records.cores import usable_cores
 from foldpack.records.errors import FoldpackError, NoBucketError, StorageError
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.names import SPILLED
 from foldpack.records.versions import commit, finding, inheriting, verdicts
 from foldpack.result import Result, published, unchanged
-from foldpack.runners import beam_options, local
+from foldpack.runners import beam_options
+from foldpack.runners.starting import start
 from foldpack.transforms.job import Job
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ def convert(
         FoldpackError: The run failed, and published nothing.
     """
     with parsed({"source": source, "output": output, **options}, config, beam_args) as arguments:
-        if beam_options.runner_kind(arguments.beam_args) == beam_options.DATAFLOW:
+        scheduler = arguments.options.run.dask_scheduler
+        if beam_options.runner_kind(arguments.beam_args, scheduler) == beam_options.DATAFLOW:
             result = _on_dataflow(arguments)
         else:
             result = _on_this_machine(arguments, progress)
@@ -62,16 +63,16 @@ def convert(
 
 
 def _on_this_machine(arguments: Arguments, progress: bool) -> Result:
-    is_direct = beam_options.runner_kind(arguments.beam_args) == beam_options.LOCAL
-    workers = (arguments.options.run.workers or usable_cores()) if is_direct else 0
+    run = arguments.options.run
     with contextlib.ExitStack() as stack:
-        is_dry = arguments.options.run.dry_run
-        engine = None if is_dry else stack.enter_context(local.LocalRun(workers))
+        engine = None if run.dry_run else stack.enter_context(start(run, arguments.beam_args))
         source = stack.enter_context(dataframe_source.as_path(arguments.source))
         target = _check(arguments, source)
-        job = Job(source, arguments.options, target, workers or None)
+        job = Job(source, arguments.options, target)
         if engine is None:
             return _dry_run(job, target)
+        if run.dask_scheduler and not isinstance(arguments.source, str):
+            job = _with_table_in_reach(job)
         try:
             with ProgressBar(progress) as bar:
                 engine.run(job, arguments.beam_args, bar.update)
@@ -101,8 +102,7 @@ def _on_dataflow(arguments: Arguments) -> Result:
         if options.run.dry_run:
             return _dry_run(job, target)
         if is_table:
-            job = dataclasses.replace(job, source=storage.join(target.scratch("table"), SPILLED))
-            storage.write(job.source, storage.read(source))
+            job = _with_table_in_reach(job)
     try:
         job_id = dataflow.run(job, arguments.beam_args, say)
     except FoldpackError as error:
@@ -116,6 +116,12 @@ def _on_dataflow(arguments: Arguments) -> Result:
         )
         return Result(target.version, target.folder, changed=False, job_id=job_id, _summary=text)
     return dataclasses.replace(outcome(target), job_id=job_id)
+
+
+def _with_table_in_reach(job: Job) -> Job:
+    """A DataFrame's file goes where other machines see it."""
+    storage.write(copy := storage.join(job.scratch("table"), SPILLED), storage.read(job.source))
+    return dataclasses.replace(job, source=copy)
 
 
 def _check(arguments: Arguments, source: str) -> commit.Target:

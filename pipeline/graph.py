@@ -1,4 +1,4 @@
-"""The graph: the same on a laptop and on Dataflow."""
+"""The graph: the same on a laptop, on Dask and on Dataflow."""
 
 import apache_beam as beam
 
@@ -14,12 +14,12 @@ from foldpack.transforms import (
 
 
 def build(pipeline: beam.Pipeline, job: Job) -> beam.PCollection:
-    return (
-        pipeline
-        | "ReadLabels" >> ReadLabels(job)
-        | "AssignFolds" >> AssignFolds(job)
-        | "DecodeImage" >> DecodeImage(job)
-        | "EncodeJpeg" >> EncodeJpeg(job)
-        | "ToExample" >> ToExample(job)
-        | "WriteToTFRecord" >> WriteToTFRecordByFold(job)
-    )
+    work = pipeline | "ReadLabels" >> ReadLabels(job) | "AssignFolds" >> AssignFolds(job)
+    if not job.cluster:  # whose runner fuses no steps, so the sink runs these three itself
+        work = (
+            work
+            | "DecodeImage" >> DecodeImage(job)
+            | "EncodeJpeg" >> EncodeJpeg(job)
+            | "ToExample" >> ToExample(job)
+        )
+    return work | "WriteToTFRecord" >> WriteToTFRecordByFold(job)

@@ -1,7 +1,9 @@
 """Live progress, for a launcher that listens. Beam's counters arrive only at the end."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 HASHING, CONVERTING, PUBLISHING = "checking", "converting", "publishing"
 DESCRIBING = "describing"
@@ -9,15 +11,26 @@ _INTERVAL = 0.2
 
 # Called with a phase, how much work to add to it, and how much more of it is done.
 Listener = Callable[[str, int, int], None]
-_listeners: list[Listener] = []
+_listeners: list[Listener] = []  # of the whole process
+_of_this_task: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
 
 
 def listen(listener: Listener) -> None:
     _listeners.append(listener)
 
 
+@contextlib.contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """For a process that does other runs' tasks too."""
+    before = _of_this_task.set((listener,))
+    try:
+        yield
+    finally:
+        _of_this_task.reset(before)
+
+
 def announce(phase: str, total: int = 0, done: int = 0) -> None:
-    for listener in _listeners:
+    for listener in (*_listeners, *_of_this_task.get()):
         listener(phase, total, done)
 
 

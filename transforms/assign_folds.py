@@ -16,7 +16,7 @@ from foldpack.planning.shards.plan import Plan
 from foldpack.planning.shards.saved_plan import OrderedPlan
 from foldpack.records.versions import commit, verdicts
 from foldpack.transforms.job import Job
-from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, Step, count, traced
+from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
 
 
 class AssignFolds(Stage):
@@ -29,8 +29,8 @@ class AssignFolds(Stage):
     def expand(self, labels: beam.PCollection) -> beam.PCollection:
         return (
             labels
-            | "CompareAndSolveFolds" >> Step(partial(_solve_folds, self.job))
-            | "OrderShards" >> Step(partial(_order_shards, self.job))
+            | "CompareAndSolveFolds" >> self.step(partial(_solve_folds, self.job))
+            | "OrderShards" >> self.step(partial(_order_shards, self.job))
             | "CutIntoPieces" >> _CutIntoPieces(self.job).step(Keyed)
             | "SpreadPieces" >> Spread()
         )
@@ -68,8 +68,7 @@ def _order_shards(job: Job, plan: Plan) -> OrderedPlan | None:
 
 class _CutIntoPieces(JobFn):
     def process(self, plan: OrderedPlan | None) -> Iterator[tuple[str, Piece]]:
-        with traced("cut_into_pieces"):
-            pieces = list(
-                cutting.pieces(plan, self.job.parent_folder, self.job.lanes) if plan else ()
-            )
-        yield from pieces
+        if plan:
+            given = plan, self.job.parent_folder, self.job.lanes
+            for lane, piece in self.call("cut_into_pieces", cutting.pieces, *given):
+                yield self.lane(lane), piece

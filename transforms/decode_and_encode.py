@@ -10,12 +10,12 @@ from foldpack.records import images
 from foldpack.transforms.wiring import JobFn, Stage
 
 
-class _Decode(JobFn):
+class Decode(JobFn):
     def process(self, piece: Piece) -> Iterator[Item]:
         return decode_piece(piece, self.job.options.images, self.job.options.limits.max_pixels)
 
 
-class _Encode(JobFn):
+class Encode(JobFn):
     def process(self, item: Item) -> Iterable[Item]:
         if isinstance(picture := item.content, images.Picture):
             data = images.encode(picture, self.job.options.images)
@@ -31,11 +31,11 @@ class DecodeImage(Stage):
     """
 
     def expand(self, pieces: beam.PCollection) -> beam.PCollection:
-        return pieces | "Decode" >> _Decode(self.job).step()
+        return pieces | "Decode" >> Decode(self.job).step()
 
 
 class EncodeJpeg(Stage):
     """Encodes each decoded image: as JPEG, unless the job's `encoding` says otherwise."""
 
     def expand(self, items: beam.PCollection) -> beam.PCollection:
-        return items | "Encode" >> _Encode(self.job).step()
+        return items | "Encode" >> Encode(self.job).step()

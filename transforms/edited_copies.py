@@ -8,7 +8,7 @@ import pandas as pd
 from foldpack.planning import progress
 from foldpack.planning.duplicates.edited import steps
 from foldpack.transforms.job import Job
-from foldpack.transforms.wiring import FanOut, Fork, Join, JoinAndFork, Stage, count
+from foldpack.transforms.wiring import Stage, count
 
 
 class FindEditedCopies(Stage):
@@ -18,11 +18,11 @@ class FindEditedCopies(Stage):
         previous = self.job.parent_folder
         return (
             labels
-            | "ChooseImages" >> Fork(partial(steps.choose_images, previous=previous))
-            | "DescribeImages" >> FanOut(partial(_describe_images, self.job))
-            | "ProposePairs" >> JoinAndFork(partial(steps.propose_pairs, previous=previous))
-            | "ConfirmPairs" >> FanOut(steps.confirm)
-            | "LinkCopies" >> Join(steps.link_copies)
+            | "ChooseImages" >> self.fork(partial(steps.choose_images, previous=previous))
+            | "DescribeImages" >> self.fan_out(partial(_describe_images, self.job))
+            | "ProposePairs" >> self.join_and_fork(partial(steps.propose_pairs, previous=previous))
+            | "ConfirmPairs" >> self.fan_out(steps.confirm)
+            | "LinkCopies" >> self.join(steps.link_copies)
         )
 
 

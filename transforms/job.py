@@ -3,8 +3,9 @@
 import os
 import tempfile
 import uuid
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from foldpack.records import storage
 from foldpack.records.names import GIVEN_ROWS
@@ -14,6 +15,21 @@ from foldpack.records.versions.inheriting import parse_options, remembered
 
 if TYPE_CHECKING:
     from foldpack.planning.sources.protocol import SourceSpec
+
+
+T = TypeVar("T")
+
+
+class Cluster(Protocol):
+    """What the steps need on a runner that neither spreads, fuses nor remembers work by itself."""
+
+    @property
+    def keys(self) -> Sequence[str]:
+        """One for each partition, which a shuffle sends it to."""
+
+    def once(self, name: str, work: Callable[[], T]) -> T:
+        """Do some work, or recall its result. After losing a worker, the runner starts again from
+        the top: that must be quick, and the tasks that are under way must still fit the plan."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,8 @@ class Job:
     target: commit.Target | None = None  # None where another sink takes the records
     lanes: int | None = None  # the workers, where the runner deals work out to them up front
     spare_folder: str | None = None  # which all workers reach, for a job with no target
+    cluster: Cluster | None = None
+    _id: str = field(default_factory=lambda: uuid.uuid4().hex[:12], compare=False)
 
     @classmethod
     def create(
@@ -44,6 +62,10 @@ class Job:
         parsed = parse_options(remembered(target.output) if target else {}, **options)
         path = GIVEN_ROWS if source is None else storage.normalise(source)
         return cls(path, parsed, target, parsed.run.workers)
+
+    @property
+    def run(self) -> str:
+        return self.target.run if self.target else self._id
 
     @property
     def parent_folder(self) -> str | None:

@@ -20,10 +20,6 @@ from foldpack.records.names import GIVEN_ROWS
 from foldpack.transforms.job import Job
 from foldpack.transforms.wiring import (
     AfterAll,
-    FanOut,
-    Fork,
-    Join,
-    JoinAndFork,
     Keyed,
     Stage,
     count,
@@ -40,13 +36,13 @@ class ReadLabels(Stage):
         job = _with_spare_folder(self.job, start.pipeline)
         hashed = (
             self._start(start)
-            | "FindSource" >> Fork(partial(_find_source, job, storage.normalise(".")))
-            | "ScanSource" >> FanOut(labels.scan)
-            | "ReadRows" >> JoinAndFork(labels.read_rows)
-            | "ListFiles" >> FanOut(list_files)
-            | "MatchIdsToFiles" >> JoinAndFork(partial(labels.match_files, lanes=job.lanes))
-            | "HashFiles" >> FanOut(labels.hash_files)
-            | "GatherHashes" >> Join(_gather_hashes)
+            | "FindSource" >> self.fork(partial(_find_source, job, storage.normalise(".")))
+            | "ScanSource" >> self.fan_out(labels.scan)
+            | "ReadRows" >> self.join_and_fork(labels.read_rows)
+            | "ListFiles" >> self.fan_out(list_files)
+            | "MatchIdsToFiles" >> self.join_and_fork(partial(labels.match_files, lanes=job.lanes))
+            | "HashFiles" >> self.fan_out(labels.hash_files)
+            | "GatherHashes" >> self.join(_gather_hashes)
         )
         if job.options.folds.duplicates != "edited":
             return hashed
@@ -64,7 +60,7 @@ class ReadLabels(Stage):
                 "`rows | ReadLabels(job)` for Job.create(output=...)"
             )
         if not isinstance(start, beam.PCollection):
-            return start | "Start" >> beam.Create([()], reshuffle=False)
+            return start | "Start" >> self.start()
         if not start.is_bounded:
             raise InputError("folds are planned over all the rows: give ReadLabels a bounded input")
         return (

@@ -19,7 +19,7 @@ from foldpack.records.errors import InputError
 from foldpack.transforms.wiring import JobFn, Stage, count, jobs_before
 
 
-class _Build(JobFn):
+class Build(JobFn):
     _batch: Batch | None = None
 
     def process(self, item: Item) -> Iterable[Item]:
@@ -38,7 +38,7 @@ class ToExample(Stage):
     """Builds a serialised `tf.train.Example` from each encoded image."""
 
     def expand(self, items: beam.PCollection) -> beam.PCollection:
-        return items | "Build" >> _Build(self.job).step()
+        return items | "Build" >> Build(self.job).step()
 
 
 def _keyed(item: Any) -> Iterator[tuple[int | str, bytes]]:

@@ -1,6 +1,6 @@
 """Beam plumbing that the stages share.
 
-Work that touches files is a fork and a join: `Fork(plan) | FanOut(do_task) | Join(go_on)`. `plan`
+Work that touches files is a fork and a join: `fork(plan) | fan_out(do_task) | join(go_on)`. `plan`
 returns `(state, tasks)`, every worker does tasks, and `go_on` takes the state and their results.
 """
 
@@ -10,7 +10,7 @@ import os
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import apache_beam as beam
 import pyarrow as pa
@@ -18,6 +18,8 @@ from apache_beam.metrics import Metrics
 from apache_beam.typehints import typehints
 
 from foldpack.transforms.job import Job
+
+T = TypeVar("T")
 
 TRACE = "FOLDPACK_TRACE"  # names a file on the workers' disk
 _NOMINAL_SIZE = 1000
@@ -47,6 +49,7 @@ class Element:
 
 beam.coders.registry.register_coder(Element, ElementCoder)
 Keyed = typehints.KV[str, Element]
+Forked = tuple[Any, Sequence[Any]]
 
 
 class JobFn(beam.DoFn):
@@ -59,13 +62,46 @@ class JobFn(beam.DoFn):
     def step(self, output: Any = Element) -> beam.PTransform:
         return _par_do(self, output)
 
+    def call(self, name: str, function: Callable[..., T], *arguments: Any, part: Any = "") -> T:
+        """Do one piece of work, which `name` and `part` tell from all others in the run."""
+
+        def work() -> T:
+            with traced(name):
+                return function(*arguments)
+
+        return self.job.cluster.once(f"{name} {part}", work) if self.job.cluster else work()
+
+    def lane(self, number: int) -> str:
+        keys = self.job.cluster and self.job.cluster.keys
+        return keys[number % len(keys)] if keys else str(number)
+
 
 class Stage(beam.PTransform):
-    """One of the six stages."""
+    """One of the six stages, and the kinds of step that they are made of."""
 
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job
+
+    def start(self) -> beam.PTransform:
+        """One element. A cluster's partitions are those that the graph starts with."""
+        count = len(self.job.cluster.keys) if self.job.cluster else 1
+        return beam.Create([(), *[None] * (count - 1)], reshuffle=False)
+
+    def step(self, function: Callable[[Any], Any]) -> beam.PTransform:
+        return _OnOneWorker(self.job, function).step()
+
+    def fork(self, function: Callable[[Any], Forked]) -> beam.PTransform:
+        return _OnOneWorker(self.job, function, forks=True).step(Keyed)
+
+    def fan_out(self, function: Callable[[Any], Any]) -> beam.PTransform:
+        return _FanOut(_DoTasks(self.job, function))
+
+    def join_and_fork(self, function: Callable[[Any, Any], Forked]) -> beam.PTransform:
+        return _OnOneWorker(self.job, function, joins=True, forks=True).step(Keyed)
+
+    def join(self, function: Callable[[Any, Any], Any], output: Any = Element) -> beam.PTransform:
+        return _OnOneWorker(self.job, function, joins=True).step(output)
 
 
 def jobs_before(collection: Any) -> Iterator[Job]:
@@ -82,72 +118,58 @@ def _par_do(step: beam.DoFn, output: Any) -> beam.PTransform:
     return beam.ParDo(step).with_input_types(Any).with_output_types(output)
 
 
-def _called(function: Callable[..., Any], *arguments: Any) -> Any:
-    with traced(getattr(function, "func", function).__name__.strip("_")):
-        return function(*arguments)
+def _name(function: Callable[..., Any]) -> str:
+    return str(getattr(function, "func", function).__name__.strip("_"))
 
 
-class _OnOneWorker(beam.DoFn):
-    def __init__(self, function: Callable[..., Any], joins: bool, forks: bool) -> None:
-        super().__init__()
+class _OnOneWorker(JobFn):
+    def __init__(
+        self, job: Job, function: Callable[..., Any], joins: bool = False, forks: bool = False
+    ) -> None:
+        super().__init__(job)
         self._function, self._joins, self._forks = function, joins, forks
 
     def process(self, element: Any) -> Iterator[Any]:
+        if element is None:  # the start of a partition with nothing to do
+            return
+        arguments = [element]
         if self._joins:
             results = dict(element[1])
-            state, in_order = results.pop(_STATE), [results[n] for n in range(len(results))]
-            made = _called(self._function, state, in_order)
-        else:
-            made = _called(self._function, element)
-        if self._forks:
-            state, tasks = made
-            yield from ((str(number), (number, task)) for number, task in enumerate(tasks))
-            yield "0", (_STATE, state)
-        else:
-            yield made
+            arguments = [results.pop(_STATE), [results[n] for n in range(len(results))]]
+        result = self.call(_name(self._function), self._function, *arguments)
+        if not self._forks:
+            yield result
+            return
+        state, tasks = result
+        for number, task in enumerate(tasks):
+            yield self.lane(number), (number, task)
+        yield self.lane(0), (_STATE, state)
 
 
-Forked = tuple[Any, Sequence[Any]]
-
-
-def Step(function: Callable[[Any], Any], output: Any = Element) -> beam.PTransform:
-    return _par_do(_OnOneWorker(function, joins=False, forks=False), output)
-
-
-def Fork(function: Callable[[Any], Forked]) -> beam.PTransform:
-    return _par_do(_OnOneWorker(function, joins=False, forks=True), Keyed)
-
-
-def JoinAndFork(function: Callable[[Any, Any], Forked]) -> beam.PTransform:
-    return _par_do(_OnOneWorker(function, joins=True, forks=True), Keyed)
-
-
-def Join(function: Callable[[Any, Any], Any], output: Any = Element) -> beam.PTransform:
-    return _par_do(_OnOneWorker(function, joins=True, forks=False), output)
-
-
-class _DoTasks(beam.DoFn):
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        super().__init__()
+class _DoTasks(JobFn):
+    def __init__(self, job: Job, function: Callable[[Any], Any]) -> None:
+        super().__init__(job)
         self._function = function
 
     def process(self, keyed: Any) -> Iterator[tuple[str, Any]]:
         for number, task in keyed[1]:
-            yield "all", (number, task if number == _STATE else _called(self._function, task))
+            if number != _STATE:
+                task = self.call(_name(self._function), self._function, task, part=number)
+            yield "all", (number, task)
 
 
-class FanOut(beam.PTransform):
+class _FanOut(beam.PTransform):
     """Spreads a fork's tasks over the workers, and gathers their results for the join."""
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, do_tasks: _DoTasks) -> None:
         super().__init__()
-        self._function = function
+        self._do_tasks = do_tasks
 
     def expand(self, tasks: beam.PCollection) -> beam.PCollection:
         return (
             tasks
             | "Spread" >> beam.GroupByKey()
-            | "Run" >> _par_do(_DoTasks(self._function), Keyed)
+            | "Run" >> self._do_tasks.step(Keyed)
             | "Gather" >> beam.GroupByKey()
         )
 
@@ -171,7 +193,7 @@ class AfterAll(beam.PTransform):
 
     def expand(self, keyed: beam.PCollection) -> beam.PCollection:
         start = keyed.pipeline | "Start" >> beam.Create([()], reshuffle=False)
-        blank = start | "Blank" >> Step(_blank, Keyed)
+        blank = start | "Blank" >> _par_do(_Blank(), Keyed)
         return (keyed, blank) | beam.Flatten() | "Gather" >> beam.GroupByKey()
 
     @staticmethod
@@ -179,8 +201,9 @@ class AfterAll(beam.PTransform):
         return (value for value in gathered[1] if value is not None)
 
 
-def _blank(_: Any) -> tuple[str, None]:
-    return AfterAll.KEY, None
+class _Blank(beam.DoFn):
+    def process(self, _: Any) -> Iterator[tuple[str, None]]:
+        yield AfterAll.KEY, None
 
 
 @contextlib.contextmanager

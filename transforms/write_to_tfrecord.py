@@ -1,6 +1,7 @@
 """The stage WriteToTFRecord: our sink, which writes by fold and publishes."""
 
 import contextlib
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -11,17 +12,16 @@ from apache_beam.transforms.window import GlobalWindows
 
 from foldpack.planning import progress, publishing
 from foldpack.planning.shards import joining, piece_files, saved_plan
-from foldpack.planning.shards.elements import Item, Receipt, Rejection, SerialisedExample
+from foldpack.planning.shards.elements import Item, Piece, Receipt, Rejection, SerialisedExample
 from foldpack.planning.shards.joining import JoinedShard, ShardPieces
 from foldpack.records.errors import FoldpackError, InputError, StorageError
 from foldpack.records.versions import commit
+from foldpack.transforms.decode_and_encode import Decode, Encode
 from foldpack.transforms.job import Job
+from foldpack.transforms.to_example import Build
 from foldpack.transforms.wiring import (
     AfterAll,
-    FanOut,
-    Fork,
     JobFn,
-    Join,
     Keyed,
     Stage,
     count,
@@ -81,6 +81,26 @@ class _WritePieces(JobFn):
             self._writer = None
 
 
+class _ConvertPieces(JobFn):
+    """The steps from a piece to its files as one, since a cluster would keep each step's images."""
+
+    def process(self, piece: Piece) -> Iterable[tuple[str, Receipt]]:
+        return self.call("convert", self._convert, piece, part=piece.span)
+
+    def _convert(self, piece: Piece) -> list[tuple[str, Receipt]]:
+        items: Iterable[Any] = [piece]
+        (writer := _WritePieces(self.job)).start_bundle()
+        for step in (Decode(self.job), Encode(self.job), Build(self.job), writer):
+            items = itertools.chain.from_iterable(map(step.process, items))
+        try:
+            return [*items, *(last.value for last in writer.finish_bundle())]
+        finally:
+            writer.teardown()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield GlobalWindows.windowed_value((AfterAll.KEY, None))  # a refresh may have no pieces
+
+
 @contextlib.contextmanager
 def _unless_overtaken(target: commit.Target) -> Iterator[None]:
     """Work files vanish when the version comes out: by a rival, or another attempt of ours."""
@@ -126,11 +146,14 @@ class WriteToTFRecordByFold(Stage):
         _target_of(job)
 
     def expand(self, records: beam.PCollection) -> beam.PCollection:
+        if self.job.cluster:  # `records` are still pieces, and AfterAll would add a partition
+            receipts = records | _ConvertPieces(self.job).step(Keyed) | beam.GroupByKey()
+        else:
+            written = records | "WritePieces" >> _WritePieces(self.job).step(Keyed)
+            receipts = written | "AllReceipts" >> AfterAll()  # a refresh may have none
         return (
-            records
-            | "WritePieces" >> _WritePieces(self.job).step(Keyed)
-            | "AllReceipts" >> AfterAll()  # a refresh may have none
-            | "SortByShard" >> Fork(partial(_sort_by_shard, self.job))
-            | "JoinShards" >> FanOut(partial(_join_shard, self.job))
-            | "WriteIndexAndPublish" >> Join(_publish, str)
+            receipts
+            | "SortByShard" >> self.fork(partial(_sort_by_shard, self.job))
+            | "JoinShards" >> self.fan_out(partial(_join_shard, self.job))
+            | "WriteIndexAndPublish" >> self.join(_publish, str)
         )

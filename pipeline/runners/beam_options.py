@@ -6,7 +6,7 @@ from typing import Any
 
 from foldpack.records.errors import InputError, suggestion
 
-LOCAL, DATAFLOW, OTHER = "local", "dataflow", "other"
+LOCAL, DASK, DATAFLOW, OTHER = "local", "dask", "dataflow", "other"
 
 
 def _known() -> dict[str, argparse.Action]:
@@ -59,6 +59,12 @@ def value_of(flag: str, beam_args: Sequence[str]) -> str | None:
     return values[-1] if values else None
 
 
-def runner_kind(beam_args: Sequence[str]) -> str:
-    name = (value_of("--runner", beam_args) or "direct").lower().removesuffix("runner")
-    return {"direct": LOCAL, "fnapi": LOCAL, "dataflow": DATAFLOW}.get(name, OTHER)
+def runner_kind(beam_args: Sequence[str], dask_scheduler: str | None = None) -> str:
+    runner = value_of("--runner", beam_args) or (DASK if dask_scheduler else "direct")
+    name = runner.rpartition(".")[2].lower().removesuffix("runner")
+    kind = {"direct": LOCAL, "fnapi": LOCAL, DATAFLOW: DATAFLOW, DASK: DASK}.get(name, OTHER)
+    if kind == DASK and not dask_scheduler:
+        raise InputError(f"--runner {runner} needs --dask-scheduler, such as tcp://HOST:8786")
+    if kind != DASK and dask_scheduler:
+        raise InputError(f"--dask-scheduler is for DaskRunner\n  drop it, or --runner {runner}")
+    return kind

@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
@@ -46,6 +47,7 @@ class LocalRun:
 
     def __init__(self, workers: int) -> None:
         """With 0 workers, Beam's own `--runner` runs the graph."""
+        self._workers = workers
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, str(workers), *_import_path()],
             stdin=subprocess.PIPE,
@@ -56,6 +58,7 @@ class LocalRun:
         )
 
     def run(self, job: Job, beam_args: Sequence[str], listener: Listener) -> None:
+        job = replace(job, lanes=self._workers or job.lanes)
         orders, output = self._process.stdin, self._process.stdout
         assert orders is not None
         assert output is not None

@@ -22,7 +22,7 @@ from foldpack.records.format.rows import COPY, TEST_IMAGES
 def arrange(
     rows: Query, draft: Manifest, standing: Manifest | None
 ) -> tuple[Query, list[PlannedShard]]:
-    """The rows with their `shard_number`, and the shards.
+    """The rows with their `shard_number`, and `stays` if their old shard may; and the shards.
 
     `standing` is the previous version, if its shards may stay.
     """
@@ -70,7 +70,9 @@ def arrange(
             numbers[members] = len(planned)
             planned.append(PlannedShard(split, is_copies, len(members), *file))
     _check_names(planned, draft.options.shards.name_template)
-    arranged = pa.table({"seq": known["seq"].to_numpy(), "shard_number": numbers})
+    arranged = pa.table(
+        {"seq": known["seq"].to_numpy(), "shard_number": numbers, "stays": homes >= 0}
+    )
     return query("FROM rows JOIN arranged USING (seq)", rows=rows, arranged=arranged), planned
 
 

@@ -30,7 +30,7 @@ _NOT_WORTH_A_JOIN = 0.1
 
 def pieces(
     plan: OrderedPlan, parent_folder: str | None, lanes: int | None
-) -> Iterator[tuple[str, Piece]]:
+) -> list[tuple[int, Piece]]:
     """The work that is still to do, each piece with its lane."""
     old, finished = None, defaultdict(list)
     if parent_folder:
@@ -46,10 +46,13 @@ def pieces(
             owners.append((shard, first))
         first += shard.rows
     progress.announce(progress.CONVERTING, total=sum(stop - start for start, stop in ranges))
+    dealt = []
     for lane, which, start, stop in cut(ranges, _costs(plan.rows), lanes):
         (shard, first), rows = owners[which], plan.rows.range(start, stop)
         span = Span(shard.key, shard.rows, start - first, stop - first)
-        yield str(lane), Piece(span, rows, shard.split, shard.is_copies, plan.draft, plan.kept, old)
+        piece = Piece(span, rows, shard.split, shard.is_copies, plan.draft, plan.kept, old)
+        dealt.append((lane, piece))
+    return dealt
 
 
 def _costs(planned: WorkTable) -> Seconds:

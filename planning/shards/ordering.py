@@ -2,8 +2,9 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Sequence
 
-from foldpack.planning.queries import query
+from foldpack.planning.queries import Query, query
 from foldpack.planning.row_schemas import OUTCOMES, PLANNED_ROWS
 from foldpack.planning.shards import piece_files
 from foldpack.planning.shards.plan import Plan, PlannedShard
@@ -24,6 +25,7 @@ def order(plan: Plan, target: Target | None) -> OrderedPlan | None:
         SELECT *, CASE
             WHEN $untouched[shard_number + 1] THEN old_offset::UBIGINT
             WHEN origin = $tests THEN "row"::UBIGINT
+            WHEN shard_number IN $as_dealt::BIGINT[] THEN order_hash
             ELSE position_hash
         END AS rank
         FROM rows
@@ -31,12 +33,35 @@ def order(plan: Plan, target: Target | None) -> OrderedPlan | None:
         rows=plan.rows,
         untouched=[bool(shard.untouched) for shard in plan.shards],
         tests=TEST_IMAGES,
+        as_dealt=_stored_as_dealt(plan.rows, plan.shards) if plan.previous else [],
     )
     ordered = ranked.save(plan.work, PLANNED_ROWS, order="shard_number, rank, seq")
     shards = _with_keys(plan, ordered)
     left = piece_files.leftovers(target, bool(plan.draft.options.images.step)) if target else {}
     finished = [receipt for shard in shards for receipt in left.get(shard.key, ())]
     return OrderedPlan(plan.draft, ordered, shards, finished, plan.tables, plan.kept)
+
+
+def _stored_as_dealt(rows: Query, shards: Sequence[PlannedShard]) -> list[int]:
+    """Format 1 stored a shard in the dealing order. Rewritten, it keeps that order."""
+    staying = query(
+        """
+        SELECT shard_number, old_shard, old_offset < lag(old_offset) OVER (
+            PARTITION BY shard_number ORDER BY position_hash, seq
+        ) AS goes_back
+        FROM rows WHERE stays AND NOT $untouched[shard_number + 1]
+        """,
+        rows=rows,
+        untouched=[bool(shard.untouched) for shard in shards],
+    )
+    found = query(
+        """
+        SELECT shard_number FROM staying
+        GROUP BY ALL HAVING min(old_shard) = max(old_shard) AND bool_or(goes_back)
+        """,
+        staying=staying,
+    )
+    return [number for (number,) in found.lines()]
 
 
 def _with_keys(plan: Plan, rows: WorkTable) -> list[PlannedShard]:

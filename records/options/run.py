@@ -22,6 +22,9 @@ class RunOptions(Group):
         "N",
         once=True,
     )
+    dask_scheduler: str | None = option(
+        None, values.text, "run on the Dask cluster that has this scheduler", "ADDRESS", once=True
+    )
     max_bad: Allowance = option(
         _ONE_PERCENT,
         Allowance.parse,

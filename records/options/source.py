@@ -196,6 +196,17 @@ class SourceOptions(Group):
     def labels_from_paths(self) -> bool:
         return bool(self.label_pattern) or "label" in path_patterns.fields_of(self.path_pattern)
 
+    def paths(self) -> dict[str, str]:
+        """The files and folders that these name, by flag."""
+        found: dict[str, str] = {}
+        for declared in self.declarations():
+            value = getattr(self, declared.name)
+            if declared.parse is values.paths:
+                found |= {f"{declared.flag} ({n})": path for n, path in enumerate(value, 1)}
+            elif declared.parse in (values.path, values.path_or_json) and value:
+                found |= {} if values.is_json(value) else {declared.flag: value}
+        return found
+
     def check(self) -> None:
         if len(self.extra_images) not in (0, min(1, len(self.extra)), len(self.extra)):
             raise InputError("give --extra-images once for all of --extra, or once for each")

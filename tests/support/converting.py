@@ -1,5 +1,7 @@
 """The real graph in the test's own process, which spares each run the import of Beam."""
 
+from dataclasses import replace
+
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
@@ -18,11 +20,11 @@ def run_graph(job, beam_args=(), runner="FnApiRunner"):
 
 class InProcess:
     def __init__(self, workers):
-        pass
+        self.lanes = workers or None
 
     def run(self, job, beam_args, listener):
         try:
-            run_graph(job, beam_args)
+            run_graph(replace(job, lanes=self.lanes), beam_args)
         except RuntimeError as error:
             raise failure.explain(str(error)) from error
 

@@ -23,7 +23,6 @@ from foldpack import graph
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.options import Options
-from foldpack.records.options.values import is_json
 from foldpack.runners.dataflow import package, settings
 from foldpack.runners.dataflow.watching import RemoteJob
 from foldpack.transforms.job import Job
@@ -51,18 +50,7 @@ def _bucket(path: str) -> str:
 
 def check(source: str, output: str, options: Options, beam_args: Sequence[str]) -> None:
     """Raise InputError for a job that couldn't work. Nothing is written or submitted."""
-    paths = {
-        "SOURCE": source,
-        "--images": options.source.images,
-        "--test-images": options.source.test_images,
-        "--exclude": options.source.exclude,
-        "--class-names": None if is_json(names := options.source.class_names or "") else names,
-        "--test-table": options.source.test_table,
-        "--folds-from": options.source.folds_from,
-        **{f"--extra ({n})": path for n, path in enumerate(options.source.extra, 1)},
-        **{f"--extra-images ({n})": path for n, path in enumerate(options.source.extra_images, 1)},
-        "--output": output,
-    }
+    paths = {"SOURCE": source, **options.source.paths(), "--output": output}
     if local := [
         f"{k} {storage.shown(v)}" for k, v in paths.items() if v and not storage.is_remote(v)
     ]:

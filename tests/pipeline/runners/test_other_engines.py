@@ -10,16 +10,14 @@ from unittest import mock
 import pytest
 
 import foldpack
-from foldpack.cli import main
 from foldpack.planning.work_files import ROWS_PER_TASK
 from foldpack.runners.dataflow import package
 from foldpack.transforms import Job
-from tests.support import annotated, converting, oracle
+from tests.support import annotated, converting
 from tests.support.dataflow import Worker
-from tests.support.photos import make_set
+from tests.support.engines import OPTIONS, assert_same, two_nights
 
 SERVICE = Path(__file__).parents[2] / "support" / "portable.py"
-OPTIONS = {"folds": 3, "balance": True, "max_bad": 1, "max_changed": "50%"}
 
 
 @pytest.fixture(scope="module")
@@ -43,26 +41,6 @@ def portable(tmp_path_factory):
         ]
 
 
-def two_nights(folder):
-    """A set with a duplicate and a reject, and then the same with every kind of change."""
-    photos = make_set(folder, {"cat": 12, "dog": 6})
-    photos.add("twin.jpg", "cat", (photos.images / "00000.jpg").read_bytes())
-    photos.add("broken.jpg", "dog", b"<html>")
-    photos.save()
-    yield photos
-    photos.add("new.jpg", "eel")
-    photos.labels["00003.jpg"] = "dog"
-    del photos.labels["00005.jpg"]
-    photos.save()
-    yield photos
-
-
-def assert_same(version, expected):
-    assert oracle.shards(version) == oracle.shards(expected)
-    assert oracle.files(version, "*.csv") == oracle.files(expected, "*.csv")
-    assert main(["verify", str(version)]) == 0
-
-
 def test_a_conversion_and_a_refresh_on_the_portable_runner(portable, tmp_path):
     for photos in two_nights(tmp_path):
         local, paths = photos.convert("local", **OPTIONS), (photos.table, tmp_path / "out")
@@ -81,21 +59,3 @@ def test_outlines_on_the_portable_runner(portable, tmp_path):
         Job.create(source, tmp_path / "out", folds=2, size=32), portable, "PortableRunner"
     ).wait_until_finish()
     assert_same(tmp_path / "out" / "v0001", local.path)
-
-
-def test_a_conversion_and_a_refresh_on_two_dask_workers(tmp_path):
-    from dask.distributed import LocalCluster
-
-    loopback = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
-    workers = {"n_workers": 2, "threads_per_worker": 1, "env": {ROWS_PER_TASK: "11"}}
-    with LocalCluster(host="127.0.0.1", **workers, **loopback) as cluster:
-        flags = [f"--dask_client_address={cluster.scheduler_address}"]
-        for photos in two_nights(tmp_path):
-            local = photos.convert("local", **OPTIONS)
-            job = Job.create(photos.table, tmp_path / "out", images=photos.images, **OPTIONS)
-            run = converting.run_graph(
-                job, flags, "apache_beam.runners.dask.dask_runner.DaskRunner"
-            )
-            with run.client:
-                assert run.wait_until_finish() == "DONE"
-            assert_same(tmp_path / "out" / Path(local.path).name, local.path)

@@ -1,0 +1,63 @@
+"""Stock `dask scheduler` and `dask worker` processes on loopback."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from distributed import Client
+
+DASK = [sys.executable, "-P", "-m", "dask"]
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+    return found
+
+
+class Cluster(contextlib.ExitStack):
+    """Each worker has a folder of its own, where it traces its steps."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.processes = Path(folder), {}
+        self._start("scheduler", "scheduler", "--port", "0", "--scheduler-file", "address.json")
+        file = self.folder / "scheduler" / "address.json"
+        until(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+
+    def add_worker(self, name, **environment):
+        flags = "--name", name, "--nthreads", "1", "--no-nanny", "--local-directory", "."
+        self._start(name, "worker", self.address, *flags, FOLDPACK_TRACE="trace", **environment)
+        with Client(self.address, set_as_default=False) as client:
+            until(lambda: name in {w["name"] for w in client.scheduler_info()["workers"].values()})
+
+    def datasets(self):
+        with Client(self.address, set_as_default=False) as client:
+            return client.list_datasets()
+
+    def steps(self, name):
+        trace = self.folder / name / "trace"
+        lines = trace.read_text().splitlines() if trace.exists() else []
+        return [json.loads(line)["step"] for line in lines]
+
+    def kill(self, name):
+        process = self.processes.pop(name)
+        process.send_signal(signal.SIGKILL)
+        process.wait()
+
+    def _start(self, name, *words, **environment):
+        (home := self.folder / name).mkdir(parents=True)
+        log = self.enter_context((home / "log").open("w"))
+        self.processes[name] = subprocess.Popen(
+            [*DASK, *words, *LOOPBACK], cwd=home, env=os.environ | environment, stderr=log
+        )
+        self.callback(lambda: name in self.processes and self.kill(name))
