@@ -10,10 +10,11 @@ import pandas as pd
 from foldpack import dataframe_source
 from foldpack.planning import classes, labels, sources
 from foldpack.planning.placing import place
-from foldpack.planning.queries import Query, all_of, query
+from foldpack.planning.queries import Query, all_of, patched, query
 from foldpack.planning.refresh import guards
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import compare
+from foldpack.planning.refresh.history import home_of
 from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.sources.protocol import SourceFacts, SourceSpec
 from foldpack.planning.sources.unused import FILTERED
@@ -67,7 +68,13 @@ def fold(path: str, options: Options) -> Folding:
         guards.check_rejects(rejected, 0, None, options.run.max_bad, None)
     lender = Lender.read(options.source.folds_from, options.folds)
     placed = place(found, facts, options.folds, False, lender)
-    own = placed.rows.where("origin = $source", source=SOURCE)
+    own = query(
+        f"SELECT * REPLACE ({home_of('split')} AS split) FROM rows WHERE origin = $source",
+        rows=placed.rows,
+        source=SOURCE,
+    )
+    if len(left_out := placed.left_out):
+        rejected = patched(rows, left_out, ["reject_kind", "reason"]).where("reject_kind NOTNULL")
     # By id, so that a row which repeats another shares its fold.
     by_row = (
         query(
@@ -93,7 +100,13 @@ def fold(path: str, options: Options) -> Folding:
         notes.append(f"--where leaves {counted(filtered, 'row')} without a fold")
     described = _described(own, facts, placed.assignment.splits, lender, options)
     said = (*facts.warnings, *placed.assignment.warnings, *notes)
-    return Folding(by_row, dataclasses.replace(described, warnings=said), rejected.count() - bad)
+    described = dataclasses.replace(
+        described,
+        warnings=said,
+        relatives=placed.grouped.counts,
+        loose_frames=placed.grouped.loose_frames,
+    )
+    return Folding(by_row, described, rejected.count() - bad)
 
 
 def read_labels(spec: SourceSpec) -> labels.Labels:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from foldpack.records import annotations, names, storage
 from foldpack.records.annotations.spatial.drawing import FATES, KEPT
-from foldpack.records.format.leaks import SOUGHT
+from foldpack.records.format.leaks import SOUGHT, about_groups
 from foldpack.records.format.manifest import Changes, Manifest
+from foldpack.records.format.rows import LEAK
 from foldpack.records.wording import byte_size, counted, listed, printable
 
 _MOST_CLASSES, _MOST_SPLITS = 12, 10
@@ -53,9 +54,15 @@ def _objects(manifest: Manifest, path: str) -> list[str]:
 
 
 def _leaks(manifest: Manifest) -> str:
-    found = f"{len(manifest.leaks):,}, listed in {names.MANIFEST}"
+    found = []
+    if dropped := manifest.rejects.get(LEAK):
+        found.append(f"{counted(dropped, 'row')} left out of training, in {names.REJECTED_CSV}")
+    if manifest.leaks:
+        found.append(f"{len(manifest.leaks):,}, listed in {names.MANIFEST}")
+    if manifest.loose_frames:
+        found.append("likely, between the frames of a video")
     sought = SOUGHT[manifest.options.folds.duplicates]
-    return f"Leaks: {found if manifest.leaks else 'none found'} (copies sought: {sought})"
+    return f"Leaks: {'; '.join(found) or 'none found'} (copies sought: {sought})"
 
 
 def planned(manifest: Manifest, folder: str, difference: Sequence[str], growth: float) -> str:
@@ -64,7 +71,7 @@ def planned(manifest: Manifest, folder: str, difference: Sequence[str], growth: 
     lines = [
         f"Would publish {storage.shown(folder)}: {_contents(manifest)}",
         *_body(manifest, difference if manifest.parent else ()),
-        _rejects(manifest, ", before any image is decoded"),
+        _rejects(manifest, ", before any image is converted"),
         *_unused(manifest, ""),
         f"To decode: {counted(manifest.changes.converted, 'image')}",
         f"Size: {byte_size(manifest.source_bytes)} in, about {byte_size(stored)} out"
@@ -123,7 +130,11 @@ def _body(manifest: Manifest, difference: Sequence[str] = ()) -> list[str]:
         lines += causes(manifest)
     if changes.reused:
         lines.append(f"Decoded {changes.converted:,}, and reused {changes.reused:,}")
-    lines += ["", *class_table(manifest), ""]
+    lines += ["", *class_table(manifest), "", *about_groups(manifest)]
+    if untrained := sum(s.records for s in manifest.shards if s.split != names.home(s.split)):
+        lines.append(
+            f"Validated on, and never trained on: {counted(untrained, 'row')} of --exclude"
+        )
     if copies := sum(shard.records for shard in manifest.augmented):
         lines.append(f"Balancing copies: {copies:,} in {names.AUGMENTED}/, for training only")
     return lines
@@ -133,7 +144,7 @@ def class_table(manifest: Manifest) -> list[str]:
     """Records by class and split, with each class's spread over the folds."""
 
     def column(split: str) -> str:
-        return split if names.extra_ties(split) is None else names.EXTRA
+        return names.home(split) if names.extra_ties(split) is None else names.EXTRA
 
     splits = list(dict.fromkeys(column(split.name) for split in manifest.splits))
     cells: Counter[tuple[int | None, str]] = Counter()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from foldpack.planning.queries import Query, query
+from foldpack.planning.refresh.history import home_of
 from foldpack.records.format import leaks as leak_search
 from foldpack.records.format.index import UNSETTLED, WRITTEN
 from foldpack.records.format.manifest import Leak, Manifest
@@ -39,12 +40,16 @@ def with_copies_compared(rows: Query) -> Query:
 
 
 def leaks(written: Query, duplicates: str) -> tuple[Leak, ...]:
-    own = written.where("origin = $source", source=SOURCE)
+    own = query(
+        f"SELECT *, {home_of('split')} AS home FROM written WHERE origin = $source",
+        written=written,
+        source=SOURCE,
+    )
     links = ['"group"'] if duplicates == "off" else ['"group"', "duplicate_set", "sha256"]
     parted = (
         f"""
         SELECT position FROM own SEMI JOIN (
-            SELECT {link} FROM own GROUP BY ALL HAVING min(split) <> max(split)
+            SELECT {link} FROM own GROUP BY ALL HAVING min(home) <> max(home)
         ) USING ({link})
         """
         for link in links

@@ -16,6 +16,7 @@ from foldpack.planning.queries import Query, Rows, query
 from foldpack.planning.refresh.history import lacking
 from foldpack.planning.row_schemas import ID_HASHES
 from foldpack.planning.sources.rejects import MISSING
+from foldpack.planning.sources.relatives import InFiles
 from foldpack.planning.work_files import RowRange, WorkTable, rows_per_task
 from foldpack.records import images, storage
 from foldpack.records.format.manifest import Manifest
@@ -26,7 +27,7 @@ from foldpack.records.locator import Locator, locators
 from foldpack.records.options import Options
 from foldpack.records.storage.read_ahead import hinted
 
-_FINDINGS = ("sha256", "fingerprint", "reject_kind", "reason")
+_FINDINGS = ("sha256", "fingerprint", "group", "reject_kind", "reason")
 _MOST_FILES, _MOST_BYTES = 20_000, 256 << 20  # for one task
 
 
@@ -125,19 +126,19 @@ def tasks(rows: WorkTable, lanes: int | None) -> list[RowRange]:
     return list(itertools.starmap(rows.range, itertools.pairwise(edges)))
 
 
-def with_file_hashes(rows: pa.Table, options: Options) -> pa.Table:
+def with_file_hashes(rows: pa.Table, options: Options, groups: InFiles) -> pa.Table:
     """Read the `unread` files, and fill in what they show."""
     unread = rows["unread"].combine_chunks()
     if not (wanted := locators(rows.filter(unread))):
         return rows
     ahead, ticker = hinted(wanted, lambda one: one.extent), progress.Ticker(progress.HASHING)
     contents = storage.overlapped(Locator.read, ahead, wanted[0].path, lambda one: one.size)
-    findings, examiner = [], _Examiner(options, _known_fingerprints(rows))
-    for locator, known, data in zip(
-        wanted, rows["sha256"].filter(unread).to_pylist(), contents, strict=True
-    ):
+    findings, examiner = [], _Examiner(options, groups, _known_fingerprints(rows))
+    given = (rows[name].filter(unread).to_pylist() for name in ("sha256", "image_name", "group"))
+    for locator, data, known, name, group in zip(wanted, contents, *given, strict=True):
         # A member that its source has hashed keeps that hash: raw pixels are read here as a PNG.
-        findings.append(examiner.examine(data, locator, known if locator.member else None))
+        sha256 = known if locator.member else None
+        findings.append(examiner.examine(data, locator, sha256, name, group))
         ticker.tick()
     ticker.flush()
     for name, found in zip(_FINDINGS, zip(*findings, strict=True), strict=True):
@@ -157,13 +158,14 @@ def _known_fingerprints(rows: pa.Table) -> dict[str, str]:
 @dataclass(frozen=True)
 class _Examiner:
     options: Options
+    groups: InFiles
     fingerprints: dict[str, str]  # by digest, so that no touched or repeated file is decoded again
 
     def examine(
-        self, data: bytes | None, locator: Locator, sha256: str | None
+        self, data: bytes | None, locator: Locator, sha256: str | None, name: str, group: str | None
     ) -> tuple[str | None, ...]:
         if data is None:
-            return sha256, None, MISSING, locator.why_unread()
+            return sha256, None, group, MISSING, locator.why_unread()
         try:
             data = sources.image_in(data, locator)
             sha256 = sha256 or hashlib.sha256(data).hexdigest()
@@ -175,8 +177,9 @@ class _Examiner:
                 limit, frame = self.options.limits.max_pixels, self.options.images.frame
                 self.fingerprints[sha256] = images.fingerprint(data, limit, frame)
         except images.BadImage as bad:
-            return sha256, None, bad.kind, bad.reason
-        return sha256, self.fingerprints.get(sha256), None, None
+            return sha256, None, group, bad.kind, bad.reason
+        group = self.groups.group_of(name, group, data)
+        return sha256, self.fingerprints.get(sha256), group, None, None
 
 
 def with_outdated(rows: pa.Table, previous: Manifest | None) -> pa.Table:

@@ -20,7 +20,7 @@ from foldpack.planning.queries import query
 from foldpack.planning.refresh import history
 from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.row_schemas import HASHED_ROWS, MATCHED_ROWS
-from foldpack.planning.sources import side_tables, test_images
+from foldpack.planning.sources import relatives, side_tables, test_images
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.work_files import RowRange, Workspace, WorkTable
@@ -104,6 +104,7 @@ def _side_rows(spec: SourceSpec) -> SourceRows:
 class HashTask:
     rows: RowRange
     options: Options
+    groups: relatives.InFiles
     kept: Sequence[kept.KeptColumn]
     stale: Manifest | None  # the previous version, if some of its pixels may be out of date
     work: Workspace
@@ -116,35 +117,39 @@ def match_files(
     spec, matched = inputs[0].spec, matching.match(inputs, listed)
     options, facts, rows = spec.options, matched.facts, matched.rows
     known = earlier = index_of(spec.previous, options.run.repair)
+    then = stale = finding.manifest_of(spec.previous) if spec.previous else None
     if spec.previous:
         rows, warnings = history.spelled_as_known(rows, known)
         facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))
     elif options.source.folds_from:  # whose hashes will do as well
-        earlier = index_of(finding.require_version(options.source.folds_from), repair=False)
+        lender = finding.require_version(options.source.folds_from)
+        earlier, then = index_of(lender, repair=False), finding.manifest_of(lender)
     rows = file_hashes.within_size_limit(rows, options.limits.max_file_size)
     is_exact = spec.locate and options.folds.duplicates == "exact"
     repeating = file_hashes.sizes_that_repeat(rows, earlier) if is_exact else None
     rows = file_hashes.with_known_hashes(history.with_history(rows, earlier))
     rows = file_hashes.with_unread(rows, repeating, spec.locate and options.folds.compares_pictures)
+    groups = relatives.InFiles(options, facts.group_columns)
+    if spec.locate:
+        rows = groups.with_known(rows, then.options.folds if then else None)
     if earlier is not known:
         rows = query(f"SELECT {history.WITHOUT_HISTORY} FROM rows", rows=rows)
         rows = history.with_history(rows, known)
     saved = rows.save(spec.work, MATCHED_ROWS)
 
-    stale = finding.manifest_of(spec.previous) if spec.previous else None
     if stale and outdated.may_be(stale, facts.annotation.fitting(options.images)):
         stale = dataclasses.replace(stale, shards=(), augmented=())
     else:
         stale = None
     ranges = file_hashes.tasks(saved, lanes)
-    tasks = [HashTask(some, options, matched.kept, stale, spec.work) for some in ranges]
+    tasks = [HashTask(some, options, groups, matched.kept, stale, spec.work) for some in ranges]
     return Labels(saved, facts, spec.work), tasks
 
 
 def hash_files(task: HashTask) -> WorkTable:
     """All that takes Python for each row is done here, where every worker shares it."""
     rows, values = kept.typed(task.rows.read(), task.kept)
-    rows = file_hashes.with_file_hashes(rows, task.options)
+    rows = file_hashes.with_file_hashes(rows, task.options, task.groups)
     rows = file_hashes.with_outdated(rows, task.stale)
     rows = file_hashes.with_kept_hash(rows, values, bool(task.options.images.step))
     rows = file_hashes.with_id_hashes(rows, task.options.folds.seed)

@@ -33,8 +33,7 @@ def draft(
     if not options.source.class_names:
         classes.check_spelling(cells, facts, numbered)
     found = classes.resolve(cells, facts, numbered)
-    filled = (*assignment.splits, *placed.extra)
-    splits = [Split(name, facts.annotation.labelled, ordered=False) for name in filled]
+    splits = [Split(name, facts.annotation.labelled, ordered=False) for name in placed.splits]
     if placed.has_test_images:
         splits.append(Split("test", labelled=False, ordered=True))
     scales = _scales(rows, previous, options)
@@ -62,6 +61,8 @@ def draft(
         side_files=tuple(file.listed for file in files),
         unused={str(k): n for k, n in sorted(facts.unused["kind"].value_counts().items())},
         seen=facts.seen,
+        relatives=placed.grouped.counts,
+        loose_frames=placed.grouped.loose_frames,
         ignored_moves=assignment.ignored_moves,
         libraries=images.libraries(),
         decoding=revisions.CURRENT,

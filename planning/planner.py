@@ -5,7 +5,7 @@ import dataclasses
 from foldpack.planning import manifest_draft
 from foldpack.planning.labels import Labels
 from foldpack.planning.placing import place
-from foldpack.planning.queries import Query, all_of, query
+from foldpack.planning.queries import Query, all_of, patched, query
 from foldpack.planning.refresh import changed_options, guards, refresh_warnings
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import Comparison, compare
@@ -38,6 +38,10 @@ def plan(
 
     lender = Lender.read(options.source.folds_from, options.folds)
     placed = place(found, facts, options.folds, options.run.reassign, lender)
+    if len(left_out := placed.left_out):
+        rows = patched(labels.rows, left_out, left_out.column_names[1:])
+        found = compare(rows, known, before, options, work)
+        removed = found.removed.count()
     if before:
         guards.check_fold_options(options, before, placed.assignment.folds)
         if before.options.given is None and placed.assignment.ignored_moves > before.ignored_moves:

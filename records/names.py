@@ -15,6 +15,9 @@ UNUSED_CSV = "unused.csv"
 DUPLICATES_CSV = "duplicates.csv"
 AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't catch a copy
 EXTRA = "extra"  # a folder too, for the rows that are never validated on
+# Starts the split of a fold's rows that are never trained on. They have a folder as well.
+VAL_ONLY = "val-only-"
+SHARD_FOLDERS = (AUGMENTED, EXTRA, VAL_ONLY[:-1])
 DALI_INDEX = "dali_index"  # a folder, so that a glob for shards can't catch an index
 GIVEN_ROWS = "PCollection"  # the source of a job whose rows come from a user's own pipeline
 SPILLED = "DataFrame"  # the temporary file that a DataFrame is read from
@@ -45,10 +48,20 @@ def fold_number(split: str) -> int | None:
 
 
 def split_order(split: str) -> tuple[int, int, str]:
-    """Sort key: folds by number, then train, val, any others, test, and extra rows."""
+    """Sort key: folds by number, then train, val, any others, test, and those in folders."""
     fold = fold_number(split)
     rank = {"train": 1, "val": 2, "test": 4}.get(split, 3) if fold is None else 0
-    return 5 if split.startswith(f"{EXTRA}-") else rank, fold or 0, split
+    return 5 if folder_of(split) else rank, fold or 0, split
+
+
+def home(split: str) -> str:
+    """The fold whose validation-only rows a split holds, or else the split itself."""
+    return split.removeprefix(VAL_ONLY)
+
+
+def folder_of(split: str) -> str:
+    """Where a split's shards are within a version, with its slash."""
+    return next((f"{one}/" for one in SHARD_FOLDERS[1:] if split.startswith(f"{one}-")), "")
 
 
 def trains(split: str) -> bool:
@@ -66,7 +79,7 @@ class _Padded(int):
 def shard_name(template: str, split: str, shard: int, shards: int, records: int) -> str:
     """Name a shard. For a fold, {set} is "train" and {number} the fold; else split and shard."""
     fold = fold_number(split)
-    name = split if extra_ties(split) is None else f"{split}-"  # which may end in a fold's number
+    name = f"{split}-" if folder_of(split) else split  # which may end in a fold's number
     return template.format(
         split=split,
         shard=_Padded(shard),
@@ -84,7 +97,7 @@ def shard_files(shards: Sequence[tuple[str, bool, int]], template: str) -> list[
     files = []
     for split, is_copies, records in shards:
         key = split, is_copies
-        folder = f"{AUGMENTED}/" if is_copies else "" if extra_ties(split) is None else f"{EXTRA}/"
+        folder = f"{AUGMENTED}/" if is_copies else folder_of(split)
         name = shard_name(template, split, numbers[key], totals[key], records)
         files.append(folder + name if records else "")
         numbers[key] += bool(records)
@@ -109,7 +122,7 @@ def dali_index_name(shard_file: str) -> str:
 def extra_split(ties: Iterable[str]) -> str:
     """The split of the extra rows that are tied to these splits: extra-all, or extra-not0-not3.
 
-    No other split has a hyphen, and no glob for a fold matches it.
+    No split of a user's has a hyphen, and no glob for a fold matches it.
     """
     ordered = sorted(ties, key=split_order)
     spelled = (split if (fold := fold_number(split)) is None else fold for split in ordered)

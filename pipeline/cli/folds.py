@@ -57,5 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"Wrote {storage.shown(output)}: {len(table):,} rows{repeats if found.repeats else ''}"
         )
         print(f"Read {found.manifest.source_description}\n")
-        print("\n".join(summary.class_table(found.manifest)))
+        print(
+            "\n".join([*summary.class_table(found.manifest), *summary.about_groups(found.manifest)])
+        )
     return 0

@@ -149,7 +149,7 @@ class _Export:
     def _split(self, record: foreign.Record) -> str:
         """Blank for an extra row, whose split follows from what it's tied to."""
         split = self._reader.split_of(record)
-        return split if names.extra_ties(split) is None or not self._manifest else ""
+        return names.home(split) if names.extra_ties(split) is None or not self._manifest else ""
 
     def _group(self, record: foreign.Record) -> str:
         return "".join(self._groups.get(record.path, ())[record.number : record.number + 1])

@@ -1,21 +1,22 @@
 """The assignment: keep what is placed, let linked rows follow, and deal the rest."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Hashes, Ints, Mask, components, where
+from foldpack.planning.arrays import Hashes, Ints, Mask, components, shared, where
 from foldpack.planning.coding import as_coded, one_by_one
 from foldpack.planning.duplicates.links import Links, find_links
-from foldpack.planning.folds import fold_warnings, time_order
+from foldpack.planning.folds import fold_warnings, leaking, time_order
 from foldpack.planning.folds.dealing import Goal, deal, deal_in_order
 from foldpack.planning.folds.joining import join
 from foldpack.planning.folds.problem import (
     FoldProblem,
     check_enough,
+    check_found_groups,
     check_none_needed,
     check_unshuffled,
     leak_remedy,
@@ -43,6 +44,8 @@ class Assignment:
     leaks: pd.DataFrame  # kind, key, splits, rows
     warnings: tuple[str, ...]
     ignored_moves: int  # placed rows to which the source now gives another split
+    leaking: pd.Series  # why some rows must be left out, by their places among the rows
+    end_of_training: float | None  # in a split by time
 
     @property
     def split(self) -> pd.Series:
@@ -63,9 +66,17 @@ def assign(
     `pairs` link those values. `hashes` is a quicker way to the seeded hashes of some rows' ids.
     """
     problem = read_problem(rows, annotation, options)
-    active, splits = problem.active, problem.splits
+    active, present, splits = problem.active, problem.active, problem.splits
     links = find_links(rows, active, options.duplicates, pairs)
     place = _place(problem, links, hashes or partial(_hashes, problem))
+    check_found_groups(problem, _sizes(problem, place))
+    end = leaking.end_of_training(problem, place)
+    if len(dropped := leaking.leaking_rows(problem, place, links, end)):
+        # They are no longer there to be counted, nor to be warned of.
+        active = active.copy()
+        active[dropped.index] = False
+        sets = shared(np.where(active, links.active_duplicate, -1))
+        problem, links = replace(problem, active=active), replace(links, active_duplicate=sets)
 
     split = as_coded(place + 1, ["", *splits]).set_axis(rows.index)
     duplicates, sets = fold_warnings.list_duplicates(rows, split, active, links, annotation.spatial)
@@ -76,7 +87,7 @@ def assign(
     warnings = [
         *source_warnings(problem, sizes),
         *fold_warnings.moved_warnings(
-            rows["image_name"], active & (problem.previous < 0), active, place, links, splits
+            rows["image_name"], active & (problem.previous < 0), present, place, links, splits
         ),
         *links.warnings,
         *fold_warnings.size_warnings(sizes, dealt if set(dealt) <= set(sizes) else {}),
@@ -88,7 +99,9 @@ def assign(
         warnings += fold_warnings.class_warnings(problem.labels(active), place[active], splits)
     folds = sum(names.fold_number(name) is not None for name in sizes)
     stayed = int(problem.stayed.sum())
-    return Assignment(split, sets, tuple(sizes), folds, duplicates, leaks, tuple(warnings), stayed)
+    return Assignment(
+        split, sets, tuple(sizes), folds, duplicates, leaks, tuple(warnings), stayed, dropped, end
+    )
 
 
 def _hashes(problem: FoldProblem, chosen: Mask) -> Hashes:

@@ -12,8 +12,10 @@ from foldpack.planning.folds.split_scheme import TEST, TRAIN, SplitScheme, choos
 from foldpack.planning.folds.stratification import RowStrata, stratify
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
-from foldpack.records.options.folds import DEFAULT_FOLDS, FoldOptions
+from foldpack.records.options.folds import DEFAULT_FOLDS, NO_GROUPS, FoldOptions
 from foldpack.records.wording import counted
+
+_LEAST_OF_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class FoldProblem:
     active: Mask
     given: Ints
     previous: Ints
+    stored: Mask  # the rows that have a record in their previous split
 
     def within(self, place: Ints, chosen: frozenset[str] | dict[str, float]) -> Mask:
         return np.array([*(split in chosen for split in self.splits), False])[place]
@@ -52,14 +55,15 @@ def read_problem(rows: pd.DataFrame, annotation: Annotation, options: FoldOption
     splits = in_order(supplied | used | set(scheme.shares))
     given, previous = (places(rows[name], splits) for name in ("given_split", "previous_split"))
     given = given if active.all() else np.where(active, given, -1)
-    return FoldProblem(rows, annotation, options, scheme, splits, active, given, previous)
+    stored = (previous >= 0) & np.asarray(rows.get("had_record", True))
+    return FoldProblem(rows, annotation, options, scheme, splits, active, given, previous, stored)
 
 
 def check_unshuffled(problem: FoldProblem) -> None:
     options, grouped = problem.options, (problem.rows["group"] != "").any()
     kind = problem.annotation
     for clashes, what in (
-        (grouped, "groups (--group-column)"),
+        (grouped and options.group_column, "groups (--group-column)"),
         (options.split, "named splits (--split)"),
         (options.holdout, "a test split (--holdout)"),
         (kind.labelled and not kind.exclusive, kind.plural),
@@ -90,7 +94,7 @@ def check_enough(problem: FoldProblem, rows: int, units: int) -> None:
         remedies.append(f"give --folds {most}")
     if units < rows and (problem.rows["group"] != "").any():
         have += f" in {counted(units, 'group')}"
-        remedies.append("choose a --group-column with more values")
+        remedies.append(other_groups(options))
     elif units < rows:
         have += f" of {counted(units, 'distinct image')}"
         remedies.append("let copies part with --duplicates off")
@@ -100,6 +104,29 @@ def check_enough(problem: FoldProblem, rows: int, units: int) -> None:
         f"{have} can't fill {wanted}{' and a test split' if 0 < folds < needed else ''}\n"
         f"  {', or '.join([*remedies, 'add images'])}"
     )
+
+
+def other_groups(options: FoldOptions) -> str:
+    if options.finds_groups:
+        return f"let relatives part with --group-column {NO_GROUPS}"
+    return "choose a --group-column with more values"
+
+
+def check_found_groups(problem: FoldProblem, sizes: dict[str, int]) -> None:
+    """Groups that nobody asked for mustn't starve a split, as one id for most files would."""
+    shares, groups = problem.scheme.shares, problem.rows["group"]
+    if not problem.options.finds_groups or problem.scheme.kept & set(shares):
+        return
+    total = sum(sizes.get(split, 0) for split in shares)
+    starved = [s for s in shares if sizes.get(s, 0) + 1 < total * shares[s] * _LEAST_OF_SHARE]
+    if starved and (problem.previous < 0).all() and len(named := groups[groups != ""]):
+        largest = named.value_counts()
+        if largest.iloc[0] > total * shares[starved[0]]:
+            raise InputError(
+                f"{starved[0]} would have {sizes.get(starved[0], 0):,} of the {total:,} rows, "
+                f"since the group {largest.index[0]} has {largest.iloc[0]:,}\n"
+                f"  name a finer --group-column, or {other_groups(problem.options)}"
+            )
 
 
 def source_warnings(problem: FoldProblem, sizes: dict[str, int]) -> Iterator[str]:

@@ -17,7 +17,7 @@ def in_time(times: Floats, place: Ints, settled: Mask, roots: Ints, shares: Floa
     np.maximum.at(latest, roots, times[free])
     latest = latest[roots]
     ends = (
-        _ends_so_far(times[settled], place[settled], len(shares))
+        ends_so_far(times[settled], place[settled], len(shares))
         if settled.any()
         else _ends(latest, shares)
     )
@@ -31,7 +31,8 @@ def _ends(times: Floats, shares: Floats) -> Floats:
     if len(moments) < len(shares):
         raise InputError(
             f"{len(shares)} splits in time order need as many different times, and with groups and "
-            f"duplicates kept whole there are {len(moments)}\n  choose a finer --time-column"
+            f"duplicates kept whole there are {len(moments)}\n"
+            "  choose a finer --time-column, or another --group-column, such as none"
         )
     reached, ends = np.cumsum(counts), [-1]
     for number, goal in enumerate(np.cumsum(shares)[:-1] * len(times)):
@@ -40,7 +41,7 @@ def _ends(times: Floats, shares: Floats) -> Floats:
     return np.asarray(moments[ends[1:]])
 
 
-def _ends_so_far(times: Floats, place: Ints, splits: int) -> Floats:
+def ends_so_far(times: Floats, place: Ints, splits: int) -> Floats:
     """The cuts that leave the fewest placed rows on the wrong side.
 
     Not each split's latest row: one that followed its group would draw all later rows after it.
@@ -56,4 +57,4 @@ def _ends_so_far(times: Floats, place: Ints, splits: int) -> Floats:
 
 def late_rows(times: Floats, place: Ints, splits: int) -> int:
     """How many rows of the first split are later than its end."""
-    return int(((place == 0) & (times > _ends_so_far(times, place, splits)[0])).sum())
+    return int(((place == 0) & (times > ends_so_far(times, place, splits)[0])).sum())

@@ -87,7 +87,8 @@ def match(inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> Matched
         rows = query("FROM rows UNION ALL BY NAME FROM strays", rows=rows, strays=strays)
     warnings = [*facts.warnings, *unused.warnings(facts.unused)]
     if given.exclude:
-        rows, noticed = excluded.leave_out(rows, given.exclude, spec.options.limits)
+        rows, untrained, noticed = excluded.leave_out(rows, given.exclude, spec.options.limits)
+        facts = dataclasses.replace(facts, untrained=untrained)
         warnings += noticed
     before = earlier.kept_types(spec) if facts.kept else {}
     columns, noticed = kept.choose_types(rows, facts, given.decimal_mark, before)

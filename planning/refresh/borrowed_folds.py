@@ -6,7 +6,7 @@ from typing import Self
 
 from foldpack.planning.queries import Query, numbered, query
 from foldpack.planning.refresh import guards, previous
-from foldpack.planning.refresh.history import lacking
+from foldpack.planning.refresh.history import home_of, lacking
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest
@@ -38,11 +38,11 @@ class Lender:
         placed = numbered(previous.index_of(self.folder, repair=False)).where(
             "split NOTNULL AND origin = $source", source=SOURCE
         )
-        others = lacking(placed, rows)
+        others, theirs = lacking(placed, rows), home_of("placed.split")
         lent = query(
-            """
-            SELECT rows.* REPLACE (coalesce(previous_split, placed.split) AS previous_split),
-                placed.split AS lent_split
+            f"""
+            SELECT rows.* REPLACE (coalesce(previous_split, {theirs}) AS previous_split),
+                {theirs} AS lent_split
             FROM rows LEFT JOIN placed USING (origin, image_name)
             """,
             rows=rows,
@@ -54,7 +54,7 @@ class Lender:
                 f"{self.shown} has none of the source's ids: it has {others.first_ids(2)[1]}, and "
                 f"the source {own.first_ids(2)[1]}\n  spell them alike, or drop --folds-from"
             )
-        apart = lent.where("lent_split <> old_split")
+        apart = lent.where(f"lent_split <> {home_of('old_split')}")
         count, first = query(
             "SELECT count(*), arg_min(image_name, seq) FROM apart", apart=apart
         ).lines()[0]

@@ -10,7 +10,7 @@ from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import images
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import BY_STEP, COPY, MISFIT, REPEAT
+from foldpack.records.format.rows import BY_STEP, COPY, LEAK, MISFIT, NOT_BAD, REPEAT
 from foldpack.records.images.faults import Kind
 from foldpack.records.options import Options
 
@@ -70,7 +70,7 @@ def _with_standing_rejects(rows: Rows) -> Query:
     # that hashes its members leaves a stamp on every reject, even for a blank label.
     stands = """
         reject_kind IS NULL AND old_status = $rejected AND old_stamp NOTNULL
-        AND sha256 = old_sha256 AND NOT outdated
+        AND sha256 = old_sha256 AND NOT outdated AND old_reject_kind NOT IN $not_bad
         AND (member IS NULL OR old_reject_kind IN $of_images)
         AND (old_reject_kind NOT IN $of_rows
              OR label IS NOT DISTINCT FROM old_label
@@ -86,6 +86,7 @@ def _with_standing_rejects(rows: Rows) -> Query:
         rows=rows,
         rejected=index.REJECTED,
         of_images=[*get_args(Kind), BY_STEP],
+        not_bad=list(NOT_BAD),
         of_rows=[BY_STEP, MISFIT],
     )
 
@@ -134,12 +135,13 @@ def _absent(refused: Query, gone: Query, reassign: bool) -> Query:
         """
         SELECT * REPLACE (
             row_number() OVER (ORDER BY status = $removed, seq) AS seq,
-            if($reassign, NULL, split) AS split
+            if($reassign AND reject_kind IS DISTINCT FROM $leak, NULL, split) AS split
         ) FROM rows
         """,
         rows=with_columns_of(ABSENT, both),
         removed=index.REMOVED,
         reassign=reassign,
+        leak=LEAK,
     )
 
 

@@ -63,7 +63,7 @@ def _differences(options: FoldOptions, previous: Manifest, folds: int | None) ->
         f"  {option.flag}: {spelled(option, then[option.name])} then, "
         f"{spelled(option, now[option.name])} now"
         for option in FoldOptions.declarations()
-        if option.name != "balance" and then[option.name] != now[option.name]
+        if option.name not in ("balance", "leaks") and then[option.name] != now[option.name]
     )
 
 

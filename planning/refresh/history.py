@@ -7,12 +7,18 @@ import pyarrow as pa
 
 from foldpack.planning.queries import Query, Rows, all_of, patched, query
 from foldpack.planning.row_schemas import HISTORY
+from foldpack.records import names
 from foldpack.records.format import index
 from foldpack.records.wording import counted
 
 _ODD = r"\\|(?:^|/)\.\.?(?:/|$)|//|/$|[^\x00-\x7f]"  # any other id is its own plain spelling
 _OLD = [field.name for field in HISTORY]
 WITHOUT_HISTORY = f"* EXCLUDE ({', '.join(_OLD)})"
+
+
+def home_of(column: str) -> str:
+    """`names.home` for a query."""
+    return f"regexp_replace({column}, '^{names.VAL_ONLY}', '')"
 
 
 def with_history(rows: Rows, known: Rows) -> Query:

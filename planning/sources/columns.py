@@ -40,7 +40,7 @@ def settle(table: Table, options: Options, own_split: str | None = None) -> Colu
             f"column {image} of {table.name} can't be both the image and the label\n"
             "  to take the label from the file's name, use --label-pattern"
         )
-    group = flagged(folds.group_column, "--group-column")
+    group = flagged(folds.named_group, "--group-column")
     fold = flagged(folds.fold_column, "--fold-column")
     kept = tuple(dict.fromkeys(find(table, n, "--keep-columns") for n in source.keep_columns))
     split = flagged(folds.split_column, "--split-column") or own_split
@@ -253,8 +253,8 @@ def unused_boxes(table: Table, columns: Columns) -> list[str]:
     return [warning] * any(free.issuperset(names.split()) for names in boxes)
 
 
-def unused(table: Table, columns: Columns) -> list[str]:
-    """Warn of columns that look as if they should decide the folds."""
+def unused(table: Table, columns: Columns, groups: list[str]) -> list[str]:
+    """Warn of columns that look as if they should decide the folds. `groups` were found."""
     warnings = []
     used = {columns.image, columns.group, columns.fold, columns.split, *columns.labels}
     for name in (n for n in table.names if n not in used):
@@ -264,7 +264,7 @@ def unused(table: Table, columns: Columns) -> list[str]:
             )
         elif not columns.split and key(name) in {*vocabulary.SPLIT_SWITCHES, "split"}:
             warnings.append(f"column {name} isn't used: to keep it, add --split-column {name}")
-        elif not columns.group and vocabulary.is_group_column(name):
+        elif not (columns.group or groups) and vocabulary.is_group_column(name):
             cells = table.cells[name]
             if cells[cells != ""].duplicated().any():
                 warnings.append(

@@ -22,7 +22,8 @@ def apply(table: Table, roles: Columns, paths: Texts, options: Options) -> tuple
     patterns = options.source.path_pattern
     fields = path_patterns.fields_of(patterns)
     for field in fields:
-        if field != "label" and getattr(options.folds, f"{field}_column"):
+        flag = "named_group" if field == "group" else f"{field}_column"
+        if field != "label" and getattr(options.folds, flag):
             raise InputError(
                 f"--path-pattern's {{{field}}} and --{field}-column each give the {field}: drop one"
             )

@@ -51,6 +51,8 @@ class SourceFacts:
     # Where a table has a row for each object, the one among them that stands for each one's image.
     first_rows: Mapping[int, int] = field(default_factory=dict)
     presumes_empty: bool = False  # whether any row is only there by --unannotated
+    group_columns: tuple[str, ...] = ()  # those that give the groups, though no flag names them
+    untrained: Mapping[int, str] = field(default_factory=dict)  # by seq, --exclude's reasons
     edited_copies: EditedCopies | None = None  # once they have been sought
 
     def with_unused(self, entries: pd.DataFrame, seen: int) -> Self:

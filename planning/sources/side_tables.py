@@ -9,6 +9,7 @@ from foldpack.planning.sources.protocol import Source, SourceSpec
 from foldpack.records import annotations
 from foldpack.records.errors import InputError, UndecidedError
 from foldpack.records.options import FoldOptions, SourceOptions
+from foldpack.records.options.folds import NO_GROUPS
 
 Recognise = Callable[[SourceSpec], Source]
 
@@ -26,13 +27,16 @@ _OF_TABLES = ("box_format", "box_columns", "run_order")
 
 def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recognise) -> SourceSpec:
     """Give a further source the first one's column flags, as far as it has those columns."""
-    given, folds = main.options.source, FoldOptions(duplicates=main.options.folds.duplicates)
+    given, theirs = main.options.source, main.options.folds
+    unnamed = NO_GROUPS if theirs.named_group else theirs.group_column
+    folds = FoldOptions(duplicates=theirs.duplicates, group_column=unnamed)
+    time = theirs.time_column if path in given.extra and theirs.leaks == "drop" else None
     spec = dataclasses.replace(
         main, path=path, options=dataclasses.replace(main.options, source=source, folds=folds)
     )
-    found, group = recognise(spec), main.options.folds.group_column
+    found, group = recognise(spec), theirs.named_group
     flagged = given.image_column, given.label_column, given.keep_columns, given.shape_flags, group
-    names = found.column_names() if any(flagged) else []  # which may take reading all of it
+    names = found.column_names() if any(flagged) or time else []  # which may take reading all of it
     if "--mask-values" in found.flags:
         source = dataclasses.replace(source, mask_values=given.mask_values)
 
@@ -49,7 +53,9 @@ def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recog
     is_alike = given.shape_flags and names and names == recognise(main).column_names()
     if is_alike and annotations.are_wanted(source):  # so it writes its boxes or runs the same way
         source = dataclasses.replace(source, **{n: getattr(given, n) for n in _OF_TABLES})
-    folds = dataclasses.replace(folds, group_column=there(group))
+    folds = dataclasses.replace(
+        folds, group_column=there(group) or unnamed, time_column=there(time)
+    )
     return dataclasses.replace(
         spec, options=dataclasses.replace(spec.options, source=source, folds=folds)
     )

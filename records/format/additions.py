@@ -29,5 +29,8 @@ ADDITIONS: dict[str, Callable[[Any], bool]] = {
     "extra rows": lambda manifest: any(
         names.extra_ties(s.name) is not None for s in manifest.splits
     ),
+    "validation-only rows": lambda manifest: any(
+        s.name != names.home(s.name) for s in manifest.splits
+    ),
     **{f"{kind} labels": _has_labels_of(kind) for kind in LABEL_KINDS if kind not in _FIRST_KINDS},
 }

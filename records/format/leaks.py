@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from foldpack.records import names
 from foldpack.records.format.index import WRITTEN
-from foldpack.records.format.manifest import Leak
+from foldpack.records.format.manifest import Leak, Manifest
 from foldpack.records.format.rows import SOURCE
 from foldpack.records.format.suspects import Sightings
+from foldpack.records.options.folds import NO_GROUPS
+from foldpack.records.wording import counted, printable
 
 # Which copies each value of --duplicates looks for. A count of leaks means nothing without it.
 SOUGHT = {
@@ -22,6 +24,18 @@ SOUGHT = {
 }
 COLUMNS = ("image_name", "origin", "status", "split", "group", "sha256", "duplicate_set")
 _BLANKS = frozenset((None, "", -1))
+
+
+def about_groups(manifest: Manifest) -> Iterator[str]:
+    """What was kept together, or couldn't be, though no flag named it."""
+    if manifest.relatives:
+        kinds = ", ".join(f"{n:,} by {printable(kind)}" for kind, n in manifest.relatives.items())
+        yield f"Groups: {kinds}; --group-column {NO_GROUPS} turns this off"
+    if manifest.loose_frames:
+        yield (
+            f"Videos: {counted(manifest.loose_frames, 'frame')} came from too few videos to keep "
+            "each in one split, so scores won't hold for a new video"
+        )
 
 
 @dataclass(slots=True)
@@ -80,4 +94,4 @@ def _links(
     for link in links:
         values = part[link].to_pylist()
         rows = [n for n in own if values[n] not in _BLANKS]
-        yield link, rows, [values[n] for n in rows], [splits[n] or "" for n in rows]
+        yield link, rows, [values[n] for n in rows], [names.home(splits[n] or "") for n in rows]

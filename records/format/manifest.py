@@ -14,6 +14,7 @@ from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format.additions import ADDITIONS
 from foldpack.records.format.schema import Count, Schema
 from foldpack.records.options import Options
+from foldpack.records.options.folds import NO_GROUPS
 from foldpack.records.options.source import LABEL_KINDS
 from foldpack.records.wording import listed
 
@@ -35,6 +36,8 @@ _MAY_LACK = {
     "repaired",
     "decoding",
     "scales",
+    "relatives",
+    "loose_frames",
 }
 
 
@@ -114,6 +117,8 @@ class Manifest:
     augmented: tuple[Shard, ...] = ()  # balancing copies, which `records` doesn't count
     side_files: tuple[SideFile, ...] = ()
     leaks: tuple[Leak, ...] = ()
+    relatives: dict[str, Count] = field(default_factory=dict)  # groups found, by what names them
+    loose_frames: Count = 0  # of videos that are too few to be kept whole
     rejects: dict[str, Count] = field(default_factory=dict)  # rows of rejected.csv, by kind
     unused: dict[str, Count] = field(default_factory=dict)  # lines of unused.csv, by kind
     seen: Count | None = None  # in the source: the records, the rejects and the unused together
@@ -197,7 +202,7 @@ def _parse(stored: Mapping[str, Any]) -> Manifest:
     given = _checked({"given": None, **stored}, "given", dict[str, Any] | None)
     parts: dict[str, Any] = {
         "schema": Schema.from_json(stored["features"]),
-        "options": Options.from_json(stored["options"], given),
+        "options": Options.from_json(_options_in(stored), given),
     }
     for part in dataclasses.fields(Manifest):
         if part.name not in parts and (part.name in stored or part.name not in _MAY_LACK):
@@ -206,6 +211,14 @@ def _parse(stored: Mapping[str, Any]) -> Manifest:
     _check_listings(manifest, stored["records"])
     _check_kinds(manifest)
     return manifest
+
+
+def _options_in(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Before --leaks, they were kept, and groups were found only among annotated images."""
+    options = dict(stored["options"])
+    if "leaks" not in options and not stored.get("objects"):
+        options["group_column"] = options.get("group_column") or NO_GROUPS
+    return {"leaks": "keep"} | options
 
 
 def _checked(stored: Mapping[str, Any], key: str, kind: Any) -> Any:

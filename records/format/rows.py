@@ -42,7 +42,8 @@ FLAT = "flat"
 REPEAT = "repeat"  # the reject kind of a row that only repeats another
 EXCLUDED = "excluded"  # of one that --exclude names
 MISFIT: Final = "misfit"  # of one whose annotation is for an image of another size
-NOT_BAD = (REPEAT, EXCLUDED)
+LEAK = "leak"  # of one that would carry a held-out image into training
+NOT_BAD = (REPEAT, EXCLUDED, LEAK)
 BY_STEP = "step"  # the reject kind of an image that a user's step set aside
 BUILT_IN = frozenset(
     ("image", "image_name", "source_name", "label", "hotencode", "height", "width", "channels")

@@ -9,6 +9,7 @@ from foldpack.records.options import values
 from foldpack.records.options.declaration import Group, option
 
 DEFAULT_FOLDS = 5
+NO_GROUPS, BY_DAY = "none", "shooting-day"  # values of --group-column that name no column
 
 
 def _shares(value: Any) -> tuple[tuple[str, float], ...]:
@@ -52,7 +53,11 @@ class FoldOptions(Group):
         True, values.switch, "fold in row order, as scikit-learn's unshuffled StratifiedKFold does"
     )
     group_column: str | None = option(
-        None, values.text, "rows that share a value here stay in one fold", "NAME"
+        None,
+        lambda value: None if value == "auto" else values.text(value),
+        "rows that share a value here stay in one fold (default: auto, which finds patients, "
+        "videos and the like)",
+        f"NAME|{BY_DAY}|{NO_GROUPS}",
     )
     fold_column: str | None = option(None, values.text, "take the folds from this column", "NAME")
     split_column: str | None = option(
@@ -73,6 +78,12 @@ class FoldOptions(Group):
         "which copies of an image must share a fold",
         "near|edited|exact|off",
     )
+    leaks: str = option(
+        "drop",
+        values.one_of("drop", "keep"),
+        "what becomes of a training row that has a copy or its group in another split",
+        "drop|keep",
+    )
     balance: int | str | None = option(
         None,
         _balance,
@@ -80,6 +91,15 @@ class FoldOptions(Group):
         "N",
         bare="largest",
     )
+
+    @property
+    def named_group(self) -> str | None:
+        """The column that --group-column names, if it names one."""
+        return None if self.group_column in (NO_GROUPS, BY_DAY) else self.group_column
+
+    @property
+    def finds_groups(self) -> bool:
+        return self.group_column in (None, BY_DAY)
 
     @property
     def compares_pictures(self) -> bool:

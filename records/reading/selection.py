@@ -45,7 +45,10 @@ def choose(manifest: Manifest, splits: Splits) -> list[str]:
 
 
 def partition(manifest: Manifest, val_fold: Splits) -> tuple[list[str], list[str]]:
-    """The splits to train on and those to validate on. `test` is in neither."""
+    """The splits to train on and those to validate on. `test` is in neither.
+
+    Some rows of a fold may have a split of their own, which is only validated on.
+    """
     known = choose(manifest, None)
     if val_fold is None:
         folds = [name for name in known if names.fold_number(name) is not None]
@@ -64,7 +67,9 @@ def partition(manifest: Manifest, val_fold: Splits) -> tuple[list[str], list[str
         )
     if "test" in validation:
         raise InputError('the split test isn\'t for validation: read it with load_split("test")')
-    training = [name for name in known if names.trains(name) and name not in validation]
+    training = [
+        name for name in known if names.trains(name) and name not in map(names.home, validation)
+    ]
     if not training:
         raise InputError(
             f"validating on {', '.join(validation)} leaves no fold or train split to train on\n"
@@ -72,7 +77,8 @@ def partition(manifest: Manifest, val_fold: Splits) -> tuple[list[str], list[str
         )
     ties = {name: names.extra_ties(name) for name in known}
     extra = [name for name, tied in ties.items() if tied is not None and set(tied) <= set(training)]
-    return [*training, *extra], validation
+    untrained = [name for name in known if name != names.home(name) in validation]
+    return [*training, *extra], list(dict.fromkeys([*validation, *untrained]))
 
 
 def shards_of(shards: Iterable[Shard], splits: Sequence[str]) -> list[Shard]:

@@ -52,7 +52,7 @@ def locate(path: str) -> tuple[str, str | None] | None:
     """The version, whole or not, that a path means, and the one file of it, if it names one."""
     if storage.stat(path):
         folder = storage.parent(path)
-        if storage.name(folder) == names.AUGMENTED:
+        if storage.name(folder) in names.SHARD_FOLDERS and not _is_ours(folder):
             folder = storage.parent(folder)
         if not _is_ours(folder):
             return None

@@ -76,7 +76,7 @@ def _conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
 def folds_table(rows: pd.DataFrame) -> pd.DataFrame:
     """Some rows of folds.csv, as people's tables have them: a fold's number, or a split's name."""
     codes, splits = pd.factorize(rows["split"])
-    folds = splits.str.replace(r"^fold0?([0-9]+)$", r"\1", regex=True)
+    folds = splits.map(names.home).str.replace(r"^fold0?([0-9]+)$", r"\1", regex=True)
     return rows[["image_name", "label"]].assign(fold=folds.take(codes))
 
 

@@ -13,7 +13,7 @@ from foldpack.records.options.records import PRESETS
 _PACKAGE = "tensorflow_datasets.core.features"
 _OBJECTS = "objects/"  # starts the key of each feature that has a value for each object
 _INFO = "dataset_info.json"
-_EXTRA_FILES = names.EXTRA + "/{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_FILES = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
 def check(draft: Manifest) -> None:
@@ -129,8 +129,8 @@ def _dataset_info(manifest: Manifest) -> dict[str, Any]:
         split = splits.setdefault(
             shard.split, {"name": shard.split, "shardLengths": [], "numBytes": 0}
         )
-        if names.extra_ties(shard.split) is not None:
-            split["filepathTemplate"] = _EXTRA_FILES
+        if folder := names.folder_of(shard.split):
+            split["filepathTemplate"] = folder + _FILES
         split["shardLengths"].append(shard.records)
         split["numBytes"] += shard.bytes
     info: dict[str, Any] = {

@@ -12,7 +12,7 @@ import foldpack
 from tests.support import annotated, scans
 
 SPATIAL = ("boxes", "instances", "keypoints", "mask")
-NAMES = (*SPATIAL, "scans", "scale")
+NAMES = (*SPATIAL, "scans", "scale", "doubted")
 ROWS = 6
 
 
@@ -39,9 +39,15 @@ def write_source(folder, name, rows=ROWS):
 
 
 def job(folder, name):
-    common = {"output": folder / name, "folds": 2, "duplicates": "exact"}
+    common = {"output": folder / name, "folds": 2}
     if name in SPATIAL:
         return common | {"source": folder / "marked" / "annotations.json", "label_kind": name}
+    if name == "doubted":
+        (findings := folder / "scanned" / "audit.csv").write_text(
+            "image_name,finding\n1.png,dark\n"
+        )
+        labels = {"label_column": "width", "label_kind": "regression", "exclude": findings}
+        return common | labels | {"source": folder / "scanned" / "train.csv"}
     if name == "scale":
         labels = {"label_column": "width", "label_kind": "regression"}
         return common | labels | {"source": folder / "scanned" / "train.csv", "frame": "middle"}

@@ -11,7 +11,7 @@ from tests.support import annotated, converting, scenes, shards
 from tests.support.archives import packed
 
 CASES = {}
-RELEASED = {"duplicates": "exact"}  # the defaults of the release
+RELEASED = {"duplicates": "exact", "group_column": "none", "leaks": "keep"}  # its defaults
 PETS = ("dog", "cat", "dog", "émeu", "dog", "cat")
 
 

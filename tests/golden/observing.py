@@ -85,6 +85,8 @@ def _fixed_names(files):
 def _manifest(case, manifest):
     kept = _without(manifest, UNPINNED | {"side_files"})
     kept["options"] = _without(kept["options"], {"images", "test_images"})
+    if kept["options"]["group_column"] == "none":  # which the release spelled as null
+        kept["options"]["group_column"] = None
     kept["side_files"] = _fixed_names(file["file"] for file in manifest["side_files"])
     varying = {"sha256"} if case in EXACT else {"sha256", "bytes"}
     for key in ("shards", "augmented"):

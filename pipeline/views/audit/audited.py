@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning import file_hashes, labels, sources
+from foldpack.planning.sources import relatives
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rejects import CONFLICT, reject
 from foldpack.records import storage
@@ -37,6 +38,7 @@ class Audited:
     read: Callable[[pd.DataFrame], Iterator[Content]]
     descriptors: DescriptorFiles
     warnings: tuple[str, ...] = ()
+    groups: relatives.InFiles | None = None  # for a source, whose groups aren't all known yet
 
     def caption(self, cell: str) -> str:
         names = {label: label for label in self.annotation.classes_in(cell)}
@@ -62,6 +64,7 @@ def of_source(path: str, options: Options, scratch: Scratch) -> Audited:
         _read_files,
         DescriptorFiles({}),
         facts.warnings,
+        relatives.InFiles(options, facts.group_columns),
     )
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from foldpack.records import names
 from foldpack.records.format import spreadsheet
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.rows import SOURCE
@@ -43,7 +42,7 @@ class Audit:
         if rows["split"].nunique() < 2:
             unchecked[kinds.LEAK] = unchecked[kinds.GROUP_LEAK] = "it has no splits to leak across"
         elif (rows["group"] == "").all():
-            unchecked[kinds.GROUP_LEAK] = "no groups were given, as by --group-column"
+            unchecked[kinds.GROUP_LEAK] = "no groups were found, nor given by --group-column"
         if not annotation.labelled:
             unchecked[kinds.CONFLICT] = "there are no labels"
         if not annotation.has_classes:
@@ -62,7 +61,17 @@ class Audit:
     def warnings(self) -> list[str]:
         unseen = len(self.examined.unusable)
         warning = f"no check saw {counted(unseen, 'row')} that a conversion would reject"
-        return [*self.audited.warnings, *self.copies.warnings, *[warning] * (unseen > 0)]
+        found = [*self.audited.warnings, *self.copies.warnings, *[warning] * (unseen > 0)]
+        if frames := self.examined.loose_frames:
+            found.append(
+                f"{counted(frames, 'frame')} came from too few videos to keep each in one split, "
+                "so they leak, and aren't counted here"
+            )
+        return found
+
+    @property
+    def sessions(self) -> str:
+        return shortcuts.about_sessions(self.examined.rows, self.shortcuts)
 
     def of_kind(self, kind: str) -> pd.DataFrame:
         return self.found[self.found["finding"] == kind]
@@ -80,6 +89,7 @@ class Audit:
             "findings": self.counts(),
             "not_checked": self.unchecked,
             "splits": [vars(touched) for touched in self.copies.touched],
+            "sessions": self.sessions,
             "warnings": self.warnings,
         }
 
@@ -109,10 +119,7 @@ class Audit:
         table = table.sort_values("finding", key=lambda k: k.map(kinds.KINDS.index), kind="stable")
         # A copy within one split does no harm, and a submission needs every test image.
         named = (table["origin"] == SOURCE) & (table["image_name"] != "")
-        # Dropping what is only hard from a split that scores a model would flatter the score.
-        only_scores = table["split"].map(lambda split: split != "" and not names.trains(split))
-        is_hard = table["finding"].isin([kinds.SUSPECT, *kinds.FLAWS]) & only_scores
-        goes = named & ~is_hard & (table["finding"] != kinds.COPY)
+        goes = named & (table["finding"] != kinds.COPY)
         table["exclude"] = goes.map({True: "yes", False: "no"})
         return spreadsheet.to_csv(table[list(COLUMNS)].reset_index(drop=True))
 
@@ -129,7 +136,7 @@ class Audit:
             for one in self.copies.touched
             if one.by_copies
         )
-        return lines
+        return [*lines, self.sessions] if self.sessions else lines
 
 
 def sentence(found: shortcuts.Shortcut) -> str:

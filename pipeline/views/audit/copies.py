@@ -37,6 +37,7 @@ def check(rows: pd.DataFrame, links: pd.DataFrame, spatial: bool = False) -> Cop
     exact = equal_digests(rows["sha256"])
     gathering = crowds.gather_sets(rows["sha256"], exact, links)
     # Of relatives, those in test are kept, or else those in val: scores stay comparable that way.
+    rows = rows.assign(split=rows["split"].str.removeprefix(names.VAL_ONLY))
     splits = sorted(rows["split"].unique(), key=names.split_order)
     proper = [split for split in splits if names.extra_ties(split) is None]
     rank = {s: -at * (s in proper and not names.trains(s)) for at, s in enumerate(splits)}

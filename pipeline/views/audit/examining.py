@@ -13,10 +13,14 @@ from numpy.typing import NDArray
 
 from foldpack.planning.duplicates import near
 from foldpack.planning.duplicates.edited import steps
+from foldpack.planning.queries import query, with_columns_of
+from foldpack.planning.row_schemas import HASHED_ROWS
+from foldpack.planning.sources import relatives
 from foldpack.records import images
 from foldpack.records.errors import InputError
 from foldpack.records.format.descriptor_files import Scratch
 from foldpack.records.format.rows import TEXT
+from foldpack.records.images import provenance
 from foldpack.records.images.descriptors import describe
 from foldpack.records.images.picture import Pixels
 from foldpack.records.images.quality import measure
@@ -35,6 +39,7 @@ class Examined:
     unusable: pd.DataFrame  # the others, each with its `reason`
     links: pd.DataFrame
     vectors: NDArray[np.float16] | None
+    loose_frames: int = 0
 
 
 @dataclass
@@ -79,19 +84,25 @@ class Examiner:
                 f"read\n  for example, {name}: {reason}"
             )
         types = {"width": "int64", "height": "int64", "sha256": TEXT, "fingerprint": TEXT}
-        usable = usable.astype(types)
+        usable, loose_frames = usable.astype(types | {"group": TEXT}), 0
+        if groups := self.audited.groups:
+            usable["group"], loose_frames = _with_named(
+                usable, groups, self.audited.annotation.exclusive
+            )
         edited = steps.links_among(kept, (part.described for part in parts), self.scratch, workers)
         compared = pa.table(usable[["sha256", "fingerprint"]].assign(active=True))
         links = pd.concat([near.among(compared), edited], ignore_index=True)
         vectors = [batch for part in parts for batch in part.vectors]
-        return Examined(usable, unusable, links, np.concatenate(vectors) if vectors else None)
+        return Examined(
+            usable, unusable, links, np.concatenate(vectors) if vectors else None, loose_frames
+        )
 
     def _part(self, rows: pd.DataFrame) -> _Part:
         part, descriptors = _Part(), {}
         pictures: list[Pixels] = []
-        known = zip(rows["sha256"], rows["fingerprint"], rows["described"], strict=True)
-        for (digest, fingerprint, described), (data, columns) in zip(
-            known, self.audited.read(rows), strict=True
+        known = rows[["image_name", "group", "sha256", "fingerprint", "described"]]
+        for (name, group, digest, fingerprint, described), (data, columns) in zip(
+            known.itertuples(index=False), self.audited.read(rows), strict=True
         ):
             try:
                 if isinstance(data, images.BadImage):
@@ -99,6 +110,9 @@ class Examiner:
                 found = measure(data, self.max_pixels)._asdict()
                 found["sha256"] = digest = digest or hashlib.sha256(data).hexdigest()
                 found["fingerprint"] = fingerprint or images.fingerprint(data, self.max_pixels)
+                found["day"] = provenance.day_taken(name, data, self.max_pixels)
+                if groups := self.audited.groups:
+                    found["group"] = groups.group_of(name, group, data) or ""
                 if not described:
                     descriptors[digest] = describe(data, self.max_pixels)
                 if self.embedder:
@@ -111,3 +125,17 @@ class Examiner:
             batches = (pictures[at : at + _BATCH] for at in range(0, len(pictures), _BATCH))
             part.vectors = [self.embedder.embed(batch).astype(np.float16) for batch in batches]
         return part
+
+
+def _with_named(rows: pd.DataFrame, groups: relatives.InFiles, by_class: bool) -> tuple[Any, int]:
+    """The groups that a first conversion would find, and how many frames it would leave loose."""
+    known = pa.table(rows[["image_name", "origin", "group"]].assign(seq=range(len(rows))))
+    unplaced = query(
+        """
+        SELECT * REPLACE (nullif("group", '') AS "group"), old_split AS previous_split FROM rows
+        """,
+        rows=with_columns_of(HASHED_ROWS, known),
+    )
+    found = relatives.in_names(unplaced, groups.columns, by_class, groups.options.folds)
+    ordered = query('SELECT "group" FROM rows ORDER BY seq', rows=found.rows)
+    return ordered.frame()["group"], found.loose_frames

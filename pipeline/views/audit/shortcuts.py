@@ -1,4 +1,4 @@
-"""Classes that an image's size or format, or a kept column, gives away without a look at it."""
+"""Classes that an image's size, format or day, or a kept column, gives away without a look."""
 
 import math
 from collections.abc import Iterator
@@ -9,12 +9,14 @@ import pandas as pd
 
 from foldpack.records.annotations import Annotation
 from foldpack.records.format.rows import KEPT
+from foldpack.records.options.folds import BY_DAY
 from foldpack.records.wording import listed
 
 _LEAST_ROWS = 5  # with one value, for it to be a rule and not a name for those rows
 _LEAST_COVERED = 0.5  # of the class
 _MOST_ERRORS = 0.25  # of those that always guessing the class would make
 _RANGES = 40
+DAY = "shooting day"
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,22 @@ def check(rows: pd.DataFrame, annotation: Annotation) -> list[Shortcut]:
     member = rows["label"].astype(object).map(classes).explode().dropna()
     best: dict[tuple[str, str], Shortcut] = {}
     for topic, clue, values in _clues(rows):
-        for found in _rules(clue, values, member):
+        for found in _rules(clue, values, member[member.index.isin(values.index)]):
             rival = best.setdefault((found.label, topic), found)
             best[found.label, topic] = max(rival, found, key=_merit)
     return sorted(best.values(), key=lambda found: (-_merit(found), found.label, found.clue))
+
+
+def about_sessions(rows: pd.DataFrame, found: list[Shortcut]) -> str:
+    """A session is one day's photos, which share their light and their setting."""
+    classes = rows[rows["label"] != ""].groupby("day")["label"].nunique()
+    if len(classes) < 2:
+        return ""
+    said = f"The images were shot on {len(classes):,} days"
+    if all(one.clue != DAY for one in found):
+        return said
+    said += f", {(classes == 1).sum():,} of them with one class, so the day gives the class away"
+    return f"{said}. To keep each day in one fold, convert with --group-column {BY_DAY}"
 
 
 def _merit(found: Shortcut) -> float:
@@ -50,6 +64,8 @@ def _clues(rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
     for clue, values in (("width", width), ("height", height), ("width ÷ height", width / height)):
         yield "size", clue, values
     yield "format", "format", rows["format"]
+    if rows["day"].nunique() > 1:
+        yield DAY, DAY, rows["day"].dropna()
     for name in (name for name in rows.columns if name.startswith(KEPT)):
         yield name, f"column {name.removeprefix(KEPT)}", rows[name]
 

@@ -4,7 +4,7 @@ import base64
 import hashlib
 
 from foldpack.records import storage
-from foldpack.records.format.leaks import SOUGHT
+from foldpack.records.format import leaks
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.reading.features import WRITE_SOURCE
 from foldpack.views import stored
@@ -48,8 +48,9 @@ def render(folder: str) -> str:
         rejects=findings.rejects(version),
         duplicates=findings.duplicates(version),
         sought="off" if manifest.source == WRITE_SOURCE else manifest.options.folds.duplicates,
-        copies_sought=SOUGHT,
         changes=findings.since_parent(version),
+        copies_sought=leaks.SOUGHT,
+        groups=list(leaks.about_groups(manifest)),
         options=findings.chosen_options(manifest),
         script=_SCRIPT,
         script_hash=base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),

@@ -149,6 +149,7 @@ def validated_rows(
 def _source_rows(folder: str) -> pd.DataFrame:
     columns = (*stored.COLUMNS, "origin", "height", "width", *_LINKS)
     table = index.read_index(folder, columns, as_stored=True)
+    table["split"] = table["split"].str.removeprefix(names.VAL_ONLY)
     return table[table["origin"] == rows.SOURCE].set_index("image_name", drop=False)
 
 

@@ -35,9 +35,7 @@ from foldpack.records.wording import counted
 
 FILES_PER_PARTITION = 2500
 BACKGROUND = "background"
-_LABEL, _SPLIT, _PHOTO = "objects", "split", "{photo}"
-# Roboflow names each augmented copy after the photo that it was made from.
-_ROBOFLOW = r"(?:^|/)([^/]+?)(?:_(?i:jpe?g|png|bmp|webp|tiff?)[._]rf[._]|\.rf\.\w{20})[^/]+$"
+_LABEL, _SPLIT = "objects", "split"
 
 
 _Item = TypeVar("_Item")
@@ -118,7 +116,7 @@ class AnnotatedSource(Source):
         """Only a flag that names a column makes it worth reading a part of the source."""
         source, folds = self.spec.options.source, self.spec.options.folds
         self._refuse_other_flags()
-        if source.keep_columns or folds.group_column or folds.fold_column or folds.split_column:
+        if source.keep_columns or folds.named_group or folds.fold_column or folds.split_column:
             scanned = self.read(self.partitions()[0])
             self._joined_table(scanned, [""] * len(scanned.entries))
 
@@ -135,7 +133,7 @@ class AnnotatedSource(Source):
         if table := scans[0].table:
             return table.cells
         scanned, kind, _, loaded, _ = self._loaded(self.joined(scans))
-        cells = loaded.table.cells.drop(columns=_PHOTO, errors="ignore")
+        cells = loaded.table.cells
         return cells.assign(**{_LABEL: kind.for_table(cells[_LABEL].tolist(), scanned.classes)})
 
     def rows(self, scans: Sequence[AnnotatedImages]) -> SourceRows:
@@ -160,8 +158,7 @@ class AnnotatedSource(Source):
         roles, ids_only = loaded.columns, Legend(category_ids=scanned.legend.category_ids)
         about = [
             f"{kind.plural} from {self.title}" + "".join(f" ({note})" for note in scanned.notes),
-            *[f"groups from column {roles.group}"] * (roles.group not in (None, _PHOTO)),
-            *["Roboflow's copies of a photo as a group"] * (roles.group == _PHOTO),
+            *[f"groups from column {roles.group}"] * bool(roles.group),
             *["its own splits"] * bool(roles.split or roles.fold),
         ]
         facts = dataclasses.replace(
@@ -316,10 +313,6 @@ class AnnotatedSource(Source):
         source = dataclasses.replace(options.source, image_column=image, label_column=(_LABEL,))
         roles = columns.settle(table, dataclasses.replace(options, source=source))
         table, roles = id_folders.apply(table, roles, options)
-        photos = table.cells[image].str.extract(_ROBOFLOW)[0].fillna("")
-        if not roles.group and (photos != "").any():
-            table = dataclasses.replace(table, cells=table.cells.assign(**{_PHOTO: photos}))
-            roles = dataclasses.replace(roles, group=_PHOTO)
         return in_folders.Joined(table, roles)
 
 

@@ -84,7 +84,7 @@ def image_column(table: Table, found: ObjectColumns, options: Options) -> str:
 def flagged_keys(options: Options) -> set[str]:
     """Of the columns that flags give a use for each image."""
     folds = options.folds
-    roles = (folds.group_column, folds.fold_column, folds.split_column, folds.time_column)
+    roles = (folds.named_group, folds.fold_column, folds.split_column, folds.time_column)
     return {key(name) for name in (*roles, *options.source.keep_columns) if name}
 
 

@@ -42,7 +42,7 @@ def check_options(folder: str, options: Options) -> None:
         "--image-column": source.image_column,
         "--label-column": source.label_column,
         "--keep-columns": source.keep_columns,
-        "--group-column": folds.group_column,
+        "--group-column": folds.named_group,
         "--fold-column": folds.fold_column,
         "--split-column": folds.split_column,
         "--time-column": folds.time_column,

@@ -11,6 +11,8 @@ from foldpack.records.format.rows import EXCLUDED, REPEAT, SOURCE, TEXT
 from foldpack.records.options import Limits, Options
 from foldpack.records.wording import counted, listed, quoted
 
+# The audit's findings about a label or a flaw. Validating without those would flatter a model.
+DOUBTS = ("label_conflict", "suspect_label", "blank", "blurred", "dark", "tiny", "odd_shape")
 _ESCAPED = r"^'([=+\-@])"
 _ANSWERS = dict.fromkeys(("yes", "true", "1"), True) | dict.fromkeys(("no", "false", "0"), False)
 
@@ -39,12 +41,16 @@ def load(path: str, limits: Limits) -> "pd.Series[str]":
                 f"row {row} of {storage.shown(path)} is marked for leaving out, and has no "
                 "image_name\n  name the image, or write no under exclude"
             )
-    cells = cells[cells["image_name"] != ""].drop_duplicates("image_name").set_index("image_name")
-    return cells["finding"] if "finding" in cells else pd.Series("", cells.index)
+    cells = cells.assign(finding=cells.get("finding", ""))[cells["image_name"] != ""]
+    cells = cells.sort_values("finding", key=lambda found: found.isin(DOUBTS), kind="stable")
+    return cells.drop_duplicates("image_name").set_index("image_name")["finding"]
 
 
-def leave_out(rows: Query, path: str, limits: Limits) -> tuple[Query, list[str]]:
-    """Reject the rows that the table names. The second result is any warning."""
+def leave_out(rows: Query, path: str, limits: Limits) -> tuple[Query, dict[int, str], list[str]]:
+    """Reject the rows that the table names, but for those that only leave training.
+
+    Their reasons are the second result, by `seq`. The third is any warning.
+    """
     shown, given = storage.name(path), load(path, limits).astype(TEXT)
     findings = {"id": given.index.astype(TEXT), "finding": given, "seq": range(len(given))}
     # Our CSV files put an apostrophe before an id that a spreadsheet would run as a formula.
@@ -62,7 +68,8 @@ def leave_out(rows: Query, path: str, limits: Limits) -> tuple[Query, list[str]]
     verdicts = query(
         """
         SELECT rows.seq, image_name, $excluded AS reject_kind, NULL::VARCHAR AS sha256,
-            concat_ws(': ', 'left out by ' || $shown, nullif(finding, '')) AS reason
+            concat_ws(': ', 'left out by ' || $shown, nullif(finding, '')) AS reason,
+            finding IN $doubts AND rows.reject_kind IS NULL AS is_doubt
         FROM rows JOIN named USING (image_name)
         WHERE origin = $source AND reject_kind IS DISTINCT FROM $repeat
         """,
@@ -72,6 +79,7 @@ def leave_out(rows: Query, path: str, limits: Limits) -> tuple[Query, list[str]]
         shown=shown,
         source=SOURCE,
         repeat=REPEAT,
+        doubts=list(DOUBTS),
     ).table()
     unknown = query("FROM named ANTI JOIN used USING (image_name)", named=named, used=verdicts)
     count, ids = unknown.first_ids(5 if len(verdicts) else 3)
@@ -81,4 +89,6 @@ def leave_out(rows: Query, path: str, limits: Limits) -> tuple[Query, list[str]]
             "  give the ids as the source spells them, or drop --exclude"
         )
     warnings = [f"the source lacks {counted(count, 'id')} of {shown}: {ids}"] if count else []
-    return patched(rows, verdicts, ["reject_kind", "reason", "sha256"]), warnings
+    doubted = query("SELECT seq, reason FROM verdicts WHERE is_doubt", verdicts=verdicts).lines()
+    gone = query("FROM verdicts WHERE NOT is_doubt", verdicts=verdicts).table()
+    return patched(rows, gone, ["reject_kind", "reason", "sha256"]), dict(doubted), warnings

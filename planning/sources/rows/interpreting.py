@@ -5,6 +5,7 @@ import re
 
 import pandas as pd
 
+from foldpack.planning.sources import relatives
 from foldpack.planning.sources import unused as unused_entries
 from foldpack.planning.sources.cell_table import Table, map_distinct, repeated, texts
 from foldpack.planning.sources.columns import Columns, unused, unused_boxes
@@ -32,7 +33,10 @@ def interpret(table: Table, columns: Columns, options: Options) -> SourceRows:
     frame = _start(table, columns)
     typed_cells.filter_rows(frame, table, options.source)
     facts = add_labels(frame, table, columns, options.source)
-    warnings = [*table.warnings, *facts.warnings, *unused(table, columns)]
+    free = (n for n in table.names if n not in (columns.image, columns.fold, *columns.labels))
+    found = [] if columns.group else relatives.columns_among(free, options.folds)
+    found = [name for name in found if table.sample(name) and BINARY not in table.sample(name)]
+    warnings = [*table.warnings, *facts.warnings, *unused(table, columns, found)]
     if facts.annotation.exclusive and not options.source.label_kind:
         warnings += unused_boxes(table, columns)
     may_be_cut = table.unterminated and not options.source.class_names
@@ -41,6 +45,9 @@ def interpret(table: Table, columns: Columns, options: Options) -> SourceRows:
         label_warnings.check_last_line(frame["label"].iloc[-1], counts, table.name)
     if columns.group:
         frame["group"] = map_distinct(table.column(columns.group), spelling.canonical)
+    elif found:
+        frame["group"] = relatives.from_columns(table, found)
+    if columns.group or found:
         groups = texts(frame["group"].unique())
         is_alike = map_distinct(groups, spelling.likeness).duplicated(keep=False)
         alike = filter(None, groups[is_alike].tolist())
@@ -58,7 +65,9 @@ def interpret(table: Table, columns: Columns, options: Options) -> SourceRows:
         facts, description=description, kept=features, test_columns=columns.kept * is_test
     )
     facts = facts.with_unused(unused_entries.table(table.skipped), len(frame) + len(table.skipped))
-    facts = dataclasses.replace(facts, warnings=tuple(warnings), read_files=table.files)
+    facts = dataclasses.replace(
+        facts, warnings=tuple(warnings), read_files=table.files, group_columns=tuple(found)
+    )
     return SourceRows(frame, facts)
 
 

@@ -69,7 +69,7 @@ def _key(name: str) -> str:
 def _flagged(options: Options) -> set[str]:
     """The endings that flags may name as columns."""
     given, folds = options.source, options.folds
-    roles = folds.group_column, folds.fold_column, folds.split_column, folds.time_column
+    roles = folds.named_group, folds.fold_column, folds.split_column, folds.time_column
     names = *given.label_column, *given.keep_columns, *roles, *where.words_in(given.where)
     return {name.lower() for name in names if name}
 

@@ -24,7 +24,7 @@ class HeaderPlace:
 
 def known_names(options: Options) -> frozenset[str]:
     source, folds = options.source, options.folds
-    flagged = (source.image_column, folds.group_column, folds.fold_column, folds.split_column)
+    flagged = (source.image_column, folds.named_group, folds.fold_column, folds.split_column)
     given = [name for name in (*flagged, *source.label_column, *source.keep_columns) if name]
     usual = vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS | vocabulary.LABEL_COLUMNS
     return usual | {vocabulary.key(name) for name in given if not name.isdigit()} - {""}

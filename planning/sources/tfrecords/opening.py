@@ -4,7 +4,7 @@ import dataclasses
 
 import pandas as pd
 
-from foldpack.planning.sources import columns
+from foldpack.planning.sources import columns, relatives
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import kept
@@ -43,11 +43,11 @@ def open_source(spec: SourceSpec) -> RecordScan:
         _check_shapes(reader, kind, storage.shown(source))
     for path in reader.paths:
         _check_roles(reader, path, options)
-    flags = {"--group-column": folds.group_column}
+    flags = {"--group-column": folds.named_group}
     flags |= {"--fold-column": folds.fold_column, "--split-column": folds.split_column}
     flags |= {"--time-column": folds.time_column}
     if manifests(reader):  # which know these without a feature
-        known = {*_OWN_COLUMNS, *(m.options.folds.group_column for m in manifests(reader))}
+        known = {*_OWN_COLUMNS, *(m.options.folds.named_group for m in manifests(reader))}
         flags = {flag: key for flag, key in flags.items() if key in reader.keys or key not in known}
     reader.check_keys(flags)
     for flag, keys in (
@@ -66,6 +66,7 @@ def open_source(spec: SourceSpec) -> RecordScan:
     marks = given.label_column if label is None else ()
     wanted = dict.fromkeys([*filter(None, flags.values()), *given.keep_columns, *marks])
     wanted |= dict.fromkeys(_tested(given.where, reader))
+    wanted |= dict.fromkeys(relatives.columns_among(reader.keys, options.folds))
     return RecordScan(reader, options, list(wanted), spec.scratch if spec.locate else None)
 
 

@@ -185,7 +185,7 @@ class RecordScan:
         row = {
             "image_name": record.name,
             "origin": rows.TEST_IMAGES if self._is_test_image(record) else rows.SOURCE,
-            "given_split": self.reader.split_of(record),
+            "given_split": names.home(self.reader.split_of(record)),
             "group": self._group(record),
             **self._label(record),
         }

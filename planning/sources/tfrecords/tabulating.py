@@ -73,7 +73,7 @@ def tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Tabl
         labels = (add(key or "label", _label_cells(records, scan)),)
     group, fold, split = (
         key if key in scan.features else None
-        for key in (folds.group_column, folds.fold_column, folds.split_column)
+        for key in (folds.named_group, folds.fold_column, folds.split_column)
     )
     if not group and (records[_GROUP] != "").any():
         group = add(_GROUP, records[_GROUP])

@@ -1,4 +1,4 @@
-"""A frame of a DICOM file, through pydicom. Only the tags that describe pixels are read."""
+"""A frame of a DICOM file, through pydicom. No tag leaves here but the patient's id."""
 
 import io
 import zlib
@@ -55,6 +55,12 @@ def dimensions(data: bytes, max_pixels: int) -> tuple[int, int, int]:
     with _opened(data, max_pixels) as file:
         is_grey = file.PhotometricInterpretation.startswith("MONOCHROME")
         return file.Rows, file.Columns, 1 if is_grey else 3
+
+
+def patient_id(data: bytes, max_pixels: int) -> str:
+    """Or the study's, where the patient's has been wiped."""
+    with _opened(data, max_pixels) as file:
+        return str(file.get("PatientID") or file.get("StudyInstanceUID") or "").strip()
 
 
 @contextmanager

@@ -145,9 +145,9 @@ def _check_class_counts(manifest: Manifest, shard: Shard, scan: FileCheck) -> No
 
 
 def stray_shards(folder: str, manifest: Manifest) -> Iterator[str]:
-    """Look where a glob for shards would: in the version's folder, augmented/ and extra/."""
+    """Look where a glob for shards would: in the version's folder, and those within it."""
     listed = {file.file for file in manifest.files}
-    for inner in ("", f"{names.AUGMENTED}/", f"{names.EXTRA}/"):
+    for inner in ("", *(f"{name}/" for name in names.SHARD_FOLDERS)):
         for name in storage.children(storage.join(folder, inner).rstrip("/")).files:
             # A glob skips hidden files, such as the ._ companions that macOS leaves on copying.
             if name.startswith(".") or (file := inner + name) in listed or file == names.MANIFEST:

@@ -117,8 +117,8 @@ class Reader:
         return self._listings[path]
 
     def _find_listing(self, path: str) -> Listed | None:
-        folder = storage.parent(path).removesuffix(f"/{names.AUGMENTED}")
-        if storage.name(folder) == names.EXTRA and not finding.is_version(folder):
+        folder = storage.parent(path)
+        if storage.name(folder) in names.SHARD_FOLDERS and not finding.is_version(folder):
             folder = storage.parent(folder)
         if folder not in self._listed:
             self._listed[folder] = {}

@@ -21,8 +21,8 @@ def read(tmp_path, content):
 
 
 def test_only_the_lines_marked_yes_count(tmp_path):
-    lines = "image_name,finding,exclude\na.jpg,copy,no\n'=b.jpg,leak,yes\n,x,no\n007,dark,YES\n"
-    expected = {"=b.jpg": "left out by drop.csv: leak", "007": "left out by drop.csv: dark"}
+    lines = "image_name,finding,exclude\na.jpg,copy,no\n'=b.jpg,leak,yes\n,x,no\n007,unusable,YES\n"
+    expected = {"=b.jpg": "left out by drop.csv: leak", "007": "left out by drop.csv: unusable"}
     assert read(tmp_path, lines) == (expected, ())
 
 

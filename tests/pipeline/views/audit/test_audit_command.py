@@ -158,6 +158,14 @@ def test_records_that_were_written_without_labels(audit, tmp_path):
     assert {"leak", "label_conflict", "shortcut", "suspect_label"} < said["not_checked"].keys()
 
 
+def test_a_session_that_gives_the_class_away(run, tmp_path, monkeypatch):
+    names = (f"{'ab'[n % 2]}/IMG_2024030{n % 4 + 1}_1200{n:02}.jpg" for n in range(32))
+    monkeypatch.chdir(write(tmp_path, {name: scene(n, (48, 48)) for n, name in enumerate(names)}))
+    said = run("audit", ".").out
+    assert "shot on 4 days, 4 of them with one class" in said
+    assert "--group-column shooting-day" in said
+
+
 def test_a_model_in_a_folder_suggests_labels(audit, shown, tmp_path):
     def tinted(n, colour):
         return Image.blend(scene(n, (96, 96)), Image.new("RGB", (96, 96), colour), 0.7)
@@ -202,7 +210,7 @@ def test_findings_inside_a_source_folder_are_not_taken_for_its_labels(run, tmp_p
 def test_extra_rows_leak_only_if_the_conversion_did_not_tie_them(audit, tmp_path):
     write(tmp_path / "in", {f"{n % 2}/{n}.jpg": scene(n) for n in range(6)})
     write(tmp_path / "more", {"0/same.jpg": scene(0), "1/mirror.jpg": EDITS["mirror"](scene(1))})
-    convert(tmp_path / "in", tmp_path / "out", folds=2, extra=tmp_path / "more")
+    convert(tmp_path / "in", tmp_path / "out", folds=2, extra=tmp_path / "more", duplicates="exact")
     said, table = audit(tmp_path / "out")
     found = table[["image_name", "finding", "other_image"]].to_numpy().tolist()
     assert found == [["1/mirror.jpg", "leak", "1/1.jpg"], ["0/same.jpg", "copy", "0/0.jpg"]]

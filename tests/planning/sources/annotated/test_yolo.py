@@ -82,14 +82,6 @@ def test_an_odd_line_is_listed(tmp_path, line, fate):
     assert fates(source) == {fate: 1}
 
 
-def test_roboflows_copies_of_a_photo_are_a_group(tmp_path):
-    names = ["a_jpg.rf.01f.jpg", "a_jpg.rf.9ce.jpg", "b_png.rf.77.jpg", "plain.jpg"]
-    names += [f"r.rf.{'0' * 32}.jpg", "s_jpg.rf.01f_jpg.rf.5e.jpg"]
-    images = [image._replace(name=name) for image, name in zip(IMAGES, names, strict=False)]
-    groups = good(read(annotated.yolo(tmp_path, images)), "group")
-    assert list(groups.values()) == ["a", "a", "b", "", "r", "s"]
-
-
 def test_settings_are_never_run_and_lost_labels_are_not_backgrounds(tmp_path):
     made = tmp_path / "made"
     file = with_lines(tmp_path, "", f"names: !!python/object/apply:os.mkdir [{made}]")

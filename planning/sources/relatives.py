@@ -1,0 +1,202 @@
+"""The groups that the input names by itself: in a column, inside its files, or in their names.
+
+A row has one group, so the widest comes first: a patient, another column, a day, a video, a photo.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from foldpack.planning.queries import Query, Rows, all_of, query
+from foldpack.planning.sources.cell_table import Table, map_distinct
+from foldpack.planning.sources.vocabulary import key
+from foldpack.records.annotations import spelling
+from foldpack.records.format.rows import SOURCE, TEST_IMAGES
+from foldpack.records.images import provenance
+from foldpack.records.options import FoldOptions, Options
+from foldpack.records.options.folds import BY_DAY, DEFAULT_FOLDS
+from foldpack.records.usual_names import DICOM_ENDING, IMAGE_EXTENSIONS, SPLITS
+
+_PEOPLE = ("patient", "subject", "participant")
+_KINDS = (*_PEOPLE, "study", "video", "sequence", "lesion")
+_COLUMN = re.compile(rf"({'|'.join(_KINDS)})(id|uid|instanceuid|no|number|name)?")
+_NOBODY = {*spelling.MISSING, "unknown", "-1", "-", "?"}
+
+PATIENT, DAY, VIDEO = "patient:", "day:", "video:"  # each starts the groups of its kind
+_FRAME = r"(?i)(?:^|/)([^/]*[._](?:mp4|mov|avi|mkv|webm|m4v|mpe?g|wmv|mts))[-_](?:frame_?)?\d[^/]*$"
+# Roboflow names each augmented copy after the photo that it was made from.
+_COPY = r"(?:^|/)([^/]+?)(?:_(?i:jpe?g|png|bmp|webp|tiff?)[._]rf[._]|\.rf\.\w{20})[^/]+$"
+_CLASS_FOLDER = r"([^/]+/)[^/]+$"
+_PICTURE = rf"(?i)\.(?:{'|'.join(sorted(IMAGE_EXTENSIONS))})$"
+
+
+def columns_among(names: Iterable[str], options: FoldOptions) -> list[str]:
+    """Those that plainly name relatives, the widest first."""
+    found = ((_COLUMN.fullmatch(key(name)), name) for name in names if options.finds_groups)
+    return [name for _, name in sorted((_KINDS.index(m[1]), name) for m, name in found if m)]
+
+
+def from_columns(table: Table, names: list[str]) -> "pd.Series[str]":
+    """Each row's value in the first column that has one for it."""
+    groups, *others = (map_distinct(table.column(name), _spelled) for name in names)
+    for name, values in zip(names[1:], others, strict=True):
+        groups = groups.mask((groups == "") & (values != ""), f"{name}:" + values)
+    return groups
+
+
+def _spelled(cell: str) -> str:
+    return "" if cell.lower() in _NOBODY else spelling.canonical(cell)
+
+
+@dataclass(frozen=True)
+class InFiles:
+    """The groups that it takes a look at the files to find."""
+
+    options: Options
+    columns: tuple[str, ...]  # those that gave the rows their groups
+
+    @property
+    def _overrules(self) -> bool:
+        """Whether a file's patient is wider than the group that a column gives."""
+        return bool(self.columns) and not key(self.columns[0]).startswith(_PEOPLE)
+
+    def group_of(self, name: str, given: str | None, data: bytes) -> str | None:
+        folds, limit = self.options.folds, self.options.limits.max_pixels
+        if not folds.finds_groups or (given and not self._overrules):
+            return given
+        if patient := provenance.patient(data, limit):
+            return PATIENT + patient
+        if given or folds.group_column != BY_DAY:
+            return given
+        return (day := provenance.day_taken(name, data, limit)) and DAY + day
+
+    def with_known(self, rows: Query, then: FoldOptions | None) -> Query:
+        """Give unchanged files the groups that they had, and mark the others `unread`.
+
+        `then` are the options under which the rows' history was made.
+        """
+        if not (folds := self.options.folds).finds_groups:
+            return rows
+        return query(
+            """
+            SELECT * EXCLUDE (is_open, is_known) REPLACE (
+                if(is_open AND is_known AND regexp_matches(old_group, $found), old_group, "group")
+                    AS "group",
+                unread OR coalesce(is_open AND NOT is_known AND path <> '' AND (
+                    $by_day OR regexp_matches(image_name, $dicom) OR member IS NULL
+                    AND NOT regexp_matches(path, $picture)
+                    AND NOT regexp_matches(image_name, $picture)
+                ), false) AS unread
+            ) FROM (
+                SELECT *, $alike AND coalesce(sha256 = old_sha256, false) AS is_known,
+                    reject_kind IS NULL AND origin <> $tests AND ("group" IS NULL OR $overrules)
+                        AS is_open
+                FROM rows
+            )
+            """,
+            rows=rows,
+            alike=bool(then and then.group_column == folds.group_column),
+            tests=TEST_IMAGES,
+            overrules=self._overrules,
+            found=f"^({PATIENT}|{DAY})",
+            by_day=folds.group_column == BY_DAY,
+            dicom=DICOM_ENDING,
+            picture=_PICTURE,
+        )
+
+
+@dataclass(frozen=True)
+class Grouped:
+    rows: Query
+    counts: dict[str, int]  # the groups of several rows, by what names them
+    loose_frames: int = 0  # of videos that are too few to be groups
+
+
+def in_names(
+    given: Rows, columns: tuple[str, ...], by_class: bool, options: FoldOptions
+) -> Grouped:
+    """Give a row that has no group its video or its photo. It has `previous_split` and `old_group`.
+
+    `by_class` says that a folder may be a class, whose photos are its own whatever their names.
+    """
+    if not options.finds_groups:
+        return Grouped(all_of(given), {})
+    named = query(
+        """
+        SELECT *, "group" IS NULL AND origin <> $tests AS is_open,
+            if(is_open, nullif(regexp_extract(image_name, $frame, 1), ''), NULL) AS video,
+            if(is_open AND contains(image_name, 'rf'),
+               nullif(regexp_extract(image_name, $copy, 1), ''), NULL) AS photo
+        FROM rows
+        """,
+        rows=given,
+        tests=TEST_IMAGES,
+        frame=_FRAME,
+        copy=_COPY,
+    )
+    has_names = named.where("coalesce(video, photo) NOTNULL").count()
+    rows, loose = query('SELECT *, "group" AS given_group FROM rows', rows=given), 0
+    if has_names:
+        loose = _loose_frames(named, options)
+        rows = query(
+            """
+            SELECT * EXCLUDE (is_open, video, photo, folder) REPLACE (coalesce(
+                "group", if($loose, NULL, $video || video),
+                if($by_class AND lower(folder) NOT IN $no_class, folder, '') || photo
+            ) AS "group"), "group" AS given_group
+            FROM (SELECT *, regexp_extract(image_name, $folder, 1) AS folder FROM rows)
+            """,
+            rows=named,
+            loose=bool(loose),
+            video=VIDEO,
+            by_class=by_class,
+            no_class=[f"{name}/" for name in (*SPLITS, "images")],
+            folder=_CLASS_FOLDER,
+        )
+    without = query("SELECT * EXCLUDE (given_group) FROM rows", rows=rows)
+    return Grouped(without, _counts(rows, columns), loose)
+
+
+def _loose_frames(rows: Query, options: FoldOptions) -> int:
+    """All the frames, if whole videos can't fill the folds. A refresh goes on as it began."""
+    sizes = query(
+        """
+        SELECT count(*) AS frames,
+            bool_or(old_group IS NOT DISTINCT FROM $video || video)
+                FILTER (previous_split NOTNULL AND old_split NOTNULL) AS was_whole
+        FROM rows WHERE video NOTNULL GROUP BY video
+        """,
+        rows=(own := rows.where("origin = $source", source=SOURCE)),
+        video=VIDEO,
+    )
+    totals = "SELECT count(*), sum(frames), max(frames), bool_or(was_whole) FROM sizes"
+    videos, frames, longest, were_whole = query(totals, sizes=sizes).lines()[0]
+    wanted = len(options.split) or (options.folds or DEFAULT_FOLDS) + bool(options.holdout)
+    if were_whole or not videos:
+        return 0
+    are_enough = videos >= wanted or longest * wanted <= own.count()
+    return 0 if are_enough and were_whole is None else int(frames)
+
+
+def _counts(rows: Query, columns: tuple[str, ...]) -> dict[str, int]:
+    kinds = query(
+        """
+        SELECT CASE
+            WHEN starts_with("group", $patient) THEN 'DICOM patient'
+            WHEN starts_with("group", $day) THEN 'shooting day'
+            WHEN starts_with("group", $video) THEN 'video'
+            WHEN count(given_group) = 0 THEN 'Roboflow photo'
+            ELSE $column
+        END AS kind
+        FROM rows WHERE "group" NOTNULL GROUP BY "group" HAVING count(*) > 1
+        """,
+        rows=rows,
+        patient=PATIENT,
+        day=DAY,
+        video=VIDEO,
+        column=f"column {' or '.join(columns)}" if columns else None,
+    )
+    counted = "SELECT kind, count(*) FROM kinds WHERE kind NOTNULL GROUP BY ALL ORDER BY ALL"
+    return dict(query(counted, kinds=kinds).lines())
