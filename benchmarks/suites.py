@@ -161,7 +161,7 @@ def refresh(bench: Bench) -> None:
     labels, output, more = labels_for(count), bench.output("refresh"), max(1, count // 100)
     for number in range(count, count + more):
         original = (folder / "images" / f"{number - count}.jpg").read_bytes()
-        (folder / "images" / f"{number}.jpg").write_bytes(distinct(original, number, 100))
+        (folder / "images" / f"{number}.jpg").write_bytes(distinct(original, number))
     added = labels[:more]
     write_table(folder / "longer.csv", labels + added)
     labels[:more] = [(label + 1) % 5 for label in labels[:more]]
@@ -349,6 +349,7 @@ def folds(bench: Bench) -> None:
         print(f"  {name}: {json.dumps(figures)}")
     report("seconds of CPU", found["grouped_large"]["cpu_seconds"], most=30)
     report("growth, for ten times the rows", found["growth"], most=12)
+    report("growth of the search for copies", found["search_growth"], most=12)
 
 
 def latency(bench: Bench) -> None:

@@ -18,14 +18,15 @@ _CLASS_SHARES = (0.05, 0.10, 0.11, 0.62, 0.12)
 _PHOTO = (800, 600)
 
 
-def distinct(jpeg: bytes, number: int, spread: int) -> bytes:
-    """The same picture in other bytes, by a comment.
-
-    Real files seldom share a size, which is what makes one a candidate duplicate. So the
-    comment's length varies over `spread` bytes.
-    """
-    comment = (b"%d" % number).ljust(8 + number * 2654435761 // 2**7 % spread)
-    return jpeg[:2] + b"\xff\xfe" + (len(comment) + 2).to_bytes(2, "big") + comment + jpeg[2:]
+def distinct(jpeg: bytes, number: int) -> bytes:
+    """Another picture with the same detail, and so no copy: its 16 tiles in another order."""
+    photo, random = _open(jpeg), np.random.default_rng(number)
+    width, height = photo.width // 4, photo.height // 4
+    corners = [(at % 4 * width, at // 4 * height) for at in range(16)]
+    tiles = [photo.crop((left, top, left + width, top + height)) for left, top in corners]
+    for corner, at in zip(corners, random.permutation(16), strict=True):
+        photo.paste(tiles[at], corner)
+    return saved(photo, quality=90)
 
 
 def write_table(path: Path, labels: Sequence[int]) -> None:
@@ -76,7 +77,7 @@ class Workloads:
         ]
 
     def photos(self, count: int) -> Path:
-        return self._made(f"photos-{count}", count, lambda: self._photos, spread=4000)
+        return self._made(f"photos-{count}", count, lambda: self._photos)
 
     def large(self, count: int, tiles: int) -> Path:
         """4000×3000 mosaics of `tiles` × `tiles` photos. With 5 none is enlarged."""
@@ -88,7 +89,7 @@ class Workloads:
                 canvas.paste(tile, (at % tiles * _PHOTO[0], at // tiles * _PHOTO[1]))
             return saved(canvas.resize((4000, 3000), Image.Resampling.BICUBIC), quality=90)
 
-        return self._made(f"large{tiles}-{count}", count, lambda: [*map(mosaic, range(8))], 60_000)
+        return self._made(f"large{tiles}-{count}", count, lambda: [*map(mosaic, range(8))])
 
     def huge(self, count: int, side: int) -> Path:
         """Square RGBA PNGs."""
@@ -107,7 +108,7 @@ class Workloads:
         def pictures() -> list[bytes]:
             return [saved(ImageOps.fit(_open(data), size), quality=90) for data in self._photos]
 
-        return self._made(f"{size[0]}x{size[1]}-{count}", count, pictures, spread=100)
+        return self._made(f"{size[0]}x{size[1]}-{count}", count, pictures)
 
     def linked(self, count: int, links: int = 10) -> Path:
         """Images of 32×32, each under `links` names. So every row is in a set of duplicates."""
@@ -117,22 +118,20 @@ class Workloads:
             found = [saved(ImageOps.fit(_open(one), (32, 32)), quality=90) for one in self._photos]
             for first in range(0, count, links):
                 path = folder / "images" / f"{first}.jpg"
-                path.write_bytes(distinct(found[first // links % len(found)], first, 100))
+                path.write_bytes(distinct(found[first // links % len(found)], first))
                 for number in range(first + 1, min(first + links, count)):
                     os.link(path, f"{folder}/images/{number}.jpg")
             write_table(folder / "train.csv", np.repeat(labels_for(count), links)[:count].tolist())
         return _warmed(folder)
 
-    def _made(
-        self, name: str, count: int, pictures: Callable[[], list[bytes]], spread: int
-    ) -> Path:
+    def _made(self, name: str, count: int, pictures: Callable[[], list[bytes]]) -> Path:
         folder = self.folder / ("real" if self.originals else "generated") / name
         if not (folder / "train.csv").exists():
             (folder / "images").mkdir(parents=True, exist_ok=True)
             found = pictures()
             for number in range(count):
                 with open(f"{folder}/images/{number}.jpg", "wb") as file:
-                    file.write(distinct(found[number % len(found)], number, spread))
+                    file.write(distinct(found[number % len(found)], number))
             write_table(folder / "train.csv", labels_for(count))
         return _warmed(folder)
 

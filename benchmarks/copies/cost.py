@@ -26,10 +26,13 @@ def run(arguments):
         few, many = (Path(folder, name) for name in ("few", "many"))
         _write_collages(arguments.photos, few, many, arguments.images)
 
-        def convert(images, duplicates):
+        def convert(images, duplicates, encoding="keep"):
             with tempfile.TemporaryDirectory(dir=folder) as output:
-                flags = ["--encoding", "keep", "--workers", "1", "--duplicates", duplicates]
+                flags = ["--encoding", encoding, "--workers", "1", "--duplicates", duplicates]
                 return _cpu_seconds("convert", images, "--output", output, *flags)
+
+        near, exact = (convert(many, kind, "jpeg") for kind in ("near", "exact"))
+        print(f"the default search adds {near / exact - 1:.0%} to a conversion", flush=True)
 
         # A core is slower while its sibling is busy, so both sizes run at the same time.
         with ThreadPoolExecutor(1) as pool:

@@ -8,7 +8,7 @@ FOLDS = [f"fold{fold:02d}" for fold in range(5)]
 
 
 def run(rows, duplicates="near", links=None):
-    return assign(rows, named("class"), FoldOptions(duplicates=duplicates), links)
+    return assign(rows, named("class"), FoldOptions(duplicates=duplicates, leaks="keep"), links)
 
 
 def padded(values, size=20):

@@ -1,5 +1,7 @@
 """Properties that hold for any table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,7 +53,7 @@ def straddling(rows, split, column):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_first_run_and_a_refresh(kind, seed):
     random = np.random.default_rng([seed, len(kind)])
-    options = FoldOptions(seed=seed, **LAYOUTS[seed % 4])
+    options = FoldOptions(seed=seed, leaks="keep", **LAYOUTS[seed % 4])
     rows = messy(random, kind, "old")
     first = assign(rows, named(kind), options, NEAR)
     assert set(first.split) == set(first.splits)
@@ -70,3 +72,11 @@ def test_a_first_run_and_a_refresh(kind, seed):
     sets = second.duplicates.set_index("image_name").set[rows.image_name[parted]]
     assert set(map(str, sets)) <= set(leaks.get("duplicate", []))
     check_order_is_irrelevant(rows, kind, options, second, random)
+
+    third = assign(rows, named(kind), replace(options, leaks="drop"), NEAR)
+    assert third.split.equals(second.split)
+    assert third.split[third.leaking.index].str.fullmatch(r"train|fold\d+").all()
+    rows.loc[third.leaking.index, "active"] = False
+    for key in ("group", "sha256"):
+        parted = rows.active & rows[key].isin(straddling(rows, third.split, key))
+        assert set(third.split[parted]) <= {"val", "test"}

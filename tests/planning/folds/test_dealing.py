@@ -182,7 +182,7 @@ def test_no_shuffle_is_scikit_learn(seed):
 
 def test_no_shuffle_reports_the_duplicates_that_it_parts():
     rows = table("a" * 10, sha256=["f", *[""] * 8, "f"])
-    result = assign(rows, named("class"), FoldOptions(shuffle=False))
+    result = assign(rows, named("class"), FoldOptions(shuffle=False, leaks="keep"))
     assert result.leaks.to_numpy().tolist() == [["duplicate", "1", "fold00 fold04", 2]]
     assert "--no-shuffle ignores duplicates" in result.warnings[0]
 
@@ -190,7 +190,7 @@ def test_no_shuffle_reports_the_duplicates_that_it_parts():
 @pytest.mark.parametrize(
     ("rows", "kind", "options"),
     [
-        (table("a" * 10, group=range(10)), "class", {}),
+        (table("a" * 10, group=range(10)), "class", {"group_column": "farm"}),
         (table("a" * 10), "class", {"holdout": 0.1}),
         (table("a" * 10), "class", {"split": "train=0.5,val=0.5"}),
         (table("1" * 10), "regression", {}),

@@ -13,7 +13,7 @@ FOLDS = [f"fold{fold:02d}" for fold in range(5)]
 
 def after(old, new, **options):
     rows = refreshed(old, assign(old, named("class"), FoldOptions(**options)), new)
-    return assign(rows, named("class"), FoldOptions(**options))
+    return assign(rows, named("class"), FoldOptions(leaks="keep", **options))
 
 
 def test_a_patients_fourth_image_joins_the_other_three():

@@ -13,7 +13,7 @@ def supplied(**sizes):
 
 
 def run(rows, **options):
-    return assign(rows, named("class"), FoldOptions(**options))
+    return assign(rows, named("class"), FoldOptions(leaks="keep", **options))
 
 
 def sizes(result):
