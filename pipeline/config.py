@@ -5,19 +5,10 @@ from typing import Any
 
 from foldpack.records import storage
 from foldpack.records.errors import InputError
+from foldpack.records.options import DECLARATIONS, values
 
-_PATHS = (
-    "source",
-    "output",
-    "images",
-    "test_images",
-    "class_names",
-    "exclude",
-    "test_table",
-    "extra",
-    "extra_images",
-    "folds_from",
-)
+_OF_PATHS = (values.path, values.paths, values.path_or_json)
+_PATHS = ("source", "output", *(n for n, d in DECLARATIONS.items() if d.parse in _OF_PATHS))
 _STEPS = ("step", "steps")
 
 

@@ -23,9 +23,12 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 1024
 
 
-def open_dataset(path: str | os.PathLike[str]) -> "Dataset":
-    """Open the newest version in an output folder, or one version such as "out/v0003"."""
-    return Dataset(finding.require_version(storage.normalise(path)))
+def open_dataset(path: str | os.PathLike[str], *, tag: str | None = None) -> "Dataset":
+    """Open an output's newest version, the one with a `tag`, or one such as "out/v0003"."""
+    folder = storage.normalise(path)
+    if tag is not None:
+        folder = finding.version_folder(folder, finding.named_version(folder, str(tag)))
+    return Dataset(finding.require_version(folder))
 
 
 class Dataset(dataset.VersionReader):

@@ -77,6 +77,7 @@ def _difference(made: Plan, rows: Query) -> list[str]:
         "removed": made.removed,
         "relabelled": own.where("relabelled"),
         "edited": own.where("edited"),
+        "renamed": own.where("renamed_from NOTNULL"),
         "rejected": query(explained, rows=made.tables.rejected),
     }
     ids = {what: some.first_ids()[1] for what, some in changed.items() if some}

@@ -23,6 +23,7 @@ class Result:
     removed: int = 0
     relabelled: int = 0
     edited: int = 0
+    renamed: int = 0
     warnings: tuple[str, ...] = ()
     dry_run: bool = False
     job_id: str | None = None  # on Dataflow

@@ -111,7 +111,7 @@ def causes(manifest: Manifest) -> list[str]:
 
 
 def changes_text(changes: Changes) -> str:
-    kinds = ("added", "removed", "relabelled", "edited")
+    kinds = ("added", "removed", "relabelled", "edited", *["renamed"] * bool(changes.renamed))
     return ", ".join(f"{getattr(changes, kind):,} {kind}" for kind in kinds)
 
 
@@ -135,6 +135,12 @@ def _body(manifest: Manifest, difference: Sequence[str] = ()) -> list[str]:
         lines.append(
             f"Validated on, and never trained on: {counted(untrained, 'row')} of --exclude"
         )
+    filled = {id_ for shard in manifest.shards for id_ in shard.class_counts}
+    first = int(annotations.named(manifest.label_kind).has_background)
+    if empty := [
+        name for id_, name in enumerate(manifest.classes) if id_ >= first and id_ not in filled
+    ]:
+        lines.append(f"Classes without records: {listed(empty)}; --class-names can leave them out")
     if copies := sum(shard.records for shard in manifest.augmented):
         lines.append(f"Balancing copies: {copies:,} in {names.AUGMENTED}/, for training only")
     return lines

@@ -1,4 +1,4 @@
-"""Class ids. Once given, an id never changes."""
+"""Class ids. Once given, an id never changes, unless --class-names drops a class before it."""
 
 import functools
 import re
@@ -30,7 +30,9 @@ def _value(label: str) -> int | None:
     return int(label) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) else None
 
 
-def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None) -> Classes:
+def resolve(
+    cells: Iterable[str], facts: SourceFacts, previous: Manifest | None, may_drop: bool = False
+) -> Classes:
     if not facts.annotation.has_classes:
         return Classes()
     found = {label for cell in cells for label in facts.annotation.classes_in(cell)}
@@ -43,6 +45,8 @@ def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None)
     small = {label for label in found if (v := _value(label)) is not None and 0 <= v < largest}
     are_ids = small == found and not facts.declared_as_names
     rule = previous.class_rule if previous and labels else "value" if are_ids else "sorted"
+    if may_drop:
+        labels = _without_dropped(labels, found, facts, rule == "value" and are_ids)
     if rule == "value":
         # Numbers fill the ids up to the largest, but for one that another class already has.
         taken = set(labels)
@@ -57,6 +61,19 @@ def resolve(cells: Iterable[str], facts: SourceFacts, previous: Manifest | None)
     return Classes(
         tuple(labels), tuple(facts.class_names.get(x, x) for x in labels), rule, reserved
     )
+
+
+def _without_dropped(
+    labels: list[str], found: set[str], facts: SourceFacts, are_ids: bool
+) -> list[str]:
+    """Later ids close the gap only where --class-names itself gives the ids."""
+    found = found | set(labels[:1] if facts.annotation.has_background else ())
+    if are_ids and any(_value(label) is None for label in labels):
+        return []  # with the last word gone, each number can be its own id
+    if facts.declared_in_order and not are_ids:
+        return [label for label in labels if label in found]
+    last = max((id_ for id_, label in enumerate(labels) if label in found), default=-1)
+    return labels[: last + 1]
 
 
 def check_spelling(cells: Mapping[str, int], facts: SourceFacts, previous: Manifest | None) -> None:

@@ -12,21 +12,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning import file_hashes, matching, outdated, sources
+from foldpack.planning import corrections, file_hashes, matching, outdated, sources
 from foldpack.planning.matching import ReadInput
 from foldpack.planning.matching.image_folders import ListedFiles, ListingTask, list_files
-from foldpack.planning.queries import query
-from foldpack.planning.refresh import history
+from foldpack.planning.queries import Query, all_of, query
+from foldpack.planning.refresh import history, renames
+from foldpack.planning.refresh.erased import ENTRY, Erased
 from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.row_schemas import HASHED_ROWS, MATCHED_ROWS
-from foldpack.planning.sources import relatives, side_tables, test_images
+from foldpack.planning.sources import relatives, side_tables, test_images, unused
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.work_files import RowRange, Workspace, WorkTable
+from foldpack.records.cores import threads, usable_cores
 from foldpack.records.format.index import filled
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import KEPT, SOURCE_COLUMNS
+from foldpack.records.format.rows import KEPT, SOURCE_COLUMNS, TEXT
+from foldpack.records.images import revisions
 from foldpack.records.options import Options
 from foldpack.records.versions import finding
 
@@ -41,7 +45,11 @@ class Labels:
 
     rows: WorkTable
     facts: SourceFacts
-    work: Workspace
+    spec: SourceSpec
+
+    @property
+    def work(self) -> Workspace:
+        return self.spec.work
 
 
 @dataclass(frozen=True)
@@ -135,6 +143,10 @@ def match_files(
     if earlier is not known:
         rows = query(f"SELECT {history.WITHOUT_HISTORY} FROM rows", rows=rows)
         rows = history.with_history(rows, known)
+    if spec.previous:
+        rows = renames.with_suspects_unread(
+            rows, known, bool(Erased.of_version(spec.previous).marks)
+        )
     saved = rows.save(spec.work, MATCHED_ROWS)
 
     if stale and outdated.may_be(stale, facts.annotation.fitting(options.images)):
@@ -143,7 +155,7 @@ def match_files(
         stale = None
     ranges = file_hashes.tasks(saved, lanes)
     tasks = [HashTask(some, options, groups, matched.kept, stale, spec.work) for some in ranges]
-    return Labels(saved, facts, spec.work), tasks
+    return Labels(saved, facts, spec), tasks
 
 
 def hash_files(task: HashTask) -> WorkTable:
@@ -153,16 +165,44 @@ def hash_files(task: HashTask) -> WorkTable:
     rows = file_hashes.with_outdated(rows, task.stale)
     rows = file_hashes.with_kept_hash(rows, values, bool(task.options.images.step))
     rows = file_hashes.with_id_hashes(rows, task.options.folds.seed)
+    rows = rows.append_column("renamed_from", pa.nulls(len(rows), pa.large_string()))
     return task.work.write(HASHED_ROWS, [rows])
 
 
 def gather_hashes(labels: Labels, hashed: Sequence[WorkTable]) -> Labels:
-    return dataclasses.replace(labels, rows=WorkTable.concat(HASHED_ROWS, hashed))
+    """With the hashes, leave out what was erased, follow renamed files, and correct labels."""
+    spec, facts, saved = labels.spec, labels.facts, WorkTable.concat(HASHED_ROWS, hashed)
+    rows = whole = all_of(saved)
+    known = index_of(spec.previous, spec.options.run.repair)
+    if (erased := Erased.of_version(spec.previous)).marks:
+        rows = _without_erased(rows, erased, facts, spec.options)
+        hidden = facts.unused.assign(entry=facts.unused["entry"].map(erased.hide).astype(TEXT))
+        entries = unused.table([ENTRY] * (saved.rows - rows.count()))
+        facts = dataclasses.replace(facts, unused=hidden).with_unused(entries, 0)
+    if spec.previous and len(renamed := renames.find(rows, known).table()):
+        are_outdated = finding.manifest_of(spec.previous).decoding < revisions.CURRENT
+        rows = renames.with_old_history(rows, renamed, known, are_outdated)
+        known = renames.noted_in(known, renamed)
+    warnings: list[str] = []
+    if spec.options.source.relabel:
+        rows, warnings = corrections.apply(rows, facts, spec.options, known)
+    said = tuple(map(erased.hide, (*facts.warnings, *warnings)))
+    saved = saved if rows is whole else rows.save(spec.work, HASHED_ROWS, order="seq")
+    return Labels(saved, dataclasses.replace(facts, warnings=said), spec)
+
+
+def _without_erased(rows: Query, erased: Erased, facts: SourceFacts, options: Options) -> Query:
+    placed = query("SELECT *, old_split AS previous_split FROM rows", rows=rows)
+    grouped = relatives.in_names(placed, (), facts.annotation.exclusive, options.folds).rows
+    gone = query("SELECT seq FROM rows WHERE is_erased", rows=erased.marking(grouped)).table()
+    return query("FROM rows ANTI JOIN gone USING (seq)", rows=rows, gone=gone)
 
 
 def read_here(spec: SourceSpec) -> Labels:
-    labels, tasks = match_files(*_listed_here(sources.recognise(spec)))
-    return gather_hashes(labels, list(map(hash_files, tasks)))
+    workers = spec.options.run.workers or usable_cores()
+    labels, tasks = match_files(*_listed_here(sources.recognise(spec)), workers)
+    with threads(workers) as pool:
+        return gather_hashes(labels, list(pool.map(hash_files, tasks)))
 
 
 def _listed_here(source: Source) -> tuple[list[ReadInput], list[ListedFiles]]:
@@ -174,8 +214,12 @@ def _listed_here(source: Source) -> tuple[list[ReadInput], list[ListedFiles]]:
 def as_one_table(source: Source) -> SourceRows:
     """A source's rows with their files, unhashed, for a caller that holds them all."""
     matched = matching.match(*_listed_here(source))
-    rows, values = kept.typed(matched.rows.in_order().table(), matched.kept)
+    found, facts, options = matched.rows, matched.facts, source.spec.options
+    if options.source.relabel:
+        found, warnings = corrections.apply(found, facts, options, index_of(None, repair=False))
+        facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))
+    rows, values = kept.typed(found.in_order().table(), matched.kept)
     named = {
         KEPT + one.feature.name: pd.Series(v) for one, v in zip(matched.kept, values, strict=True)
     }
-    return SourceRows(filled(rows.select(list(SOURCE_COLUMNS))).assign(**named), matched.facts)
+    return SourceRows(filled(rows.select(list(SOURCE_COLUMNS))).assign(**named), facts)

@@ -32,7 +32,7 @@ def draft(
     numbered = lender.classes_beside(previous, cells, facts.annotation) if lender else previous
     if not options.source.class_names:
         classes.check_spelling(cells, facts, numbered)
-    found = classes.resolve(cells, facts, numbered)
+    found = classes.resolve(cells, facts, numbered, bool(options.source.class_names) and not lender)
     splits = [Split(name, facts.annotation.labelled, ordered=False) for name in placed.splits]
     if placed.has_test_images:
         splits.append(Split("test", labelled=False, ordered=True))

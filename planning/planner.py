@@ -1,12 +1,13 @@
 """The plan: each row's split and shard, and where its bytes come from."""
 
 import dataclasses
+import operator
 
 from foldpack.planning import manifest_draft
 from foldpack.planning.labels import Labels
 from foldpack.planning.placing import place
 from foldpack.planning.queries import Query, all_of, patched, query
-from foldpack.planning.refresh import changed_options, guards, refresh_warnings
+from foldpack.planning.refresh import changed_options, guards, refresh_warnings, renames, undone
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import Comparison, compare
 from foldpack.planning.refresh.previous import Previous, index_of
@@ -14,7 +15,8 @@ from foldpack.planning.row_schemas import DUPLICATES, UNUSED
 from foldpack.planning.shards import arranging
 from foldpack.planning.shards.copies import with_copies
 from foldpack.planning.shards.plan import CONVERT, RELABEL, REUSE, Plan, SideTables
-from foldpack.records import annotations, storage
+from foldpack.records import annotations, names, storage
+from foldpack.records.format.descriptor_files import PlacedFile
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.format.rows import BUILT_IN
 from foldpack.records.options import Options
@@ -31,9 +33,13 @@ def plan(
     previous = Previous.read(parent_folder, options.run.repair) if parent_folder else None
     before = previous.manifest if previous else None
     known = index_of(parent_folder, options.run.repair)
+    if previous and (renamed := all_of(labels.rows).where("renamed_from NOTNULL")).count():
+        known = renames.noted_in(known, renamed)
 
     guards.check_accounts(facts.seen, labels.rows.rows, len(facts.unused))
     found = compare(labels.rows, known, before, options, work)
+    if previous and not options.run.reapply:
+        undone.check(found, options, previous)
     removed = _check(found, labels, before, options, target)
 
     lender = Lender.read(options.source.folds_from, options.folds)
@@ -59,6 +65,9 @@ def plan(
             return Plan(draft, previous, work, SideTables(found.rejected))
     files = facts.edited_copies.files if facts.edited_copies else ()
     if previous:
+        if erased := PlacedFile.of_version(previous.folder, previous.manifest, names.ERASED):
+            files = (*files, erased)
+            draft = dataclasses.replace(draft, side_files=(*draft.side_files, erased.listed))
         for file in files:
             if storage.is_inside(file.path, previous.folder):
                 file.read()  # which refuses to carry over a damaged one
@@ -107,8 +116,9 @@ def _check(
 
 def _changes(rows: Query, removed: int) -> Changes:
     totals = "count_if(NOT had_record), count_if(relabelled), count_if(edited)"
-    added, relabelled, edited = query(f"SELECT {totals} FROM rows", rows=rows).lines()[0]
-    return Changes(added=added, removed=removed, relabelled=relabelled, edited=edited)
+    renamed = "count(renamed_from) FILTER (had_record)"
+    added, *others = query(f"SELECT {totals}, {renamed} FROM rows", rows=rows).lines()[0]
+    return Changes(added, removed, *others)
 
 
 def _kept(manifest: Manifest) -> list[object]:
@@ -150,8 +160,8 @@ def _with_actions(rows: Query, draft: Manifest, previous: Previous | None) -> Qu
         f"""
         SELECT *, CASE
             WHEN NOT had_record OR edited OR old_shard IN $damaged::VARCHAR[] THEN {CONVERT}
-            WHEN $same_records AND NOT relabelled AND (split = old_split OR NOT $keys_name_split)
-                THEN {REUSE}
+            WHEN $same_records AND NOT relabelled AND renamed_from IS NULL
+                AND (split = old_split OR NOT $keys_name_split) THEN {REUSE}
             WHEN $has_steps THEN {CONVERT}  -- since a step may draw on a row's label and columns
             ELSE {RELABEL}
         END AS action
@@ -172,6 +182,7 @@ def _same_records(draft: Manifest, before: Manifest) -> bool:
     return (
         draft.schema == before.schema
         and draft.label_kind == before.label_kind
+        and all(map(operator.eq, draft.class_labels, before.class_labels))  # none has a new id
         and not (annotations.named(draft.label_kind).spatial and are_renamed)
         and draft.test_columns == before.test_columns
         and draft.options.shards.tfds_metadata == before.options.shards.tfds_metadata

@@ -18,7 +18,7 @@ from foldpack.planning.shards.saved_plan import OrderedPlan
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import annotations, names, storage
 from foldpack.records.format import index
-from foldpack.records.format.manifest import Changes, Manifest
+from foldpack.records.format.manifest import Changes, Manifest, Shard
 from foldpack.records.format.rows import COPY, SOURCE, TEXT
 from foldpack.records.options import RunOptions
 from foldpack.records.versions import commit, pruning, publisher, side_files, verdicts
@@ -72,7 +72,7 @@ def _publish(
         [(one.shard.split, one.is_copies, one.shard.records) for one in shards],
         draft.options.shards.name_template,
     )
-    draft = _with_shards(draft, shards, files, written)
+    draft = with_shards(draft, [(s.shard, s.is_copies) for s in shards], files, written)
     warnings = (*draft.warnings, *cross_checks.warnings(written, bad, draft), *objects.warnings)
     leaks = cross_checks.leaks(written, draft.options.folds.duplicates)
     draft = dataclasses.replace(draft, leaks=leaks, objects=objects.fates, warnings=warnings)
@@ -121,24 +121,25 @@ def _with_totals(draft: Manifest, rows: Query, rejected: Query, run: str) -> tup
     fresh, source_bytes, sides = (found.pop(name) for name in ("fresh", "source_bytes", "sides"))
     return dataclasses.replace(
         draft,
-        changes=Changes(**found),
+        changes=Changes(**found, renamed=draft.changes.renamed),
         source_bytes=source_bytes,
         image_size=sides and tuple(sides),
         rejects=guards.count_rejects(rejected),
     ), fresh
 
 
-def _with_shards(
-    draft: Manifest, joined: Sequence[JoinedShard], files: Sequence[str], written: Query
+def with_shards(
+    draft: Manifest, joined: Sequence[tuple[Shard, bool]], files: Sequence[str], written: Query
 ) -> Manifest:
+    """Name the shards, each given with whether it holds copies, and count their classes."""
     # An outcome's first line is what the record holds, which a crop may have made less.
     held = (
         "SELECT shard_number, coalesce(split_part(outcome, chr(10), 1), label) AS label FROM rows"
     )
     counts = count_classes(query(held, rows=written), len(joined), draft)
     shards = [
-        (one.is_copies, dataclasses.replace(one.shard, file=file, class_counts=classes))
-        for one, file, classes in zip(joined, files, counts, strict=True)
+        (is_copies, dataclasses.replace(shard, file=file, class_counts=classes))
+        for (shard, is_copies), file, classes in zip(joined, files, counts, strict=True)
         if file
     ]
     return dataclasses.replace(

@@ -57,7 +57,14 @@ MATCHED_ROWS = pa.schema([*SOURCE_ROWS, *HISTORY, ("unread", _FLAG)])
 # Each is `hashing.stable_hashes` of the id, for the purpose that it's named after.
 ID_HASHES = _of(pa.uint64(), "fold_hash", "order_hash", "position_hash", "sample_hash")
 HASHED_ROWS = pa.schema(
-    [*SOURCE_ROWS, *HISTORY, *ID_HASHES, ("kept_hash", _TEXT), ("outdated", _FLAG)]
+    [
+        *SOURCE_ROWS,
+        *HISTORY,
+        *ID_HASHES,
+        ("kept_hash", _TEXT),
+        ("outdated", _FLAG),
+        ("renamed_from", _TEXT),
+    ]
 )
 
 # The rows that get a record, shard by shard, and each in its position.

@@ -3,6 +3,9 @@
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 _GROUPS = Path("/sys/fs/cgroup")
@@ -17,3 +20,13 @@ def usable_cores() -> int:
             quota, period = map(int, " ".join((_GROUPS / f).read_text() for f in files).split())
             cores = min(cores, -(-quota // period)) if quota > 0 else cores
     return cores
+
+
+@contextmanager
+def threads(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Decoders and OpenCV let threads work at the same time. Ctrl-C drops what is still queued."""
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -13,6 +13,8 @@ REJECTED_CSV = "rejected.csv"
 OBJECTS_CSV = "objects.csv"
 UNUSED_CSV = "unused.csv"
 DUPLICATES_CSV = "duplicates.csv"
+ERASED = "erased.txt"
+ROLLED_BACK = "rolled_back.parquet"
 AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't catch a copy
 EXTRA = "extra"  # a folder too, for the rows that are never validated on
 # Starts the split of a fold's rows that are never trained on. They have a folder as well.

@@ -26,6 +26,8 @@ COMMANDS = {
     "versions": "list an output's versions, and what changed in each",
     "diff": "list what changed between two versions",
     "rollback": "publish an older version's content as the newest",
+    "tag": "name a version, and keep it from being pruned",
+    "erase": "take images out of every version, for good",
     "copy": "copy an output to or from a bucket",
     "demo": "generate a small image set, convert it and verify it",
 }

@@ -10,7 +10,7 @@ It converts nothing. Beside the page it writes the findings as a CSV file, for c
 import argparse
 import json
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from foldpack.cli import declared
 from foldpack.records import extras, storage
@@ -33,7 +33,9 @@ _GATES = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "foldpack audit SOURCE [--output audit.html] [options]"
-    parser.add_argument("source", metavar="SOURCE", help="any source of convert, or its output")
+    parser.add_argument(
+        "source", nargs="?", metavar="SOURCE", help="any source of convert, or its output"
+    )
     parser.add_argument(
         "--output", "-o", default="audit.html", metavar="FILE", help="(default: audit.html)"
     )
@@ -51,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="check the labels with this DINOv2 model: a folder, or a name to fetch from "
         "huggingface.co, such as facebook/dinov2-small (88 MB)",
     )
+    declared.add_job_flags(parser)
     declared.add_group(parser, SourceOptions, without=("folds_from",))
     others = [d.name for d in FoldOptions.declarations() if d.name not in _OF_FOLDS]
     declared.add_group(parser, FoldOptions, without=others)
@@ -68,10 +71,11 @@ def run(arguments: argparse.Namespace) -> int:
     table, is_page = re.subn(r"(?i)\.html?$", ".csv", output)
     if not is_page:
         raise InputError(f"--output can't be {arguments.output}: end it in .html")
-    _check_replaceable(table, arguments)
+    path, given = declared.with_job(arguments)
+    _check_replaceable(table, given)
     storage.check_writable(storage.parent(output))
     work = Workspace()  # where a source is unpacked, which the page's pictures come from too
-    audit = _audit(arguments, work.scratch)
+    audit = _audit(arguments, path, given, work.scratch)
     html = page.render(audit, storage.name(table))
     storage.write(output, html.encode(errors="backslashreplace"))
     storage.write(table, audit.to_csv())
@@ -86,21 +90,25 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _check_replaceable(table: str, arguments: argparse.Namespace) -> None:
+def _check_replaceable(table: str, given: dict[str, Any]) -> None:
     """The CSV file's name follows from the page's, so it could be the label table's."""
     from foldpack.views.audit.checks import COLUMNS
 
     header = ",".join(COLUMNS).encode()
-    is_input = table == (arguments.exclude and storage.normalise(arguments.exclude))
-    if is_input or (storage.stat(table) and storage.read(table, 0, len(header)) != header):
-        what = "--exclude reads" if is_input else "no audit wrote as it is"
+    readers = [
+        n for n in ("exclude", "relabel") if n in given and storage.normalise(given[n]) == table
+    ]
+    if readers or (storage.stat(table) and storage.read(table, 0, len(header)) != header):
+        what = f"--{readers[0]} reads" if readers else "no audit wrote as it is"
         raise InputError(
             f"the findings would replace {storage.shown(table)}, which {what}\n"
             "  give --output another name"
         )
 
 
-def _audit(arguments: argparse.Namespace, scratch: "Scratch") -> "Audit":
+def _audit(
+    arguments: argparse.Namespace, path: str, given: dict[str, Any], scratch: "Scratch"
+) -> "Audit":
     from foldpack.progress_bar import ProgressBar, say
     from foldpack.records.cores import usable_cores
     from foldpack.records.reading import foreign
@@ -108,10 +116,10 @@ def _audit(arguments: argparse.Namespace, scratch: "Scratch") -> "Audit":
     from foldpack.views.audit.checks import Audit
     from foldpack.views.audit.examining import Examiner
 
-    given = {name: value for name, value in declared.given(arguments).items() if value is not None}
-    path, options = storage.normalise(arguments.source), Options.parse(**given)
+    options = Options.parse(**given)
     if version := foreign.own_version(path):
-        for name in sorted(given.keys() - {d.name for d in Limits.declarations()}):
+        typed = {name for name in given if getattr(arguments, name) is not None}
+        for name in sorted(typed - {"workers", *(d.name for d in Limits.declarations())}):
             raise InputError(
                 f"{DECLARATIONS[name].flag} is for a source, and {storage.shown(path)} is "
                 "converted already\n  drop it, or audit the source"
@@ -126,7 +134,8 @@ def _audit(arguments: argparse.Namespace, scratch: "Scratch") -> "Audit":
         embedder = Embedder(arguments.model, say)
     with ProgressBar(True) as bar:
         examined = Examiner(subject, embedder, options.limits.max_pixels, scratch).examine(
-            usable_cores(), lambda total, done: bar.update("examining", total, done)
+            options.run.workers or usable_cores(),
+            lambda total, done: bar.update("examining", total, done),
         )
     return Audit.of(subject, examined, arguments.model)
 

@@ -4,7 +4,11 @@ import argparse
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
+from foldpack.config import with_config
+from foldpack.records import storage
+from foldpack.records.errors import InputError
 from foldpack.records.options import DECLARATIONS, Declaration, Group
+from foldpack.runners import beam_options
 
 if TYPE_CHECKING:
     from foldpack.views.stored import Subject
@@ -59,3 +63,23 @@ def subject(arguments: argparse.Namespace) -> "Subject":
     shape = DECLARATIONS["shape"].read(arguments.shape) if arguments.shape else None
     hints = Hints(arguments.image_column, arguments.label_column, arguments.name_column, shape)
     return Subject.at(*arguments.paths, hints=hints)
+
+
+def add_job_flags(parser: argparse.ArgumentParser) -> None:
+    """For a command that reads a source as `convert` does."""
+    parser.add_argument("--workers", metavar="N", help="threads (default: the usable cores)")
+    parser.add_argument(
+        "--config", metavar="FILE.toml", help="a convert job, for its source and these options"
+    )
+
+
+def with_job(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]]:
+    """The source and the options that are given. A config file may have others too."""
+    flags = given(arguments) | {"source": arguments.source}
+    settings = with_config(flags, arguments.config)
+    others = settings.keys() - {*DECLARATIONS, *flags, "output", "steps", "no_wait", "no_shuffle"}
+    beam_options.as_flags({name: settings[name] for name in others}, DECLARATIONS)  # for typos
+    if not (source := settings.pop("source", None)):
+        raise InputError("give a source: a label table, a folder of images, or TFRecords")
+    own = {name: value for name, value in settings.items() if name.removeprefix("no_") in flags}
+    return storage.normalise(source), own

@@ -1,12 +1,18 @@
 """List what changed between two versions: options, classes and records.
 
-foldpack diff out/v0001 out/v0002
+foldpack diff out                # the last two
+foldpack diff out 1 approved     # by number or tag; give one to compare it with the newest
+foldpack diff out/v0001 other
 """
 
 import argparse
 import json
 import re
 from typing import TYPE_CHECKING
+
+from foldpack.records import storage
+from foldpack.records.errors import InputError
+from foldpack.records.versions import finding
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,14 +23,16 @@ _HEADINGS = {"columns": "with other values in their columns", "moved": "moved to
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("before", metavar="A", help="a version, or an output for its newest")
-    parser.add_argument("after", metavar="B", help="another, of the same output or not")
+    parser.add_argument("path", metavar="OUT", help="an output, or a version in it")
+    parser.add_argument("others", nargs="*", metavar="VERSION", help="a number, a tag or a path")
     parser.add_argument("--json", action="store_true", help="print every change as one JSON object")
 
 
 def _detail(kind: str, then: str, later: str) -> str:
     if kind in ("added", "removed"):  # a test image or an extra row may have a fold's row's name
         return f" ({then or later})"
+    if kind == "renamed":
+        return f" (was {then})"
     if kind not in ("relabelled", "moved"):
         return ""
     then, later = (_DRAWING.sub("", cell) for cell in (then, later))
@@ -43,16 +51,25 @@ def _print_json(head: dict[str, object], changes: "dict[str, pd.DataFrame]") -> 
     print("}")
 
 
+def _folders(path: str, others: list[str]) -> list[str]:
+    newest, versions = finding.require_version(path), finding.list_versions(path)
+    if len(others) > 2 or (not others and len(versions) < 2):
+        raise InputError(
+            f"diff needs two versions, and has {len(others) or 1}\n"
+            "  write foldpack diff OUT 1 2, or foldpack diff OUT/v0001 OTHER"
+        )
+    if len(others) == 1 and (other := finding.find_version(storage.normalise(others[0]))):
+        return [newest, other]
+    numbers = [finding.named_version(path, name) for name in others or [str(versions[-2])]]
+    return [*(finding.version_folder(path, number) for number in numbers), newest][:2]
+
+
 def run(arguments: argparse.Namespace) -> int:
     from foldpack.planning.refresh import changed_options, difference
-    from foldpack.records import storage
     from foldpack.records.format.manifest import read_manifest
-    from foldpack.records.versions import finding
     from foldpack.records.wording import counted, printable
 
-    folders = [
-        finding.require_version(storage.normalise(p)) for p in (arguments.before, arguments.after)
-    ]
+    folders = _folders(storage.normalise(arguments.path), arguments.others)
     was, now = map(read_manifest, folders)
     options = changed_options.between(was.options, now.options)
     records = difference.between(folders[0], folders[1], None if arguments.json else _SHOWN)

@@ -15,9 +15,12 @@ from foldpack.records.options import FoldOptions, Limits, SourceOptions
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "foldpack folds SOURCE --output folds.csv [options]"
-    parser.add_argument("source", metavar="SOURCE", help="a label table, or a folder of images")
+    parser.add_argument(
+        "source", nargs="?", metavar="SOURCE", help="a label table, or a folder of images"
+    )
     parser.add_argument("--output", required=True, metavar="FILE", help="the CSV file to write")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    declared.add_job_flags(parser)
     of_records = ("keep_columns", "test_images", "test_table", "extra", "extra_images", "shape")
     declared.add_group(parser, SourceOptions, without=of_records)
     declared.add_group(parser, FoldOptions, without=("balance",))
@@ -33,8 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     from foldpack.records.format import spreadsheet
     from foldpack.records.versions.inheriting import parse_options
 
-    source, output = storage.normalise(arguments.source), storage.normalise(arguments.output)
-    options = parse_options({}, **declared.given(arguments))
+    source, given = declared.with_job(arguments)
+    output, options = storage.normalise(arguments.output), parse_options({}, **given)
     if output == source or storage.is_folder(output):
         what = "the source itself" if output == source else "a folder"
         raise InputError(f"--output is {what}: name a new file, such as folds.csv")

@@ -5,14 +5,11 @@ foldpack rollback out 3
 
 import argparse
 import json
-import re
-
-from foldpack.records.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", metavar="OUT", help="the --output of a conversion")
-    parser.add_argument("version", metavar="VERSION", help="such as 3 or v0003")
+    parser.add_argument("version", metavar="VERSION", help="such as 3, v0003 or a tag")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
@@ -22,16 +19,18 @@ def run(arguments: argparse.Namespace) -> int:
     from foldpack.records import names, storage
     from foldpack.records.format.manifest import read_manifest
 
-    if not (number := re.fullmatch(r"v?([0-9]{1,9})", arguments.version)):
-        raise InputError(f"VERSION can't be {arguments.version!r}: give one such as 3 or v0003")
-    folder = roll_back(storage.normalise(arguments.output), int(number[1]))
+    folder = roll_back(storage.normalise(arguments.output), arguments.version)
     manifest = read_manifest(folder)
     if arguments.json:
         described = {"version": manifest.version, "path": folder, "records": manifest.records}
         print(json.dumps({**described, **vars(manifest.changes)}))
     else:
-        older, parent = map(names.version_name, (int(number[1]), manifest.parent or 0))
+        older, parent = map(
+            names.version_name, (manifest.rolled_back_to or 0, manifest.parent or 0)
+        )
         print(f"Published {storage.shown(folder)}, with the content of {older}")
         print(f"Since {parent}: {summary.changes_text(manifest.changes)}")
-        print("The next refresh follows the source again, so mend that first.")
+        print(
+            "A refresh that would bring those changes back will stop, until the source is mended."
+        )
     return 0

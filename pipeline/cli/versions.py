@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from foldpack.records import names, storage
     from foldpack.records.format.manifest import read_manifest
-    from foldpack.records.versions import finding
+    from foldpack.records.versions import finding, tags
     from foldpack.records.wording import byte_size
     from foldpack.summary import causes, columns
 
@@ -32,10 +32,12 @@ def run(arguments: argparse.Namespace) -> int:
         files = {(hashes.get(f.path, f.path), f.stamp): f.size for f in storage.walk(folder)}
         adds.append(sum(size for file, size in files.items() if file not in counted))
         counted |= files.keys()
+    tagged = tags.read(output)
     listed = [
         {
             "version": manifest.version,
             "path": folder,
+            "tags": [tag for tag in tagged if tagged[tag] == manifest.version],
             "created": manifest.created,
             "records": manifest.records,
             "bytes": sum(shard.bytes for shard in manifest.shards),
@@ -52,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps({"versions": listed}))
         return 0
-    counts = ["records", "rejected", "added", "removed", "relabelled", "edited"]
+    counts = ["records", "rejected", "added", "removed", "relabelled", "edited", "renamed"]
     rows = [
         [
             names.version_name(entry["version"]),
@@ -65,6 +67,6 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     header, *lines = columns([["version", "created (UTC)", "size", "adds", *counts], *rows])
     print(header)
-    for line, manifest in zip(lines, manifests, strict=True):
-        print("\n  ".join([line, *causes(manifest)]))
+    for line, entry, manifest in zip(lines, listed, manifests, strict=True):
+        print("\n  ".join([line, *(f"Tagged {tag}" for tag in entry["tags"]), *causes(manifest)]))
     return 0

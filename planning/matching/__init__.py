@@ -76,7 +76,9 @@ def match(inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> Matched
     if inputs[-1].role in (TEST_TABLE, EXTRA_TABLE):
         facts = side_rows.without_shared_files(rows, facts)
     given = spec.options.source
-    left = unused.apart_from(facts.unused, (*facts.read_files, given.class_names, given.exclude))
+    left = unused.apart_from(
+        facts.unused, (*facts.read_files, given.class_names, given.exclude, given.relabel)
+    )
     facts = dataclasses.replace(facts, unused=left, seen=facts.seen - len(facts.unused) + len(left))
 
     rows, facts = _without_filtered(rows, facts)
@@ -121,7 +123,9 @@ def _matched(one: ReadInput, listed: Sequence[ListedFiles]) -> MatchedInput:
             rows = patched(rows, said, ["reason"])
         if path := spec.options.source.class_names:
             usable = query("SELECT DISTINCT label FROM rows WHERE reject_kind IS NULL", rows=rows)
-            facts = class_names.apply(facts, usable.frame()["label"].tolist(), path)
+            facts = class_names.apply(
+                facts, usable.frame()["label"].tolist(), path, bool(spec.options.source.relabel)
+            )
     return MatchedInput(rows, facts.with_unused(left, len(left)))
 
 

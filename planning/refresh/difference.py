@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from foldpack.planning.queries import Query, index_table, numbered, query
+from foldpack.planning.refresh import renames
+from foldpack.planning.refresh.history import lacking
 from foldpack.records.format import index
 from foldpack.records.format.manifest import read_manifest
 
@@ -13,6 +15,7 @@ from foldpack.records.format.manifest import read_manifest
 _CHANGES = {
     "added": ("was.seq IS NULL", "split"),
     "removed": ("now.seq IS NULL", "split"),
+    "renamed": ("was.image_name <> now.image_name", "image_name"),
     "relabelled": ("was.seq + now.seq NOTNULL AND was.label IS DISTINCT FROM now.label", "label"),
     "moved": ("was.split <> now.split", "split"),
     "edited": ("was.sha256 <> now.sha256", "sha256"),
@@ -31,29 +34,53 @@ class Difference:
 
 def between(before: str, after: str, most: int | None = None) -> Difference:
     """`most` keeps only the first rows of each kind. The counts are of all."""
+    pairs = paired(before, after)
+    totals = ", ".join(f'count(*) FILTER ("{kind}")' for kind in _CHANGES)
+    totals += ', count(*) FILTER (relabelled OR "columns")'
+    *counts, either = query(f"SELECT {totals} FROM pairs", pairs=pairs).lines()[0]
+    rows = {
+        kind: query(
+            f"""
+            SELECT coalesce(image_name, old_image_name) AS image_name,
+                old_{column} AS before, pairs.{column} AS after
+            FROM pairs WHERE "{kind}" ORDER BY seq LIMIT $most
+            """,
+            pairs=pairs,
+            most=count if most is None else min(count, most),
+        ).frame()
+        for (kind, (_, column)), count in zip(_CHANGES.items(), counts, strict=True)
+    }
+    return Difference(dict(zip(_CHANGES, counts, strict=True)), rows, either)
+
+
+def paired(before: str, after: str) -> Query:
+    """Each image of either version, with its columns then and now, and a flag for each change."""
     # Under other flags the hashes are of other columns, and all of them differ.
     hashed = {
         (options.source.keep_columns, bool(options.images.step))
         for options in (read_manifest(folder).options for folder in (before, after))
     }
-    inputs = {"was": _records(before), "now": _records(after), "same_columns": len(hashed) == 1}
-    pairs = "FROM was FULL JOIN now USING (origin, image_name)"
-    tests = [test for test, _ in _CHANGES.values()]
-    tests.append(f"{_CHANGES['relabelled'][0]} OR {_CHANGES['columns'][0]}")
-    totals = ", ".join(f"count(*) FILTER ({test})" for test in tests)
-    *counts, either = query(f"SELECT {totals} {pairs}", **inputs).lines()[0]
-    rows = {
-        kind: query(
-            f"""
-            SELECT image_name, was.{column} AS before, now.{column} AS after {pairs}
-            WHERE {test} ORDER BY coalesce(now.seq, was.seq) LIMIT $most
-            """,
-            **inputs,
-            most=count if most is None else min(count, most),
-        ).frame()
-        for (kind, (test, column)), count in zip(_CHANGES.items(), counts, strict=True)
-    }
-    return Difference(dict(zip(_CHANGES, counts, strict=True)), rows, either)
+    was, now = _records(before), _records(after)
+    followed = query(
+        """
+        SELECT was.*, coalesce(renamed.image_name, was.image_name) AS later_name
+        FROM was LEFT JOIN renamed ON was.origin = renamed.origin AND was.image_name = renamed_from
+        """,
+        was=was,
+        renamed=renames.pairs(lacking(was, now), lacking(now, was)).table(),
+    )
+    columns = dict.fromkeys(column for _, column in _CHANGES.values())
+    return query(
+        f"""
+        SELECT coalesce(now.seq, was.seq) AS seq, coalesce(now.origin, was.origin) AS origin,
+            {", ".join(f"now.{name}, was.{name} AS old_{name}" for name in columns)},
+            {", ".join(f'{test} AS "{kind}"' for kind, (test, _) in _CHANGES.items())}
+        FROM was FULL JOIN now ON was.origin = now.origin AND later_name = now.image_name
+        """,
+        was=followed,
+        now=now,
+        same_columns=len(hashed) == 1,
+    )
 
 
 def _records(folder: str) -> Query:

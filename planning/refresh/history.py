@@ -21,11 +21,14 @@ def home_of(column: str) -> str:
     return f"regexp_replace({column}, '^{names.VAL_ONLY}', '')"
 
 
-def with_history(rows: Rows, known: Rows) -> Query:
+def with_history(rows: Rows, known: Rows, id_: str = "rows.image_name") -> Query:
     """Add the index's columns, as old_label and so on."""
     old = (f'known."{name.removeprefix("old_")}" AS {name}' for name in _OLD)
     return query(
-        f"SELECT rows.*, {', '.join(old)} FROM rows LEFT JOIN known USING (origin, image_name)",
+        f"""
+        SELECT rows.*, {", ".join(old)}
+        FROM rows LEFT JOIN known ON known.origin = rows.origin AND known.image_name = {id_}
+        """,
         rows=rows,
         known=known,
     )

@@ -11,7 +11,7 @@ from foldpack.records import names
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import BUILT_IN, TEST_IMAGES
-from foldpack.records.wording import counted
+from foldpack.records.wording import counted, listed
 
 _A_PLACEHOLDER = 3  # edited images that are all one file
 _NEW_OUTPUT = (
@@ -26,6 +26,13 @@ def about(
     if draft.class_labels:
         cells = classes.label_counts(found.sound, facts)
         yield from _class_ids(facts, draft, classes.resolve(cells, facts, None).rule)
+    old = previous.manifest.class_labels
+    if dropped := [label for label in old if label not in draft.class_labels]:
+        moved = [n for n, label in enumerate(draft.class_labels) if label in old[n + 1 :]]
+        yield f"--class-names drops {listed(dropped)}" + (
+            f", so {counted(len(moved), 'class has', 'classes have')} another id now\n"
+            "  a model that was trained on an earlier version needs that version's classes"
+        ) * bool(moved)
     for feature in draft.schema.features:
         then = previous.manifest.schema.get(feature.name)
         if then and then.dtype != feature.dtype and feature.name not in BUILT_IN:

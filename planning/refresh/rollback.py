@@ -6,27 +6,28 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from foldpack.planning.queries import Query, index_table, numbered, query
-from foldpack.planning.refresh import changed_options, comparing, difference, previous
+from foldpack.planning.refresh import changed_options, comparing, difference, previous, undone
+from foldpack.planning.refresh.erased import Erased
 from foldpack.planning.refresh.history import lacking
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import index
-from foldpack.records.format.manifest import Changes, Manifest, read_manifest
+from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.format.rows import COPY, SOURCE
-from foldpack.records.versions import commit, finding, publisher, side_files, soundness
+from foldpack.records.options import Options
+from foldpack.records.versions import commit, finding, inheriting, publisher, side_files, soundness
 
 
-def roll_back(output: str, version: int) -> str:
+def roll_back(output: str, name: str) -> str:
     """Return the new version's folder. No version is deleted, and no image is converted."""
-    target, folder = commit.next_target(output), finding.version_folder(output, version)
-    if not target.parent_folder or not finding.is_version(folder):
-        raise InputError(
-            f"there is no version {storage.shown(folder)}\n"
-            f"  foldpack versions {storage.shown(output)} lists those that are kept"
-        )
-    if target.parent == version:
+    target = commit.next_target(output)
+    folder = finding.version_folder(output, version := finding.named_version(output, name))
+    if not target.parent_folder or target.parent == version:
         raise InputError(f"{storage.shown(folder)} is the newest version already")
-    old, newest = read_manifest(folder), finding.manifest_of(target.parent_folder)
+    old, newest = (
+        inheriting.as_last_run(output, finding.manifest_of(one))
+        for one in (folder, target.parent_folder)
+    )
     _check_index(target.parent_folder, newest)
     sound = soundness.sound_files(folder, old.files)
     if damaged := [file.file for file in old.files if file.file not in sound]:
@@ -34,25 +35,45 @@ def roll_back(output: str, version: int) -> str:
             f"{storage.shown(storage.join(folder, damaged[0]))} is damaged, so nothing was "
             "published\n  restore it from a copy, or choose another version"
         )
-    found = difference.between(target.parent_folder, folder, most=0)
-    counts = found.counts | {"relabelled": found.relabelled_or_columns}  # as a refresh counts them
+    found = difference.between(folder, target.parent_folder, most=0)
+    counts, changed = found.counts, changed_options.between(newest.options, old.options)
+    held = undone.to_bytes(undone.listing(folder, target.parent_folder, counts, bool(changed)))
+    made_anew = (names.INDEX, names.ERASED, names.ROLLED_BACK)
     draft = dataclasses.replace(
         old,
-        side_files=tuple(file for file in old.side_files if file.file != names.INDEX),
+        side_files=tuple(file for file in old.side_files if file.file not in made_anew),
+        options=_with_todays_pruning(old.options, newest.options),
         later_classes=_later_classes(old, newest),
         changes=Changes(
-            **{k: counts[k] for k in ("added", "removed", "relabelled", "edited")},
+            added=counts["removed"],
+            removed=counts["added"],
+            relabelled=found.relabelled_or_columns,  # as a refresh counts them
+            edited=counts["edited"],
+            renamed=counts["renamed"],
             reused=old.records,
         ),
-        changed_options=changed_options.between(newest.options, old.options),
+        changed_options=changed,
         repaired=(),
         rolled_back_to=version,
     )
     rows = _rows(index_table(folder), index_table(target.parent_folder))
     paths = {file.file: storage.join(folder, file.file) for file in draft.files}
+    beside = [side_files.index_file(rows, draft), (names.ROLLED_BACK, held)]
+    if (erased := Erased.of_version(target.parent_folder)).marks:
+        if erased.marking(index_table(folder)).where("is_erased").count():
+            raise InputError(f"{storage.shown(folder)} holds erased images: run that erase again")
+        beside.append((names.ERASED, erased.to_bytes()))
     with publisher.discarding_on_failure(target):
-        publisher.publish(target, draft, paths, lambda _: [side_files.index_file(rows, draft)])
+        publisher.publish(target, draft, paths, lambda _: beside)
     return target.folder
+
+
+def _with_todays_pruning(old: Options, newest: Options) -> Options:
+    if old.given is None:
+        return old
+    kept = (newest.given or {}).get("keep_versions")
+    rest = {name: value for name, value in old.given.items() if name != "keep_versions"}
+    return dataclasses.replace(old, given=rest | ({"keep_versions": kept} if kept else {}))
 
 
 def _later_classes(old: Manifest, newest: Manifest) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ ADDITIONS: dict[str, Callable[[Any], bool]] = {
     "a window": lambda manifest: manifest.options.images.window is not None,
     "a scale": lambda manifest: manifest.scales not in ({}, {"16-bit": (0, 65_535)}),
     "a frame": lambda manifest: manifest.options.images.frame is not None,
+    "erased images": lambda manifest: any(f.file == names.ERASED for f in manifest.side_files),
     "extra rows": lambda manifest: any(
         names.extra_ties(s.name) is not None for s in manifest.splits
     ),

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from foldpack.records import storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index
-from foldpack.records.format.manifest import SideFile, read_manifest
+from foldpack.records.format.manifest import Manifest, SideFile, read_manifest
 from foldpack.records.format.rows import TEXT
 
 FOLDER = "descriptors"  # descriptors of another make would need another name
@@ -40,12 +40,19 @@ class PlacedFile:
         storage.write(path := scratch(storage.name(name)), content)
         return cls(SideFile(name, len(content), digest), path)
 
-    def read(self) -> bytes:
-        content = storage.read(self.path)
+    @classmethod
+    def of_version(cls, folder: str, manifest: Manifest, name: str) -> "PlacedFile | None":
+        listed = next((file for file in manifest.side_files if file.file == name), None)
+        return listed and cls(listed, storage.join(folder, name))
+
+    def read(self, otherwise: str = "delete it to have its images described again") -> bytes:
+        try:
+            content = storage.read(self.path)
+        except FileNotFoundError:
+            content = b""
         if hashlib.sha256(content).hexdigest() != self.listed.sha256:
             raise DamageError(
-                f"{storage.shown(self.path)} is damaged\n"
-                "  restore it from a copy, or delete it to have its images described again"
+                f"{storage.shown(self.path)} is damaged\n  restore it from a copy, or {otherwise}"
             )
         return content
 

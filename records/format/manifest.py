@@ -95,6 +95,7 @@ class Changes:
     removed: Count = 0
     relabelled: Count = 0  # a new label, or new values in kept columns
     edited: Count = 0  # the same id with other bytes
+    renamed: Count = 0  # the same bytes under another id
     converted: Count = 0
     reused: Count = 0
 

@@ -48,5 +48,8 @@ def _spelled(column: "pd.Series[str]") -> pa.Array:
 
 def from_csv(data: bytes) -> pd.DataFrame:
     """Read back what `to_csv` wrote, as text."""
-    table = pd.read_csv(io.BytesIO(data), dtype=TEXT, keep_default_na=False)
+    return unescaped(pd.read_csv(io.BytesIO(data), dtype=TEXT, keep_default_na=False))
+
+
+def unescaped(table: pd.DataFrame) -> pd.DataFrame:
     return table.replace(f"^'({_FORMULA})", r"\1", regex=True)

@@ -22,8 +22,12 @@ def patient(data: bytes, max_pixels: int) -> str | None:
     """A hash of a DICOM file's patient id, or else of its study's. The id is never given out."""
     with suppress(BadImage):
         if formats.identify(data) == "dicom" and (found := dicom.patient_id(data, max_pixels)):
-            return hashlib.blake2b(found.encode(), digest_size=8, person=b"patient").hexdigest()
+            return pseudonym(found)
     return None
+
+
+def pseudonym(patient_id: str) -> str:
+    return hashlib.blake2b(patient_id.encode(), digest_size=8, person=b"patient").hexdigest()
 
 
 def day_taken(name: str, data: bytes, max_pixels: int) -> str | None:

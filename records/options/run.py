@@ -66,6 +66,9 @@ class RunOptions(Group):
         "assign folds afresh; scores stop being comparable with earlier ones",
         once=True,
     )
+    reapply: bool = option(
+        False, values.switch, "publish changes again that a rollback undid", once=True
+    )
     repair: bool = option(
         False,
         values.switch,

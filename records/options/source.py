@@ -161,6 +161,9 @@ class SourceOptions(Group):
     exclude: str | None = option(
         None, values.path, "leave out the rows that this table names, such as an audit's", "FILE"
     )
+    relabel: str | None = option(
+        None, values.path, "a table of corrections, with image_name and label", "FILE"
+    )
     label_separator: str | None = option(
         None, values.text, "what parts a row's labels (default: | ; , or a space, as found)", "TEXT"
     )

@@ -60,8 +60,8 @@ def locate(path: str) -> tuple[str, str | None] | None:
         return folder, None if file == names.MANIFEST else file
     if _is_ours(path):
         return path, None
-    if (newest := finding.newest_version(path)) is not None:
-        return finding.version_folder(path, newest), None
+    if (found := finding.find_version(path)) and found != path:
+        return found, None
     return next(((folder, None) for folder in _without_manifest(path)), None)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from foldpack.records import names, storage
 from foldpack.records.errors import ConflictError, DamageError, InputError
 from foldpack.records.format.manifest import Manifest, Shard, SideFile
-from foldpack.records.versions import commit, finding
+from foldpack.records.versions import commit, finding, tags
 
 _FILES_AT_ONCE = 8
 _BLOCK = 1 << 20
@@ -43,6 +43,7 @@ class Copy:
 
     def __init__(self, source: str, destination: str) -> None:
         self._versions = [_version(folder, source, destination) for folder in _folders(source)]
+        self._tags, self._destination = tags.read(source), destination
         self._placed: dict[str, str] = {}  # SHA-256 -> a sound file at the destination
         self._stopped = threading.Event()
 
@@ -56,6 +57,8 @@ class Copy:
             _check_place(version)
         for version in self._versions:
             yield self._copy_version(version, advance)
+        for name, number in self._tags.items():
+            tags.put(self._destination, name, number)
 
     def _copy_version(self, version: _Version, advance: Callable[[int], object]) -> Copied:
         folder = version.target.folder
@@ -137,9 +140,9 @@ def _damaged(path: str, fault: str) -> DamageError:
 
 
 def _folders(source: str) -> list[str]:
-    if finding.require_version(source) == source:
-        return [source]
-    return [finding.version_folder(source, number) for number in finding.list_versions(source)]
+    meant = finding.require_version(source)
+    versions = [] if meant == source else finding.list_versions(source)
+    return [finding.version_folder(source, number) for number in versions] or [meant]
 
 
 def _version(folder: str, source: str, destination: str) -> _Version:

@@ -1,10 +1,12 @@
 """Finding the versions in an output folder."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format.manifest import Manifest, read_manifest
+from foldpack.records.versions import tags
 
 
 def version_folder(output: str, version: int) -> str:
@@ -60,11 +62,26 @@ def ways_past(folder: str) -> str:
 
 
 def find_version(path: str) -> str | None:
-    """The folder of the version that `path` means: itself, or the newest in it."""
+    """The folder of the version that `path` means: itself, the newest in it, or OUT/TAG's."""
     if is_version(path):
         return path
-    newest = newest_version(path)
-    return None if newest is None else version_folder(path, newest)
+    if newest := newest_version(path):
+        return version_folder(path, newest)
+    output = storage.parent(path)
+    tagged = not storage.is_folder(path) and tags.version_of(output, storage.name(path))
+    return folder if tagged and is_version(folder := version_folder(output, tagged)) else None
+
+
+def named_version(output: str, name: str) -> int:
+    """The version that 3, v0003 or a tag means."""
+    number = re.fullmatch(r"v?([0-9]{1,9})", name)
+    version = int(number[1]) if number else tags.version_of(output, name)
+    if not version or not is_version(version_folder(output, version)):
+        raise InputError(
+            f"there is no version or tag {name} in {storage.shown(output)}\n"
+            f"  foldpack versions {storage.shown(output)} lists those that are kept"
+        )
+    return version
 
 
 def require_version(path: str) -> str:

@@ -1,6 +1,7 @@
 """The options that a caller leaves out: those that the output remembers, and --folds-from's."""
 
 import contextlib
+import dataclasses
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -32,10 +33,18 @@ def remembered(output: str) -> dict[str, Any]:
         return {}
     if not manifest:
         return {}
-    with contextlib.suppress(FileNotFoundError):
-        return dict(json.loads(storage.read(commit.given_path(output, manifest.version))))
-    given = manifest.options.given
+    given = (manifest := as_last_run(output, manifest)).options.given
     return {"source": manifest.source, **(_inferred(manifest) if given is None else given)}
+
+
+def as_last_run(output: str, manifest: Manifest) -> Manifest:
+    """A manifest with the source and the given options of any later run that left it standing."""
+    try:
+        given = json.loads(storage.read(commit.given_path(output, manifest.version)))
+    except FileNotFoundError:
+        return manifest
+    source, options = given.pop("source"), dataclasses.replace(manifest.options, given=given)
+    return dataclasses.replace(manifest, source=source, options=options)
 
 
 def remember(output: str, version: int, source: str, options: Options) -> None:

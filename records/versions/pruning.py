@@ -3,15 +3,15 @@
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format.manifest import read_manifest
-from foldpack.records.versions import commit, finding
+from foldpack.records.versions import commit, finding, tags
 
 
 def prune(output: str, keep: int | None) -> None:
-    """Delete all but the newest `keep` versions, and finish any pruning that was cut short."""
+    """Delete all but the newest `keep` versions and the tagged ones, and finish any pruning."""
     if keep is None:
         return
     doomed = storage.join(output, commit.WORK, "pruning")
-    for version in finding.list_versions(output)[:-keep]:
+    for version in sorted({*finding.list_versions(output)[:-keep]} - {*tags.read(output).values()}):
         # The manifest goes first, so that no reader sees half a version, but it is also the
         # list of what to delete, so it's moved aside.
         manifest = storage.join(finding.version_folder(output, version), names.MANIFEST)

@@ -3,12 +3,14 @@
 Each new addition gets a sample, which is committed here under additions/. Never replace one.
 """
 
+import shutil
 import sys
 from pathlib import Path
 
 import pandas as pd
 
 import foldpack
+from foldpack.cli import main
 from tests.support import annotated, scans
 
 SPATIAL = ("boxes", "instances", "keypoints", "mask")
@@ -70,3 +72,6 @@ if __name__ == "__main__":
         if not Path(sys.argv[1], one).exists():
             write_source(Path(sys.argv[1]), one)
             foldpack.convert(**job(Path(sys.argv[1]), one))
+    if not (erased := Path(sys.argv[1], "erased")).exists():
+        shutil.copytree(erased.with_name("scale"), erased)
+        main(["erase", str(erased), "0.png", "--yes"])

@@ -23,7 +23,7 @@ def by_name(name, **options):
 
 
 def test_each_addition_has_a_sample():
-    versions = STORED.parent.glob("*/*/v0001")
+    versions = STORED.parent.glob("*/*/v000?")
     used = {name for version in versions for name in oracle.manifest(version).get("uses", ())}
     assert used == set(ADDITIONS)
 
@@ -56,6 +56,17 @@ def test_scans_have_their_values_and_their_targets():
         assert list(record["label"]) == [number / 2, -number / 4]
     train, _ = foldpack.open(STORED / "scans").load(val_fold=0, batch_size=32)
     assert len(next(iter(train))[1]) == ROWS // 2 + 2  # with the extra rows
+
+
+def test_an_erased_image_stays_out(tmp_path):
+    folder = Path(shutil.copytree(STORED, tmp_path / "stored"))
+    assert main(["verify", str(folder / "erased")]) == 0
+    (folder / "scanned" / "again.png").write_bytes((folder / "scanned" / "0.png").read_bytes())
+    with (folder / "scanned" / "train.csv").open("a") as table:
+        table.write("again.png,0,0\n")
+    assert not convert(
+        **make_additions.job(folder, "scale") | {"output": folder / "erased"}
+    ).changed
 
 
 @pytest.mark.parametrize("name", NAMES)

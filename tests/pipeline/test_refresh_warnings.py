@@ -26,8 +26,9 @@ def test_a_file_that_moves_between_split_folders(tmp_path):
         file.write_bytes(photo(number))
     convert(tmp_path / "set", tmp_path / "out")
     (tmp_path / "set/train/c0/0.jpg").rename(tmp_path / "set/val/c0/0.jpg")
-    (warning,) = convert(tmp_path / "set", tmp_path / "out").warnings
-    assert "val/c0/0.jpg was in train, and is now in val" in warning
+    result = convert(tmp_path / "set", tmp_path / "out")
+    assert (result.renamed, result.ignored_moves) == (1, 1)
+    assert "val/c0/0.jpg stays in train, not val" in result.warnings[0]
 
 
 @pytest.mark.parametrize("names", [["dog", "cat"], {"dog": 0, "cat": 1}])
@@ -95,3 +96,31 @@ def test_folds_csv_carries_the_folds_to_a_new_output(photos, tmp_path, cells):
     job = {"images": photos.images, "fold_column": "fold", "label_kind": kind}
     second = convert(Path(first.path) / "folds.csv", tmp_path / "new", **job)
     assert oracle.records(second.path) == oracle.records(first.path)
+
+
+def test_class_names_drop_a_class_that_has_no_rows(tmp_path):
+    photos = make_set(tmp_path, {"ant": 1, "cat": 3, "dog": 3})
+    first = photos.convert(folds=2)
+    with pytest.raises(InputError, match="lacks the label 'ant'"):
+        photos.convert(class_names=["cat", "dog"], dry_run=True)
+    del photos.labels["00000.jpg"]
+    result = photos.convert(class_names=["cat", "dog"])
+    assert any("drops ant, so 2 classes have another id" in said for said in result.warnings)
+    stored = oracle.records(result.path)
+    assert {name: ["cat", "dog"][r["label"][0]] for name, r in stored.items()} == photos.labels
+    assert oracle.splits(result.path).items() < oracle.splits(first.path).items()
+    assert result.converted == 0
+
+
+def test_renamed_files_trip_no_guard_even_if_some_are_bad(tmp_path):
+    photos = make_set(tmp_path, {"cat": 3, "dog": 3})
+    for number in range(2):
+        photos.add(f"bad{number}.jpg", "cat", photo(number)[:700])
+    first = oracle.splits(photos.convert(folds=2, duplicates="off", max_bad=2).path)
+    for name in list(photos.labels):
+        (photos.images / name).rename(photos.images / f"x{name}")
+        photos.labels[f"x{name}"] = photos.labels.pop(name)
+    result = photos.convert(max_bad=2)
+    assert (result.renamed, result.converted, result.rejected) == (6, 0, 2)
+    assert "6 renamed" in str(result)
+    assert oracle.splits(result.path) == {f"x{name}": fold for name, fold in first.items()}

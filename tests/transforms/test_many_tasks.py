@@ -93,7 +93,7 @@ def test_a_first_run_and_its_refreshes(messy, monkeypatch):
     for said in ("splits leak", "another way now", "test split loses", "byte for byte"):
         assert said in "".join(second.warnings)
     changes = contents(second.path)[1]["changes"]
-    assert [changes[kind] for kind in ("added", "removed", "relabelled", "edited")] == [2, 4, 2, 1]
+    assert [changes[kind] for kind in ("added", "removed", "relabelled", "edited")] == [1, 3, 2, 1]
 
 
 def test_a_dry_run_and_borrowed_folds(messy):

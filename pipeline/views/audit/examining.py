@@ -17,6 +17,7 @@ from foldpack.planning.queries import query, with_columns_of
 from foldpack.planning.row_schemas import HASHED_ROWS
 from foldpack.planning.sources import relatives
 from foldpack.records import images
+from foldpack.records.cores import threads
 from foldpack.records.errors import InputError
 from foldpack.records.format.descriptor_files import Scratch
 from foldpack.records.format.rows import TEXT
@@ -68,7 +69,7 @@ class Examiner:
                 from threadpoolctl import threadpool_limits
 
                 stack.enter_context(threadpool_limits(1))
-            pool = stack.enter_context(steps.threads(workers))
+            pool = stack.enter_context(threads(workers))
             slices = (sound.iloc[start : start + _PART] for start in range(0, len(sound), _PART))
             for part in pool.map(self._part, slices):
                 parts.append(part)

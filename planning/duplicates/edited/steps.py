@@ -3,8 +3,6 @@
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +16,7 @@ from foldpack.planning.duplicates.edited import search
 from foldpack.planning.labels import Labels
 from foldpack.planning.queries import query
 from foldpack.records import images, storage
-from foldpack.records.cores import usable_cores
+from foldpack.records.cores import threads, usable_cores
 from foldpack.records.errors import InputError
 from foldpack.records.format.descriptor_files import (
     CATALOGUE,
@@ -189,16 +187,6 @@ def conclude(kept: DescriptorFiles, found: Iterable[Link], scratch: Scratch) -> 
     return EditedCopies(links, tuple(files[name] for name in sorted(files)))
 
 
-@contextmanager
-def threads(workers: int) -> Iterator[ThreadPoolExecutor]:
-    """Decoders and OpenCV let threads work at the same time. Ctrl-C drops what is still queued."""
-    pool = ThreadPoolExecutor(workers)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def links_among(
     kept: DescriptorFiles, described: Iterable[Described | None], scratch: Scratch, workers: int
 ) -> pd.DataFrame:
@@ -212,7 +200,7 @@ def links_among(
 def find_here(labels: Labels, previous: str | None, max_pixels: int) -> Labels:
     """The graph's steps, in this process."""
     describe_here = partial(describe_part, max_pixels=max_pixels, scratch=labels.work.scratch)
-    with threads(usable_cores()) as pool:
+    with threads(labels.spec.options.run.workers or usable_cores()) as pool:
         described = pool.map(describe_here, choose_images(labels, previous)[1])
         state, batches = propose_pairs(labels, list(described), previous)
         return link_copies(state, pool.map(confirm, batches))

@@ -11,8 +11,10 @@ from foldpack.records.errors import InputError
 from foldpack.records.wording import listed, quoted
 
 
-def apply(facts: SourceFacts, cells: Iterable[str], path: str) -> SourceFacts:
-    """`cells` are the labels of the usable rows."""
+def apply(
+    facts: SourceFacts, cells: Iterable[str], path: str, are_corrected: bool = False
+) -> SourceFacts:
+    """`cells` are the labels of the usable rows. If they `are_corrected`, some may go yet."""
     kind = facts.annotation
     if not kind.has_classes:
         raise InputError(f"--label-kind {kind.name} has no classes: drop --class-names")
@@ -20,7 +22,7 @@ def apply(facts: SourceFacts, cells: Iterable[str], path: str) -> SourceFacts:
     labels |= set(facts.declared_classes) - {""}
     shown = class_files.title(path)
     names, in_order = _by_label(class_files.load(path, labels), labels, shown)
-    if unnamed := sorted(labels - names.keys()):
+    if not are_corrected and (unnamed := sorted(labels - names.keys())):
         raise InputError(
             f"{shown} lacks the label{'s' * (len(unnamed) > 1)} {listed(map(quoted, unnamed), 5)}\n"
             f"  it covers {listed(map(quoted, names), 5)}\n"

@@ -159,3 +159,15 @@ def test_the_demo_runs_twice():
     assert first.returncode == second.returncode == 0
     assert "is whole: 600 records" in first.stdout
     assert "Nothing has changed" in second.stdout
+
+
+def test_folds_and_audit_read_a_jobs_config_file(tmp_path):
+    job = 'source = "train.csv"\nimages = "train_images"\noutput = "out"\nfolds = 3\nsize = 64\n'
+    (tmp_path / "job.toml").write_text(job)
+    flags = ["--config", "job.toml", "--workers", "2"]
+    assert main(["folds", *flags, "--output", "folds.csv"]) == 0
+    assert {row["fold"] for row in oracle.table(tmp_path / "folds.csv")} == {"0", "1", "2"}
+    assert main(["audit", *flags]) == 0
+    assert (tmp_path / "audit.html").exists()
+    (tmp_path / "job.toml").write_text(job + "fodls = 2\n")
+    assert main(["folds", *flags, "--output", "folds.csv"]) == 2

@@ -161,3 +161,36 @@ def test_versions_shows_the_disk_that_each_adds(made, capsys):
         == sum(distinct.values())
         < sum(f.st_size for f in files)
     )
+
+
+def test_a_tag_or_a_number_stands_for_a_version(out, capsys, tmp_path):
+    whole = printed(capsys, "diff", out / "v0001", out)
+    printed(capsys, "tag", out, 1, "approved")
+    for words in ([out], [out, 1, 2], [out, "approved"], [out / "approved", out / "v0002"]):
+        assert printed(capsys, "diff", *words) == whole
+    assert "v0001" in printed(capsys, "verify", out / "approved")
+    assert "v0001" in printed(capsys, "inspect", out / "approved")
+    assert "Tagged approved" in printed(capsys, "versions", out)
+    printed(capsys, "copy", out, tmp_path / "copy")
+    assert foldpack.open(tmp_path / "copy", tag="approved").manifest.version == 1
+    assert "content of v0001" in printed(capsys, "rollback", out, "approved")
+    printed(capsys, "tag", out, "--delete", "approved")
+    for words in (["1", "v0002"], ["1", "../x"], ["9", "x"], ["approved", "x"], ["1"]):
+        assert main(["tag", str(out), *words]) == 2
+
+
+@pytest.mark.parametrize("change", ["removed", "added", "edited", "--quality 50"])
+def test_a_rollback_holds_until_reapply(tmp_path, capsys, change):
+    photos, options = make_set(tmp_path, {"cat": 3, "dog": 3}), {}
+    photos.convert(folds=2)
+    if change == "removed":
+        del photos.labels["00000.jpg"]
+    elif change.startswith("--"):
+        options = {"quality": 50}
+    else:
+        photos.add("new.jpg" if change == "added" else "00000.jpg", "cat", photo("other"))
+    photos.convert(**options)
+    printed(capsys, "rollback", tmp_path / "out", 1)
+    with pytest.raises(foldpack.FoldpackError, match=f"(?s)rollback to version 1.*{change}"):
+        photos.convert(**options, dry_run=True)
+    assert photos.convert(**options, reapply=True, dry_run=True).version == 4

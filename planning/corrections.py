@@ -1,0 +1,166 @@
+"""--relabel: laying a table of corrections over the source's labels."""
+
+import json
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldpack.planning.queries import Query, patched, query
+from foldpack.planning.sources import table_formats
+from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.records import storage
+from foldpack.records.annotations.annotation import CodedText, LabelColumns
+from foldpack.records.errors import InputError
+from foldpack.records.format import spreadsheet
+from foldpack.records.format.rows import REPEAT, SOURCE
+from foldpack.records.options import Options, SourceOptions
+from foldpack.records.wording import counted, listed, quoted
+
+_DIGITS_KEPT = 1e-6  # a spreadsheet saves a number as it shows it
+
+
+def load(options: Options) -> pd.DataFrame:
+    """The corrections as text, by their row: `id`, `new`, and `old`, which may be blank."""
+    path, given = options.source.relabel or "", options.source
+    # Not with the source's options: its encoding and its sheet are its own.
+    cells = table_formats.load(path, Options(limits=options.limits), may_be_empty=True).cells
+    cells = spreadsheet.unescaped(cells).rename(columns=_key)
+    labels = [*map(_key, given.label_column[:1]), "label"]
+    new, *old = [n for n in ("suggested_label", "new_label", *labels) if n in cells] or [""]
+    old = ["old_label"] if "old_label" in cells else [name for name in old if name != new]
+    ids = [n for n in ("image_name", _key(given.image_column or ""), *cells) if n in cells]
+    if not new or ids[0] in (new, *old):
+        raise InputError(
+            f"--relabel needs the columns image_name and label, and {storage.shown(path)} has "
+            f"{listed(cells.columns)}\n  it may have old_label too, as a score's mistakes do"
+        )
+    table = pd.DataFrame(
+        {"id": cells[ids[0]], "new": cells[new], "old": cells[old[0]] if old else ""}
+    )
+    table = table[table["new"] != ""]
+    for row in table.index[table["id"] == ""]:
+        raise InputError(f"row {row} of {storage.shown(path)} has a label and no {ids[0]}")
+    return table
+
+
+def _key(name: str) -> str:
+    return name.lower().replace(" ", "_")
+
+
+def apply(
+    rows: Query, facts: SourceFacts, options: Options, known: Query
+) -> tuple[Query, list[str]]:
+    """Correct the rows. `known` is an index that notes renames. The second result is warnings."""
+    kind, shown = facts.annotation, storage.name(options.source.relabel or "")
+    if kind.spatial or not kind.labelled:
+        raise InputError(
+            f"--relabel corrects classes and numbers, and the kind of label is {kind.name}: drop it"
+        )
+    own = rows.where(
+        "origin = $source AND reject_kind IS DISTINCT FROM $repeat", source=SOURCE, repeat=REPEAT
+    )
+    fixes = load(options)
+    new, old = _parsed(fixes, _classes(own, facts), facts, options.source, shown)
+    found = _rows_named(fixes["id"].tolist(), own, known)
+    labels: dict[int, str] = {}
+    gone, stale = [], []
+    for name, (seq, label), to, was in zip(fixes["id"], found, new, old, strict=True):
+        if seq is None:
+            gone.append(name)
+        elif label is None or (was and not _is_same(label, was, kind.has_classes)):
+            stale += [f"{name} (now {label or 'blank'})"] * (label != to)
+        elif not kind.has_classes and to.count(",") != label.count(","):
+            raise InputError(f"{shown} gives {name} {to}: give as many numbers as in {label}")
+        elif labels.setdefault(seq, to) != to:
+            raise InputError(f"{shown} gives {name} two labels, {labels[seq]} and {to}: keep one")
+    rows = patched(rows, list(labels.items()), ["label"])
+    if options.source.class_names:
+        _check_named(_classes(rows.where("reject_kind IS NULL"), facts), facts)
+    return rows, [
+        f"{counted(len(ids), 'correction')} in {shown} can't apply, since {why}: {listed(ids, 5)}"
+        for ids, why in ((gone, "the image is gone"), (stale, "the old label has changed"))
+        if ids
+    ]
+
+
+def _classes(rows: Query, facts: SourceFacts) -> set[str]:
+    if not facts.annotation.has_classes:
+        return set()
+    cells = query("SELECT DISTINCT label FROM rows WHERE label NOTNULL", rows=rows).lines()
+    return {label for (cell,) in cells for label in facts.annotation.classes_in(cell)}
+
+
+def _parsed(
+    fixes: pd.DataFrame, classes: set[str], facts: SourceFacts, given: SourceOptions, shown: str
+) -> tuple[list[str], list[str]]:
+    """The new and the old labels as cells. A class may be given by its name."""
+    kind, texts = facts.annotation, [*fixes["new"], *fixes["old"]]
+    if not texts:
+        return [], []
+    # Our own tables part a row's classes with | where their names have spaces.
+    between = "|" if not kind.exclusive and any(" " in name for name in classes) else None
+    options = SourceOptions(
+        label_kind=kind.name, label_separator=between, decimal_mark=given.decimal_mark
+    )
+    codes, distinct = pd.factorize(np.array(texts, object))
+    column = CodedText(codes, distinct.tolist())
+    columns = LabelColumns(["label"], [column], column.where(bool), shown, shown, options)
+    parsed = kind.parse(columns)
+    for where, _, _ in columns.rejects:
+        row, text = fixes.index[(at := where.argmax()) % len(fixes)], quoted(texts[at])
+        raise InputError(
+            f"row {row} of {shown} has {text}, which is no label of the kind {kind.name}"
+        )
+    cells = parsed.cells
+    if parsed.remark and "-1" in classes:  # which -1 and 1 alone would turn into 0 and 1
+        cells = cells.mapped(lambda cell: "-1" if cell == "0" else cell)
+    if by_name := {name: label for label, name in facts.class_names.items() if name not in classes}:
+        cells = cells.mapped(
+            lambda c: c and kind.cell_of([by_name.get(n, n) for n in kind.classes_in(c)])
+        )
+    spelled = [cells.values[code] for code in cells.codes]
+    return spelled[: len(fixes)], spelled[len(fixes) :]
+
+
+def _rows_named(
+    ids: Sequence[str], rows: Query, known: Query
+) -> list[tuple[int | None, str | None]]:
+    """Each id's `seq` and label. It may be an earlier id, or have lost its leading zeros."""
+    names = query(
+        """
+        SELECT image_name AS id, seq, label, 0 AS rank FROM rows
+        UNION ALL SELECT known.image_name, seq, rows.label, 1 FROM rows JOIN known
+            ON rows.image_name = source_name AND known.origin = rows.origin
+        UNION ALL SELECT ltrim(image_name, '0'), seq, label, 2 FROM rows
+            WHERE regexp_full_match(image_name, '0+[1-9][0-9]*')
+            QUALIFY count(*) OVER (PARTITION BY ltrim(image_name, '0')) = 1
+        """,
+        rows=rows,
+        known=known,
+    )
+    return query(
+        """
+        SELECT seq, label FROM wanted LEFT JOIN names USING (id)
+        QUALIFY row_number() OVER (PARTITION BY place ORDER BY rank) = 1 ORDER BY place
+        """,
+        wanted=pa.table({"id": pa.array(ids, pa.string()), "place": np.arange(len(ids))}),
+        names=names,
+    ).lines()
+
+
+def _is_same(one: str, other: str, are_classes: bool) -> bool:
+    if are_classes:
+        return one == other
+    pairs = zip(*(np.ravel(json.loads(cell)) for cell in (one, other)), strict=False)
+    return all(math.isclose(*pair, rel_tol=_DIGITS_KEPT) for pair in pairs)
+
+
+def _check_named(classes: set[str], facts: SourceFacts) -> None:
+    if unnamed := sorted(classes - set(facts.declared_classes)):
+        raise InputError(
+            f"--class-names lacks {listed(map(quoted, unnamed), 5)}, even after --relabel\n"
+            "  add what is missing, or correct those labels"
+        )
