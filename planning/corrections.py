@@ -110,7 +110,7 @@ def _parsed(
     columns = LabelColumns(["label"], [column], column.where(bool), shown, shown, options)
     parsed = kind.parse(columns)
     for where, _, _ in columns.rejects:
-        row, text = fixes.index[(at := where.argmax()) % len(fixes)], quoted(texts[at])
+        row, text = fixes.index[(at := int(where.argmax())) % len(fixes)], quoted(texts[at])
         raise InputError(
             f"row {row} of {shown} has {text}, which is no label of the kind {kind.name}"
         )

@@ -235,7 +235,8 @@ def _with_shards(
         places.groupby("shard", observed=True).indices,
         places[["offset", "length"]].to_numpy(copy=True),
     )
-    numbers, made = np.empty(len(places), np.int64), []
+    numbers = np.empty(len(places), np.int64)
+    made: list[tuple[Shard, bool, str]] = []
     for shard in (shard for shard in old if shard.file in at):
         own, path = at[shard.file], storage.join(folder, shard.file)
         numbers[own], is_copies = len(made), shard in then.augmented

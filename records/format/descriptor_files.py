@@ -43,7 +43,7 @@ class PlacedFile:
     @classmethod
     def of_version(cls, folder: str, manifest: Manifest, name: str) -> "PlacedFile | None":
         listed = next((file for file in manifest.side_files if file.file == name), None)
-        return listed and cls(listed, storage.join(folder, name))
+        return cls(listed, storage.join(folder, name)) if listed else None
 
     def read(self, otherwise: str = "delete it to have its images described again") -> bytes:
         try:

@@ -157,3 +157,14 @@ def test_objects_are_counted_again(tmp_path):
     assert oracle.manifest(out / "v0002")["objects"]["kept"] == before - len(images[0].objects)
     assert main(["verify", str(out)]) == 0
     assert not convert(output=out).changed
+
+
+def test_a_video_is_erased_with_its_later_frames(tmp_path):
+    photos, out = make_set(tmp_path, {"cat": 0}), tmp_path / "out"
+    for video, frame in itertools.product("abc", range(2)):
+        photos.add(f"{video}_mp4-{frame}.jpg", "cat")
+    photos.convert(folds=2)
+    assert main(["erase", str(out), "--group", "a_mp4", "--yes"]) == 0
+    photos.add("a_mp4-7.jpg", "cat")
+    assert not photos.convert().changed
+    assert b"a_mp4" not in b"".join(unpacked(oracle.files(out)))
