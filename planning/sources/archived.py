@@ -35,8 +35,7 @@ def without_wrapping(spec: SourceSpec) -> SourceSpec:
         images=path if given.images == spec.path else given.images,
         test_images=given.test_images and walking.unwrapped(given.test_images),
     )
-    options = dataclasses.replace(spec.options, source=inner)
-    return dataclasses.replace(spec, path=path, options=options)
+    return dataclasses.replace(spec, path=path).with_options(source=inner)
 
 
 def _check_wrapping(path: str) -> None:

@@ -1,7 +1,7 @@
 """A table of text cells: what every kind of source becomes before its meaning is read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -16,6 +16,7 @@ from foldpack.planning.sources.unused import SKIPPED_LINE, Unused
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
+from foldpack.records.options import FoldOptions, Limits, SourceOptions
 from foldpack.records.wording import quoted
 
 Texts: TypeAlias = "pd.Series[str]"
@@ -25,6 +26,27 @@ Texts: TypeAlias = "pd.Series[str]"
 HEAD = 1000
 BATCH = 5_000  # rows held as Python objects at a time
 _CHUNK = 50_000
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The options that decide how a table is read, and what its columns mean."""
+
+    source: SourceOptions = field(default_factory=SourceOptions)
+    folds: FoldOptions = field(default_factory=FoldOptions)
+    limits: Limits = field(default_factory=Limits)
+    has_steps: bool = False  # which are given each row's cells
+
+    @property
+    def placing_columns(self) -> dict[str, str]:
+        """By flag, the columns that are named to decide where a row goes."""
+        flags = {
+            "--group-column": self.folds.named_group,
+            "--fold-column": self.folds.fold_column,
+            "--split-column": self.folds.split_column,
+            "--time-column": self.folds.time_column,
+        }
+        return {flag: name for flag, name in flags.items() if name}
 
 
 @dataclass(frozen=True)
@@ -124,3 +146,8 @@ def cell_too_long(name: str, row: int, limit: int) -> InputError:
 
 def skipped_line(name: str, line: int, what: str, text: str) -> Unused:
     return Unused(f"line {line} of {name}", SKIPPED_LINE, f"{what}: {quoted(text)}")
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    """A name for a column of our own, beside the source's."""
+    return free_name(f"{wanted}_", taken) if wanted in taken else wanted

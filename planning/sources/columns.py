@@ -5,13 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.cell_table import Table
+from foldpack.planning.sources.cell_table import Table, TableOptions
 from foldpack.planning.sources.vocabulary import key
 from foldpack.records import annotations
 from foldpack.records.annotations import Annotation, spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError, suggestion, undecided
-from foldpack.records.options import Options
 from foldpack.records.wording import listed
 
 
@@ -26,15 +25,21 @@ class Columns:
     time: str | None = None
 
 
-def settle(table: Table, options: Options, own_split: str | None = None) -> Columns:
-    """`own_split` is a column that gives the splits unless a flag names another."""
+def choose(
+    table: Table,
+    options: TableOptions,
+    image: str | None = None,
+    labels: tuple[str, ...] = (),
+    own_split: str | None = None,
+) -> Columns:
+    """A format may fix `image` and `labels`. `own_split` holds unless a flag names another."""
 
     def flagged(name: str | None, flag: str) -> str | None:
         return find(table, name, flag) if name else None
 
     source, folds = options.source, options.folds
-    labels = _flagged_labels(table, source.label_column)
-    image = flagged(source.image_column, "--image-column") or image_column(table, labels)
+    labels = labels or _flagged_labels(table, source.label_column)
+    image = image or flagged(source.image_column, "--image-column") or image_column(table, labels)
     if image in labels:
         raise InputError(
             f"column {image} of {table.name} can't be both the image and the label\n"
@@ -108,7 +113,7 @@ def is_counter(table: Table, name: str) -> bool:
     return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
 
 
-def names_images(table: Table, options: Options) -> bool:
+def names_images(table: Table, options: TableOptions) -> bool:
     """Whether this is a table of images at all, and not notes or a list of classes."""
     flagged = options.source.image_column
     usual = {key(flagged)} if flagged else vocabulary.IMAGE_COLUMNS | {"id", "idcode"}
@@ -235,7 +240,8 @@ def _labels(
     marked = [name for name in candidates if holds_marks(table, name)]
     if several := len(marked) > 1:  # last, lest they crowd the others out of the message
         candidates = [*(name for name in candidates if name not in marked), *marked]
-    raise _undecided(table, "label", candidates, ", once for each column of 0 and 1" * several)
+    remedy = ", once for each column of 0 and 1" if several else ""
+    raise _undecided(table, "label", candidates, remedy)
 
 
 def _one_per_row(table: Table, names: list[str]) -> bool:
@@ -250,7 +256,7 @@ def unused_boxes(table: Table, columns: Columns) -> list[str]:
         f"the boxes in {table.name} aren't used: add --label-kind boxes to store them, or "
         "--label-kind class to go without"
     )
-    return [warning] * any(free.issuperset(names.split()) for names in boxes)
+    return [warning] if any(free.issuperset(names.split()) for names in boxes) else []
 
 
 def unused(table: Table, columns: Columns, groups: list[str]) -> list[str]:

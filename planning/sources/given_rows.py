@@ -93,7 +93,10 @@ def source(spec: SourceSpec, table: Table) -> Source:
         )
     are_objects = recognising.is_possible(spec) and (
         recognising.is_asked(spec)
-        or (table_columns.is_of_objects(table, spec.options) and not recognising.stays_whole(spec))
+        or (
+            table_columns.is_of_objects(table, spec.table_options)
+            and not recognising.stays_whole(spec)
+        )
     )
     if are_objects:
         return _GivenObjectsSource(spec, ((spec.path, ""),), table)

@@ -51,7 +51,7 @@ def _cells(found: Entry) -> tuple[str | int | None, ...]:
         found = Miss(BAD_NAME, "its path isn't valid Unicode: rename it", path)
     elif isinstance(found, Unusable):
         found = Miss(UNUSABLE, found.reason, found.path)
-    kind, reason, path = found or ("", "", "")
+    kind, reason, path, _ = found or Miss("", "")
     return storable(path) or None, None, None, None, kind or None, storable(reason) or None
 
 

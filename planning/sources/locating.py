@@ -33,6 +33,7 @@ class Miss(NamedTuple):
     kind: str
     reason: str
     path: str = ""  # of an entry that is there, but can't be used
+    hint: str = ""  # the end of the reason, where a file has nearly that name
 
 
 def _loose(name: str) -> str:
@@ -268,7 +269,7 @@ class Finder:
         has_ending = re.search(_ENDINGS, _loose(base))
         other = self._folder(folder).namesakes(_stem(base)) if folder and has_ending else []
         hint = f", but there is {other[0]}" if other else ""
-        return Miss(MISSING, f"there is no file {storage.shown(path)}{hint}")
+        return Miss(MISSING, f"there is no file {storage.shown(path)}{hint}", hint=hint)
 
     def listing(self, folder: str) -> storage.Listing:
         known = self._folders.get(folder)

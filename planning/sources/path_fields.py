@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from foldpack.planning.sources.cell_table import BATCH, Table, Texts, batches, texts
+from foldpack.planning.sources.cell_table import BATCH, Table, TableOptions, Texts, batches, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.records.errors import InputError
-from foldpack.records.options import Options, path_patterns
+from foldpack.records.options import path_patterns
 from foldpack.records.wording import listed
 
 
@@ -17,13 +17,14 @@ def match(path: str, patterns: Sequence[str]) -> re.Match[str] | None:
     return next(filter(None, (path_patterns.compiled(p).fullmatch(path) for p in patterns)), None)
 
 
-def apply(table: Table, roles: Columns, paths: Texts, options: Options) -> tuple[Table, Columns]:
+def apply(
+    table: Table, roles: Columns, paths: Texts, options: TableOptions
+) -> tuple[Table, Columns]:
     """Add a column for each field, in its role. A row that fits no pattern is marked."""
     patterns = options.source.path_pattern
     fields = path_patterns.fields_of(patterns)
     for field in fields:
-        flag = "named_group" if field == "group" else f"{field}_column"
-        if field != "label" and getattr(options.folds, flag):
+        if f"--{field}-column" in options.placing_columns:
             raise InputError(
                 f"--path-pattern's {{{field}}} and --{field}-column each give the {field}: drop one"
             )

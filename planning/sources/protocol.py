@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from foldpack.planning.row_schemas import SOURCE_ROWS, as_lists
 from foldpack.planning.sources import unused as unused_entries
+from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.planning.sources.folder_files import Folder
 from foldpack.planning.sources.locating import Finder
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
@@ -136,6 +137,14 @@ class SourceSpec:
     def folder(self, path: str, apart: str | None = None, with_dicom: bool = False) -> Folder:
         """A folder of the source's, without the output, the test images, or what is `apart`."""
         return Folder(path, (self.output, self.options.source.test_images, apart), with_dicom)
+
+    @property
+    def table_options(self) -> TableOptions:
+        given = self.options
+        return TableOptions(given.source, given.folds, given.limits, bool(given.images.step))
+
+    def with_options(self, **groups: Any) -> Self:
+        return replace(self, options=replace(self.options, **groups))
 
     def tars(self) -> list[archives.Archive]:
         """The tars that the paths go through. Listing one takes as long as reading it."""

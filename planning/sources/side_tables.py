@@ -31,9 +31,7 @@ def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recog
     unnamed = NO_GROUPS if theirs.named_group else theirs.group_column
     folds = FoldOptions(duplicates=theirs.duplicates, group_column=unnamed)
     time = theirs.time_column if path in given.extra and theirs.leaks == "drop" else None
-    spec = dataclasses.replace(
-        main, path=path, options=dataclasses.replace(main.options, source=source, folds=folds)
-    )
+    spec = dataclasses.replace(main, path=path).with_options(source=source, folds=folds)
     found, group = recognise(spec), theirs.named_group
     flagged = given.image_column, given.label_column, given.keep_columns, given.shape_flags, group
     names = found.column_names() if any(flagged) or time else []  # which may take reading all of it
@@ -56,9 +54,7 @@ def _fitted(main: SourceSpec, path: str, source: SourceOptions, recognise: Recog
     folds = dataclasses.replace(
         folds, group_column=there(group) or unnamed, time_column=there(time)
     )
-    return dataclasses.replace(
-        spec, options=dataclasses.replace(spec.options, source=source, folds=folds)
-    )
+    return spec.with_options(source=source, folds=folds)
 
 
 def test_spec(main: SourceSpec, own_folder: str | None, recognise: Recognise) -> SourceSpec | None:

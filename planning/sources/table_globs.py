@@ -55,7 +55,7 @@ class TableGlobSource(Source):
         return tables.rows_of(self.spec, self._joined(scans))
 
     def _load(self, file: str, most: int | None) -> Table:
-        return table_formats.load(file, self.spec.options, most, may_be_empty=True)
+        return table_formats.load(file, self.spec.table_options, most, may_be_empty=True)
 
     def _first(self, most: int | None) -> list[Table]:
         """The tables that hold about the first `most` rows."""
@@ -67,7 +67,7 @@ class TableGlobSource(Source):
         return found
 
     def _as_one(self, scans: Sequence[Table]) -> Table:
-        path, options = self.spec.path, self.spec.options
+        path, options = self.spec.path, self.spec.table_options
         first, *others = filled = [table for table in scans if len(table.cells)] or list(scans)
         for table in (table for table in others if set(table.names) != set(first.names)):
             raise InputError(
@@ -84,10 +84,12 @@ class TableGlobSource(Source):
     def _joined(self, scans: Sequence[Table]) -> in_folders.Joined:
         spec, table = self.spec, self._as_one(scans)
         if recognising.is_asked(spec) or (
-            recognising.is_possible(spec) and table_columns.is_of_objects(table, spec.options)
+            recognising.is_possible(spec) and table_columns.is_of_objects(table, spec.table_options)
         ):
             raise InputError(
                 f"a glob of tables can't give boxes or masks\n  join {table.name} into one table"
             )
-        table, roles = id_folders.apply(table, columns.settle(table, spec.options), spec.options)
+        table, roles = id_folders.apply(
+            table, columns.choose(table, spec.table_options), spec.table_options
+        )
         return in_folders.Joined(table, roles, in_folders.RowPlaces(scans))

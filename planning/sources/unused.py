@@ -85,8 +85,3 @@ def warnings(unused: pd.DataFrame) -> Iterator[str]:
                 shown = shown + " (" + found["reason"] + ")"
             line = f"left out {counted(len(found), one, many)}: {listed(shown, 3)}"
             yield f"{line}\n  {remedy}" if remedy else line
-
-
-def of_filtered(rows: pd.DataFrame) -> pd.DataFrame:
-    entries = rows["image_name"] + " (row " + rows["row"].astype(TEXT) + ")"
-    return pd.DataFrame({"entry": entries, "kind": FILTERED, "reason": rows["reason"]}, dtype=TEXT)

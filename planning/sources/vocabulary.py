@@ -85,3 +85,8 @@ def is_fold_name(folder: str) -> bool:
 def says_no_class(folder: str) -> bool:
     """Whether a folder is named as a split, a fold, or a mere holder of images."""
     return bool(folder_split(folder)) or is_fold_name(folder) or is_container(folder)
+
+
+def split_in(path: str) -> str:
+    """The innermost split among a path's folders, since the outer ones may be anything."""
+    return next(filter(None, map(folder_split, reversed(path.split("/")[:-1]))), "")

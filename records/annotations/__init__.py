@@ -30,9 +30,9 @@ def named(name: str) -> Annotation:
     return _KINDS[name]
 
 
-def stated(options: SourceOptions) -> Annotation | None:
-    """The kind that --label-kind gives, if it's given."""
-    kind = named(options.label_kind) if options.label_kind else None
+def stated(options: SourceOptions, implied: Annotation | None = None) -> Annotation | None:
+    """The kind that --label-kind gives, or else the one that a source's format implies."""
+    kind = named(options.label_kind) if options.label_kind else implied
     if kind and not kind.labelled and (options.labels_from_paths or options.label_column):
         flag = "--label-pattern" if options.label_pattern else "--path-pattern's {label}"
         flag = "--label-column" if options.label_column else flag
@@ -53,7 +53,7 @@ def are_wanted(options: SourceOptions) -> bool:
 
 def parse(given: LabelColumns) -> tuple[Annotation, ParsedLabels]:
     """Read labels as the stated kind, or else as the kind that they show themselves to be."""
-    kind = stated(given.options)
+    kind = stated(given.options, given.implied)
     if kind is REGRESSION and (len(given.columns) > 1 or _are_lists(given)):
         kind = VECTOR
     if kind is None and given.options.label_separator and len(given.columns) == 1:

@@ -51,6 +51,7 @@ class LabelColumns:
     options: SourceOptions
     ids_repeat: Callable[[], bool] = bool
     named_by_position: bool = False
+    implied: "Annotation | None" = None  # the kind, where the format tells it
     rejects: list[tuple[RowMask, str, str | CodedText]] = field(default_factory=list)
 
     def counts(self, column: CodedText) -> dict[str, int]:

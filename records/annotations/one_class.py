@@ -42,7 +42,8 @@ class OneClass(Annotation):
         counts = given.counts(cells)
         if counts.keys() == {"-1", "1"}:
             return ParsedLabels(cells.mapped(lambda c: "0" if c == "-1" else c), (), " (-1 as 0)")
-        warnings = [] if given.options.label_kind else label_warnings.about_kind(counts, given.what)
+        is_told = given.options.label_kind or given.implied
+        warnings = [] if is_told else label_warnings.about_kind(counts, given.what)
         warnings += [*label_warnings.about_spelling(counts), *label_warnings.about_strays(counts)]
         return ParsedLabels(cells, warnings=tuple(warnings))
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 from scipy import sparse
 
 from foldpack.planning.sources import table_formats
+from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.records import names, storage
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
 from foldpack.records.format.rows import TEXT
-from foldpack.records.options import Options
 from foldpack.records.reading import features, selection
 from foldpack.records.versions import finding
 from foldpack.records.wording import counted, listed, quoted
@@ -101,7 +101,7 @@ class Predictions:
 
 
 def _read(path: str) -> tuple[str, pd.DataFrame]:
-    table = table_formats.load(path, Options())
+    table = table_formats.load(path, TableOptions())
     if table.overfull:
         raise InputError(f"row {table.overfull[0]} of {table.name} has too many cells: mend it")
     # A column without a name, as pandas' index is, gets "1". A class of that name is then "1 (2)".

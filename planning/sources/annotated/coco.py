@@ -179,8 +179,10 @@ class CocoSource(AnnotatedSource):
         word = re.split(r"[_.]", recognising.stem(storage.name(path)))[-1]
         above = storage.parent(beside) if vocabulary.is_companion(storage.name(beside)) else beside
         tops = [given] if given else [beside, above]
-        tops = [top for top in tops if not spec.is_folder or given or _within(top, spec.path)]
-        words = [word, f"images/{word}", *[split, f"images/{split}"] * bool(split)]
+        tops = [
+            top for top in tops if not spec.is_folder or given or storage.is_inside(top, spec.path)
+        ]
+        words = [word, f"images/{word}", *([split, f"images/{split}"] if split else [])]
         inner = [*filter(vocabulary.folder_split, words), *words[1:2], "", "images", "data"]
         folders = [
             storage.join(top, n) if n else top for n in inner for top in tops if word or not n
@@ -200,10 +202,6 @@ def _id(value: Any) -> str:
     return str(value).removesuffix(".0")
 
 
-def _within(path: str, folder: str) -> bool:
-    return path == folder or storage.is_inside(path, folder)
-
-
 def _is_coco(path: str, signs: tuple[bytes, ...] = _SIGNS) -> bool:
     """Look for its keys without parsing it. Their order is free, so that may take all of it."""
     if not path.lower().endswith(".json") or not storage.stat(path):
@@ -220,7 +218,7 @@ def _is_coco(path: str, signs: tuple[bytes, ...] = _SIGNS) -> bool:
 
 
 def _split_of(path: str) -> str:
-    return recognising.split_in(path) or vocabulary.split_named(storage.name(path))
+    return vocabulary.split_in(path) or vocabulary.split_named(storage.name(path))
 
 
 def _one_of(paths: list[str], wants_points: bool) -> str:
@@ -243,8 +241,7 @@ def _several(paths: list[str]) -> InputError:
 def _parse(path: str, spec: SourceSpec) -> _File:
     data = recognising.read_whole(path, spec)
     try:
-        start = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
-        return msgspec.json.decode(memoryview(data)[start:], type=_File)
+        return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_File)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{storage.shown(path)} can't be read as COCO JSON: {error}\n"

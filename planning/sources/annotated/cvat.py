@@ -70,7 +70,7 @@ class CvatSource(AnnotatedSource):
             subsets[image.get("subset", "")].append(image)
         for subset, images in subsets.items():
             start = _start_of_ids(scanned.root, subset, [one.get("name", "") for one in images])
-            split = vocabulary.split_named(subset) or subset * (subset != "default")
+            split = vocabulary.split_named(subset) or ("" if subset == "default" else subset)
             for image in images:
                 name, size = image.get("name", ""), declared_size(*map(image.get, _SIDES))
                 drawn = sorted((one for one in image if one.tag != "tag"), key=_depth)

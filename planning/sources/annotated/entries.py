@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 
 from foldpack.planning.sources.cell_table import Table
-from foldpack.planning.sources.unused import Unused
+from foldpack.planning.sources.unused import NO_SPLIT, OTHER_FILE, Unused
 from foldpack.planning.work_files import RowRange, Workspace, WorkTable
+from foldpack.records import storage
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
@@ -61,6 +62,13 @@ class AnnotatedImages:
     first_rows: Mapping[int, int] = field(default_factory=dict)
     image_column: str = "image"
     drawings: WorkTable = field(default=WorkTable(_DRAWINGS))  # taken out of the first entries
+
+    def leave_out(self, image: str, labels: Iterable[str]) -> None:
+        """Account for an image that is in none of the source's splits, and for its labels."""
+        self.accounted.append(image)
+        self.unused.append(Unused(storage.shown(image), NO_SPLIT, "no split names it"))
+        why = "its image is in no split"
+        self.unused += [Unused(storage.shown(file), OTHER_FILE, why) for file in labels]
 
     def in_work_file(self, work: Workspace) -> Self:
         """The same, without its drawings in memory."""

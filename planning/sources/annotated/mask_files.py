@@ -14,7 +14,7 @@ from foldpack.planning.sources.annotated.source import AnnotatedSource, Partitio
 from foldpack.planning.sources.cell_table import HEAD
 from foldpack.planning.sources.folder_files import Folder
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.unused import NO_SPLIT, OTHER_FILE, UNUSABLE, Unused
+from foldpack.planning.sources.unused import UNUSABLE, Unused
 from foldpack.records import images, storage
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
@@ -76,7 +76,9 @@ class MaskSource(AnnotatedSource):
 
     def column_names(self) -> list[str]:
         spec = self.spec
-        return [] if spec.is_folder else table_formats.load(spec.path, spec.options, HEAD).names
+        return (
+            [] if spec.is_folder else table_formats.load(spec.path, spec.table_options, HEAD).names
+        )
 
     @property
     def _root(self) -> str:
@@ -88,7 +90,7 @@ class MaskSource(AnnotatedSource):
         """Each image's id and columns, and the masks that lie among them."""
         spec, given = self.spec, self.spec.options.source
         if not spec.is_folder:
-            table = table_formats.load(spec.path, spec.options)
+            table = table_formats.load(spec.path, spec.table_options)
             flagged = given.image_column and columns.find(
                 table, given.image_column, "--image-column"
             )
@@ -132,8 +134,8 @@ class MaskSource(AnnotatedSource):
         for name, cells in named:
             key = _key(name)
             home, _, stem = key.rpartition("/")
-            keys = [key, *[stem] * (len(homes[f"/{stem}"]) == 1)]
-            pair = _Pair(name, (), False, cells, lists.of(name) or recognising.split_in(name))
+            keys = [key, stem] if len(homes[f"/{stem}"]) == 1 else [key]
+            pair = _Pair(name, (), False, cells, lists.of(name) or vocabulary.split_in(name))
             pair = pair._replace(is_left_out=not pair.split and lists.leave_out(name))
             if files := next((alone[k] for k in keys if k in alone), None):
                 pairs.append(pair._replace(files=tuple(files)))
@@ -170,10 +172,7 @@ class MaskSource(AnnotatedSource):
         strays = (pair.files[0] for pair in items if not pair.name and pair.files)
         scanned.unused = [Unused(storage.shown(file), UNUSABLE, why) for file in strays]
         for pair in (pair for pair in items if pair.is_left_out):
-            scanned.accounted.append(image := storage.join(self._root, pair.name))
-            scanned.unused.append(Unused(storage.shown(image), NO_SPLIT, "no split names it"))
-            why = "its image is in no split"
-            scanned.unused += [Unused(storage.shown(file), OTHER_FILE, why) for file in pair.files]
+            scanned.leave_out(storage.join(self._root, pair.name), pair.files)
         pairs = [pair for pair in items if (pair.name or not pair.files) and not pair.is_left_out]
         read = functools.partial(self._entry, scanned.inks)
         for entry, values in storage.overlapped(read, pairs, self.spec.path):
@@ -193,7 +192,7 @@ class MaskSource(AnnotatedSource):
         whole.meaning = mask_values.meaning(whole.masks, stated, shown)
         whole.classes = mask_values.classes(whole.masks, whole.meaning)
         whole.kind = next((scan.kind for scan in scans if scan.kind), MASK)
-        whole.notes = (mask_values.NOTES[whole.meaning],) * (ONLY_CLASS not in whole.classes)
+        whole.notes = () if ONLY_CLASS in whole.classes else (mask_values.NOTES[whole.meaning],)
         if ONLY_CLASS not in whole.classes and (file := self._label_map()):
             lines = recognising.read_lines(file, self.spec)
             whole.names = mask_values.named(lines, whole.meaning, dict(inks), storage.shown(file))
@@ -212,7 +211,7 @@ class MaskSource(AnnotatedSource):
         is_apart = self.folder and not any(storage.is_inside(self.folder, one) for one in own)
         return list(dict.fromkeys([*own, self.folder])) if self.folder and is_apart else own
 
-    def settled(self, scanned: Any, drawing: Drawing) -> Drawing:
+    def with_classes(self, scanned: Any, drawing: Drawing) -> Drawing:
         for shape in drawing.shapes:
             shape.name = mask_values.class_of(shape.name, scanned.meaning)
         return drawing

@@ -63,7 +63,7 @@ def decode(data: bytes, stated: str | None, most: int) -> MaskImage:
             values = np.asarray(image.convert("L") if image.mode == "1" else image)
     if stated == BINARY:  # the greys of a blended edge go to the nearer side
         lightest = int(values.max())
-        middle = lightest // 2 if lightest > 127 else 127 * (name == "jpeg")
+        middle = lightest // 2 if lightest > 127 else 127 if name == "jpeg" else 0
         values = (values > middle) * np.uint8(255)
     return MaskImage(values)
 

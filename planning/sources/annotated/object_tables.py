@@ -48,7 +48,7 @@ class ObjectTableSource(AnnotatedSource):
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
-        options = spec.options
+        options = spec.table_options
         if not spec.is_folder:
             files = [(spec.path, "")]
         elif found := in_folders.split_tables(spec.path, options, spec.output):
@@ -66,7 +66,7 @@ class ObjectTableSource(AnnotatedSource):
         return self._table(self.files[0][0], HEAD).names
 
     def _table(self, path: str, most: int | None) -> Table:
-        return table_formats.load(path, self.spec.options, most)
+        return table_formats.load(path, self.spec.table_options, most)
 
     def check(self) -> None:
         self._refuse_other_flags()
@@ -80,7 +80,7 @@ class ObjectTableSource(AnnotatedSource):
 
     def _load(self, most: int | None) -> tuple[Table, ObjectColumns, str, list[str]]:
         """All the tables as one, its columns, and each row's split."""
-        options = self.spec.options
+        options = self.spec.table_options
         parts = [self._table(path, most) for path, _ in self.files]
         if not (found := table_columns.find(first := parts[0], options)):
             raise InputError(
@@ -113,7 +113,7 @@ class ObjectTableSource(AnnotatedSource):
         return dataclasses.replace(whole, overfull=tuple(overfull)), found, image, splits
 
     def _scan(self, most: int | None) -> AnnotatedImages:
-        options = self.spec.options
+        options = self.spec.table_options
         table, found, image, splits = self._load(most)
         label = table_columns.class_column(table, found, image, options)
         ids = table.cells[image].tolist()
@@ -167,8 +167,8 @@ class ObjectTableSource(AnnotatedSource):
                     "class over the earlier",
                 )
             scanned.classes = in_number_order(set(classes) - {""})
-        notes = read.note, *[f"classes in {label}"] * bool(label), *table.notes
-        scanned.notes = ("; ".join(notes),)
+        notes = read.note, label and f"classes in {label}", *table.notes
+        scanned.notes = ("; ".join(filter(None, notes)),)
         return scanned
 
     def _root(self, table: Table, ids: list[str]) -> str:
@@ -187,7 +187,7 @@ class ObjectTableSource(AnnotatedSource):
         self, table: Table, ids: list[str], image: str, taken: set[str | None]
     ) -> tuple[dict[str, list[str]], dict[str, str]]:
         """The columns that are about an image, and a fault where its rows differ in one."""
-        needed = {*table_columns.flagged_keys(self.spec.options), *vocabulary.SPLIT_COLUMNS}
+        needed = {*table_columns.flagged_keys(self.spec.table_options), *vocabulary.SPLIT_COLUMNS}
         own = {}
         faults: dict[str, str] = {}
         for name in (name for name in table.names if name not in {image, *taken}):

@@ -94,19 +94,15 @@ def has_classes_of_its_own(spec: SourceSpec, in_folders_too: bool = True) -> boo
         in_folders_too and sum(map(_may_be_a_class, names)) > 1
     ):
         return True
-    tables = (in_folders.own_table(folder, spec.options) for folder in (spec.path, *splits))
-    return any(table and not table_columns.lists_objects(table, spec.options) for table in tables)
+    tables = (in_folders.own_table(folder, spec.table_options) for folder in (spec.path, *splits))
+    return any(
+        table and not table_columns.lists_objects(table, spec.table_options) for table in tables
+    )
 
 
 def _may_be_a_class(folder: str) -> bool:
     said = vocabulary.says_no_class(folder) or vocabulary.is_companion(folder)
     return not said and vocabulary.key(folder) not in _LAYOUT_FOLDERS
-
-
-def split_in(path: str) -> str:
-    """The split that the innermost such folder of a relative path names."""
-    folders = reversed(path.split("/")[:-1])
-    return next(filter(None, map(vocabulary.folder_split, folders)), "")
 
 
 def stem(path: str) -> str:

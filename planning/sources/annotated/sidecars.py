@@ -11,7 +11,7 @@ from foldpack.planning.sources.annotated import recognising, voc_layout
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.unused import NO_SPLIT, NOT_READ, OTHER_FILE, Unused
+from foldpack.planning.sources.unused import NOT_READ, OTHER_FILE, Unused
 from foldpack.records import storage
 from foldpack.records.annotations.spatial.drawing import Drawing
 
@@ -75,13 +75,13 @@ class SidecarSource(AnnotatedSource):
         for file in (name for name in contents.others if name.lower().endswith(self.suffix)):
             alike = images[recognising.stem(storage.name(file))]
             name = _nearest(file, alike) or recognising.stem(file)
-            split = lists.of(file) or recognising.split_in(name) or recognising.split_in(file)
+            split = lists.of(file) or vocabulary.split_in(name) or vocabulary.split_in(file)
             place = None if not split and lists.leave_out(file) else split
             pairs.append(Sidecar(name, place, storage.join(spec.path, file), bool(alike)))
         if all(pair.split != "test" for pair in pairs):  # a competition's, without annotations
             named = ((name, lists.of(name)) for names in images.values() for name in names)
             taken = {pair.name for pair in pairs}
-            tests = (n for n, split in named if (split or recognising.split_in(n)) == "test")
+            tests = (n for n, split in named if (split or vocabulary.split_in(n)) == "test")
             pairs += [Sidecar(name, "test", "") for name in sorted(tests) if name not in taken]
         return in_partitions(pairs, lists.files)
 
@@ -90,13 +90,10 @@ class SidecarSource(AnnotatedSource):
         entries = storage.overlapped(self._entry, partition.items, self.spec.path)
         for pair, entry in zip(partition.items, entries, strict=True):
             scanned.accounted.append(pair.file)
-            if pair.split is None:
-                image = storage.join(self._root, pair.name) if pair.has_image else pair.file
-                scanned.accounted.append(image)
-                scanned.unused.append(Unused(storage.shown(image), NO_SPLIT, "no split names it"))
-                if pair.has_image:
-                    why = "its image is in no split"
-                    scanned.unused.append(Unused(storage.shown(pair.file), OTHER_FILE, why))
+            if pair.split is None and pair.has_image:
+                scanned.leave_out(storage.join(self._root, pair.name), [pair.file])
+            elif pair.split is None:
+                scanned.leave_out(pair.file, [])
             elif entry.fault and not pair.has_image:
                 scanned.unused.append(Unused(storage.shown(pair.file), OTHER_FILE, NOT_READ))
             else:

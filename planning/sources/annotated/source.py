@@ -85,7 +85,7 @@ class AnnotatedSource(Source):
     def scan(self, partition: Any) -> AnnotatedImages:
         return self.read(partition).in_work_file(self.spec.work)
 
-    def settled(self, scanned: AnnotatedImages, drawing: Drawing) -> Drawing:
+    def with_classes(self, scanned: AnnotatedImages, drawing: Drawing) -> Drawing:
         """An entry's drawing, once all of the source is known."""
         return drawing
 
@@ -122,7 +122,7 @@ class AnnotatedSource(Source):
 
     def _refuse_other_flags(self) -> None:
         given = self.spec.options.source
-        others = [*given.shape_flags, *["--label-column"] * bool(given.label_column)]
+        others = [*given.shape_flags, *(["--label-column"] if given.label_column else [])]
         if others := [flag for flag in others if flag not in self.flags]:
             raise InputError(
                 f"{storage.shown(self.spec.path)} is read as {self.title}, so {others[0]} has no "
@@ -138,12 +138,8 @@ class AnnotatedSource(Source):
 
     def rows(self, scans: Sequence[AnnotatedImages]) -> SourceRows:
         scanned, kind, warnings, loaded, details = self._loaded(self.joined(scans))
-        given = self.spec.options.source
-        source = dataclasses.replace(given, label_kind=kind.name, label_column=())
-        spec = dataclasses.replace(
-            self.spec, options=dataclasses.replace(self.spec.options, source=source)
-        )
-        read = tables.rows_of(spec, loaded)
+        spec, given = self.spec, self.spec.options.source
+        read = tables.rows_of(spec, loaded, kind)
         read.rows["place"] = range(1, len(read.rows) + 1)
         read.rows["own_number"] = texts([entry.number for entry in scanned.entries])
         faults = texts([entry.fault for entry in scanned.entries])
@@ -158,12 +154,12 @@ class AnnotatedSource(Source):
         roles, ids_only = loaded.columns, Legend(category_ids=scanned.legend.category_ids)
         about = [
             f"{kind.plural} from {self.title}" + "".join(f" ({note})" for note in scanned.notes),
-            *[f"groups from column {roles.group}"] * bool(roles.group),
-            *["its own splits"] * bool(roles.split or roles.fold),
+            f"groups from column {roles.group}" if roles.group else "",
+            "its own splits" if roles.split or roles.fold else "",
         ]
         facts = dataclasses.replace(
             facts,
-            description=", ".join(about),
+            description=", ".join(filter(None, about)),
             labels_in_columns=False,
             warnings=(*facts.warnings, *scanned.warnings, *warnings),
             legend=scanned.legend if kind.has_points else ids_only,
@@ -173,7 +169,9 @@ class AnnotatedSource(Source):
         )
         if not given.class_names:
             background = self.background(scanned, kind)
-            classes = dict.fromkeys([*[background] * bool(background), *scanned.classes])
+            classes = dict.fromkeys(
+                [background, *scanned.classes] if background else scanned.classes
+            )
             facts = dataclasses.replace(
                 facts,
                 declared_classes=tuple(map(str, classes)),
@@ -187,7 +185,7 @@ class AnnotatedSource(Source):
     def _loaded(
         self, scanned: AnnotatedImages
     ) -> tuple[AnnotatedImages, Spatial, list[str], in_folders.Joined, WorkTable]:
-        options, shown = self.spec.options, storage.shown(self.spec.path)
+        options, shown = self.spec.table_options, storage.shown(self.spec.path)
         self._refuse_other_flags()
         if not scanned.entries:
             raise InputError(f"{shown} names no image, as {self.title}")
@@ -221,7 +219,7 @@ class AnnotatedSource(Source):
     ) -> tuple[str, str]:
         if not encoded:
             return "", ""
-        drawing = self.settled(scanned, drawings.decode(encoded))
+        drawing = self.with_classes(scanned, drawings.decode(encoded))
         drawing.image_id = int(entry.number) if entry.number else None
         drawing.frame = self.spec.options.source.annotation_frame or ""
         drawing.keypoints, drawing.mirrored = scanned.legend.keypoints, scanned.legend.mirrored
@@ -241,13 +239,13 @@ class AnnotatedSource(Source):
         shapes = sum(entry.shapes for entry in scanned.entries)
         regions = sum(entry.regions for entry in scanned.entries)
         if stated := recognising.stated_kind(self.spec):
-            lacks = "keypoints" * (stated.has_points and not scanned.legend.keypoints)
-            lacks = lacks or "outlines" * (stated.has_regions and bool(shapes) and not regions)
-            if lacks:
+            no_points = stated.has_points and not scanned.legend.keypoints
+            if no_points or (stated.has_regions and shapes and not regions):
+                lacks = "keypoints" if no_points else "outlines"
                 raise InputError(
                     f"--label-kind {stated.name} needs {lacks}, and "
                     f"{storage.shown(self.spec.path)} has none\n"
-                    f"  give --label-kind boxes{', or --masks' * stated.has_regions}"
+                    f"  give --label-kind boxes{', or --masks' if stated.has_regions else ''}"
                 )
             return stated, []
         outlined = INSTANCES if 0 < regions == shapes else BOXES
@@ -284,7 +282,7 @@ class AnnotatedSource(Source):
         taken = {*splits, *scanned.accounted}
         return [
             AnnotatedImage.of(
-                storage.relative(path, finder.root), Drawing(), min(used) * (len(used) == 1)
+                storage.relative(path, finder.root), Drawing(), min(used) if len(used) == 1 else ""
             )._replace(presumed=True)
             for folder, used in sorted(homes.items())
             for name in sorted(finder.listing(folder).files)
@@ -294,7 +292,7 @@ class AnnotatedSource(Source):
         ]
 
     def _joined_table(self, scanned: AnnotatedImages, labels: list[str]) -> in_folders.Joined:
-        options, entries, image = self.spec.options, scanned.entries, scanned.image_column
+        options, entries, image = self.spec.table_options, scanned.entries, scanned.image_column
         cells = pd.DataFrame([entry.columns for entry in entries], dtype=TEXT).fillna("")
         cells[image], cells[_LABEL] = texts([e.name for e in entries]), texts(labels)
         derived = set()
@@ -310,8 +308,7 @@ class AnnotatedSource(Source):
         name = scanned.table.name if scanned.table else storage.shown(self.spec.path)
         skipped = scanned.table.skipped if scanned.table else ()
         table = Table(name, cells, scanned.root, derived=frozenset(derived), skipped=skipped)
-        source = dataclasses.replace(options.source, image_column=image, label_column=(_LABEL,))
-        roles = columns.settle(table, dataclasses.replace(options, source=source))
+        roles = columns.choose(table, options, image, (_LABEL,))
         table, roles = id_folders.apply(table, roles, options)
         return in_folders.Joined(table, roles)
 

@@ -5,11 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from foldpack.planning.sources import columns, table_formats, vocabulary
-from foldpack.planning.sources.cell_table import HEAD, Table
+from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
 from foldpack.planning.sources.vocabulary import key
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError, undecided
-from foldpack.records.options import Options
 from foldpack.records.wording import listed
 
 _PREFIX = r"(b?box|roi)?"
@@ -49,7 +48,7 @@ class ObjectColumns:
     are_runs: bool = False
 
 
-def find(table: Table, options: Options) -> ObjectColumns | None:
+def find(table: Table, options: TableOptions) -> ObjectColumns | None:
     if named := options.source.box_columns:
         found = tuple(columns.find(table, name, "--box-columns") for name in named)
         return ObjectColumns(found)
@@ -73,7 +72,7 @@ def find(table: Table, options: Options) -> ObjectColumns | None:
     return ObjectColumns((cell[0],)) if len(cell) == 1 else None
 
 
-def image_column(table: Table, found: ObjectColumns, options: Options) -> str:
+def image_column(table: Table, found: ObjectColumns, options: TableOptions) -> str:
     if flagged := options.source.image_column:
         return columns.find(table, flagged, "--image-column")
     if joint := [n for n in table.names if re.fullmatch(r"image(id)?(class|label)(id)?", key(n))]:
@@ -81,14 +80,14 @@ def image_column(table: Table, found: ObjectColumns, options: Options) -> str:
     return columns.image_column(table, found.shape)
 
 
-def flagged_keys(options: Options) -> set[str]:
+def flagged_keys(options: TableOptions) -> set[str]:
     """Of the columns that flags give a use for each image."""
-    folds = options.folds
-    roles = (folds.named_group, folds.fold_column, folds.split_column, folds.time_column)
-    return {key(name) for name in (*roles, *options.source.keep_columns) if name}
+    return set(map(key, (*options.placing_columns.values(), *options.source.keep_columns)))
 
 
-def class_column(table: Table, found: ObjectColumns, image: str, options: Options) -> str | None:
+def class_column(
+    table: Table, found: ObjectColumns, image: str, options: TableOptions
+) -> str | None:
     """None where every object is of one class."""
     if flagged := options.source.label_column:
         if len(flagged) > 1:
@@ -114,14 +113,14 @@ def class_column(table: Table, found: ObjectColumns, image: str, options: Option
     return candidates[0] if candidates else None
 
 
-def lists_objects(path: str, options: Options) -> bool:
+def lists_objects(path: str, options: TableOptions) -> bool:
     try:
         return is_of_objects(table_formats.load(path, options, HEAD), options)
     except InputError:  # which reading it as any other table will report
         return False
 
 
-def is_of_objects(table: Table, options: Options) -> bool:
+def is_of_objects(table: Table, options: TableOptions) -> bool:
     """Whether a table can only be of objects: with one row an image, it may be of classes."""
     try:
         if not (found := find(table, options)):
@@ -137,7 +136,7 @@ def is_of_objects(table: Table, options: Options) -> bool:
     return found.are_runs or several or not has_class
 
 
-def _has_a_label(table: Table, found: ObjectColumns, image: str, options: Options) -> bool:
+def _has_a_label(table: Table, found: ObjectColumns, image: str, options: TableOptions) -> bool:
     """Whether anything but the boxes could be a label of the whole image."""
     taken = {*map(key, (image, *found.shape)), *flagged_keys(options), *vocabulary.SPLIT_COLUMNS}
     others = (n for n in table.names if key(n) not in taken | vocabulary.FILE_COLUMNS)

@@ -40,7 +40,7 @@ def read(table: Table, found: ObjectColumns, options: SourceOptions) -> RowShape
         held = "run lengths" if found.are_runs else "boxes"
         raise InputError(f"{table.name} holds {held}, so {unwanted} has no use: drop it")
     sides = _size_columns(table, found)
-    numeric = [*sides, *found.shape * (len(found.shape) == 4)]
+    numeric = [*sides, *found.shape] if len(found.shape) == 4 else sides
     every = sorted({cell for name in numeric for cell in table.cells[name].unique().tolist()})
     number = spelling.number_reader(
         every, options.decimal_mark, f"{listed(numeric)} of {table.name}"
@@ -116,7 +116,7 @@ def _box_format(table: Table, found: ObjectColumns, fours: list[Four]) -> str:
     elif has_size and len(head) > 3 and len({(four[2], four[3]) for four in head}) == 1:
         problem = "all have one size, which may be the image's"
     else:
-        return "rel_" * relative + found.box_format
+        return f"rel_{found.box_format}" if relative else found.box_format
     example = f", such as {quoted(' '.join(f'{n:g}' for n in head[0]))}," if head else ""
     raise InputError(
         f"the boxes under {listed(found.shape)} of {table.name}{example} {problem}\n"

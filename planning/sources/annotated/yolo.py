@@ -22,7 +22,6 @@ from foldpack.planning.sources.annotated.entries import (
 from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.annotated.yolo_lines import Form
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.unused import NO_SPLIT, OTHER_FILE, Unused
 from foldpack.records import storage
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spelling import canonical
@@ -160,7 +159,7 @@ class YoloSource(AnnotatedSource):
         pairs: list[Pair] = []
         for name in images:
             said = lists.get(name) or places.get(max(filter(name.startswith, places), default=""))
-            split, keys = said or recognising.split_in(name), _text_keys(name)
+            split, keys = said or vocabulary.split_in(name), _text_keys(name)
             text = next(filter(None, map(texts.get, keys)), "")
             if text or said or beside or len(keys) > 1:
                 # Exports often leave a split's folder out of their settings, or misspell it.
@@ -185,7 +184,7 @@ class YoloSource(AnnotatedSource):
         for text in (text for text in strays if "labels" in text.split("/")[:-1]):
             name = recognising.stem("/images/".join(f"/{text}".rsplit("/labels/", 1))[1:])
             if not named or _without_splits(name).startswith(patterns):
-                pairs.append(Pair(name, recognising.split_in(name), text))
+                pairs.append(Pair(name, vocabulary.split_in(name), text))
         pairs = self._with_names(pairs, class_lists)
         return in_partitions([*pairs, *apart], [*files, *filter(None, [self.file])])
 
@@ -274,8 +273,8 @@ class YoloSource(AnnotatedSource):
                 ends = _ends(posixpath.join(settings.path, path))
                 if not path.endswith(".txt"):
                     # The end `images` of ../test/images isn't the folder of all the images.
-                    own = recognising.split_in("/".join([*_ends(path)[:1], ""]))
-                    fits = (f"{e}/" for e in ends if own in ("", recognising.split_in(f"{e}/")))
+                    own = vocabulary.split_in("/".join([*_ends(path)[:1], ""]))
+                    fits = (f"{e}/" for e in ends if own in ("", vocabulary.split_in(f"{e}/")))
                     if place := next((place for place in fits if place in folders), None):
                         places.setdefault(place, split)
                     continue
@@ -306,11 +305,8 @@ class YoloSource(AnnotatedSource):
         scanned = _Scanned(self.folder, files=files, legend=self._legend(settings))
         scanned.accounted = [storage.join(self.folder, pair.text) for pair in items if pair.text]
         for pair in (pair for pair in items if not pair.belongs):
-            scanned.accounted.append(image := storage.join(self.folder, pair.name))
-            scanned.unused.append(Unused(storage.shown(image), NO_SPLIT, "no split names it"))
-            if pair.text:
-                text = storage.shown(storage.join(self.folder, pair.text))
-                scanned.unused.append(Unused(text, OTHER_FILE, "its image is in no split"))
+            text = [storage.join(self.folder, pair.text)] if pair.text else []
+            scanned.leave_out(storage.join(self.folder, pair.name), text)
         pairs = [pair for pair in items if pair.belongs]
         lists = {id(pair.names): pair.names for pair in pairs}.values()
         names = (name for one in (_by_id(settings.names), *lists) for name in one.values())

@@ -28,7 +28,7 @@ class FolderSource(Source):
     @property
     def folder(self) -> Folder:
         given = self.spec.options.source
-        layout.check_options(self.spec.path, self.spec.options)
+        layout.check_options(self.spec.path, self.spec.table_options)
         return self.spec.folder(self.spec.path, with_dicom=bool(given.path_pattern))
 
     def check(self) -> None:
@@ -51,7 +51,7 @@ class FolderSource(Source):
     def rows(self, scans: Sequence[WorkTable]) -> SourceRows:
         spec, (found, files) = self.spec, self.folder.joined(scans)
         laid = layout.lay_out(spec, found)
-        read = interpret(laid.table, laid.columns, spec.options)
+        read = interpret(laid.table, laid.columns, spec.table_options)
         left = pd.concat([found.left_out(laid.unlabelled), laid.unmatched])
         read = dataclasses.replace(
             read,

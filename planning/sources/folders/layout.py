@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.sources import earlier, path_fields, table_formats, unused, vocabulary
-from foldpack.planning.sources.cell_table import Table, Texts, batches, too_many_rows
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, batches, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.folders import readings
@@ -20,7 +20,6 @@ from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, storable
 from foldpack.records import annotations, storage
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
-from foldpack.records.options import Options
 from foldpack.records.storage import archives
 from foldpack.records.wording import listed
 
@@ -35,17 +34,14 @@ class FolderLayout:
     unmatched: pd.DataFrame = field(default_factory=unused.table)
 
 
-def check_options(folder: str, options: Options) -> None:
-    source, folds = options.source, options.folds
+def check_options(folder: str, options: TableOptions) -> None:
+    source = options.source
     given = {
         "--images": source.images not in (None, folder),
         "--image-column": source.image_column,
         "--label-column": source.label_column,
         "--keep-columns": source.keep_columns,
-        "--group-column": folds.named_group,
-        "--fold-column": folds.fold_column,
-        "--split-column": folds.split_column,
-        "--time-column": folds.time_column,
+        **options.placing_columns,
     }
     for flag in (flag for flag, value in given.items() if value):
         raise InputError(
@@ -55,7 +51,7 @@ def check_options(folder: str, options: Options) -> None:
 
 
 def lay_out(spec: SourceSpec, contents: FolderFiles) -> FolderLayout:
-    folder, options = spec.path, spec.options
+    folder, options = spec.path, spec.table_options
     shown = storage.shown(folder)
     if len(contents.images) > options.limits.max_rows:
         raise too_many_rows(shown, options.limits.max_rows)
@@ -78,7 +74,8 @@ def lay_out(spec: SourceSpec, contents: FolderFiles) -> FolderLayout:
     if any(place.split for place in places.values()):
         cells["split"] = inside.cells({name: place.split for name, place in named.items()}, own)
     frame = _numbered(cells)
-    columns = Columns("image", ("label",) * by_folder, split="split" if "split" in cells else None)
+    labels = ("label",) if by_folder else ()
+    columns = Columns("image", labels, split="split" if "split" in cells else None)
     table = Table(shown, frame, folder, derived=frozenset(cells), warnings=tuple(warnings))
     return FolderLayout(table, columns, unlabelled)
 
@@ -98,7 +95,7 @@ class _Place:
         return self.below[0] if self.below else ""
 
 
-def _as_stated(contents: FolderFiles, options: Options) -> FolderLayout:
+def _as_stated(contents: FolderFiles, options: TableOptions) -> FolderLayout:
     folder, given = contents.folder, options.source
     shown = storage.shown(folder)
     if annotations.are_wanted(given) and not given.labels_from_paths:
@@ -159,7 +156,10 @@ def _places(
 
 
 def _unlabelled_test(
-    places: dict[tuple[str, ...], _Place], contents: FolderFiles, inside: Inside, options: Options
+    places: dict[tuple[str, ...], _Place],
+    contents: FolderFiles,
+    inside: Inside,
+    options: TableOptions,
 ) -> str | None:
     tests = {parts: place for parts, place in places.items() if place.split == "test"}
     tops = {parts[0] for parts in tests}

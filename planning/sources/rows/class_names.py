@@ -24,7 +24,8 @@ def apply(
     names, in_order = _by_label(class_files.load(path, labels), labels, shown)
     if not are_corrected and (unnamed := sorted(labels - names.keys())):
         raise InputError(
-            f"{shown} lacks the label{'s' * (len(unnamed) > 1)} {listed(map(quoted, unnamed), 5)}\n"
+            f"{shown} lacks the {'labels' if len(unnamed) > 1 else 'label'} "
+            f"{listed(map(quoted, unnamed), 5)}\n"
             f"  it covers {listed(map(quoted, names), 5)}\n"
             "  add what is missing, or drop --class-names"
         )

@@ -5,10 +5,11 @@ import pyarrow as pa
 
 from foldpack.planning.queries import Query, patched, query
 from foldpack.planning.sources import table_formats
+from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import EXCLUDED, REPEAT, SOURCE, TEXT
-from foldpack.records.options import Limits, Options
+from foldpack.records.options import Limits
 from foldpack.records.wording import counted, listed, quoted
 
 # The audit's findings about a label or a flaw. Validating without those would flatter a model.
@@ -20,7 +21,7 @@ _ANSWERS = dict.fromkeys(("yes", "true", "1"), True) | dict.fromkeys(("no", "fal
 def load(path: str, limits: Limits) -> "pd.Series[str]":
     """The finding, or nothing, for each id to leave out."""
     # Not with the source's options: its encoding and its sheet are its own.
-    cells = table_formats.load(path, Options(limits=limits), may_be_empty=True).cells
+    cells = table_formats.load(path, TableOptions(limits=limits), may_be_empty=True).cells
     cells = cells.rename(columns=lambda name: name.lower().replace(" ", "_"))
     if "image_name" not in cells:
         raise InputError(

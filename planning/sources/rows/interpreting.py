@@ -7,7 +7,7 @@ import pandas as pd
 
 from foldpack.planning.sources import relatives
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.sources.cell_table import Table, map_distinct, repeated, texts
+from foldpack.planning.sources.cell_table import Table, TableOptions, map_distinct, repeated, texts
 from foldpack.planning.sources.columns import Columns, unused, unused_boxes
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject
@@ -15,29 +15,31 @@ from foldpack.planning.sources.rows import kept, typed_cells
 from foldpack.planning.sources.rows.labelling import add_labels
 from foldpack.planning.sources.rows.splits import add_splits
 from foldpack.planning.sources.table_formats.values import BINARY
-from foldpack.records.annotations import label_warnings, spelling
+from foldpack.records.annotations import Annotation, label_warnings, spelling
 from foldpack.records.annotations.annotation import BLANK_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
-from foldpack.records.options import Options
 
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
-def interpret(table: Table, columns: Columns, options: Options) -> SourceRows:
+def interpret(
+    table: Table, columns: Columns, options: TableOptions, implied: Annotation | None = None
+) -> SourceRows:
     """Read ids, labels, groups, splits and kept columns: all that takes a whole column to decide.
 
     The rows have only those columns, and share the table's text, since one process holds them all.
+    `implied` is the kind of label, where the format tells it.
     """
     _refuse_binary(table, columns)
     frame = _start(table, columns)
     typed_cells.filter_rows(frame, table, options.source)
-    facts = add_labels(frame, table, columns, options.source)
+    facts = add_labels(frame, table, columns, options.source, implied)
     free = (n for n in table.names if n not in (columns.image, columns.fold, *columns.labels))
     found = [] if columns.group else relatives.columns_among(free, options.folds)
     found = [name for name in found if table.sample(name) and BINARY not in table.sample(name)]
     warnings = [*table.warnings, *facts.warnings, *unused(table, columns, found)]
-    if facts.annotation.exclusive and not options.source.label_kind:
+    if facts.annotation.exclusive and not (options.source.label_kind or implied):
         warnings += unused_boxes(table, columns)
     may_be_cut = table.unterminated and not options.source.class_names
     if may_be_cut and facts.annotation.exclusive and table.names[-1] in columns.labels:
@@ -57,12 +59,12 @@ def interpret(table: Table, columns: Columns, options: Options) -> SourceRows:
     if columns.time:
         typed_cells.add_times(frame, table, columns.time)
     features = kept.add_kept(frame, table, columns.kept)
-    if options.images.step:
+    if options.has_steps:
         own = (columns.image, *columns.labels)
         frame[rows.CELLS] = typed_cells.for_steps(table, own, options.source)
     description = _description(table, columns, facts.description)
     facts = dataclasses.replace(
-        facts, description=description, kept=features, test_columns=columns.kept * is_test
+        facts, description=description, kept=features, test_columns=columns.kept if is_test else ()
     )
     facts = facts.with_unused(unused_entries.table(table.skipped), len(frame) + len(table.skipped))
     facts = dataclasses.replace(

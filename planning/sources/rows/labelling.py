@@ -9,7 +9,7 @@ from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import reject, usable
 from foldpack.records import annotations
-from foldpack.records.annotations import spelling
+from foldpack.records.annotations import Annotation, spelling
 from foldpack.records.annotations.annotation import BLANK_LABEL, CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
@@ -18,10 +18,14 @@ from foldpack.records.wording import listed
 
 
 def add_labels(
-    frame: pd.DataFrame, table: Table, columns: Columns, options: SourceOptions
+    frame: pd.DataFrame,
+    table: Table,
+    columns: Columns,
+    options: SourceOptions,
+    implied: Annotation | None,
 ) -> SourceFacts:
     """Fill in `label`, and reject the rows that have no usable one."""
-    stated, names = annotations.stated(options), list(columns.labels)
+    stated, names = annotations.stated(options, implied), list(columns.labels)
     if stated and not stated.labelled:
         return SourceFacts(stated, "no labels")
     cells, ids = [table.column(name) for name in names], frame["image_name"]
@@ -45,6 +49,7 @@ def add_labels(
         options,
         ids_repeat=lambda: has_repeats(ids),
         named_by_position=table.unnamed.issuperset(names),
+        implied=implied,
     )
     if len(cells) == 1:
         errors = given.columns[0].where(spelling.SPREADSHEET_ERROR.fullmatch)

@@ -52,15 +52,13 @@ def find(spec: SourceSpec, is_shard: Callable[[str], object]) -> ShardFiles:
 def _is_other_data(spec: SourceSpec, entries: Sequence[FileInfo | Unusable]) -> bool:
     """A few images may be previews, unless they are what the last version was made of."""
     pictures = [
-        storable(storage.relative(e.path, spec.path)) for e in entries if is_picture(e.path)
+        storable(storage.relative(e.path, spec.path))
+        for e in entries
+        if vocabulary.names_an_image(e.path)
     ]
     known, records = earlier.labels(spec, texts(pictures)) if pictures else (texts([]), 0)
     was_images = 2 * len(known) > records
     return was_images or foreign.holds_tfrecords(spec.path, spec.output)
-
-
-def is_picture(name: str) -> bool:
-    return vocabulary.names_an_image(name)
 
 
 def _named(spec: SourceSpec) -> list[FileInfo]:
@@ -87,7 +85,7 @@ def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:
     pictures = 0
     for file in storage.walk(spec.path, enter, entries.append):
         entries.append(file)
-        if (pictures := pictures + is_picture(file.path)) > _MOST_STRAY_IMAGES:
+        if (pictures := pictures + vocabulary.names_an_image(file.path)) > _MOST_STRAY_IMAGES:
             return []
     return entries
 

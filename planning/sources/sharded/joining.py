@@ -1,8 +1,7 @@
 """From the scans of a source's shards to one table, and from that to rows."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,14 @@ import pyarrow as pa
 from foldpack.planning.queries import Query, numbered, query
 from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources import columns, earlier, unused
-from foldpack.planning.sources.cell_table import Table, Texts, texts, too_many_rows
+from foldpack.planning.sources.cell_table import (
+    Table,
+    TableOptions,
+    Texts,
+    free_name,
+    texts,
+    too_many_rows,
+)
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
@@ -22,11 +28,11 @@ from foldpack.planning.sources.tables import id_folders
 from foldpack.planning.sources.unused import Unused
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import storage
+from foldpack.records.annotations import Annotation
 from foldpack.records.annotations.annotation import BLANK_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
 from foldpack.records.locator import LOCATOR_COLUMNS
-from foldpack.records.options import Options
 
 _OF_THE_FILE = (*LOCATOR_COLUMNS, "checksum", "sha256")
 # `mark` tells apart images of one name, and stands for a name that an image lacks.
@@ -51,9 +57,7 @@ class ShardScan:
     def in_work_file(self, work: Workspace) -> "ShardScan":
         """The same, with where its images are in a work file."""
         bulk = work.write(BULK, [index.with_nulls(self.images, BULK)])
-        return dataclasses.replace(
-            self, images=self.images.drop(columns=[*_OF_THE_FILE]), bulk=bulk
-        )
+        return replace(self, images=self.images.drop(columns=[*_OF_THE_FILE]), bulk=bulk)
 
 
 @dataclass(frozen=True)
@@ -75,14 +79,11 @@ class JoinedShards:
         cells = pd.concat([_with_folders(scan, spec) for scan in scans], ignore_index=True)
         cells = cells.fillna("").astype(rows.TEXT)
         bulk = WorkTable.concat(BULK, (scan.bulk for scan in scans))
-        while image in cells:
-            image += "_"
+        image = free_name(image, cells)
         cells.insert(0, image, _ids(images, bulk, spec))
         split = None
         if splits := files.splits([scan.path for scan in scans]):
-            split = "split"
-            while split in cells:
-                split += "_"
+            split = free_name("split", cells)
             each = texts([splits[scan.path] for scan in scans])
             cells[split] = each.repeat([len(scan.images) for scan in scans]).array
         table = Table(
@@ -95,25 +96,25 @@ class JoinedShards:
         )
         return cls(table, images, bulk, image, split)
 
-    def roles(self, options: Options, label: str | None) -> Columns:
+    def roles(self, options: TableOptions, label: str | None) -> Columns:
         """`label` is the column that the format itself marks as the label, if any."""
         given = options.source
         by_flag = given.label_column or given.labels_from_paths or given.label_kind == "none"
-        labels = given.label_column if by_flag or not label else (label,)
-        given = dataclasses.replace(given, image_column=self.image, label_column=labels)
-        found = columns.settle(self.table, dataclasses.replace(options, source=given), self.split)
+        labels = (label,) if label and not by_flag else ()
+        found = columns.choose(self.table, options, self.image, labels, self.split)
         kept.check_names(found.kept, self.table)
         return found
 
     def rows(
         self,
-        options: Options,
+        options: TableOptions,
         roles: Columns,
         beside: Sequence[Unused],
         locate: Callable[[pd.DataFrame], pd.DataFrame] = lambda images: images,
+        implied: Annotation | None = None,
     ) -> SourceRows:
         """`beside` are the files that are no shards. `locate` completes the images' table."""
-        read = interpret(*id_folders.apply(self.table, roles, options), options)
+        read = interpret(*id_folders.apply(self.table, roles, options), options, implied)
         frame, images = read.rows, locate(self.images)
         frame["place"] = range(1, len(frame) + 1)
         for column in images.columns.intersection(list(_OF_THE_FILE)):
@@ -123,7 +124,7 @@ class JoinedShards:
         frame.loc[is_bad & (frame["reject_kind"] == BLANK_LABEL), "reject_kind"] = ""
         reject(frame, is_bad, images["reject_kind"], images["reason"])
         facts = read.facts.with_unused(unused.table(beside), len(beside))
-        facts = dataclasses.replace(facts, labels_in_columns=False)
+        facts = replace(facts, labels_in_columns=False)
         return SourceRows(read.rows, facts, bulk=self.bulk)
 
 

@@ -23,12 +23,12 @@ def of_row_groups(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[t
     if options.source.extra and options.folds.duplicates == "off":
         return {}  # only where an image is staged shows that an extra row is the same one
     with contextlib.suppress(DamageError):  # which the plan reports
-        then = read_manifest(spec.previous)
+        previous = read_manifest(spec.previous)
         # A manifest has the number of folds even where no flag gave it.
-        differ = then.options.to_json() | {"folds": 0} != options.to_json() | {"folds": 0}
-        if differ or soundness.suspects(spec.previous, then):
+        differ = previous.options.to_json() | {"folds": 0} != options.to_json() | {"folds": 0}
+        if differ or soundness.suspects(spec.previous, previous):
             return {}
-        sha256 = next((f.sha256 for f in then.side_files if f.file == names.INDEX), None)
+        sha256 = next((f.sha256 for f in previous.side_files if f.file == names.INDEX), None)
         known = index.read_index(spec.previous, ("stamp", "size", "sha256"), sha256)
         for stamp, size, sha256 in zip(*(known[c].tolist() for c in known), strict=True):
             group, _, at = stamp.partition(":")
@@ -41,5 +41,7 @@ def of_row_groups(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[t
     }
     # With these, a new row can have old images converted again.
     may_spread = options.folds.balance or options.images.step
-    has_changed = len(whole) < len(lengths) or sum(lengths.values()) != then.records + then.rejected
+    has_changed = (
+        len(whole) < len(lengths) or sum(lengths.values()) != previous.records + previous.rejected
+    )
     return {} if may_spread and has_changed else whole

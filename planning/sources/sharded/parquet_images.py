@@ -59,7 +59,7 @@ class ParquetImageSource(Source):
         try:
             candidates = _image_columns(_schema(found[0].path))
         except InputError:
-            if any(files.is_picture(other.entry) for other in beside):
+            if any(vocabulary.names_an_image(other.entry) for other in beside):
                 return None  # a folder of images, whatever else lies in it
             with storage.open_read(found[0].path) as stream:
                 table_formats.check_fetched(stream, storage.shown(found[0].path))
@@ -148,7 +148,7 @@ class ParquetImageSource(Source):
 
     def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
         joined = JoinedShards.of(self.spec, scans, self.column)
-        roles, options = self._roles(joined, scans), self.spec.options
+        roles, options = self._roles(joined, scans), self.spec.table_options
         label = roles.labels[0] if len(roles.labels) == 1 else ""
         lists = list(dict.fromkeys(scan.classes[label] for scan in scans if label in scan.classes))
         names = {name: name for found in lists for name in found}
@@ -159,15 +159,13 @@ class ParquetImageSource(Source):
                     "  choose files with the same list, by a quoted glob"
                 )
             names = {str(id_): name for id_, name in told_apart(dict(enumerate(lists[0]))).items()}
-        classes = tuple(names)
-        if classes and not options.source.label_kind:  # a name may hold a comma, and be one class
+        classes, kind = tuple(names), None
+        if classes:  # a name may hold a comma, and be one class
             cells = joined.table.cells[label]
             are_lists = (cells.str.startswith("[") & ~cells.isin(classes)).any()
             kind = MULTI_LABEL if are_lists else ONE_CLASS
-            given = dataclasses.replace(options.source, label_kind=kind.name)
-            options = dataclasses.replace(options, source=given)
         beside = files.find(self.spec, _is_parquet).unused
-        read = joined.rows(options, roles, beside, self._with_named_files)
+        read = joined.rows(options, roles, beside, self._with_named_files, kind)
         if not classes or options.source.class_names or not read.facts.annotation.has_classes:
             return read
         if set(classes) == {"-1", "1"}:  # which are read as 0 and 1
@@ -182,7 +180,7 @@ class ParquetImageSource(Source):
         marked = {column for scan in scans for column in scan.classes}
         usual = {n for n in joined.table.names if vocabulary.key(n) in vocabulary.LABEL_COLUMNS}
         is_clear = len(marked) == 1 and not usual - marked
-        return joined.roles(self.spec.options, marked.pop() if is_clear else None)
+        return joined.roles(self.spec.table_options, marked.pop() if is_clear else None)
 
     def _with_named_files(self, images: pd.DataFrame) -> pd.DataFrame:
         """A cell without bytes may name a file, as a table's cell does."""

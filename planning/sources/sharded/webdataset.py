@@ -14,6 +14,7 @@ from typing import Any, Self
 import pandas as pd
 
 from foldpack.planning.sources import archived, earlier, vocabulary, walking
+from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import BAD_ROW, MISSING
 from foldpack.planning.sources.rows import where
@@ -32,7 +33,6 @@ from foldpack.records import storage
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
-from foldpack.records.options import Options
 from foldpack.records.storage import FileInfo, archives
 from foldpack.records.storage.archives import tars
 from foldpack.records.storage.archives.member import Member
@@ -66,12 +66,11 @@ def _key(name: str) -> str:
     return folder + slash + base.partition(".")[0]
 
 
-def _flagged(options: Options) -> set[str]:
+def _flagged(options: TableOptions) -> set[str]:
     """The endings that flags may name as columns."""
-    given, folds = options.source, options.folds
-    roles = folds.named_group, folds.fold_column, folds.split_column, folds.time_column
+    given, roles = options.source, options.placing_columns.values()
     names = *given.label_column, *given.keep_columns, *roles, *where.words_in(given.where)
-    return {name.lower() for name in names if name}
+    return {name.lower() for name in names}
 
 
 def _is_text(name: str, flagged: set[str]) -> bool:
@@ -84,7 +83,7 @@ def _samples(members: Iterable[Member]) -> list[_Sample]:
     """A key ends at a name's first dot, unless only a longer one finds an image its labels."""
     named = [(posixpath.normpath(member.name), member) for member in members]
     labelled = {name.rpartition(".")[0] for name, _ in named if _has_labels(name.lower())}
-    pictured = {name.rpartition(".")[0] for name, _ in named if files.is_picture(name)}
+    pictured = {name.rpartition(".")[0] for name, _ in named if vocabulary.names_an_image(name)}
     # As in a.input.jpg with a.output.cls.
     labelled |= set(map(_key, labelled - pictured))
     samples: dict[tuple[str, int], _Sample] = defaultdict(dict)
@@ -124,7 +123,9 @@ def _staged_head(archive: archives.Archive, flagged: set[str]) -> dict[Member, b
         if _is_text(name, flagged) and member.offset >= 0 and member.size <= _LARGEST_LABELS
     }
     # Only the images' names show where a key with dots in it ends.
-    return texts | {member: b"" for name, member in sound.items() if files.is_picture(name)}
+    return texts | {
+        member: b"" for name, member in sound.items() if vocabulary.names_an_image(name)
+    }
 
 
 def _mark(shard: str, source: str) -> str:
@@ -152,7 +153,7 @@ class WebDatasetSource(Source):
         if spec.options.source.images or not found.files:
             return None
         is_one = found.files[0].path == spec.path or archives.holding(spec.path)
-        if is_one or any(files.is_picture(entry.entry) for entry in found.unused):
+        if is_one or any(vocabulary.names_an_image(entry.entry) for entry in found.unused):
             return source if source._is_plainly_one(found.files[0]) else None
         files.check_one_dataset(spec, [file.path for file in found.files])
         return source
@@ -181,7 +182,7 @@ class WebDatasetSource(Source):
 
     def _head(self, file: FileInfo) -> ShardScan | None:
         archive = archives.holding(self.spec.path)  # which has been gone through already
-        flagged = _flagged(self.spec.options)
+        flagged = _flagged(self.spec.table_options)
         head = _staged_head(archive, flagged) if archive else _head(file.path, flagged)
         # Unsorted, a packed folder has an image's labels anywhere, so its head shows them apart.
         labels = [s for s in _samples(head) if any(_is_text(field, flagged) for field in s)]
@@ -192,7 +193,7 @@ class WebDatasetSource(Source):
         if head := self._head(self._files().files[0]):
             joined = JoinedShards.of(earlier.forgotten(self.spec), [head], _ID)
             try:
-                joined.roles(self.spec.options, self._label(joined))
+                joined.roles(self.spec.table_options, self._label(joined))
             except InputError:  # other shards may clear the doubt, and only this run pays for that
                 self.rows([self.scan(file) for file in self.partitions()])
 
@@ -226,7 +227,7 @@ class WebDatasetSource(Source):
     def _scan(
         self, path: str, container: str, samples: list[_Sample], read: _Read, is_head: bool = False
     ) -> ShardScan:
-        shown, flagged = storage.shown(path), _flagged(self.spec.options)
+        shown, flagged = storage.shown(path), _flagged(self.spec.table_options)
         mark = _mark(path, self.spec.path)
         lines, located, unused = [], [], []
         for sample in samples:
@@ -236,7 +237,7 @@ class WebDatasetSource(Source):
             texts = [f for f in shown_sample if f != image and (_has_labels(f) or f in flagged)]
             for field, member in sample.items():
                 if field != image and field not in texts:
-                    why = _OTHER_IMAGE if files.is_picture(member.name) else _NOT_USED
+                    why = _OTHER_IMAGE if vocabulary.names_an_image(member.name) else _NOT_USED
                     why = (HIDDEN, walking.IS_CLUTTER) if field in hidden else why
                     unused.append(Unused(f"{shown}/{member.name}", *why))
             if image or texts:
@@ -254,7 +255,9 @@ class WebDatasetSource(Source):
         return ShardScan(path, table, images, frozenset(floats), unused=tuple(unused))
 
     def _image_field(self, sample: _Sample, shard: str) -> str | None:
-        found = [field for field, member in sample.items() if files.is_picture(member.name)]
+        found = [
+            field for field, member in sample.items() if vocabulary.names_an_image(member.name)
+        ]
         if flagged := self.spec.options.source.image_column:
             return flagged.lower() if flagged.lower() in sample else None
         if len(found) > 1:
@@ -275,7 +278,7 @@ class WebDatasetSource(Source):
         return JoinedShards.of(self.spec, scans, _ID).table.cells
 
     def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
-        joined, options = JoinedShards.of(self.spec, scans, _ID), self.spec.options
+        joined, options = JoinedShards.of(self.spec, scans, _ID), self.spec.table_options
         if (flagged := options.source.image_column) and (
             joined.images["reject_kind"] == MISSING
         ).all():

@@ -11,11 +11,10 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
-from foldpack.planning.sources.cell_table import Table, cell_too_long
+from foldpack.planning.sources.cell_table import Table, TableOptions, cell_too_long
 from foldpack.planning.sources.table_formats import expansion, parquet, text, workbook
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError, UnusableError, suggestion
-from foldpack.records.options import Options
 
 EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
@@ -31,7 +30,9 @@ _NO_TABLES = {
 }
 
 
-def load(path: str, options: Options, most: int | None = None, may_be_empty: bool = False) -> Table:
+def load(
+    path: str, options: TableOptions, most: int | None = None, may_be_empty: bool = False
+) -> Table:
     """Read a table; with `most`, stop soon after that many rows."""
     name = storage.shown(path)
     try:
@@ -94,7 +95,7 @@ def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> Binar
     return stream
 
 
-def _parse(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
+def _parse(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
     magic = _magic(stream)
     if magic == b"PAR1":
         return parquet.read(stream, name, options, most)

@@ -9,12 +9,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.cell_table import HEAD, Table, cell_too_long
+from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, cell_too_long
 from foldpack.planning.sources.table_formats import grid, header
 from foldpack.planning.sources.table_formats.header import Line
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
-from foldpack.records.options import Options
 
 _SNIFFED = 100  # lines
 _WHOLE_LINE = "\x1f"  # a separator that no table uses, for a bare list of names
@@ -24,7 +23,7 @@ _ID = re.compile(r"(?=\D*\d)[\w/.-]+")  # an id without an extension, as prose s
 _END = "\x1e"  # a line put after the last, which an unclosed quote swallows
 
 
-def read(lines: Iterator[str], name: str, options: Options, most: int | None) -> Table:
+def read(lines: Iterator[str], name: str, options: TableOptions, most: int | None) -> Table:
     start = list(itertools.islice(lines, HEAD))
     with _cell_limit(options.limits.max_cell_length):
         if start and (declared := re.fullmatch(r'"?sep=([^"\n])"?[,; ]*\n', start[0], re.I)):
@@ -61,7 +60,7 @@ def _split(lines: Iterable[str], separator: str, quote: str) -> Iterator[list[st
     return csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
 
 
-def _dialect(lines: list[str], options: Options) -> tuple[str, str]:
+def _dialect(lines: list[str], options: TableOptions) -> tuple[str, str]:
     """Choose the reading that shows most image names and column names, in the evenest rows.
 
     General sniffers look for even rows alone, and so take the comma of `a.jpg;1,5`.

@@ -13,6 +13,7 @@ from foldpack.planning.sources.cell_table import (
     BATCH,
     HEAD,
     Table,
+    TableOptions,
     column_names,
     skipped_line,
     too_many_rows,
@@ -23,14 +24,13 @@ from foldpack.planning.sources.unused import Unused
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
-from foldpack.records.options import Options
 from foldpack.records.wording import listed
 
 MOST_COLUMNS = 50_000
 _BATCH_CELLS = 500_000
 
 
-def build(records: Iterator[Line], name: str, options: Options, most: int | None) -> Table:
+def build(records: Iterator[Line], name: str, options: TableOptions, most: int | None) -> Table:
     trimmed = ((line, [cell.strip(PADDING) for cell in cells]) for line, cells in records)
     skipped: list[Unused] = []
 
@@ -142,7 +142,9 @@ def frame(names: list[str], columns: list[pa.ChunkedArray], rows: object) -> pd.
 def _notes(layout: header.HeaderPlace) -> tuple[str, ...]:
     notes = [] if any(layout.header) else ["no header"]
     if lines := [line for line, _ in layout.above]:
-        notes.append(f"line{'s' * (len(lines) > 1)} {listed(lines, 5)} above the table left out")
+        notes.append(
+            f"line{'s' if len(lines) > 1 else ''} {listed(lines, 5)} above the table left out"
+        )
     return tuple(notes)
 
 

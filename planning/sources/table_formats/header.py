@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.records.annotations.spelling import mostly
-from foldpack.records.options import Options
 
 Line = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -22,7 +22,7 @@ class HeaderPlace:
     above: list[Line]  # titles and the like
 
 
-def known_names(options: Options) -> frozenset[str]:
+def known_names(options: TableOptions) -> frozenset[str]:
     source, folds = options.source, options.folds
     flagged = (source.image_column, folds.named_group, folds.fold_column, folds.split_column)
     given = [name for name in (*flagged, *source.label_column, *source.keep_columns) if name]
@@ -30,7 +30,7 @@ def known_names(options: Options) -> frozenset[str]:
     return usual | {vocabulary.key(name) for name in given if not name.isdigit()} - {""}
 
 
-def find(head: list[Line], options: Options) -> HeaderPlace:
+def find(head: list[Line], options: TableOptions) -> HeaderPlace:
     """Lay out a table from its first records, which are trimmed and not blank."""
     rows = [cells for _, cells in head]
     first_image = next(

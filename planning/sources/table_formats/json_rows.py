@@ -11,6 +11,7 @@ from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import (
     BATCH,
     Table,
+    TableOptions,
     column_names,
     skipped_line,
     too_many_rows,
@@ -19,7 +20,6 @@ from foldpack.planning.sources.table_formats import grid, label_studio, values
 from foldpack.planning.sources.unused import Unused
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
-from foldpack.records.options import Options
 from foldpack.records.wording import quoted
 
 REMARKS = ("```", "//", "# ")
@@ -38,7 +38,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=str, parse_float=str)
 
 
-def read(lines: Iterator[str], name: str, options: Options, most: int | None) -> Table:
+def read(lines: Iterator[str], name: str, options: TableOptions, most: int | None) -> Table:
     skipped: list[Unused] = []
     objects = itertools.islice(_objects(lines, name, skipped), most)
     batches: list[pa.Table] = []

@@ -12,11 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from foldpack.planning.sources.cell_table import BATCH, Table, column_names, too_many_rows
+from foldpack.planning.sources.cell_table import (
+    BATCH,
+    Table,
+    TableOptions,
+    column_names,
+    too_many_rows,
+)
 from foldpack.planning.sources.table_formats import expansion, grid, values
 from foldpack.records import storage
 from foldpack.records.errors import InputError
-from foldpack.records.options import Options
 
 _FOLDER = b"foldpack.folder"  # the caller's current folder, which a DataFrame's ids are relative to
 _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
@@ -37,7 +42,7 @@ def explained(name: str) -> Iterator[None]:
         ) from None
 
 
-def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
+def read(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
     with explained(name):
         file = pq.ParquetFile(stream, pre_buffer=False)
         schema = file.schema_arrow

@@ -6,17 +6,16 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from foldpack.planning.sources.cell_table import Table, cell_too_long
+from foldpack.planning.sources.cell_table import Table, TableOptions, cell_too_long
 from foldpack.planning.sources.table_formats import delimited, json_rows
 from foldpack.records.errors import InputError
-from foldpack.records.options import Options
 
 _BLOCK = 1 << 16
 _LONGEST_LINE = 1 << 24  # beyond the longest cell
 _JSON = re.compile(r'[\s\ufeff]*((```|//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
 
 
-def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
+def read(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
     encoding = options.source.table_encoding or "UTF-8"
     try:
         return _parse(stream, encoding, name, options, most)
@@ -42,7 +41,9 @@ def _near(error: UnicodeError) -> str:
     return f", as in {error.object[max(0, error.start - 15) : error.end + 10]!r}"
 
 
-def _parse(stream: BinaryIO, encoding: str, name: str, options: Options, most: int | None) -> Table:
+def _parse(
+    stream: BinaryIO, encoding: str, name: str, options: TableOptions, most: int | None
+) -> Table:
     stream.seek(0)
     text = io.TextIOWrapper(stream, encoding)
     try:

@@ -9,10 +9,9 @@ from typing import BinaryIO
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from foldpack.planning.sources import columns
-from foldpack.planning.sources.cell_table import HEAD, Table
+from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
 from foldpack.planning.sources.table_formats import expansion, grid, values
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.options import Options
 from foldpack.records.wording import listed
 
 _MOST_CELLS = 100_000_000
@@ -40,7 +39,7 @@ def check_extent(archive: zipfile.ZipFile, name: str) -> None:
                 )
 
 
-def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Table:
+def read(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         title = options.source.sheet or _choose(book, name, options)
@@ -59,13 +58,13 @@ def read(stream: BinaryIO, name: str, options: Options, most: int | None) -> Tab
     return dataclasses.replace(table, notes=(*notes, *table.notes))
 
 
-def _table(sheet: CalamineSheet, name: str, options: Options, most: int | None) -> Table:
+def _table(sheet: CalamineSheet, name: str, options: TableOptions, most: int | None) -> Table:
     rows = sheet.to_python(skip_empty_area=False)
     records = ((line, list(map(values.spell, row))) for line, row in enumerate(rows, 1))
     return grid.build(records, name, options, most)
 
 
-def _choose(book: CalamineWorkbook, name: str, options: Options) -> str:
+def _choose(book: CalamineWorkbook, name: str, options: TableOptions) -> str:
     if len(book.sheet_names) == 1:
         return book.sheet_names[0]
     fitting = []

@@ -16,6 +16,7 @@ from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.tables import id_folders, in_folders, probing
 from foldpack.records import storage
+from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 
 
@@ -30,11 +31,11 @@ class TableSource(Source):
     def recognise(cls, spec: SourceSpec) -> Self | None:
         if not spec.is_folder:
             return cls(spec, spec.path)
-        own = in_folders.own_table(spec.path, spec.options)
+        own = in_folders.own_table(spec.path, spec.table_options)
         return cls(spec, own) if own else None
 
     def check(self) -> None:
-        check_table(self.spec, lambda most: self._settled(self._load(most)))
+        check_table(self.spec, lambda most: self._with_roles(self._load(most)))
 
     def column_names(self) -> list[str]:
         return self._load(HEAD).names
@@ -46,16 +47,16 @@ class TableSource(Source):
         return scans[0].cells
 
     def rows(self, scans: Sequence[Table]) -> SourceRows:
-        return rows_of(self.spec, self._settled(scans[0]))
+        return rows_of(self.spec, self._with_roles(scans[0]))
 
     def _load(self, most: int | None) -> Table:
-        table = table_formats.load(self.file, self.spec.options, most)
+        table = table_formats.load(self.file, self.spec.table_options, most)
         where = () if self.file == self.spec.path else (f"in {table.name}",)
         return dataclasses.replace(table, notes=(*where, *table.notes))
 
-    def _settled(self, table: Table) -> in_folders.Joined:
-        options = self.spec.options
-        table, roles = id_folders.apply(table, columns.settle(table, options), options)
+    def _with_roles(self, table: Table) -> in_folders.Joined:
+        options = self.spec.table_options
+        table, roles = id_folders.apply(table, columns.choose(table, options), options)
         return in_folders.Joined(table, roles)
 
 
@@ -68,7 +69,9 @@ class SplitTablesSource(Source):
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        found = spec.is_folder and in_folders.split_tables(spec.path, spec.options, spec.output)
+        found = spec.is_folder and in_folders.split_tables(
+            spec.path, spec.table_options, spec.output
+        )
         return cls(spec, found) if found else None
 
     def check(self) -> None:
@@ -76,7 +79,7 @@ class SplitTablesSource(Source):
 
     def column_names(self) -> list[str]:
         first = next(filter(None, self.tables.values()))
-        return table_formats.load(first, self.spec.options, HEAD).names
+        return table_formats.load(first, self.spec.table_options, HEAD).names
 
     def scan(self, partition: str) -> in_folders.Joined:
         return self._join(None)
@@ -88,15 +91,17 @@ class SplitTablesSource(Source):
         return rows_of(self.spec, scans[0])
 
     def _join(self, most: int | None) -> in_folders.Joined:
-        joined = in_folders.join(self.spec.path, self.tables, self.spec.options, most)
-        table, roles = id_folders.apply(joined.table, joined.columns, self.spec.options)
+        joined = in_folders.join(self.spec.path, self.tables, self.spec.table_options, most)
+        table, roles = id_folders.apply(joined.table, joined.columns, self.spec.table_options)
         return dataclasses.replace(joined, table=table, columns=roles)
 
 
-def rows_of(spec: SourceSpec, loaded: in_folders.Joined) -> SourceRows:
+def rows_of(
+    spec: SourceSpec, loaded: in_folders.Joined, implied: Annotation | None = None
+) -> SourceRows:
     table, roles = loaded.table, loaded.columns
     read = dataclasses.replace(
-        interpret(table, roles, spec.options),
+        interpret(table, roles, spec.table_options, implied),
         test_folder=loaded.unlabelled and storage.join(spec.path, loaded.unlabelled),
         places=loaded.places,
     )
@@ -110,7 +115,7 @@ def check_table(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined
     def check(loaded: in_folders.Joined) -> None:
         check_images(spec, loaded.table, loaded.columns)
         unkept = dataclasses.replace(loaded.columns, kept=())
-        read = interpret(loaded.table, unkept, spec.options)
+        read = interpret(loaded.table, unkept, spec.table_options)
         read = dataclasses.replace(read, test_folder=loaded.unlabelled)
         read.check_one_test_split(spec.options.source)
 

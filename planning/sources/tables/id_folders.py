@@ -3,14 +3,13 @@
 import dataclasses
 
 from foldpack.planning.sources import path_fields, vocabulary
-from foldpack.planning.sources.cell_table import Table, Texts, map_distinct
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, map_distinct
 from foldpack.planning.sources.columns import Columns
-from foldpack.records.options import Options
 
 _SPLIT = "{split}"
 
 
-def apply(table: Table, roles: Columns, options: Options) -> tuple[Table, Columns]:
+def apply(table: Table, roles: Columns, options: TableOptions) -> tuple[Table, Columns]:
     if (ids := table.cells[roles.image]).str.contains("\\", regex=False).any():
         ids = ids.str.replace("\\", "/", regex=False)
     if prefix := options.source.strip_prefix:
@@ -24,7 +23,7 @@ def apply(table: Table, roles: Columns, options: Options) -> tuple[Table, Column
 
 def _with_splits(table: Table, roles: Columns, ids: Texts) -> tuple[Table, Columns]:
     """One table above train/ and val/ or test/: dealing those into the folds would leak them."""
-    splits = map_distinct(ids.str.replace(r"[^/]*$", "", regex=True), _split_of)
+    splits = map_distinct(ids.str.replace(r"[^/]*$", "", regex=True), vocabulary.split_in)
     found = set(splits.unique().tolist())
     if "train" not in found or found <= {"", "train"}:
         return table, roles
@@ -33,8 +32,3 @@ def _with_splits(table: Table, roles: Columns, ids: Texts) -> tuple[Table, Colum
     cells = table.cells.assign(**{_SPLIT: splits})
     table = dataclasses.replace(table, cells=cells, derived=table.derived | {_SPLIT})
     return table, dataclasses.replace(roles, split=_SPLIT)
-
-
-def _split_of(folder: str) -> str:
-    """The innermost split among a path's folders, since the outer ones may be anything."""
-    return next(filter(None, map(vocabulary.folder_split, reversed(folder.split("/")))), "")

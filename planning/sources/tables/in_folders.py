@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.sources import columns, table_formats, vocabulary, walking
-from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
+from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import Folder
 from foldpack.records import annotations, storage
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
-from foldpack.records.options import Options
 from foldpack.records.wording import listed
 
 _USUAL = re.compile(r"_?(classes|labels?|metadata|annotations)\.", re.IGNORECASE)
@@ -50,7 +49,7 @@ class Joined:
     unlabelled: str | None = None  # a folder of test images that have no labels
 
 
-def own_table(folder: str, options: Options) -> str | None:
+def own_table(folder: str, options: TableOptions) -> str | None:
     """The table that labels a folder's images. Beside class folders it needs a usual name."""
     if options.source.labels_from_paths:
         return None
@@ -76,19 +75,19 @@ def own_table(folder: str, options: Options) -> str | None:
     return paths[0] if paths else None
 
 
-def _overrides_folders(table: Table, options: Options) -> bool:
+def _overrides_folders(table: Table, options: TableOptions) -> bool:
     """Whether a table beside class folders plainly has images and labels, or a flag needs it."""
     if options.source.label_column or options.source.image_column:
         return True
     try:
-        found = columns.settle(table, options)
+        found = columns.choose(table, options)
     except InputError:
         return False
     labelled = len(found.labels) != 1 or vocabulary.key(found.labels[0]) in vocabulary.LABEL_COLUMNS
     return labelled and mostly(table.sample(found.image), re.compile(r"[/\\]").search)
 
 
-def split_tables(folder: str, options: Options, output: str | None) -> dict[str, str | None]:
+def split_tables(folder: str, options: TableOptions, output: str | None) -> dict[str, str | None]:
     """Each split's folder and its table; nothing unless some split has one."""
     if options.source.labels_from_paths:  # which spares listing a flat folder
         return {}
@@ -99,7 +98,9 @@ def split_tables(folder: str, options: Options, output: str | None) -> dict[str,
     return found if any(found.values()) else {}
 
 
-def join(folder: str, found: dict[str, str | None], options: Options, most: int | None) -> Joined:
+def join(
+    folder: str, found: dict[str, str | None], options: TableOptions, most: int | None
+) -> Joined:
     if options.source.images not in (None, folder):
         raise InputError(
             f"each split of {storage.shown(folder)} has its images beside its table: drop --images"
@@ -119,10 +120,10 @@ def join(folder: str, found: dict[str, str | None], options: Options, most: int 
             )
     if not parts:
         raise InputError(f"no table in {storage.shown(folder)} has labels: give --label-kind none")
-    settled = {name: columns.settle(table, options) for name, table in parts.items()}
-    first = _with_all_labels(parts, settled)
+    roles = {name: columns.choose(table, options) for name, table in parts.items()}
+    first = _with_all_labels(parts, roles)
     split = next(n for n in ("split", "folder", "split_folder") if n not in _names(parts))
-    frames = [_cells(n, table, settled[n], first, split, options) for n, table in parts.items()]
+    frames = [_cells(n, table, roles[n], first, split, options) for n, table in parts.items()]
     joined = dataclasses.replace(
         end_to_end(storage.shown(folder), folder, list(parts.values()), frames, options),
         derived=frozenset([split]),
@@ -133,7 +134,7 @@ def join(folder: str, found: dict[str, str | None], options: Options, most: int 
 
 
 def end_to_end(
-    name: str, folder: str, tables: list[Table], frames: list[pd.DataFrame], options: Options
+    name: str, folder: str, tables: list[Table], frames: list[pd.DataFrame], options: TableOptions
 ) -> Table:
     """Tables as one, with these frames for their cells."""
     cells = pd.concat(frames, ignore_index=True)
@@ -162,30 +163,30 @@ def _names(parts: dict[str, Table]) -> set[str]:
     return {name for table in parts.values() for name in table.names}
 
 
-def _lacks_labels(table: Table | None, folder: str, name: str, options: Options) -> bool:
+def _lacks_labels(table: Table | None, folder: str, name: str, options: TableOptions) -> bool:
     if table is None:
         return Folder(storage.join(folder, name)).holds_images()
     filled = [column for column in table.names if table.sample(column)]
     return len(filled) == 1 and annotations.are_wanted(options.source)
 
 
-def _with_all_labels(parts: dict[str, Table], settled: dict[str, Columns]) -> Columns:
+def _with_all_labels(parts: dict[str, Table], roles: dict[str, Columns]) -> Columns:
     """The first table's columns. A small split's 0/1 columns may lack a class of the others."""
-    first = max(settled.values(), key=lambda found: len(found.labels))
+    first = max(roles.values(), key=lambda found: len(found.labels))
     if len(first.labels) < 2:
         return first
-    for name, found in settled.items():
+    for name, found in roles.items():
         if not all(columns.holds_marks(parts[name], label) for label in found.labels):
             raise InputError(
                 f"{parts[name].name} has its labels in column {found.labels[0]}, and another split "
                 "in columns of 0 and 1\n  give all the tables one form"
             )
-    labels = (label for found in (first, *settled.values()) for label in found.labels)
+    labels = (label for found in (first, *roles.values()) for label in found.labels)
     return dataclasses.replace(first, labels=tuple(dict.fromkeys(labels)))
 
 
 def _cells(
-    name: str, table: Table, own: Columns, first: Columns, split: str, options: Options
+    name: str, table: Table, own: Columns, first: Columns, split: str, options: TableOptions
 ) -> pd.DataFrame:
     pairs = [(own.image, first.image), (own.group, first.group), (own.fold, first.fold)]
     pairs.append((own.time, first.time))

@@ -82,8 +82,7 @@ def not_found(table: Table, column: str, finder: Finder) -> InputError:
     if isinstance(path, Miss):
         lines = [f"tried  {example}, but {path.reason}"]
     else:
-        other = re.search(r", but there is .*", miss.reason) if isinstance(miss, Miss) else None
-        lines = [f"tried  {storage.shown(path)}{other[0] if other else ''}"]
+        lines = [f"tried  {storage.shown(path)}{miss.hint if isinstance(miss, Miss) else ''}"]
     if not storage.is_folder(finder.root):
         lines.append(f"there is no folder {storage.shown(finder.root)}")
     lines.append(
@@ -137,8 +136,8 @@ def _advice(example: str, sample: list[str], table: Table, root: str) -> str | N
             if 2 * sum(_holds(folder, n.removeprefix(prefix)) for n in ids[:10]) <= len(ids[:10]):
                 scattered = scattered or shown
                 continue
-            flags = [f"--images {shlex.quote(shown)}"] * (folder != root)
-            flags += [f"--strip-prefix {shlex.quote(prefix)}"] * bool(prefix)
+            flags = [f"--images {shlex.quote(shown)}"] if folder != root else []
+            flags += [f"--strip-prefix {shlex.quote(prefix)}"] if prefix else []
             if flags:
                 return f"there is a file of that name in {shown}/: did you mean {' '.join(flags)}?"
     if scattered:

@@ -86,7 +86,7 @@ class TFRecordSource(Source):
         return tabulate(self.spec.path, sorted_out(scan.joined(scans))[0], scan)[0].cells
 
     def rows(self, scans: Sequence[Scanned]) -> SourceRows:
-        path, options, scan = self.spec.path, self.spec.options, open_source(self.spec)
+        path, options, scan = self.spec.path, self.spec.table_options, open_source(self.spec)
         records, tests = sorted_out(scan.joined(scans))
         if records.empty:
             raise InputError(f"there are no records in {storage.shown(path)}\n  check the path")
@@ -94,14 +94,11 @@ class TFRecordSource(Source):
         if span := scan.seen.span:
             bulk = self.spec.work.write(BULK, (on_one_scale(one[1].read(), span) for one in scans))
         table, columns = tabulate(path, records, scan)
-        found = interpret(table, columns, scan.options)
+        found = interpret(table, columns, options, scan.kind)
         found.rows["place"] = records["place"]
         reject(found.rows, records["reject_kind"] != "", records["reject_kind"], records["reason"])
-        if (
-            options.source.label_kind
-            and found.facts.annotation.exclusive
-            and len(columns.labels) == 1
-        ):
+        is_one_class = found.facts.annotation.exclusive and len(columns.labels) == 1
+        if options.source.label_kind and is_one_class:
             several = (records["label_count"] > 1) & (found.rows["label"] == "")
             why = "it has several classes; if that's meant, give --label-kind multi"
             found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
@@ -159,8 +156,7 @@ def _described(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
 def _left_out(scan: RecordScan) -> list[str]:
     """The features that say something which the new records won't."""
     used: set[str | None] = {*scan.features}
-    kind = annotations.stated(scan.options.source)
-    for manifest in manifests(scan.reader) if kind and kind.spatial else ():
+    for manifest in manifests(scan.reader) if scan.kind and scan.kind.spatial else ():
         stored = manifest.options.records
         own = annotations.named(manifest.label_kind)
         made = {f.name for f in (*own.features(1, stored), *own.image_features(stored))}

@@ -1,7 +1,5 @@
 """Finding source TFRecords, and checking the flags against their first records."""
 
-import dataclasses
-
 import pandas as pd
 
 from foldpack.planning.sources import columns, relatives
@@ -12,10 +10,11 @@ from foldpack.planning.sources.rows.where import words_in
 from foldpack.planning.sources.tfrecords import own_labels
 from foldpack.planning.sources.tfrecords.scan import RecordScan, is_extra
 from foldpack.records import annotations, storage
+from foldpack.records.annotations import Annotation
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import InputError, undecided
 from foldpack.records.format.manifest import Manifest, read_manifest
-from foldpack.records.options import Options
+from foldpack.records.options import SourceOptions
 from foldpack.records.reading import foreign
 from foldpack.records.wording import listed
 
@@ -25,7 +24,7 @@ _OWN_COLUMNS = ("fold", "split", "group")
 
 def open_source(spec: SourceSpec) -> RecordScan:
     source, options = spec.path, spec.options
-    given, folds = options.source, options.folds
+    given = options.source
     for flag, value in (
         ("--images", given.images),
         ("--strip-prefix", given.strip_prefix),
@@ -38,14 +37,13 @@ def open_source(spec: SourceSpec) -> RecordScan:
     reader = foreign.Reader(source_files(source, spec.output), hints)
     reader.check_keys({"--image-column": given.image_column})
     reader.require_images()
-    options = _with_label_kind(options, reader)
-    if isinstance(kind := annotations.stated(options.source), Spatial):
+    kind = annotations.stated(given, _own_kind(given, reader))
+    needs_label = _needs_label(given, kind)
+    if isinstance(kind, Spatial):
         _check_shapes(reader, kind, storage.shown(source))
     for path in reader.paths:
-        _check_roles(reader, path, options)
-    flags = {"--group-column": folds.named_group}
-    flags |= {"--fold-column": folds.fold_column, "--split-column": folds.split_column}
-    flags |= {"--time-column": folds.time_column}
+        _check_roles(reader, path, needs_label)
+    flags = spec.table_options.placing_columns
     if manifests(reader):  # which know these without a feature
         known = {*_OWN_COLUMNS, *(m.options.folds.named_group for m in manifests(reader))}
         flags = {flag: key for flag, key in flags.items() if key in reader.keys or key not in known}
@@ -57,17 +55,17 @@ def open_source(spec: SourceSpec) -> RecordScan:
         for key in keys:
             reader.check_keys({flag: key})
     kept.check_names(given.keep_columns, Table(storage.shown(source), pd.DataFrame()))
-    if _needs_label(options) and not any(reader.roles(path).label for path in reader.paths):
+    if needs_label and not any(reader.roles(path).label for path in reader.paths):
         raise InputError(
             f"found no label in the records of {storage.shown(source)}\n"
             f"  they have {listed(sorted(reader.keys))}\n"
             "  name the feature with --label-column, or give --label-kind none"
         )
     marks = given.label_column if label is None else ()
-    wanted = dict.fromkeys([*filter(None, flags.values()), *given.keep_columns, *marks])
+    wanted = dict.fromkeys([*flags.values(), *given.keep_columns, *marks])
     wanted |= dict.fromkeys(_tested(given.where, reader))
     wanted |= dict.fromkeys(relatives.columns_among(reader.keys, options.folds))
-    return RecordScan(reader, options, list(wanted), spec.scratch if spec.locate else None)
+    return RecordScan(reader, options, kind, list(wanted), spec.scratch if spec.locate else None)
 
 
 def _tested(where: str | None, reader: foreign.Reader) -> list[str]:
@@ -115,16 +113,15 @@ def _check_shapes(reader: foreign.Reader, kind: Spatial, shown: str) -> None:
             raise InputError(f"the versions in {shown} have different keypoints: give one of them")
 
 
-def _needs_label(options: Options) -> bool:
-    given = options.source
-    return annotations.are_wanted(given) and not (given.label_column or given.label_pattern)
+def _needs_label(given: SourceOptions, kind: Annotation | None) -> bool:
+    return (kind is None or kind.labelled) and not (given.label_column or given.label_pattern)
 
 
-def _check_roles(reader: foreign.Reader, path: str, options: Options) -> None:
+def _check_roles(reader: foreign.Reader, path: str, needs_label: bool) -> None:
     roles = reader.roles(path)
     doubts = {
         "image": (roles.image and roles.image.key, roles.other_images),
-        "label": (roles.label, roles.other_labels if _needs_label(options) else ()),
+        "label": (roles.label, roles.other_labels if needs_label else ()),
     }
     for role, (taken, others) in doubts.items():
         if others:
@@ -135,17 +132,14 @@ def _check_roles(reader: foreign.Reader, path: str, options: Options) -> None:
             )
 
 
-def _with_label_kind(options: Options, reader: foreign.Reader) -> Options:
+def _own_kind(given: SourceOptions, reader: foreign.Reader) -> Annotation | None:
     """A version's kind of label needn't be guessed again."""
     kinds = {manifest.label_kind for manifest in manifests(reader)}
-    if not _needs_label(options) or options.source.label_kind:
-        return options
+    if given.label_kind or not _needs_label(given, None):
+        return None
     if len(kinds) > 1 and any(annotations.named(kind).spatial for kind in kinds):
         raise InputError(
             f"the records have labels of the kinds {listed(sorted(kinds))}\n"
             "  say which to read with --label-kind, or give one version"
         )
-    if len(kinds) != 1:
-        return options
-    source = dataclasses.replace(options.source, label_kind=kinds.pop())
-    return dataclasses.replace(options, source=source)
+    return annotations.named(kinds.pop()) if len(kinds) == 1 else None

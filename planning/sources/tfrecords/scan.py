@@ -20,8 +20,8 @@ from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources.cell_table import BATCH, too_many_rows
 from foldpack.planning.sources.tfrecords import own_labels
 from foldpack.planning.work_files import Workspace, WorkTable
-from foldpack.records import annotations, images, names, storage
-from foldpack.records.annotations import MULTI_LABEL
+from foldpack.records import images, names, storage
+from foldpack.records.annotations import MULTI_LABEL, Annotation
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing, index, rows
@@ -127,13 +127,14 @@ class RecordScan:
 
     reader: foreign.Reader
     options: Options
+    kind: Annotation | None  # of label, if a flag or the files' version tells it
     features: Sequence[str]  # that get a column
     scratch: str | None
     seen: Seen = field(default_factory=Seen)
     _groups: dict[str, dict[tuple[str, str], str]] = field(default_factory=dict)
 
     def of_files(self, paths: Sequence[str]) -> "RecordScan":
-        return RecordScan(self.reader.narrowed(paths), self.options, self.features, self.scratch)
+        return replace(self, reader=self.reader.narrowed(paths), seen=Seen(), _groups={})
 
     def run(self, work: Workspace) -> Scanned:
         parts = []
@@ -202,7 +203,7 @@ class RecordScan:
         return row
 
     def _label(self, record: foreign.Record) -> dict[str, Any]:
-        listed, kind = self.reader.listing(record.path), annotations.stated(self.options.source)
+        listed, kind = self.reader.listing(record.path), self.kind
         if listed and record.roles.label and not self.reader.hints.label:
             if isinstance(kind, Spatial):
                 drawing = own_labels.drawing(record, listed.manifest, listed.shard.split)

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from foldpack.planning.sources.cell_table import Table, Texts, map_distinct
+from foldpack.planning.sources.cell_table import Table, Texts, free_name, map_distinct
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.tfrecords.opening import manifests
 from foldpack.planning.sources.tfrecords.scan import FEATURE, OWN_EXTRA, RecordScan
@@ -20,9 +20,7 @@ _NAME, _SPLIT, _GROUP = "image_name", "split", "group"
 def sorted_out(found: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The records to fold, and the unlabelled test records, each with an id."""
     is_test = found["origin"] == rows.TEST_IMAGES
-    withheld = found["label"] == MULTI_LABEL.cell_of(
-        ["-1"]
-    )  # as TensorFlow Datasets marks a test set
+    withheld = found["label"] == MULTI_LABEL.cell_of(["-1"])  # as TensorFlow Datasets marks tests
     if withheld.equals(found["given_split"] == "test"):
         is_test |= withheld
         found = found.assign(origin=found["origin"].mask(withheld, rows.TEST_IMAGES))
@@ -62,13 +60,11 @@ def tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Tabl
     cells |= {key: map_distinct(cells[key], _lone) for key in cells.keys() - scan.seen.lists}
 
     def add(name: str, column: Texts) -> str:
-        while name in cells:
-            name += "_"
-        cells[name] = column
+        cells[name := free_name(name, cells)] = column
         return name
 
     image, labels = add(_NAME, records[_NAME]), given.label_column
-    if len(labels) < 2 and not given.label_pattern and annotations.are_wanted(given):
+    if len(labels) < 2 and not given.label_pattern and (not scan.kind or scan.kind.labelled):
         key = next(filter(None, (scan.reader.roles(path).label for path in scan.reader.paths)), "")
         labels = (add(key or "label", _label_cells(records, scan)),)
     group, fold, split = (
@@ -120,7 +116,7 @@ def _label_cells(records: pd.DataFrame, scan: RecordScan) -> Texts:
         labels = MULTI_LABEL.classes_in(cell)
         return labels[0] if len(labels) == 1 else ""
 
-    kind = annotations.stated(scan.options.source)
+    kind = scan.kind
     are_lists = (records["label_count"] > 1).any() or any(
         annotations.named(manifest.label_kind).accumulates for manifest in manifests(scan.reader)
     )

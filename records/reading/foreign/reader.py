@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -139,7 +139,7 @@ class Reader:
         said = next(iter(texts(record.features, "split")), "")
         return (usual_names.split_named(said) or said) if said else files.split_of_file(record.path)
 
-    def check_keys(self, flags: dict[str, str | None]) -> None:
+    def check_keys(self, flags: Mapping[str, str | None]) -> None:
         """Refuse a flag that names a feature which no file has."""
         for flag, key in flags.items():
             for path in self.paths:
