@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from foldpack.planning.queries import Query, patched, query
 from foldpack.planning.sources import table_formats
+from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records import storage
 from foldpack.records.annotations.annotation import CodedText, LabelColumns
@@ -26,7 +27,7 @@ def load(options: Options) -> pd.DataFrame:
     """The corrections as text, by their row: `id`, `new`, and `old`, which may be blank."""
     path, given = options.source.relabel or "", options.source
     # Not with the source's options: its encoding and its sheet are its own.
-    cells = table_formats.load(path, Options(limits=options.limits), may_be_empty=True).cells
+    cells = table_formats.load(path, TableOptions(limits=options.limits), may_be_empty=True).cells
     cells = spreadsheet.unescaped(cells).rename(columns=_key)
     labels = [*map(_key, given.label_column[:1]), "label"]
     new, *old = [n for n in ("suggested_label", "new_label", *labels) if n in cells] or [""]

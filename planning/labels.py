@@ -22,7 +22,7 @@ from foldpack.planning.refresh import history, renames
 from foldpack.planning.refresh.erased import ENTRY, Erased
 from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.row_schemas import HASHED_ROWS, MATCHED_ROWS
-from foldpack.planning.sources import relatives, side_tables, test_images, unused
+from foldpack.planning.sources import folders, relatives, side_tables, unused
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.work_files import RowRange, Workspace, WorkTable
@@ -61,7 +61,7 @@ class FoundSource:
 
 
 def find_source(source: Source) -> tuple[FoundSource, list[ScanTask]]:
-    tests = test_images.in_folder(source.spec, source.spec.options.source.test_images)
+    tests = folders.test_images_in(source.spec, source.spec.options.source.test_images)
     partitions = source.partitions()
     own = _scan_tasks(source, partitions) if len(partitions) > 1 else []
     found = FoundSource(source, len(own), () if own else partitions, tests)
@@ -90,7 +90,7 @@ def read_rows(
     del own, read
     if tests := found.test_folder:
         inputs.add(spec, tests.rows(_joined(scanned[found.tasks :])), matching.TEST_FOLDER)
-    elif tests := test_images.in_folder(spec, test_folder):
+    elif tests := folders.test_images_in(spec, test_folder):
         inputs.add(spec, sources.rows_of(tests), matching.TEST_FOLDER)
     if table := side_tables.test_spec(spec, test_folder, sources.recognise):
         inputs.add(table, _side_rows(table), matching.TEST_TABLE)

@@ -63,8 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _ids_in(path: str) -> list[str]:
     from foldpack.planning.sources import table_formats
+    from foldpack.planning.sources.cell_table import TableOptions
     from foldpack.records.format import spreadsheet
-    from foldpack.records.options import Options
 
     if not storage.stat(path):
         raise InputError(f"there is no file {storage.shown(path)}, which --from names")
@@ -72,7 +72,7 @@ def _ids_in(path: str) -> list[str]:
         text = storage.read(path).decode("utf-8-sig")
         if "image_name" not in text.lower().replace(" ", "_"):
             return list(filter(None, map(str.strip, text.splitlines())))
-    cells = spreadsheet.unescaped(table_formats.load(path, Options(), may_be_empty=True).cells)
+    cells = spreadsheet.unescaped(table_formats.load(path, TableOptions(), may_be_empty=True).cells)
     cells = cells.rename(columns=lambda name: name.lower().replace(" ", "_"))
     return list(filter(None, cells.get("image_name", ())))
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldpack.planning.row_schemas import FILES
-from foldpack.planning.sources import listing, locating, walking
+from foldpack.planning.sources import folder_files, listing, locating
 from foldpack.planning.sources.cell_table import Texts, texts
 from foldpack.planning.sources.protocol import ImageSearch, SourceSpec
 from foldpack.planning.work_files import WorkTable, rows_per_task
@@ -133,16 +133,16 @@ class ImageFolders:
             inside = self.children(folder).folders
             # A link to a folder above would otherwise be followed round and round.
             visited.add(os.path.realpath(folder))
-            is_output = any(name in inside for name in walking.OURS)
+            is_output = any(name in inside for name in folder_files.OURS)
             if is_output and folder != root:
                 continue
             found.append(folder)
             for name in inside:
                 inner = storage.join(folder, name)
                 ours = is_output and (
-                    name in walking.OURS or names.version_number(name) is not None
+                    name in folder_files.OURS or names.version_number(name) is not None
                 )
-                is_wanted = not (ours or walking.is_clutter(name) or inner in self._apart)
+                is_wanted = not (ours or folder_files.is_clutter(name) or inner in self._apart)
                 if is_wanted and os.path.realpath(inner) not in visited:
                     waiting.append(inner)
         return found

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from foldpack.planning.matching.image_folders import EMPTY_PARTS, ImageFolders
 from foldpack.planning.queries import Query, query
-from foldpack.planning.sources import unused, vocabulary, walking
+from foldpack.planning.sources import folder_files, unused, vocabulary
 from foldpack.planning.sources.cell_table import Texts, places, texts
 from foldpack.planning.sources.unused import OTHER_FILE, UNLISTED, UNUSABLE, Unused, storable
 from foldpack.planning.work_files import WorkTable
@@ -36,13 +36,13 @@ def among(files: WorkTable, rows: Query, folders: ImageFolders) -> pd.DataFrame:
     unreadable = (
         Unused(storage.shown(path), UNUSABLE, why)
         for path, why in faulty.to_numpy().tolist()
-        if not walking.is_clutter(storage.name(path))
+        if not folder_files.is_clutter(storage.name(path))
     )
     hidden = (
-        Unused(storage.shown(storage.join(folder, name)), OTHER_FILE, walking.IS_CLUTTER)
+        Unused(storage.shown(storage.join(folder, name)), OTHER_FILE, folder_files.IS_CLUTTER)
         for folder in searched
         if folder in folders.known
-        for name in filter(walking.is_clutter, folders.known[folder].folders)
+        for name in filter(folder_files.is_clutter, folders.known[folder].folders)
     )
     entries = [
         unused.of_files(left[is_image], UNLISTED, "no row names it"),
@@ -67,4 +67,4 @@ def _plain(folders: Texts) -> Texts:
 
 
 def _is_image(name: str) -> bool:
-    return vocabulary.names_an_image(name) and not walking.is_clutter(name)
+    return vocabulary.names_an_image(name) and not folder_files.is_clutter(name)

@@ -8,19 +8,15 @@ import pandas as pd
 from foldpack.planning.sources import (
     annotated,
     archived,
+    folder_files,
+    folders,
     given_rows,
     side_tables,
-    test_images,
-    walking,
 )
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.folders import FolderSource
-from foldpack.planning.sources.protocol import (
-    Source,
-    SourceRows,
-    SourceSpec,
-)
-from foldpack.planning.sources.rows import class_files, excluded
+from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.rows import class_names, excluded
 from foldpack.planning.sources.sharded.parquet_images import ParquetImageSource
 from foldpack.planning.sources.sharded.webdataset import WebDatasetSource
 from foldpack.planning.sources.table_globs import TableGlobSource
@@ -82,10 +78,10 @@ def _kind_of(spec: SourceSpec) -> Source:
 
 def _checked(spec: SourceSpec, source: Source | None = None) -> Source:
     if spec.options.source.class_names:
-        class_files.load(spec.options.source.class_names)
+        class_names.load(spec.options.source.class_names)
     if spec.options.source.exclude:
         excluded.load(spec.options.source.exclude, spec.options.limits)
-    test_images.check_folder(spec.options.source.test_images)
+    folders.check_test_folder(spec.options.source.test_images)
     (source := source or _kind_of(spec)).check()
     given = spec.options.source
     with side_tables.advising():
@@ -120,4 +116,4 @@ def image_in(data: bytes, locator: Locator) -> bytes:
 
 def holds_images(folder: str) -> bool:
     """A folder of annotations may come without them."""
-    return any(walking.is_image_file(storage.name(file.path)) for file in storage.walk(folder))
+    return any(folder_files.is_image_file(storage.name(file.path)) for file in storage.walk(folder))

@@ -9,7 +9,7 @@ import dataclasses
 import pyarrow as pa
 
 from foldpack.planning.queries import Query, patched, query
-from foldpack.planning.sources import walking
+from foldpack.planning.sources import folder_files
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rejects import OUTSIDE
 from foldpack.planning.sources.table_formats import expansion
@@ -26,14 +26,14 @@ _TEXTS = (".xml", ".json", ".jsonl", ".txt", ".csv", ".tsv")
 
 def without_wrapping(spec: SourceSpec) -> SourceSpec:
     """Where the source or its test images are a whole archive, go into its wrapping folder."""
-    given, path = spec.options.source, walking.unwrapped(spec.path)
+    given, path = spec.options.source, folder_files.unwrapped(spec.path)
     for inside in filter(None, (spec.path, given.images, given.test_images)):
         _check_wrapping(inside)
     _check_expansion(path)
     inner = dataclasses.replace(
         given,
         images=path if given.images == spec.path else given.images,
-        test_images=given.test_images and walking.unwrapped(given.test_images),
+        test_images=given.test_images and folder_files.unwrapped(given.test_images),
     )
     return dataclasses.replace(spec, path=path).with_options(source=inner)
 
@@ -42,7 +42,7 @@ def _check_wrapping(path: str) -> None:
     """A longer path must spell out the wrapping folder, which is easy to miss."""
     if not (archive := archives.holding(path)) or archive.path == path or _exists(path):
         return
-    meant = storage.join(walking.unwrapped(archive.path), storage.relative(path, archive.path))
+    meant = storage.join(folder_files.unwrapped(archive.path), storage.relative(path, archive.path))
     if _exists(meant):
         raise InputError(
             f"there is no {storage.shown(path)}\n  did you mean {storage.shown(meant)}?"

@@ -1,5 +1,9 @@
 """A table of text cells: what every kind of source becomes before its meaning is read."""
 
+import datetime
+import json
+import math
+import os
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +30,8 @@ Texts: TypeAlias = "pd.Series[str]"
 HEAD = 1000
 BATCH = 5_000  # rows held as Python objects at a time
 _CHUNK = 50_000
+BINARY = "<binary data>"
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -151,3 +157,37 @@ def skipped_line(name: str, line: int, what: str, text: str) -> Unused:
 def free_name(wanted: str, taken: Container[str]) -> str:
     """A name for a column of our own, beside the source's."""
     return free_name(f"{wanted}_", taken) if wanted in taken else wanted
+
+
+def as_cell(value: Any) -> str:
+    """Blank for no value, 3 for 3.0, and JSON for a list."""
+    if isinstance(value, str):
+        return value
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float | np.floating):
+        if math.isnan(value):
+            return ""
+        return str(int(value)) if abs(float(value)) < 2**63 and value.is_integer() else str(value)
+    if isinstance(value, os.PathLike):
+        return as_cell(os.fspath(value))
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return BINARY
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return as_cell(value.item())
+    if isinstance(value, _LISTS):
+        items = [as_cell(item) for item in value]
+        ordered = sorted(items) if isinstance(value, set | frozenset) else items
+        return json.dumps(ordered, ensure_ascii=False)
+    if isinstance(value, Mapping):
+        return json.dumps({str(k): as_cell(v) for k, v in value.items()}, ensure_ascii=False)
+    if (
+        isinstance(value, datetime.datetime)
+        and not value.tzinfo
+        and value.time() == value.time().min
+    ):
+        return value.date().isoformat()
+    return str(value)

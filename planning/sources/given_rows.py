@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from foldpack.planning.sources import table_formats
+from foldpack.planning.sources import cell_table, table_formats
 from foldpack.planning.sources.annotated import recognising, table_columns
 from foldpack.planning.sources.annotated.object_tables import ObjectTableSource
 from foldpack.planning.sources.cell_table import Table, too_many_rows
 from foldpack.planning.sources.protocol import Source, SourceSpec
-from foldpack.planning.sources.table_formats import values
 from foldpack.planning.sources.tables import TableSource
 from foldpack.planning.sources.unused import storable
 from foldpack.records.annotations.spelling import PADDING
@@ -33,7 +32,10 @@ def spelled(elements: Iterable[Any]) -> SpelledRows:
     lines = list(map(_fields, elements))
     floats = (str(k) for line in lines for k, value in line.items() if isinstance(value, float))
     cells = [
-        {str(name): storable(values.spell(value)).strip(PADDING) for name, value in line.items()}
+        {
+            str(name): storable(cell_table.as_cell(value)).strip(PADDING)
+            for name, value in line.items()
+        }
         for line in lines
     ]
     return SpelledRows(pd.DataFrame(cells, range(len(cells)), dtype=TEXT), frozenset(floats))

@@ -1,4 +1,4 @@
-"""What --path-pattern reads from each path: columns of a table, for folders and ids alike."""
+"""What the paths of a table's images say of its rows: by --path-pattern, or by their folders."""
 
 import dataclasses
 import re
@@ -6,11 +6,22 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from foldpack.planning.sources.cell_table import BATCH, Table, TableOptions, Texts, batches, texts
+from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources.cell_table import (
+    BATCH,
+    Table,
+    TableOptions,
+    Texts,
+    batches,
+    map_distinct,
+    texts,
+)
 from foldpack.planning.sources.columns import Columns
 from foldpack.records.errors import InputError
 from foldpack.records.options import path_patterns
 from foldpack.records.wording import listed
+
+_SPLIT = "{split}"
 
 
 def match(path: str, patterns: Sequence[str]) -> re.Match[str] | None:
@@ -61,3 +72,28 @@ def no_match(source: str, example: str, patterns: Sequence[str]) -> InputError:
         f"  it must match the whole of one such as {example}\n"
         "  * stands for any one name, and ** for any number of folders"
     )
+
+
+def from_ids(table: Table, roles: Columns, options: TableOptions) -> tuple[Table, Columns]:
+    if (ids := table.cells[roles.image]).str.contains("\\", regex=False).any():
+        ids = ids.str.replace("\\", "/", regex=False)
+    if prefix := options.source.strip_prefix:
+        ids = ids.str.removeprefix(prefix.replace("\\", "/")).str.lstrip("/")
+    if options.source.path_pattern:
+        return apply(table, roles, ids.str.removeprefix("./"), options)
+    if roles.split or roles.fold or not ids.str.contains("/", regex=False).any():
+        return table, roles
+    return _with_splits(table, roles, ids)
+
+
+def _with_splits(table: Table, roles: Columns, ids: Texts) -> tuple[Table, Columns]:
+    """One table above train/ and val/ or test/: dealing those into the folds would leak them."""
+    splits = map_distinct(ids.str.replace(r"[^/]*$", "", regex=True), vocabulary.split_in)
+    found = set(splits.unique().tolist())
+    if "train" not in found or found <= {"", "train"}:
+        return table, roles
+    if found <= {"", "train", "test"}:  # so the rest is dealt into folds
+        splits = splits.where(splits == "test", "")
+    cells = table.cells.assign(**{_SPLIT: splits})
+    table = dataclasses.replace(table, cells=cells, derived=table.derived | {_SPLIT})
+    return table, dataclasses.replace(roles, split=_SPLIT)

@@ -8,11 +8,11 @@ from typing import Self
 
 import pandas as pd
 
-from foldpack.planning.sources import columns, table_formats, tables, walking
+from foldpack.planning.sources import columns, folder_files, path_fields, table_formats, tables
 from foldpack.planning.sources.annotated import recognising, table_columns
 from foldpack.planning.sources.cell_table import HEAD, Table
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
-from foldpack.planning.sources.tables import id_folders, in_folders
+from foldpack.planning.sources.tables import in_folders
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.wording import counted, listed
@@ -32,7 +32,7 @@ class TableGlobSource(Source):
         if not is_glob or spec.is_folder or storage.stat(path):
             return None
         found = (file.path for file in storage.glob(path))
-        if not (files := tuple(f for f in found if not walking.is_clutter(storage.name(f)))):
+        if not (files := tuple(f for f in found if not folder_files.is_clutter(storage.name(f)))):
             raise InputError(f"no table matches {storage.shown(path)}\n  check the path")
         return cls(spec, files)
 
@@ -89,7 +89,7 @@ class TableGlobSource(Source):
             raise InputError(
                 f"a glob of tables can't give boxes or masks\n  join {table.name} into one table"
             )
-        table, roles = id_folders.apply(
+        table, roles = path_fields.from_ids(
             table, columns.choose(table, spec.table_options), spec.table_options
         )
         return in_folders.Joined(table, roles, in_folders.RowPlaces(scans))

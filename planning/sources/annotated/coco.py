@@ -11,7 +11,7 @@ from typing import Any, Self
 import msgspec
 
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.annotated import figures, other_tools, recognising
+from foldpack.planning.sources.annotated import figures, recognising
 from foldpack.planning.sources.annotated.entries import (
     AnnotatedImage,
     AnnotatedImages,
@@ -142,7 +142,7 @@ class CocoSource(AnnotatedSource):
         ids = Counter(_id(image.get("id")) for image in file.images)
         names = [str(image.get("file_name") or "").replace("\\", "/") for image in file.images]
         if not any(names):
-            other_tools.refuse(path, msgspec.json.encode(file.images[:1]))
+            recognising.refuse_other_tool(path, msgspec.json.encode(file.images[:1]))
         folder = self._image_folder(path, split, names)
         if not self.spec.is_folder:
             scanned.root = folder

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from foldpack.planning.sources import columns, table_formats, vocabulary
-from foldpack.planning.sources.annotated import mask_values, recognising, voc_layout
+from foldpack.planning.sources.annotated import mask_values, recognising
 from foldpack.planning.sources.annotated.entries import ONLY_CLASS, AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.cell_table import HEAD
@@ -60,10 +60,10 @@ class MaskSource(AnnotatedSource):
             return None
         names = recognising.folders_in(spec, spec.path)
         kind = recognising.stated_kind(spec)
-        if voc_layout.CLASS_MASKS in names and (
+        if recognising.VOC_MASKS in names and (
             kind.has_background if kind else "Annotations" not in names
         ):
-            return cls(spec, storage.join(spec.path, voc_layout.CLASS_MASKS))
+            return cls(spec, storage.join(spec.path, recognising.VOC_MASKS))
         near = [spec.path, *(storage.join(spec.path, name) for name in names[:3])]
         if not any({"images", "masks"} <= set(storage.children(f).folders) for f in near):
             return None
@@ -101,19 +101,19 @@ class MaskSource(AnnotatedSource):
             return list(zip(table.cells[image].tolist(), rows, strict=True)), []
         apart = self.folder if self.folder != self._root else None
         names = recognising.contents(spec, self._root, apart).images.tolist()
-        named = [n for n in names if "." in storage.name(n) and not voc_layout.is_mask(n)]
+        named = [n for n in names if "." in storage.name(n) and not recognising.is_voc_mask(n)]
         if self.folder == self._root:
             masks = {name for name in named if _SUFFIX.search(recognising.stem(name))}
         else:
             masks = {n for n in named if "masks" in n.split("/")[:-1] and not self.folder}
         return [(name, {}) for name in named if name not in masks], sorted(masks)
 
-    def _listed_splits(self) -> voc_layout.ListedSplits:
+    def _listed_splits(self) -> recognising.ListedSplits:
         spec, lists = self.spec, storage.join(self.spec.path, "ImageSets")
         files = list(storage.children(spec.path).files) if spec.is_folder else []
         if spec.is_folder and storage.is_folder(lists):
             files += (storage.relative(file.path, spec.path) for file in storage.walk(lists))
-        return voc_layout.ListedSplits(spec, files, "segmentation")
+        return recognising.ListedSplits(spec, files, "segmentation")
 
     def partitions(self) -> list[Partition[_Pair]]:
         named, masks = self._images()

@@ -11,12 +11,7 @@ from typing import Self
 import pandas as pd
 
 from foldpack.planning.sources import table_formats, tables, vocabulary
-from foldpack.planning.sources.annotated import (
-    other_tools,
-    recognising,
-    table_columns,
-    table_shapes,
-)
+from foldpack.planning.sources.annotated import recognising, table_columns
 from foldpack.planning.sources.annotated.entries import (
     ONLY_CLASS,
     AnnotatedImage,
@@ -56,7 +51,7 @@ class ObjectTableSource(AnnotatedSource):
         else:
             files = [(own, "")] if (own := in_folders.own_table(spec.path, options)) else []
         if not options.source.label_column:  # no other format of annotations is left to try
-            other_tools.refuse_any([path for path, _ in files] or _unread_exports(spec))
+            recognising.refuse_other_tools([path for path, _ in files] or _unread_exports(spec))
         if recognising.is_asked(spec):
             return cls(spec, tuple(files)) if files else None
         is_one = any(table_columns.lists_objects(path, options) for path, _ in files)
@@ -124,7 +119,7 @@ class ObjectTableSource(AnnotatedSource):
             ids = [m[1] if m else id_ for m, id_ in zip(joint, ids, strict=True)]
         spelled = {cell: spelling.canonical(cell) for cell in set(classes)}
         classes = [spelled[cell] for cell in classes]
-        read = table_shapes.read(table, found, options.source)
+        read = table_columns.row_shapes(table, found, options.source)
         rows, crowded = table.cells.index.tolist(), set(table.overfull)
         members = defaultdict(list)
         for at, id_ in enumerate(ids):

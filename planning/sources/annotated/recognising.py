@@ -1,19 +1,21 @@
-"""Looking at a path, and when to take one that could also be read for its classes."""
+"""Looking at a path: its layout, and when to take one that could also be read for its classes."""
 
 import contextlib
 import posixpath
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
-from foldpack.planning.sources import earlier, vocabulary, walking
+from foldpack.planning.sources import earlier, folder_files, table_formats, vocabulary
 from foldpack.planning.sources.annotated import table_columns
 from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.table_formats import text
+from foldpack.planning.sources.table_formats import json_rows
 from foldpack.planning.sources.tables import in_folders
-from foldpack.records import annotations, storage
+from foldpack.records import annotations, storage, usual_names
 from foldpack.records.annotations import Annotation
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import FoldpackError, InputError
@@ -27,6 +29,44 @@ _LAYOUT_FOLDERS = (
     "xmls",
     "labeltxt",
 )
+_LOOK = 1 << 16  # bytes
+_OTHER_TOOLS = (
+    (
+        rb'"shape_attributes"|"_via_|,region_shape_attributes,',
+        "an export of the VGG Image Annotator (VIA)",
+        'open it in VIA 2, and choose "Export Annotations (COCO format)"',
+    ),
+    (
+        rb'(?s)"annotations?"\s*:\s*\[\s*\{[^\]]*"coordinates"\s*:\s*\{',
+        "in CreateML's format",
+        "export it as COCO JSON or Pascal VOC; or save a row for each object, and give "
+        "--box-format center_xywh",
+    ),
+    (
+        rb'"(not_exhaustive|neg)_category_ids"',
+        "in LVIS's format, which leaves some objects unmarked",
+        "to read it as COCO JSON all the same, give each image a file_name: the last two parts of "
+        "its coco_url",
+    ),
+    (
+        rb'"(rectangle|polygon|brush|keypoint|ellipse)labels"|"original_width"',
+        "an export of Label Studio's regions",
+        json_rows.LABEL_STUDIO_ADVICE,
+    ),
+    (
+        rb"(?m)\A(imagesource:|gsd:|(-?[\d.]+[ \t]+){8}[A-Za-z]\S*([ \t]+\d)?\s*$)",
+        "in DOTA's format",
+        "convert it to COCO JSON, or to YOLO's oriented boxes as Ultralytics' "
+        "convert_dota_to_yolo_obb does",
+    ),
+    (
+        rb'(?s)\A(?=.*"shapes"\s*:\s*\[).*"imagePath"\s*:',
+        "one of LabelMe's files",
+        "give the folder of all of them as the source",
+    ),
+)
+VOC_MASKS = "SegmentationClass"
+VOC_MASK_PATH = r"(?i)(?:^|/)segmentation(?:class|object)\w*/"
 
 
 def stated_kind(spec: SourceSpec) -> Spatial | None:
@@ -63,9 +103,9 @@ def is_possible(spec: SourceSpec) -> bool:
 
 def folders_in(spec: SourceSpec, folder: str) -> list[str]:
     apart = (spec.output, spec.options.source.test_images)
-    names = (name for name in storage.children(folder).folders if not walking.is_clutter(name))
+    names = (name for name in storage.children(folder).folders if not folder_files.is_clutter(name))
     return sorted(
-        n for n in names if n not in walking.OURS and storage.join(folder, n) not in apart
+        n for n in names if n not in folder_files.OURS and storage.join(folder, n) not in apart
     )
 
 
@@ -76,7 +116,9 @@ def files_near(spec: SourceSpec, suffix: str) -> Iterator[str]:
     for folder in (spec.path, *(storage.join(spec.path, name) for name in inner)):
         names = [n for n in storage.children(folder).files if n.lower().endswith(suffix)]
         if len(names) <= 50:  # more are a file for each image
-            yield from (storage.join(folder, n) for n in sorted(names) if not walking.is_clutter(n))
+            yield from (
+                storage.join(folder, n) for n in sorted(names) if not folder_files.is_clutter(n)
+            )
 
 
 def contents(spec: SourceSpec, folder: str, apart: str | None = None) -> FolderFiles:
@@ -118,7 +160,7 @@ def read_whole(path: str, spec: SourceSpec) -> bytes:
 
 
 def read_lines(path: str, spec: SourceSpec) -> list[str]:
-    lines = text.decode(read_whole(path, spec), storage.shown(path)).splitlines()
+    lines = table_formats.decode_text(read_whole(path, spec), storage.shown(path)).splitlines()
     return [line.strip() for line in lines if line.strip()]
 
 
@@ -131,3 +173,60 @@ def parse_xml(data: bytes, tag: str) -> Element:
     if root.tag != tag:
         raise ValueError(f"it starts with <{root.tag}>")
     return root
+
+
+def refuse_other_tool(path: str, start: bytes) -> None:
+    """Given a file's first bytes."""
+    for sign, what, remedy in _OTHER_TOOLS:
+        if re.search(sign, start[:_LOOK]):
+            raise InputError(f"{storage.shown(path)} is {what}\n  {remedy}")
+
+
+def refuse_other_tools(paths: Iterable[str]) -> None:
+    for path in paths:
+        if path.lower().endswith((".json", ".csv", ".txt")) and storage.stat(path):
+            refuse_other_tool(path, storage.read(path, 0, _LOOK))
+
+
+def is_voc_mask(path: str) -> bool:
+    return bool(re.search(VOC_MASK_PATH, path))
+
+
+class ListedSplits:
+    """What the lists in ImageSets say. Each holds for the folder around it, such as VOC2007."""
+
+    def __init__(self, spec: SourceSpec, files: Iterable[str], task: str) -> None:
+        pattern = re.compile(rf"(.*?/)??(?:imagesets/(?:{task}/)?)?(\w+)\.txt", re.IGNORECASE)
+        lists = [found for found in map(pattern.fullmatch, sorted(files)) if found]
+        lists = [found for found in lists if "imagesets/" not in (found[1] or "").lower()]
+        self._splits: dict[tuple[PurePosixPath, str], str] = {}
+        self._whole: set[PurePosixPath] = set()  # the folders whose lists say what is trained on
+        self.files: list[str] = []
+        # The first is for what the others lack.
+        for wanted in ("trainval", *dict.fromkeys(usual_names.SPLITS.values())):
+            for file in (f for f in lists if (vocabulary.usual_split(f[2]) or f[2]) == wanted):
+                home, split = (
+                    PurePosixPath(file[1] or ""),
+                    vocabulary.usual_split(wanted) or "train",
+                )
+                self.files.append(storage.join(spec.path, file[0]))
+                lines = read_lines(self.files[-1], spec)
+                self._splits |= {(home, _stem_in(line)): split for line in lines}
+                if split == "train" and lines:
+                    self._whole.add(home)
+
+    def leave_out(self, path: str) -> bool:
+        """Whether a file that no list names is thereby no part of the set."""
+        return not self._whole.isdisjoint(PurePosixPath(path).parents)
+
+    def of(self, path: str) -> str:
+        file = PurePosixPath(path)
+        found = (self._splits.get((home, file.stem)) for home in file.parents)
+        return next(filter(None, found), "") if self._splits else ""
+
+
+def _stem_in(line: str) -> str:
+    """A line is a name, or an image's path, perhaps with its annotation's after it."""
+    first = line.split()[0]
+    name = storage.name((first if vocabulary.is_image_name(first) else line).replace("\\", "/"))
+    return stem(name) if vocabulary.is_image_name(name) else name

@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
-from foldpack.planning.sources import vocabulary, walking
-from foldpack.planning.sources.annotated import recognising, voc_layout
+from foldpack.planning.sources import folder_files, vocabulary
+from foldpack.planning.sources.annotated import recognising
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.protocol import SourceSpec
@@ -48,7 +48,7 @@ class SidecarSource(AnnotatedSource):
     @classmethod
     def _is_in(cls, spec: SourceSpec, folder: str, depth: int) -> bool:
         names = sorted(n for n in storage.children(folder).files if n.lower().endswith(cls.suffix))
-        for name in [name for name in names if not walking.is_clutter(name)][:3]:
+        for name in [name for name in names if not folder_files.is_clutter(name)][:3]:
             if cls.starts_one(storage.read(storage.join(folder, name), 0, 4096)):
                 return True
         inner = recognising.folders_in(spec, folder) if depth else []
@@ -68,9 +68,9 @@ class SidecarSource(AnnotatedSource):
         pictures = contents if self._root == spec.path else recognising.contents(spec, self._root)
         images = defaultdict(list)
         for name in pictures.images.tolist():
-            if not voc_layout.is_mask(name):
+            if not recognising.is_voc_mask(name):
                 images[recognising.stem(storage.name(name))].append(name)
-        lists = voc_layout.ListedSplits(spec, contents.others, "main")
+        lists = recognising.ListedSplits(spec, contents.others, "main")
         pairs = []
         for file in (name for name in contents.others if name.lower().endswith(self.suffix)):
             alike = images[recognising.stem(storage.name(file))]

@@ -12,13 +12,13 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import columns, tables, unused, vocabulary, walking
-from foldpack.planning.sources.annotated import figures, recognising, voc_layout
+from foldpack.planning.sources import columns, folder_files, path_fields, tables, unused, vocabulary
+from foldpack.planning.sources.annotated import figures, recognising
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.cell_table import BATCH, Table, places, texts, too_many_rows
 from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
-from foldpack.planning.sources.tables import id_folders, in_folders, probing
+from foldpack.planning.sources.tables import in_folders, probing
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import storage
 from foldpack.records.annotations.annotation import BAD_LABEL
@@ -286,7 +286,7 @@ class AnnotatedSource(Source):
             )._replace(presumed=True)
             for folder, used in sorted(homes.items())
             for name in sorted(finder.listing(folder).files)
-            if vocabulary.names_an_image(name) and not walking.is_clutter(name)
+            if vocabulary.names_an_image(name) and not folder_files.is_clutter(name)
             if (path := storage.join(folder, name)) not in taken
             if storage.is_inside(path, finder.root)
         ]
@@ -309,7 +309,7 @@ class AnnotatedSource(Source):
         skipped = scanned.table.skipped if scanned.table else ()
         table = Table(name, cells, scanned.root, derived=frozenset(derived), skipped=skipped)
         roles = columns.choose(table, options, image, (_LABEL,))
-        table, roles = id_folders.apply(table, roles, options)
+        table, roles = path_fields.from_ids(table, roles, options)
         return in_folders.Joined(table, roles)
 
 
@@ -325,6 +325,6 @@ def _restated(accounted: "pd.Series[str]", left: pd.DataFrame) -> pd.DataFrame:
     left = left[places(left["entry"], accounted) < 0]
     is_unlisted = left["kind"] == unused.UNLISTED
     left.loc[is_unlisted, ["kind", "reason"]] = unused.UNANNOTATED, "it has no annotation"
-    others = left["entry"].str.contains(voc_layout.MASK_PATH)
+    others = left["entry"].str.contains(recognising.VOC_MASK_PATH)
     left.loc[others, ["kind", "reason"]] = unused.OTHER_ANNOTATIONS, "see --masks"
     return left

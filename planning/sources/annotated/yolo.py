@@ -13,7 +13,7 @@ import msgspec
 import yaml
 
 from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.annotated import other_tools, recognising, yolo_lines
+from foldpack.planning.sources.annotated import recognising, yolo_lines
 from foldpack.planning.sources.annotated.entries import (
     AnnotatedImage,
     AnnotatedImages,
@@ -328,7 +328,7 @@ class YoloSource(AnnotatedSource):
         except UnicodeDecodeError:
             return AnnotatedImage.faulty(name, split, f"{text} isn't text in UTF-8"), []
         if shapes and not forms:
-            other_tools.refuse(path, data)
+            recognising.refuse_other_tool(path, data)
         return AnnotatedImage.of(name, Drawing(shapes, relative=True), split), forms
 
 

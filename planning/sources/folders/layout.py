@@ -11,10 +11,9 @@ from foldpack.planning.sources import earlier, path_fields, table_formats, unuse
 from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, batches, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import FolderFiles
-from foldpack.planning.sources.folders import readings
 from foldpack.planning.sources.folders.inside import Inside
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rows import splits
+from foldpack.planning.sources.rows import labelling
 from foldpack.planning.sources.rows.labelling import from_names
 from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, storable
 from foldpack.records import annotations, storage
@@ -121,7 +120,7 @@ def _places(
 ) -> dict[tuple[str, ...], _Place]:
     tops = {parts[0]: vocabulary.folder_split(parts[0]) for parts in paths if parts}
     if all(len(parts) > 1 for parts in paths if parts and vocabulary.is_fold_name(parts[0])):
-        tops |= {top: splits.split_name(top) for top in tops if vocabulary.is_fold_name(top)}
+        tops |= {top: labelling.split_name(top) for top in tops if vocabulary.is_fold_name(top)}
     nested = {parts[0] for parts in paths if len(parts) > 1}
     named = {top for top, split in tops.items() if split}
     # One flat folder "train" among cars and boats is a class.
@@ -135,7 +134,7 @@ def _places(
             f"folders of images ({listed(strays)})",
             contents,
             [
-                *readings.describe(inside),
+                *inside.readings(),
                 "move those out, or give one split's folder as the source",
             ],
         )
@@ -150,7 +149,7 @@ def _places(
             )
         )
         wrapped = doubled and (len(parts) > 2 or tops[parts[0]] == "test")
-        return _Place(tops[parts[0]] or splits.split_name(parts[0]), parts[1 + wrapped :])
+        return _Place(tops[parts[0]] or labelling.split_name(parts[0]), parts[1 + wrapped :])
 
     return {parts: place(parts) for parts in paths}
 
@@ -201,7 +200,7 @@ def _check_classes(
     if not doubt and not (is_stated and _is_even(list(places.values()))):
         doubt = _rival_level(places, contents, inside, spec)
     if doubt:
-        ways = readings.describe(inside) or [_without_classes(inside)]
+        ways = inside.readings() or [_without_classes(inside)]
         raise _unreadable(f"can't tell the classes in {shown}: {doubt}", contents, ways)
     if not deeper:
         return []

@@ -1,24 +1,38 @@
 """From a table of text cells to a source's rows, whatever the table came from."""
 
 import dataclasses
+import json
 import re
+from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import relatives
+from foldpack.planning.sources import columns, relatives
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.sources.cell_table import Table, TableOptions, map_distinct, repeated, texts
+from foldpack.planning.sources.cell_table import (
+    BINARY,
+    Table,
+    TableOptions,
+    Texts,
+    map_distinct,
+    repeated,
+    texts,
+)
 from foldpack.planning.sources.columns import Columns, unused, unused_boxes
 from foldpack.planning.sources.protocol import SourceRows
-from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BLANK_ID, reject
-from foldpack.planning.sources.rows import kept, typed_cells
-from foldpack.planning.sources.rows.labelling import add_labels
-from foldpack.planning.sources.rows.splits import add_splits
-from foldpack.planning.sources.table_formats.values import BINARY
+from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BAD_TIME, BLANK_ID, reject, usable
+from foldpack.planning.sources.rows import kept, where
+from foldpack.planning.sources.rows.labelling import add_labels, add_splits
+from foldpack.planning.sources.unused import FILTERED
 from foldpack.records.annotations import Annotation, label_warnings, spelling
 from foldpack.records.annotations.annotation import BLANK_LABEL
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format import rows
+from foldpack.records.format.rows import TEST_IMAGES
+from foldpack.records.options import SourceOptions
+from foldpack.records.wording import listed, quoted
 
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
@@ -33,7 +47,7 @@ def interpret(
     """
     _refuse_binary(table, columns)
     frame = _start(table, columns)
-    typed_cells.filter_rows(frame, table, options.source)
+    _filter_rows(frame, table, options.source)
     facts = add_labels(frame, table, columns, options.source, implied)
     free = (n for n in table.names if n not in (columns.image, columns.fold, *columns.labels))
     found = [] if columns.group else relatives.columns_among(free, options.folds)
@@ -57,11 +71,11 @@ def interpret(
     add_splits(frame, table, columns)
     is_test = _take_blank_test_rows(frame, table, columns)
     if columns.time:
-        typed_cells.add_times(frame, table, columns.time)
+        _add_times(frame, table, columns.time)
     features = kept.add_kept(frame, table, columns.kept)
     if options.has_steps:
         own = (columns.image, *columns.labels)
-        frame[rows.CELLS] = typed_cells.for_steps(table, own, options.source)
+        frame[rows.CELLS] = _for_steps(table, own, options.source)
     description = _description(table, columns, facts.description)
     facts = dataclasses.replace(
         facts, description=description, kept=features, test_columns=columns.kept if is_test else ()
@@ -122,3 +136,65 @@ def _description(table: Table, columns: Columns, labels: str) -> str:
     others = (f"{role} from {table.origin(name)}" for role, name in roles.items() if name)
     text = ", ".join([*images, labels, *others])
     return f"{text} ({'; '.join(table.notes)})" if table.notes else text
+
+
+def _typed_column(table: Table, name: str, options: SourceOptions) -> "pd.Series[Any]":
+    cells, what = table.column(name), f"column {name} of {table.name}"
+    distinct = cells.unique().tolist()
+    return kept.as_typed(cells, distinct, name in table.floats, options.decimal_mark, what)[1]
+
+
+def _filter_rows(frame: pd.DataFrame, table: Table, options: SourceOptions) -> None:
+    """Set aside the rows that --where doesn't keep."""
+    if not (test := options.where):
+        return
+    names = {name.strip("{}"): name for name in table.names}
+
+    def column(word: str) -> "pd.Series[Any]":
+        if not (alike := columns.named_like(word, list(names))) and word == "index":
+            return frame.index.to_series()
+        if len(alike) != 1:
+            raise InputError(
+                f"--where names {word}, which isn't a column of {table.name}"
+                f"{suggestion(word, names)}\n"
+                f"  put text in quotes; its columns are {listed(names)}"
+            )
+        return _typed_column(table, names[alike[0]], options)
+
+    if not (keeps := where.evaluate(test, column)).any():
+        raise InputError(f"--where {quoted(test)} keeps no row of {table.name}\n  {where.EXAMPLE}")
+    reject(frame, ~keeps, FILTERED, "it doesn't match --where")
+
+
+def _add_times(frame: pd.DataFrame, table: Table, name: str) -> None:
+    """Only numbers, and dates that start with the year, can be read in just one way."""
+    cells = table.column(name)
+    is_placed = frame["origin"] != TEST_IMAGES  # which are the split test, whatever their time
+    reject(frame, (cells == "") & is_placed, BAD_TIME, f"its cell under {name} is blank")
+    needed = usable(frame) & is_placed
+    times = pd.to_numeric(cells.astype(object), errors="coerce").astype(float)
+    if not (is_read := np.isfinite(times))[needed].all():
+        dates = pd.to_datetime(cells.astype(object), errors="coerce", format="ISO8601", utc=True)
+        if dates.notna().sum() >= is_read.sum():
+            times = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    if (odd := ~np.isfinite(times) & needed).any():
+        raise InputError(
+            f"row {frame['row'][odd].iloc[0]} of {table.name} has {quoted(cells[odd].iloc[0])} "
+            f"under {name}, which --time-column can't put in order\n"
+            "  write numbers throughout, or dates such as 2024-03-01 or 2024-03-01T14:30"
+        )
+    frame["time"] = times.fillna(-1)
+
+
+def _for_steps(table: Table, left_out: Iterable[str], options: SourceOptions) -> Texts:
+    """Each row's other cells, as a JSON object."""
+    values = {}
+    for name in sorted(set(table.names).difference(left_out)):
+        if not columns.is_counter(table, name):  # which would change in every row below a new one
+            try:
+                column = _typed_column(table, name, options)
+            except InputError:  # a step that needs it can read it either way
+                column = table.column(name)
+            values[name.strip("{}") if name in table.derived else name] = column.tolist()
+    lines = zip(*values.values(), strict=True) if values else [()] * len(table.cells)
+    return texts([json.dumps(dict(zip(values, line, strict=True))) for line in lines])

@@ -1,6 +1,8 @@
 """Parquet with the images inside, as Hugging Face writes it: a file, a folder or a glob."""
 
+import contextlib
 import dataclasses
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,18 +14,21 @@ from foldpack.planning.sources import columns, earlier, listing, locating, table
 from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
-from foldpack.planning.sources.sharded import files, known_hashes, row_groups
-from foldpack.planning.sources.sharded.joining import JoinedShards, ShardScan
+from foldpack.planning.sources.sharded import row_groups, shard_set
 from foldpack.planning.sources.sharded.row_groups import RowGroups
+from foldpack.planning.sources.sharded.shard_set import JoinedShards, ShardScan
 from foldpack.planning.sources.tables import probing
-from foldpack.records import storage
+from foldpack.records import names, storage
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
 from foldpack.records.annotations.spelling import mostly, told_apart
-from foldpack.records.errors import InputError, undecided
+from foldpack.records.errors import DamageError, InputError, undecided
+from foldpack.records.format import index
 from foldpack.records.format.index import filled
+from foldpack.records.format.manifest import read_manifest
 from foldpack.records.format.rows import TEXT
 from foldpack.records.locator import Locator
 from foldpack.records.storage import FileInfo
+from foldpack.records.versions import soundness
 from foldpack.records.wording import listed
 
 _LEAST_BYTES, _MOST_PARTITIONS = 32 << 20, 1000  # beyond one for each file
@@ -53,7 +58,7 @@ class ParquetImageSource(Source):
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        found, beside = files.find(spec, _is_parquet)
+        found, beside = shard_set.find_shards(spec, _is_parquet)
         if not found:
             return None
         try:
@@ -76,7 +81,7 @@ class ParquetImageSource(Source):
                 f"  it could be {listed(candidates)}",
                 "image",
             )
-        files.check_one_dataset(spec, [file.path for file in found])
+        shard_set.check_one_dataset(spec, [file.path for file in found])
         return cls(spec, candidates[0])
 
     def check(self) -> None:
@@ -91,8 +96,8 @@ class ParquetImageSource(Source):
 
     def _heads(self) -> list[ShardScan]:
         """The first rows of each split, since a test split may lack columns."""
-        found = files.find(self.spec, _is_parquet).files
-        splits = files.splits([file.path for file in found])
+        found = shard_set.find_shards(self.spec, _is_parquet).files
+        splits = shard_set.splits_of([file.path for file in found])
         firsts = {splits.get(file.path): file for file in reversed(found)}
         heads = (
             RowGroups(file, self.column, range(len(self._groups(file))), {}).cells(HEAD)
@@ -112,7 +117,7 @@ class ParquetImageSource(Source):
             return [(group.num_rows, group.total_byte_size) for group in groups]
 
     def partitions(self) -> list[RowGroups]:
-        spec, found = self.spec, files.find(self.spec, _is_parquet).files
+        spec, found = self.spec, shard_set.find_shards(self.spec, _is_parquet).files
         groups = dict(zip(found, storage.overlapped(self._groups, found, spec.path), strict=True))
         lengths = {
             row_groups.stamp(file, self.column, number): count
@@ -121,7 +126,7 @@ class ParquetImageSource(Source):
         }
         if sum(lengths.values()) > spec.options.limits.max_rows:
             raise too_many_rows(storage.shown(spec.path), spec.options.limits.max_rows)
-        known = known_hashes.of_row_groups(spec, lengths)
+        known = _known_hashes(spec, lengths)
         most = max(_LEAST_BYTES, sum(file.size for file in found) // _MOST_PARTITIONS)
         parts = []
         for file in found:
@@ -164,7 +169,7 @@ class ParquetImageSource(Source):
             cells = joined.table.cells[label]
             are_lists = (cells.str.startswith("[") & ~cells.isin(classes)).any()
             kind = MULTI_LABEL if are_lists else ONE_CLASS
-        beside = files.find(self.spec, _is_parquet).unused
+        beside = shard_set.find_shards(self.spec, _is_parquet).unused
         read = joined.rows(options, roles, beside, self._with_named_files, kind)
         if not classes or options.source.class_names or not read.facts.annotation.has_classes:
             return read
@@ -219,3 +224,39 @@ def _names_files(spec: SourceSpec, found: Sequence[FileInfo], column: str) -> bo
         if vocabulary.key(name) in vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
         or mostly(table.sample(name), vocabulary.is_image_name)
     )
+
+
+def _known_hashes(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[tuple[int, str]]]:
+    """Each image's size and hash, by the start of their stamps. `lengths` counts their rows.
+
+    An image that isn't staged is slow to fetch, so none is given where many may be needed.
+    """
+    options = spec.options
+    found: dict[str, dict[int, tuple[int, str]]] = defaultdict(dict)
+    if not spec.previous or options.run.repair or options.run.reassign:
+        return {}
+    if options.source.extra and options.folds.duplicates == "off":
+        return {}  # only where an image is staged shows that an extra row is the same one
+    with contextlib.suppress(DamageError):  # which the plan reports
+        previous = read_manifest(spec.previous)
+        # A manifest has the number of folds even where no flag gave it.
+        differ = previous.options.to_json() | {"folds": 0} != options.to_json() | {"folds": 0}
+        if differ or soundness.suspects(spec.previous, previous):
+            return {}
+        sha256 = next((f.sha256 for f in previous.side_files if f.file == names.INDEX), None)
+        known = index.read_index(spec.previous, ("stamp", "size", "sha256"), sha256)
+        for stamp, size, sha256 in zip(*(known[c].tolist() for c in known), strict=True):
+            group, _, at = stamp.partition(":")
+            if sha256 and group in lengths:
+                found[group][int(at)] = size, sha256
+    whole = {
+        group: [found[group][at] for at in range(length)]
+        for group, length in lengths.items()
+        if len(found[group]) == length
+    }
+    # With these, a new row can have old images converted again.
+    may_spread = options.folds.balance or options.images.step
+    has_changed = (
+        len(whole) < len(lengths) or sum(lengths.values()) != previous.records + previous.rejected
+    )
+    return {} if may_spread and has_changed else whole

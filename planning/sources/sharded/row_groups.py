@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from foldpack.planning.sources.cell_table import map_distinct
-from foldpack.planning.sources.sharded.joining import IMAGE_COLUMNS, ShardScan
+from foldpack.planning.sources.sharded.shard_set import IMAGE_COLUMNS, ShardScan
 from foldpack.planning.sources.table_formats import expansion, grid, parquet
 from foldpack.records import images, storage
 from foldpack.records.annotations import spelling

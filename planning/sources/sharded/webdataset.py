@@ -13,14 +13,13 @@ from typing import Any, Self
 
 import pandas as pd
 
-from foldpack.planning.sources import archived, earlier, vocabulary, walking
+from foldpack.planning.sources import archived, cell_table, earlier, folder_files, vocabulary
 from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import BAD_ROW, MISSING
 from foldpack.planning.sources.rows import where
-from foldpack.planning.sources.sharded import files
-from foldpack.planning.sources.sharded.joining import IMAGE_COLUMNS, JoinedShards, ShardScan
-from foldpack.planning.sources.table_formats import values
+from foldpack.planning.sources.sharded import shard_set
+from foldpack.planning.sources.sharded.shard_set import IMAGE_COLUMNS, JoinedShards, ShardScan
 from foldpack.planning.sources.unused import (
     FILTERED,
     HIDDEN,
@@ -136,7 +135,7 @@ def _mark(shard: str, source: str) -> str:
 
 
 def _is_hidden(name: str) -> bool:
-    return any(map(walking.is_clutter, set(name.split("/")) - {".", ".."}))
+    return any(map(folder_files.is_clutter, set(name.split("/")) - {".", ".."}))
 
 
 @dataclass(frozen=True)
@@ -155,19 +154,19 @@ class WebDatasetSource(Source):
         is_one = found.files[0].path == spec.path or archives.holding(spec.path)
         if is_one or any(vocabulary.names_an_image(entry.entry) for entry in found.unused):
             return source if source._is_plainly_one(found.files[0]) else None
-        files.check_one_dataset(spec, [file.path for file in found.files])
+        shard_set.check_one_dataset(spec, [file.path for file in found.files])
         return source
 
-    def _files(self) -> files.ShardFiles:
+    def _files(self) -> shard_set.ShardFiles:
         archive = archives.holding(self.spec.path)
         if not archive:
-            return files.find(self.spec, _is_tar)
+            return shard_set.find_shards(self.spec, _is_tar)
         # A whole archive may have been narrowed to its wrapping folder.
         is_whole = not archive.is_zip and self.spec.path in (
             archive.path,
-            walking.unwrapped(archive.path),
+            folder_files.unwrapped(archive.path),
         )
-        return files.ShardFiles([archive.file] if is_whole else [], [])
+        return shard_set.ShardFiles([archive.file] if is_whole else [], [])
 
     def _is_plainly_one(self, file: FileInfo) -> bool:
         """It may as well be a packed folder, with JSON about boxes beside each image."""
@@ -238,7 +237,7 @@ class WebDatasetSource(Source):
             for field, member in sample.items():
                 if field != image and field not in texts:
                     why = _OTHER_IMAGE if vocabulary.names_an_image(member.name) else _NOT_USED
-                    why = (HIDDEN, walking.IS_CLUTTER) if field in hidden else why
+                    why = (HIDDEN, folder_files.IS_CLUTTER) if field in hidden else why
                     unused.append(Unused(f"{shown}/{member.name}", *why))
             if image or texts:
                 cells, fault = _cells({field: sample[field] for field in texts}, read)
@@ -247,7 +246,7 @@ class WebDatasetSource(Source):
                 located.append({**row, "mark": storable(mark)})
         floats = {name for line in lines for name, cell in line.items() if isinstance(cell, float)}
         spelled = [
-            {storable(k): storable(values.spell(v)).strip(PADDING) for k, v in line.items()}
+            {storable(k): storable(cell_table.as_cell(v)).strip(PADDING) for k, v in line.items()}
             for line in lines
         ]
         table = pd.DataFrame(spelled, index=range(len(lines)), dtype=rows.TEXT).fillna("")

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 
 from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, cell_too_long
-from foldpack.planning.sources.table_formats import grid, header
-from foldpack.planning.sources.table_formats.header import Line
+from foldpack.planning.sources.table_formats import grid
+from foldpack.planning.sources.table_formats.grid import Line
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 
@@ -66,7 +66,7 @@ def _dialect(lines: list[str], options: TableOptions) -> tuple[str, str]:
     General sniffers look for even rows alone, and so take the comma of `a.jpg;1,5`.
     """
     sample = [line[:100_000] for line in lines[:_SNIFFED]]
-    known = header.known_names(options)
+    known = grid.known_names(options)
 
     def merit(dialect: tuple[str, str]) -> tuple[float, ...]:
         try:
@@ -87,7 +87,7 @@ def _dialect(lines: list[str], options: TableOptions) -> tuple[str, str]:
         images = sum(any(map(vocabulary.names_an_image, row)) for row in rows) / len(rows)
         named = any(
             len(row) > 1 and any(vocabulary.key(cell) in known for cell in row[:50])
-            for row in rows[: header.SEARCHED]
+            for row in rows[: grid.SEARCHED]
         )
         hard = dialect[0] not in (" ", _WHOLE_LINE)
         return images > 0.4, width > 1, named and hard, hard, round(even / len(rows), 1), images

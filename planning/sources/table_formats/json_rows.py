@@ -1,13 +1,15 @@
-"""JSON Lines, a JSON list of objects, or a map from images to labels or from classes to ids."""
+"""JSON Lines, a list of objects, a map of images or of classes, or Label Studio's export."""
 
 import itertools
 import json
+import re
+import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from foldpack.planning.sources import vocabulary
+from foldpack.planning.sources import cell_table, vocabulary
 from foldpack.planning.sources.cell_table import (
     BATCH,
     Table,
@@ -16,13 +18,16 @@ from foldpack.planning.sources.cell_table import (
     skipped_line,
     too_many_rows,
 )
-from foldpack.planning.sources.table_formats import grid, label_studio, values
+from foldpack.planning.sources.table_formats import grid
 from foldpack.planning.sources.unused import Unused
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
 from foldpack.records.wording import quoted
 
 REMARKS = ("```", "//", "# ")
+LABEL_STUDIO_ADVICE = "export it from Label Studio as COCO, or as PNG masks for brush strokes"
+_SERVED = re.compile(r"/data/(?:upload/\d+/|local-files/\?d=)(.*)")  # how it serves a file
+_OF_WHOLE_IMAGES = ("choices", "textarea", "rating", "number", "datetime")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -63,7 +68,7 @@ def read(lines: Iterator[str], name: str, options: TableOptions, most: int | Non
 
 def _batch(objects: list[dict[str, Any]], keys: list[str], name: str) -> pa.Table:
     try:
-        cells = {key: [values.spell(found.get(key)) for found in objects] for key in keys}
+        cells = {key: [cell_table.as_cell(found.get(key)) for found in objects] for key in keys}
         return pa.table({key: pa.array(cells[key], pa.large_string()) for key in keys})
     except (UnicodeError, RecursionError) as error:
         raise _not_rows(name, str(error)) from None
@@ -108,8 +113,8 @@ def _objects(
     for row, item in found:
         if not isinstance(item, dict):
             raise _not_rows(name, f"row {row} isn't an object")
-        if label_studio.is_task(item):
-            yield from ((next(count), one) for one in label_studio.rows(item, name))
+        if _is_label_studio_task(item):
+            yield from ((next(count), one) for one in _task_rows(item, name))
         else:
             yield row, item
 
@@ -147,3 +152,39 @@ def _maps_classes_to_ids(whole: dict[str, Any]) -> bool:
     ids = [id_ for found in whole.values() for id_ in found]
     are_paths = mostly(ids, lambda id_: "/" in id_ or vocabulary.names_an_image(id_))
     return are_paths or len(set(ids)) == len(ids) > 2 * len(whole)
+
+
+def _is_label_studio_task(item: Any) -> bool:
+    if not isinstance(item, dict) or not isinstance(item.get("data"), dict):
+        return False
+    return isinstance(item.get("annotations"), list)
+
+
+def _task_rows(task: dict[str, Any], name: str) -> Iterator[dict[str, Any]]:
+    """The task's data, and a column for each question. Without an answer, those are blank."""
+    data = {key: _served_path(value) for key, value in task["data"].items()}
+    try:
+        done = [one["result"] for one in task["annotations"] if not one.get("was_cancelled")]
+        for results in done or [[]]:
+            yield data | {one.get("from_name"): _answer(one, name) for one in results}
+    except (AttributeError, LookupError, TypeError):
+        raise InputError(
+            f"task {task.get('id')} of {name} isn't as Label Studio writes it\n  export it again"
+        ) from None
+
+
+def _served_path(value: Any) -> Any:
+    served = _SERVED.fullmatch(value) if isinstance(value, str) else None
+    return urllib.parse.unquote(served[1]) if served else value
+
+
+def _answer(result: dict[str, Any], name: str) -> Any:
+    """As Label Studio's own CSV spells it."""
+    if (kind := result["type"]) not in _OF_WHOLE_IMAGES:
+        raise InputError(
+            f"{name} has Label Studio's {kind}, and only choices are read\n  {LABEL_STUDIO_ADVICE}"
+        )
+    answer = result["value"]["text" if kind == "textarea" else kind]
+    if isinstance(answer, list) and len(answer) == 1:
+        return answer[0]
+    return json.dumps({"choices": answer}, ensure_ascii=False) if kind == "choices" else answer

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from foldpack.planning.sources import cell_table
 from foldpack.planning.sources.cell_table import (
     BATCH,
     Table,
@@ -19,7 +20,7 @@ from foldpack.planning.sources.cell_table import (
     column_names,
     too_many_rows,
 )
-from foldpack.planning.sources.table_formats import expansion, grid, values
+from foldpack.planning.sources.table_formats import expansion, grid
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 
@@ -112,7 +113,7 @@ def _as_text(column: pa.Array) -> pa.Array:
         return pc.cast(column, pa.large_string()).fill_null("")
     # Through NumPy, a float32 keeps its short spelling.
     cells = column.to_numpy(False) if pa.types.is_floating(kind) else column.to_pylist()
-    return pa.array([values.spell(cell) for cell in cells], pa.large_string())
+    return pa.array([cell_table.as_cell(cell) for cell in cells], pa.large_string())
 
 
 def spill(frame: pd.DataFrame, path: str) -> None:
@@ -136,12 +137,12 @@ def spill(frame: pd.DataFrame, path: str) -> None:
 
 def _name(label: Any) -> str:
     parts = label if isinstance(label, tuple) else (label,)
-    return "_".join(filter(None, map(values.spell, parts)))
+    return "_".join(filter(None, map(cell_table.as_cell, parts)))
 
 
 def _storable(column: "pd.Series[Any]") -> pa.Array:
     native = re.match(r"u?int\d|float(32|64)|double|str", str(column.dtype), re.IGNORECASE)
     if native:
         return pa.array(column, from_pandas=True)
-    cells = (values.spell(cell) for cell in column.tolist())
+    cells = (cell_table.as_cell(cell) for cell in column.tolist())
     return pa.array([c.encode(errors="backslashreplace") for c in cells], pa.large_string())

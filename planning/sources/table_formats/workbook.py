@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from foldpack.planning.sources import columns
+from foldpack.planning.sources import cell_table, columns
 from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
-from foldpack.planning.sources.table_formats import expansion, grid, values
+from foldpack.planning.sources.table_formats import expansion, grid
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.wording import listed
 
@@ -60,7 +60,7 @@ def read(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -
 
 def _table(sheet: CalamineSheet, name: str, options: TableOptions, most: int | None) -> Table:
     rows = sheet.to_python(skip_empty_area=False)
-    records = ((line, list(map(values.spell, row))) for line, row in enumerate(rows, 1))
+    records = ((line, list(map(cell_table.as_cell, row))) for line, row in enumerate(rows, 1))
     return grid.build(records, name, options, most)
 
 

@@ -7,14 +7,14 @@ from typing import Self
 
 import pandas as pd
 
-from foldpack.planning.sources import columns, table_formats
+from foldpack.planning.sources import columns, path_fields, table_formats
 from foldpack.planning.sources.cell_table import HEAD, Table
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.locating import ONE_BY_ONE, Finder
 from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.interpreting import interpret
-from foldpack.planning.sources.tables import id_folders, in_folders, probing
+from foldpack.planning.sources.tables import in_folders, probing
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
@@ -56,7 +56,7 @@ class TableSource(Source):
 
     def _with_roles(self, table: Table) -> in_folders.Joined:
         options = self.spec.table_options
-        table, roles = id_folders.apply(table, columns.choose(table, options), options)
+        table, roles = path_fields.from_ids(table, columns.choose(table, options), options)
         return in_folders.Joined(table, roles)
 
 
@@ -92,7 +92,7 @@ class SplitTablesSource(Source):
 
     def _join(self, most: int | None) -> in_folders.Joined:
         joined = in_folders.join(self.spec.path, self.tables, self.spec.table_options, most)
-        table, roles = id_folders.apply(joined.table, joined.columns, self.spec.table_options)
+        table, roles = path_fields.from_ids(joined.table, joined.columns, self.spec.table_options)
         return dataclasses.replace(joined, table=table, columns=roles)
 
 

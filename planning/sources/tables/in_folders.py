@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import columns, table_formats, vocabulary, walking
+from foldpack.planning.sources import columns, folder_files, table_formats, vocabulary
 from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, too_many_rows
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import Folder
@@ -56,7 +56,7 @@ def own_table(folder: str, options: TableOptions) -> str | None:
     listing = storage.children(folder)
     names = (*listing.files, *(storage.relative(entry.path, folder) for entry in listing.unusable))
     found = [n for n in names if n.lower().endswith(table_formats.EXTENSIONS)]
-    found = [name for name in found if not walking.is_clutter(name)]
+    found = [name for name in found if not folder_files.is_clutter(name)]
     is_image = vocabulary.is_image_name if listing.folders else vocabulary.names_an_image
     flat = any(map(is_image, listing.files))
     in_split = vocabulary.folder_split(storage.name(folder)) and all(

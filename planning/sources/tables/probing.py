@@ -5,11 +5,10 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from foldpack.planning.sources import vocabulary, walking
-from foldpack.planning.sources.cell_table import Table, Texts, batches
+from foldpack.planning.sources import folder_files, vocabulary
+from foldpack.planning.sources.cell_table import BINARY, Table, Texts, batches
 from foldpack.planning.sources.locating import Finder, Miss
 from foldpack.planning.sources.rejects import AMBIGUOUS
-from foldpack.planning.sources.table_formats.values import BINARY
 from foldpack.planning.sources.unused import UNUSABLE
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError
@@ -27,7 +26,7 @@ def finder(
     settings = bool(options.images), options.strip_prefix, output, in_bulk
     found = Finder(root, *settings)
     # The ids may or may not start with the name of an archive's wrapping folder.
-    if options.images and (inner := walking.unwrapped(root)) != root:
+    if options.images and (inner := folder_files.unwrapped(root)) != root:
         return found if any(map(found.may_hold, table.sample(column))) else Finder(inner, *settings)
     return found
 

@@ -7,7 +7,7 @@ from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.where import words_in
-from foldpack.planning.sources.tfrecords import own_labels
+from foldpack.planning.sources.tfrecords import scan
 from foldpack.planning.sources.tfrecords.scan import RecordScan, is_extra
 from foldpack.records import annotations, storage
 from foldpack.records.annotations import Annotation
@@ -104,7 +104,7 @@ def _check_shapes(reader: foreign.Reader, kind: Spatial, shown: str) -> None:
         )
     first, *_ = found = manifests(reader)
     for manifest in found:
-        if not own_labels.can_give(manifest, kind):
+        if not scan.can_give(manifest, kind):
             raise InputError(
                 f"{shown} has labels of the kind {manifest.label_kind}, which give no "
                 f"{kind.plural}\n  drop --label-kind, or convert its source again"

@@ -18,13 +18,16 @@ import pyarrow as pa
 
 from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources.cell_table import BATCH, too_many_rows
-from foldpack.planning.sources.tfrecords import own_labels
 from foldpack.planning.work_files import Workspace, WorkTable
-from foldpack.records import images, names, storage
+from foldpack.records import annotations, images, names, storage
 from foldpack.records.annotations import MULTI_LABEL, Annotation
+from foldpack.records.annotations.spatial import regions
+from foldpack.records.annotations.spatial.drawing import IGNORED, IGNORED_ID, Drawing, Shape
 from foldpack.records.annotations.spatial.kind import Spatial
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing, index, rows
+from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT
 from foldpack.records.images.formats import identify
 from foldpack.records.options import Options
@@ -206,11 +209,11 @@ class RecordScan:
         listed, kind = self.reader.listing(record.path), self.kind
         if listed and record.roles.label and not self.reader.hints.label:
             if isinstance(kind, Spatial):
-                drawing = own_labels.drawing(record, listed.manifest, listed.shard.split)
+                drawing = _own_drawing(record, listed.manifest, listed.shard.split)
                 return dict(
                     zip(("label", "detail"), kind.spelled(drawing), strict=True), label_count=0
                 )
-            if own_labels.has_vectors(listed.manifest):
+            if _has_vectors(listed.manifest):
                 numbers = texts(record.features, record.roles.label)
                 return {"label": json.dumps([json.dumps(numbers)]), "label_count": 1}
         labels = self._labels(record)
@@ -289,3 +292,64 @@ class RecordScan:
             "reject_kind": kind,
             "reason": reason,
         }
+
+
+def _has_vectors(manifest: Manifest) -> bool:
+    label = manifest.schema.get("label")
+    return bool(label and label.shape and not manifest.classes)
+
+
+def can_give(manifest: Manifest, kind: Annotation) -> bool:
+    """Whether a version's records have all that a spatial kind stores."""
+    stored = annotations.named(manifest.label_kind)
+    has_boxes = stored.spatial and not stored.has_background
+    return stored is kind or (has_boxes and kind is annotations.named("boxes"))
+
+
+def _own_drawing(record: foreign.Record, manifest: Manifest, split: str) -> Drawing:
+    def own(name: str) -> list[str]:
+        feature = manifest.schema.get(name)
+        return texts(record.features, feature.key_in(split) if feature else None)
+
+    try:
+        if not (stored := StoredShapes.of(record.features, manifest, split)):
+            raise ValueError("it has no label")
+        (width,), (height,), (number,) = (
+            map(int, own(n)) for n in ("width", "height", "source_id")
+        )
+        shapes = (
+            _object_shapes(stored, manifest, width * height)
+            if stored.mask is None
+            else _mask_shapes(stored.mask, manifest)
+        )
+    except (ValueError, LookupError) as error:
+        raise DamageError(f"{record.place} is damaged: {error}") from None
+    points = manifest.legend.keypoints, manifest.legend.mirrored
+    # Whatever EXIF says, what was stored is in the upright image.
+    return Drawing(
+        shapes, stored.mask is None, None, "upright", number, manifest.class_labels[0], *points
+    )
+
+
+def _mask_shapes(mask: bytes, manifest: Manifest) -> list[Shape]:
+    ids = regions.from_png(mask)
+    names = {**dict(enumerate(manifest.class_labels)), IGNORED_ID: IGNORED}
+    return [
+        Shape(names[id_], region=regions.spell(regions.of_bitmap(ids == id_)))
+        for id_ in np.unique(ids).tolist()
+        if id_
+    ]
+
+
+def _object_shapes(stored: StoredShapes, manifest: Manifest, pixels: int) -> list[Shape]:
+    shapes = []
+    for at, box in enumerate(() if stored.boxes is None else stored.boxes.tolist()):
+        shape = Shape(manifest.class_labels[stored.labels[at]], tuple(box))
+        shape.area = stored.area[at] / pixels
+        shape.crowd, shape.difficult = bool(stored.is_crowd[at]), bool(stored.difficult[at])
+        if stored.masks:
+            shape.region = regions.spell(regions.of_bitmap(regions.from_png(stored.masks[at])))
+        if stored.keypoints is not None:
+            shape.points = tuple(stored.keypoints[at].ravel().tolist())
+        shapes.append(shape)
+    return shapes
