@@ -12,10 +12,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from benchmarks.cluster import cluster
+from benchmarks.hosts import hosts
 from benchmarks.measuring import Bench, Usage, report, run
 from benchmarks.reading import reading
 from benchmarks.scale import scale
 from benchmarks.workloads import (
+    PHOTOS,
     as_parquet,
     distinct,
     labels_for,
@@ -24,8 +27,6 @@ from benchmarks.workloads import (
     write_table,
     zipped,
 )
-
-PHOTOS = 21_397
 
 
 def photos(bench: Bench, every_rival: bool = False) -> None:
@@ -384,7 +385,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
-        *(steps, boxes, coco, faults),
+        *(steps, boxes, coco, faults, cluster, hosts),
         *(folds, latency, listing, loading, reading, scale),
     )
 }

@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 
 from tests.support.pictures import saved, scene
 
+PHOTOS = 21_397
 _CLASS_SHARES = (0.05, 0.10, 0.11, 0.62, 0.12)
 _PHOTO = (800, 600)
 

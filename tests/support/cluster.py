@@ -12,7 +12,7 @@ from pathlib import Path
 from distributed import Client
 
 DASK = [sys.executable, "-P", "-m", "dask"]
-LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+QUIET = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 def until(condition, seconds=120):
@@ -26,17 +26,20 @@ def until(condition, seconds=120):
 class Cluster(contextlib.ExitStack):
     """Each worker has a folder of its own, where it traces its steps."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, host="127.0.0.1"):
         super().__init__()
         self.folder, self.processes = Path(folder), {}
-        self._start("scheduler", "scheduler", "--port", "0", "--scheduler-file", "address.json")
+        flags = "--host", host, "--port", "0", "--scheduler-file", "address.json"
+        self._start("scheduler", [*DASK, "scheduler", *flags], {})
         file = self.folder / "scheduler" / "address.json"
         until(lambda: file.exists() and file.read_text().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
 
-    def add_worker(self, name, **environment):
+    def add_worker(self, name, prefix=(), host="127.0.0.1", **environment):
+        """`prefix` is a command to run it under."""
         flags = "--name", name, "--nthreads", "1", "--no-nanny", "--local-directory", "."
-        self._start(name, "worker", self.address, *flags, FOLDPACK_TRACE="trace", **environment)
+        command = [*prefix, *DASK, "worker", self.address, "--host", host, *flags]
+        self._start(name, command, {"FOLDPACK_TRACE": "trace", **environment})
         with Client(self.address, set_as_default=False) as client:
             until(lambda: name in {w["name"] for w in client.scheduler_info()["workers"].values()})
 
@@ -54,10 +57,10 @@ class Cluster(contextlib.ExitStack):
         process.send_signal(signal.SIGKILL)
         process.wait()
 
-    def _start(self, name, *words, **environment):
+    def _start(self, name, command, environment):
         (home := self.folder / name).mkdir(parents=True)
         log = self.enter_context((home / "log").open("w"))
         self.processes[name] = subprocess.Popen(
-            [*DASK, *words, *LOOPBACK], cwd=home, env=os.environ | environment, stderr=log
+            [*command, *QUIET], cwd=home, env=os.environ | environment, stderr=log
         )
         self.callback(lambda: name in self.processes and self.kill(name))

@@ -21,12 +21,16 @@ def _address(path):
     return path.removeprefix("s3://").partition("/")[::2]
 
 
+def minio():
+    return shutil.which("minio", path=Path(sys.prefix, "minio", "bin")) or shutil.which("minio")
+
+
 class S3Server:
-    def __init__(self, program, folder):
+    def __init__(self, program, folder, address=None):
         import boto3
 
         with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
+            address = address or f"127.0.0.1:{free.getsockname()[1]}"
         self.url = f"http://{address}"
         user, secret = KEYS.values()
         settings = {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": secret, "HOME": str(folder)}
@@ -88,8 +92,7 @@ class S3Server:
 
 @pytest.fixture(scope="session")
 def running_s3(tmp_path_factory):
-    installed = Path(sys.prefix, "minio", "bin")
-    if not (program := shutil.which("minio", path=installed) or shutil.which("minio")):
+    if not (program := minio()):
         absent = pytest.fail if os.environ.get("FOLDPACK_TEST_NEEDS_S3") else pytest.skip
         absent("there is no MinIO: run_tests.sh installs it where it finds micromamba or conda")
     running = S3Server(program, tmp_path_factory.mktemp("minio"))
