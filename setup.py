@@ -55,7 +55,6 @@ setup(
             "huggingface-hub>=0.30",
             "opencv-python-headless>=4.10",
             "safetensors>=0.4",
-            "threadpoolctl>=3",
         ],
         "dask": ["dask[distributed]>=2026.11"],
         "score": ["scikit-learn>=1.4", "scipy>=1.12"],

@@ -153,7 +153,9 @@ class _Trials(contextlib.ExitStack):
             self.client.unpublish_dataset(name)
         self.client.run(_arm, step, nth, stop)
         run = self.start(output := f"{self.outputs}/{next(self.numbers)}")
-        worker = until(lambda: self.client.get_dataset(f"fault {nth}", default=None), 600)
+        worker = until(lambda: self.client.get_dataset(f"fault {nth}", default=run.poll()), 600)
+        if not isinstance(worker, str):
+            raise SystemExit(f"the run ended before {step}:\n{run.communicate()[0]}")
         return run, output, worker.partition("-")[0]
 
     def verdict(self, what: str, run: subprocess.Popen[str], output: str, also: bool = True) -> str:

@@ -104,7 +104,7 @@ def _on_dataflow(arguments: Arguments) -> Result:
         if is_table:
             job = _with_table_in_reach(job)
     try:
-        job_id = dataflow.run(job, arguments.beam_args, say)
+        job_id = dataflow.run(job, target.output, arguments.beam_args, say)
     except FoldpackError as error:
         _explain(error, target)
     if not (job_id and options.run.wait):

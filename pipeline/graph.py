@@ -11,9 +11,14 @@ from foldpack.transforms import (
     ToExample,
     WriteToTFRecordByFold,
 )
+from foldpack.views.audit.job import AuditJob
 
 
 def build(pipeline: beam.Pipeline, job: Job) -> beam.PCollection:
+    if isinstance(job, AuditJob):
+        from foldpack.views.audit.stage import AuditImages  # which needs the extra
+
+        return pipeline | "AuditImages" >> AuditImages(job)
     work = pipeline | "ReadLabels" >> ReadLabels(job) | "AssignFolds" >> AssignFolds(job)
     if not job.cluster:  # whose runner fuses no steps, so the sink runs these three itself
         work = (

@@ -200,21 +200,21 @@ def _without_erased(rows: Query, erased: Erased, facts: SourceFacts, options: Op
 
 def read_here(spec: SourceSpec) -> Labels:
     workers = spec.options.run.workers or usable_cores()
-    labels, tasks = match_files(*_listed_here(sources.recognise(spec)), workers)
+    labels, tasks = match_files(*listed_here(sources.recognise(spec)), workers)
     with threads(workers) as pool:
         return gather_hashes(labels, list(pool.map(hash_files, tasks)))
 
 
-def _listed_here(source: Source) -> tuple[list[ReadInput], list[ListedFiles]]:
+def listed_here(source: Source) -> tuple[list[ReadInput], list[ListedFiles]]:
     found, scans = find_source(source)
     inputs, listings = read_rows(found, list(map(scan, scans)))
     return inputs, list(map(list_files, listings))
 
 
-def as_one_table(source: Source) -> SourceRows:
+def as_one_table(inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> SourceRows:
     """A source's rows with their files, unhashed, for a caller that holds them all."""
-    matched = matching.match(*_listed_here(source))
-    found, facts, options = matched.rows, matched.facts, source.spec.options
+    matched = matching.match(inputs, listed)
+    found, facts, options = matched.rows, matched.facts, inputs[0].spec.options
     if options.source.relabel:
         found, warnings = corrections.apply(found, facts, options, index_of(None, repair=False))
         facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 HASHING, CONVERTING, PUBLISHING = "checking", "converting", "publishing"
-DESCRIBING = "describing"
+DESCRIBING, EXAMINING = "describing", "examining"
 _INTERVAL = 0.2
 
 # Called with a phase, how much work to add to it, and how much more of it is done.

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from foldpack.records.errors import InputError
 
 _SEARCH = ("cv2", "faiss")
-_MODEL = ("huggingface_hub", "safetensors", "threadpoolctl")
+_MODEL = ("huggingface_hub", "safetensors")
 
 
 def require_audit(what: str, with_model: bool = False) -> None:

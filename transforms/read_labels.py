@@ -35,11 +35,7 @@ class ReadLabels(Stage):
     def expand(self, start: Any) -> beam.PCollection:
         job = _with_spare_folder(self.job, start.pipeline)
         hashed = (
-            self._start(start)
-            | "FindSource" >> self.fork(partial(_find_source, job, storage.normalise(".")))
-            | "ScanSource" >> self.fan_out(labels.scan)
-            | "ReadRows" >> self.join_and_fork(labels.read_rows)
-            | "ListFiles" >> self.fan_out(list_files)
+            self.listed(start)
             | "MatchIdsToFiles" >> self.join_and_fork(partial(labels.match_files, lanes=job.lanes))
             | "HashFiles" >> self.fan_out(labels.hash_files)
             | "GatherHashes" >> self.join(_gather_hashes)
@@ -50,6 +46,17 @@ class ReadLabels(Stage):
         from foldpack.transforms.edited_copies import FindEditedCopies
 
         return hashed | FindEditedCopies(job)
+
+    def listed(self, start: Any) -> beam.PCollection:
+        """The first half, which an audit shares: the source's rows, and its folders' files."""
+        job = _with_spare_folder(self.job, start.pipeline)
+        return (
+            self._start(start)
+            | "FindSource" >> self.fork(partial(_find_source, job, storage.normalise(".")))
+            | "ScanSource" >> self.fan_out(labels.scan)
+            | "ReadRows" >> self.join_and_fork(labels.read_rows)
+            | "ListFiles" >> self.fan_out(list_files)
+        )
 
     def _start(self, start: beam.pvalue.PValue) -> beam.PCollection:
         """One element, which has any given rows."""
@@ -91,5 +98,7 @@ def _gather_hashes(matched: Labels, hashed: Sequence[WorkTable]) -> Labels:
 
 
 def _with_spare_folder(job: Job, pipeline: beam.Pipeline) -> Job:
-    folder = None if job.target else pipeline.options.view_as(GoogleCloudOptions).temp_location
-    return dataclasses.replace(job, spare_folder=storage.normalise(folder)) if folder else job
+    folder = pipeline.options.view_as(GoogleCloudOptions).temp_location
+    if job.target or job.spare_folder or not folder:
+        return job
+    return dataclasses.replace(job, spare_folder=storage.normalise(folder))

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from foldpack.planning.work_files import Workspace
-from foldpack.records.images.embedding import Embedder
+from foldpack.planning import sources
+from foldpack.planning.duplicates.edited import steps
+from foldpack.planning.labels import listed_here
+from foldpack.planning.work_files import temporary_folder
 from foldpack.records.options import Options
-from foldpack.views.audit import audited, copies, suspects
-from foldpack.views.audit.examining import Examiner
+from foldpack.views.audit import audited, copies, examining, suspects
+from foldpack.views.audit.job import AuditJob
 
 
 def add_arguments(parser):
@@ -14,11 +16,18 @@ def add_arguments(parser):
     parser.add_argument("--draws", type=int, default=10, help="of the swaps (default: 10)")
 
 
+def _examined(path, model):
+    with temporary_folder() as work:
+        job = AuditJob(path, Options(), spare_folder=work, model=model)
+        source = audited.of_source(path, *listed_here(sources.recognise(job.source_spec())))
+        state, parts = examining.in_parts(job, source)
+        done = [examining.examine(job, part) for part in parts]
+        state, batches = examining.propose_pairs(job, state, done)
+        return examining.conclude(job, state, map(steps.confirm, batches))[1]
+
+
 def run(arguments):
-    scratch = Workspace().scratch
-    source = audited.of_source(str(arguments.photos.resolve()), Options(), scratch)
-    examiner = Examiner(source, Embedder(arguments.model), 10**9, scratch)
-    examined = examiner.examine(1, lambda total, done: None)
+    examined = _examined(str(arguments.photos.resolve()), arguments.model)
     labels, sets = examined.rows["label"], copies.check(examined.rows, examined.links).sets
     classes, count = sorted(labels.unique()), round(0.05 * len(labels))
     before = suspects.check(labels, sets, examined.vectors)

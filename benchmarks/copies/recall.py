@@ -74,7 +74,8 @@ def _sets(images, peers):
     rows = pd.DataFrame({name: list(c) for name, c in columns.items()}).assign(group="")
     rows, scratch = rows.astype(TEXT).assign(active=True), Workspace().scratch
     described = steps.save(dict(zip(digests, descriptors, strict=True)), scratch)
-    edited = steps.links_among(DescriptorFiles({}), [described], scratch, 1)
+    kept, batches = steps.propose(DescriptorFiles({}), [described], scratch)
+    edited = steps.conclude(kept, map(steps.confirm, batches), scratch).links
     links = near.among(pa.table(rows))
     sets = {
         kind: find_links(rows, np.ones(len(rows), bool), kind, pairs).duplicate

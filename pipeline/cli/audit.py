@@ -5,6 +5,7 @@
   foldpack audit out --model facebook/dinov2-small
 
 It converts nothing. Beside the page it writes the findings as a CSV file, for convert --exclude.
+Beam's own options, such as --runner, pass through.
 """
 
 import argparse
@@ -12,16 +13,18 @@ import json
 import re
 from typing import TYPE_CHECKING, Any
 
-from foldpack.cli import declared
+from foldpack.cli import convert, declared
 from foldpack.records import extras, storage
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.options import DECLARATIONS, FoldOptions, Limits, Options, SourceOptions
 
 if TYPE_CHECKING:
-    from foldpack.records.format.descriptor_files import Scratch
-    from foldpack.views.audit.checks import Audit
+    from foldpack.views.audit.job import AuditJob
+
+parse = convert.parse  # which lets Beam's options through
 
 _OF_FOLDS = ("group_column", "fold_column", "split_column")
+_OF_RUN = ("workers", "dask_scheduler")
 # The kinds of finding that each value of --fail-on stands for. The first must have been checked.
 _GATES = {
     "leaks": ("leak", "group_leak"),
@@ -54,6 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "huggingface.co, such as facebook/dinov2-small (88 MB)",
     )
     declared.add_job_flags(parser)
+    parser.add_argument(
+        "--dask-scheduler", metavar="ADDRESS", help=DECLARATIONS["dask_scheduler"].help
+    )
     declared.add_group(parser, SourceOptions, without=("folds_from",))
     others = [d.name for d in FoldOptions.declarations() if d.name not in _OF_FOLDS]
     declared.add_group(parser, FoldOptions, without=others)
@@ -62,10 +68,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     extras.require_audit("foldpack audit", with_model=bool(arguments.model))
-    from foldpack.planning.work_files import Workspace
+    from foldpack.auditing import audit
     from foldpack.progress_bar import say
     from foldpack.records.wording import printable
-    from foldpack.views.audit import page
 
     output = storage.normalise(arguments.output)
     table, is_page = re.subn(r"(?i)\.html?$", ".csv", output)
@@ -74,19 +79,15 @@ def run(arguments: argparse.Namespace) -> int:
     path, given = declared.with_job(arguments)
     _check_replaceable(table, given)
     storage.check_writable(storage.parent(output))
-    work = Workspace()  # where a source is unpacked, which the page's pictures come from too
-    audit = _audit(arguments, path, given, work.scratch)
-    html = page.render(audit, storage.name(table))
-    storage.write(output, html.encode(errors="backslashreplace"))
-    storage.write(table, audit.to_csv())
-    for warning in audit.warnings:
+    found, summary = audit(_job(arguments, path, given), output, table, arguments.beam_args)
+    for warning in found["warnings"]:
         say(f"warning: {warning}")
     if arguments.json:
-        print(json.dumps({"page": output, "csv": table, **audit.to_json()}))
+        print(json.dumps({"page": output, "csv": table, **found}))
     else:
-        print("\n".join(printable(line, 1000) for line in audit.summary()))
+        print("\n".join(printable(line, 1000) for line in summary))
         print(f"Wrote {storage.shown(output)} and {storage.shown(table)}")
-    _apply_gates(audit, arguments.fail_on)
+    _apply_gates(found["findings"], found["not_checked"], arguments.fail_on)
     return 0
 
 
@@ -106,44 +107,24 @@ def _check_replaceable(table: str, given: dict[str, Any]) -> None:
         )
 
 
-def _audit(
-    arguments: argparse.Namespace, path: str, given: dict[str, Any], scratch: "Scratch"
-) -> "Audit":
-    from foldpack.progress_bar import ProgressBar, say
-    from foldpack.records.cores import usable_cores
+def _job(arguments: argparse.Namespace, path: str, given: dict[str, Any]) -> "AuditJob":
     from foldpack.records.reading import foreign
-    from foldpack.views.audit import audited
-    from foldpack.views.audit.checks import Audit
-    from foldpack.views.audit.examining import Examiner
+    from foldpack.views.audit.job import AuditJob
 
-    options = Options.parse(**given)
     if version := foreign.own_version(path):
         typed = {name for name in given if getattr(arguments, name) is not None}
-        for name in sorted(typed - {"workers", *(d.name for d in Limits.declarations())}):
+        for name in sorted(typed - {*_OF_RUN, *(d.name for d in Limits.declarations())}):
             raise InputError(
                 f"{DECLARATIONS[name].flag} is for a source, and {storage.shown(path)} is "
                 "converted already\n  drop it, or audit the source"
             )
-        subject = audited.of_version(version)
-    else:
-        subject = audited.of_source(path, options, scratch)
-    embedder = None
-    if arguments.model and subject.annotation.exclusive:
-        from foldpack.records.images.embedding import Embedder
-
-        embedder = Embedder(arguments.model, say)
-    with ProgressBar(True) as bar:
-        examined = Examiner(subject, embedder, options.limits.max_pixels, scratch).examine(
-            options.run.workers or usable_cores(),
-            lambda total, done: bar.update("examining", total, done),
-        )
-    return Audit.of(subject, examined, arguments.model)
+    options = Options.parse(**given)
+    return AuditJob(version or path, options, is_version=bool(version), model=arguments.model)
 
 
-def _apply_gates(audit: "Audit", gates: list[str]) -> None:
-    counts = audit.counts()
+def _apply_gates(counts: dict[str, int], unchecked: dict[str, str], gates: list[str]) -> None:
     for gate in gates:
-        if why := audit.unchecked.get(_GATES[gate][0]):
+        if why := unchecked.get(_GATES[gate][0]):
             hint = "; name them with --split-column or --fold-column" * (gate == "leaks")
             raise InputError(f"--fail-on {gate} can't be judged, since {why}{hint}")
     if failed := [gate for gate in gates if any(counts[kind] for kind in _GATES[gate])]:

@@ -67,7 +67,7 @@ def subject(arguments: argparse.Namespace) -> "Subject":
 
 def add_job_flags(parser: argparse.ArgumentParser) -> None:
     """For a command that reads a source as `convert` does."""
-    parser.add_argument("--workers", metavar="N", help="threads (default: the usable cores)")
+    parser.add_argument("--workers", metavar="N", help="how many cores to use (default: all)")
     parser.add_argument(
         "--config", metavar="FILE.toml", help="a convert job, for its source and these options"
     )

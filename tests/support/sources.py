@@ -52,7 +52,8 @@ def read_spec(spec):
     return rows_of(sources.recognise(spec))
 
 
-rows_of = labels.as_one_table
+def rows_of(source):
+    return labels.as_one_table(*labels.listed_here(source))
 
 
 def in_one_and_many_tasks(spec, work, rows_per_task=3):
@@ -67,8 +68,7 @@ def in_one_and_many_tasks(spec, work, rows_per_task=3):
     with mock.patch.dict(os.environ, {ROWS_PER_TASK: str(rows_per_task)}):
         scanned = fanned_out(labels.scan, *labels.find_source(sources.recognise(spec)))
         inputs, listed = fanned_out(list_files, *labels.read_rows(*scanned))
-        with mock.patch.object(labels, "_listed_here", return_value=(inputs, listed)):
-            many = labels.as_one_table(None)
+        many = labels.as_one_table(inputs, listed)
     pd.testing.assert_frame_equal(many.rows, whole.rows)
     pd.testing.assert_frame_equal(many.facts.unused, whole.facts.unused)
     plain = [vars(found.facts) | {"unused": None, "annotation": None} for found in (whole, many)]

@@ -34,6 +34,7 @@ def requirements(finds_edited: bool = False) -> list[str]:
         for name, module in (("opencv-python-headless", "cv2"), ("faiss-cpu", "faiss")):
             found = metadata.version(metadata.packages_distributions()[module][0])
             pins[name] = f"{name}=={found}"
+        by_name |= {name: name for name in ("huggingface-hub", "safetensors")}  # for audit --model
     return sorted((by_name | pins).values())
 
 

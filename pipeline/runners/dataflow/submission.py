@@ -85,14 +85,12 @@ def _check_s3(paths: dict[str, str]) -> None:
         raise InputError("\n  ".join([cause, *closed, remedy]))
 
 
-def run(job: Job, beam_args: Sequence[str], say: Callable[[str], None]) -> str:
+def run(job: Job, output: str, beam_args: Sequence[str], say: Callable[[str], None]) -> str:
     """Submit a job and, unless told not to, wait for it. Return its id; "" for a template."""
-    if job.target is None:
-        raise InputError("a Dataflow job needs --output")
     if job.options.run.workers:
         say("warning: --workers counts local processes; Dataflow takes --max_num_workers")
     with _leaving_the_process_alone():
-        options = settings.beam_options(job.target.output, beam_args, job.target.run)
+        options = settings.beam_options(output, beam_args, job.run)
         cloud = options.view_as(GoogleCloudOptions)
         runner = DataflowRunner()
         result = _submit(job, runner, options)

@@ -1,7 +1,7 @@
 """What is audited: a source or a version, as one table of rows whose images can be read."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +9,19 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning import file_hashes, labels, sources
+from foldpack.planning.matching import ReadInput
+from foldpack.planning.matching.image_folders import ListedFiles
 from foldpack.planning.sources import relatives
-from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rejects import CONFLICT, reject
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.format import example, index
-from foldpack.records.format.descriptor_files import DescriptorFiles, Scratch
+from foldpack.records.format.descriptor_files import DescriptorFiles
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.format.rows import BUILT_IN, KEPT, NOT_BAD, TEST_IMAGES
 from foldpack.records.images import BadImage
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator, locators
-from foldpack.records.options import Options
 from foldpack.views import stored
 
 Content = tuple[bytes | BadImage, dict[str, object]]  # an image, and kept columns stored with it
@@ -45,9 +45,8 @@ class Audited:
         return self.annotation.caption(cell, names | self.class_names) if cell else ""
 
 
-def of_source(path: str, options: Options, scratch: Scratch) -> Audited:
-    spec = SourceSpec(path, options, scratch=scratch("source"))
-    source = labels.as_one_table(sources.recognise(spec))
+def of_source(path: str, inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> Audited:
+    source, options = labels.as_one_table(inputs, listed), inputs[0].spec.options
     rows, limit = _with_clashes(source.rows), options.limits.max_file_size
     reject(rows, rows["size"] > limit, *file_hashes.too_large(limit))
     rows = rows[~rows["reject_kind"].isin(NOT_BAD)]

@@ -1,9 +1,13 @@
-"""The one pass over the images: hashes, descriptors, measures and, with a model, vectors."""
+"""The one pass over the images: hashes, descriptors, measures and, with a model, vectors.
 
-import contextlib
+These are the audit's steps as plain functions, which pass only the names of work files.
+"""
+
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import pickle
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,26 +15,26 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from foldpack.planning import progress
 from foldpack.planning.duplicates import near
 from foldpack.planning.duplicates.edited import steps
 from foldpack.planning.queries import query, with_columns_of
 from foldpack.planning.row_schemas import HASHED_ROWS
 from foldpack.planning.sources import relatives
-from foldpack.records import images
-from foldpack.records.cores import threads
+from foldpack.records import images, storage
 from foldpack.records.errors import InputError
-from foldpack.records.format.descriptor_files import Scratch
+from foldpack.records.format.descriptor_files import DescriptorFiles
 from foldpack.records.format.rows import TEXT
 from foldpack.records.images import provenance
 from foldpack.records.images.descriptors import describe
 from foldpack.records.images.picture import Pixels
 from foldpack.records.images.quality import measure
 from foldpack.views.audit.audited import Audited
+from foldpack.views.audit.job import AuditJob
 
 if TYPE_CHECKING:
     from foldpack.records.images.embedding import Embedder
 
-_PART = 100  # images, whose descriptors and small pictures a thread holds at once
 _BATCH = 10  # for the model
 
 
@@ -47,85 +51,108 @@ class Examined:
 class _Part:
     found: list[dict[str, Any]] = field(default_factory=list)
     vectors: list[NDArray[np.float16]] = field(default_factory=list)
-    described: steps.Described | None = None
 
 
-@dataclass(frozen=True)
-class Examiner:
-    audited: Audited
-    embedder: "Embedder | None"
-    max_pixels: int
-    scratch: Scratch
+Done = tuple[str, steps.Described | None]  # where a _Part is, and its descriptors
+Searching = tuple[str, list[str], DescriptorFiles]  # where the Audited and its _Parts are
 
-    def examine(self, workers: int, progress: Callable[[int, int], None]) -> Examined:
-        """`progress` is told how many images there are, and then how many more are done."""
-        rows, kept = self.audited.rows, self.audited.descriptors
-        rows = rows.assign(described=rows["sha256"].isin(kept.catalogue()["sha256"]))
-        sound = rows[rows["reject_kind"] == ""].reset_index(drop=True)
-        progress(len(sound), 0)
-        parts = []
-        with contextlib.ExitStack() as stack:
-            if self.embedder:
-                from threadpoolctl import threadpool_limits
 
-                stack.enter_context(threadpool_limits(1))
-            pool = stack.enter_context(threads(workers))
-            slices = (sound.iloc[start : start + _PART] for start in range(0, len(sound), _PART))
-            for part in pool.map(self._part, slices):
-                parts.append(part)
-                progress(0, len(part.found))
-        found = pd.DataFrame([one for part in parts for one in part.found])
-        sound = sound.assign(**{str(name): column for name, column in found.items()})
-        unusable = pd.concat([rows[rows["reject_kind"] != ""], sound[sound["reason"] != ""]])
-        usable = sound[sound["reason"] == ""].reset_index(drop=True)
-        if usable.empty:
-            name, reason = unusable[["image_name", "reason"]].iloc[0] if len(unusable) else ("", "")
-            raise InputError(
-                f"none of the {len(rows):,} rows of {self.audited.title} has an image that can be "
-                f"read\n  for example, {name}: {reason}"
-            )
-        types = {"width": "int64", "height": "int64", "sha256": TEXT, "fingerprint": TEXT}
-        usable, loose_frames = usable.astype(types | {"group": TEXT}), 0
-        if groups := self.audited.groups:
-            usable["group"], loose_frames = _with_named(
-                usable, groups, self.audited.annotation.exclusive
-            )
-        edited = steps.links_among(kept, (part.described for part in parts), self.scratch, workers)
-        compared = pa.table(usable[["sha256", "fingerprint"]].assign(active=True))
-        links = pd.concat([near.among(compared), edited], ignore_index=True)
-        vectors = [batch for part in parts for batch in part.vectors]
-        return Examined(
-            usable, unusable, links, np.concatenate(vectors) if vectors else None, loose_frames
+def _put(job: AuditJob, value: object) -> str:
+    storage.write(path := job.scratch("audit"), pickle.dumps(value))
+    return path
+
+
+def _take(path: str) -> Any:
+    return pickle.loads(storage.read(path))
+
+
+def _sound(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["reject_kind"] == ""].reset_index(drop=True)
+
+
+def in_parts(job: AuditJob, audited: Audited) -> tuple[str, list[str]]:
+    rows = _sound(audited.rows)
+    rows["described"] = rows["sha256"].isin(audited.descriptors.catalogue()["sha256"])
+    progress.announce(progress.EXAMINING, total=len(rows))
+    size = steps.part_size(len(rows))
+    parts = (replace(audited, rows=rows.iloc[at : at + size]) for at in range(0, len(rows), size))
+    return _put(job, audited), [_put(job, part) for part in parts]
+
+
+@cache
+def _embedder(model: str) -> "Embedder":
+    from foldpack.records.images.embedding import Embedder
+
+    return Embedder(model)
+
+
+def examine(job: AuditJob, path: str) -> Done:
+    audited: Audited = _take(path)
+    embedder = _embedder(job.model) if job.model and audited.annotation.exclusive else None
+    max_pixels, ticker = job.options.limits.max_pixels, progress.Ticker(progress.EXAMINING)
+    part, descriptors = _Part(), {}
+    pictures: list[Pixels] = []
+    known = audited.rows[["image_name", "group", "sha256", "fingerprint", "described"]]
+    for (name, group, digest, fingerprint, described), (data, columns) in zip(
+        known.itertuples(index=False), audited.read(audited.rows), strict=True
+    ):
+        try:
+            if isinstance(data, images.BadImage):
+                raise data
+            found = measure(data, max_pixels)._asdict()
+            found["sha256"] = digest = digest or hashlib.sha256(data).hexdigest()
+            found["fingerprint"] = fingerprint or images.fingerprint(data, max_pixels)
+            found["day"] = provenance.day_taken(name, data, max_pixels)
+            if audited.groups:
+                found["group"] = audited.groups.group_of(name, group, data) or ""
+            if not described:
+                descriptors[digest] = describe(data, max_pixels)
+            if embedder:
+                pictures.append(embedder.pixels(data, max_pixels))
+            part.found.append({**found, **columns, "reason": ""})
+        except images.BadImage as bad:
+            part.found.append({"reason": bad.reason})
+        ticker.tick()
+    if embedder:
+        batches = (pictures[at : at + _BATCH] for at in range(0, len(pictures), _BATCH))
+        part.vectors = [embedder.embed(batch).astype(np.float16) for batch in batches]
+    ticker.flush()
+    return _put(job, part), steps.save(descriptors, job.scratch)
+
+
+def propose_pairs(
+    job: AuditJob, path: str, done: Sequence[Done]
+) -> tuple[Searching, list[steps.Candidates]]:
+    described = (found for _, found in done if found)
+    kept, batches = steps.propose(_take(path).descriptors, described, job.scratch)
+    return (path, [part for part, _ in done], kept), list(batches)
+
+
+def conclude(
+    job: AuditJob, state: Searching, confirmed: Iterable[list[steps.Link]]
+) -> tuple[Audited, Examined]:
+    audited: Audited = _take(state[0])
+    rows, parts = audited.rows, list(storage.overlapped(_take, state[1], state[0]))
+    found = pd.DataFrame([one for part in parts for one in part.found])
+    sound = _sound(rows).assign(**{str(name): column for name, column in found.items()})
+    unusable = pd.concat([rows[rows["reject_kind"] != ""], sound[sound["reason"] != ""]])
+    usable = sound[sound["reason"] == ""].reset_index(drop=True)
+    if usable.empty:
+        name, reason = unusable[["image_name", "reason"]].iloc[0] if len(unusable) else ("", "")
+        raise InputError(
+            f"none of the {len(rows):,} rows of {audited.title} has an image that can be "
+            f"read\n  for example, {name}: {reason}"
         )
-
-    def _part(self, rows: pd.DataFrame) -> _Part:
-        part, descriptors = _Part(), {}
-        pictures: list[Pixels] = []
-        known = rows[["image_name", "group", "sha256", "fingerprint", "described"]]
-        for (name, group, digest, fingerprint, described), (data, columns) in zip(
-            known.itertuples(index=False), self.audited.read(rows), strict=True
-        ):
-            try:
-                if isinstance(data, images.BadImage):
-                    raise data
-                found = measure(data, self.max_pixels)._asdict()
-                found["sha256"] = digest = digest or hashlib.sha256(data).hexdigest()
-                found["fingerprint"] = fingerprint or images.fingerprint(data, self.max_pixels)
-                found["day"] = provenance.day_taken(name, data, self.max_pixels)
-                if groups := self.audited.groups:
-                    found["group"] = groups.group_of(name, group, data) or ""
-                if not described:
-                    descriptors[digest] = describe(data, self.max_pixels)
-                if self.embedder:
-                    pictures.append(self.embedder.pixels(data, self.max_pixels))
-                part.found.append({**found, **columns, "reason": ""})
-            except images.BadImage as bad:
-                part.found.append({"reason": bad.reason})
-        part.described = steps.save(descriptors, self.scratch)
-        if self.embedder:
-            batches = (pictures[at : at + _BATCH] for at in range(0, len(pictures), _BATCH))
-            part.vectors = [self.embedder.embed(batch).astype(np.float16) for batch in batches]
-        return part
+    types = {"width": "int64", "height": "int64", "sha256": TEXT, "fingerprint": TEXT}
+    usable, loose = usable.astype(types | {"group": TEXT}), 0
+    if audited.groups:
+        usable["group"], loose = _with_named(usable, audited.groups, audited.annotation.exclusive)
+    edited = steps.conclude(state[2], confirmed, job.scratch).links
+    compared = pa.table(usable[["sha256", "fingerprint"]].assign(active=True))
+    links = pd.concat([near.among(compared), edited], ignore_index=True)
+    vectors = [batch for part in parts for batch in part.vectors]
+    joined = np.concatenate(vectors) if vectors else None
+    return audited, Examined(usable, unusable, links, joined, loose)
 
 
 def _with_named(rows: pd.DataFrame, groups: relatives.InFiles, by_class: bool) -> tuple[Any, int]:

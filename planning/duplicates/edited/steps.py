@@ -78,7 +78,7 @@ def propose_pairs(
 
 def link_copies(state: tuple[Labels, DescriptorFiles], confirmed: Iterable[list[Link]]) -> Labels:
     labels, kept = state
-    found = conclude(kept, itertools.chain.from_iterable(confirmed), labels.work.scratch)
+    found = conclude(kept, confirmed, labels.work.scratch)
     return replace(labels, facts=replace(labels.facts, edited_copies=found))
 
 
@@ -177,24 +177,14 @@ def confirm(batch: Candidates) -> list[Link]:
     return links
 
 
-def conclude(kept: DescriptorFiles, found: Iterable[Link], scratch: Scratch) -> EditedCopies:
+def conclude(kept: DescriptorFiles, found: Iterable[list[Link]], scratch: Scratch) -> EditedCopies:
     """Add the new links to those that were kept."""
     links = kept.links()
-    new = pd.DataFrame(list(found), columns=links.columns).astype(links.dtypes)
+    new = pd.DataFrame(list(itertools.chain(*found)), columns=links.columns).astype(links.dtypes)
     links = pd.concat([links, new]).drop_duplicates(["one", "other"])
     links = links.sort_values(["one", "other"], ignore_index=True)
     files = kept.with_table(LINKS, links, scratch).files
     return EditedCopies(links, tuple(files[name] for name in sorted(files)))
-
-
-def links_among(
-    kept: DescriptorFiles, described: Iterable[Described | None], scratch: Scratch, workers: int
-) -> pd.DataFrame:
-    """The steps after describing, in this process."""
-    kept, batches = propose(kept, filter(None, described), scratch)
-    with threads(workers) as pool:
-        found = [link for links in pool.map(confirm, batches) for link in links]
-    return conclude(kept, found, scratch).links
 
 
 def find_here(labels: Labels, previous: str | None, max_pixels: int) -> Labels:

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import foldpack
+from foldpack.cli import main
 from foldpack.planning.work_files import ROWS_PER_TASK
 from foldpack.runners import dask_cluster
 from tests.support import oracle
@@ -69,6 +70,20 @@ def test_a_conversion_and_a_refresh_give_the_local_bytes_and_both_workers_conver
     assert all(cluster.steps(name).count("convert") > before[name] for name in "ab")
     assert not on(cluster, photos, tmp_path / "out", pd.read_csv(photos.table), **options).changed
     assert not cluster.datasets()
+
+
+def test_an_audit_gives_the_local_findings(cluster, tmp_path):
+    photos = next(two_nights(tmp_path))
+    words = ["audit", str(photos.table), "--images", str(photos.images), "-o"]
+    assert main([*words, f"{tmp_path}/here/audit.html"]) == 0
+    assert main([*words, f"{tmp_path}/there/audit.html", "--dask-scheduler", cluster.address]) == 0
+    assert "examine" in cluster.steps("a") + cluster.steps("b")
+    assert sorted(file.name for file in (tmp_path / "there").iterdir()) == [
+        "audit.csv",
+        "audit.html",
+    ]
+    assert oracle.files(tmp_path / "there", "*") == oracle.files(tmp_path / "here", "*")
+    assert "twin.jpg" in (tmp_path / "there" / "audit.csv").read_text()
 
 
 def test_a_workers_error_is_ours(cluster, tmp_path):

@@ -132,6 +132,21 @@ def test_a_dataframe_outlives_its_launcher_and_a_refresh_follows(
     assert not convert().changed
 
 
+def test_an_audit_gives_the_local_findings(service, worker, source, bucket, emulator, tmp_path):
+    service.on_submit = lambda job: worker.run(job, emulator)
+    for root, output, flags in (
+        (source, tmp_path, ()),
+        (bucket, f"{bucket}/found", ("--runner=DataflowRunner", *service.flags)),
+    ):
+        words = f"{root}/train.csv", "--images", f"{root}/images", "-o", f"{output}/audit.html"
+        assert main(["audit", *words, *flags]) == 0
+    found = emulator.files(f"{bucket}/found")
+    assert sorted(found) == ["audit.csv", "audit.html"]
+    assert found["audit.csv"] == (tmp_path / "audit.csv").read_bytes()
+    assert b"<small>audit</small>" in found["audit.html"]
+    assert service.jobs[0].report["shuffled_jpegs"] == 0
+
+
 def test_ctrl_c_says_how_to_cancel(script, service, tmp_path):
     def interrupt(job):
         job.polled.wait(60)

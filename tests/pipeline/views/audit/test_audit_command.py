@@ -7,15 +7,21 @@ import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 
 import foldpack
+from foldpack.runners import local
 from foldpack.views.audit import examining
 from tests.support import models, oracle
-from tests.support.converting import convert
+from tests.support.converting import InProcess, convert
 from tests.support.scenes import EDITS, saved, scene, write
 
 NAME = "=<img src=x onerror=window.pwned=1>.jpg"
 LABEL = "</table><script>window.pwned=1</script>"
 OPTIONS = {"split_column": "set", "group_column": "patient", "keep_columns": "site"}
 FLAGS = [word for key, value in OPTIONS.items() for word in (f"--{key.replace('_', '-')}", value)]
+
+
+@pytest.fixture(autouse=True)
+def in_process(monkeypatch):
+    monkeypatch.setattr(local, "LocalRun", InProcess)
 
 
 @pytest.fixture(scope="module")
