@@ -84,7 +84,7 @@ def test_a_refresh_describes_only_new_images_even_after_copying_and_pruning(fold
     assert oracle.splits(second.path)["b/heir.jpg"] == before["b/15.jpg"]
     assert not (out / "v0001").exists()
     write(images, {"b/late.jpg": EDITS["80% crop"](scene(16))})
-    third = convert(images, out, **options)
+    third = convert(images, out, reset="keep_versions", **options)
     assert sets(third.path) == sets(second.path) | {frozenset(("b/16.jpg", "b/late.jpg"))}
     assert not convert(images, out, **options).changed
     assert len(described) == 2
