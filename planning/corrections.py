@@ -13,7 +13,7 @@ from foldpack.planning.sources import table_formats
 from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records import storage
-from foldpack.records.annotations.annotation import CodedText, LabelColumns
+from foldpack.records.annotations.label_columns import CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import spreadsheet
 from foldpack.records.format.rows import REPEAT, SOURCE
@@ -103,9 +103,7 @@ def _parsed(
         return [], []
     # Our own tables part a row's classes with | where their names have spaces.
     between = "|" if not kind.exclusive and any(" " in name for name in classes) else None
-    options = SourceOptions(
-        label_kind=kind.name, label_separator=between, decimal_mark=given.decimal_mark
-    )
+    options = SourceOptions(label_separator=between, decimal_mark=given.decimal_mark)
     codes, distinct = pd.factorize(np.array(texts, object))
     column = CodedText(codes, distinct.tolist())
     columns = LabelColumns(["label"], [column], column.where(bool), shown, shown, options)

@@ -136,8 +136,8 @@ def with_file_hashes(rows: pa.Table, options: Options, groups: InFiles) -> pa.Ta
     findings, examiner = [], _Examiner(options, groups, _known_fingerprints(rows))
     given = (rows[name].filter(unread).to_pylist() for name in ("sha256", "image_name", "group"))
     for locator, data, known, name, group in zip(wanted, contents, *given, strict=True):
-        # A member that its source has hashed keeps that hash: raw pixels are read here as a PNG.
-        sha256 = known if locator.member else None
+        # A wrapped image keeps any hash from its source: raw pixels are read here as a PNG.
+        sha256 = known if locator.wrapping else None
         findings.append(examiner.examine(data, locator, sha256, name, group))
         ticker.tick()
     ticker.flush()

@@ -71,7 +71,7 @@ def _scans(
     heads = storage.overlapped(image_files.head, wanted, wanted[0].path if wanted else "")
     read = values = count = 0
     for locator, head in zip(wanted, heads, strict=True):
-        read += locator.extent[2] if locator.member else 0
+        read += locator.extent[2] if locator.wrapping else 0
         try:
             name = formats.identify(head)
             if also_plain or name in ("dicom", "tiff") or deep_files.is_deep(head, max_pixels):

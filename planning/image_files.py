@@ -27,7 +27,7 @@ def whole(locator: Locator) -> bytes:
 
 def head(locator: Locator) -> bytes:
     """At least the start of `whole`."""
-    if locator.member:
+    if locator.wrapping:
         return whole(locator)
     path, offset, length = locator.extent
     try:

@@ -9,18 +9,18 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 # The columns that hold a locator in a table of rows, in the order of its fields.
-LOCATOR_COLUMNS = ("path", "source_offset", "source_length", "member", "size", "stamp")
+LOCATOR_COLUMNS = ("path", "source_offset", "source_length", "wrapping", "size", "stamp")
 
 
 class Locator(NamedTuple):
-    """A file, a range in one, or a member of either. A tuple, since millions are made."""
+    """A file, a range in one, or an image wrapped in either. A tuple, since millions are made."""
 
     path: str
     offset: int = -1  # with `length`, the range; -1 for the whole file
     length: int = -1
     # If the bytes hold more than the image: "SOURCE:DETAIL", where that kind of source knows
     # from the detail how to take the image out.
-    member: str = ""
+    wrapping: str = ""
     size: int = -1  # of the image
     stamp: str = ""  # changes whenever the image may have
 

@@ -19,7 +19,7 @@ from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.images import BadImage
 from foldpack.records.reading import foreign, selection
-from foldpack.records.usual_names import split_named
+from foldpack.records.vocabulary import split_named
 from foldpack.records.wording import listed
 from foldpack.views import stored
 from foldpack.views.stored import Subject

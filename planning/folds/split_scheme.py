@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from foldpack.records import names, usual_names
+from foldpack.records import names, vocabulary
 from foldpack.records.errors import InputError
 from foldpack.records.options.folds import DEFAULT_FOLDS, FoldOptions
 
 TRAIN, TEST = "train", "test"
-_TESTS = {TEST, *usual_names.OTHER_TESTS}  # which no option pools
+_TESTS = {TEST, *vocabulary.OTHER_TESTS}  # which no option pools
 
 
 @dataclass(frozen=True)

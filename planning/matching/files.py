@@ -7,12 +7,12 @@ import pyarrow as pa
 from foldpack.planning.matching.image_folders import ImageFolders
 from foldpack.planning.queries import Query, Rows, all_of, numbered, query
 from foldpack.planning.row_schemas import BULK, FILES, SOURCE_ROWS
-from foldpack.planning.sources import listing, locating, vocabulary
+from foldpack.planning.sources import listing, locating
 from foldpack.planning.sources.cell_table import texts
 from foldpack.planning.sources.rejects import VANISHED
 from foldpack.planning.sources.unused import storable
 from foldpack.planning.work_files import Workspace, WorkTable
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.storage import FileInfo, Listing, archives
 
 _FOUND = FILES.append(pa.field("seq", pa.int64()))

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from foldpack.planning.queries import Query, patched, query
 from foldpack.planning.sources import columns, unused
-from foldpack.planning.sources.cell_table import too_many_rows
 from foldpack.planning.sources.protocol import SourceFacts, SourceSpec
+from foldpack.planning.sources.size_limits import too_many_rows
 from foldpack.planning.sources.unused import FILTERED, Unused
 from foldpack.records import storage
 from foldpack.records.errors import InputError

@@ -5,11 +5,11 @@ import pyarrow as pa
 
 from foldpack.planning.matching.image_folders import EMPTY_PARTS, ImageFolders
 from foldpack.planning.queries import Query, query
-from foldpack.planning.sources import folder_files, unused, vocabulary
+from foldpack.planning.sources import folder_files, unused
 from foldpack.planning.sources.cell_table import Texts, places, texts
 from foldpack.planning.sources.unused import OTHER_FILE, UNLISTED, UNUSABLE, Unused, storable
 from foldpack.planning.work_files import WorkTable
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 
 _NAME = r"/[^/]*$"
 

@@ -71,7 +71,7 @@ def _with_standing_rejects(rows: Rows) -> Query:
     stands = """
         reject_kind IS NULL AND old_status = $rejected AND old_stamp NOTNULL
         AND sha256 = old_sha256 AND NOT outdated AND old_reject_kind NOT IN $not_bad
-        AND (member IS NULL OR old_reject_kind IN $of_images)
+        AND (wrapping IS NULL OR old_reject_kind IN $of_images)
         AND (old_reject_kind NOT IN $of_rows
              OR label IS NOT DISTINCT FROM old_label
              AND kept_hash IS NOT DISTINCT FROM old_kept_hash)

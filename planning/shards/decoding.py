@@ -130,9 +130,9 @@ def _decode(
         unread = Rejection(rejects.MISSING, placement.source.why_unread())
         return Item(batch, placement, unread, "", decoded=False)
     # The index describes the bytes that are decoded, which may not be those that were hashed.
-    # A member keeps any hash from its source, which may not be that of an image file.
-    sha256 = placement.sha256 if placement.member else ""
-    if not placement.member and len(data) != placement.size:
+    # A wrapped image keeps any hash from its source, which may not be that of an image file.
+    sha256 = placement.sha256 if placement.wrapping else ""
+    if not placement.wrapping and len(data) != placement.size:
         placement = placement._replace(size=len(data))
     try:
         data = sources.image_in(data, placement.source)

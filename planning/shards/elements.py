@@ -75,7 +75,7 @@ class Placement(NamedTuple):
     path: str
     source_offset: int
     source_length: int
-    member: str
+    wrapping: str
     size: int
     sha256: str
     old_shard: str
@@ -89,7 +89,7 @@ class Placement(NamedTuple):
 
     @property
     def source(self) -> Locator:
-        return Locator(self.path, self.source_offset, self.source_length, self.member, self.size)
+        return Locator(self.path, self.source_offset, self.source_length, self.wrapping, self.size)
 
 
 class EncodedImage(NamedTuple):

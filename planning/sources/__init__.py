@@ -109,9 +109,9 @@ def read_cells(spec: SourceSpec) -> pd.DataFrame:
 
 def image_in(data: bytes, locator: Locator) -> bytes:
     """The image file in what `locator.read()` gave."""
-    if not locator.member:
+    if not locator.wrapping:
         return data
-    return _UNWRAP[locator.member.partition(":")[0]](data, locator)
+    return _UNWRAP[locator.wrapping.partition(":")[0]](data, locator)
 
 
 def holds_images(folder: str) -> bool:

@@ -9,10 +9,9 @@ import dataclasses
 import pyarrow as pa
 
 from foldpack.planning.queries import Query, patched, query
-from foldpack.planning.sources import folder_files
+from foldpack.planning.sources import folder_files, size_limits
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rejects import OUTSIDE
-from foldpack.planning.sources.table_formats import expansion
 from foldpack.planning.sources.unused import storable
 from foldpack.records import images, storage
 from foldpack.records.errors import InputError, UnusableError
@@ -20,7 +19,7 @@ from foldpack.records.format import rows
 from foldpack.records.locator import Locator
 from foldpack.records.storage import archives
 
-NAME = "archive"  # starts the `member` of the locators that `unwrap` reads
+NAME = "archive"  # starts the `wrapping` of the locators that `unwrap` reads
 _TEXTS = (".xml", ".json", ".jsonl", ".txt", ".csv", ".tsv")
 
 
@@ -58,9 +57,9 @@ def _check_expansion(path: str) -> None:
     shown, whole = storage.shown(archive.path), archive.file.size
     for name, member in texts.items():
         packed = member.length if archive.is_zip else whole
-        expansion.check(f"{shown}/{name}", packed, member.size)
+        size_limits.check_expansion(f"{shown}/{name}", packed, member.size)
     packed = sum(member.length for member in texts.values()) if archive.is_zip else whole
-    expansion.check(shown, packed, sum(member.size for member in texts.values()))
+    size_limits.check_expansion(shown, packed, sum(member.size for member in texts.values()))
 
 
 def _exists(path: str) -> bool:
@@ -96,12 +95,12 @@ def with_ranges(given: Query, spec: SourceSpec) -> tuple[Query, pa.Table]:
         for name in sorted(directories)
         for stray in directories[name].strays
     ]
-    columns = ["path", "source_offset", "source_length", "member"]
+    columns = ["path", "source_offset", "source_length", "wrapping"]
     return patched(given, ranges, columns), pa.Table.from_pylist(strays)
 
 
 def unwrap(data: bytes, locator: Locator) -> bytes:
     try:
-        return archives.unpack(data, locator.member.partition(":")[2], locator.size, locator.path)
+        return archives.unpack(data, locator.wrapping.partition(":")[2], locator.size, locator.path)
     except UnusableError as error:
         raise images.BadImage("corrupt", error.reason) from None

@@ -16,12 +16,10 @@ import pyarrow.compute as pc
 
 from foldpack.planning.arrays import Ints
 from foldpack.planning.queries import query
-from foldpack.planning.sources.unused import SKIPPED_LINE, Unused
+from foldpack.planning.sources.unused import Unused
 from foldpack.records.annotations.spelling import PADDING
-from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
 from foldpack.records.options import FoldOptions, Limits, SourceOptions
-from foldpack.records.wording import quoted
 
 Texts: TypeAlias = "pd.Series[str]"
 
@@ -137,21 +135,6 @@ def column_names(header: Sequence[str]) -> list[str]:
         seen[name] += 1
         names.append(name)
     return names
-
-
-def too_many_rows(name: str, limit: int) -> InputError:
-    return InputError(f"{name} has more than {limit:,} rows\n  if that's right, raise --max-rows")
-
-
-def cell_too_long(name: str, row: int, limit: int) -> InputError:
-    return InputError(
-        f"{name} has a cell of more than {limit:,} characters in row {row}\n"
-        "  look there for a quote that is never closed, or raise --max-cell-length"
-    )
-
-
-def skipped_line(name: str, line: int, what: str, text: str) -> Unused:
-    return Unused(f"line {line} of {name}", SKIPPED_LINE, f"{what}: {quoted(text)}")
 
 
 def free_name(wanted: str, taken: Container[str]) -> str:

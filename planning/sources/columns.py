@@ -4,13 +4,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import Table, TableOptions
-from foldpack.planning.sources.vocabulary import key
-from foldpack.records import annotations
+from foldpack.records import annotations, vocabulary
 from foldpack.records.annotations import Annotation, spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError, suggestion, undecided
+from foldpack.records.vocabulary import key
 from foldpack.records.wording import listed
 
 

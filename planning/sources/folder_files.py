@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning.row_schemas import FILES
-from foldpack.planning.sources import listing, vocabulary
+from foldpack.planning.sources import listing
 from foldpack.planning.sources.cell_table import Texts, texts
 from foldpack.planning.sources.unused import DICOM, HIDDEN, NOT_AN_IMAGE, UNUSABLE, Unused, storable
 from foldpack.planning.work_files import Workspace, WorkTable, rows_per_task
-from foldpack.records import names, storage
+from foldpack.records import names, storage, vocabulary
 from foldpack.records.errors import InputError
 from foldpack.records.format.index import filled
 from foldpack.records.storage import FileInfo, NameSpan, Unusable, archives

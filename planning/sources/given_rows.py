@@ -10,8 +10,9 @@ import pandas as pd
 from foldpack.planning.sources import cell_table, table_formats
 from foldpack.planning.sources.annotated import recognising, table_columns
 from foldpack.planning.sources.annotated.object_tables import ObjectTableSource
-from foldpack.planning.sources.cell_table import Table, too_many_rows
+from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.protocol import Source, SourceSpec
+from foldpack.planning.sources.size_limits import too_many_rows
 from foldpack.planning.sources.tables import TableSource
 from foldpack.planning.sources.unused import storable
 from foldpack.records.annotations.spelling import PADDING

@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldpack.planning.arrays import Mask
-from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import Texts, batches, texts
 from foldpack.planning.sources.rejects import AMBIGUOUS, MISSING, OUTSIDE
 from foldpack.planning.sources.unused import UNUSABLE, storable
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
 from foldpack.records.storage import FileInfo, Tree

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import (
     BATCH,
     Table,
@@ -17,6 +16,7 @@ from foldpack.planning.sources.cell_table import (
     texts,
 )
 from foldpack.planning.sources.columns import Columns
+from foldpack.records import vocabulary
 from foldpack.records.errors import InputError
 from foldpack.records.options import path_patterns
 from foldpack.records.wording import listed

@@ -198,5 +198,5 @@ class Source(abc.ABC):
 
     @classmethod
     def unwrap(cls, data: bytes, locator: Locator) -> bytes:
-        """The image in the bytes of a locator whose `member` this kind of source wrote."""
+        """The image in the bytes of a locator whose `wrapping` this kind of source wrote."""
         return data

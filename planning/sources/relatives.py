@@ -11,13 +11,12 @@ import pandas as pd
 
 from foldpack.planning.queries import Query, Rows, all_of, query
 from foldpack.planning.sources.cell_table import Table, map_distinct
-from foldpack.planning.sources.vocabulary import key
 from foldpack.records.annotations import spelling
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES
 from foldpack.records.images import provenance
 from foldpack.records.options import FoldOptions, Options
 from foldpack.records.options.folds import BY_DAY, DEFAULT_FOLDS
-from foldpack.records.usual_names import DICOM_ENDING, IMAGE_EXTENSIONS, SPLITS
+from foldpack.records.vocabulary import DICOM_ENDING, IMAGE_EXTENSIONS, SPLITS, key
 
 _PEOPLE = ("patient", "subject", "participant")
 _KINDS = (*_PEOPLE, "study", "video", "sequence", "lesion")
@@ -85,7 +84,7 @@ class InFiles:
                 if(is_open AND is_known AND regexp_matches(old_group, $found), old_group, "group")
                     AS "group",
                 unread OR coalesce(is_open AND NOT is_known AND path <> '' AND (
-                    $by_day OR regexp_matches(image_name, $dicom) OR member IS NULL
+                    $by_day OR regexp_matches(image_name, $dicom) OR wrapping IS NULL
                     AND NOT regexp_matches(path, $picture)
                     AND NOT regexp_matches(image_name, $picture)
                 ), false) AS unread

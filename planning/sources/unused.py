@@ -8,7 +8,7 @@ import pandas as pd
 
 from foldpack.records import storage
 from foldpack.records.format.rows import TEXT
-from foldpack.records.wording import counted, listed
+from foldpack.records.wording import counted, listed, quoted
 
 UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
 UNUSABLE, HIDDEN, SKIPPED_LINE = "unusable", "hidden", "skipped_line"
@@ -85,3 +85,7 @@ def warnings(unused: pd.DataFrame) -> Iterator[str]:
                 shown = shown + " (" + found["reason"] + ")"
             line = f"left out {counted(len(found), one, many)}: {listed(shown, 3)}"
             yield f"{line}\n  {remedy}" if remedy else line
+
+
+def skipped_line(name: str, line: int, what: str, text: str) -> Unused:
+    return Unused(f"line {line} of {name}", SKIPPED_LINE, f"{what}: {quoted(text)}")

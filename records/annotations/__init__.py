@@ -6,7 +6,8 @@ Nothing here imports pandas or TensorFlow up front, since opening a version need
 import dataclasses
 
 from foldpack.records.annotations import label_lists
-from foldpack.records.annotations.annotation import Annotation, LabelColumns, ParsedLabels
+from foldpack.records.annotations.annotation import Annotation
+from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
 from foldpack.records.annotations.multi_label import MULTI_LABEL
 from foldpack.records.annotations.one_class import ONE_CLASS
 from foldpack.records.annotations.regression import REGRESSION, VECTOR
@@ -51,9 +52,8 @@ def are_wanted(options: SourceOptions) -> bool:
     return (stated(options) or ONE_CLASS).labelled
 
 
-def parse(given: LabelColumns) -> tuple[Annotation, ParsedLabels]:
-    """Read labels as the stated kind, or else as the kind that they show themselves to be."""
-    kind = stated(given.options, given.implied)
+def parse(given: LabelColumns, kind: Annotation | None) -> tuple[Annotation, ParsedLabels]:
+    """Read labels as that kind, or else as the kind that they show themselves to be."""
     if kind is REGRESSION and (len(given.columns) > 1 or _are_lists(given)):
         kind = VECTOR
     if kind is None and given.options.label_separator and len(given.columns) == 1:

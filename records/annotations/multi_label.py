@@ -8,15 +8,8 @@ from typing import Any
 import numpy as np
 
 from foldpack.records.annotations import label_lists, label_warnings, one_class
-from foldpack.records.annotations.annotation import (
-    Annotation,
-    CodedText,
-    Codes,
-    LabelColumns,
-    ParsedLabels,
-    Strata,
-    ranks_by,
-)
+from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
+from foldpack.records.annotations.label_columns import CodedText, LabelColumns, ParsedLabels
 from foldpack.records.format.schema import Feature
 from foldpack.records.options import RecordOptions
 

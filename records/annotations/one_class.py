@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 
 from foldpack.records.annotations import label_lists, label_warnings, spelling
-from foldpack.records.annotations.annotation import (
+from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
+from foldpack.records.annotations.label_columns import (
     BAD_LABEL,
     BLANK_LABEL,
-    Annotation,
     CodedText,
-    Codes,
     LabelColumns,
     ParsedLabels,
-    Strata,
-    ranks_by,
 )
 from foldpack.records.format.schema import FLOAT, INT64, Feature
 from foldpack.records.options import RecordOptions
@@ -42,8 +39,7 @@ class OneClass(Annotation):
         counts = given.counts(cells)
         if counts.keys() == {"-1", "1"}:
             return ParsedLabels(cells.mapped(lambda c: "0" if c == "-1" else c), (), " (-1 as 0)")
-        is_told = given.options.label_kind or given.implied
-        warnings = [] if is_told else label_warnings.about_kind(counts, given.what)
+        warnings = [] if given.is_kind_known else label_warnings.about_kind(counts, given.what)
         warnings += [*label_warnings.about_spelling(counts), *label_warnings.about_strays(counts)]
         return ParsedLabels(cells, warnings=tuple(warnings))
 

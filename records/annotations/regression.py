@@ -12,14 +12,12 @@ import numpy as np
 import numpy.typing as npt
 
 from foldpack.records.annotations import label_lists, spelling
-from foldpack.records.annotations.annotation import (
+from foldpack.records.annotations.annotation import Annotation, Codes, Strata
+from foldpack.records.annotations.label_columns import (
     BLANK_LABEL,
-    Annotation,
     CodedText,
-    Codes,
     LabelColumns,
     ParsedLabels,
-    Strata,
 )
 from foldpack.records.errors import InputError
 from foldpack.records.format.schema import FLOAT, Feature

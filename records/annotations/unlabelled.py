@@ -5,14 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from foldpack.records.annotations.annotation import (
-    Annotation,
-    CodedText,
-    Codes,
-    LabelColumns,
-    ParsedLabels,
-    Strata,
-)
+from foldpack.records.annotations.annotation import Annotation, Codes, Strata
+from foldpack.records.annotations.label_columns import CodedText, LabelColumns, ParsedLabels
 from foldpack.records.format.schema import Feature
 from foldpack.records.options import RecordOptions
 

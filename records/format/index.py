@@ -2,9 +2,10 @@
 
 import contextlib
 import hashlib
+import io
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -86,11 +87,8 @@ def check_hash(folder: str, sha256: str | None) -> None:
     """Raise DamageError unless the index has this SHA-256. With None, any will do."""
     if not sha256:
         return
-    digest = hashlib.sha256()
     with _stream(folder) as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-        if digest.hexdigest() != sha256:
+        if hashlib.file_digest(cast(io.BufferedIOBase, stream), "sha256").hexdigest() != sha256:
             raise ValueError("it isn't the file that the manifest lists")
 
 

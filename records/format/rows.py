@@ -26,7 +26,7 @@ SOURCE_COLUMNS: dict[str, Any] = {
     "path": TEXT,  # this and the next five are the image's `Locator`
     "source_offset": "int64",
     "source_length": "int64",
-    "member": TEXT,
+    "wrapping": TEXT,
     "size": "int64",
     "stamp": TEXT,
     "checksum": TEXT,

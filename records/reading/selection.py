@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from foldpack.records import names
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.manifest import Manifest, Shard
-from foldpack.records.usual_names import usual_split
+from foldpack.records.vocabulary import usual_split
 
 # A split's name, a fold's number, several of those, or None for every split.
 Splits = str | int | Iterable[str | int] | None

@@ -17,7 +17,7 @@ from typing import Any
 
 from bytecode import Bytecode, Instr
 
-from foldpack.records import storage, usual_names
+from foldpack.records import storage, vocabulary
 from foldpack.records.steps import files, libraries
 
 _Site = tuple[tuple[int, int], ...]  # where a path first showed: each frame's code and place
@@ -135,7 +135,7 @@ def _is_one_thing(folder: str) -> bool:
     count = pictures = 0
     for _, folders, found in os.walk(folder):
         count += len(found) + 1
-        pictures += sum(map(usual_names.names_an_image, found))
+        pictures += sum(map(vocabulary.names_an_image, found))
         is_output = "_work" in folders or "_commits" in folders
         if count > _MOST_IN_A_FOLDER or pictures > _MOST_PICTURES or is_output:
             return False

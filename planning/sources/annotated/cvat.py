@@ -6,18 +6,13 @@ from dataclasses import dataclass
 from typing import Self
 from xml.etree.ElementTree import Element
 
-from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.annotated import figures, recognising
-from foldpack.planning.sources.annotated.entries import (
-    AnnotatedImage,
-    AnnotatedImages,
-    declared_size,
-    numbers,
-)
+from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
+from foldpack.planning.sources.annotated.figures import declared_size, numbers
 from foldpack.planning.sources.annotated.source import AnnotatedSource
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, Unused
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spelling import canonical

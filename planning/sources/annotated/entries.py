@@ -1,9 +1,8 @@
 """What scanning an annotated source gives: an entry for each image."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
@@ -16,7 +15,6 @@ from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.format.manifest import Legend
 
-ONLY_CLASS = "object"  # where a source names none
 _DRAWINGS = pa.schema([("drawing", pa.large_binary())])
 
 
@@ -81,38 +79,3 @@ class AnnotatedImages:
         files = (RowRange(file, 0, self.drawings.rows).read() for file in self.drawings.files)
         stored = (drawing for table in files for drawing in table["drawing"].to_pylist())
         return ((entry, next(stored, entry.drawing)) for entry in self.entries)
-
-
-def numbers(texts: Iterable[str | float]) -> list[float]:
-    """Raise ValueError unless each is a number of a size that a coordinate could have."""
-    found = list(map(float, texts))
-    if not math.hypot(*found) < 1e9:  # nor is NaN
-        raise ValueError("not a coordinate")
-    return found
-
-
-def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
-    try:
-        across, down = map(int, numbers([width, height]))
-    except (TypeError, ValueError):
-        return None
-    return (across, down) if min(across, down) > 0 else None
-
-
-def in_number_order(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(names, key=lambda name: (name.isdecimal() and int(name), name)))
-
-
-def mirrored_by_name(names: Sequence[str]) -> tuple[int, ...]:
-    """Pair left with right. Without a pair, nothing says that the points have no sides."""
-    plain = [name.lower().replace("-", "_").replace(" ", "_") for name in names]
-
-    def other(name: str) -> str:
-        for one, two in (("left", "right"), ("right", "left")):
-            if one in name:
-                return name.replace(one, two)
-        return "_".join({"l": "r", "r": "l"}.get(word, word) for word in name.split("_"))
-
-    found = tuple(plain.index(other(n)) if other(n) in plain else at for at, n in enumerate(plain))
-    in_place = tuple(range(len(plain)))
-    return found if found != in_place and tuple(sorted(found)) == in_place else ()

@@ -1,7 +1,8 @@
-"""The figures that labelling tools draw, as boxes and outlines."""
+"""The figures that labelling tools draw: their numbers, boxes, outlines and keypoints."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +12,7 @@ from foldpack.records.annotations.spatial.drawing import Shape
 from foldpack.records.images.geometry import Box, Size
 
 _SIDES = 64  # of the polygon that stands for an ellipse
+ONLY_CLASS = "object"  # where a source names none
 
 
 def around(box: Box, degrees: float) -> Box:
@@ -61,3 +63,38 @@ def grouped(shapes: Iterable[tuple[Shape, Hashable]]) -> list[Shape]:
             first.region = f"{first.region[:-1]},{shape.region[1:]}"
             first.box = regions.bounds(regions.read(first.region, (0, 0)))
     return list(found.values())
+
+
+def numbers(texts: Iterable[str | float]) -> list[float]:
+    """Raise ValueError unless each is a number of a size that a coordinate could have."""
+    found = list(map(float, texts))
+    if not math.hypot(*found) < 1e9:  # nor is NaN
+        raise ValueError("not a coordinate")
+    return found
+
+
+def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
+    try:
+        across, down = map(int, numbers([width, height]))
+    except (TypeError, ValueError):
+        return None
+    return (across, down) if min(across, down) > 0 else None
+
+
+def in_number_order(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=lambda name: (name.isdecimal() and int(name), name)))
+
+
+def mirrored_by_name(names: Sequence[str]) -> tuple[int, ...]:
+    """Pair left with right. Without a pair, nothing says that the points have no sides."""
+    plain = [name.lower().replace("-", "_").replace(" ", "_") for name in names]
+
+    def other(name: str) -> str:
+        for one, two in (("left", "right"), ("right", "left")):
+            if one in name:
+                return name.replace(one, two)
+        return "_".join({"l": "r", "r": "l"}.get(word, word) for word in name.split("_"))
+
+    found = tuple(plain.index(other(n)) if other(n) in plain else at for at, n in enumerate(plain))
+    in_place = tuple(range(len(plain)))
+    return found if found != in_place and tuple(sorted(found)) == in_place else ()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import msgspec
 
 from foldpack.planning.sources.annotated import figures
-from foldpack.planning.sources.annotated.entries import declared_size, numbers
+from foldpack.planning.sources.annotated.figures import declared_size, numbers
 from foldpack.planning.sources.annotated.sidecars import SidecarSource
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from foldpack.planning.sources import columns, table_formats, vocabulary
+from foldpack.planning.sources import columns, table_formats
 from foldpack.planning.sources.annotated import mask_values, recognising
-from foldpack.planning.sources.annotated.entries import ONLY_CLASS, AnnotatedImage, AnnotatedImages
+from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
+from foldpack.planning.sources.annotated.figures import ONLY_CLASS
 from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.cell_table import HEAD
 from foldpack.planning.sources.folder_files import Folder
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import UNUSABLE, Unused
-from foldpack.records import images, storage
+from foldpack.records import images, storage, vocabulary
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.objects import INSTANCES

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from foldpack.planning.sources.annotated.entries import ONLY_CLASS, in_number_order
+from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order
 from foldpack.records import images
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import IGNORED, Shape

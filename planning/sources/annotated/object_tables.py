@@ -10,21 +10,17 @@ from typing import Self
 
 import pandas as pd
 
-from foldpack.planning.sources import table_formats, tables, vocabulary
+from foldpack.planning.sources import table_formats, tables
 from foldpack.planning.sources.annotated import recognising, table_columns
-from foldpack.planning.sources.annotated.entries import (
-    ONLY_CLASS,
-    AnnotatedImage,
-    AnnotatedImages,
-    in_number_order,
-)
+from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
+from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order
 from foldpack.planning.sources.annotated.source import AnnotatedSource
 from foldpack.planning.sources.annotated.table_columns import CLASS_IN_ID, ObjectColumns
 from foldpack.planning.sources.cell_table import HEAD, Table, texts
 from foldpack.planning.sources.locating import Finder
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.tables import in_folders, probing
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import REPEATED, Drawing, Shape

@@ -9,13 +9,13 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
-from foldpack.planning.sources import earlier, folder_files, table_formats, vocabulary
+from foldpack.planning.sources import earlier, folder_files, table_formats
 from foldpack.planning.sources.annotated import table_columns
 from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.table_formats import json_rows
 from foldpack.planning.sources.tables import in_folders
-from foldpack.records import annotations, storage, usual_names
+from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import Annotation
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import FoldpackError, InputError
@@ -203,7 +203,7 @@ class ListedSplits:
         self._whole: set[PurePosixPath] = set()  # the folders whose lists say what is trained on
         self.files: list[str] = []
         # The first is for what the others lack.
-        for wanted in ("trainval", *dict.fromkeys(usual_names.SPLITS.values())):
+        for wanted in ("trainval", *dict.fromkeys(vocabulary.SPLITS.values())):
             for file in (f for f in lists if (vocabulary.usual_split(f[2]) or f[2]) == wanted):
                 home, split = (
                     PurePosixPath(file[1] or ""),

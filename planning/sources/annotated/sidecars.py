@@ -6,13 +6,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
-from foldpack.planning.sources import folder_files, vocabulary
+from foldpack.planning.sources import folder_files
 from foldpack.planning.sources.annotated import recognising
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import NOT_READ, OTHER_FILE, Unused
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spatial.drawing import Drawing
 
 _YEAR = re.compile(r"VOC\d{4}")

@@ -12,16 +12,17 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import columns, folder_files, path_fields, tables, unused, vocabulary
+from foldpack.planning.sources import columns, folder_files, path_fields, tables, unused
 from foldpack.planning.sources.annotated import figures, recognising
 from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
-from foldpack.planning.sources.cell_table import BATCH, Table, places, texts, too_many_rows
+from foldpack.planning.sources.cell_table import BATCH, Table, places, texts
 from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
+from foldpack.planning.sources.size_limits import too_many_rows
 from foldpack.planning.sources.tables import in_folders, probing
 from foldpack.planning.work_files import WorkTable
-from foldpack.records import storage
-from foldpack.records.annotations.annotation import BAD_LABEL
+from foldpack.records import storage, vocabulary
+from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spatial.kind import Spatial

@@ -7,16 +7,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from foldpack.planning.sources import columns, table_formats, vocabulary
-from foldpack.planning.sources.annotated.entries import numbers
+from foldpack.planning.sources import columns, table_formats
+from foldpack.planning.sources.annotated.figures import numbers
 from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
-from foldpack.planning.sources.vocabulary import key
+from foldpack.records import vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Shape
 from foldpack.records.errors import InputError, undecided
 from foldpack.records.images.geometry import Size
 from foldpack.records.options import SourceOptions, box_formats
+from foldpack.records.vocabulary import key
 from foldpack.records.wording import listed, quoted
 
 _PREFIX = r"(b?box|roi)?"

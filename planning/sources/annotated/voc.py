@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from foldpack.planning.sources.annotated import figures, recognising
-from foldpack.planning.sources.annotated.entries import declared_size, numbers
+from foldpack.planning.sources.annotated.figures import declared_size, numbers
 from foldpack.planning.sources.annotated.sidecars import SidecarSource
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spelling import canonical

@@ -12,17 +12,13 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import yaml
 
-from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.annotated import recognising, yolo_lines
-from foldpack.planning.sources.annotated.entries import (
-    AnnotatedImage,
-    AnnotatedImages,
-    mirrored_by_name,
-)
+from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
+from foldpack.planning.sources.annotated.figures import mirrored_by_name
 from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
 from foldpack.planning.sources.annotated.yolo_lines import Form
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spelling import canonical
 from foldpack.records.errors import InputError

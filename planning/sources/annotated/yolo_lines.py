@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from foldpack.planning.sources.annotated import figures
-from foldpack.planning.sources.annotated.entries import numbers
+from foldpack.planning.sources.annotated.figures import numbers
 from foldpack.records.annotations.spatial.drawing import REPEATED, Shape
 from foldpack.records.errors import InputError
 from foldpack.records.options import box_formats

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Mask
-from foldpack.planning.sources import path_fields, vocabulary
+from foldpack.planning.sources import path_fields
 from foldpack.planning.sources.cell_table import Texts, batches, texts
+from foldpack.records import vocabulary
 from foldpack.records.wording import counted, listed
 
 

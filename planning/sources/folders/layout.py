@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import earlier, path_fields, table_formats, unused, vocabulary
-from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, batches, too_many_rows
+from foldpack.planning.sources import earlier, path_fields, table_formats, unused
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, batches
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.folders.inside import Inside
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import labelling
 from foldpack.planning.sources.rows.labelling import from_names
+from foldpack.planning.sources.size_limits import too_many_rows
 from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, storable
-from foldpack.records import annotations, storage
+from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.storage import archives

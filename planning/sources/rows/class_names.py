@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
-from foldpack.planning.sources import table_formats, vocabulary
+from foldpack.planning.sources import table_formats
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.table_formats.json_rows import DECODER, REMARKS
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError, UnusableError
@@ -132,13 +132,8 @@ def _codes_with_names(names: dict[Any, Any], labels: Set[str], shown: str) -> In
     codes = _plain([code for code, _ in names.values()], shown)
     if labels.isdisjoint(codes):
         return None
-    by_id = dict(
-        zip(
-            map(str, names),
-            zip(codes, _plain(list(names.values()), shown), strict=True),
-            strict=True,
-        )
-    )
+    pairs = zip(codes, _plain(list(names.values()), shown), strict=True)
+    by_id = dict(zip(map(str, names), pairs, strict=True))
     if by_id.keys() != set(map(str, range(len(set(codes))))):
         raise InputError(f"the ids in {shown} must run from 0 without a gap, one for each code")
     return InIdOrder(by_id[str(id_)] for id_ in range(len(by_id)))

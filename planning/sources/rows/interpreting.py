@@ -27,7 +27,7 @@ from foldpack.planning.sources.rows import kept, where
 from foldpack.planning.sources.rows.labelling import add_labels, add_splits
 from foldpack.planning.sources.unused import FILTERED
 from foldpack.records.annotations import Annotation, label_warnings, spelling
-from foldpack.records.annotations.annotation import BLANK_LABEL
+from foldpack.records.annotations.label_columns import BLANK_LABEL
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format import rows
 from foldpack.records.format.rows import TEST_IMAGES

@@ -4,7 +4,6 @@ import re
 
 import pandas as pd
 
-from foldpack.planning.sources import vocabulary
 from foldpack.planning.sources.cell_table import (
     Table,
     Texts,
@@ -16,9 +15,9 @@ from foldpack.planning.sources.cell_table import (
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import BAD_SPLIT, reject, usable
-from foldpack.records import annotations, names
+from foldpack.records import annotations, names, vocabulary
 from foldpack.records.annotations import Annotation, spelling
-from foldpack.records.annotations.annotation import BLANK_LABEL, CodedText, LabelColumns
+from foldpack.records.annotations.label_columns import BLANK_LABEL, CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.options import SourceOptions
@@ -60,12 +59,12 @@ def add_labels(
         options,
         ids_repeat=lambda: has_repeats(ids),
         named_by_position=table.unnamed.issuperset(names),
-        implied=implied,
+        is_kind_known=bool(stated),
     )
     if len(cells) == 1:
         errors = given.columns[0].where(spelling.SPREADSHEET_ERROR.fullmatch)
         given.reject_values(errors, given.columns[0], "is a spreadsheet's error")
-    annotation, parsed = annotations.parse(given)
+    annotation, parsed = annotations.parse(given, stated)
     frame["label"] = _by_row(parsed.cells)
     for where, kind, reason in given.rejects:
         reject(frame, where, kind, reason if isinstance(reason, str) else _by_row(reason))

@@ -10,15 +10,16 @@ from typing import Self
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.sources import columns, earlier, listing, locating, table_formats, vocabulary
-from foldpack.planning.sources.cell_table import HEAD, Table, too_many_rows
+from foldpack.planning.sources import columns, earlier, listing, locating, table_formats
+from foldpack.planning.sources.cell_table import HEAD, Table
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.sharded import row_groups, shard_set
 from foldpack.planning.sources.sharded.row_groups import RowGroups
 from foldpack.planning.sources.sharded.shard_set import JoinedShards, ShardScan
+from foldpack.planning.sources.size_limits import too_many_rows
 from foldpack.planning.sources.tables import probing
-from foldpack.records import names, storage
+from foldpack.records import names, storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
 from foldpack.records.annotations.spelling import mostly, told_apart
 from foldpack.records.errors import DamageError, InputError, undecided
@@ -53,7 +54,7 @@ def _image_columns(schema: pa.Schema) -> list[str]:
 
 @dataclass(frozen=True)
 class ParquetImageSource(Source):
-    name = row_groups.MEMBER
+    name = row_groups.WRAPPER
     column: str
 
     @classmethod

@@ -13,9 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from foldpack.planning.sources import size_limits
 from foldpack.planning.sources.cell_table import map_distinct
 from foldpack.planning.sources.sharded.shard_set import IMAGE_COLUMNS, ShardScan
-from foldpack.planning.sources.table_formats import expansion, grid, parquet
+from foldpack.planning.sources.table_formats import grid, parquet
 from foldpack.records import images, storage
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import DamageError
@@ -24,8 +25,8 @@ from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator
 from foldpack.records.storage import FileInfo
 
-MEMBER = "parquet"
-_STAGED = f"{MEMBER}:"
+WRAPPER = "parquet"
+_STAGED = f"{WRAPPER}:"
 _BATCH_BYTES, _BATCH_ROWS = 8 << 20, 64
 _MARK = 16  # digits of an image's hash
 
@@ -123,10 +124,10 @@ class RowGroups:
             if stage and isinstance(data, bytes):
                 stage.write(data)
                 row |= {"path": staged, "source_offset": written, "source_length": size}
-                row["member"], written = _STAGED, written + size
+                row["wrapping"], written = _STAGED, written + size
             else:
                 row |= {"path": self.file.path, "source_offset": 0, "source_length": 1}
-                row["member"] = f"{MEMBER}:{group}:{at}:{row['mark']}:{self.column}"
+                row["wrapping"] = f"{WRAPPER}:{group}:{at}:{row['mark']}:{self.column}"
             try:
                 if isinstance(data, bytes):
                     identify(data)
@@ -164,12 +165,14 @@ def _contents(
                 yield from ((group, at, one) for at, one in enumerate(known[group]))
                 continue
             described, places = file.metadata.row_group(group), itertools.count()
-            expansion.check(storage.shown(path), packed, described.total_byte_size)
+            size_limits.check_expansion(storage.shown(path), packed, described.total_byte_size)
             count = _BATCH_BYTES * described.num_rows // max(described.total_byte_size, 1)
             for batch in file.iter_batches(
                 min(max(count, 1), _BATCH_ROWS), [group], [f"{column}.bytes"], use_threads=False
             ):
-                expansion.check(storage.shown(path), packed, unpacked := unpacked + batch.nbytes)
+                size_limits.check_expansion(
+                    storage.shown(path), packed, unpacked := unpacked + batch.nbytes
+                )
                 for cell in batch.column(0).flatten()[0]:
                     yield group, next(places), cell.as_py()
 
@@ -198,9 +201,9 @@ _cursor = _Cursor()
 
 
 def unwrap(data: bytes, locator: Locator) -> bytes:
-    if locator.member == _STAGED:
+    if locator.wrapping == _STAGED:
         return data
-    _, group, at, mark, column = locator.member.split(":", 4)
+    _, group, at, mark, column = locator.wrapping.split(":", 4)
     with contextlib.suppress(IndexError):  # the file has fewer row groups now
         image = _cursor.image(locator.path, column, int(group), int(at))
         if isinstance(image, bytes) and _hash(image).startswith(mark):

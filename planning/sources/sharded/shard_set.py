@@ -15,39 +15,26 @@ import pyarrow as pa
 
 from foldpack.planning.queries import Query, numbered, query
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import (
-    columns,
-    earlier,
-    folder_files,
-    path_fields,
-    unused,
-    vocabulary,
-)
-from foldpack.planning.sources.cell_table import (
-    Table,
-    TableOptions,
-    Texts,
-    free_name,
-    texts,
-    too_many_rows,
-)
+from foldpack.planning.sources import columns, earlier, folder_files, path_fields, unused
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, free_name, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.interpreting import interpret
+from foldpack.planning.sources.size_limits import too_many_rows
 from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unused, storable
 from foldpack.planning.work_files import Workspace, WorkTable
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import Annotation
-from foldpack.records.annotations.annotation import BLANK_LABEL
+from foldpack.records.annotations.label_columns import BLANK_LABEL
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
 from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.files import split_of_file
 from foldpack.records.storage import FileInfo, Unusable, archives
-from foldpack.records.usual_names import split_named
+from foldpack.records.vocabulary import split_named
 from foldpack.records.wording import listed
 
 _MOST_STRAY_IMAGES = 10  # such as previews, beside the shards

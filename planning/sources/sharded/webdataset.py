@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from foldpack.planning.sources import archived, cell_table, earlier, folder_files, vocabulary
+from foldpack.planning.sources import archived, cell_table, earlier, folder_files
 from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import BAD_ROW, MISSING
@@ -28,7 +28,7 @@ from foldpack.planning.sources.unused import (
     Unused,
     storable,
 )
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
@@ -325,7 +325,7 @@ def _located(member: Member, container: str, is_image: bool, fault: str) -> dict
         "path": container,
         "source_offset": max(member.offset, 0),  # without one it's too large, and never read
         "source_length": member.length,
-        "member": member.packing and f"{archived.NAME}:{member.packing}",
+        "wrapping": member.packing and f"{archived.NAME}:{member.packing}",
         "size": member.size if is_image else -1,
         "stamp": member.stamp,
         "reject_kind": kind,

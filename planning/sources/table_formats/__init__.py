@@ -13,14 +13,10 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
-from foldpack.planning.sources.cell_table import Table, TableOptions, cell_too_long
-from foldpack.planning.sources.table_formats import (
-    delimited,
-    expansion,
-    json_rows,
-    parquet,
-    workbook,
-)
+from foldpack.planning.sources import size_limits
+from foldpack.planning.sources.cell_table import Table, TableOptions
+from foldpack.planning.sources.size_limits import cell_too_long
+from foldpack.planning.sources.table_formats import delimited, json_rows, parquet, workbook
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError, UnusableError, suggestion
 
@@ -82,7 +78,7 @@ def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> Binar
     magic = _magic(stream)
     if magic.startswith(b"\x1f\x8b"):
         unpacking = cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream)))
-        return io.BufferedReader(expansion.LimitedStream(unpacking, name, stream.tell), 1 << 16)
+        return io.BufferedReader(size_limits.LimitedStream(unpacking, name, stream.tell), 1 << 16)
     if magic != b"PK\x03\x04":
         return stream
     try:
@@ -90,7 +86,7 @@ def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> Binar
         members = [m for m in archive.namelist() if not m.startswith("__MACOSX") and m[-1:] != "/"]
         if len(members) == 1:
             only = archive.getinfo(members[0])
-            expansion.check(name, only.compress_size, only.file_size)
+            size_limits.check_expansion(name, only.compress_size, only.file_size)
             return cast(BinaryIO, stack.enter_context(archive.open(members[0])))
     except InputError:
         raise

@@ -8,10 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, cell_too_long
+from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
+from foldpack.planning.sources.size_limits import cell_too_long
 from foldpack.planning.sources.table_formats import grid
 from foldpack.planning.sources.table_formats.grid import Line
+from foldpack.records import vocabulary
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
 

@@ -12,17 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.sources import vocabulary
-from foldpack.planning.sources.cell_table import (
-    BATCH,
-    HEAD,
-    Table,
-    TableOptions,
-    column_names,
-    skipped_line,
-    too_many_rows,
-)
-from foldpack.planning.sources.unused import Unused
+from foldpack.planning.sources.cell_table import BATCH, HEAD, Table, TableOptions, column_names
+from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.unused import Unused, skipped_line
+from foldpack.records import vocabulary
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT

@@ -9,17 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from foldpack.planning.sources import cell_table, vocabulary
-from foldpack.planning.sources.cell_table import (
-    BATCH,
-    Table,
-    TableOptions,
-    column_names,
-    skipped_line,
-    too_many_rows,
-)
+from foldpack.planning.sources import cell_table
+from foldpack.planning.sources.cell_table import BATCH, Table, TableOptions, column_names
+from foldpack.planning.sources.size_limits import too_many_rows
 from foldpack.planning.sources.table_formats import grid
-from foldpack.planning.sources.unused import Unused
+from foldpack.planning.sources.unused import Unused, skipped_line
+from foldpack.records import vocabulary
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
 from foldpack.records.wording import quoted

@@ -12,15 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from foldpack.planning.sources import cell_table
-from foldpack.planning.sources.cell_table import (
-    BATCH,
-    Table,
-    TableOptions,
-    column_names,
-    too_many_rows,
-)
-from foldpack.planning.sources.table_formats import expansion, grid
+from foldpack.planning.sources import cell_table, size_limits
+from foldpack.planning.sources.cell_table import BATCH, Table, TableOptions, column_names
+from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.table_formats import grid
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 
@@ -70,7 +65,7 @@ def text_columns(
     """All the columns, or those `wanted`, of which the last is one field of a struct: `a.b`."""
     packed = stream.seek(0, io.SEEK_END)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
-    expansion.check(name, packed, sum(group.total_byte_size for group in groups))
+    size_limits.check_expansion(name, packed, sum(group.total_byte_size for group in groups))
     # As dictionaries, so that a long value which many rows share is measured before it's repeated.
     leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
     file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=leaves, pre_buffer=False)
@@ -87,7 +82,7 @@ def text_columns(
         found = batch.columns
         found[-1:] = found[-1].flatten() if wanted else found[-1:]
         unpacked += sum(map(_decoded_size, found))
-        expansion.check(name, packed, unpacked)
+        size_limits.check_expansion(name, packed, unpacked)
         for parts, column in zip(chunks, found, strict=True):
             parts.append(grid.trim(_as_text(column)))
         count += len(batch)

@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from foldpack.planning.sources import cell_table, columns
+from foldpack.planning.sources import cell_table, columns, size_limits
 from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
-from foldpack.planning.sources.table_formats import expansion, grid
+from foldpack.planning.sources.table_formats import grid
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.wording import listed
 
@@ -21,7 +21,7 @@ _MOST_TIMES = 100  # a sheet's XML numbers every cell, so it packs to about a te
 def check_extent(archive: zipfile.ZipFile, name: str) -> None:
     """A sheet is loaded as a full rectangle, so one stray cell far away can exhaust memory."""
     for part in archive.infolist():
-        expansion.check(name, part.compress_size, part.file_size, _MOST_TIMES)
+        size_limits.check_expansion(name, part.compress_size, part.file_size, _MOST_TIMES)
     for member in archive.namelist():
         if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
             continue

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import columns, folder_files, table_formats, vocabulary
-from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, too_many_rows
+from foldpack.planning.sources import columns, folder_files, table_formats
+from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import Folder
-from foldpack.records import annotations, storage
+from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows

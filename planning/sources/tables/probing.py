@@ -5,12 +5,12 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from foldpack.planning.sources import folder_files, vocabulary
+from foldpack.planning.sources import folder_files
 from foldpack.planning.sources.cell_table import BINARY, Table, Texts, batches
 from foldpack.planning.sources.locating import Finder, Miss
 from foldpack.planning.sources.rejects import AMBIGUOUS
 from foldpack.planning.sources.unused import UNUSABLE
-from foldpack.records import storage
+from foldpack.records import storage, vocabulary
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.options import SourceOptions
 

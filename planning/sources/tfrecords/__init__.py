@@ -11,7 +11,7 @@ from typing import Self
 import pandas as pd
 
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import unused, vocabulary
+from foldpack.planning.sources import unused
 from foldpack.planning.sources.cell_table import Table, Texts, free_name, map_distinct
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
@@ -20,17 +20,17 @@ from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.tfrecords.opening import manifests, open_source, source_files
 from foldpack.planning.sources.tfrecords.scan import (
     FEATURE,
-    MEMBER,
     OWN_EXTRA,
+    WRAPPER,
     RecordScan,
     Scanned,
     layout_of,
     on_one_scale,
 )
 from foldpack.planning.work_files import WorkTable
-from foldpack.records import annotations, names, storage, usual_names
+from foldpack.records import annotations, names, storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL
-from foldpack.records.annotations.annotation import BAD_LABEL
+from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing, rows
@@ -53,7 +53,7 @@ _NAME, _SPLIT, _GROUP = "image_name", "split", "group"
 
 @dataclass(frozen=True)
 class TFRecordSource(Source):
-    name = MEMBER
+    name = WRAPPER
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
@@ -132,7 +132,7 @@ class TFRecordSource(Source):
     @classmethod
     def unwrap(cls, data: bytes, locator: Locator) -> bytes:
         try:
-            return foreign.image_file(framing.unframe(data), layout_of(locator.member))
+            return foreign.image_file(framing.unframe(data), layout_of(locator.wrapping))
         except DamageError:
             raise DamageError(
                 f"{locator.path} changed while it was being read\n  run again"
@@ -300,7 +300,7 @@ def _named_splits(records: pd.DataFrame, reader: foreign.Reader) -> Texts:
     """The splits that hold without being asked for. Folds are made anew."""
     own = {split.name for manifest in manifests(reader) for split in manifest.splits}
     named = {split for split in own if names.fold_number(split) is None}
-    named |= set(usual_names.SPLITS.values())
+    named |= set(vocabulary.SPLITS.values())
     return records["given_split"].where(records["given_split"].isin(named), "")
 
 

@@ -17,7 +17,8 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources.cell_table import BATCH, too_many_rows
+from foldpack.planning.sources.cell_table import BATCH
+from foldpack.planning.sources.size_limits import too_many_rows
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import annotations, images, names, storage
 from foldpack.records.annotations import MULTI_LABEL, Annotation
@@ -38,7 +39,7 @@ from foldpack.records.reading.foreign.roles import texts
 from foldpack.records.storage import archives
 
 FEATURE = "feature:"  # starts the name of each column that holds a feature
-MEMBER = "tfrecord"
+WRAPPER = "tfrecord"
 OWN_EXTRA = f"{rows.EXTRA}0"  # the origin of a version's own extra rows; --extra counts from 1
 # What one process holds of each record, beside its features. `mark` is the start of its hash.
 _HELD = ("image_name", "origin", "label", "group", "given_split", "reject_kind", "reason", "mark")
@@ -46,16 +47,16 @@ _COLUMNS = {**dict.fromkeys(_HELD, rows.TEXT), "label_count": "int64"}
 
 
 @functools.cache
-def layout_of(member: str) -> foreign.ImageLayout:
-    """How a record stores its image, from its locator's `member`."""
-    stored = json.loads(member.partition(":")[2])
+def layout_of(wrapping: str) -> foreign.ImageLayout:
+    """How a record stores its image, from its locator's `wrapping`."""
+    stored = json.loads(wrapping.partition(":")[2])
     fields: list[Any] = [tuple(one) if isinstance(one, list) else one for one in stored]
     return foreign.ImageLayout(*fields)
 
 
 @functools.cache
-def _member(layout: foreign.ImageLayout | None) -> str:
-    return f"{MEMBER}:{json.dumps(astuple(layout), separators=(',', ':'))}" if layout else ""
+def _wrapping(layout: foreign.ImageLayout | None) -> str:
+    return f"{WRAPPER}:{json.dumps(astuple(layout), separators=(',', ':'))}" if layout else ""
 
 
 def _lacks_span(layout: foreign.ImageLayout) -> bool:
@@ -65,13 +66,13 @@ def _lacks_span(layout: foreign.ImageLayout) -> bool:
 def on_one_scale(bulk: pa.Table, span: tuple[float, float]) -> pa.Table:
     """Give a span to the records that have none. With another, they count as edited."""
     found = index.filled(bulk)
-    for member in filter(None, found["member"].unique().tolist()):
-        if _lacks_span(layout := layout_of(member)):
-            chosen = found["member"] == member
+    for wrapping in filter(None, found["wrapping"].unique().tolist()):
+        if _lacks_span(layout := layout_of(wrapping)):
+            chosen = found["wrapping"] == wrapping
             salted = (f"{stamp} {span}".encode() for stamp in found.loc[chosen, "stamp"])
             marks = [hashlib.sha256(text).hexdigest() for text in salted]
             found.loc[chosen, "sha256"] = found.loc[chosen, "stamp"] = marks
-            found.loc[chosen, "member"] = _member(replace(layout, span=span))
+            found.loc[chosen, "wrapping"] = _wrapping(replace(layout, span=span))
     return index.with_nulls(found, BULK)
 
 
@@ -284,7 +285,7 @@ class RecordScan:
             "path": path,
             "source_offset": record.offset,
             "source_length": framing.HEADER + len(record.payload) + framing.FOOTER,
-            "member": _member(record.roles.image) if path else "",
+            "wrapping": _wrapping(record.roles.image) if path else "",
             "size": len(data),
             "stamp": stamp or sha256,
             "sha256": sha256,

@@ -18,14 +18,8 @@ import msgspec
 from msgspec.structs import replace
 
 from foldpack.records.annotations import label_warnings
-from foldpack.records.annotations.annotation import (
-    Annotation,
-    Codes,
-    LabelColumns,
-    ParsedLabels,
-    Strata,
-    ranks_by,
-)
+from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
+from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing, Outcome, Shape
 from foldpack.records.errors import InputError

@@ -27,7 +27,9 @@ class Checked(NamedTuple):
     ids: tuple[int, ...]  # of its classes, once for each object if it has such
 
 
-def _rule(feature: Feature, split: str, optional: bool) -> _Rule:
+def _rule(manifest: Manifest, feature: Feature, split: str, copies: bool) -> _Rule:
+    is_mark = features.marks_copies(manifest, feature)
+    optional = not copies if is_mark else features.may_lack(manifest, feature, split)
     single = features.is_image(feature) or feature.encoding == features.UINT8
     shape = () if single else feature.shape
     count = math.prod(side for side in shape if side is not None)
@@ -44,16 +46,7 @@ class ExampleChecker:
         self._decode = decode
         self._keys = {feature.name: feature.key_in(split) for feature in listed}
         self._known = set(self._keys.values())
-        self._rules = [
-            _rule(
-                feature,
-                split,
-                not copies
-                if features.marks_copies(manifest, feature)
-                else features.may_lack(manifest, feature, split),
-            )
-            for feature in listed
-        ]
+        self._rules = [_rule(manifest, feature, split, copies) for feature in listed]
         name = manifest.schema.get("image_name")
         self._name = name.key_in(split) if name and not name.shape else None
         kind = annotations.named(manifest.label_kind)

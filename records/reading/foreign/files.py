@@ -13,8 +13,8 @@ from foldpack.records.format import framing
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.images import BadImage
 from foldpack.records.images.formats import identify
-from foldpack.records.usual_names import folder_split, names_an_image, split_named
 from foldpack.records.versions import finding
+from foldpack.records.vocabulary import folder_split, names_an_image, split_named
 
 _RECORD_NAME = re.compile(
     r"(\.(tfrecords?|tfrec|tfr|records?)(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$",

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from foldpack.records import images, names, storage, usual_names
+from foldpack.records import images, names, storage, vocabulary
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest, Shard, read_manifest
@@ -137,7 +137,7 @@ class Reader:
         if listed := self.listing(record.path):
             return listed.shard.split
         said = next(iter(texts(record.features, "split")), "")
-        return (usual_names.split_named(said) or said) if said else files.split_of_file(record.path)
+        return (vocabulary.split_named(said) or said) if said else files.split_of_file(record.path)
 
     def check_keys(self, flags: Mapping[str, str | None]) -> None:
         """Refuse a flag that names a feature which no file has."""
@@ -161,12 +161,9 @@ class Reader:
         # Reading raises any damage, which is then the likelier cause.
         if not [path for path in self.paths if next(self.records(path), None)]:
             raise InputError(f"there are no records in {storage.shown(self.paths[0])}: it's empty")
-        found = (
-            f"they have {', '.join(sorted(self.keys))}" if self.keys else "they have no features"
-        )
         raise InputError(
             f"found no image in the records of {storage.shown(self.paths[0])}\n"
-            f"  {found}\n"
+            f"  they have {', '.join(sorted(self.keys)) or 'no features'}\n"
             "  name the feature with --image-column, and give raw pixels a --shape"
         )
 
@@ -179,9 +176,7 @@ class Reader:
     def _find_roles(self, path: str) -> Roles:
         listed = self.listing(path)
         if listed and self.hints == Hints():
-            self.keys.update(
-                feature.key_in(listed.shard.split) for feature in listed.manifest.schema.features
-            )
+            self.keys.update(f.key_in(listed.shard.split) for f in listed.manifest.schema.features)
             return declared_roles(listed.manifest, listed.shard.split)
         records = _first_records(path)
         sample = list(itertools.islice(records, 1))
@@ -191,15 +186,10 @@ class Reader:
             sample += records
             self.keys.update(*sample)
             self._by_keys[keys] = infer_roles(sample, self.hints)
-        inferred = self._by_keys[keys]
-        return (
-            self._overridden(declared_roles(listed.manifest, listed.shard.split), inferred)
-            if listed
-            else inferred
-        )
-
-    def _overridden(self, declared: Roles, inferred: Roles) -> Roles:
-        hints = self.hints
+        inferred, hints = self._by_keys[keys], self.hints
+        if not listed:
+            return inferred
+        declared = declared_roles(listed.manifest, listed.shard.split)
         relabelled = hints.label not in (None, declared.label)
         return dataclasses.replace(
             inferred if relabelled else declared,

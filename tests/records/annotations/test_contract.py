@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from foldpack.records import annotations
-from foldpack.records.annotations.annotation import CodedText, LabelColumns
+from foldpack.records.annotations.label_columns import CodedText, LabelColumns
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.format import example
 from foldpack.records.images.geometry import Geometry
@@ -56,7 +56,7 @@ def parse(kind, column):
     options = SourceOptions(label_kind=kind.name)
     coded = CodedText(codes, values.tolist())
     given = LabelColumns(["y"], [coded], np.ones(len(codes), bool), "t.csv", "column y", options)
-    found, parsed = annotations.parse(given)
+    found, parsed = annotations.parse(given, kind)
     assert (found, given.rejects) == (kind, [])
     return [parsed.cells.values[code] for code in parsed.cells.codes]
 

@@ -1,4 +1,4 @@
-"""A quick refusal of a small file that unpacks to far more than any table does."""
+"""Quick refusals of input that is past a limit."""
 
 import io
 from collections.abc import Callable
@@ -11,7 +11,8 @@ _HARMLESS = 16 << 20
 _MOST_TIMES = 400  # a thousand one-hot columns pack to a hundredth, and endless repeats to less
 
 
-def check(name: str, packed: int, unpacked: int, most_times: int = _MOST_TIMES) -> None:
+def check_expansion(name: str, packed: int, unpacked: int, most_times: int = _MOST_TIMES) -> None:
+    """Refuse a small file that unpacks to far more than any table does."""
     if unpacked > max(_HARMLESS, most_times * packed):
         raise InputError(
             f"{byte_size(packed)} of {name} unpack to {byte_size(unpacked)}, over the limit of "
@@ -37,6 +38,17 @@ class LimitedStream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         data = self._stream.read(len(buffer))
-        check(self._name, self._packed(), self._stream.tell())
+        check_expansion(self._name, self._packed(), self._stream.tell())
         buffer[: len(data)] = data
         return len(data)
+
+
+def too_many_rows(name: str, limit: int) -> InputError:
+    return InputError(f"{name} has more than {limit:,} rows\n  if that's right, raise --max-rows")
+
+
+def cell_too_long(name: str, row: int, limit: int) -> InputError:
+    return InputError(
+        f"{name} has a cell of more than {limit:,} characters in row {row}\n"
+        "  look there for a quote that is never closed, or raise --max-cell-length"
+    )

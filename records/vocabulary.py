@@ -3,47 +3,86 @@
 import re
 import unicodedata
 
-from foldpack.records.usual_names import (
-    DICOM_ENDING,
-    IMAGE_EXTENSIONS,
-    folder_split,
-    is_dicom_name,
-    is_image_name,
-    names_an_image,
-    split_named,
-    usual_split,
+_PICTURES = "jpg jpeg jpe jfif mpo png apng webp gif bmp tif tiff avif heic heif ppm pgm pbm pnm"
+IMAGE_EXTENSIONS = frozenset(_PICTURES.split())
+DICOM_ENDING = r"(?i)\.(?:dcm|dicom)$"
+
+_MAIN_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# Hugging Face's other names. They stay as spelled, since a source may have val and test besides.
+OTHER_TESTS = ("eval", "evaluation")
+SPLITS = _MAIN_SPLITS | {name: name for name in ("dev", "xval", *OTHER_TESTS)}
+# Words that say nothing more in the name of a split's folder.
+_FILLER = re.compile(
+    r"(data)?(set)?|split|seg|partial|im(age|g)s?|jpe?g|png|photos|tfrec(ord)?s?|records?|shards?|x"
 )
 
-__all__ = ["DICOM_ENDING", "IMAGE_EXTENSIONS", "folder_split", "is_dicom_name", "is_image_name"]
-__all__ += ["names_an_image", "split_named", "usual_split"]
+
+def is_image_name(text: str) -> bool:
+    stem, _, extension = text.rpartition(".")
+    return bool(stem) and extension.lower() in IMAGE_EXTENSIONS
 
 
-def _words(text: str) -> frozenset[str]:
+def is_dicom_name(text: str) -> bool:
+    return bool(re.search(DICOM_ENDING, text[-6:]))
+
+
+def names_an_image(text: str) -> bool:
+    return is_image_name(text) or is_dicom_name(text)
+
+
+def usual_split(word: str) -> str | None:
+    """The split that a word such as Train or valid stands for."""
+    return SPLITS.get(word.lower())
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", text.lower())
+
+
+def folder_split(folder: str) -> str | None:
+    """The split that a folder such as test_images holds, as my_test_project doesn't."""
+    words = [word for word in _words(folder) if not _FILLER.fullmatch(word)]
+    return usual_split(words[0]) if len(words) == 1 else None
+
+
+def split_named(text: str) -> str:
+    """The split, if the text names just one among other words. Beside test, dev names none."""
+    words = _words(text)
+    found = {_MAIN_SPLITS[word] for word in words if word in _MAIN_SPLITS}
+    found = found or {word for word in words if word in SPLITS}
+    return found.pop() if len(found) == 1 else ""
+
+
+def _one_of(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-IMAGE_COLUMNS = _words(
+IMAGE_COLUMNS = _one_of(
     "image images img imageid imgid imagename imgname imagepath imgpath imagefile imgfile "
     "imagefilename imagefilepath imageuri imageindex file files filename filenames fname fileid "
     "filepath filepaths path paths relativepath uri photo photoid picture"
 )
-ID_COLUMNS = _words("id idcode name uid uuid guid key sampleid isicid")
-LABEL_COLUMNS = _words(
+ID_COLUMNS = _one_of("id idcode name uid uuid guid key sampleid isicid")
+LABEL_COLUMNS = _one_of(
     "label labels labelid labelname labelidx labelindex class classes classid classname classidx "
     "classindex classlabel target targets category categories categoryid categoryname y "
     "groundtruth tag tags diagnosis dx breed species"
 )
 # Facts about a file, which are never its label.
-FILE_COLUMNS = _words("width height imagewidth imageheight channels filesize url md5 sha256")
+FILE_COLUMNS = _one_of("width height imagewidth imageheight channels filesize url md5 sha256")
 OTHER_AXIS = {"y": "x", "dx": "dy"}  # of the usual labels that are also coordinates
 # What Label Studio adds to each row that it exports.
-LABELLING_COLUMNS = _words("annotator annotationid createdat updatedat leadtime")
+LABELLING_COLUMNS = _one_of("annotator annotationid createdat updatedat leadtime")
 _FOLD_COLUMN = re.compile(r"(k|cv|s|g)?folds?(id|idx|index|no|num|number)?\d*")
 _GROUP_COLUMN = re.compile(
     r"(patient|subject|person|participant|lesion|study|case|series|slide|video|session|sequence"
     r"|user|group)(id|uid|instanceuid|no|number)|patient|subject|participant"
 )
-SPLIT_COLUMNS = _words("split splits set subset partition usage")
+SPLIT_COLUMNS = _one_of("split splits set subset partition usage")
 SPLIT_SWITCHES = {  # a column's name -> the splits of its 0 and its 1
     "isvalid": ("train", "val"),
     "isval": ("train", "val"),
@@ -51,7 +90,7 @@ SPLIT_SWITCHES = {  # a column's name -> the splits of its 0 and its 1
     "istrain": ("test", "train"),
 }
 
-_COMPANIONS = _words("mask masks label labels annotation annotations segmentations groundtruth gt")
+_COMPANIONS = _one_of("mask masks label labels annotation annotations segmentations groundtruth gt")
 
 
 def key(column: str) -> str:
