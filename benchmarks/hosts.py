@@ -64,9 +64,12 @@ def _network(tag: str) -> Iterator[None]:
         yield
 
 
-def _arm(step: str, nth: int, stop: int) -> None:
-    """On each worker. The one that starts a step for the nth time says so, and is sent `stop`:
-    after half a second of the step, or at its end, when its files are written but not reported."""
+def _arm(step: str, nth: int, fate: str) -> None:
+    """On each worker. The one that starts a step for the nth time says so, and meets its fate.
+
+    It's killed after half a second, or at the step's end, with its files written but not reported.
+    A deaf one doesn't hear that it has lost the scheduler, which would end it in mid-step.
+    """
     import distributed
 
     from foldpack.transforms import wiring
@@ -83,13 +86,20 @@ def _arm(step: str, nth: int, stop: int) -> None:
 
     @contextlib.contextmanager
     def armed(name: str) -> Iterator[None]:
-        is_struck = name == step and take_a_number() == nth
-        timer = threading.Timer(0.5, os.kill, (os.getpid(), stop if is_struck else 0))
-        timer.start()
-        with traced(name):
-            yield
-        if is_struck:
-            timer.join()
+        mine = fate if name == step and take_a_number() == nth else ""
+        killer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGKILL))
+        if mine == "killed":
+            killer.start()
+        ended = threading.Event()
+        if mine == "deaf":
+            distributed.get_worker().loop.add_callback(ended.wait)
+        try:
+            with traced(name):
+                yield
+        finally:
+            ended.set()
+        if mine == "killed":
+            killer.join()
 
     wiring.traced = armed
 
@@ -145,13 +155,13 @@ class _Trials(contextlib.ExitStack):
             [sys.executable, "-m", "foldpack", "convert", *words], text=True, **pipes
         )
 
-    def start_until(self, step: str, nth: int = 1, stop: int = 0) -> tuple[Any, str, str]:
+    def start_until(self, step: str, nth: int = 1, fate: str = "") -> tuple[Any, str, str]:
         """A run, its output, and the host that has just come to the step."""
         from tests.support.cluster import until
 
         for name in self.client.list_datasets():
             self.client.unpublish_dataset(name)
-        self.client.run(_arm, step, nth, stop)
+        self.client.run(_arm, step, nth, fate)
         run = self.start(output := f"{self.outputs}/{next(self.numbers)}")
         worker = until(lambda: self.client.get_dataset(f"fault {nth}", default=run.poll()), 600)
         if not isinstance(worker, str):
@@ -178,7 +188,7 @@ class _Trials(contextlib.ExitStack):
 
 def _killed(trials: _Trials) -> None:
     for step in _STEPS:
-        run, output, host = trials.start_until(step, stop=signal.SIGKILL)
+        run, output, host = trials.start_until(step, fate="killed")
         status = trials.cluster.processes[trials.running[host]].wait()
         trials.verdict(f"a worker is killed in {step}", run, output, status == -signal.SIGKILL)
         trials.replace_worker(host)
@@ -203,19 +213,17 @@ def _no_storage(trials: _Trials) -> None:
 
 
 def _cut_off(trials: _Trials) -> None:
-    """It's also paused, or it would notice that it's alone, and end before it came back."""
     for step in ("order_shards", "convert", "publish"):
-        run, output, host = trials.start_until(step, stop=signal.SIGSTOP)
+        run, output, host = trials.start_until(step, fate="deaf")
         _ip(f"{trials.tag}-head", f"link set {host} down")
         before, process = trials.steps_of(host), trials.cluster.processes[trials.running[host]]
         time.sleep(60)
         is_replaced = len(trials.client.nthreads()) == 1
         with open(f"/proc/{process.pid}/root/tmp/trace") as trace:
             _ip(f"{trials.tag}-head", f"link set {host} up")
-            process.send_signal(signal.SIGCONT)
             run.wait()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(90)
+                process.wait(150)
             has_finished = f'"{step}"' in trace.read()[len(before) :]
         what = f"a worker is cut off for a minute in {step}"
         trials.verdict(what + ", and finishes it" * has_finished, run, output, is_replaced)

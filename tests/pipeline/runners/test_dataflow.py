@@ -28,7 +28,7 @@ PLACE = ["--project=my-project", "--region=europe-west4"]
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    return write_source(tmp_path_factory.mktemp("source"), size=(400, 300))
+    return write_source(tmp_path_factory.mktemp("source"), size=(400, 600))
 
 
 @pytest.fixture(scope="module")
