@@ -32,6 +32,7 @@ T = TypeVar("T")
 _RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
 _PACKAGES = ("foldpack", "foldpack.transforms", "foldpack.planning", "foldpack.records")
 _CONNECTING, _FIRST_WORKER = 15, 600  # seconds; a batch system may take a while to start one
+_RUN_AGAIN = "\n  run again, and finished shards are reused"
 _FEWEST_PARTITIONS, _MOST_IN_ONE_ROUND = 4, 32  # Dask shuffles more than that in a square
 
 _cancelled: set[str] = set()  # on a worker: the runs that were stopped
@@ -167,7 +168,13 @@ class DaskRun(LocalRun):
         try:
             super().run(job, [*beam_args, *flags], listener)
         except FoldpackError as error:
-            raise self._explained(error) from error.__cause__
+            if "KilledWorker" in str(error.__cause__):
+                cause = "one task has killed several workers; their logs say why, such as memory"
+                raise FoldpackError(cause + _RUN_AGAIN) from error.__cause__
+            if self._client.status == "running":
+                raise
+        if self._client.status != "running":  # Beam takes the cancelled tasks for a success
+            raise FoldpackError(f"the Dask scheduler at {self._address} has gone{_RUN_AGAIN}")
 
     def _check_hosts(self, job: Job) -> None:
         try:
@@ -205,16 +212,6 @@ class DaskRun(LocalRun):
 
         if self._client.run_on_scheduler(lacks_us):  # which unpickles the graph
             raise InputError("the Dask scheduler lacks foldpack\n  install 'foldpack[dask]' there")
-
-    def _explained(self, error: FoldpackError) -> FoldpackError:
-        said = str(error.__cause__)
-        if "KilledWorker" in said:
-            cause = "one task has killed several workers; their logs say why, such as memory"
-        elif "scheduler-connection-lost" in said or self._client.status != "running":
-            cause = f"the Dask scheduler at {self._address} has gone"
-        else:
-            return error
-        return FoldpackError(f"{cause}\n  run again, and finished shards are reused")
 
     def stop(self) -> None:
         super().stop()  # whose tasks the scheduler then forgets
