@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from foldpack.records import images
 from foldpack.records.errors import InputError
+from foldpack.records.format.rows import FLAT
 from foldpack.records.options import ImageOptions, Options
 from tests.support import scans
 from tests.support.pictures import (
@@ -118,10 +119,10 @@ def test_a_balancing_copy_is_varied_within_its_own_range():
     assert 4 < (copy.astype(int) - GREY).std() / (4095 / 255) < 21
 
 
-def test_a_dark_scan_has_a_perceptual_hash():
+def test_a_dark_scan_has_a_fingerprint():
     dark, bright = scans.png(GREY // 16), scans.png(GREY // 16 * 200)
-    assert images.perceptual_hash(dark, LIMIT) == images.perceptual_hash(bright, LIMIT)
-    assert images.perceptual_hash(dark, LIMIT) is not None
+    assert images.fingerprint(dark, LIMIT) == images.fingerprint(bright, LIMIT)
+    assert images.fingerprint(dark, LIMIT) != FLAT
 
 
 @pytest.mark.parametrize(
