@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,9 @@ from foldpack.planning.sources.relatives import InFiles
 from foldpack.planning.work_files import RowRange, WorkTable, rows_per_task
 from foldpack.records import images, storage
 from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.rows import SOURCE, TEST_IMAGES
+from foldpack.records.format.rows import MISFIT, SOURCE, TEST_IMAGES
 from foldpack.records.hashing import stable_hashes
+from foldpack.records.images.faults import Kind
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator, locators
 from foldpack.records.options import Options
@@ -85,10 +86,12 @@ def sizes_that_repeat(rows: Rows, known: Rows) -> Query:
     )
 
 
-def with_unread(rows: Rows, repeating: Rows | None, compares_pictures: bool) -> Query:
+def with_unread(
+    rows: Rows, repeating: Rows | None, compares_pictures: bool, rejects_stand: bool
+) -> Query:
     """Mark the files to hash: those that were only touched, perhaps, and those that may be copies.
 
-    `repeating` is from `sizes_that_repeat`.
+    `repeating` is from `sizes_that_repeat`. If `rejects_stand`, a bad image is still bad.
     """
     is_alike = """
         size IN (SELECT size FROM repeating WHERE checksum IS NULL)
@@ -100,7 +103,9 @@ def with_unread(rows: Rows, repeating: Rows | None, compares_pictures: bool) -> 
             sha256 IS NULL AND size = old_size
             OR origin <> $tests AND (
                 sha256 IS NULL AND ({is_alike if repeating else "false"})
-                OR $compares_pictures AND fingerprint IS NULL AND path <> ''
+                OR $compares_pictures AND fingerprint IS NULL AND path <> '' AND NOT coalesce(
+                    sha256 = old_sha256 AND old_stamp NOTNULL
+                    AND old_reject_kind IN $standing::VARCHAR[], false)
             ), false) AS unread
         FROM rows
         """,
@@ -108,6 +113,7 @@ def with_unread(rows: Rows, repeating: Rows | None, compares_pictures: bool) -> 
         repeating=repeating,
         tests=TEST_IMAGES,
         compares_pictures=compares_pictures,
+        standing=[kind for kind in get_args(Kind) if rejects_stand and kind != MISFIT],
     )
 
 

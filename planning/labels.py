@@ -19,6 +19,7 @@ from foldpack.planning.matching import ReadInput
 from foldpack.planning.matching.image_folders import ListedFiles, ListingTask, list_files
 from foldpack.planning.queries import Query, all_of, query
 from foldpack.planning.refresh import history, renames
+from foldpack.planning.refresh.comparing import judges_alike
 from foldpack.planning.refresh.erased import ENTRY, Erased
 from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.row_schemas import HASHED_ROWS, MATCHED_ROWS
@@ -125,7 +126,14 @@ def match_files(
     spec, matched = inputs[0].spec, matching.match(inputs, listed)
     options, facts, rows = spec.options, matched.facts, matched.rows
     known = earlier = index_of(spec.previous, options.run.repair)
-    then = stale = finding.manifest_of(spec.previous) if spec.previous else None
+    then = finding.manifest_of(spec.previous) if spec.previous else None
+    fitted, stale = (
+        dataclasses.replace(options, images=facts.annotation.fitting(options.images)),
+        None,
+    )
+    if then and outdated.may_be(then, fitted.images):
+        stale = dataclasses.replace(then, shards=(), augmented=())
+    rejects_stand = bool(then and not stale and judges_alike(then, fitted))
     if spec.previous:
         rows, warnings = history.spelled_as_known(rows, known)
         facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))
@@ -136,7 +144,8 @@ def match_files(
     is_exact = spec.locate and options.folds.duplicates == "exact"
     repeating = file_hashes.sizes_that_repeat(rows, earlier) if is_exact else None
     rows = file_hashes.with_known_hashes(history.with_history(rows, earlier))
-    rows = file_hashes.with_unread(rows, repeating, spec.locate and options.folds.compares_pictures)
+    compares_pictures = spec.locate and options.folds.compares_pictures
+    rows = file_hashes.with_unread(rows, repeating, compares_pictures, rejects_stand)
     groups = relatives.InFiles(options, facts.group_columns)
     if spec.locate:
         rows = groups.with_known(rows, then.options.folds if then else None)
@@ -148,11 +157,6 @@ def match_files(
             rows, known, bool(Erased.of_version(spec.previous).marks)
         )
     saved = rows.save(spec.work, MATCHED_ROWS)
-
-    if stale and outdated.may_be(stale, facts.annotation.fitting(options.images)):
-        stale = dataclasses.replace(stale, shards=(), augmented=())
-    else:
-        stale = None
     ranges = file_hashes.tasks(saved, lanes)
     tasks = [HashTask(some, options, groups, matched.kept, stale, spec.work) for some in ranges]
     return Labels(saved, facts, spec), tasks

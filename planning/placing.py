@@ -183,7 +183,7 @@ def _with_links(
     pairs = None
     if options.compares_pictures:
         edited = [facts.edited_copies.links] if facts.edited_copies else []
-        pairs = pd.concat([near.among(rows), *edited], ignore_index=True)
+        pairs = pd.concat([near.among(rows, look_alikes=bool(edited)), *edited], ignore_index=True)
     if pairs is not None and len(pairs):
         pairs = query(
             """

@@ -42,10 +42,12 @@ EIGHT = {
     "80% crop": _crop(0.8),
     "60% crop": _crop(0.6),
 }
-FURTHER = {
+PLAIN = {
     "squashed": lambda image, _: image.resize((224, 160)),
     "recompressed": lambda image, _: opened(saved(image, 30)),
     "grey": lambda image, _: image.convert("L"),
+}
+FURTHER = {
     "padded": lambda image, _: ImageOps.expand(image, max(image.size) // 6, "white"),
     "recoloured": _recolour,
     "mirror, crop, stretch": lambda image, random: ImageOps.mirror(

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.copies import photos
-from benchmarks.copies.edits import EIGHT, FURTHER
+from benchmarks.copies.edits import EIGHT, FURTHER, PLAIN
 from foldpack.planning.arrays import connect, shared
 from foldpack.planning.duplicates import near
 from foldpack.planning.duplicates.edited import steps
@@ -25,7 +25,7 @@ from foldpack.records.format.rows import TEXT
 from foldpack.records.images import fingerprint
 from foldpack.records.images.descriptors import describe
 
-EDITS = EIGHT | FURTHER
+EDITS = EIGHT | PLAIN | FURTHER
 
 
 def add_arguments(parser):
@@ -45,7 +45,7 @@ def run(arguments):
     table = pd.DataFrame(found).reindex(list(EDITS)).fillna(0).div(pd.Series(planted), axis=0)
     table.loc["the first eight"] = table.loc[list(EIGHT)].mean()
     print(f"{len(originals):,} photos, and {arguments.each} copies of each kind")
-    print(table.loc[[*EIGHT, "the first eight", *FURTHER]].map("{:.1%}".format).to_string())
+    print(table.loc[[*EIGHT, "the first eight", *PLAIN, *FURTHER]].map("{:.1%}".format).to_string())
     print("Among the photos alone:")
     for finder, sets in _sets(originals, arguments.peers).items():
         sizes = collections.Counter(code for code in sets.values() if code >= 0).values()
@@ -76,10 +76,10 @@ def _sets(images, peers):
     described = steps.save(dict(zip(digests, descriptors, strict=True)), scratch)
     kept, batches = steps.propose(DescriptorFiles({}), [described], scratch)
     edited = steps.conclude(kept, map(steps.confirm, batches), scratch).links
-    links = near.among(pa.table(rows))
+    links, wider = (near.among(pa.table(rows), look_alikes) for look_alikes in (False, True))
     sets = {
         kind: find_links(rows, np.ones(len(rows), bool), kind, pairs).duplicate
-        for kind, pairs in {"edited": pd.concat([links, edited]), "near": links}.items()
+        for kind, pairs in {"edited": pd.concat([wider, edited]), "near": links}.items()
     }
     sets |= _of_peers(list(images.values()), peers) if peers else {}
     return {finder: dict(zip(images, codes, strict=True)) for finder, codes in sets.items()}

@@ -44,7 +44,7 @@ _ALIKE = list(itertools.starmap(slice, itertools.pairwise(_EDGES)))  # under mir
 _SLOW = np.array([at for at, wave in enumerate(WAVES) if sum(wave) <= 9])
 
 
-def among(rows: Rows) -> pd.DataFrame:
+def among(rows: Rows, look_alikes: bool = False) -> pd.DataFrame:
     """Links between the rows' digests, in the columns of `DescriptorFiles.links`.
 
     The rows have `sha256`, `fingerprint` and `active`, which is false for a removed image.
@@ -61,7 +61,7 @@ def among(rows: Rows) -> pd.DataFrame:
     for batch in distinct.batches(_FEW * 8):
         digests += batch["sha256"].cast(pa.large_string()).chunks
         vectors += vectors_of(batch["fingerprint"].to_pylist()).tobytes()
-    links = search(np.frombuffer(vectors, np.int16).reshape(-1, len(WAVES)))
+    links = search(np.frombuffer(vectors, np.int16).reshape(-1, len(WAVES)), look_alikes)
     known = pd.array(pa.chunked_array(digests, pa.large_string()), TEXT)
     return links.assign(one=known.take(links["one"]), other=known.take(links["other"]), edit=NEAR)
 
@@ -72,8 +72,12 @@ def vectors_of(fingerprints: list[str]) -> Vectors:
     return np.asarray(np.rint(strengths * (_LENGTH / lengths)), np.int16)
 
 
-def search(vectors: Vectors) -> pd.DataFrame:
-    """Pairs of rows, as `one` and `other`. The links within a still scene aren't `whole`."""
+def search(vectors: Vectors, look_alikes: bool = False) -> pd.DataFrame:
+    """Pairs of rows, as `one` and `other`.
+
+    A link isn't `whole`, and so can't gather a crowd, if its ends differ or are of a still scene.
+    With `look_alikes` those are linked as well, which shows a wider search where the crowds are.
+    """
     # Many copies of one picture would hide among themselves, so one goes on for them all.
     everyone = numbered(len(vectors))
     distances, others = _neighbours(vectors, everyone, _FIRST_ORDERS, _SAME)
@@ -82,18 +86,21 @@ def search(vectors: Vectors) -> pd.DataFrame:
 
     firsts = where(picture == everyone)
     distances, others = _neighbours(vectors, firsts, _ORDERS, _LOOSE * _LOOSE_RATIO)
-    one, rank = np.nonzero((distances < _LOOSE) & (others > numbered(len(firsts))[:, None]))
+    one, rank = np.nonzero(distances < _LOOSE)
     distance, other, tenth = distances[one, rank], others[one, rank], distances[:, -1]
     same = distance < _SAME
     picture = connect(picture, firsts[one[same]], firsts[other[same]])
     ratio = np.where(distance < _CLOSE, _CLOSE_RATIO, _LOOSE_RATIO)
-    stands_out = ~same & (distance * ratio < np.minimum(tenth[one], tenth[other]))
+    crowded = np.minimum(tenth[one], tenth[other])
+    linked = ~same & ((distance * ratio < crowded) | (crowded < _CLOSE) & look_alikes)
+    pairs = np.unique(np.sort(firsts[np.stack([one[linked], other[linked]])], axis=0), axis=1)
 
     copies = where(picture != everyone)
-    one = np.concatenate([picture[copies], firsts[one[stands_out]]])
-    other = np.concatenate([copies, firsts[other[stands_out]]])
+    one = np.concatenate([picture[copies], pairs[0]])
+    other = np.concatenate([copies, pairs[1]])
     is_scene = np.bincount(picture)[picture] > max(_SCENE_FILES, _SCENE_SHARE * len(vectors))
-    return pd.DataFrame({"one": one, "other": other, "whole": ~(is_scene[one] | is_scene[other])})
+    whole = (picture[one] == picture[other]) & ~is_scene[one]
+    return pd.DataFrame({"one": one, "other": other, "whole": whole})
 
 
 def _neighbours(vectors: Vectors, rows: Ints, orders: range, limit: int) -> tuple[Ints, Ints]:

@@ -28,7 +28,7 @@ def compare(
     rows: Rows, known: Query, previous: Manifest | None, options: Options, work: Workspace
 ) -> Comparison:
     """`known` is the previous version's index."""
-    if previous and previous.rejects and _judges_alike(previous, options):
+    if previous and previous.rejects and judges_alike(previous, options):
         rows = _with_standing_rejects(rows)
     sound = all_of(rows).where("reject_kind IS NULL")
     rejected = query(
@@ -54,7 +54,7 @@ def compare(
     return Comparison(with_changes(sound), listed, absent, removed, differs)
 
 
-def _judges_alike(previous: Manifest, options: Options) -> bool:
+def judges_alike(previous: Manifest, options: Options) -> bool:
     """Whether an image that was bad then is bad now: a new codec or limit may let it in."""
     return (
         previous.options.images == options.images

@@ -31,7 +31,7 @@ def version(sets, tmp_path_factory):
     @functools.cache
     def converted(source, **options):
         output = tmp_path_factory.mktemp("out")
-        return convert(sets / source, output, encoding="keep", **options).path
+        return convert(sets / source, output, encoding="keep", leaks="keep", **options).path
 
     return converted
 

@@ -332,7 +332,7 @@ def test_a_filter_that_drops_unlabelled_test_rows_says_so(tmp_path):
 def test_extra_rows_beside_a_time_split_get_a_warning_and_records_can_be_filtered(tmp_path):
     now = save(tmp_path / "now", image=ids(5), label=list("ababa"), day=range(5))
     later = save(tmp_path / "later", image=ids(1), label=["a"], day=[9])
-    flags = {"extra": later, "time_column": "day", "keep_columns": "day"}
+    flags = {"extra": later, "time_column": "day", "keep_columns": "day", "leaks": "keep"}
     result = converting.convert(now, tmp_path / "out", **flags)
     assert any("whatever their time" in warning for warning in result.warnings)
     assert set(good(read(result.path, where="Day > 2 and label == 'a'"))) == {

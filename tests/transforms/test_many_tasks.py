@@ -89,7 +89,7 @@ def test_a_first_run_and_its_refreshes(messy, monkeypatch):
     table.loc[table["image_id"] == ACCENTED, "image_id"] = unicodedata.normalize("NFD", ACCENTED)
     messy.table = table.drop([10, 22])
     (messy.folder / "test" / "c.jpg").unlink()
-    second = messy.both()
+    second = messy.both(leaks="keep")
     for said in ("splits leak", "another way now", "test split loses", "byte for byte"):
         assert said in "".join(second.warnings)
     changes = contents(second.path)[1]["changes"]
@@ -102,7 +102,7 @@ def test_a_dry_run_and_borrowed_folds(messy):
     dry = [str(messy.convert("lender", size, dry_run=True)) for size in (1000, 9)]
     assert dry[0] == dry[1]
     assert "removed: 00004.jpg, 00003.jpg" in dry[1]
-    lent = messy.both(folds_from=messy.folder / "lender", duplicates="exact")
+    lent = messy.both(folds_from=messy.folder / "lender")
     theirs = set((messy.folder / "lender" / "v0001" / "folds.csv").read_bytes().splitlines())
     assert set(contents(lent.path)[0]["folds.csv"].splitlines()) < theirs
 

@@ -149,7 +149,7 @@ def conclude(
         usable["group"], loose = _with_named(usable, audited.groups, audited.annotation.exclusive)
     edited = steps.conclude(state[2], confirmed, job.scratch).links
     compared = pa.table(usable[["sha256", "fingerprint"]].assign(active=True))
-    links = pd.concat([near.among(compared), edited], ignore_index=True)
+    links = pd.concat([near.among(compared, look_alikes=True), edited], ignore_index=True)
     vectors = [batch for part in parts for batch in part.vectors]
     joined = np.concatenate(vectors) if vectors else None
     return audited, Examined(usable, unusable, links, joined, loose)

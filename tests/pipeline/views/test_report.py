@@ -104,14 +104,14 @@ def test_a_thousand_classes_can_be_searched_and_sorted(report, tmp_path):
 def test_numbers_for_labels_and_a_leak(report, tmp_path):
     photos = make_set(tmp_path, {1.5: 2, 3.5: 2})
     frame = pd.read_csv(photos.table).assign(fold=[0, 0, 1, 1], patient=["a", "<b>", "<b>", "c"])
-    options = {"label_kind": "regression", "fold_column": "fold", "group_column": "patient"}
+    options = {"label_kind": "regression", "fold_column": "fold", "leaks": "keep"}
     convert(frame, tmp_path / "out", images=photos.images, **options)
     page = report(tmp_path / "out")
     means = [row[:3] for row in rows(page, "labels")]
     assert means == [["fold00", "2", "1.5"], ["fold01", "2", "3.5"]]
     assert "Group <b>: 2 records in fold00, fold01" in page.inner_text("#leaks")
     assert page.locator("#samples img").count() == 4
-    assert page.inner_text("#sought").startswith("Copies sought: byte-identical only.")
+    assert page.inner_text("#sought").startswith("Copies sought: byte-identical, resized")
 
 
 def test_records_without_images(report, tmp_path):

@@ -1,13 +1,12 @@
 """The default search: what it joins, and what it leaves apart."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from foldpack.planning.duplicates import near
+from foldpack.planning.duplicates import crowds, near
 from foldpack.records.images import fingerprint
 from tests.support.photos import photo
 from tests.support.pictures import LIMIT, saved
@@ -28,9 +27,9 @@ def printed(contents):
 
 
 def sets_of(fingerprints):
-    links, count = near.search(near.vectors_of(fingerprints)).query("whole"), len(fingerprints)
-    graph = coo_array((links["whole"], (links["one"], links["other"])), (count, count))
-    return connected_components(graph, directed=False)[1]
+    links, digests = near.search(near.vectors_of(fingerprints)), pd.Series(range(len(fingerprints)))
+    sets = crowds.gather_sets(digests, np.full(len(digests), -1), links).sets
+    return np.where(sets < 0, digests, sets)
 
 
 def noise(count, seed=0):
@@ -58,7 +57,7 @@ def test_fifty_copies_of_one_picture_stay_together():
     first, *others = (Image.fromarray(one).resize((256, 256)) for one in noise(30))
     copies = [saved(first.resize((100 + n, 200)).rotate(90 * n, expand=True)) for n in range(50)]
     sets = sets_of(printed([*copies, *map(saved, others)]))
-    assert sorted(np.bincount(sets)) == [1] * 29 + [50]
+    assert sorted(np.unique(sets, return_counts=True)[1]) == [1] * 29 + [50]
 
 
 @pytest.mark.parametrize("side", [2, 16])

@@ -172,5 +172,9 @@ def test_a_roboflow_export_converts_as_it_stands(shared_data):
         expected |= {f"{folder}/{n}": (split, c) for n, c in marks.idxmax(axis=1).items()}
     classes = manifest()["classes"]
     found = {r["image_name"]: (r["split"], classes[r["label"]]) for r in stored()}
-    assert found == expected
-    assert (len(found), len(classes), len(foldpack.open("out").splits)) == (662, 4, 3)
+    leaking = pd.read_csv("out/v0001/rejected.csv")
+    assert leaking["image_name"].str.startswith("train/").all()
+    assert leaking["reason"].str.fullmatch("it's a copy of .*, which is in (val|test)").all()
+    assert found == {n: one for n, one in expected.items() if n not in set(leaking["image_name"])}
+    assert 20 < len(leaking) < 50
+    assert (len(expected), len(classes), len(foldpack.open("out").splits)) == (662, 4, 3)

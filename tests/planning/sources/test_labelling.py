@@ -180,12 +180,14 @@ def test_a_flag_names_a_column_in_any_case_or_by_number(tmp_path):
     assert "did you mean Colour?" in refusal(parse, tmp_path, content, label_column="Color")
 
 
-def test_unused_fold_and_patient_columns_are_pointed_out(tmp_path):
+def test_unused_fold_and_group_columns_are_pointed_out(tmp_path):
     content = (
         "image,label,kfold,patient_id\na.jpg,0,0,7\nb.jpg,1,1.0,7.0\nc.jpg,1,-1,\nd.jpg,1,x,7\n"
     )
     assert "--fold-column kfold" in warnings(plain := parse(tmp_path, content))
-    assert "--group-column patient_id" in warnings(plain)
+    assert list(good(plain, "group").values()) == ["7", "7", "", "7"]
+    cases = parse(tmp_path, content.replace("patient", "case"))
+    assert "--group-column case_id" in warnings(cases)
     source = parse(tmp_path, content, fold_column="kfold", group_column="patient_id")
     assert list(good(source, "given_split").values()) == ["fold00", "fold01", ""]
     assert list(good(source, "group").values()) == ["7", "7", ""]
@@ -306,8 +308,8 @@ def test_public_tables(shared_data, name, flags, rows, classes):
     if name.startswith("isic"):
         assert labels.count("1") == 584
     assert ("--fold-column kfold" in warnings(source)) == name.startswith("paw")
-    assert ("--group-column patient_id" in warnings(source)) == name.startswith("isic")
-    assert len(source.facts.warnings) == name.startswith(("paw", "isic"))
+    assert (source.facts.group_columns == ("patient_id",)) == name.startswith("isic")
+    assert len(source.facts.warnings) == name.startswith("paw")
 
 
 def test_the_public_cassava_classes_and_their_names(shared_data):

@@ -246,8 +246,8 @@ def test_other_features_are_columns_and_none_is_dropped_in_silence(tmp_path):
         record | {"patient_id": n // 2, "age": n + 0.5, "image/box": [0.5] * n, "height": 32}
         for n, record in enumerate(kaggle_records(12))
     ]
-    assert "left out: age, image/box, patient_id\n" in warnings(source_of(tmp_path, records))
-    options = {"group_column": "patient_id", "keep_columns": "age,image/box"}
+    assert "left out: age, image/box\n" in warnings(source_of(tmp_path, records))
+    options = {"keep_columns": "age,image/box"}
     assert not convert(tmp_path / "a.tfrec", tmp_path / "out", folds=3, **options).warnings
     found = [record for _, record in sorted(written(tmp_path / "out").items())]
     assert [record["age"] for record in found] == [n + 0.5 for n in range(12)]

@@ -98,20 +98,20 @@ def test_each_fault_is_found_shown_as_text_and_can_be_left_out(source, audit, sh
 
     result = convert(source, tmp_path / "out", exclude=tmp_path / "audit.csv", max_bad=0, **OPTIONS)
     assert len(oracle.splits(result.path)) == 60 - 11
-    assert "Leaks: none found (copies sought: byte-identical only)" in str(result)
+    assert "Leaks: none found (copies sought: byte-identical, resized" in str(result)
     gates = [f"--fail-on={gate}" for gate in ("leaks", "conflicts", "unusable")]
     _, table = audit(tmp_path / "out", *gates, name="after")
     assert table["finding"].tolist() == ["shortcut", "shortcut", "copy"]
 
 
-def test_a_hard_image_is_not_marked_to_leave_the_split_that_scores(audit, tmp_path):
+def test_a_hard_image_leaves_training_and_not_the_split_that_scores(audit, tmp_path):
     files = {f"{['train', 'val'][n % 2]}/a/{n}.jpg": scene(n) for n in range(16)}
     for number, split in enumerate(("train", "val"), 60):
         files[f"{split}/b/dark.jpg"] = ImageEnhance.Brightness(scene(number)).enhance(0.15)
     write(tmp_path / "in", files)
-    _, table = audit(tmp_path / "in")
-    dark = table[table["finding"] == "dark"]
-    assert dict(zip(dark["split"], dark["exclude"], strict=True)) == {"train": "yes", "val": "no"}
+    audit(tmp_path / "in")
+    result = convert(tmp_path / "in", tmp_path / "out", exclude=tmp_path / "audit.csv")
+    assert files.keys() - oracle.splits(result.path).keys() == {"train/b/dark.jpg"}
 
 
 def test_a_version_is_audited_with_the_descriptors_that_it_kept(audit, tmp_path, monkeypatch):
@@ -165,7 +165,7 @@ def test_records_that_were_written_without_labels(audit, tmp_path):
 
 
 def test_a_session_that_gives_the_class_away(run, tmp_path, monkeypatch):
-    names = (f"{'ab'[n % 2]}/IMG_2024030{n % 4 + 1}_1200{n:02}.jpg" for n in range(32))
+    names = (f"{'ab'[n % 2]}/IMG_2024030{n % 4 + 1}_1200{n:02}.jpg" for n in range(40))
     monkeypatch.chdir(write(tmp_path, {name: scene(n, (48, 48)) for n, name in enumerate(names)}))
     said = run("audit", ".").out
     assert "shot on 4 days, 4 of them with one class" in said
