@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from foldpack.planning.arrays import Ints, connect, numbered, stretches, where
 from foldpack.planning.queries import Rows, query
+from foldpack.records.cores import threads, usable_cores
 from foldpack.records.format.rows import FLAT, TEXT
 from foldpack.records.images.similarity import WAVES, strengths_of
 
@@ -34,7 +35,7 @@ _NEIGHBOURS = 10
 _SCENE_FILES, _SCENE_SHARE = 100, 0.05
 
 _FEW = 2048  # up to here, every pair is compared
-_BLOCK, _AT_ONCE = 64, 2048
+_BLOCK, _AT_ONCE = 64, 32
 _FIRST_ORDERS, _ORDERS = range(2), range(2, 10)
 _BITS = 32
 
@@ -107,7 +108,8 @@ def _neighbours(vectors: Vectors, rows: Ints, orders: range, limit: int) -> tupl
     """For each of `rows`, the distances to its nearest, up to `limit`, and their places there."""
     blank = limit << 32
     nearest = np.full((len(rows), _NEIGHBOURS), blank)  # a distance and a place in each number
-    for blocks in _blocks(vectors, rows, orders):
+
+    def meet(blocks: Ints) -> None:
         size, members = blocks.shape[1], blocks.ravel()
         distances = _distances(vectors[rows[blocks]].astype(np.float32))
         distances[:, range(size), range(size)] = limit
@@ -117,6 +119,10 @@ def _neighbours(vectors: Vectors, rows: Ints, orders: range, limit: int) -> tupl
         found = np.sort(np.hstack([nearest[members[at]], found]))[:, : 2 * _NEIGHBOURS]
         found[:, 1:][found[:, 1:] == found[:, :-1]] = blank  # met before
         nearest[members[at]] = np.sort(found)[:, :_NEIGHBOURS]
+
+    with threads(usable_cores()) as pool:
+        for apart in _blocks(vectors, rows, orders):
+            list(pool.map(meet, apart))
     return (nearest >> 32).astype(np.int32), nearest.astype(np.int32)
 
 
@@ -133,13 +139,14 @@ def _distances(blocks: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.maximum(halves[:, :, None] + halves[:, None, :] - best, 0)
 
 
-def _blocks(vectors: Vectors, rows: Ints, orders: range) -> Iterator[Ints]:
+def _blocks(vectors: Vectors, rows: Ints, orders: range) -> Iterator[list[Ints]]:
     """Runs of places in `rows`, from each of several orders that put like with like.
 
     An order sorts by the side of each of some random planes on which a vector lies.
+    No place comes twice in one list, so threads can share it.
     """
     if len(rows) <= _FEW:
-        yield from [numbered(len(rows))[None]] if len(rows) else []
+        yield [numbered(len(rows))[None]] if len(rows) else []
         return
     noise = b"".join(hashlib.shake_128(bytes([n])).digest(_BITS * len(_SLOW)) for n in orders)
     planes = np.frombuffer(noise, np.int8).reshape(-1, len(_SLOW)).T.astype(np.float32)
@@ -148,10 +155,9 @@ def _blocks(vectors: Vectors, rows: Ints, orders: range) -> Iterator[Ints]:
     sides = (_unturned(vectors[rows[some]]) @ planes > middles for some in stretches(len(rows)))
     for keys in np.vstack([np.packbits(some, axis=1) for some in sides]).view(">u4").T:
         order = np.argsort(keys, kind="stable")
-        whole = len(order) - len(order) % _BLOCK
-        for start in range(0, whole, _AT_ONCE):
-            yield order[start : min(start + _AT_ONCE, whole)].reshape(-1, _BLOCK)
-        yield order[None, -_BLOCK:]
+        blocks = order[: len(order) - len(order) % _BLOCK].reshape(-1, _BLOCK)
+        yield [blocks[start : start + _AT_ONCE] for start in range(0, len(blocks), _AT_ONCE)]
+        yield [order[None, -_BLOCK:]]
 
 
 def _unturned(vectors: Vectors) -> NDArray[np.float32]:

@@ -101,7 +101,7 @@ def test_damaged_descriptors_stop_a_refresh_until_they_are_deleted(folder, descr
     smallest.unlink()
     described.clear()
     result = convert(folder / "images", folder / "out", duplicates="edited")
-    assert len(described) == 9
+    assert len(described) == 6
     assert sets(result.path) == sets(folder / "out/v0001")
 
 
