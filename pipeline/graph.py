@@ -1,4 +1,4 @@
-"""The graph: the same on a laptop, on Dask and on Dataflow."""
+"""The graph, for every runner."""
 
 import apache_beam as beam
 

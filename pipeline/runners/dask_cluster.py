@@ -9,10 +9,11 @@ import contextlib
 import hashlib
 import itertools
 import math
+import os
 import pickle
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
@@ -24,6 +25,7 @@ from dask.tokenize import tokenize
 from foldpack.planning import progress
 from foldpack.records import images, storage
 from foldpack.records.errors import FoldpackError, InputError
+from foldpack.records.storage.paths import shown_from
 from foldpack.runners.local import LocalRun
 from foldpack.transforms.job import Job
 
@@ -45,6 +47,7 @@ class DaskCluster:
     run: str
     keys: Sequence[str]
     software: dict[str, str]
+    folder: str = field(default_factory=os.getcwd)  # which stored paths are relative to
 
     def once(self, name: str, work: Callable[[], T]) -> T:
         """The scheduler keeps the first result, which holds no images."""
@@ -64,14 +67,19 @@ class DaskCluster:
             raise InputError(f"the worker {_named(worker.name, worker.address)} {difference}")
 
         def report(*details: Any) -> None:
-            if self.run in _cancelled:  # Dask can't interrupt a task
-                raise FoldpackError("the run was stopped")
+            self._end_if_stopped()
             worker.log_event(self.run, details)
 
+        self._end_if_stopped()
+        with progress.listening(report), shown_from(self.folder):
+            result = work()
+        self._end_if_stopped()
+        return result
+
+    def _end_if_stopped(self) -> None:
+        """Dask can't interrupt a task."""
         if self.run in _cancelled:
             raise FoldpackError("the run was stopped")
-        with progress.listening(report):
-            return work()
 
 
 @cache
@@ -87,7 +95,7 @@ def software() -> dict[str, str]:
     return {
         "foldpack": f"{metadata.version('foldpack')} ({code.hexdigest()[:8]})",
         "Python": "{}.{}".format(*sys.version_info),
-        "apache-beam": metadata.version("apache-beam"),
+        **{name: metadata.version(name) for name in ("apache-beam", "duckdb", "pandas", "pyarrow")},
         **images.libraries(),
     }
 
@@ -219,6 +227,7 @@ class DaskRun(LocalRun):
         if self._client.status == "running" and run:
             with contextlib.suppress(OSError):
                 self._client.run(_cancel, run, on_error="ignore", callback_timeout=5)
+            with contextlib.suppress(OSError):
                 for name in self._client.list_datasets():
                     if str(name).startswith(run):
                         self._client.unpublish_dataset(name)

@@ -17,6 +17,7 @@ from typing import Self
 
 import foldpack
 from foldpack.planning.progress import Listener
+from foldpack.planning.work_files import temporary_folder
 from foldpack.records.errors import FoldpackError
 from foldpack.runners import events, failure
 from foldpack.transforms.job import Job
@@ -48,12 +49,13 @@ class LocalRun:
     def __init__(self, workers: int) -> None:
         """With 0 workers, Beam's own `--runner` runs the graph."""
         self._workers = workers
+        self._temporary = temporary_folder()  # its processes are killed, and clear nothing up
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, str(workers), *_import_path()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=os.environ | _ENVIRONMENT,
+            env=os.environ | _ENVIRONMENT | {"TMPDIR": self._temporary.name},
             start_new_session=True,
         )
 
@@ -97,6 +99,7 @@ class LocalRun:
             with contextlib.suppress(OSError):
                 self._process.communicate()  # returns when every member has closed the pipe
             self._process.wait()
+        self._temporary.cleanup()
 
     def __enter__(self) -> Self:
         return self

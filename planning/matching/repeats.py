@@ -23,7 +23,8 @@ def reject_repeats(rows: Query, facts: SourceFacts, place: Callable[[int], str])
         usable = rows.where(f"reject_kind IS NULL AND {among}")
         shared = query(
             f"""
-            SELECT first_seq, seq, "row", image_name, label, "group", given_split, kept
+            SELECT first_seq, seq, "row", image_name, label, "group", given_split, kept,
+                "time"::VARCHAR AS "time"
             FROM usable JOIN (
                 SELECT {key}, min(seq) AS first_seq FROM usable GROUP BY ALL HAVING count(*) > 1
             ) USING ({key})
@@ -42,7 +43,7 @@ def reject_repeats(rows: Query, facts: SourceFacts, place: Callable[[int], str])
 
 def _judge(alike: list[Row], facts: SourceFacts, place: Callable[[int], str]) -> Iterator[Verdict]:
     kind = facts.annotation
-    roles = {"labels": "label", "groups": "group", "splits": "given_split"}
+    roles = {"labels": "label", "groups": "group", "splits": "given_split", "times": "time"}
     cells = {role: [row[column] or "" for row in alike] for role, column in roles.items()}
     labels = cells.pop("labels") if kind.accumulates else []
     for at, feature in enumerate(facts.kept):  # 1 and 1.0 agree

@@ -76,7 +76,9 @@ def index_of(folder: str | None, repair: bool) -> Query:
 def _from_folds_csv(data: bytes, manifest: Manifest) -> pd.DataFrame:
     """An index that knows each image's fold, and no record."""
     table = spreadsheet.from_csv(data)
-    splits = {s.name: s.name for s in manifest.splits if not s.ordered}  # test images have no fold
+    # Test images and extra rows have no fold, and may have the ids of images that do.
+    own = (s.name for s in manifest.splits if not s.ordered and names.extra_ties(s.name) is None)
+    splits = {name: name for name in own}
     splits |= {str(n): name for name in splits if (n := names.fold_number(name)) is not None}
     rows = table[["image_name"]].assign(split=table["fold"].map(splits)).dropna()
     return rows.assign(origin=SOURCE, status=index.REMOVED)

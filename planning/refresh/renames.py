@@ -80,6 +80,6 @@ def noted_in(known: Query, found: Rows) -> Query:
         ORDER BY known.seq
         """,
         known=numbered(known),
-        found=found,
+        found=query("SELECT DISTINCT origin, image_name, renamed_from FROM rows", rows=found),
         removed=index.REMOVED,
     )

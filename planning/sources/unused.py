@@ -1,6 +1,5 @@
 """What was seen in a source and gives no row. It's listed, so that nothing is lost unnoticed."""
 
-import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import pandas as pd
 
 from foldpack.records import storage
 from foldpack.records.format.rows import TEXT
+from foldpack.records.storage.paths import current_folder
 from foldpack.records.wording import counted, listed, quoted
 
 UNLISTED, UNMATCHED, NOT_AN_IMAGE = "unlisted", "unmatched", "not_an_image"
@@ -60,7 +60,7 @@ def table(entries: Iterable[Unused] = ()) -> pd.DataFrame:
 
 def of_files(paths: "pd.Series[str]", kind: str, reason: str) -> pd.DataFrame:
     """Any number of files, as `storage.shown` has them, that are unused for one reason."""
-    if (here := os.getcwd()) != "/":
+    if (here := current_folder()) != "/":
         paths = paths.str.removeprefix(f"{storable(here)}/")
     return pd.DataFrame({"entry": paths, "kind": kind, "reason": reason}, dtype=TEXT)
 

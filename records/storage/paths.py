@@ -1,11 +1,16 @@
 """Paths as text, for every store alike. Nothing here makes a request."""
 
+import contextlib
 import os
 import posixpath
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 from foldpack.records.errors import InputError
 from foldpack.records.storage.registry import REMOTE, SERVICES, is_remote
+
+_callers_folder: ContextVar[str] = ContextVar("folder", default="")
 
 
 def normalise(path: str | os.PathLike[str]) -> str:
@@ -24,9 +29,23 @@ def normalise(path: str | os.PathLike[str]) -> str:
     return prefix + text[uri.end() :].rstrip("/")
 
 
+def current_folder() -> str:
+    return _callers_folder.get() or os.getcwd()
+
+
+@contextlib.contextmanager
+def shown_from(folder: str) -> Iterator[None]:
+    """For a worker that has a current folder of its own."""
+    before = _callers_folder.set(folder)
+    try:
+        yield
+    finally:
+        _callers_folder.reset(before)
+
+
 def shown(path: str) -> str:
     """A path as people would type it: relative, where it's under the current folder."""
-    if is_remote(path) or not is_inside(path, here := os.getcwd()) or here == "/":
+    if is_remote(path) or not is_inside(path, here := current_folder()) or here == "/":
         return path
     return os.path.relpath(path, here)
 

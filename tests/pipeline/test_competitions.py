@@ -141,6 +141,11 @@ def test_an_extra_table_without_the_label_column_is_refused(tmp_path):
     assert "as the main source's are named" in refusal(read, path, extra=two, **flags)
 
 
+def test_an_image_with_two_times_is_rejected(tmp_path):
+    content = "image,label,day\na.jpg,x,1\na.jpg,x,2\nb.jpg,y,3\nb.jpg,y,3.0\n"
+    assert good(parse(tmp_path, content, time_column="day")).keys() == {"b.jpg"}
+
+
 def test_test_rows_of_one_table_need_no_time(tmp_path):
     content = "image,label,split,day\na.jpg,x,train,1\nb.jpg,y,train,\nz.jpg,,test,\n"
     assert good(parse(tmp_path, content, time_column="day")).keys() == {"a.jpg", "z.jpg"}

@@ -108,7 +108,7 @@ def test_a_first_run_reuses_what_the_dead_one_finished(place, photos):
     job = {"folds": 4}
     expected = place.shards(photos.convert(place.new(), **job).path)
     output = place.new()
-    assert crashes(lambda: photos.convert(output, **job), at=2, counting="-of-2.rows")
+    assert crashes(lambda: photos.convert(output, **job), at=2, counting="-of-2.parquet")
     assert place.versions(output) == []
     result = photos.convert(output, **job)
     assert (result.reused, result.converted) == (4, 4)
@@ -117,8 +117,8 @@ def test_a_first_run_reuses_what_the_dead_one_finished(place, photos):
 
 def test_leftovers_of_other_input_are_not_reused(place, photos):
     output = place.new()
-    assert crashes(lambda: photos.convert(output, folds=2), at=2, counting="-of-4.rows")
-    assert sum(name.endswith("-of-4.rows") for name in place.files(output)) == 2
+    assert crashes(lambda: photos.convert(output, folds=2), at=2, counting="-of-4.parquet")
+    assert sum(name.endswith("-of-4.parquet") for name in place.files(output)) == 2
     for name in photos.labels:
         photos.add(name, photos.labels[name], (photos.images / name).read_bytes() + b"edited")
     result = photos.convert(output, folds=2)

@@ -142,6 +142,15 @@ def test_a_lost_index_is_rebuilt_with_the_folds_and_ids(photos, lose):
     assert main(["verify", result.path]) == 0
 
 
+def test_a_lost_index_is_rebuilt_where_extra_rows_share_ids(photos, tmp_path):
+    more = make_set(tmp_path / "more", {"dog": 2}, size=(40, 56))
+    for number, name in enumerate(more.labels):
+        more.add(name, "dog", photo(f"other {number}"))
+    before = photos.convert(folds=3, extra=more.table, extra_images=more.images)
+    Path(before.path, "index.parquet").unlink()
+    assert oracle.records(photos.convert(repair=True).path) == oracle.records(before.path)
+
+
 def test_a_lost_index_with_no_folds_csv_is_refused_with_a_way_on(photos, first):
     (first / "index.parquet").unlink()
     (first / "folds.csv").unlink()

@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import foldpack
@@ -12,6 +13,7 @@ from foldpack.cli import main
 from foldpack.records import images
 from foldpack.records.errors import FoldpackError, InputError
 from tests.support import oracle
+from tests.support.converting import convert
 from tests.support.photos import make_set, photo
 
 
@@ -180,6 +182,18 @@ def test_a_renamed_file_keeps_its_fold(photos, first):
         photos.labels[f"renamed-{name}"] = photos.labels.pop(name)
     new = oracle.splits(photos.convert(folds=3).path)
     assert [new[f"renamed-{name}"] for name in names] == [old[name] for name in names]
+
+
+def test_a_renamed_file_that_is_listed_twice_can_take_its_name_back(photos, first):
+    (photos.images / "00000.jpg").rename(photos.images / "b.jpg")
+    original = photos.table.read_text()
+    photos.table.write_text(original.replace("00000.jpg,cat\n", "b.jpg,cat\n" * 2))
+    out = Path(first.path).parent
+    index = pd.read_parquet(Path(convert(output=out).path, "index.parquet"))
+    assert (index["image_name"] == "00000.jpg").sum() == 1
+    (photos.images / "b.jpg").rename(photos.images / "00000.jpg")
+    photos.table.write_text(original)
+    assert oracle.splits(convert(output=out).path) == oracle.splits(first.path)
 
 
 def test_nightly_additions_stay_balanced_in_few_shards(photos, first):

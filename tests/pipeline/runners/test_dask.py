@@ -55,11 +55,13 @@ def on(cluster, photos, output, source=None, **options):
 
 
 def test_a_conversion_and_a_refresh_give_the_local_bytes_and_both_workers_convert(
-    cluster, tmp_path, capfd, waiting
+    cluster, tmp_path, capfd, waiting, monkeypatch
 ):
+    monkeypatch.chdir(tmp_path)  # which unused.csv's paths are relative to, and no worker is in
     options = OPTIONS | {"duplicates": "edited", "step": waiting}
     before = {name: cluster.steps(name).count("convert") for name in "ab"}
     for photos in two_nights(tmp_path):
+        (photos.images / "notes.txt").touch()
         local = photos.convert("local", **options)
         capfd.readouterr()
         result = on(cluster, photos, tmp_path / "out", **options)

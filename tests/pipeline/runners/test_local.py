@@ -9,6 +9,7 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -85,7 +86,7 @@ def test_a_stopped_run_leaves_no_worker_and_its_shards_are_reused(
     held, photos, tmp_path, number, status
 ):
     members = commands.descendants(process := held())
-    commands.wait_for(lambda: list(tmp_path.rglob("*-of-*.rows")))  # from the other worker
+    commands.wait_for(lambda: list(tmp_path.rglob("*-of-*.parquet")))  # from the other worker
     process.send_signal(number)
     done = commands.finish(process)
     assert done.returncode == status
@@ -112,6 +113,15 @@ class QuietRunner(runner.PipelineRunner):
 
 runner.PipelineResult.wait_until_finish = lambda self: self.state
 """
+
+
+def test_a_failed_run_leaves_no_temporary_files(job, photos, tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    (photos.images / "00000.jpg").unlink()
+    assert main([*map(str, job), "--max-bad", "0"]) == 1
+    assert not list(temporary.iterdir())
 
 
 def test_a_runner_that_fails_without_raising_fails_the_run(job, tmp_path):
