@@ -34,6 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     from foldpack.progress_bar import say
     from foldpack.records import storage
     from foldpack.records.format import spreadsheet
+    from foldpack.records.format.leaks import about_groups
     from foldpack.records.versions.inheriting import parse_options
 
     source, given = declared.with_job(arguments)
@@ -60,7 +61,5 @@ def run(arguments: argparse.Namespace) -> int:
             f"Wrote {storage.shown(output)}: {len(table):,} rows{repeats if found.repeats else ''}"
         )
         print(f"Read {found.manifest.source_description}\n")
-        print(
-            "\n".join([*summary.class_table(found.manifest), *summary.about_groups(found.manifest)])
-        )
+        print("\n".join([*summary.class_table(found.manifest), *about_groups(found.manifest)]))
     return 0

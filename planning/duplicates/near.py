@@ -136,7 +136,7 @@ def _distances(blocks: NDArray[np.float32]) -> NDArray[np.float32]:
         best = np.maximum(best, neither)
     # Rounding has left the lengths a little uneven.
     halves = np.floor(np.einsum("bij,bij->bi", blocks, blocks) / 2)
-    return np.maximum(halves[:, :, None] + halves[:, None, :] - best, 0)
+    return np.asarray(np.maximum(halves[:, :, None] + halves[:, None, :] - best, 0))
 
 
 def _blocks(vectors: Vectors, rows: Ints, orders: range) -> Iterator[list[Ints]]:

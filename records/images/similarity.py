@@ -64,7 +64,7 @@ def of_thumbnail(grey: NDArray[np.uint8]) -> str:
         return FLAT
     strengths *= _WEIGHTS
     steps = np.copysign(np.rint(np.sqrt(strengths / strengths.max()) * _STEPS), waves)
-    return _LETTERS[steps.astype(int) + _STEPS].tobytes().decode()
+    return bytes(_LETTERS[steps.astype(int) + _STEPS]).decode()
 
 
 def strengths_of(fingerprints: list[str]) -> NDArray[np.float32]:
