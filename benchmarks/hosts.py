@@ -6,6 +6,7 @@ the command, and each of the others a worker with a /tmp of its own.
 
 import contextlib
 import itertools
+import json
 import os
 import re
 import signal
@@ -247,10 +248,9 @@ def _no_scheduler(trials: _Trials) -> None:
     print(said.rpartition("error: ")[2] * (not is_met), end="")
     trials.cluster.close()
     trials.start_cluster()
-    said = trials.verdict("the next run", trials.start(output), output)
-    converted = re.findall(r"converting 100%, (\S+)/", said) or ["0"]
-    total = re.findall(r"(\S+) records in", said)
-    print(f"  it converted {converted[0]} of {total[0]} images, and reused the others")
+    said = trials.verdict("the next run", trials.start(output, *trials.source, "--json"), output)
+    result = json.loads(said.splitlines()[-1])
+    print(f"  it converted {result['converted']:,} images, and reused {result['reused']:,}")
 
 
 def _main(tag: str, photos: str, local: str, *chosen: str) -> None:

@@ -73,6 +73,7 @@ def _on_this_machine(arguments: Arguments, progress: bool) -> Result:
             return _dry_run(job, target)
         if run.dask_scheduler and not isinstance(arguments.source, str):
             job = _with_table_in_reach(job)
+        is_new = not (target.parent or storage.is_folder(target.output))
         try:
             with ProgressBar(progress) as bar:
                 engine.run(job, arguments.beam_args, bar.update)
@@ -80,6 +81,8 @@ def _on_this_machine(arguments: Arguments, progress: bool) -> Result:
             engine.stop()
             with contextlib.suppress(FoldpackError):
                 commit.discard_partial_files(target)
+                if is_new:
+                    storage.delete_empty_folders(target.output)
             if not isinstance(error, FoldpackError):
                 raise
             _explain(error, target)

@@ -192,7 +192,7 @@ def discard_partial_files(target: Target) -> None:
     own = (file.path for file in storage.walk(target.work) if target.run in file.path)
     useless = (path for path in own if path.endswith(storage.PARTIAL))
     storage.each(storage.delete, useless)
-    storage.delete_empty_folders(target.work)
+    storage.delete_empty_folders(storage.parent(target.work))
 
 
 def _commits(output: str) -> str:
