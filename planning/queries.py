@@ -103,7 +103,8 @@ class _Statement:
             return f"SELECT {', '.join(blanks)} WHERE false"
         if isinstance(rows, WorkTable):
             _engine(os.getpid()).make_room_for(rows.rows)
-            files = self.bound(f"{glob.escape(rows.local_folder.name)}/*.parquet")
+            folder = rows.local_folder.name  # named one by one, so that a lost file is an error
+            files = self.bound([glob.escape(f"{folder}/{n}") for n in range(len(rows.files))])
             return f"FROM read_parquet({files}, hive_partitioning = false)"
         self.cursor.register(name := f"table_{id(rows)}", rows)
         return f"FROM {name}"

@@ -98,9 +98,9 @@ class WorkTable:
 
     @cached_property
     def local_folder(self) -> "tempfile.TemporaryDirectory[str]":
-        """The files under plain names on this machine, for as long as this object lives."""
+        """The files under their numbers on this machine, for as long as this object lives."""
         folder = temporary_folder()
-        places = {file: f"{folder.name}/{n:07}.parquet" for n, file in enumerate(self.files)}
+        places = {file: f"{folder.name}/{n}" for n, file in enumerate(self.files)}
         storage.each(lambda file: storage.bring(file, places[file]), places)
         return folder
 

@@ -12,7 +12,10 @@ from foldpack.transforms.wiring import JobFn, Stage
 
 class Decode(JobFn):
     def process(self, piece: Piece) -> Iterator[Item]:
-        return decode_piece(piece, self.job.options.images, self.job.options.limits.max_pixels)
+        with self.naming_any_rival():
+            yield from decode_piece(
+                piece, self.job.options.images, self.job.options.limits.max_pixels
+            )
 
 
 class Encode(JobFn):

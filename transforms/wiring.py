@@ -17,6 +17,8 @@ import pyarrow as pa
 from apache_beam.metrics import Metrics
 from apache_beam.typehints import typehints
 
+from foldpack.records.errors import StorageError
+from foldpack.records.versions import commit
 from foldpack.transforms.job import Job
 
 T = TypeVar("T")
@@ -66,10 +68,20 @@ class JobFn(beam.DoFn):
         """Do one piece of work, which `name` and `part` tell from all others in the run."""
 
         def work() -> T:
-            with traced(name):
+            with traced(name), self.naming_any_rival():
                 return function(*arguments)
 
         return self.job.cluster.once(f"{name} {part}", work) if self.job.cluster else work()
+
+    @contextlib.contextmanager
+    def naming_any_rival(self) -> Iterator[None]:
+        """Work files vanish when another run publishes the version."""
+        try:
+            yield
+        except (FileNotFoundError, StorageError):
+            if self.job.target:
+                commit.is_committed(self.job.target)
+            raise
 
     def lane(self, number: int) -> str:
         keys = self.job.cluster and self.job.cluster.keys

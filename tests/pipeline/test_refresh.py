@@ -52,7 +52,9 @@ def test_no_change_publishes_nothing(photos, first, decoded, tmp_path):
     result = photos.convert(folds=3)
     assert (result.changed, result.version, result.path) == (False, 1, first.path)
     assert (result.converted, result.reused, result.records) == (0, 36, 36)
-    assert oracle.files(tmp_path / "out") == before
+    after = oracle.files(tmp_path / "out")
+    assert b"moved" in after.pop("_commits/v0001.given.json")  # for the next run
+    assert after == before
     assert decoded == []
 
 

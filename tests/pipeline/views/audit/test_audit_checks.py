@@ -14,6 +14,7 @@ def table(count=400, seed=0, **columns):
         "width": rng.integers(300, 500, count),
         "height": rng.integers(300, 500, count),
         "format": rng.choice(["jpeg", "png"], count),
+        "day": None,
         "brightness": rng.uniform(180, 250, count),
         "contrast": rng.uniform(150, 250, count),
         "sharpness": rng.uniform(0.6, 1.2, count),
