@@ -41,6 +41,8 @@ def plan(
     if previous and not options.run.reapply:
         undone.check(found, options, previous)
     removed = _check(found, labels, before, options, target)
+    # Before placing, which would take a placeholder's copies for leaks.
+    edits = [*refresh_warnings.of_edits(found, before, options.run.max_changed)] if before else []
 
     lender = Lender.read(options.source.folds_from, options.folds)
     placed = place(found, facts, options.folds, options.run.reassign, lender)
@@ -59,7 +61,7 @@ def plan(
     draft = dataclasses.replace(draft, changes=_changes(rows, removed))
 
     if previous:
-        noticed = refresh_warnings.about(found, facts, draft, previous)
+        noticed = refresh_warnings.about(found, facts, draft, previous, edits)
         draft = dataclasses.replace(draft, warnings=(*draft.warnings, *noticed))
         if not (found.differs or _differs(rows, draft, previous)):
             return Plan(draft, previous, work, SideTables(found.rejected))

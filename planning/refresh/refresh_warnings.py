@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from foldpack.planning import classes
-from foldpack.planning.queries import Query, query
+from foldpack.planning.queries import query
 from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.refresh.previous import Previous
 from foldpack.planning.sources.protocol import SourceFacts
@@ -11,6 +11,7 @@ from foldpack.records import names
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import BUILT_IN, TEST_IMAGES
+from foldpack.records.options.values import Allowance
 from foldpack.records.wording import counted, listed
 
 _A_PLACEHOLDER = 3  # edited images that are all one file
@@ -21,7 +22,7 @@ _NEW_OUTPUT = (
 
 
 def about(
-    found: Comparison, facts: SourceFacts, draft: Manifest, previous: Previous
+    found: Comparison, facts: SourceFacts, draft: Manifest, previous: Previous, edits: list[str]
 ) -> Iterator[str]:
     if draft.class_labels:
         cells = classes.label_counts(found.sound, facts)
@@ -40,8 +41,7 @@ def about(
                 f"the kept column {feature.name} was {then.dtype} and is now {feature.dtype}, in "
                 "every record"
             )
-    if draft.changes.edited:
-        yield from _edits(found.sound.where("edited AND NOT outdated"), draft, previous.manifest)
+    yield from edits
     if names.INDEX in previous.damaged:
         yield (
             f"the folds were taken from {names.FOLDS_CSV}, so every image counts as added\n"
@@ -53,20 +53,22 @@ def about(
             yield f"the test split loses {counted(count, 'image')}: {ids}"
 
 
-def _edits(edited: Query, draft: Manifest, then: Manifest) -> Iterator[str]:
+def of_edits(found: Comparison, then: Manifest, max_changed: Allowance) -> Iterator[str]:
     """Only a placeholder stops a run, since making every image anew is an ordinary thing to do."""
+    edited = found.sound.where("edited AND NOT outdated")
+    count, first = edited.first_ids()
+    if not count:
+        return
     commonest = "SELECT sha256 FROM edited GROUP BY ALL ORDER BY count(*) DESC, min(seq) LIMIT 1"
-    same_file = query(f"FROM edited WHERE sha256 = ({commonest})", edited=edited)
-    (alike, ids), (count, first) = same_file.first_ids(), edited.first_ids()
+    alike, ids = query(f"FROM edited WHERE sha256 = ({commonest})", edited=edited).first_ids()
     if alike >= _A_PLACEHOLDER:
         said = f"{alike:,} images were overwritten with one and the same file: {ids}"
         # Among many other edits, they may be duplicates that were all saved again.
-        is_most = 2 * alike > count
-        if is_most and not draft.options.run.max_changed.allows(then.records, then.records):
+        if 2 * alike > count and not max_changed.allows(then.records, then.records):
             remedy = "if that is a placeholder, restore them; if not, pass --max-changed 100% once"
             raise FoldpackError(f"{said}\n  {remedy}")
         yield said
-    elif not draft.options.run.max_changed.allows(count, then.records):
+    elif not max_changed.allows(count, then.records):
         yield (
             f"{count:,} of version {then.version}'s {then.records:,} images have other bytes "
             f"now: {first}\n"

@@ -93,7 +93,7 @@ def test_many_edited_images_get_a_warning(photos, content, warning):
     if "overwritten" in warning:
         with pytest.raises(FoldpackError, match="--max-changed 100%"):
             photos.convert()
-        flags = {"max_changed": "100%"}
+        flags = {"max_changed": "100%", "leaks": "keep"}
     assert any(said.startswith(warning) for said in photos.convert(**flags).warnings)
 
 

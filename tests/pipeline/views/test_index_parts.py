@@ -22,7 +22,9 @@ def history(tmp_path_factory):
         numbers = table["image_id"].str[:5].astype(int)
         table.assign(fold=numbers % 3, patient=numbers % 9).to_csv(photos.table, index=False)
         options = {"fold_column": "fold", "group_column": "patient", "max_bad": "100%"}
-        convert(photos.table, out, images=photos.images, max_changed="100%", **options)
+        convert(
+            photos.table, out, images=photos.images, max_changed="100%", leaks="keep", **options
+        )
 
     out = photos.table.parent / "out"
     refresh()
