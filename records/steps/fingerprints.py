@@ -97,6 +97,8 @@ def _steady(value: Any) -> Any:
         return ()
     if isinstance(value, np.random.Generator | np.random.RandomState):
         bits = value.bit_generator if hasattr(value, "bit_generator") else value._bit_generator
+        if bits is np.random.get_bit_generator():  # which any library may seed, or draw from
+            return ()
         seed = getattr(bits.seed_seq, "entropy", None)
         return () if isinstance(seed, int) and seed >= 2**64 else None  # the system chose it
     if isinstance(value, np.ndarray) and value.dtype.names:  # whose padding is stray memory

@@ -63,7 +63,8 @@ def test_a_newer_format_is_refused_by_name():
 
 
 def test_an_option_that_is_absent_takes_its_default():
-    assert parse(stored() | {"options": {}}).options == Options()
+    as_released = Options.parse(group_column="none", leaks="keep")  # before these had defaults
+    assert parse(stored() | {"options": {}}).options == as_released
 
 
 @pytest.mark.parametrize("file", ["../a", "/etc/a", "a/../../b", "a\\b", "", "b"])

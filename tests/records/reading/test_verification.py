@@ -97,7 +97,8 @@ def put(key, kind, *values):
 
 def test_a_whole_version_passes_by_any_of_its_paths(folded, zipped, verify):
     said = f"{folded.path} is whole: 55 records in 11 shards\n"
-    said += "Copies sought in the check for leaks: byte-identical only\n"
+    said += "Copies sought in the check for leaks: byte-identical, resized, recompressed, "
+    said += "brightened, grey, mirrored and turned\n"
     for path in (folded.path, Path(folded.path).parent, Path(folded.path, "manifest.json")):
         assert verify(path) == (0, said, "")
     assert verify(folded.files(1)[0])[1].endswith("is whole: 6 records in 1 shard\n")
@@ -261,7 +262,7 @@ def test_a_recorded_leak_warns(converted, tmp_path, verify, failure):
     (photos.images / "00005.jpg").write_bytes((photos.images / "00004.jpg").read_bytes())
     table = pd.read_csv(photos.table).assign(fold=[0, 1] * 3, patient=list("aabcde"))
     table.to_csv(photos.table, index=False)
-    folder = Path(converted(photos, fold_column="fold", group_column="patient").path)
+    folder = Path(converted(photos, fold_column="fold", leaks="keep").path)
     status, out, err = verify(folder)
     assert (status, "is whole" in out) == (0, True)
     assert err.splitlines() == [

@@ -68,6 +68,7 @@ def test_a_fingerprint_is_the_same_in_another_process_and_place(tmp_path):
     )
     moved = save(tmp_path / "b", "# A comment, and other line numbers.\n\n" + STEPS)
     found = {python(code, moved, PYTHONHASHSEED=seed) for seed in "12"}
+    np.random.seed(0)
     assert found == {load(save(tmp_path / "a")).fingerprint}
 
 
