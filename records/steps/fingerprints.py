@@ -95,10 +95,10 @@ def _steady(value: Any) -> Any:
         return value
     if value is os.environ or isinstance(value, random.Random):
         return ()
+    if value is vars(np.random.mtrand)["_rand"]:  # which any library may seed, or draw from
+        return ()
     if isinstance(value, np.random.Generator | np.random.RandomState):
         bits = value.bit_generator if hasattr(value, "bit_generator") else value._bit_generator
-        if bits is np.random.get_bit_generator():  # which any library may seed, or draw from
-            return ()
         seed = getattr(bits.seed_seq, "entropy", None)
         return () if isinstance(seed, int) and seed >= 2**64 else None  # the system chose it
     if isinstance(value, np.ndarray) and value.dtype.names:  # whose padding is stray memory
