@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from distributed import Client
@@ -41,7 +42,8 @@ class Cluster(contextlib.ExitStack):
         command = [*prefix, *DASK, "worker", self.address, "--host", host, *flags]
         self._start(name, command, {"FOLDPACK_TRACE": "trace", **environment})
         with Client(self.address, set_as_default=False) as client:
-            until(lambda: name in {w["name"] for w in client.scheduler_info()["workers"].values()})
+            workers = partial(client.scheduler_info, n_workers=-1)
+            until(lambda: name in {str(one["name"]) for one in workers()["workers"].values()})
 
     def datasets(self):
         with Client(self.address, set_as_default=False) as client:
