@@ -179,10 +179,18 @@ class DaskRun(LocalRun):
             if "KilledWorker" in str(error.__cause__):
                 cause = "one task has killed several workers; their logs say why, such as memory"
                 raise FoldpackError(cause + _RUN_AGAIN) from error.__cause__
-            if self._client.status == "running":
+            if self._is_answered():
                 raise
-        if self._client.status != "running":  # Beam takes the cancelled tasks for a success
+        if not self._is_answered():  # Beam takes the cancelled tasks for a success
             raise FoldpackError(f"the Dask scheduler at {self._address} has gone{_RUN_AGAIN}")
+
+    def _is_answered(self) -> bool:
+        """The client's status alone may be a moment behind the runner's."""
+        with contextlib.suppress(OSError):
+            scheduler = self._client.scheduler
+            if scheduler and self._client.status == "running":
+                return bool(self._client.sync(scheduler.identity, callback_timeout=_CONNECTING))
+        return False
 
     def _check_hosts(self, job: Job) -> None:
         try:

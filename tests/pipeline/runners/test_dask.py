@@ -130,6 +130,17 @@ def test_a_killed_workers_images_go_to_another_and_nothing_else_is_done_again(
     assert (done["find_source"], done["match_files"], done["solve_folds"]) == (1, 1, 1)
 
 
+def test_a_run_fails_when_the_scheduler_dies(tmp_path, waiting):
+    photos, started = make_set(tmp_path, {"cat": 5}), tmp_path / "started"
+    with Cluster(tmp_path / "dask") as doomed, ThreadPoolExecutor() as pool:
+        doomed.add_worker("a", STARTED=str(started), GATE=str(tmp_path))
+        run = pool.submit(on, doomed, photos, tmp_path / "out", step=waiting)
+        until(started.exists)
+        doomed.kill("scheduler")
+        with pytest.raises(foldpack.FoldpackError, match=r"scheduler at tcp\S+ has gone"):
+            run.result()
+
+
 def test_a_worker_with_other_software_is_named_before_any_work(cluster, tmp_path):
     (other := tmp_path / "site" / "apache_beam-2.1.dist-info").mkdir(parents=True)
     (other / "METADATA").write_text("Name: apache-beam\nVersion: 2.1\n")
