@@ -3,6 +3,9 @@
 As top-level packages they would be shadowed by users' own pipeline.py and transforms.py.
 """
 
+import re
+from pathlib import Path
+
 from setuptools import find_packages, setup
 
 LAYERS = {
@@ -14,7 +17,7 @@ LAYERS = {
 
 setup(
     name="foldpack",
-    version="1.0.0",
+    version=re.findall(r'__version__ = "(.+)"', Path("pipeline/__init__.py").read_text())[0],
     description="Labelled images to cross-validation-ready TFRecords, with Apache Beam",
     python_requires=">=3.11",
     package_dir=LAYERS,

@@ -15,7 +15,7 @@ from foldpack.records.errors import (
     StorageError,
 )
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 if TYPE_CHECKING:
     from foldpack.conversion import convert

@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 import distributed
 from dask.tokenize import tokenize
 
+import foldpack
 from foldpack.planning import progress
 from foldpack.records import images, storage
 from foldpack.records.errors import FoldpackError, InputError
@@ -93,7 +94,7 @@ def software() -> dict[str, str]:
             if not any(map(file.is_relative_to, nested)):
                 code.update(file.read_bytes())
     return {
-        "foldpack": f"{metadata.version('foldpack')} ({code.hexdigest()[:8]})",
+        "foldpack": f"{foldpack.__version__} ({code.hexdigest()[:8]})",
         "Python": "{}.{}".format(*sys.version_info),
         **{name: metadata.version(name) for name in ("apache-beam", "duckdb", "pandas", "pyarrow")},
         **images.libraries(),

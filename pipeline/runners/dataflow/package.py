@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
+import foldpack
 from foldpack.records.images import libraries
 
 # In a checkout these lie side by side, and in an installed package the first holds the others.
@@ -53,7 +54,7 @@ def _record_line(name: str, data: bytes) -> str:
 
 
 def build_wheel(folder: Path, finds_edited: bool = False) -> Path:
-    version = metadata.version("foldpack")
+    version = foldpack.__version__
     info = f"foldpack-{version}.dist-info"
     header = f"Metadata-Version: 2.1\nName: foldpack\nVersion: {version}\n"
     needs = "".join(f"Requires-Dist: {line}\n" for line in requirements(finds_edited))
