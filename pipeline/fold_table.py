@@ -103,6 +103,7 @@ def fold(path: str, options: Options) -> Folding:
     described = dataclasses.replace(
         described,
         warnings=said,
+        source_description=placed.description,
         relatives=placed.grouped.counts,
         loose_frames=placed.grouped.loose_frames,
     )
@@ -139,7 +140,6 @@ def _described(
         label_kind=facts.annotation.name,
         classes=found.names,
         class_labels=found.labels,
-        source_description=facts.description,
     )
     sizes = dict(
         query("SELECT split, count(*) FROM rows GROUP BY ALL ORDER BY ALL", rows=rows).lines()

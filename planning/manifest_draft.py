@@ -56,7 +56,7 @@ def draft(
         class_labels=found.labels,
         class_rule=found.rule,
         legend=facts.legend,
-        source_description=facts.description,
+        source_description=placed.description,
         warnings=(*facts.warnings, *placed.warnings),
         side_files=tuple(file.listed for file in files),
         unused={str(k): n for k, n in sorted(facts.unused["kind"].value_counts().items())},

@@ -35,6 +35,7 @@ class Placed:
     splits: tuple[str, ...]  # all that have labelled rows
     has_test_images: bool
     warnings: tuple[str, ...]
+    description: str  # how the source was read, and what became of its own splits
 
 
 def place(
@@ -79,7 +80,12 @@ def place(
         labelled = rows.where("origin <> $tests", tests=TEST_IMAGES)
         filled = query("SELECT DISTINCT split FROM rows", rows=labelled).lines()
         splits = tuple({*splits, *(name for (name,) in filled)})
-    return Placed(rows, left_out, made, grouped, splits, TEST_IMAGES in origins, warnings)
+    description = facts.description
+    if made.pooled:
+        description += f"; new splits replace its {' and '.join(made.pooled)}"
+    return Placed(
+        rows, left_out, made, grouped, splits, TEST_IMAGES in origins, warnings, description
+    )
 
 
 def _solved(

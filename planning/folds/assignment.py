@@ -46,6 +46,7 @@ class Assignment:
     ignored_moves: int  # placed rows to which the source now gives another split
     leaking: pd.Series  # why some rows must be left out, by their places among the rows
     end_of_training: float | None  # in a split by time
+    pooled: list[str]  # the source's own splits that new ones replace
 
     @property
     def split(self) -> pd.Series:
@@ -100,7 +101,17 @@ def assign(
     folds = sum(names.fold_number(name) is not None for name in sizes)
     stayed = int(problem.stayed.sum())
     return Assignment(
-        split, sets, tuple(sizes), folds, duplicates, leaks, tuple(warnings), stayed, dropped, end
+        split,
+        sets,
+        tuple(sizes),
+        folds,
+        duplicates,
+        leaks,
+        tuple(warnings),
+        stayed,
+        dropped,
+        end,
+        problem.pooled,
     )
 
 

@@ -31,6 +31,7 @@ class FoldProblem:
     given: Ints
     previous: Ints
     stored: Mask  # the rows that have a record in their previous split
+    pooled: list[str]  # the source's own splits that aren't kept
 
     def within(self, place: Ints, chosen: frozenset[str] | dict[str, float]) -> Mask:
         return np.array([*(split in chosen for split in self.splits), False])[place]
@@ -56,7 +57,10 @@ def read_problem(rows: pd.DataFrame, annotation: Annotation, options: FoldOption
     given, previous = (places(rows[name], splits) for name in ("given_split", "previous_split"))
     given = given if active.all() else np.where(active, given, -1)
     stored = (previous >= 0) & np.asarray(rows.get("had_record", True))
-    return FoldProblem(rows, annotation, options, scheme, splits, active, given, previous, stored)
+    pooled = in_order(supplied - scheme.kept)
+    return FoldProblem(
+        rows, annotation, options, scheme, splits, active, given, previous, stored, pooled
+    )
 
 
 def check_unshuffled(problem: FoldProblem) -> None:

@@ -55,6 +55,7 @@ def apply(
         table,
         cells=table.cells.assign(**added),
         derived=table.derived | set(added),
+        origins={**table.origins, **dict.fromkeys(added, "paths")},
         unmatched=tuple(unmatched),
     )
     return table, dataclasses.replace(

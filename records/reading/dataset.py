@@ -34,6 +34,7 @@ class VersionReader:
 
     @property
     def version(self) -> int:
+        """The version's number, from 1."""
         return self.manifest.version
 
     @property
@@ -48,10 +49,12 @@ class VersionReader:
 
     @property
     def splits(self) -> list[str]:
+        """The splits' names, such as fold00, train or test."""
         return selection.choose(self.manifest, None)
 
     @property
     def folds(self) -> list[int]:
+        """The folds' numbers. There are none if all the splits have names."""
         return [fold for fold in map(names.fold_number, self.splits) if fold is not None]
 
     def partition(self, val_fold: Splits = None) -> tuple[list[str], list[str]]:
@@ -63,6 +66,7 @@ class VersionReader:
         return [storage.join(self.path, shard.file) for shard in self._shards(split, copies)]
 
     def count(self, split: Splits = None, *, copies: bool = False) -> int:
+        """The number of records."""
         return sum(shard.records for shard in self._shards(split, copies))
 
     def class_counts(self, split: Splits = None, *, copies: bool = False) -> list[int]:

@@ -51,13 +51,14 @@ def write(
 ) -> VersionReader:
     """Stream dicts into the next version in `output`, in their order, and return it opened.
 
-    records: any iterable of dicts, or a dict of them by split: {"train": ..., "test": ...}.
-    schema: for any keys, "image", "text", "bytes", "int", "float" or "uint8", alone or with a
-        shape: {"boxes": ("float", (None, 4))}. The rest is inferred.
-    split: the name of the one split; "train" by default.
-    classes: the names of the classes by id. The key `label` may then hold ids or names.
-    options: shard_size, records_per_shard, name_template, compression, dali_index and
-        keep_versions, as in `convert`; encoding ("png" or "jpeg") and quality, for pixels.
+    Args:
+        records: Any iterable of dicts, or a dict of them by split: {"train": ..., "test": ...}.
+        schema: For any keys, "image", "text", "bytes", "int", "float" or "uint8", alone or with a
+            shape: {"boxes": ("float", (None, 4))}. The rest is inferred.
+        split: The name of the one split; "train" by default.
+        classes: The names of the classes by id. The key `label` may then hold ids or names.
+        **options: shard_size, records_per_shard, name_template, compression, dali_index and
+            keep_versions, as in `convert`; encoding ("png" or "jpeg") and quality, for pixels.
     """
     parsed = _options(options)
     splits = _splits(records, split)

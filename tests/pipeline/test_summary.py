@@ -110,3 +110,19 @@ def test_an_ascii_terminal_gets_the_summary(tmp_path):
     done = commands.run(*words, env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0, done.stderr
     assert "zo\\xeb" in done.stdout
+
+
+def test_the_summary_says_what_became_of_the_sources_splits_and_where_groups_are_from(tmp_path):
+    for number in range(24):
+        split, label = ("train", "train", "val")[number % 3], ("cat", "dog")[number % 2]
+        (folder := tmp_path / "set" / split / label).mkdir(parents=True, exist_ok=True)
+        (folder / f"p{number}_a.jpg").write_bytes(photo(number, (16, 16)))
+
+    def read(**options):
+        result = convert(tmp_path / "set", tmp_path / "out", dry_run=True, **options)
+        return str(result).splitlines()[1]
+
+    assert read() == "Read labels from folders, splits from folders"
+    assert read(folds=2).endswith("; new splits replace its train and val")
+    assert read(holdout=0.25).endswith("; new splits replace its train")
+    assert read(path_pattern="*/{label}/{group}_*") == "Read labels from paths, groups from paths"

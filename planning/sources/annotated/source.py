@@ -155,8 +155,8 @@ class AnnotatedSource(Source):
         roles, ids_only = loaded.columns, Legend(category_ids=scanned.legend.category_ids)
         about = [
             f"{kind.plural} from {self.title}" + "".join(f" ({note})" for note in scanned.notes),
-            f"groups from column {roles.group}" if roles.group else "",
-            "its own splits" if roles.split or roles.fold else "",
+            f"groups from {loaded.table.origin(roles.group)}" if roles.group else "",
+            "splits from the source" if roles.split or roles.fold else "",
         ]
         facts = dataclasses.replace(
             facts,
