@@ -1,19 +1,23 @@
-"""What a caller asked for, parsed."""
+"""What a caller asked for, in keywords, flags or a TOML file, parsed."""
 
 import contextlib
 import os
+import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from foldpack.config import with_config
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
-from foldpack.records.options import DECLARATIONS, Options
+from foldpack.records.options import DECLARATIONS, Options, values
 from foldpack.records.versions import inheriting
 from foldpack.runners import beam_options
 
 _OURS = {*DECLARATIONS, "no_shuffle", "no_wait", "steps"}
+_OF_PATHS = (values.path, values.paths, values.path_or_json)
+_PATHS = ("source", "output", *(n for n, d in DECLARATIONS.items() if d.parse in _OF_PATHS))
+_STEPS = ("step", "steps")
+_NO_SOURCE = "give a source: a label table, a folder of images, or TFRecords"
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Arguments:
 @contextlib.contextmanager
 def parsed(given: dict[str, Any], config: Any, beam_args: Sequence[str]) -> Iterator[Arguments]:
     """The arguments of the run inside. What they leave out, the output may remember."""
-    settings = with_config(given, config)
+    settings = _with_config(given, config)
     source, output = settings.pop("source", None), settings.pop("output", None)
     if not isinstance(output, str | os.PathLike) or not os.fspath(output):
         raise InputError("give --output, the folder that versions go in")
@@ -40,7 +44,7 @@ def parsed(given: dict[str, Any], config: Any, beam_args: Sequence[str]) -> Iter
         settings.setdefault("workers", workers)
     with storage.billed_to(beam_options.value_of("--project", flags)):
         before = inheriting.remembered(output := storage.normalise(output))
-        source = as_source(_last_source(before) if source is None else source)
+        source = _as_source(_last_source(before) if source is None else source)
         if isinstance(source, str) and source == output:
             raise InputError(
                 f"{storage.shown(output)} is both the source and the output\n"
@@ -50,16 +54,27 @@ def parsed(given: dict[str, Any], config: Any, beam_args: Sequence[str]) -> Iter
             yield Arguments(source, output, inheriting.parse_options(before, **settings), flags)
 
 
+def source_and_options(config: str | None, **flags: Any) -> tuple[str, dict[str, Any]]:
+    """For a command with only some of convert's flags. A config file may have the others too."""
+    settings = _with_config(flags, config)
+    others = settings.keys() - {*_OURS, "source", "output"}
+    beam_options.as_flags({name: settings[name] for name in others}, DECLARATIONS)  # for typos
+    if not (source := settings.pop("source", None)):
+        raise InputError(_NO_SOURCE)
+    own = {name: value for name, value in settings.items() if name.removeprefix("no_") in flags}
+    return storage.normalise(source), own
+
+
 def _last_source(before: dict[str, Any]) -> Any:
     source = before.get("source")
     if source in (names.SPILLED, names.GIVEN_ROWS, "foldpack.write"):
         raise InputError(f"give the source: the output's rows came from no file ({source})")
     if not source:
-        raise InputError("give a source: a label table, a folder of images, or TFRecords")
+        raise InputError(_NO_SOURCE)
     return source
 
 
-def as_source(source: Any) -> Any:
+def _as_source(source: Any) -> Any:
     if isinstance(source, str | os.PathLike):
         return storage.normalise(source)
     import pandas as pd
@@ -70,3 +85,35 @@ def as_source(source: Any) -> Any:
             "  for records that are already in memory, use foldpack.write"
         )
     return source
+
+
+def _with_config(given: dict[str, Any], config: Any) -> dict[str, Any]:
+    """`given` overrides the config file, and None in it means not given."""
+    settings = _read_config(storage.normalise(config)) if config else {}
+    return settings | {name: value for name, value in given.items() if value is not None}
+
+
+def _read_config(path: str) -> dict[str, Any]:
+    """The file's settings, named like `convert`'s keywords. Paths are relative to the file."""
+    try:
+        stored = tomllib.loads(storage.read(path).decode("utf-8-sig"))
+    except FileNotFoundError:
+        raise InputError(f"there is no config file {storage.shown(path)}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{storage.shown(path)} isn't valid TOML: {error}\n"
+            '  write UTF-8 lines such as output = "out" and folds = 5'
+        ) from None
+    settings = {key.replace("-", "_"): value for key, value in stored.items()}
+
+    def beside(value: Any, is_step: bool) -> Any:
+        if isinstance(value, list):
+            return [beside(item, is_step) for item in value]
+        is_path = isinstance(value, str) and (not is_step or ".py:" in value)
+        is_relative = is_path and "://" not in value and not value.startswith(("/", "~"))
+        return storage.join(storage.parent(path), value) if is_relative else value
+
+    for key in settings.keys() & {*_PATHS, *_STEPS}:
+        if key != "class_names" or isinstance(settings[key], str):  # a list is the names themselves
+            settings[key] = beside(settings[key], key in _STEPS)
+    return settings

@@ -15,6 +15,25 @@ from foldpack.runners import beam_options
 from foldpack.runners.starting import start
 from foldpack.views.audit.job import AuditJob
 
+__all__ = ["AuditJob", "audit", "check_replaceable"]
+
+
+def check_replaceable(table: str, given: dict[str, Any]) -> None:
+    """The CSV file's name follows from the page's, so it could be the label table's."""
+    from foldpack.views.audit.checks import COLUMNS
+
+    header = ",".join(COLUMNS).encode()
+    read = (
+        n for n in ("exclude", "relabel") if n in given and storage.normalise(given[n]) == table
+    )
+    reader = next(read, None)
+    if reader or (storage.stat(table) and storage.read(table, 0, len(header)) != header):
+        what = f"--{reader} reads" if reader else "no audit wrote as it is"
+        raise InputError(
+            f"the findings would replace {storage.shown(table)}, which {what}\n"
+            "  give --output another name"
+        )
+
 
 def audit(
     job: AuditJob, page: str, table: str, beam_args: Sequence[str]

@@ -42,7 +42,7 @@ def convert(
         config: A TOML file of these settings, which the other arguments override.
         beam_args: Beam's options, as flags. They may also be given as keywords.
         progress: Whether to show progress on standard error.
-        **options: The options of `foldpack convert --help`, with _ for -.
+        **options: The options of `foldpack convert --help-all`, with `_` for `-`.
 
     Raises:
         InputError: The call is wrong, or its input can't be used.

@@ -39,9 +39,9 @@ class Folding:
 def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
     """Return a copy of a label table with a `fold` column: the folds that `convert` would give.
 
-    The options are those of `foldpack folds --help`, with _ for -. `fold` holds a fold's number
-    or a split's name, and is missing for a row that `convert` would reject. Duplicate images
-    are seen only with `images=`.
+    The options are those of `foldpack folds --help`, with `_` for `-`. `fold` holds a fold's
+    number or a split's name, and is missing for a row that `convert` would reject. Duplicate
+    images are seen only with `images=`.
     """
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"give a pandas DataFrame, not a {type(table).__name__}")

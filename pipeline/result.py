@@ -38,6 +38,7 @@ class Result:
         return self._summary
 
     def to_json(self) -> dict[str, Any]:
+        """What `foldpack convert --json` prints."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
@@ -54,16 +55,4 @@ def unchanged(newest: Manifest, path: str, noticed: Unchanged, dry_run: bool = F
 
 
 def result_of(manifest: Manifest, path: str, **rest: Any) -> Result:
-    return Result(
-        manifest.version,
-        path,
-        records=manifest.records,
-        rejected=manifest.rejected,
-        warnings=manifest.warnings,
-        bytes=sum(shard.bytes for shard in manifest.shards),
-        changed_options=manifest.changed_options,
-        ignored_moves=manifest.ignored_moves,
-        repaired=manifest.repaired,
-        **vars(manifest.changes),
-        **rest,
-    )
+    return Result(**summary.figures(manifest, path), warnings=manifest.warnings, **rest)

@@ -3,11 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from foldpack.records import annotations, names, storage
 from foldpack.records.annotations.spatial.drawing import FATES, KEPT
 from foldpack.records.format.leaks import SOUGHT, about_groups
-from foldpack.records.format.manifest import Changes, Manifest
+from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import LEAK
 from foldpack.records.wording import byte_size, counted, listed, printable
 
@@ -110,9 +111,23 @@ def causes(manifest: Manifest) -> list[str]:
     return lines
 
 
-def changes_text(changes: Changes) -> str:
-    kinds = ("added", "removed", "relabelled", "edited", *["renamed"] * bool(changes.renamed))
-    return ", ".join(f"{getattr(changes, kind):,} {kind}" for kind in kinds)
+def since_parent(manifest: Manifest) -> str:
+    changes = manifest.changes
+    kinds = ["added", "removed", "relabelled", "edited", *(["renamed"] if changes.renamed else [])]
+    counts = ", ".join(f"{getattr(changes, kind):,} {kind}" for kind in kinds)
+    return f"Since {names.version_name(manifest.parent or 0)}: {counts}"
+
+
+def figures(manifest: Manifest, path: str) -> dict[str, Any]:
+    """A version in numbers, under the names that `Result` has for them."""
+    named = ("records", "rejected", "changed_options", "ignored_moves", "repaired")
+    return {
+        "version": manifest.version,
+        "path": path,
+        "bytes": sum(shard.bytes for shard in manifest.shards),
+        **{name: getattr(manifest, name) for name in named},
+        **vars(manifest.changes),
+    }
 
 
 def _contents(manifest: Manifest) -> str:
@@ -125,7 +140,7 @@ def _body(manifest: Manifest, difference: Sequence[str] = ()) -> list[str]:
     for kind, (black, white) in manifest.scales.items():
         lines.append(f"One scale for the {kind} images: {black:g} is black, and {white:g} white")
     if manifest.parent:
-        lines.append(f"Since {names.version_name(manifest.parent)}: {changes_text(changes)}")
+        lines.append(since_parent(manifest))
         lines += [printable(line, 1000) for line in difference]
         lines += causes(manifest)
     if changes.reused:

@@ -1,20 +1,21 @@
 """The manual's Python runs, its commands parse, and its links lead somewhere."""
 
-import importlib
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
+import foldpack
 from foldpack import cli
 from foldpack.runners import local
 from tests.support import converting, trainers
 from tests.support.photos import make_set, photo
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -56,8 +57,8 @@ def test_the_python_runs(page, project, tmp_path, monkeypatch):
 
 @pages(lambda page: any("foldpack " in block for block in blocks(page, "sh")))
 def test_the_commands_parse(page, monkeypatch):
-    for name in cli.COMMANDS:
-        monkeypatch.setattr(importlib.import_module(f"foldpack.cli.{name}"), "run", lambda _: 0)
+    for command in cli.COMMANDS.values():
+        monkeypatch.setattr(command, "run", lambda **_: 0)
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
         if line.startswith("foldpack "):
             assert cli.main(shlex.split(line, comments=True)[1:]) == 0, line
@@ -71,3 +72,14 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_reference_is_current_and_whole():
+    made = runpy.run_path(ROOT / "scripts" / "reference.py")["pages"]()
+    for path, text in made.items():
+        assert path.read_text("utf-8") == text, "run python scripts/reference.py"
+    commands, python = made.values()
+    flags = (name for one in cli.COMMANDS.values() for flag in one.flags for name in flag.names)
+    assert [name for name in flags if name.startswith("--") and name not in commands] == []
+    assert [name for name in foldpack.__all__ if f"### `foldpack.{name}`" not in python] == []
+    assert not re.search(r"^#### .*\n\n(```text\n[^`]*```\n\n)?#", python, re.MULTILINE)

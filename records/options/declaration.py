@@ -31,6 +31,15 @@ class Declaration:
         negation = "no-" if self.default is True else ""
         return f"--{negation}{self.name.replace('_', '-')}"
 
+    @property
+    def usage(self) -> str:
+        """The help with the default, as argparse takes it."""
+        default = f"{self.default / 1e6:g}MB" if self.metavar == "SIZE" else self.default
+        has_default = not self.is_switch and self.default not in (None, ())
+        return (f"{self.help} (default: {default})" if has_default else self.help).replace(
+            "%", "%%"
+        )
+
     def read(self, value: Any) -> Any:
         try:
             return self.parse(value)

@@ -55,9 +55,9 @@ class FoldOptions(Group):
     group_column: str | None = option(
         None,
         lambda value: None if value == "auto" else values.text(value),
-        "rows that share a value here stay in one fold (default: auto, which finds patients, "
-        "videos and the like)",
-        f"NAME|{BY_DAY}|{NO_GROUPS}",
+        f"rows that share a value here stay in one fold; or {BY_DAY}, or {NO_GROUPS} (default: "
+        "auto, which finds patients, videos and the like)",
+        "NAME",
     )
     fold_column: str | None = option(None, values.text, "take the folds from this column", "NAME")
     split_column: str | None = option(

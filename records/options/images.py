@@ -26,13 +26,6 @@ def _fit(value: Any) -> Any:
     return value if isinstance(value, UnstatedFit) else values.one_of(*FITS)(value)
 
 
-def width_and_height(value: Any) -> tuple[int, int]:
-    sides = values.dimensions(value)
-    if len(sides) not in (1, 2):
-        raise ValueError("give one side, such as 512, or WIDTHxHEIGHT")
-    return sides[0], sides[-1]
-
-
 def _window(value: Any) -> tuple[float, float] | str:
     if isinstance(value, str) and value.lower() == AUTO:
         return AUTO
@@ -66,13 +59,13 @@ class ImageOptions(Group):
     encoding: str = option(
         "jpeg",
         values.one_of("jpeg", "keep", "png", "raw"),
-        "how images are stored; keep checks a JPEG and stores its own bytes",
+        "how images are stored; keep takes JPEGs as they are",
         "jpeg|keep|png|raw",
     )
     # 95 is the default of TensorFlow's and OpenCV's encoders.
     quality: int = option(95, values.whole(1, 100), "JPEG quality", "1-100")
     size: tuple[int, int] | None = option(
-        None, width_and_height, "resize to a square, or to WIDTHxHEIGHT", "512|WxH"
+        None, values.width_and_height, "resize to a square, or to WIDTHxHEIGHT", "512|WxH"
     )
     fit: str = option(
         DEFAULT_FIT, _fit, "how another shape meets --size; boxes and masks pad", "|".join(FITS)
@@ -84,7 +77,7 @@ class ImageOptions(Group):
     window: tuple[float, float] | str | None = option(
         None,
         _window,
-        "the values that become black and white; auto takes each image's lowest and highest",
+        "a DICOM or 16-bit image's values for black and white; auto takes its lowest and highest",
         "LOW:HIGH|auto",
         dump=_spelled_window,
     )

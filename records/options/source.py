@@ -51,7 +51,7 @@ class SourceOptions(Group):
     title = "Source"
 
     images: str | None = option(
-        None, values.path, "the folder that the table's ids are relative to", "DIR"
+        None, values.path, "the folder that has the images which SOURCE names", "DIR"
     )
     strip_prefix: str | None = option(
         None, values.text, "text to take off the start of each id before looking for it", "TEXT"
@@ -69,8 +69,8 @@ class SourceOptions(Group):
     label_kind: str | None = option(
         None,
         values.one_of(*LABEL_KINDS),
-        "what the labels are (default: class, unless the table shows otherwise)",
-        "|".join(LABEL_KINDS),
+        f"one of {', '.join(LABEL_KINDS)} (default: as the source shows)",
+        "KIND",
     )
     label_pattern: str | None = option(
         None, _pattern, "take the label from the file's name: the first group matched", "REGEX"
@@ -133,7 +133,7 @@ class SourceOptions(Group):
         (), values.comma_list, "more columns to store as features", "A,B", repeatable=True
     )
     test_images: str | None = option(
-        None, values.path, "unlabelled images to add as the split 'test', in name order", "DIR"
+        None, values.path, "unlabelled images, to add as the split 'test'", "DIR"
     )
     test_table: str | None = option(
         None, values.path, "a table of the test images, for their order and columns", "FILE"

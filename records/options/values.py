@@ -130,6 +130,13 @@ def dimensions(value: Any) -> tuple[int, ...]:
         raise ValueError("give sides from 1 to 65500, such as 512 or 640x480") from None
 
 
+def width_and_height(value: Any) -> tuple[int, int]:
+    sides = dimensions(value)
+    if len(sides) not in (1, 2):
+        raise ValueError("give one side, such as 512, or WIDTHxHEIGHT")
+    return sides[0], sides[-1]
+
+
 @dataclass(frozen=True)
 class Allowance:
     """How many of something may be: a count, or a share of the total."""

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.options import ImageOptions
 from foldpack.records.options.box_formats import BOX_FORMATS
-from foldpack.records.options.images import DEFAULT_FIT, FITS, width_and_height
+from foldpack.records.options.images import DEFAULT_FIT, FITS
+from foldpack.records.options.values import width_and_height
 from foldpack.records.reading.selection import is_whole, worker_of
 
 if TYPE_CHECKING:

@@ -47,6 +47,7 @@ class Sample:
     moved: bool | None = None  # False says that the step changed pixels, but moved none
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with other values in some fields."""
         if unknown := changes.keys() - {one.name for one in dataclasses.fields(self)}:
             raise TypeError(f"a Sample has no field {min(unknown)}")
         vars(changed := copy.copy(self)).update(changes)

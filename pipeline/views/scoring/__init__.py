@@ -25,9 +25,10 @@ _MOST_PICTURES, _MOST_CLASSES, _SIDE = 48, 30, 200
 
 @dataclass(repr=False)
 class Score:
-    """`metrics` maps each name to its value, low and high, and `folds` has the same by split.
+    """What `Dataset.score` returns. Print it for the tables that the command gives.
 
-    `other` is a second file's score, and `difference` its metrics less these.
+    `metrics` maps each metric's name to its value, low and high, and `folds` has the same by
+    split. `other` is the score of a second file, and `difference` has its metrics less these.
     """
 
     file: str
@@ -40,10 +41,11 @@ class Score:
 
     @property
     def mistakes(self) -> pd.DataFrame:
-        """The surest first. `label` is the prediction, and `old_label` the stored label."""
+        """A table, the surest first. `label` is the prediction, and `old_label` is as stored."""
         return self.task.mistakes()
 
     def to_json(self) -> dict[str, Any]:
+        """What `foldpack score --json` prints."""
         found = {key: getattr(self, key) for key in ("file", "counts", "metrics", "folds")}
         return found | (
             {"other": self.other.to_json(), "difference": self.difference} if self.other else {}

@@ -3,16 +3,21 @@
 import json
 import os
 import pty
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 import termios
+import textwrap
 
+import numpy as np
 import pytest
 
 from foldpack.cli import COMMANDS, main
 from foldpack.records.options import DECLARATIONS
 from foldpack.runners import local
-from tests.support import commands, converting, oracle
+from tests.support import commands, converting, oracle, scans
 from tests.support.photos import make_set
 from tests.support.pictures import saved, scene
 
@@ -134,14 +139,52 @@ def test_a_wrong_config_file_says_why(tmp_path, capsys, text, message):
 
 def test_help_lists_every_option_and_loads_nothing_heavy():
     script = (
-        "import contextlib, sys; from foldpack.cli import main\n"
+        "import sys; from foldpack.cli import main\n"
         f"for words in [[], *([name] for name in {list(COMMANDS)})]:\n"
-        "    with contextlib.suppress(SystemExit): main([*words, '--help'])\n"
+        "    assert main([*words, '--help-all' if words else '--help']) == 0\n"
         "print({'apache_beam', 'tensorflow', 'pandas', 'numpy', 'PIL'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.splitlines()[-1] == "set()"
     assert all(option.flag in printed for option in DECLARATIONS.values())
+
+
+def test_the_short_help_fits_a_screen_and_the_overview_groups_the_commands(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert main(["convert", "--help"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) <= 45
+    assert sum(line.startswith("  foldpack convert ") for line in lines) == 2
+    assert sum(line.startswith("  --") for line in lines) == 12
+    assert main(["--help"]) == 0
+    overview = capsys.readouterr().out
+    assert re.search(r"Manage versions:\n  versions .*\n  diff .*\n  rollback ", overview)
+    assert all(f"\n  {name} " in overview for name in COMMANDS)
+    assert max(map(len, [*lines, *overview.splitlines()])) <= 80
+
+
+def test_the_short_help_is_enough_for_a_table_coco_and_dicom(photos, tmp_path, capsys):
+    main(["convert", "--help"])
+    text = capsys.readouterr().out
+    table, coco = re.findall(r"^  foldpack (convert .*)", text, re.MULTILINE)
+    refresh = re.search(r"`foldpack (convert .*)`", text)[1]
+    (tmp_path / "photos").symlink_to(photos.images)
+    images = [{"id": n, "file_name": name} for n, name in enumerate(photos.labels)]
+    boxes = [{"image_id": n, "category_id": 1, "bbox": [2, 2, 9, 9]} for n in range(len(images))]
+    listed = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "pet"}]}
+    (tmp_path / "instances.json").write_text(json.dumps(listed))
+    for n in range(10):
+        (folder := tmp_path / "scans" / ("ill", "well")[n % 2]).mkdir(parents=True, exist_ok=True)
+        pixels = np.random.default_rng(n).integers(0, 4096, (32, 32), np.uint16)
+        (folder / f"{n}.dcm").write_bytes(scans.dicom(pixels))
+    for words, count in ((table, 30), (coco, 30), ("convert scans --output out", 10)):
+        shutil.rmtree("out", ignore_errors=True)
+        assert main(shlex.split(words)) == 0
+        code = capsys.readouterr().out.partition("Load it:\n")[2]
+        exec(textwrap.dedent(code), names := {})
+        assert (names["data"].count(), len(next(iter(names["val"]))[0])) == (count, count // 5)
+    assert main(shlex.split(refresh)) == 0
+    assert "Nothing has changed" in capsys.readouterr().out
 
 
 def test_a_terminal_gets_a_bar():

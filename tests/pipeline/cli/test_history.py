@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import foldpack
-from foldpack.cli import diff, main
+from foldpack.cli import main
+from foldpack.views import changes
 from tests.support import index_parts, oracle
 from tests.support.photos import make_set, photo
 
@@ -116,7 +117,7 @@ def test_diff_counts_all_the_records_and_shows_ten(out, capsys, monkeypatch):
     said = printed(capsys, "diff", out / "v0001", out)
     assert ("15 records relabelled\n" in said, said.count(": x -> ")) == (True, 10)
     assert "  --json lists them all" in said
-    monkeypatch.setattr(diff, "_AT_ONCE", 4)
+    monkeypatch.setattr(changes, "_AT_ONCE", 4)
     assert (
         len(json.loads(printed(capsys, "diff", out / "v0001", out, "--json"))["relabelled"]) == 15
     )
