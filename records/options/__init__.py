@@ -9,11 +9,9 @@ from foldpack.records.errors import InputError, suggestion
 from foldpack.records.options.declaration import Declaration, Group
 from foldpack.records.options.folds import FoldOptions
 from foldpack.records.options.images import ImageOptions
-from foldpack.records.options.limits import Limits
-from foldpack.records.options.records import PRESETS, RecordOptions
+from foldpack.records.options.records import PRESETS, RecordOptions, ShardOptions
 from foldpack.records.options.run import RunOptions
-from foldpack.records.options.shards import ShardOptions
-from foldpack.records.options.source import SourceOptions
+from foldpack.records.options.source import Limits, SourceOptions
 from foldpack.records.steps import step
 
 __all__ = [
@@ -30,17 +28,6 @@ __all__ = [
     "ShardOptions",
     "SourceOptions",
 ]
-
-GROUPS: dict[str, type[Group]] = {
-    "source": SourceOptions,
-    "folds": FoldOptions,
-    "images": ImageOptions,
-    "records": RecordOptions,
-    "shards": ShardOptions,
-    "run": RunOptions,
-    "limits": Limits,
-}
-DECLARATIONS = {d.name: d for group in GROUPS.values() for d in group.declarations()}
 
 
 @dataclass(frozen=True)
@@ -78,10 +65,9 @@ class Options:
     def keywords(given: Mapping[str, Any]) -> dict[str, Any]:
         """Those that are given, under their declared names."""
         given = {name: value for name, value in given.items() if value is not None}
-        if "no_shuffle" in given:
-            given["shuffle"] = not DECLARATIONS["shuffle"].read(given.pop("no_shuffle"))
-        if "no_wait" in given:
-            given["wait"] = not DECLARATIONS["wait"].read(given.pop("no_wait"))
+        for name in ("shuffle", "wait"):
+            if f"no_{name}" in given:
+                given[name] = not DECLARATIONS[name].read(given.pop(f"no_{name}"))
         if "steps" in given:
             given["step"] = given.pop("steps")
         for name in given.keys() - DECLARATIONS.keys():
@@ -101,6 +87,12 @@ class Options:
         """The options that describe a version: all but those of the run."""
         groups = (getattr(self, key) for key in GROUPS if key != "run")
         return {name: value for group in groups for name, value in group.to_json().items()}
+
+
+GROUPS: dict[str, Any] = {f.name: f.type for f in dataclasses.fields(Options) if f.name != "given"}
+DECLARATIONS: dict[str, Declaration] = {
+    d.name: d for g in GROUPS.values() for d in g.declarations()
+}
 
 
 def _with_preset(given: dict[str, Any]) -> dict[str, Any]:

@@ -1,26 +1,30 @@
 """How an option is declared: once, for the flag, the keyword, the config key and the manifest."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from foldpack.records.errors import InputError
+from foldpack.records.options import values
 
-T = TypeVar("T")
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value
 
 
 @dataclass(frozen=True)
 class Declaration:
     name: str
     default: Any
-    help: str
-    parse: Callable[[Any], Any]  # takes a flag's text, a Python value or a dumped one
-    dump: Callable[[Any], Any]  # gives a JSON value
-    metavar: str
-    repeatable: bool
-    bare: Any  # the value of the flag given alone, or None if it needs one
     once: bool  # whether it holds for one run only. The output remembers any other
+    metavar: str
+    parse: Callable[[Any], Any]  # takes a flag's text, a Python value or a dumped one
+    help: str
+    dump: Callable[[Any], Any] = _plain  # gives a JSON value
+    repeatable: bool = False
+    bare: Any = None  # the value of the flag given alone, or None if it needs one
 
     @property
     def is_switch(self) -> bool:
@@ -35,10 +39,10 @@ class Declaration:
     def usage(self) -> str:
         """The help with the default, as argparse takes it."""
         default = f"{self.default / 1e6:g}MB" if self.metavar == "SIZE" else self.default
-        has_default = not self.is_switch and self.default not in (None, ())
-        return (f"{self.help} (default: {default})" if has_default else self.help).replace(
-            "%", "%%"
-        )
+        text = f"{self.help}; repeatable" if self.repeatable else self.help
+        if not self.is_switch and self.default not in (None, ()):
+            text += f" (default: {default})"
+        return text.replace("%", "%%")
 
     def read(self, value: Any) -> Any:
         try:
@@ -49,24 +53,27 @@ class Declaration:
             raise InputError(f"{self.flag} can't be {value!r}: {error}") from None
 
 
-def _plain(value: Any) -> Any:
-    return list(value) if isinstance(value, tuple) else value
-
-
 def option(
-    default: T,
-    parse: Callable[[Any], Any],
-    help: str,
-    metavar: str = "",
-    *,
-    dump: Callable[[Any], Any] = _plain,
-    repeatable: bool = False,
-    bare: Any = None,
-    once: bool = False,
-) -> T:
-    """Declare a field of an option group."""
-    declared = Declaration("", default, help, parse, dump, metavar, repeatable, bare, once)
-    return dataclasses.field(default=default, metadata={"declared": declared})
+    metavar: str, parse: Callable[[Any], Any], help: str, default: Any = None, **more: Any
+) -> Any:
+    """Declare a field of an option group. `more` has other fields of its `Declaration`."""
+    declared = {"metavar": metavar, "parse": parse, "help": help, **more}
+    return dataclasses.field(default=default, metadata=declared)
+
+
+def choice(words: str, help: str, default: Any = None) -> Any:
+    """One of some words, or of some numbers, which | parts."""
+    known = (int(word) if word.isdecimal() else word for word in words.split("|"))
+    return option(words, values.one_of(*known), help, default)
+
+
+text = functools.partial(option, "NAME", values.text)
+file = functools.partial(option, "FILE", values.path)
+folder = functools.partial(option, "DIR", values.path)
+count = functools.partial(option, "N", values.whole(1))
+byte_count = functools.partial(option, "SIZE", values.byte_count)
+switch = functools.partial(option, "", values.switch, default=False)
+several = functools.partial(option, default=(), repeatable=True)
 
 
 @dataclass(frozen=True)
@@ -88,10 +95,20 @@ class Group:
     @classmethod
     def declarations(cls) -> list[Declaration]:
         return [
-            dataclasses.replace(field.metadata["declared"], name=field.name)
+            Declaration(field.name, field.default, cls.is_forgotten(field.name), **field.metadata)
             for field in dataclasses.fields(cls)
         ]
 
+    @staticmethod
+    def is_forgotten(name: str) -> bool:
+        return False
+
+    def refuse_together(self, why: str, first: str, *others: str) -> None:
+        for other in others:
+            if getattr(self, first) and getattr(self, other):
+                flags = f"--{first} and --{other}".replace("_", "-")
+                raise InputError(f"{flags} each {why}: drop one of them")
+
     def to_json(self) -> dict[str, Any]:
-        values = ((d, getattr(self, d.name)) for d in self.declarations())
-        return {d.name: None if value is None else d.dump(value) for d, value in values}
+        pairs = ((d, getattr(self, d.name)) for d in self.declarations())
+        return {d.name: None if value is None else d.dump(value) for d, value in pairs}

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from foldpack.records.errors import InputError
 from foldpack.records.options import values
-from foldpack.records.options.declaration import Group, option
+from foldpack.records.options.declaration import Group, choice, option, switch, text
 
 DEFAULT_FOLDS = 5
 NO_GROUPS, BY_DAY = "none", "shooting-day"  # values of --group-column that name no column
@@ -43,52 +42,31 @@ class FoldOptions(Group):
 
     # None, not 5: only an explicit --folds pools the splits that a source supplies.
     folds: int | None = option(
-        None,
-        values.whole(2, 10_000),
-        f"how many folds (default: {DEFAULT_FOLDS}, or the source's own splits)",
-        "K",
+        "K", values.whole(2, 10_000), f"how many folds (default: {DEFAULT_FOLDS}, or the source's)"
     )
-    seed: int = option(0, values.whole(0), "the seed of every random choice", "N")
-    shuffle: bool = option(
-        True, values.switch, "fold in row order, as scikit-learn's unshuffled StratifiedKFold does"
-    )
+    seed: int = option("N", values.whole(0), "the seed of every random choice", 0)
+    shuffle: bool = switch("fold in row order, as scikit-learn's StratifiedKFold", default=True)
     group_column: str | None = option(
-        None,
+        "NAME",
         lambda value: None if value == "auto" else values.text(value),
         f"rows that share a value here stay in one fold; or {BY_DAY}, or {NO_GROUPS} (default: "
         "auto, which finds patients, videos and the like)",
-        "NAME",
     )
-    fold_column: str | None = option(None, values.text, "take the folds from this column", "NAME")
-    split_column: str | None = option(
-        None, values.text, "take train, val and test from this column", "NAME"
-    )
+    fold_column: str | None = text("take the folds from this column")
+    split_column: str | None = text("take train, val and test from this column")
     split: tuple[tuple[str, float], ...] = option(
-        (), _shares, "named splits in place of folds", "train=0.8,val=0.1,test=0.1", dump=dict
+        "train=0.8,val=0.1,test=0.1", _shares, "named splits in place of folds", (), dump=dict
     )
-    time_column: str | None = option(
-        None, values.text, "make --split in this column's order, with train the earliest", "NAME"
-    )
-    holdout: float | None = option(
-        None, _holdout, "set this share aside as the split 'test', beside the folds", "SHARE"
-    )
-    duplicates: str = option(
-        "near",
-        values.one_of("near", "edited", "exact", "off"),
-        "which copies of an image must share a fold",
-        "near|edited|exact|off",
-    )
-    leaks: str = option(
-        "drop",
-        values.one_of("drop", "keep"),
-        "what becomes of a training row that has a copy or its group in another split",
-        "drop|keep",
+    time_column: str | None = text("make --split in this column's order, with train the earliest")
+    holdout: float | None = option("SHARE", _holdout, "set this aside as 'test', beside the folds")
+    duplicates: str = choice("near|edited|exact|off", "which copies must share a fold", "near")
+    leaks: str = choice(
+        "drop|keep", "what becomes of a training row with a relative in another split", "drop"
     )
     balance: int | str | None = option(
-        None,
+        "N",
         _balance,
         "top up each class with varied copies, for training only: to N, or to the largest class",
-        "N",
         bare="largest",
     )
 
@@ -107,19 +85,9 @@ class FoldOptions(Group):
         return self.duplicates in ("near", "edited")
 
     def check(self) -> None:
-        for first, second in (
-            ("split", "folds"),
-            ("split", "holdout"),
-            ("split", "fold_column"),
-            ("split", "split_column"),
-            ("fold_column", "holdout"),
-            *(
-                ("time_column", other)
-                for other in ("folds", "holdout", "fold_column", "split_column")
-            ),
-        ):
-            if getattr(self, first) and getattr(self, second):
-                flags = f"--{first} and --{second}".replace("_", "-")
-                raise InputError(f"{flags} each decide where a row goes: drop one of them")
+        why = "decide where a row goes"
+        for way in ("split", "time_column"):
+            self.refuse_together(why, way, "folds", "holdout", "fold_column", "split_column")
+        self.refuse_together(why, "fold_column", "holdout")
         if self.time_column and not self.split:
             object.__setattr__(self, "split", (("train", 0.8), ("val", 0.2)))

@@ -6,7 +6,7 @@ from typing import Any
 
 from foldpack.records.errors import InputError
 from foldpack.records.options import values
-from foldpack.records.options.declaration import Group, option
+from foldpack.records.options.declaration import Group, choice, option, several
 from foldpack.records.steps.step import Step
 
 FITS = ("crop", "pad", "stretch", "inside")
@@ -56,41 +56,31 @@ def _spelled_window(window: tuple[float, float] | str) -> str:
 class ImageOptions(Group):
     title = "Images"
 
-    encoding: str = option(
-        "jpeg",
-        values.one_of("jpeg", "keep", "png", "raw"),
-        "how images are stored; keep takes JPEGs as they are",
-        "jpeg|keep|png|raw",
+    encoding: str = choice(
+        "jpeg|keep|png|raw", "how images are stored; keep takes JPEGs as they are", "jpeg"
     )
     # 95 is the default of TensorFlow's and OpenCV's encoders.
-    quality: int = option(95, values.whole(1, 100), "JPEG quality", "1-100")
+    quality: int = option("1-100", values.whole(1, 100), "JPEG quality", 95)
     size: tuple[int, int] | None = option(
-        None, values.width_and_height, "resize to a square, or to WIDTHxHEIGHT", "512|WxH"
+        "512|WxH", values.width_and_height, "resize to a square, or to WIDTHxHEIGHT"
     )
     fit: str = option(
-        DEFAULT_FIT, _fit, "how another shape meets --size; boxes and masks pad", "|".join(FITS)
+        "|".join(FITS), _fit, "how another shape meets --size; boxes and masks pad", DEFAULT_FIT
     )
-    channels: int = option(3, values.one_of(1, 3), "grey or RGB", "1|3")
-    bit_depth: int = option(
-        8, values.one_of(8, 16), "bits to a sample; 16 needs --encoding png or raw", "8|16"
-    )
+    channels: int = choice("1|3", "grey or RGB", 3)
+    bit_depth: int = choice("8|16", "bits to a sample; 16 needs --encoding png or raw", 8)
     window: tuple[float, float] | str | None = option(
-        None,
+        "LOW:HIGH|auto",
         _window,
         "a DICOM or 16-bit image's values for black and white; auto takes its lowest and highest",
-        "LOW:HIGH|auto",
         dump=_spelled_window,
     )
-    frame: Frame = option(
-        None, _frame, "which frame of a TIFF or DICOM stack to take, from 1", "first|middle|N"
-    )
-    step: tuple[Step, ...] = option(
-        (),
-        lambda stored: tuple(map(Step.described, stored)),
-        "your own function, run on each image before --size; repeatable",
+    frame: Frame = option("first|middle|N", _frame, "the frame of a TIFF or DICOM stack, from 1")
+    step: tuple[Step, ...] = several(
         "FILE.py:FUNCTION",
+        lambda stored: tuple(map(Step.described, stored)),
+        "your own function, run on each image before --size",
         dump=lambda steps: [step.to_json() for step in steps],
-        repeatable=True,
     )
 
     def check(self) -> None:

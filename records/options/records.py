@@ -1,10 +1,19 @@
-"""Options that decide a record's keys and types. A change rewrites records without decoding."""
+"""Options for a record's keys and types, and for its file. A change needs no decoding."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from foldpack.records import names
 from foldpack.records.options import values
-from foldpack.records.options.declaration import Group, option
+from foldpack.records.options.declaration import (
+    Group,
+    byte_count,
+    choice,
+    count,
+    option,
+    several,
+    switch,
+)
 
 _NO_SIZES = ("height", "width", "channels")
 
@@ -57,22 +66,32 @@ def _compression(value: Any) -> str | None:
 class RecordOptions(Group):
     title = "Records"
 
-    preset: str | None = option(
-        None, values.one_of(*PRESETS), "the keys and file names of a trainer", "|".join(PRESETS)
+    preset: str | None = choice("|".join(PRESETS), "the keys and file names of a trainer")
+    one_hot: bool = switch("add the label as 0/1 floats, under 'hotencode'")
+    label_dtype: str = choice("int|float", "how class ids are stored", "int")
+    rename: tuple[tuple[str, str], ...] = several(
+        "OLD=NEW", _renames, "store a feature under another key, which may hold {split}", dump=dict
     )
-    one_hot: bool = option(False, values.switch, "add the label as 0/1 floats, under 'hotencode'")
-    label_dtype: str = option(
-        "int", values.one_of("int", "float"), "how class ids are stored", "int|float"
+    omit: tuple[str, ...] = several("A,B", _omitted, "leave out some of height, width and channels")
+    compression: str | None = option("gzip", _compression, "compress the shards")
+
+
+@dataclass(frozen=True)
+class ShardOptions(Group):
+    title = "Shards"
+
+    # TensorFlow advises files of over 100 MB.
+    shard_size: int = byte_count("the size to aim a shard at, by estimate", 128_000_000)
+    shards_per_fold: int | None = count("this many shards in each split, whatever their size")
+    records_per_shard: int | None = count("at most this many in a shard, whatever its size")
+    name_template: str = option(
+        "TEMPLATE",
+        names.check_template,
+        f"shards' names, from {', '.join(f'{{{field}}}' for field in names.FIELDS)}",
+        names.DEFAULT_TEMPLATE,
     )
-    rename: tuple[tuple[str, str], ...] = option(
-        (),
-        _renames,
-        "store a feature under another key, which may hold {split}",
-        "OLD=NEW",
-        dump=dict,
-        repeatable=True,
-    )
-    omit: tuple[str, ...] = option(
-        (), _omitted, "leave out some of height, width and channels", "A,B", repeatable=True
-    )
-    compression: str | None = option(None, _compression, "compress the shards", "gzip")
+    dali_index: bool = switch("write the index files that DALI and the tfrecord package read")
+    tfds_metadata: bool = switch("write the files that tfds.builder_from_directory reads")
+
+    def check(self) -> None:
+        self.refuse_together("set the number of shards", "shards_per_fold", "records_per_shard")

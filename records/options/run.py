@@ -1,92 +1,40 @@
 """Options of one run. None of them changes a shard's bytes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from foldpack.records.options import values
-from foldpack.records.options.declaration import Group, option
+from foldpack.records.options.declaration import Group, count, option, several, switch
 from foldpack.records.options.values import Allowance
 
-_ONE_PERCENT = Allowance(0.01, is_share=True)
-_A_TWENTIETH = Allowance(0.05, is_share=True)
-_A_FIFTH = Allowance(0.2, is_share=True)
+
+def _allowance(help: str, default: str) -> Any:
+    return option("N|P%", Allowance.parse, help, Allowance.parse(default), dump=str)
 
 
 @dataclass(frozen=True)
 class RunOptions(Group):
     title = "Run"
 
-    workers: int | None = option(
-        None,
-        values.whole(1, 1024),
-        "local worker processes (default: the usable cores)",
-        "N",
-        once=True,
+    workers: int | None = option("N", values.whole(1, 1024), "processes (default: one a core)")
+    dask_scheduler: str | None = option("ADDRESS", values.text, "run on this scheduler's cluster")
+    max_bad: Allowance = _allowance("fail if more rows than this are rejected", "1%")
+    max_changed: Allowance = _allowance("stop a refresh that removes or relabels more rows", "20%")
+    max_lost: Allowance = _allowance(
+        "fail if more objects than this are left out, reversed or far outside their image", "5%"
     )
-    dask_scheduler: str | None = option(
-        None, values.text, "run on the Dask cluster that has this scheduler", "ADDRESS", once=True
+    keep_versions: int | None = count("after publishing, delete all but the newest N versions")
+    reset: tuple[str, ...] = several(
+        "NAME,NAME|all", values.comma_list, "put remembered options back to their defaults"
     )
-    max_bad: Allowance = option(
-        _ONE_PERCENT,
-        Allowance.parse,
-        "fail if more rows than this are rejected",
-        "N|P%",
-        dump=str,
-        once=True,
-    )
-    max_changed: Allowance = option(
-        _A_FIFTH,
-        Allowance.parse,
-        "stop a refresh that removes or relabels more rows than this",
-        "N|P%",
-        dump=str,
-        once=True,
-    )
-    max_lost: Allowance = option(
-        _A_TWENTIETH,
-        Allowance.parse,
-        "fail if more objects than this are left out, reversed or far outside their image",
-        "N|P%",
-        dump=str,
-        once=True,
-    )
-    keep_versions: int | None = option(
-        None, values.whole(1), "after publishing, delete all but the newest N versions", "N"
-    )
-    reset: tuple[str, ...] = option(
-        (),
-        values.comma_list,
-        "put options that the output remembers back to their defaults",
-        "NAME,NAME|all",
-        repeatable=True,
-        once=True,
-    )
-    reassign: bool = option(
-        False,
-        values.switch,
-        "assign folds afresh; scores stop being comparable with earlier ones",
-        once=True,
-    )
-    reapply: bool = option(
-        False, values.switch, "publish changes again that a rollback undid", once=True
-    )
-    repair: bool = option(
-        False,
-        values.switch,
-        "check every file of the newest version, and rebuild what is damaged",
-        once=True,
-    )
-    retype: bool = option(
-        False,
-        values.switch,
-        "let a kept column take another type than it has in the last version",
-        once=True,
-    )
-    dry_run: bool = option(
-        False, values.switch, "check and show the plan; write nothing", once=True
-    )
-    wait: bool = option(
-        True, values.switch, "return as soon as a Dataflow job is submitted", once=True
-    )
-    create_bucket: bool = option(
-        False, values.switch, "create the output's bucket if it's missing", once=True
-    )
+    reassign: bool = switch("assign folds afresh; scores stop being comparable with earlier ones")
+    reapply: bool = switch("publish changes again that a rollback undid")
+    repair: bool = switch("check every file of the newest version, and rebuild what is damaged")
+    retype: bool = switch("let a kept column take another type than it has in the last version")
+    dry_run: bool = switch("check and show the plan; write nothing")
+    wait: bool = switch("return as soon as a Dataflow job is submitted", default=True)
+    create_bucket: bool = switch("create the output's bucket if it's missing")
+
+    @staticmethod
+    def is_forgotten(name: str) -> bool:
+        return name != "keep_versions"

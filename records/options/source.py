@@ -1,4 +1,4 @@
-"""Options that say how to read the source."""
+"""Options that say how to read the source, and the limits on it."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,17 @@ from typing import Any
 from foldpack.records.errors import InputError
 from foldpack.records.options import path_patterns, values
 from foldpack.records.options.box_formats import BOX_FORMATS
-from foldpack.records.options.declaration import Group, option
+from foldpack.records.options.declaration import (
+    Group,
+    byte_count,
+    choice,
+    count,
+    file,
+    folder,
+    option,
+    several,
+    text,
+)
 
 # Each is a module in annotations/.
 _OF_WHOLE_IMAGES = ("class", "multi", "regression", "vector", "none")
@@ -29,8 +39,8 @@ def _encoding(value: Any) -> str:
     return str(value)
 
 
-def _mark(value: Any) -> str:
-    return str(values.one_of("0", "1")(str(value)))
+def _mark(help: str) -> Any:
+    return option("0|1", values.one_of("0", "1"), help)
 
 
 def _box_columns(value: Any) -> tuple[str, ...]:
@@ -50,143 +60,77 @@ def _shape(value: Any) -> tuple[int, ...]:
 class SourceOptions(Group):
     title = "Source"
 
-    images: str | None = option(
-        None, values.path, "the folder that has the images which SOURCE names", "DIR"
-    )
-    strip_prefix: str | None = option(
-        None, values.text, "text to take off the start of each id before looking for it", "TEXT"
-    )
-    image_column: str | None = option(
-        None, values.text, "the column that names the images (default: found by name)", "NAME"
-    )
-    label_column: tuple[str, ...] = option(
-        (),
-        values.several,
-        "the label's column; repeat it for 0/1 columns or several targets (default: found by name)",
-        "NAME",
-        repeatable=True,
+    images: str | None = folder("the folder that has the images which SOURCE names")
+    strip_prefix: str | None = option("TEXT", values.text, "take this off the start of each id")
+    image_column: str | None = text("the column that names the images (default: found by name)")
+    label_column: tuple[str, ...] = several(
+        "NAME", values.several, "the label's column, or each 0/1 column or target (default: found)"
     )
     label_kind: str | None = option(
-        None,
-        values.one_of(*LABEL_KINDS),
-        f"one of {', '.join(LABEL_KINDS)} (default: as the source shows)",
-        "KIND",
+        "KIND", values.one_of(*LABEL_KINDS), f"one of {', '.join(LABEL_KINDS)} (default: found)"
     )
     label_pattern: str | None = option(
-        None, _pattern, "take the label from the file's name: the first group matched", "REGEX"
+        "REGEX", _pattern, "take the label from the file's name: the first group matched"
     )
-    path_pattern: tuple[str, ...] = option(
-        (),
-        path_patterns.parse,
-        "what a path's parts mean, from {split}, {fold}, {label}, {group}, * and **; repeatable",
+    path_pattern: tuple[str, ...] = several(
         "PATTERN",
-        repeatable=True,
+        path_patterns.parse,
+        "what a path's parts mean, from {split}, {fold}, {label}, {group}, * and **",
     )
-    masks: str | None = option(
-        None,
-        values.path,
-        "mask images, named after the images; or a folder of them for each",
-        "DIR",
-    )
-    mask_values: str | None = option(
-        None,
-        values.one_of("ids", "colours", "binary"),
+    masks: str | None = folder("mask images, named after the images; or a folder of them for each")
+    mask_values: str | None = choice(
+        "ids|colours|binary",
         "what a mask image holds: class ids with 255 to ignore, a colour for each class, or one "
         "light object (default: found)",
-        "ids|colours|binary",
     )
     box_format: str | None = option(
-        None,
+        "FORMAT",
         values.one_of(*BOX_FORMATS),
         f"how a table writes a box: {', '.join(BOX_FORMATS[:4])}, or rel_ and one for 0 to 1",
-        "FORMAT",
     )
     box_columns: tuple[str, ...] = option(
-        (), _box_columns, "a box's four columns, or its one (default: found by name)", "A,B,C,D"
+        "A,B,C,D", _box_columns, "a box's four columns, or its one (default: found by name)", ()
     )
-    run_order: str | None = option(
-        None,
-        values.one_of("columns", "rows"),
-        "which way a table's run lengths count pixels (default: columns)",
-        "columns|rows",
-    )
-    annotation_frame: str | None = option(
-        None,
-        values.one_of("upright", "stored", "declared"),
+    run_order: str | None = choice("columns|rows", "which way run lengths go (default: columns)")
+    annotation_frame: str | None = choice(
+        "upright|stored|declared",
         "what coordinates refer to: the image after EXIF's turn (default), before it, or at the "
         "size that its annotation declares",
-        "upright|stored|declared",
     )
-    unannotated: str | None = option(
-        None,
-        values.one_of("empty", "skip"),
-        "whether an image with no annotation has no object, or is left out (default: by format)",
+    unannotated: str | None = choice(
         "empty|skip",
+        "whether an image with no annotation has no object, or is left out (default: by format)",
     )
     class_names: str | None = option(
-        None,
-        values.path_or_json,
-        "names for the classes: a JSON map, or a list, one per line",
-        "FILE",
+        "FILE", values.path_or_json, "names for the classes: a JSON map, or a list, one per line"
     )
-    keep_columns: tuple[str, ...] = option(
-        (), values.comma_list, "more columns to store as features", "A,B", repeatable=True
+    keep_columns: tuple[str, ...] = several("A,B", values.comma_list, "more columns to store")
+    test_images: str | None = folder("unlabelled images, to add as the split 'test'")
+    test_table: str | None = file("a table of the test images, for their order and columns")
+    extra: tuple[str, ...] = several(
+        "SOURCE", values.paths, "more labelled images, to train on and never to validate on"
     )
-    test_images: str | None = option(
-        None, values.path, "unlabelled images, to add as the split 'test'", "DIR"
-    )
-    test_table: str | None = option(
-        None, values.path, "a table of the test images, for their order and columns", "FILE"
-    )
-    extra: tuple[str, ...] = option(
-        (),
-        values.paths,
-        "more labelled images, to train on and never to validate on; repeatable",
-        "SOURCE",
-        repeatable=True,
-    )
-    extra_images: tuple[str, ...] = option(
-        (),
-        values.paths,
-        "the folder that an extra table's ids are relative to: once for all, or once for each",
-        "DIR",
-        repeatable=True,
+    extra_images: tuple[str, ...] = several(
+        "DIR", values.paths, "the images of --extra's tables: once for all, or once for each"
     )
     where: str | None = option(
-        None, values.text, "keep the rows that match, such as \"age > 30 and site != 'B'\"", "TEST"
+        "TEST", values.text, "keep the rows that match, such as \"age > 30 and site != 'B'\""
     )
-    folds_from: str | None = option(
-        None, values.path, "take folds and class ids from this output", "OUT"
-    )
-    exclude: str | None = option(
-        None, values.path, "leave out the rows that this table names, such as an audit's", "FILE"
-    )
-    relabel: str | None = option(
-        None, values.path, "a table of corrections, with image_name and label", "FILE"
-    )
+    folds_from: str | None = option("OUT", values.path, "take folds and class ids from this output")
+    exclude: str | None = file("leave out the rows that this table names, such as an audit's")
+    relabel: str | None = file("a table of corrections, with image_name and label")
     label_separator: str | None = option(
-        None, values.text, "what parts a row's labels (default: | ; , or a space, as found)", "TEXT"
+        "TEXT", values.text, "what parts a row's labels (default: | ; , or a space, as found)"
     )
-    blank_means: str | None = option(
-        None, _mark, "what a blank is in 0/1 columns (default: its row is rejected)", "0|1"
-    )
-    minus_one_means: str | None = option(
-        None, _mark, "what -1 is beside 0 and 1 (default: its row is rejected)", "0|1"
-    )
-    decimal_mark: str | None = option(
-        None,
-        values.one_of("point", "comma"),
-        "how the table writes fractions, where 1,234 could mean either",
-        "point|comma",
-    )
+    blank_means: str | None = _mark("what a blank is in 0/1 columns (default: its row is rejected)")
+    minus_one_means: str | None = _mark("what -1 is beside 0 and 1 (default: its row is rejected)")
+    decimal_mark: str | None = choice("point|comma", "the table's, where 1,234 could mean either")
     table_encoding: str | None = option(
-        None, _encoding, "the table's text encoding, such as cp1252 (default: UTF-8)", "NAME"
+        "NAME", _encoding, "the table's text encoding, such as cp1252 (default: UTF-8)"
     )
-    sheet: str | None = option(
-        None, values.text, "the workbook's sheet (default: the one that names images)", "NAME"
-    )
+    sheet: str | None = text("the workbook's sheet (default: the one that names images)")
     shape: tuple[int, ...] | None = option(
-        None, _shape, "the shape of raw pixels in source TFRecords that don't give it", "HxWxC"
+        "HxWxC", _shape, "the shape of raw pixels in source TFRecords that don't give it"
     )
 
     @property
@@ -213,12 +157,23 @@ class SourceOptions(Group):
     def check(self) -> None:
         if len(self.extra_images) not in (0, min(1, len(self.extra)), len(self.extra)):
             raise InputError("give --extra-images once for all of --extra, or once for each")
-        if "label" in path_patterns.fields_of(self.path_pattern):
-            for flag in ("label_pattern", "label_column"):
-                if getattr(self, flag):
-                    raise InputError(
-                        f"--path-pattern's {{label}} and --{flag.replace('_', '-')} each give the "
-                        "label: drop one"
-                    )
-        if self.label_pattern and self.label_column:
-            raise InputError("--label-pattern and --label-column each give the label: drop one")
+        self.refuse_together("give the label", "label_pattern", "label_column")
+        other = "--label-pattern" if self.label_pattern else self.label_column and "--label-column"
+        if other and "label" in path_patterns.fields_of(self.path_pattern):
+            raise InputError(
+                f"--path-pattern's {{label}} and {other} each give the label: drop one"
+            )
+
+
+@dataclass(frozen=True)
+class Limits(Group):
+    """They stop absurd input before it costs memory. Each is well above real use."""
+
+    title = "Limits"
+
+    # Above a 200-megapixel phone photo; 1 GB once decoded.
+    max_pixels: int = count("reject an image with more pixels than this", 250_000_000)
+    max_file_size: int = byte_count("reject an image file larger than this", 1_000_000_000)
+    # What a worker with 16 GB can plan: docs/performance.md works out the memory.
+    max_rows: int = count("refuse a source with more rows", 100_000_000)
+    max_cell_length: int = count("refuse a table with a cell of more characters", 1_000_000)

@@ -17,7 +17,7 @@ from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
 from foldpack.records.format.manifest import Shard, Split
 from foldpack.records.format.shard import ShardWriter
-from foldpack.records.options.shards import ShardOptions
+from foldpack.records.options.records import ShardOptions
 from foldpack.records.versions.commit import Target
 from foldpack.records.writing.encoder import NAME, Row, misfit
 
