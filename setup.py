@@ -49,6 +49,8 @@ setup(
         "pyyaml>=6",
         "simplejpeg>=1.8",
         "tqdm>=4.66",
+        # For its library: see images/planar.py. Other platforms have no wheel, and do without.
+        "turbojpeg==0.0.2; platform_machine == 'x86_64' and python_version < '3.14'",
     ],
     extras_require={
         "tensorflow": ["tensorflow>=2.18"],

@@ -22,13 +22,14 @@ from foldpack.records import images, storage
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import MISFIT, SOURCE, TEST_IMAGES
 from foldpack.records.hashing import stable_hashes
+from foldpack.records.images import similarity
 from foldpack.records.images.faults import Kind
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator, locators
 from foldpack.records.options import Options
 from foldpack.records.storage.read_ahead import hinted
 
-_FINDINGS = ("sha256", "fingerprint", "group", "reject_kind", "reason")
+_FINDINGS = ("sha256", "fingerprint", "group", "reject_kind", "reason", "flawless")
 _MOST_FILES, _MOST_BYTES = 20_000, 256 << 20  # for one task
 
 
@@ -135,6 +136,7 @@ def tasks(rows: WorkTable, lanes: int | None) -> list[RowRange]:
 def with_file_hashes(rows: pa.Table, options: Options, groups: InFiles) -> pa.Table:
     """Read the `unread` files, and fill in what they show."""
     unread = rows["unread"].combine_chunks()
+    rows = rows.append_column("flawless", pa.nulls(len(rows), pa.bool_()))
     if not (wanted := locators(rows.filter(unread))):
         return rows
     ahead, ticker = hinted(wanted, lambda one: one.extent), progress.Ticker(progress.HASHING)
@@ -169,9 +171,10 @@ class _Examiner:
 
     def examine(
         self, data: bytes | None, locator: Locator, sha256: str | None, name: str, group: str | None
-    ) -> tuple[str | None, ...]:
+    ) -> tuple[str | bool | None, ...]:
+        flawless = False
         if data is None:
-            return sha256, None, group, MISSING, locator.why_unread()
+            return sha256, None, group, MISSING, locator.why_unread(), flawless
         try:
             data = sources.image_in(data, locator)
             sha256 = sha256 or hashlib.sha256(data).hexdigest()
@@ -181,11 +184,12 @@ class _Examiner:
                 identify(data)
             elif sha256 not in self.fingerprints:
                 limit, frame = self.options.limits.max_pixels, self.options.images.frame
-                self.fingerprints[sha256] = images.fingerprint(data, limit, frame)
+                grey = similarity.thumbnail(data, limit, frame)
+                self.fingerprints[sha256], flawless = similarity.of_thumbnail(grey), grey.flawless
         except images.BadImage as bad:
-            return sha256, None, group, bad.kind, bad.reason
+            return sha256, None, group, bad.kind, bad.reason, flawless
         group = self.groups.group_of(name, group, data)
-        return sha256, self.fingerprints.get(sha256), group, None, None
+        return sha256, self.fingerprints.get(sha256), group, None, None, flawless
 
 
 def with_outdated(rows: pa.Table, previous: Manifest | None) -> pa.Table:

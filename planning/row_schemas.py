@@ -64,6 +64,7 @@ HASHED_ROWS = pa.schema(
         ("kept_hash", _TEXT),
         ("outdated", _FLAG),
         ("renamed_from", _TEXT),
+        ("flawless", _FLAG),  # if this run's fingerprint found no fault in a JPEG
     ]
 )
 
@@ -87,6 +88,7 @@ PLANNED_ROWS = pa.schema(
         *_CHANGES,
         *_from(index.ARROW_SCHEMA, "split", "duplicate_set", "kept_hash", "source_name"),
         *_of(_NUMBER, "action", "shard_number"),
+        ("flawless", _FLAG),
         ("rank", pa.uint64()),  # which orders a shard's rows
     ]
 )

@@ -137,6 +137,8 @@ def _decode(
     try:
         data = sources.image_in(data, placement.source)
         sha256 = sha256 or hashlib.sha256(data).hexdigest()
+        if placement.flawless and (placement.wrapping or sha256 != placement.sha256):
+            placement = placement._replace(flawless=False)
         picture, placement = _picture(data, batch, placement, decoder, seed)
     except images.BadImage as bad:
         picture = Rejection(bad.kind, bad.reason)
@@ -157,7 +159,7 @@ def _picture(
         values = stored_values(batch.columns, row.kept, changed, row.cells, decoder.fault_in(id_))
         row = row._replace(kept=values)
     else:
-        picture, label = decoder.plainly(data, label)
+        picture, label = decoder.plainly(data, label, row.flawless)
     row = _with_label(row, label, batch)
     return _varied(picture, row.image_name, seed) if batch.is_copies else picture, row
 

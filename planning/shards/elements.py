@@ -78,6 +78,7 @@ class Placement(NamedTuple):
     wrapping: str
     size: int
     sha256: str
+    flawless: bool  # the bytes with that hash, as their fingerprint's decoding showed
     old_shard: str
     old_split: str
     old_offset: int

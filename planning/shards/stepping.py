@@ -40,8 +40,8 @@ class Decoder:
     options: ImageOptions
     max_pixels: int
 
-    def plainly(self, data: bytes, label: str) -> tuple[images.Picture, str]:
-        picture = images.decode(data, self.options, self.max_pixels, self.scales)
+    def plainly(self, data: bytes, label: str, flawless: bool) -> tuple[images.Picture, str]:
+        picture = images.decode(data, self.options, self.max_pixels, self.scales, flawless)
         return picture, self.annotation.moved(label, picture.geometry)
 
     def through_steps(

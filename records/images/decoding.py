@@ -6,7 +6,16 @@ import functools
 import numpy as np
 from PIL import Image
 
-from foldpack.records.images import colour, formats, jpeg, orientation, pillow, png, resizing
+from foldpack.records.images import (
+    colour,
+    formats,
+    jpeg,
+    orientation,
+    pillow,
+    planar,
+    png,
+    resizing,
+)
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.geometry import Geometry, Size
 from foldpack.records.images.jpeg import Header
@@ -22,15 +31,20 @@ _DARK = 64  # what 14 bits in 16 come to at 8
 
 
 def decode(
-    data: bytes, options: ImageOptions, max_pixels: int, scales: Scales | None = None
+    data: bytes,
+    options: ImageOptions,
+    max_pixels: int,
+    scales: Scales | None = None,
+    flawless: bool = False,
 ) -> Picture:
     """Raise BadImage if the bytes are at fault. What is returned can always be encoded.
 
     `scales` are those of the image's set. An image by itself spans the range of its type.
+    A file that an earlier picture showed to be `flawless` can be kept without being decoded.
     """
     name = formats.identify(data)
     if name == "jpeg" and not options.maps_values:
-        return _decode_jpeg(data, options, max_pixels)
+        return _decode_jpeg(data, options, max_pixels, flawless)
     pixels, turn = _read(data, name, options, max_pixels, scales)
     return fitted(pixels, options, turn)
 
@@ -93,7 +107,7 @@ def read_scan(data: bytes, max_pixels: int, frame: Frame) -> tuple[Scan, int]:
     return Scan.of_picture(as_pixels(colour.to_srgb(image, header.profile))), header.orientation
 
 
-def _decode_jpeg(data: bytes, options: ImageOptions, max_pixels: int) -> Picture:
+def _decode_jpeg(data: bytes, options: ImageOptions, max_pixels: int, flawless: bool) -> Picture:
     header = jpeg.checked_header(data, max_pixels)
     source = header.width, header.height
     resize = _plan(source, header.orientation, options)
@@ -101,16 +115,20 @@ def _decode_jpeg(data: bytes, options: ImageOptions, max_pixels: int) -> Picture
     in_srgb = mode != "CMYK" and not (header.profile and colour.transform(header.profile, mode))
     if in_srgb and header.orientation == 1 and resize is None:
         fit_to_keep = header.universal and header.components == options.channels
-        if options.encoding == "keep" and fit_to_keep and jpeg.is_flawless(data, header):
+        if (
+            options.encoding == "keep"
+            and fit_to_keep
+            and (flawless or jpeg.is_flawless(data, header))
+        ):
             return Picture(Geometry.unchanged(source), options.channels, data)
         if options.channels == 3:
             return _unchanged_jpeg(data, header, options.encoding)
     space = "GRAY" if mode == "L" or (in_srgb and options.channels == 1) else mode
-    pixels, shrunk = jpeg.read(data, header, space, resize.shrink() if resize else 1)
+    pixels, shrunk, flawless = jpeg.read(data, header, space, resize.shrink() if resize else 1)
     image = resize.apply(pixels, shrunk) if resize else as_image(pixels)
     if not in_srgb:
         image = colour.to_srgb(image, header.profile)
-    return _finish(image, source, resize, header.orientation, options)
+    return _finish(image, source, resize, header.orientation, options)._replace(flawless=flawless)
 
 
 def _unchanged_jpeg(data: bytes, header: Header, encoding: str) -> Picture:
@@ -118,9 +136,12 @@ def _unchanged_jpeg(data: bytes, header: Header, encoding: str) -> Picture:
         return Picture.of(_as_rgbx(data, header, smooth=True))
     # The encoder averages repeated colours back to the file's own YUV planes, but for rounding
     # and clipping. Smoothing them first takes longer, and blurs them: 44 dB where this has 48.
-    unsmoothed = _as_rgbx(data, header, smooth=False)
+    unsmoothed: planar.Planes | Image.Image | None = planar.decode(data)
+    if unsmoothed is None:
+        checked = _as_rgbx(data, header, smooth=False)  # which tells damage from a harmless flaw
+        unsmoothed = planar.decode(jpeg.tidied(data, header), strict=False) or checked
     smoothed = functools.partial(_as_rgbx, data, header, smooth=True)
-    return Picture(Geometry.unchanged(unsmoothed.size), 3, unsmoothed, smoothed)
+    return Picture(Geometry.unchanged((header.width, header.height)), 3, unsmoothed, smoothed)
 
 
 def _as_rgbx(data: bytes, header: Header, smooth: bool) -> Image.Image:

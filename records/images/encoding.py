@@ -3,8 +3,9 @@
 import io
 
 import numpy as np
+from PIL import Image
 
-from foldpack.records.images import colour, faults, formats, jpeg, pillow, png, resizing
+from foldpack.records.images import colour, faults, formats, jpeg, pillow, planar, png, resizing
 from foldpack.records.images.picture import Picture, Pixels, as_image, as_pixels, with_channels
 from foldpack.records.images.scans import deep_files, dicom
 from foldpack.records.options.images import ImageOptions
@@ -24,9 +25,11 @@ def encode(picture: Picture, options: ImageOptions) -> bytes:
         )
     if options.encoding == "raw":
         return picture.pixels.tobytes()
-    if isinstance(image, bytes):
-        if options.encoding == "keep":
-            return image
+    if isinstance(image, bytes) and options.encoding == "keep":
+        return image
+    if isinstance(image, planar.Planes) and options.encoding != "png":
+        return planar.encode(image, options.quality)
+    if not isinstance(image, Image.Image):
         image = as_image(picture.pixels)
     file = io.BytesIO()
     if options.encoding == "png":

@@ -101,7 +101,7 @@ def read_header(data: bytes) -> Header:
     )
 
 
-def _tidied(data: bytes, header: Header) -> bytes:
+def tidied(data: bytes, header: Header) -> bytes:
     """Return the same picture without the harmless oddities of header that libjpeg warns of.
 
     It reports only a file's first warning, so one of these would hide real damage.
@@ -140,30 +140,33 @@ def is_flawless(data: bytes, header: Header) -> bool:
     return isinstance(_attempt(data, header, "GRAY", 8), np.ndarray)
 
 
-def read(
-    data: bytes, header: Header, space: str, shrink: int = 1, smooth: bool = True
-) -> tuple[Pixels, int]:
-    """Return the stored pixels in GRAY, RGB, RGBX or CMYK, and by how much they were shrunk.
+class Decoded(NamedTuple):
+    pixels: Pixels
+    shrunk: int = 1
+    flawless: bool = False  # libjpeg read every coefficient, with no warning
+
+
+def read(data: bytes, header: Header, space: str, shrink: int = 1, smooth: bool = True) -> Decoded:
+    """The stored pixels in GRAY, RGB, RGBX or CMYK.
 
     Without `smooth`, a subsampled colour is repeated rather than blended with its neighbours.
     """
     if header.lossless:  # simplejpeg would size its buffer for a scaling that doesn't happen
-        return _read_unusual(data, header, space), 1
-    result = _attempt(data, header, space, shrink, smooth)
-    if isinstance(result, str):
-        data = _tidied(data, header)
-        # A file that lacks only its end marker is whole. Other codings would hide a real cut.
-        ending = _END if header.sequential and header.universal else b""
-        result = _attempt(data + ending, header, space, shrink, smooth)
-    if not isinstance(result, str):
-        return result, shrink
+        return Decoded(_read_unusual(data, header, space))
+    if not isinstance(result := _attempt(data, header, space, shrink, smooth), str):
+        return Decoded(result, shrink, flawless=True)
+    data = tidied(data, header)
+    # A file that lacks only its end marker is whole. Other codings would hide a real cut.
+    ending = _END if header.sequential and header.universal else b""
+    if not isinstance(result := _attempt(data + ending, header, space, shrink, smooth), str):
+        return Decoded(result, shrink)
     if _END not in data or "end of JPEG file" in result:
         raise faults.truncated("jpeg")
     if "subsampling" in result:
-        return _read_unusual(data, header, space), 1
+        return Decoded(_read_unusual(data, header, space))
     if left_over := _LEFT_OVER.search(result):
         padded = _is_padding(data, int(left_over[1]), bytes.fromhex("ff" + left_over[2]))
-        return _read_with_left_over(data, header, space, padded, smooth), 1
+        return Decoded(_read_with_left_over(data, header, space, padded, smooth))
     if "end of data segment" in result:
         raise faults.corrupt("jpeg", "part of its picture data is missing or damaged")
     raise faults.corrupt("jpeg", result.removeprefix("Corrupt JPEG data: "))

@@ -4,7 +4,7 @@ Weights have 15 binary places and every sum is under 512, so float32 holds each 
 the result is the same in whatever order a machine's BLAS adds. So does float64 for 16-bit pixels.
 """
 
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,13 @@ _STEPS = 1 << 15
 _BAND = 8  # output rows in one product
 _STRIP = 512  # columns in one product, so that it stays in the cache
 _ONE_THREAD = 1 << 18  # OpenBLAS starts threads for more multiplications, and every core is busy
-_KEPT_FREE = 16 << 20  # more bytes than a photo's buffers take
+_SMALL = 1 << 14
 
 
 def resample(pixels: Pixels, box: Box, size: tuple[int, int]) -> Image.Image:
     """Return the part `box` (left, top, right, bottom) at `size` (width, height)."""
-    _keep_freed_memory()
+    if pixels.size < _SMALL:  # which NumPy turns in less time than it takes to hand it to Pillow
+        return as_image(resample_deep(pixels, box, size))
     left, top, right, bottom = box
     columns, across = _taps(pixels.shape[1], left, right, size[0])
     rows, down = _taps(pixels.shape[0], top, bottom, size[1])
@@ -33,21 +34,11 @@ def resample(pixels: Pixels, box: Box, size: tuple[int, int]) -> Image.Image:
 
 
 def resample_deep(pixels: Pixels, box: Box, size: tuple[int, int]) -> Pixels:
-    """The same for 16-bit pixels."""
+    """The same for pixels of any depth."""
     left, top, right, bottom = box
     for start, end, count in ((top, bottom, size[1]), (left, right, size[0])):
         pixels = _mix_rows(pixels, *_taps(len(pixels), start, end, count))[:count].swapaxes(0, 1)
     return pixels
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Spare each image the page faults of taking its buffers from the system anew.
-
-    glibc gives back free memory beyond twice the largest block that it has unmapped: see
-    M_MMAP_THRESHOLD in mallopt(3). So free a large one, whose pages are never touched.
-    """
-    np.empty(_KEPT_FREE, np.uint8)
 
 
 def _transposed(pixels: Pixels) -> Image.Image:

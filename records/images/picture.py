@@ -1,8 +1,7 @@
 """What passes from decoding to encoding."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -10,19 +9,25 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from foldpack.records.images.geometry import Geometry
+from foldpack.records.images.planar import Planes
 
 Pixels = NDArray[Any]  # H×W×C: uint8, or uint16 under --bit-depth 16
 
+# Spare each image the page faults of taking its buffers from the system anew. glibc gives back free
+# memory beyond twice the largest block that it has unmapped: see M_MMAP_THRESHOLD in mallopt(3).
+# So free one that is larger than a photo's buffers, and whose pages are never touched.
+np.empty(16 << 20, np.uint8)
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Picture:
-    """An upright image: sRGB (L, RGB or RGBX), 16-bit pixels, or a checked JPEG to keep."""
+
+class Picture(NamedTuple):
+    """An upright image: sRGB (L, RGB or RGBX), 16-bit pixels, YUV, or a checked JPEG to keep."""
 
     geometry: Geometry
     channels: int
-    content: Image.Image | Pixels | bytes = field(repr=False)
+    content: Image.Image | Pixels | Planes | bytes
     # Decodes the image as any viewer does, where `content` is meant for a JPEG encoder alone.
-    smoothed: Callable[[], Image.Image] | None = field(default=None, repr=False)
+    smoothed: Callable[[], Image.Image] | None = None
+    flawless: bool = False  # as `jpeg.Decoded` says of its file
 
     @classmethod
     def of(cls, image: Image.Image, geometry: Geometry | None = None) -> "Picture":
@@ -45,7 +50,7 @@ class Picture:
         if isinstance(self.content, bytes):
             space = "GRAY" if self.channels == 1 else "RGB"
             return np.asarray(simplejpeg.decode_jpeg(self.content, space, fastdct=False))
-        return self.content if isinstance(self.content, np.ndarray) else as_pixels(self.content)
+        return as_pixels(it) if isinstance(it := self.content, Image.Image) else np.asarray(it)
 
 
 def as_image(pixels: Pixels, mode: str | None = None) -> Image.Image:

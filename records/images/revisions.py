@@ -50,7 +50,7 @@ def differs(
 def libraries() -> dict[str, str]:
     """Return the version of each that is installed, by distribution name."""
     found = {}
-    for name in ("numpy", "pillow", "pillow-heif", "simplejpeg", *_OF_DICOM):
+    for name in ("numpy", "pillow", "pillow-heif", "simplejpeg", "turbojpeg", *_OF_DICOM):
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found

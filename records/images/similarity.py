@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from foldpack.records.format.rows import FLAT
 from foldpack.records.images.decoding import decode, decode_legibly
 from foldpack.records.images.faults import BadImage
+from foldpack.records.images.picture import Picture
 from foldpack.records.options.images import Frame, ImageOptions
 
 _SIDE, _SLOWEST = 32, 16
@@ -38,18 +39,19 @@ _STRENGTHS[_LETTERS] = [step * abs(step) for step in range(-_STEPS, _STEPS + 1)]
 
 
 def fingerprint(data: bytes, max_pixels: int, frame: Frame = None) -> str:
-    """FLAT for blanks, plain gradients and stripes, which would otherwise all match.
+    return of_thumbnail(thumbnail(data, max_pixels, frame))
 
-    A JPEG is decoded as strictly as for storing it, so this raises BadImage for any damage.
+
+def thumbnail(data: bytes, max_pixels: int, frame: Frame = None) -> Picture:
+    """A JPEG is decoded as strictly as for storing it, so this raises BadImage for any damage.
     A 16-bit image is first spread over its own range, lest a dark one count as blank.
     """
     try:
-        picture = decode_legibly(data, _thumbnail(frame), max_pixels)
+        return decode_legibly(data, _thumbnail(frame), max_pixels)
     except BadImage as bad:
         if bad.kind != "unsupported":
             raise
-        picture = decode(data, _thumbnail(frame), max_pixels)  # some are read only at 8 bits
-    return of_thumbnail(picture.pixels[:, :, 0])
+        return decode(data, _thumbnail(frame), max_pixels)  # some are read only at 8 bits
 
 
 @functools.cache
@@ -57,8 +59,9 @@ def _thumbnail(frame: Frame) -> ImageOptions:
     return ImageOptions(encoding="raw", size=(_SIDE, _SIDE), fit="stretch", channels=1, frame=frame)
 
 
-def of_thumbnail(grey: NDArray[np.uint8]) -> str:
-    waves = (_DCT @ grey @ _DCT.T)[_DOWN, _ACROSS]
+def of_thumbnail(grey: Picture) -> str:
+    """FLAT for blanks, plain gradients and stripes, which would otherwise all match."""
+    waves = (_DCT @ grey.pixels[:, :, 0] @ _DCT.T)[_DOWN, _ACROSS]
     strengths = np.abs(waves)
     if np.count_nonzero(strengths[_SLANTED] > _NOISE) < _LEAST_WAVES:
         return FLAT

@@ -15,6 +15,7 @@ import tifffile
 from PIL import Image
 
 from foldpack.records import images
+from foldpack.records.images import planar
 from foldpack.records.options.images import ImageOptions
 from tests.support.pictures import (
     LIMIT,
@@ -280,6 +281,21 @@ def test_subsampled_colours_are_not_blurred_again(size, progressive, subsampling
     gain, growth = gain_over_opencv(source, quality)
     assert gain > least
     assert growth < 1.04
+
+
+@pytest.mark.skipif("turbojpeg" not in images.libraries(), reason="this platform has no wheel")
+@pytest.mark.parametrize("size", [(1, 1), (2, 33), (17, 9), (161, 119)])
+def test_the_planes_lose_no_more_than_the_way_through_rgb(tf, monkeypatch, size):
+    source = saved(Image.fromarray(scene()).resize(size))
+    planes = converted(source)
+    monkeypatch.setattr(planar, "_library", lambda: None)
+    through_rgb = converted(source)
+    exact, *others = (
+        tf.io.decode_jpeg(one, dct_method="INTEGER_ACCURATE").numpy().astype(float)
+        for one in (source, planes, through_rgb)
+    )
+    ours, theirs = (np.mean((exact - one) ** 2) for one in others)
+    assert ours < theirs if size == (161, 119) else ours <= theirs + 1
 
 
 def test_photos_come_out_nearer_than_opencvs_at_the_same_size(photos):
