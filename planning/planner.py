@@ -14,7 +14,7 @@ from foldpack.planning.refresh.previous import Previous, index_of
 from foldpack.planning.row_schemas import DUPLICATES, UNUSED
 from foldpack.planning.shards import arranging
 from foldpack.planning.shards.copies import with_copies
-from foldpack.planning.shards.plan import CONVERT, RELABEL, REUSE, Plan, SideTables
+from foldpack.planning.shards.plan import CONVERT, RELABEL, REUSE, Plan, PlannedShard, SideTables
 from foldpack.records import annotations, names, storage
 from foldpack.records.format.descriptor_files import PlacedFile
 from foldpack.records.format.manifest import Changes, Manifest
@@ -73,13 +73,8 @@ def plan(
         for file in files:
             if storage.is_inside(file.path, previous.folder):
                 file.read()  # which refuses to carry over a damaged one
-        if previous.manifest.options.images == options.images:  # or no old record is of use
-            previous = previous.with_shards_checked()
-        draft = dataclasses.replace(
-            draft,
-            changed_options=changed_options.between(previous.manifest.options, draft.options),
-            repaired=tuple(sorted(previous.damaged)),
-        )
+        changed = changed_options.between(previous.manifest.options, draft.options)
+        draft = dataclasses.replace(draft, changed_options=changed)
     tables = SideTables(
         found.rejected,
         found.absent,
@@ -89,8 +84,8 @@ def plan(
     )
     del placed
     rows = with_copies(rows, known, facts, before, options.folds)
-    rows = _with_actions(rows, draft, previous)
-    rows, shards = arranging.arrange(rows, draft, _standing(draft, previous))
+    rows, shards, previous = _in_shards(rows, draft, previous)
+    draft = dataclasses.replace(draft, repaired=tuple(sorted(previous.damaged if previous else ())))
     kept = [feature.name for feature in facts.kept]
     return Plan(draft, previous, work, tables, rows, shards, found.removed, kept)
 
@@ -152,6 +147,19 @@ def _differs(rows: Query, draft: Manifest, previous: Previous) -> bool:
         or moved.count()
         or arranging.is_reordered(rows, previous.manifest)
     )
+
+
+def _in_shards(
+    rows: Query, draft: Manifest, previous: Previous | None
+) -> tuple[Query, list[PlannedShard], Previous | None]:
+    """Check the old shards that the arrangement draws on, and arrange anew if that changes any."""
+    acted = _with_actions(rows, draft, previous)
+    arranged, shards = arranging.arrange(acted, draft, _standing(draft, previous))
+    if previous and previous.manifest.options.images == draft.options.images:
+        checked = previous.with_shards_checked({shard.untouched for shard in shards})
+        if (checked.damaged, checked.manifest) != (previous.damaged, previous.manifest):
+            return _in_shards(rows, draft, checked)
+    return arranged, shards, previous
 
 
 def _with_actions(rows: Query, draft: Manifest, previous: Previous | None) -> Query:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -22,17 +22,20 @@ class Previous:
     folder: str
     manifest: Manifest
     damaged: frozenset[str] = frozenset()  # the files that are known to be missing or altered
+    checked: frozenset[str] = frozenset()
 
     @classmethod
     def read(cls, folder: str, repair: bool = False) -> "Previous":
-        """Check the files that look wrong, or with `repair` every one."""
+        """Check the files that are due, or with `repair` every one."""
         manifest = finding.manifest_of(folder)
-        files = manifest.files if repair else soundness.suspects(folder, manifest)
+        files = manifest.files if repair else soundness.due(folder, manifest)
         return cls(folder, manifest)._checked(files, repair)
 
-    def with_shards_checked(self) -> "Previous":
-        """For a run that will take records from it."""
-        return self._checked([*self.manifest.shards, *self.manifest.augmented], thorough=False)
+    def with_shards_checked(self, untouched: Collection[str]) -> "Previous":
+        """For a run that takes records from all but these. Format 1's need a checksum anyway."""
+        shards = [*self.manifest.shards, *self.manifest.augmented]
+        wanted = [s for s in shards if s.file not in untouched or not s.crc32c]
+        return self._checked([s for s in wanted if s.file not in self.checked], thorough=False)
 
     def _checked(self, files: Sequence[soundness.File], thorough: bool) -> "Previous":
         sound = soundness.sound_files(self.folder, files, thorough)
@@ -43,7 +46,7 @@ class Previous:
         then = self.manifest
         then = dataclasses.replace(then, shards=noted(then.shards), augmented=noted(then.augmented))
         damaged = self.damaged | {file.file for file in files if file.file not in sound}
-        return Previous(self.folder, then, damaged)
+        return Previous(self.folder, then, damaged, self.checked | {file.file for file in files})
 
 
 def index_of(folder: str | None, repair: bool) -> Query:

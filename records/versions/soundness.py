@@ -1,6 +1,7 @@
 """Whether a version's files still hold the bytes that its manifest describes."""
 
 import hashlib
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,8 @@ File = Shard | SideFile
 
 _BLOCK = 1 << 20
 _DOWNLOADS_AT_ONCE = 8
+_DAYS = 31  # a prime, so that a weekly job comes to every shard too
+_QUICKLY_READ = 256 << 20
 
 
 def _listing(folder: str) -> dict[str, storage.FileInfo]:
@@ -20,7 +23,7 @@ def _listing(folder: str) -> dict[str, storage.FileInfo]:
 
 
 def suspects(folder: str, manifest: Manifest) -> list[File]:
-    """The files that a listing casts doubt on: gone, resized, or written after the manifest."""
+    """The files that a listing casts doubt on: gone, altered, or written after the manifest."""
     found = _listing(folder)
     published = found[names.MANIFEST].modified if names.MANIFEST in found else 0
     return [
@@ -29,7 +32,16 @@ def suspects(folder: str, manifest: Manifest) -> list[File]:
         if (there := found.get(file.file)) is None
         or there.size != file.bytes
         or there.modified > published
+        or (isinstance(file, Shard) and there.checksum and file.crc32c not in ("", there.checksum))
     ]
+
+
+def due(folder: str, manifest: Manifest) -> list[File]:
+    """What a refresh reads: the suspects, and today's share of the shards, so that rot is found."""
+    shards = [*manifest.shards, *manifest.augmented]
+    if sum(shard.bytes for shard in shards) > _QUICKLY_READ:
+        shards = shards[int(time.time() // 86_400) % _DAYS :: _DAYS]
+    return list({file.file: file for file in (*suspects(folder, manifest), *shards)}.values())
 
 
 def sound_files(folder: str, files: Sequence[File], thorough: bool = False) -> dict[str, str]:

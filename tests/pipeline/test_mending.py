@@ -4,15 +4,19 @@ import hashlib
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+import simplejpeg
 
 import foldpack
 from foldpack.cli import main
 from foldpack.planning.shards import decoding
 from foldpack.records.errors import DamageError
+from foldpack.records.format.manifest import read_manifest
 from foldpack.records.storage import disk
+from foldpack.records.versions import soundness
 from tests.support import oracle
 from tests.support.converting import convert
 from tests.support.mishaps import flip_a_byte, swapped_while_converting
@@ -193,3 +197,64 @@ def test_a_version_that_is_pruned_under_a_reader(photos, first, reader):
     with pytest.raises((DamageError, tf.errors.OpError), match=r"v0001 was pruned") as caught:
         read()
     assert "damage" not in str(caught.value)
+
+
+@pytest.fixture
+def on_day(monkeypatch):
+    """Has any set count as too large to read whole, and sets the date."""
+    monkeypatch.setattr(soundness, "_QUICKLY_READ", 0)
+
+    def set_day(day):
+        monkeypatch.setattr(soundness, "time", SimpleNamespace(time=lambda: day * 86_400))
+
+    return set_day
+
+
+@pytest.mark.parametrize("days_apart", [1, 7])
+def test_every_shard_of_a_large_set_is_read_within_31_runs(photos, on_day, days_apart):
+    folder = photos.convert(folds=2, records_per_shard=2).path
+    manifest, read = read_manifest(folder), []
+    for run in range(31):
+        on_day(run * days_apart)
+        due = soundness.due(folder, manifest)
+        assert len(due) <= 1
+        read += [file.file for file in due]
+    assert sorted(read) == sorted(shard.file for shard in manifest.shards)
+
+
+def test_rot_is_mended_on_its_night_with_nobody_asking(photos, first, on_day):
+    flip_a_byte(rotten := first / oracle.manifest(first)["shards"][1]["file"])
+    on_day(0)
+    assert not photos.convert(folds=3).changed
+    on_day(1)
+    result = photos.convert(folds=3)
+    assert result.repaired == (rotten.name,)
+    assert equals_the_source(photos, result)
+
+
+def test_a_shard_that_is_rewritten_is_checked_on_any_night(photos, first, on_day):
+    on_day(20)
+    flip_a_byte(rotten := first / oracle.records(first)["00003.jpg"]["file"])
+    flip_a_byte(min(set(first.glob("*.tfrec")) - {rotten}))  # which isn't read tonight
+    photos.labels["00003.jpg"] = "emu"
+    result = photos.convert(folds=3)
+    assert (result.repaired, result.converted) == ((rotten.name,), 6)
+    assert len(oracle.examples(Path(result.path) / rotten.name)) == 6
+
+
+def test_under_keep_a_photo_is_decoded_once_unless_it_changes_meanwhile(photos, monkeypatch):
+    decodes, decode = [], simplejpeg.decode_jpeg
+    monkeypatch.setattr(
+        simplejpeg,
+        "decode_jpeg",
+        lambda data, *a, **k: decodes.append(data) or decode(data, *a, **k),
+    )
+    sound = (photos.images / "00001.jpg").read_bytes()
+    photos.add("00002.jpg", "dog", (flawed := photo("flawed")[:-2]))  # with no end marker
+    with swapped_while_converting({photos.images / "00001.jpg": sound[:-60] + sound[-2:]}):
+        result = photos.convert(encoding="keep", max_bad=1, shards_per_fold=1)
+    stored = {name: one["image"][0] for name, one in oracle.records(result.path).items()}
+    assert "00001.jpg" not in stored
+    assert stored.pop("00002.jpg") != flawed
+    assert all(data == (photos.images / name).read_bytes() for name, data in stored.items())
+    assert [decodes.count(data) for data in stored.values()] == [1] * 16
