@@ -6,7 +6,7 @@ import os
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -21,13 +21,17 @@ _PHOTO = (800, 600)
 
 def distinct(jpeg: bytes, number: int) -> bytes:
     """Another picture with the same detail, and so no copy: its 16 tiles in another order."""
-    photo, random = _open(jpeg), np.random.default_rng(number)
-    width, height = photo.width // 4, photo.height // 4
-    corners = [(at % 4 * width, at // 4 * height) for at in range(16)]
-    tiles = [photo.crop((left, top, left + width, top + height)) for left, top in corners]
-    for corner, at in zip(corners, random.permutation(16), strict=True):
-        photo.paste(tiles[at], corner)
-    return saved(photo, quality=90)
+    tiles = _tiles(jpeg)[np.random.default_rng(number).permutation(16)]
+    rows = tiles.reshape(4, 4, *tiles.shape[1:]).swapaxes(1, 2)
+    return saved(rows.reshape(4 * tiles.shape[1], -1, 3), quality=90)
+
+
+@lru_cache(maxsize=200)
+def _tiles(jpeg: bytes) -> np.ndarray:
+    pixels = np.asarray(_open(jpeg))
+    height, width = pixels.shape[0] // 4, pixels.shape[1] // 4
+    grid = pixels[: 4 * height, : 4 * width].reshape(4, height, 4, width, 3)
+    return grid.swapaxes(1, 2).reshape(16, height, width, 3)
 
 
 def write_table(path: Path, labels: Sequence[int]) -> None:
