@@ -15,7 +15,7 @@ from tests.support.pictures import saved, scene
 # The clock starts after the imports, whose time would hide the delay's share.
 _CONVERT = """
 import sys, time
-import foldpack.conversion, foldpack.graph, foldpack.records.storage.gcs
+import foldpack.launching, foldpack.graph, foldpack.records.storage.gcs
 root, start = sys.argv[1], time.perf_counter()
 foldpack.convert(f"{root}/train.csv", images=f"{root}/images", output=f"{root}/out", workers=1)
 print(time.perf_counter() - start)

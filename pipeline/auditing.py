@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from foldpack.planning.work_files import temporary_folder
+from foldpack.planning.temporary import temporary_folder
 from foldpack.progress_bar import ProgressBar, say
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError, InputError

@@ -21,13 +21,8 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.work_files import (
-    ROWS_PER_GROUP,
-    Workspace,
-    WorkTable,
-    no_room,
-    temporary_folder,
-)
+from foldpack.planning.temporary import no_room, temporary_folder
+from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
 from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.format import index

@@ -17,8 +17,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from foldpack.planning.temporary import temporary_folder
 from foldpack.records import storage
-from foldpack.records.errors import StorageError
 from foldpack.records.format.index import with_nulls
 
 # No result depends on it, which tests show by setting it to a handful.
@@ -30,20 +30,6 @@ _LARGE = {pa.string(): pa.large_string(), pa.list_(pa.string()): pa.list_(pa.lar
 
 def rows_per_task() -> int:
     return int(os.environ.get(ROWS_PER_TASK, 100_000))
-
-
-def no_room(cause: object) -> StorageError:
-    return StorageError(
-        f"can't keep temporary files in {tempfile.gettempdir()}: {cause}\n"
-        "  make room there, or set TMPDIR to another folder"
-    )
-
-
-def temporary_folder() -> "tempfile.TemporaryDirectory[str]":
-    try:
-        return tempfile.TemporaryDirectory(prefix="foldpack-")
-    except OSError as error:
-        raise no_room(error.strerror) from error
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from foldpack.planning import planner
 from foldpack.planning.labels import Labels
 from foldpack.planning.queries import all_of
 from foldpack.planning.refresh import guards
-from foldpack.planning.shards import cutting, ordering, saved_plan
+from foldpack.planning.shards import cutting, ordering
 from foldpack.planning.shards.elements import Piece
 from foldpack.planning.shards.plan import Plan
 from foldpack.planning.shards.saved_plan import OrderedPlan
-from foldpack.records.versions import commit, verdicts
+from foldpack.records.versions import commit
 from foldpack.transforms.job import Job
 from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count
 
@@ -30,7 +30,7 @@ class AssignFolds(Stage):
         return (
             labels
             | "CompareAndSolveFolds" >> self.step(partial(_solve_folds, self.job))
-            | "OrderShards" >> self.step(partial(_order_shards, self.job))
+            | "OrderShards" >> self.step(partial(ordering.order, target=self.job.target))
             | "CutIntoPieces" >> _CutIntoPieces(self.job).step(Keyed)
             | "SpreadPieces" >> Spread()
         )
@@ -51,19 +51,6 @@ def _solve_folds(job: Job, labels: Labels) -> Plan:
             for name, reason, _ in table.itertuples(index=False):
                 log.warning("rejected %s: %s", name, reason)
     return plan
-
-
-def _order_shards(job: Job, plan: Plan) -> OrderedPlan | None:
-    """Leave the plan for the sink, or else the verdict that there is nothing to publish."""
-    ordered = ordering.order(plan, job.target)
-    if target := job.target:
-        verdicts.clear_old(target.output)
-        if ordered:
-            saved_plan.save(ordered, target)
-        else:
-            noticed = verdicts.Unchanged(plan.draft.warnings, plan.draft.ignored_moves)
-            verdicts.leave_unchanged(target, noticed)
-    return ordered
 
 
 class _CutIntoPieces(JobFn):

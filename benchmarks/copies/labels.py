@@ -5,7 +5,7 @@ import numpy as np
 from foldpack.planning import sources
 from foldpack.planning.duplicates.edited import steps
 from foldpack.planning.labels import listed_here
-from foldpack.planning.work_files import temporary_folder
+from foldpack.planning.temporary import temporary_folder
 from foldpack.records.options import Options
 from foldpack.views.audit import audited, copies, examining, suspects
 from foldpack.views.audit.job import AuditJob

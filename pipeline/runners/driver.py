@@ -22,11 +22,15 @@ from typing import NoReturn
 from foldpack.records.errors import FoldpackError
 from foldpack.runners import events
 
-# Beam imports its connectors if their libraries are there, which is a third of its start-up.
+# Beam imports its connectors if their libraries are there, which is half of its start-up.
 _UNUSED_BY_THE_GRAPH = (
     "apache_beam.io.gcp.bigquery",
     "apache_beam.io.gcp.pubsub",
     "apache_beam.io.gcp.gcsfilesystem",
+    "apache_beam.io.aws.s3filesystem",
+    "apache_beam.io.azure.blobstoragefilesystem",
+    "apache_beam.io.hadoopfilesystem",
+    "google.cloud.dataflow",
     "pymongo",
     "bson",
 )
@@ -91,6 +95,8 @@ def _import_beam_without_connectors() -> None:
         os.execve(
             sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_WHOLE_BEAM: "1"}
         )
+    for name in _UNUSED_BY_THE_GRAPH:  # which a user's step may want
+        del sys.modules[name]
 
 
 class _FailureHandler(logging.Handler):

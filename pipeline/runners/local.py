@@ -17,7 +17,7 @@ from typing import Self
 
 import foldpack
 from foldpack.planning.progress import Listener
-from foldpack.planning.work_files import temporary_folder
+from foldpack.planning.temporary import temporary_folder
 from foldpack.records.errors import FoldpackError
 from foldpack.runners import events, failure
 from foldpack.transforms.job import Job

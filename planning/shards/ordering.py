@@ -6,18 +6,29 @@ from collections.abc import Sequence
 
 from foldpack.planning.queries import Query, query
 from foldpack.planning.row_schemas import OUTCOMES, PLANNED_ROWS
-from foldpack.planning.shards import piece_files
+from foldpack.planning.shards import piece_files, saved_plan
 from foldpack.planning.shards.plan import Plan, PlannedShard
 from foldpack.planning.shards.saved_plan import OrderedPlan
 from foldpack.planning.work_files import WorkTable
 from foldpack.records.format.rows import TEST_IMAGES
+from foldpack.records.versions import verdicts
 from foldpack.records.versions.commit import Target
 
 
 def order(plan: Plan, target: Target | None) -> OrderedPlan | None:
-    """None if there is nothing to publish."""
-    if plan.rows is None:
-        return None
+    """Leave the plan for the sink, or else the verdict that there is nothing to publish."""
+    ordered = None if plan.rows is None else _ordered(plan, plan.rows, target)
+    if target:
+        verdicts.clear_old(target.output)
+        if ordered:
+            saved_plan.save(ordered, target)
+        else:
+            noticed = verdicts.Unchanged(plan.draft.warnings, plan.draft.ignored_moves)
+            verdicts.leave_unchanged(target, noticed)
+    return ordered
+
+
+def _ordered(plan: Plan, rows: Query, target: Target | None) -> OrderedPlan:
     # One hash deals rows to shards. Were it their order too, all shards would run through the
     # classes in step, and a reader that interleaves them would get batches of one class.
     ranked = query(
@@ -30,10 +41,10 @@ def order(plan: Plan, target: Target | None) -> OrderedPlan | None:
         END AS rank
         FROM rows
         """,
-        rows=plan.rows,
+        rows=rows,
         untouched=[bool(shard.untouched) for shard in plan.shards],
         tests=TEST_IMAGES,
-        as_dealt=_stored_as_dealt(plan.rows, plan.shards) if plan.previous else [],
+        as_dealt=_stored_as_dealt(rows, plan.shards) if plan.previous else [],
     )
     ordered = ranked.save(plan.work, PLANNED_ROWS, order="shard_number, rank, seq")
     shards = _with_keys(plan, ordered)

@@ -165,6 +165,7 @@ class Source(abc.ABC):
 
     name: ClassVar[str]
     flags: ClassVar[tuple[str, ...]] = ()  # those it takes of the flags about boxes and masks
+    has_images_inside: ClassVar[bool] = False  # so that a scan may have to read them
     spec: SourceSpec
 
     @classmethod

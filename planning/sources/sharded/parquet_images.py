@@ -55,6 +55,7 @@ def _image_columns(schema: pa.Schema) -> list[str]:
 @dataclass(frozen=True)
 class ParquetImageSource(Source):
     name = row_groups.WRAPPER
+    has_images_inside = True
     column: str
 
     @classmethod

@@ -141,6 +141,7 @@ def _is_hidden(name: str) -> bool:
 @dataclass(frozen=True)
 class WebDatasetSource(Source):
     name = "webdataset"
+    has_images_inside = True
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:

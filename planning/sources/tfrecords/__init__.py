@@ -54,6 +54,7 @@ _NAME, _SPLIT, _GROUP = "image_name", "split", "group"
 @dataclass(frozen=True)
 class TFRecordSource(Source):
     name = WRAPPER
+    has_images_inside = True
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:

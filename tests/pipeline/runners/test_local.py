@@ -214,3 +214,14 @@ def test_the_command_beside_a_random_py_from_a_path_with_a_space(job, tmp_path):
     command = [environment / "bin" / "python", Path(sys.executable).with_name("foldpack")]
     subprocess.run([*command, *map(str, job)], cwd=tmp_path, check=True, capture_output=True)
     assert len(oracle.records(tmp_path / "out" / "v0001")) == 40
+
+
+def test_a_refresh_that_finds_no_change_needs_no_beam(photos, job, tmp_path):
+    photos.convert()
+    (shadow := tmp_path / "shadow").mkdir()
+    (shadow / "apache_beam.py").write_text("raise RuntimeError('Beam was imported')")
+    without_beam = {"PYTHONPATH": os.pathsep.join([str(shadow), os.environ.get("PYTHONPATH", "")])}
+    assert "Nothing has changed" in commands.run(*job, env=without_beam).stdout
+    photos.add("new.jpg", "cat")
+    photos.save()
+    assert "Beam was imported" in commands.run(*job, env=without_beam).stderr
