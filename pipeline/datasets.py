@@ -1,8 +1,6 @@
 """`foldpack.open`, and the dataset that it returns, which can show itself and score a model."""
 
-import base64
 import html
-import io
 import math
 import os
 from collections.abc import Iterable
@@ -62,7 +60,7 @@ class Dataset(dataset.VersionReader):
             classes = [classes]
         asked = [self._class_name(one) for one in classes]
         choice = Choice(count, splits, asked, abs(seed), names)
-        return preview(Subject.at(self.path), choice, math.ceil(math.sqrt(count)), augment)[0]
+        return preview(Subject(self.path), choice, math.ceil(math.sqrt(count)), augment)[0]
 
     def score(
         self, predictions: "Given", other: "Given | None" = None, *, split: selection.Splits = None
@@ -79,7 +77,7 @@ class Dataset(dataset.VersionReader):
         from foldpack.views.stored import StoredVersion
 
         given = [predictions] if other is None else [predictions, other]
-        return score(StoredVersion(self.path, self.manifest), given, split)
+        return score(StoredVersion(self.path), given, split)
 
     def _class_name(self, asked: object) -> str:
         known = self.manifest.classes
@@ -87,13 +85,14 @@ class Dataset(dataset.VersionReader):
         return known[int(str(asked))] if is_id else str(asked)
 
     def _repr_html_(self) -> str:
+        from foldpack.views.report.parts import data_address
+
         heading = f"<pre>{html.escape(repr(self))}</pre>"
         try:
-            self.show().save(file := io.BytesIO(), "JPEG", quality=85)
+            source = data_address(self.show(), quality=85)
         except InputError:  # the records hold no image
             return heading
         except FoldpackError as error:
             return f"{heading}<pre>{html.escape(str(error))}</pre>"
-        source = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
         style = "width:680px;max-width:100%"
         return f'{heading}<img alt="A sample of the records" style="{style}" src="{source}">'

@@ -1,10 +1,10 @@
 """The text that ends a conversion."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from foldpack.counting import class_table
 from foldpack.records import annotations, names, storage
 from foldpack.records.annotations.spatial.drawing import FATES, KEPT
 from foldpack.records.format.leaks import SOUGHT, about_groups
@@ -12,7 +12,6 @@ from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import LEAK
 from foldpack.records.wording import byte_size, counted, listed, printable
 
-_MOST_CLASSES, _MOST_SPLITS = 12, 10
 _LARGER, _MUCH_LARGER = 1.1, 1.5
 
 
@@ -159,51 +158,6 @@ def _body(manifest: Manifest, difference: Sequence[str] = ()) -> list[str]:
     if copies := sum(shard.records for shard in manifest.augmented):
         lines.append(f"Balancing copies: {copies:,} in {names.AUGMENTED}/, for training only")
     return lines
-
-
-def class_table(manifest: Manifest) -> list[str]:
-    """Records by class and split, with each class's spread over the folds."""
-
-    def column(split: str) -> str:
-        return names.home(split) if names.extra_ties(split) is None else names.EXTRA
-
-    splits = list(dict.fromkeys(column(split.name) for split in manifest.splits))
-    cells: Counter[tuple[int | None, str]] = Counter()
-    totals: Counter[int] = Counter()
-    for shard in manifest.shards:
-        cells[None, column(shard.split)] += shard.records
-        totals.update(shard.class_counts)
-        for id_, count in shard.class_counts.items():
-            cells[id_, column(shard.split)] += count
-    folds = [split for split in splits if names.fold_number(split) is not None]
-    shown = splits
-    if len(splits) > _MOST_SPLITS and len(folds) > 5:
-        shown = [*folds[:3], "…", folds[-1], *splits[len(folds) :]]
-
-    def row(name: str, id_: int | None) -> list[str]:
-        counts = ["…" if split == "…" else f"{cells[id_, split]:,}" for split in shown]
-        in_folds = [cells[id_, fold] for fold in folds]
-        spread = [f"{max(in_folds) - min(in_folds):,}"] if folds else []
-        return [name, *counts, f"{sum(cells[id_, split] for split in splits):,}", *spread]
-
-    largest = sorted(sorted(totals, key=lambda id_: (-totals[id_], id_))[:_MOST_CLASSES])
-    heading = "images with" if annotations.named(manifest.label_kind).spatial else "class"
-    rows = [[heading if totals else "", *shown, "total", *["spread"] * bool(folds)]]
-    rows += [row(printable(manifest.classes[id_], 40), id_) for id_ in largest]
-    if len(totals) > len(largest):
-        rows.append([f"… {len(totals) - len(largest):,} smaller"])
-    if empty := len(manifest.classes) - len(totals):
-        rows.append([f"… {empty:,} without records"])
-    return columns([*rows, row("all", None)])
-
-
-def columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Line cells up: the first column to the left, the others to the right."""
-    widths = [max(len(row[at]) for row in rows if at < len(row)) for at in range(len(rows[0]))]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    ]
 
 
 def _rejects(manifest: Manifest, rest: str) -> str:

@@ -41,7 +41,7 @@ def run(arguments):
             wrong.iloc[at] = rng.choice([name for name in classes if name != labels.iloc[at]])
         found = suspects.check(wrong, sets, examined.vectors).found
         hit = found["at"].isin(swapped).to_numpy()
-        restored = found["suggested"].to_numpy()[hit] == labels.to_numpy()[found["at"][hit]]
+        restored = found["suggested_label"].to_numpy()[hit] == labels.to_numpy()[found["at"][hit]]
         results.append((hit[:count].mean(), hit.mean(), hit.sum() / count, restored.mean()))
     names = (
         f"swaps among the top {count} or fewer",

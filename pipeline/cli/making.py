@@ -63,7 +63,7 @@ def folds(output: str, as_json: bool, **arguments: Any) -> None:
 
     Duplicate images are seen only with --images.
     """
-    from foldpack import fold_table, summary
+    from foldpack import counting, fold_table
     from foldpack.planning.sources import read_cells
     from foldpack.planning.sources.protocol import SourceSpec
     from foldpack.records.format import leaks, spreadsheet
@@ -87,7 +87,7 @@ def folds(output: str, as_json: bool, **arguments: Any) -> None:
     repeats = f", of which {found.repeats:,} only repeat another and aren't counted below"
     print(f"Wrote {storage.shown(output)}: {len(table):,} rows{repeats if found.repeats else ''}")
     print(f"Read {found.manifest.source_description}\n")
-    print(*summary.class_table(found.manifest), *leaks.about_groups(found.manifest), sep="\n")
+    print(*counting.class_table(found.manifest), *leaks.about_groups(found.manifest), sep="\n")
 
 
 @command(flag("--output", "DIR", "(default: %(default)s)", default="foldpack-demo", type=path))

@@ -35,7 +35,7 @@ def _subject(paths: list[str], shape: str | None, **keys: str | None) -> "Subjec
     from foldpack.views.stored import Subject
 
     sides = DECLARATIONS["shape"].read(shape) if shape else None
-    return Subject.at(*paths, hints=Hints(keys["image"], keys["label"], keys["name"], sides))
+    return Subject(*paths, hints=Hints(keys["image"], keys["label"], keys["name"], sides))
 
 
 @command(

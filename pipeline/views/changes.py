@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from foldpack import summary
+from foldpack import counting, summary
 from foldpack.records import names, storage
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.versions import finding, tags
@@ -39,7 +39,7 @@ def print_versions(output: str, as_json: bool) -> None:
         rows.append([names.version_name(manifest.version), when, *map(byte_size, sizes), *counts])
         lines = [*(f"Tagged {tag}" for tag in own), *summary.causes(manifest)]
         notes.append("".join(f"\n  {line}" for line in lines))
-    text = "\n".join(map("".join, zip(summary.columns(rows), notes, strict=True)))
+    text = "\n".join(map("".join, zip(counting.columns(rows), notes, strict=True)))
     print(json.dumps({"versions": entries}) if as_json else text)
 
 

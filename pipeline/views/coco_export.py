@@ -1,6 +1,7 @@
-"""Records' boxes, masks and keypoints as one COCO file."""
+"""Records' boxes, masks and keypoints as COCO files."""
 
 import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,54 +10,63 @@ from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.images.geometry import Size
+from foldpack.views.filenames import temporary_table
 
-COCO_FILE = "annotations.json"
 
-
-class CocoFile:
-    """Images and categories keep the ids that a COCO source gave them, where those are unique."""
+class CocoFiles:
+    """Takes images one by one, each into a part, and then gives a file of any of those parts."""
 
     def __init__(self, manifest: Manifest | None) -> None:
-        self._manifest = manifest
-        self._labels = dict(enumerate(manifest.class_labels if manifest else ()))
-        self._names = dict(enumerate(manifest.classes if manifest else ()))
-        self._images: list[tuple[dict[str, Any], list[dict[str, Any]]]] = []
+        self.images, self._names = 0, dict(enumerate(manifest.classes if manifest else ()))
+        self._keypoints = manifest.legend.keypoints if manifest else ()
+        self._held = temporary_table(self, "images (part, own_id, image, objects)")
+        self._held.execute("CREATE INDEX parts ON images (part)")
 
-    def __bool__(self) -> bool:
-        return bool(self._images)
+    def add(
+        self,
+        image: dict[str, Any],
+        size: Size,
+        shapes: StoredShapes | None,
+        part: str = "",
+        own_id: str = "",
+    ) -> None:
+        self.images += 1
+        if shapes:
+            self._names.update(zip(shapes.labels.tolist(), shapes.names, strict=True))
+        entries = (
+            image | {"width": size[0], "height": size[1]},
+            objects(shapes, size) if shapes else [],
+        )
+        number = int(own_id) if own_id.isdecimal() and len(own_id) < 19 else None
+        self._held.execute(
+            "INSERT INTO images VALUES (?, ?, ?, ?)", (part, number, *map(json.dumps, entries))
+        )
 
-    def add(self, file: str, size: Size, id_: str, shapes: StoredShapes, **about: str) -> None:
-        image = {"id": id_, "file_name": file, "width": size[0], "height": size[1]}
-        for label, name in zip(shapes.labels.tolist(), shapes.names, strict=True):
-            self._names.setdefault(label, name)
-        about = {key: value for key, value in about.items() if value}
-        self._images.append((image | about, objects(shapes, size)))
+    def text(self, parts: Sequence[str], category_ids: Mapping[int, int]) -> Iterator[str]:
+        """In pieces. Images keep the ids that their source gave them, if those are unique."""
+        points = {"keypoints": self._keypoints} if self._keypoints else {}
+        named = sorted(self._names.items())
+        classes = [
+            {"id": category_ids.get(id_, id_), "name": name, **points} for id_, name in named
+        ]
+        unique = self._held.execute("SELECT count(DISTINCT own_id) = count(*) FROM images")
+        key = "own_id" if unique.fetchone()[0] else "rowid"
 
-    def to_bytes(self) -> bytes:
-        own = self._manifest.legend.category_ids if self._manifest else {}
-        ids = {id_: own.get(label, -1) for id_, label in self._labels.items()}
-        if -1 in ids.values() or len(set(ids.values())) < len(ids):
-            ids = {id_: id_ + 1 for id_ in ids}
-        names = {ids.get(id_, id_): name for id_, name in sorted(self._names.items())}
-        numbers = [image["id"] for image, _ in self._images]
-        keeps = all(map(str.isdecimal, numbers)) and len(set(map(int, numbers))) == len(numbers)
-        images: list[dict[str, Any]] = []
-        listed: list[dict[str, Any]] = []
-        for image, found in self._images:
-            number = int(image["id"]) if keeps else len(images) + 1
-            images.append(image | {"id": number})
-            for one in found:
-                category = ids.get(one["category_id"], one["category_id"])
-                own_ids = {"id": len(listed) + 1, "image_id": number, "category_id": category}
-                listed.append(one | own_ids)
-        whole = {"info": {}, "images": images, "categories": categories(names, self._manifest)}
-        return json.dumps(whole | {"annotations": listed}).encode()
+        def read(column: str) -> Iterator[tuple[int, Any]]:
+            text = f"SELECT {key}, {column} FROM images WHERE part = ? ORDER BY rowid"
+            for part in parts:
+                yield from ((id_, json.loads(one)) for id_, one in self._held.execute(text, [part]))
 
-
-def categories(names: dict[int, str], manifest: Manifest | None) -> list[dict[str, Any]]:
-    points = manifest and manifest.legend.keypoints
-    more = {"keypoints": points} if points else {}
-    return [{"id": id_, "name": name, **more} for id_, name in names.items()]
+        yield f'{{"info": {{}}, "categories": {json.dumps(classes)}, "images": ['
+        for at, (id_, image) in enumerate(read("image")):
+            yield f"{',' if at else ''}\n{json.dumps({'id': id_, **image})}"
+        yield '], "annotations": ['
+        found = ((id_, one) for id_, some in read("objects") for one in some)
+        for at, (id_, one) in enumerate(found):
+            category = category_ids.get(one["category_id"], one["category_id"])
+            one |= {"id": at + 1, "image_id": id_, "category_id": category}
+            yield f"{',' if at else ''}\n{json.dumps(one)}"
+        yield "]}\n"
 
 
 def objects(shapes: StoredShapes, size: Size) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -18,10 +19,10 @@ from foldpack.records.reading import foreign
 from foldpack.records.reading.access import index_rows
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.views import filenames
-from foldpack.views.coco_export import COCO_FILE, CocoFile
-from foldpack.views.stored import Subject, shapes_of
+from foldpack.views.coco_export import CocoFiles
+from foldpack.views.stored import Subject
 
-TABLE, CLASS_NAMES = "labels.csv", "class_names.json"
+TABLE, CLASS_NAMES, COCO_FILE = "labels.csv", "class_names.json", "annotations.json"
 _UNCLASSED, _UNLABELLED, _MASKS = "images", "test_images", "masks"
 _OWN_COLUMNS = ("image", "label", "fold", "split", "group", "original_name", "copy_of")
 
@@ -73,29 +74,23 @@ def _write(file: tuple[str, bytes]) -> None:
 class _Export:
     def __init__(self, subject: Subject, folder: str) -> None:
         self.result = Exported(storage.join(folder, TABLE))
-        self._reader, self._folder = subject.reader, folder
-        self._manifest = manifest = subject.indexed
-        self._kind = annotations.named(manifest.label_kind) if manifest else annotations.ONE_CLASS
+        self._subject, self._reader, self._folder = subject, subject.reader, folder
+        self._manifest = manifest = subject.manifest if subject.version else None
+        self._kind = subject.version.annotation if subject.version else annotations.ONE_CLASS
         self._has_labels = any(self._reader.roles(path).label for path in self._reader.paths)
-        self._kept = manifest.options.source.keep_columns if manifest else ()
         self._names = filenames.Names()
-        self._coco = CocoFile(subject.manifest if self._kind.spatial else None)
-        self._has_masks = False
         for taken in (TABLE, CLASS_NAMES, _UNLABELLED, COCO_FILE, names.EXTRA):
             self._names.claim(taken)
+        self._coco = CocoFiles(manifest if self._kind.spatial else None)
+        self._has_masks = self._has_tests = False
         self._folders: dict[str | None, str] = {}
         self._class_names: dict[str, str] = {}
         self._labels: list[tuple[str, ...]] = []
-        self._cells: dict[str, list[str]] = {}
-        self._unlabelled = 0
+        self._cells: dict[str, list[str]] = defaultdict(list)
         shards = (*manifest.shards, *manifest.augmented) if manifest else ()
-        groups = iter(index_rows(subject.path, shards, ["group"])["group"] if shards else ())
-        self._groups = {  # of each shard's records
-            storage.join(subject.path, s.file): [
-                g.as_py() or "" for g in itertools.islice(groups, s.records)
-            ]
-            for s in shards
-        }
+        column = index_rows(subject.path, shards, ["group"])["group"].to_pylist() if shards else ()
+        groups, at = iter(column), functools.partial(storage.join, subject.path)
+        self._groups = {at(s.file): list(itertools.islice(groups, s.records)) for s in shards}
 
     def run(self, paths: list[str]) -> Exported:
         files = self._all_files(paths)
@@ -121,38 +116,63 @@ class _Export:
         name = record.name or f"{storage.name(record.path).split('.')[0]}-{record.number:06d}"
         stem, extension = filenames.stem_and_extension(name, identify(data))
         if self._has_labels and record.roles.label not in record.features:
-            self._unlabelled += 1
-            file = self._names.claim(f"{_UNLABELLED}/{stem}", extension)
-        else:
-            file = self._names.claim(f"{self._class_folder(record)}/{stem}", extension)
-            if shapes := shapes_of(record, self._reader):
-                yield from self._add_shapes(record, file, data, shapes)
-            self._add_row(record, file)
-        yield storage.join(self._folder, file), data
-
-    def _add_shapes(
-        self, record: foreign.Record, file: str, data: bytes, shapes: StoredShapes
-    ) -> Iterator[tuple[str, bytes]]:
-        height, width = images.dimensions(data)[:2]
-        keys = ("source_id", "image/source_id")
-        number = next((found for key in keys for found in texts(record.features, key)), "")
-        split = self._split(record)
-        fold = names.fold_number(split)
-        about = {"split": split} if fold is None else {"fold": str(fold)}
-        about["group"] = self._group(record)
-        self._coco.add(file, (width, height), number, shapes, original_name=record.name, **about)
-        if shapes.mask:
+            self._has_tests = True
+            yield self._at(self._names.claim(f"{_UNLABELLED}/{stem}", extension)), data
+            return
+        file = self._names.claim(f"{self._class_folder(record)}/{stem}", extension)
+        row = self._row(record)
+        if shapes := self._subject.shapes(record):
+            self._add_objects(record, file, data, shapes, row)
+        if shapes and shapes.mask:
             self._has_masks = True
             stem = file.removeprefix(f"{_UNCLASSED}/").rpartition(".")[0]
-            yield storage.join(self._folder, f"{_MASKS}/{stem}.png"), shapes.mask
+            yield self._at(f"{_MASKS}/{stem}.png"), shapes.mask
+        # Not `labels` where they are numbers, of which two may be equal.
+        are_numbers = self._manifest and not self._kind.has_classes
+        parts = texts(record.features, record.roles.label) if are_numbers else record.labels
+        self._labels.append(tuple(parts))
+        if not self._kind.continuous:
+            self._class_names.update(record.labels)
+        for column, cell in {"image": file, **row}.items():
+            self._cells[column].append(cell)
+        yield self._at(file), data
 
-    def _split(self, record: foreign.Record) -> str:
-        """Blank for an extra row, whose split follows from what it's tied to."""
-        split = self._reader.split_of(record)
-        return names.home(split) if names.extra_ties(split) is None or not self._manifest else ""
+    def _at(self, name: str) -> str:
+        return storage.join(self._folder, name)
 
-    def _group(self, record: foreign.Record) -> str:
-        return "".join(self._groups.get(record.path, ())[record.number : record.number + 1])
+    def _row(self, record: foreign.Record) -> dict[str, str]:
+        split, manifest = self._reader.split_of(record), self._manifest
+
+        def own(name: str) -> str:
+            feature = manifest.schema.get(name) if manifest else None
+            return "".join(texts(record.features, feature.key_in(split))) if feature else ""
+
+        # An extra row's split follows from what it's tied to.
+        home = "" if manifest and names.extra_ties(split) is not None else names.home(split)
+        groups = self._groups.get(record.path, [])[record.number : record.number + 1]
+        row = {"split": home, "group": "".join(filter(None, groups)), "original_name": record.name}
+        kept = manifest.options.source.keep_columns if manifest else ()
+        row |= {name: own(name) for name in kept if name not in _OWN_COLUMNS}
+        return row | {"copy_of": own("source_name")}
+
+    def _add_objects(
+        self,
+        record: foreign.Record,
+        file: str,
+        data: bytes,
+        shapes: StoredShapes,
+        row: dict[str, str],
+    ) -> None:
+        height, width = images.dimensions(data)[:2]
+        own_id = "".join(
+            texts(record.features, "source_id") or texts(record.features, "image/source_id")
+        )
+        fold = names.fold_number(row["split"])
+        image = {"split": row["split"]} if fold is None else {"fold": str(fold)}
+        image |= {"file_name": file, "group": row["group"], "original_name": record.name}
+        self._coco.add(
+            {k: v for k, v in image.items() if v}, (width, height), shapes, own_id=own_id
+        )
 
     def _class_folder(self, record: foreign.Record) -> str:
         labels = record.labels
@@ -167,79 +187,53 @@ class _Export:
             self._folders[label] = self._names.claim(wanted)
         return self._folders[label]
 
-    def _add_row(self, record: foreign.Record, file: str) -> None:
-        def own(name: str) -> str:
-            feature = self._manifest.schema.get(name) if self._manifest else None
-            return "".join(texts(record.features, feature.key_in(split))) if feature else ""
-
-        split, labels = self._reader.split_of(record), record.labels
-        # Not `labels` where they are numbers, of which two may be equal.
-        numbers = self._manifest and not self._kind.has_classes
-        parts = texts(record.features, record.roles.label) if numbers else labels
-        self._labels.append(tuple(parts))
-        if not self._kind.continuous:
-            self._class_names.update(labels)
-        row = {name: own(name) for name in self._kept if name not in _OWN_COLUMNS}
-        place = {"image": file, "split": self._split(record), "group": self._group(record)}
-        row = {**place, "original_name": record.name, **row, "copy_of": own("source_name")}
-        for column, cell in row.items():
-            self._cells.setdefault(column, []).append(cell)
-
     def _write_table(self) -> None:
         if not self._cells:
             return
+        table, flags = pd.DataFrame(self._cells, dtype=rows.TEXT), self.result.flags
         if self._has_masks and not any(self._cells["split"]):
             self.result.table = self._folder  # --extra finds masks only beside the images
             return
-        if self._coco:
-            _write((storage.join(self._folder, COCO_FILE), self._coco.to_bytes()))
-        if self._kind.spatial and not self._has_masks:
-            self._advise_on_coco()
-            return
-        table, flags = pd.DataFrame(self._cells, dtype=rows.TEXT), self.result.flags
-        if self._has_masks:
-            assert self._manifest
-            masks = storage.shown(storage.join(self._folder, _MASKS))
-            flags += ["--masks", masks, "--mask-values", "ids"]
+        if self._coco.images:
+            _write(
+                (self._at(COCO_FILE), "".join(self._coco.text([""], self._category_ids())).encode())
+            )
+        is_coco = self._kind.spatial and not self._has_masks
+        if self._manifest and self._has_masks:
+            flags += ["--masks", storage.shown(self._at(_MASKS)), "--mask-values", "ids"]
             self._write_class_names(dict(enumerate(self._manifest.classes)))
-        elif self._has_labels:
-            table.insert(1, "label", self._label_cells())
-        table = table.loc[:, (table != "").any()]
+        elif self._has_labels and not is_coco:
+            spelled = self._spellings() if self._kind.has_classes else {}
+            cells = [self._kind.cell_of([spelled.get(x, x) for x in one]) for one in self._labels]
+            table.insert(1, "label", cells)
+        table, splits = table.loc[:, (table != "").any()], set(self._cells["split"])
         flags += ["--label-kind", (self._kind if self._has_labels else annotations.UNLABELLED).name]
         if "group" in table:
             flags += ["--group-column", "group"]
-        if kept := [name for name in table.columns if name not in _OWN_COLUMNS]:
-            flags += ["--image-column", "image"]
-            flags += ["--label-column", "label"] if "label" in table else []
-            flags += ["--keep-columns", ",".join(kept)]
-        if "split" in table:
-            table = self._with_folds(table)
-        if self._unlabelled and "test" not in self._cells["split"]:
-            flags += ["--test-images", storage.shown(storage.join(self._folder, _UNLABELLED))]
-        _write((storage.join(self._folder, TABLE), spreadsheet.to_csv(table)))
-
-    def _advise_on_coco(self) -> None:
-        self.result.table, flags = storage.join(self._folder, COCO_FILE), self.result.flags
-        flags += ["--label-kind", self._kind.name]
-        if any(names.fold_number(split) is not None for split in set(self._cells["split"])):
-            flags += ["--fold-column", "fold"]
-        if any(self._cells["group"]):
-            flags += ["--group-column", "group"]
-        if self._unlabelled:
-            flags += ["--test-images", storage.shown(storage.join(self._folder, _UNLABELLED))]
-
-    def _with_folds(self, table: pd.DataFrame) -> pd.DataFrame:
-        splits = table["split"].unique().tolist()
-        folds = {s: str(fold) for s in splits if (fold := names.fold_number(s)) is not None}
         if len(splits) == 1 and not self._manifest:  # a file called train, say, has no folds
-            return table.drop(columns="split")
-        self.result.flags += ["--fold-column", "fold"] if folds else ["--split-column", "split"]
-        renamed = table.replace({"split": folds}).rename(columns={"split": "fold"})
-        return renamed if folds else table
+            table = table.drop(columns="split", errors="ignore")
+        elif folds := {s: str(fold) for s in splits if (fold := names.fold_number(s)) is not None}:
+            table = table.replace({"split": folds}).rename(columns={"split": "fold"})
+            flags += ["--fold-column", "fold"]
+        if self._has_tests and "test" not in splits:
+            flags += ["--test-images", storage.shown(self._at(_UNLABELLED))]
+        if is_coco:
+            self.result.table = self._at(COCO_FILE)
+            return
+        if "split" in table:
+            flags += ["--split-column", "split"]
+        if kept := [name for name in table.columns if name not in _OWN_COLUMNS]:
+            flags += ["--image-column", "image", "--keep-columns", ",".join(kept)]
+            flags += ["--label-column", "label"] if "label" in table else []
+        _write((self._at(TABLE), spreadsheet.to_csv(table)))
 
-    def _label_cells(self) -> list[str]:
-        spelled = self._spellings() if self._kind.has_classes else {}
-        return [self._kind.cell_of([spelled.get(x, x) for x in found]) for found in self._labels]
+    def _category_ids(self) -> dict[int, int]:
+        """Those that a COCO source gave its classes, if they are unique."""
+        if not (self._manifest and self._kind.spatial):
+            return {}
+        labels, own = self._manifest.class_labels, self._manifest.legend.category_ids
+        keeps = len({own[label] for label in labels if label in own}) == len(labels)
+        return {id_: own[label] if keeps else id_ + 1 for id_, label in enumerate(labels)}
 
     def _spellings(self) -> dict[str, str]:
         """How the table spells each stored label. A side file keeps what that leaves out."""
@@ -248,9 +242,8 @@ class _Export:
         by_name = len(set(classes)) == len(by_id) and not all(map(str.isdecimal, classes))
         if any(label != name for label, name in by_id.items()):
             self._write_class_names(classes if by_name else by_id)
-        return by_id if by_name else {label: label for label in by_id}
+        return by_id if by_name else {}
 
     def _write_class_names(self, classes: object) -> None:
-        path = storage.join(self._folder, CLASS_NAMES)
-        _write((path, json.dumps(classes, indent=1).encode()))
+        _write((path := self._at(CLASS_NAMES), json.dumps(classes, indent=1).encode()))
         self.result.flags += ["--class-names", storage.shown(path)]

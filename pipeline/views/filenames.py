@@ -37,14 +37,19 @@ def stem_and_extension(name: str, format_name: str) -> tuple[str, str]:
     return safe(stem), dot + end if extension in fitting else fitting[0]
 
 
+def temporary_table(owner: object, declaration: str) -> sqlite3.Connection:
+    """With no path, SQLite spills to a temporary file, so memory doesn't grow with the rows."""
+    database = sqlite3.connect("", check_same_thread=False)
+    weakref.finalize(owner, database.close)
+    database.execute(f"CREATE TABLE {declaration}")
+    return database
+
+
 class Names:
     """Hands out names that differ even where case and accents' spelling don't count."""
 
     def __init__(self) -> None:
-        # With no path, SQLite spills to a temporary file, so memory doesn't grow with the names.
-        self._taken = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, self._taken.close)
-        self._taken.execute("CREATE TABLE names (name TEXT PRIMARY KEY, claims) WITHOUT ROWID")
+        self._taken = temporary_table(self, "names (name TEXT PRIMARY KEY, claims) WITHOUT ROWID")
 
     def claim(self, stem: str, extension: str = "") -> str:
         name = wanted = stem + extension
@@ -55,16 +60,13 @@ class Names:
 
     def _count(self, name: str) -> int:
         """Note a claim to the name, and return how many there have been."""
-        key = (_folded(name),)
-        self._taken.execute(
-            "INSERT INTO names VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET claims = claims + 1",
-            key,
+        # Upper case first, as Windows compares: there a dotless i equals a dotted one.
+        key = [
+            unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", name).upper().casefold())
+        ]
+        claim = (
+            "INSERT INTO names VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET claims = claims + 1"
         )
-        return int(
-            self._taken.execute("SELECT claims FROM names WHERE name = ?", key).fetchone()[0]
-        )
-
-
-def _folded(name: str) -> str:
-    # Upper case first, as Windows compares: there a dotless i equals a dotted one.
-    return unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", name).upper().casefold())
+        self._taken.execute(claim, key)
+        (claims,) = self._taken.execute("SELECT claims FROM names WHERE name = ?", key).fetchone()
+        return int(claims)

@@ -1,8 +1,10 @@
 """An inspection as text."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from foldpack.counting import columns
 from foldpack.records import storage
 from foldpack.records.wording import byte_size, counted, listed, printable
 
@@ -33,13 +35,8 @@ def _span(bounds: Sequence[float]) -> str:
     return " to ".join(dict.fromkeys(f"{bound:,}" for bound in bounds))
 
 
-def _table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (
-            c.rjust(widths[n]) if n in right else c.ljust(widths[n]) for n, c in enumerate(row)
-        )
-        yield ("  " + "  ".join(cells)).rstrip()
+def _table(rows: Sequence[Sequence[str]], left: Sequence[int]) -> list[str]:
+    return [f"  {line}" for line in columns(rows, left)] if rows else []
 
 
 def _features(found: dict[str, Any]) -> Iterator[str]:
@@ -49,17 +46,11 @@ def _features(found: dict[str, Any]) -> Iterator[str]:
     yield "Features" + (f" (of {read:,} records read)" if read < found["records"] else "")
     rows = [("key", "type", "length", "bytes", "example", "")]
     for key, feature in found["features"].items():
-        rows.append(
-            (
-                printable(key, 60),
-                feature["dtype"] or "none",
-                _span(feature["length"]),
-                _span(feature["bytes"] or ()),
-                printable(feature["example"], 32),
-                f"in {feature['records']:,} of {read:,}" if feature["records"] < read else "",
-            )
-        )
-    yield from _table(rows)
+        some = f"in {feature['records']:,} of {read:,}" if feature["records"] < read else ""
+        sizes = _span(feature["length"]), _span(feature["bytes"] or ())
+        example = printable(feature["example"], 32)
+        rows.append((printable(key, 60), feature["dtype"] or "none", *sizes, example, some))
+    yield from _table(rows, left=range(6))
 
 
 def _image(found: dict[str, Any]) -> Iterator[str]:
@@ -70,37 +61,28 @@ def _image(found: dict[str, Any]) -> Iterator[str]:
     yield printable(f"Image: {image['key']}, {image['description']}{formats}", 400)
     sizes = image["sizes"]
     if len(sizes) > _MOST_SIZES:
-        heights, widths = ([size[side] for size in sizes] for side in ("height", "width"))
-        ranges = f"height {_span([min(heights), max(heights)])}"
-        ranges += f", width {_span([min(widths), max(widths)])}"
+        sides = {side: [size[side] for size in sizes] for side in ("height", "width")}
+        ranges = ", ".join(f"{side} {_span([min(n), max(n)])}" for side, n in sides.items())
         yield f"  {len(sizes):,} sizes: {ranges}. The commonest:"
-    shapes = [
-        ("{height}x{width}x{channels}".format(**size), f"{size['records']:,}")
-        for size in sizes[:_MOST_SIZES]
-    ]
-    if shapes:
-        yield from _table([("HxWxC", "records"), *shapes], right=[1])
+    forms = ("{height}x{width}x{channels}", "{records:,}")
+    if rows := [[form.format(**size) for form in forms] for size in sizes[:_MOST_SIZES]]:
+        yield from _table([["HxWxC", "records"], *rows], left=[0])
 
 
 def _label(found: dict[str, Any]) -> Iterator[str]:
     if not (label := found["label"]):
         yield "Label: none found"
         return
-    counts = label["counts"]
+    counts = Counter(label["counts"])
     what = counted(len(counts), "class", "classes")
     if label["range"]:
         what = "numbers from {:g} to {:g}".format(*label["range"])
     without = f"; {counted(label['unlabelled'], 'record')} without" if label["unlabelled"] else ""
     yield f"Label: {printable(label['key'])}, {what}{without}"
-    shown = list(counts)
-    if len(shown) > _MOST_LABELS:
-        shown = sorted(shown, key=lambda one: -counts[one])[:_MOST_LABELS]
-    titles = (
-        one if (name := label["names"].get(one, one)) == one else f"{one} {name}" for one in shown
-    )
-    yield from _bars([(title, counts[one]) for title, one in zip(titles, shown, strict=True)])
-    if len(counts) > len(shown):
-        rest = len(counts) - len(shown)
+    shown = counts if len(counts) <= _MOST_LABELS else dict(counts.most_common(_MOST_LABELS))
+    titles = {one: f"{one} {name}" for one, name in label["names"].items() if name != one}
+    yield from _bars([(titles.get(one, one), count) for one, count in shown.items()])
+    if rest := len(counts) - len(shown):
         yield f"  and {rest:,} more, down to {min(counts.values()):,}: --json lists them all"
 
 
@@ -119,8 +101,7 @@ def _objects(found: dict[str, Any]) -> Iterator[str]:
             yield from (f" By {title}", *_bars(counts))
 
 
-def _bars(counts: Sequence[tuple[str, int]]) -> Iterator[str]:
+def _bars(counts: Sequence[tuple[str, int]]) -> list[str]:
     most = max([1, *(n for _, n in counts)])
-    return _table(
-        [(printable(c, 44), f"{n:,}", "#" * -(-_BAR * n // most)) for c, n in counts], [1]
-    )
+    rows = [(printable(title, 44), f"{n:,}", "#" * -(-_BAR * n // most)) for title, n in counts]
+    return _table(rows, left=[0, 2])

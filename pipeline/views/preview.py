@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.util
+import math
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,8 +21,8 @@ from foldpack.records.options.images import AUTO, ImageOptions
 from foldpack.records.reading.settings import Settings
 from foldpack.records.wording import printable
 from foldpack.views.overlay import Font, drawn
-from foldpack.views.sampling import Choice, Sampled, choose, is_number
-from foldpack.views.stored import Subject
+from foldpack.views.sampling import Choice, choose, label_order
+from foldpack.views.stored import Shown, Subject
 
 Vary = Callable[[Pixels, StoredShapes | None], tuple[Pixels, StoredShapes | None]]
 _PAPER, _MAT, _INK, _FAINT, _ALARM = "#ffffff", "#eef0f3", "#1b2330", "#667085", "#b42318"
@@ -43,20 +44,19 @@ class Tile:
 def preview(
     subject: Subject, choice: Choice, columns: int, augment: bool = False
 ) -> tuple[Image.Image, list[Tile]]:
-    samples = choose(subject, choice)
     legend = subject.manifest.legend if subject.manifest else Legend()
     bit_depth = subject.manifest.options.images.bit_depth if subject.manifest else 8
+    samples = choose(subject, choice)
     vary = _augmenter(choice.seed, legend, jitter=bit_depth == 8) if augment else None
     tiles = [_tile(sample, bit_depth, vary) for sample in samples]
     return _draw_grid(tiles, columns), tiles
 
 
-def _tile(sample: Sampled, bit_depth: int, vary: Vary | None) -> Tile:
-    title = f"label {sample.label}" if is_number(sample.label) else sample.label or "no label"
+def _tile(sample: Shown, bit_depth: int, vary: Vary | None) -> Tile:
+    is_number = math.isfinite(label_order(sample.label)[0])
+    title = f"label {sample.label}" if is_number else sample.label or "no label"
     try:
-        if isinstance(sample.image, images.BadImage):
-            raise sample.image
-        pixels = images.to_array(sample.image, None, bit_depth)
+        pixels = images.to_array(sample.file(), None, bit_depth)
     except images.BadImage as error:
         return Tile(error.reason, title, sample.name)
     details = [f"{pixels.shape[1]}×{pixels.shape[0]}", sample.split]

@@ -3,14 +3,12 @@
 import functools
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
-import numpy.typing as npt
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from foldpack.planning.queries import Query, numbered, query
 from foldpack.planning.work_files import Workspace
@@ -18,74 +16,59 @@ from foldpack.records import annotations, storage
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index
-from foldpack.records.format.example import Values
 from foldpack.records.format.manifest import Manifest, read_manifest
 from foldpack.records.images import BadImage
 from foldpack.records.reading import foreign
+from foldpack.records.reading.foreign.layout import Features
 from foldpack.records.reading.foreign.reader import features_of
 from foldpack.records.reading.foreign.roles import declared_roles
 from foldpack.records.reading.payloads import damaged, read_record
 
 COLUMNS = ("image_name", "status", "split", "label", "shard", "offset", "length")
-_QUERIED = pa.schema(map(index.ARROW_SCHEMA.field, (*COLUMNS, "height", "width", "duplicate_set")))
+_QUERIED = (*COLUMNS, "height", "width", "duplicate_set", "reject_kind", "reason")
+_ROLES = ("image", "label", "name")
 
 
 @dataclass(frozen=True)
-class Subject:
-    path: str  # a version's folder, the path as given, or a pattern for several
-    reader: foreign.Reader  # of a version's shards without the balancing copies
-    manifest: Manifest | None
+class Shown:
+    """An image's file, with all that is drawn or written beside it."""
 
-    @classmethod
-    def at(cls, *asked: str, hints: foreign.Hints | None = None) -> "Subject":
-        path, *more = paths = [storage.normalise(one) for one in asked]
-        if more:
-            shown = os.path.commonprefix(paths) + "*"  # noqa: RUF071
-            subject = cls(shown, foreign.Reader(foreign.find_all(paths), hints), None)
-        elif folder := foreign.own_version(path):
-            manifest = read_manifest(folder)
-            files = [storage.join(folder, shard.file) for shard in manifest.shards]
-            subject = cls(folder, foreign.Reader(files, hints), manifest)
-        else:
-            subject = cls(path, foreign.Reader(foreign.find_files(path), hints), None)
-        given = subject.reader.hints
-        keys = {"image": given.image, "label": given.label, "name": given.name}
-        subject.reader.check_keys({f"--{role}-column": key for role, key in keys.items()})
-        return subject
+    image: bytes | BadImage
+    name: str = ""
+    label: str = ""
+    split: str = ""
+    shapes: StoredShapes | None = None
+    features: Features = field(default_factory=dict)
 
-    @property
-    def indexed(self) -> Manifest | None:
-        """The manifest, unless flags ask for other features than it and the index describe."""
-        return self.manifest if self.reader.hints == foreign.Hints() else None
+    def file(self) -> bytes:
+        if isinstance(self.image, BadImage):
+            raise self.image
+        return self.image
 
 
 class StoredVersion:
-    def __init__(self, folder: str, manifest: Manifest) -> None:
-        self.folder = folder
-        self.manifest = manifest
+    def __init__(self, folder: str) -> None:
+        self.folder, self.manifest = folder, (manifest := read_manifest(folder))
         self.annotation = annotations.named(manifest.label_kind)
-        self._names = dict(zip(manifest.class_labels, manifest.classes, strict=True))
-        self._ids = {label: id_ for id_, label in enumerate(manifest.class_labels)}
+        self.names = dict(zip(manifest.class_labels, manifest.classes, strict=True))
+        self.ids = {label: id_ for id_, label in enumerate(manifest.class_labels)}
         self._work = Workspace()
         self._shards = {shard.file: shard for shard in (*manifest.shards, *manifest.augmented)}
+        self._roles = {
+            split.name: declared_roles(manifest, split.name) for split in manifest.splits
+        }
+        self.has_images = any(roles.image for roles in self._roles.values())
 
     @functools.cached_property
-    def layouts(self) -> dict[str, foreign.ImageLayout]:
-        """By split; empty if the records hold no image."""
-        found = (
-            (s.name, declared_roles(self.manifest, s.name).image) for s in self.manifest.splits
-        )
-        return {split: layout for split, layout in found if layout}
+    def rows(self) -> Query:
+        """The index, numbered as `seq`. `label` says what each record holds."""
+        parts = map(index.without_nulls, index.parts(self.folder, _QUERIED, as_stored=True))
+        return numbered(self._work.write(pa.schema(map(index.ARROW_SCHEMA.field, _QUERIED)), parts))
 
-    @functools.cached_property
+    @property
     def records(self) -> Query:
-        """The index's rows that have a record, without balancing copies, numbered as `seq`.
-
-        `label` says what each record holds.
-        """
-        parts = index.parts(self.folder, _QUERIED.names, as_stored=True)
-        written = (part.filter(pc.equal(part["status"], index.WRITTEN)) for part in parts)
-        return numbered(self._work.write(_QUERIED, map(index.without_nulls, written)))
+        """The rows that have a record, without the balancing copies."""
+        return self.rows.where("status = $written", written=index.WRITTEN)
 
     def image_sizes(self) -> Counter[tuple[int, int]]:
         """How many records have each width and height, in the order of their first rows."""
@@ -95,45 +78,66 @@ class StoredVersion:
 
     def class_ids(self, cell: str) -> list[int]:
         """The classes in a cell of the index's column `label`."""
-        return [
-            self._ids[label] for label in self.annotation.classes_in(cell) if label in self._ids
-        ]
+        return [self.ids[label] for label in self.annotation.classes_in(cell) if label in self.ids]
 
-    def label_text(self, cell: str) -> str:
-        return self.annotation.caption(cell, self._names)
+    def caption(self, cell: str) -> str:
+        return self.annotation.caption(cell, self.names)
 
-    def images(self, chosen: pd.DataFrame) -> Iterator[bytes | BadImage]:
-        """The image files of some rows of the index, in their order."""
-        return (image for image, _ in self.images_and_payloads(chosen))
+    def read(self, rows: pd.DataFrame) -> Iterator[Shown]:
+        """The records of some rows of the index, in their order."""
+        each: Iterator[Any] = iter(rows[list(COLUMNS)].itertuples())
+        return storage.overlapped(self._read, each, self.folder, lambda row: row.length)
 
-    def images_and_shapes(
-        self, chosen: pd.DataFrame
-    ) -> Iterator[tuple[bytes | BadImage, StoredShapes | None]]:
-        found = zip(self.images_and_payloads(chosen), chosen["split"], strict=True)
-        for (image, payload), split in found:
-            features = features_of(payload) if self.annotation.spatial else {}
-            yield image, shapes_in(features, self.manifest, split)
-
-    def images_and_payloads(self, chosen: pd.DataFrame) -> Iterator[tuple[bytes | BadImage, bytes]]:
-        places = zip(*(chosen[c].tolist() for c in ("shard", "offset", "length")), strict=True)
-        return storage.overlapped(self._image, places, self.folder, lambda place: place[2])
-
-    def _image(self, place: tuple[str, int, int]) -> tuple[bytes | BadImage, bytes]:
-        file, offset, length = place
-        where = f"{storage.shown(storage.join(self.folder, file))} at offset {offset}"
-        if not (shard := self._shards.get(file)):
+    def _read(self, row: Any) -> Shown:
+        where = f"{storage.shown(storage.join(self.folder, row.shard))} at offset {row.offset}"
+        if not (shard := self._shards.get(row.shard)):
             raise damaged(self.folder, f"{where}: the index places it outside the shards")
         compression = self.manifest.options.records.compression
-        payload = read_record(self.folder, shard, (offset, length), compression, where)
-        try:
-            return foreign.image_file(payload, self.layouts[shard.split]), payload
-        except BadImage as error:
-            return error, payload
+        payload = read_record(self.folder, shard, (row.offset, row.length), compression, where)
+        features = features_of(payload)
+        record = foreign.Record("", 0, row.offset, payload, features, self._roles[shard.split])
+        shapes = _shapes(features, self.manifest, shard.split)
+        label = self.caption(row.label)
+        return Shown(_image(record), row.image_name, label, row.split, shapes, features)
 
 
-def shapes_in(
-    features: Mapping[str, Values], manifest: Manifest | None, split: str
-) -> StoredShapes | None:
+class Subject:
+    """Any TFRecord files. Of a version, its shards without the balancing copies."""
+
+    def __init__(self, *asked: str, hints: foreign.Hints | None = None) -> None:
+        self.path, *more = paths = [storage.normalise(one) for one in asked]
+        version = None
+        if more:
+            self.path, files = os.path.commonprefix(paths) + "*", foreign.find_all(paths)  # noqa: RUF071
+        elif folder := foreign.own_version(self.path):
+            self.path, version = folder, StoredVersion(folder)
+            files = [storage.join(folder, shard.file) for shard in version.manifest.shards]
+        else:
+            files = foreign.find_files(self.path)
+        self.reader = reader = foreign.Reader(files, hints)
+        reader.check_keys({f"--{role}-column": getattr(reader.hints, role) for role in _ROLES})
+        self.manifest = version.manifest if version else None
+        # Flags may ask for other features than the manifest and the index describe.
+        self.version = version if reader.hints == foreign.Hints() else None
+
+    def shapes(self, record: foreign.Record) -> StoredShapes | None:
+        listed, split = self.reader.listing(record.path), self.reader.split_of(record)
+        return _shapes(record.features, listed.manifest if listed else None, split)
+
+    def shown(self, record: foreign.Record) -> Shown:
+        shapes, name = self.shapes(record), record.name or f"record {record.number}"
+        label = ", ".join(record.labels.values() or dict.fromkeys(shapes.names if shapes else ()))
+        return Shown(_image(record), name, label, self.reader.split_of(record), shapes)
+
+
+def _image(record: foreign.Record) -> bytes | BadImage:
+    try:
+        return record.image_file()
+    except BadImage as error:
+        return error
+
+
+def _shapes(features: Features, manifest: Manifest | None, split: str) -> StoredShapes | None:
     """A record's boxes, masks and keypoints: ours, or under the Object Detection API's keys."""
     if not (manifest and annotations.named(manifest.label_kind).spatial):
         return StoredShapes.of_foreign(features)
@@ -143,26 +147,13 @@ def shapes_in(
         raise DamageError(f"a record of {split} has unsound annotations: {error}") from None
 
 
-def shapes_of(record: foreign.Record, reader: foreign.Reader) -> StoredShapes | None:
-    listed = reader.listing(record.path)
-    return shapes_in(record.features, listed.manifest if listed else None, reader.split_of(record))
-
-
-def _ranked(rows: Query, order: npt.NDArray[np.int64]) -> Query:
-    """The rows at these places, from 0, each with its `rank` in that list."""
-    places = "SELECT *, row_number() OVER (ORDER BY seq) - 1 AS place FROM rows"
-    ranks = pa.table({"place": order, "rank": np.arange(len(order))})
-    return query(f"FROM ({places}) JOIN ranks USING (place)", rows=rows, ranks=ranks)
+def shuffled(rows: Query, seed: int = 0) -> Query:
+    """Each row's `rank` in a seeded order, and its `turn` among those of its label, from 1."""
+    turn = "row_number() OVER (PARTITION BY label ORDER BY rank)"
+    text = f"SELECT *, hash(hash(seq, $seed)) AS rank, {turn} AS turn FROM rows"
+    return query(text, rows=rows, seed=str(seed))
 
 
 def sample(rows: Query, count: int) -> pd.DataFrame:
     """The same rows each time."""
-    order = np.random.RandomState(0).permutation(rows.count())[:count]
-    return query("FROM rows ORDER BY rank", rows=_ranked(rows, order)).frame()
-
-
-def in_turns(rows: Query, seed: int) -> Query:
-    """Each row's `rank` in a random order, and its `turn` among those of its label, from 1."""
-    shuffled = _ranked(rows, np.random.default_rng(seed).permutation(rows.count()))
-    turn = "row_number() OVER (PARTITION BY label ORDER BY rank)"
-    return query(f"SELECT *, {turn} AS turn FROM shuffled", shuffled=shuffled)
+    return query("FROM rows ORDER BY hash(seq) LIMIT $count", rows=rows, count=count).frame()

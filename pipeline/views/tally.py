@@ -1,8 +1,8 @@
 """Counting what records hold, in memory that doesn't grow with their number."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
 
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.format.example import Values
@@ -10,8 +10,6 @@ from foldpack.records.format.schema import BYTES, FLOAT
 from foldpack.records.images import BadImage, sniff
 from foldpack.records.reading.foreign import Record, layout
 from foldpack.records.reading.foreign.roles import spell
-
-K = TypeVar("K")
 
 MOST_DISTINCT = 50_000  # labels or sizes; above ImageNet-21k's classes
 
@@ -28,17 +26,14 @@ class Range:
         return [self.least, self.most] if float("-inf") < self.least <= self.most < 1e39 else None
 
 
-@dataclass
 class FeatureTally:
-    dtypes: Counter[str] = field(default_factory=Counter)
-    records: int = 0
-    length: Range = field(default_factory=Range)  # in values
-    size: Range = field(default_factory=Range)  # of a bytes value
-    example: str = ""
+    def __init__(self) -> None:
+        self.records, self.example, self.dtypes = 0, "", Counter[str]()
+        self.length, self.size = Range(), Range()  # in values, and of a bytes value
 
     @property
     def dtype(self) -> str | None:
-        return self.dtypes.most_common(1)[0][0] if self.dtypes else None
+        return max(self.dtypes, key=self.dtypes.__getitem__, default=None)
 
     def add(self, found: Values) -> None:
         dtype, values = found
@@ -46,11 +41,14 @@ class FeatureTally:
         self.length.add(len(values))
         if dtype:
             self.dtypes[dtype] += 1
-        if dtype == BYTES:
-            for value in values:
-                self.size.add(len(value))
+        for value in values if dtype == BYTES else ():
+            self.size.add(len(value))
         if values and not self.example:
             self.example = _example(found)
+
+    def to_json(self) -> dict[str, Any]:
+        sizes = {"length": self.length.to_json(), "bytes": self.size.to_json()}
+        return {"dtype": self.dtype, **sizes, "records": self.records, "example": self.example}
 
 
 def _example(found: Values) -> str:
@@ -61,39 +59,40 @@ def _example(found: Values) -> str:
     return ", ".join([*shown, "…"] if len(found.values) > 3 else shown)
 
 
-@dataclass
-class Features:
-    """The features of some records."""
+class FileTally:
+    """The features of some files' records."""
 
-    records: int = 0
-    by_key: dict[str, FeatureTally] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.paths, self.records = list[str](), 0
+        self.features: dict[str, FeatureTally] = defaultdict(FeatureTally)
 
-    def add(self, features: layout.Features) -> None:
+    def add(self, record: Record) -> None:
         self.records += 1
-        for key, found in features.items():
-            if key not in self.by_key:
-                self.by_key[key] = FeatureTally()
-            self.by_key[key].add(found)
+        for key, found in record.features.items():
+            self.features[key].add(found)
 
 
-@dataclass
 class RecordTally:
     """The images and labels of some records."""
 
-    sizes: Counter[tuple[int, ...]] = field(default_factory=Counter)  # height, width, channels
-    formats: Counter[str] = field(default_factory=Counter)
-    labels: Counter[str] = field(default_factory=Counter)
-    class_names: dict[str, str] = field(default_factory=dict)
-    label_range: Range = field(default_factory=Range)
-    continuous: bool = False
-    unlabelled: int = 0
-    bad_images: int = 0
-    first_bad: str = ""
+    def __init__(self) -> None:
+        self.sizes = Counter[tuple[int, ...]]()  # by height, width and channels
+        self.formats, self.labels = Counter[str](), Counter[str]()
+        self.class_names, self.label_range = dict[str, str](), Range()
+        self.continuous, self.unlabelled = False, 0
+        self.bad_images, self.first_bad = 0, ""
 
     def add(self, record: Record) -> None:
-        self._add_labels(record)
-        image = record.roles.image
-        if not image or image.lacks_shape:
+        self.unlabelled += not (labels := record.labels)
+        for label, name in labels.items():
+            if _count(self.labels, label) and name != label:
+                self.class_names.setdefault(label, name)
+        found = record.features.get(record.roles.label or "")
+        if found and found.dtype == FLOAT and not record.roles.one_hot:
+            for value in found.values:
+                self.label_range.add(value)
+                self.continuous |= not value.is_integer()
+        if not (image := record.roles.image) or image.lacks_shape:
             return
         try:
             _count(self.sizes, layout.shape_from(record.features, image))
@@ -103,49 +102,25 @@ class RecordTally:
             self.bad_images += 1
             self.first_bad = self.first_bad or f"{record.place}: {error}"
 
-    def _add_labels(self, record: Record) -> None:
-        labels = record.labels
-        self.unlabelled += not labels
-        for label, name in labels.items():
-            if _count(self.labels, label) and name != label:
-                self.class_names.setdefault(label, name)
-        found = record.features.get(record.roles.label or "")
-        if found and found.dtype == FLOAT and not record.roles.one_hot:
-            for value in found.values:
-                self.label_range.add(value)
-                self.continuous |= not value.is_integer()
 
-
-def _count(counts: Counter[K], key: K) -> bool:
+def _count(counts: Counter[Any], key: object) -> bool:
     if has_room := key in counts or len(counts) < MOST_DISTINCT:
         counts[key] += 1
     return has_room
 
 
-@dataclass
-class ObjectTally:
-    """The boxes of the records that were read."""
-
-    records: int = 0
-    empty: int = 0
-    unsound: int = 0  # reversed, or not within 0 to 1
-    classes: Counter[str] = field(default_factory=Counter)
-    sizes: Counter[int] = field(default_factory=Counter)  # by tenths of the image's side
-
-    def add(self, shapes: StoredShapes | None) -> None:
-        if shapes is None or (boxes := shapes.boxes) is None:
-            return
-        self.records += 1
-        self.empty += not len(boxes)
-        sides = boxes[:, 2:] - boxes[:, :2]
-        sound = ((boxes >= 0) & (boxes <= 1)).all(axis=1) & (sides >= 0).all(axis=1)
-        self.unsound += int((~sound).sum())
-        self.sizes.update(min(int(10 * area**0.5), 9) for area in sides[sound].prod(axis=1))
-        self.classes.update(
-            n for n in shapes.names if n in self.classes or len(self.classes) < MOST_DISTINCT
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        counts = {"records": self.records, "empty": self.empty, "unsound": self.unsound}
-        sizes = [self.sizes[tenth] for tenth in range(10)]
-        return {**counts, "classes": dict(self.classes.most_common()), "sizes": sizes}
+def count_objects(found: dict[str, Any], shapes: StoredShapes | None) -> None:
+    """Add a record's boxes to `found`, whose `sizes` are by tenths of the image's side."""
+    if shapes is None or (boxes := shapes.boxes) is None:
+        return
+    if not found:
+        found.update(records=0, empty=0, unsound=0, classes=Counter(), sizes=[0] * 10)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    sound = ((boxes >= 0) & (boxes <= 1)).all(axis=1) & (sides >= 0).all(axis=1)
+    found["records"] += 1
+    found["empty"] += not len(boxes)
+    found["unsound"] += int((~sound).sum())
+    for area in sides[sound].prod(axis=1):
+        found["sizes"][min(int(10 * area**0.5), 9)] += 1
+    for name in shapes.names:
+        _count(found["classes"], name)

@@ -1,8 +1,7 @@
 """What is audited: a source or a version, as one table of rows whose images can be read."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -16,15 +15,12 @@ from foldpack.planning.sources.rejects import CONFLICT, reject
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
-from foldpack.records.format import example, index
+from foldpack.records.format import index
 from foldpack.records.format.descriptor_files import DescriptorFiles
-from foldpack.records.format.manifest import read_manifest
 from foldpack.records.format.rows import BUILT_IN, KEPT, NOT_BAD, TEST_IMAGES
 from foldpack.records.images import BadImage
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator, locators
-from foldpack.views import stored
-
-Content = tuple[bytes | BadImage, dict[str, object]]  # an image, and kept columns stored with it
+from foldpack.views.stored import COLUMNS, Shown, StoredVersion
 
 
 @dataclass(frozen=True)
@@ -35,14 +31,19 @@ class Audited:
     rows: pd.DataFrame
     annotation: Annotation
     class_names: dict[str, str]  # by label as spelled
-    read: Callable[[pd.DataFrame], Iterator[Content]]
+    read: Callable[[pd.DataFrame], Iterator[Shown]]
     descriptors: DescriptorFiles
     warnings: tuple[str, ...] = ()
     groups: relatives.InFiles | None = None  # for a source, whose groups aren't all known yet
+    kept: dict[str, str] = field(default_factory=dict)  # a version's columns, by their features
 
     def caption(self, cell: str) -> str:
         names = {label: label for label in self.annotation.classes_in(cell)}
         return self.annotation.caption(cell, names | self.class_names) if cell else ""
+
+    def kept_in(self, record: Shown) -> dict[str, object]:
+        found = ((self.kept.get(key), one.values) for key, one in record.features.items())
+        return {name: _plain(values[0]) for name, values in found if name and len(values) == 1}
 
 
 def of_source(path: str, inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> Audited:
@@ -80,46 +81,35 @@ def _with_clashes(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**{name: rows[name].mask(back, "") for name in ("reject_kind", "reason")})
 
 
-def _read_files(rows: pd.DataFrame) -> Iterator[Content]:
-    def read(locator: Locator) -> Content:
+def _read_files(rows: pd.DataFrame) -> Iterator[Shown]:
+    def read(locator: Locator) -> Shown:
         try:
             if (data := locator.read()) is None:
                 raise BadImage("empty", locator.why_unread())
-            return sources.image_in(data, locator), {}
+            return Shown(sources.image_in(data, locator))
         except BadImage as bad:
-            return bad, {}
+            return Shown(bad)
 
     wanted = locators(pa.table(rows[list(LOCATOR_COLUMNS)]))
     return storage.overlapped(read, wanted, wanted[0].path if wanted else "", lambda one: one.size)
 
 
 def of_version(folder: str) -> Audited:
-    manifest = read_manifest(folder)
-    version = stored.StoredVersion(folder, manifest)
-    if not version.layouts:
+    if not (version := StoredVersion(folder)).has_images:
         raise InputError(f"{storage.shown(folder)} holds no images to audit")
-    columns = (*stored.COLUMNS, "origin", "group", "sha256", "fingerprint", "reject_kind", "reason")
-    rows = index.read_index(folder, columns)
+    columns = (*COLUMNS, "origin", "group", "sha256", "fingerprint", "reject_kind", "reason")
+    rows, features = index.read_index(folder, columns), version.manifest.schema.features
     return Audited(
         storage.shown(folder),
         "a converted version, whose images are judged as they are stored",
         _in_name_order(rows[rows["status"] == index.WRITTEN]),
         version.annotation,
-        dict(zip(manifest.class_labels, manifest.classes, strict=True)),
-        functools.partial(_read_records, version),
+        version.names,
+        version.read,
         # With these, the audit sees the links that placed the rows, and needn't find them again.
         DescriptorFiles.of_version(folder),
+        kept={f.key: KEPT + f.name for f in features if f.name not in BUILT_IN},
     )
-
-
-def _read_records(version: stored.StoredVersion, rows: pd.DataFrame) -> Iterator[Content]:
-    kept = {
-        f.key: KEPT + f.name for f in version.manifest.schema.features if f.name not in BUILT_IN
-    }
-    for image, payload in version.images_and_payloads(rows):
-        features = example.parse(payload) if kept else {}
-        values = {kept[key]: found.values for key, found in features.items() if key in kept}
-        yield image, {name: _plain(found[0]) for name, found in values.items() if len(found) == 1}
 
 
 def _plain(value: object) -> object:

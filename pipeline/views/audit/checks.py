@@ -1,8 +1,10 @@
 """All the checks together, and what they found as a CSV file, as counts and as a few lines."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from foldpack.records.format import spreadsheet
@@ -20,127 +22,93 @@ COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
 class Audit:
-    audited: Audited
-    examined: Examined
-    model: str | None
-    found: pd.DataFrame  # the findings that point at usable rows
-    copies: copies.Copies
-    shortcuts: list[shortcuts.Shortcut]
-    suspects: suspects.Suspects | None
-    unchecked: dict[str, str]  # why, by kind of finding
-
-    @classmethod
-    def of(cls, audited: Audited, examined: Examined, model: str | None) -> "Audit":
-        rows, annotation = examined.rows, audited.annotation
-        related = copies.check(rows, examined.links, annotation.spatial)
-        doubted = None
+    def __init__(self, audited: Audited, examined: Examined, model: str | None) -> None:
+        self.audited, self.model, self.unusable = audited, model, examined.unusable
+        self.rows, kind = examined.rows, audited.annotation
+        self.copies, self.suspects = copies.check(self.rows, examined.links, kind.spatial), None
         if examined.vectors is not None:
-            doubted = suspects.check(rows["label"], related.sets, examined.vectors)
-        unchecked = {}
-        if rows["split"].nunique() < 2:
-            unchecked[kinds.LEAK] = unchecked[kinds.GROUP_LEAK] = "it has no splits to leak across"
-        elif (rows["group"] == "").all():
-            unchecked[kinds.GROUP_LEAK] = "no groups were found, nor given by --group-column"
-        if not annotation.labelled:
-            unchecked[kinds.CONFLICT] = "there are no labels"
-        if not annotation.has_classes:
-            unchecked[kinds.SHORTCUT] = "there are no classes"
-        if not annotation.exclusive:
-            unchecked[kinds.SUSPECT] = "that needs one class for each image"
-        elif not model:
-            unchecked[kinds.SUSPECT] = "that needs a model: add --model facebook/dinov2-small"
-        elif not doubted:
-            unchecked[kinds.SUSPECT] = "the classes have too few images to vote"
-        found = pd.concat([related.found, flaws.check(rows), *([doubted.found] if doubted else [])])
-        clues = shortcuts.check(rows, annotation) if annotation.has_classes else []
-        return cls(audited, examined, model, found, related, clues, doubted, unchecked)
-
-    @property
-    def warnings(self) -> list[str]:
-        unseen = len(self.examined.unusable)
-        warning = f"no check saw {counted(unseen, 'row')} that a conversion would reject"
-        found = [*self.audited.warnings, *self.copies.warnings, *[warning] * (unseen > 0)]
-        if frames := self.examined.loose_frames:
-            found.append(
+            self.suspects = suspects.check(self.rows["label"], self.copies.sets, examined.vectors)
+        self.shortcuts = shortcuts.check(self.rows, kind) if kind.has_classes else []
+        self.sessions = shortcuts.about_sessions(self.rows, self.shortcuts)
+        doubted = [self.suspects.found] if self.suspects else []
+        # The findings that point at usable rows.
+        self.found = pd.concat([self.copies.found, flaws.check(self.rows), *doubted])
+        self.unchecked = dict(self._unchecked())
+        counts = Counter(self.found["finding"])
+        counts.update({kinds.SHORTCUT: len(self.shortcuts), kinds.UNUSABLE: len(self.unusable)})
+        self.counts = {k: None if k in self.unchecked else counts[k] for k in kinds.TITLES}
+        self.warnings = [*audited.warnings, *self.copies.warnings]
+        if unseen := len(self.unusable):
+            self.warnings.append(
+                f"no check saw {counted(unseen, 'row')} that a conversion would reject"
+            )
+        if frames := examined.loose_frames:
+            self.warnings.append(
                 f"{counted(frames, 'frame')} came from too few videos to keep each in one split, "
                 "so they leak, and aren't counted here"
             )
-        return found
 
-    @property
-    def sessions(self) -> str:
-        return shortcuts.about_sessions(self.examined.rows, self.shortcuts)
-
-    def of_kind(self, kind: str) -> pd.DataFrame:
-        return self.found[self.found["finding"] == kind]
-
-    def counts(self) -> dict[str, int | None]:
-        """The lines of the CSV file, by kind; None for what wasn't checked."""
-        counts = {kind: len(self.of_kind(kind)) for kind in kinds.KINDS}
-        counts |= {kinds.SHORTCUT: len(self.shortcuts), kinds.UNUSABLE: len(self.examined.unusable)}
-        return {kind: None if kind in self.unchecked else n for kind, n in counts.items()}
+    def _unchecked(self) -> Iterator[tuple[str, str]]:
+        """Each kind of finding that wasn't sought, and why."""
+        annotation = self.audited.annotation
+        if self.rows["split"].nunique() < 2:
+            for kind in (kinds.LEAK, kinds.GROUP_LEAK):
+                yield kind, "it has no splits to leak across"
+        elif (self.rows["group"] == "").all():
+            yield kinds.GROUP_LEAK, "no groups were found, nor given by --group-column"
+        if not annotation.labelled:
+            yield kinds.CONFLICT, "there are no labels"
+        if not annotation.has_classes:
+            yield kinds.SHORTCUT, "there are no classes"
+        if not annotation.exclusive:
+            yield kinds.SUSPECT, "that needs one class for each image"
+        elif not self.model:
+            yield kinds.SUSPECT, "that needs a model: add --model facebook/dinov2-small"
+        elif not self.suspects:
+            yield kinds.SUSPECT, "the classes have too few images to vote"
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "images": len(self.examined.rows),
+            "images": len(self.rows),
             "copies_sought": SOUGHT["edited"],
-            "findings": self.counts(),
+            "findings": self.counts,
             "not_checked": self.unchecked,
-            "splits": [vars(touched) for touched in self.copies.touched],
+            "splits": self.copies.touched,
             "sessions": self.sessions,
             "warnings": self.warnings,
         }
 
     def to_csv(self) -> bytes:
-        rows = self.examined.rows[["image_name", "origin", "split", "label"]]
-        ours, theirs = (
-            rows.reindex(self.found[end]).reset_index(drop=True) for end in ("at", "other")
-        )
-        pointed = self.found.reset_index(drop=True).assign(
-            **{str(name): column for name, column in ours.items()},
-            suggested_label=self.found["suggested"].to_numpy(),
-            other_image=theirs["image_name"],
-            other_split=theirs["split"],
-            other_label=theirs["label"],
-        )
-        unusable = self.examined.unusable[[*rows.columns, "reason"]]
-        clues = [
-            {"finding": kinds.SHORTCUT, "label": one.label, "detail": sentence(one)}
-            for one in self.shortcuts
-        ]
+        rows = self.rows[["image_name", "origin", "split", "label"]]
+        others = rows.rename(columns={"image_name": "image"}).add_prefix("other_")
+        clues = [{"label": one.label, "detail": one.sentence} for one in self.shortcuts]
         parts = [
-            pointed,
-            unusable.rename(columns={"reason": "detail"}).assign(finding=kinds.UNUSABLE),
-            pd.DataFrame(clues),
+            self.found.join(rows, on="at").join(others, on="other"),
+            self.unusable[rows.columns].assign(
+                finding=kinds.UNUSABLE, detail=self.unusable["reason"]
+            ),
+            pd.DataFrame(clues).assign(finding=kinds.SHORTCUT),
         ]
-        table = pd.concat([part.astype(object) for part in parts]).fillna("")
-        table = table.sort_values("finding", key=lambda k: k.map(kinds.KINDS.index), kind="stable")
+        table = pd.concat([part.astype(object) for part in parts], ignore_index=True).fillna("")
+        order = list(kinds.TITLES).index
+        table = table.sort_values("finding", key=lambda kind: kind.map(order), kind="stable")
         # A copy within one split does no harm, and a submission needs every test image.
         named = (table["origin"] == SOURCE) & (table["image_name"] != "")
-        goes = named & (table["finding"] != kinds.COPY)
-        table["exclude"] = goes.map({True: "yes", False: "no"})
+        table["exclude"] = np.where(named & (table["finding"] != kinds.HARMLESS), "yes", "no")
         return spreadsheet.to_csv(table[list(COLUMNS)].reset_index(drop=True))
 
-    def summary(self) -> list[str]:
-        counts = self.counts()
-        lines = [f"Audited {counted(len(self.examined.rows), 'image')}", ""]
-        for kind, count in counts.items():
+    def summary(self) -> Iterator[str]:
+        yield from (f"Audited {counted(len(self.rows), 'image')}", "")
+        for kind, count in self.counts.items():
             said = f"not checked: {self.unchecked[kind]}" if count is None else f"{count:,}"
-            lines.append(f"  {kinds.TITLES[kind]:<28}{said}")
-        lines += ["", f"Copies sought: {SOUGHT['edited']}"]
-        lines += (
-            f"{one.by_copies:,} of the {one.rows:,} images in {one.split} "
-            f"({one.by_copies / one.rows:.1%}) have a copy in another split"
-            for one in self.copies.touched
-            if one.by_copies
-        )
-        return [*lines, self.sessions] if self.sessions else lines
-
-
-def sentence(found: shortcuts.Shortcut) -> str:
-    return (
-        f"the {found.clue} is {found.values} in {found.right:,} of the class's {found.members:,} "
-        f"images, and in {found.matching - found.right:,} of the others"
-    )
+            yield f"  {kinds.TITLES[kind]:<28}{said}"
+        yield from ("", f"Copies sought: {SOUGHT['edited']}")
+        for one in self.copies.touched:
+            if leaking := one["by_copies"]:
+                images = (
+                    f"the {one['rows']:,} images in {one['split']} ({leaking / one['rows']:.1%})"
+                )
+                yield f"{leaking:,} of {images} have a copy in another split"
+        if self.sessions:
+            yield self.sessions

@@ -1,25 +1,16 @@
 """Copies and groups that straddle splits, and copies whose labels differ."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, Mask
+from foldpack.planning.arrays import Ints
 from foldpack.planning.duplicates import crowds
 from foldpack.planning.duplicates.links import equal_digests
 from foldpack.records import names
-from foldpack.views.audit.findings import CONFLICT, COPY, GROUP_LEAK, LEAK, findings
-
-
-@dataclass(frozen=True)
-class Touched:
-    """How much of a split that scores a model has a relative in another split."""
-
-    split: str
-    rows: int
-    by_copies: int
-    by_groups: int
+from foldpack.views.audit.findings import CONFLICT, GROUP_LEAK, HARMLESS, LEAK, findings
 
 
 @dataclass(frozen=True)
@@ -27,7 +18,7 @@ class Copies:
     sets: Ints  # for each row; -1 if it has no copy
     crowds: Ints
     found: pd.DataFrame
-    touched: list[Touched]
+    touched: list[dict[str, Any]]  # how much of each split that scores has a relative in another
     chain: list[tuple[int, str]]  # through the largest set, if that is large enough to harm folds
     warnings: list[str]
 
@@ -50,27 +41,26 @@ def check(rows: pd.DataFrame, links: pd.DataFrame, spatial: bool = False) -> Cop
     table = table.sort_values(["rank", "order"], kind="stable").rename_axis("at").reset_index()
     sets = _with_keeper(table[table["set"] >= 0], "set")
     groups = _with_keeper(table[table["group"] != ""], "group")
-    edits = _Edits(table.set_index("at"), links)
+    digests, edits = rows["sha256"].tolist(), links.set_index(["one", "other"])["edit"].to_dict()
 
-    leaks, copies = sets[sets["strays"]], sets[~sets["strays"] & (sets["at"] != sets["keeper"])]
-    strays, conflicts = groups[groups["strays"]], _conflicts(sets, "sha256" if spatial else "set")
+    def with_edits(kind: str, some: pd.DataFrame) -> pd.DataFrame:
+        """Say how each row differs from its keeper."""
+        pairs = (sorted([digests[a], digests[b]]) for a, b in some[["at", "keeper"]].to_numpy())
+        said = [crowds.EXACT if a == b else edits.get((a, b), "a copy of a copy") for a, b in pairs]
+        return findings(kind, some["at"], said, some["keeper"].tolist())
+
+    strays = groups[groups["strays"]]
+    named = [f"group {group}" for group in strays["group"]]
     found = [
-        findings(LEAK, leaks["at"], edits.of(leaks), leaks["keeper"].tolist()),
-        findings(
-            GROUP_LEAK,
-            strays["at"],
-            [f"group {group}" for group in strays["group"]],
-            strays["keeper"].tolist(),
-        ),
-        findings(CONFLICT, conflicts["at"], edits.of(conflicts), conflicts["keeper"].tolist()),
-        findings(COPY, copies["at"], edits.of(copies), copies["keeper"].tolist()),
+        with_edits(LEAK, sets[sets["strays"]]),
+        findings(GROUP_LEAK, strays["at"], named, strays["keeper"].tolist()),
+        with_edits(CONFLICT, _conflicts(sets, "sha256" if spatial else "set")),
+        with_edits(HARMLESS, sets[~sets["strays"] & (sets["at"] != sets["keeper"])]),
     ]
+    parts = {"rows": table, "by_copies": sets[sets["straddles"]]}
+    parts["by_groups"] = groups[groups["straddles"]]
     touched = [
-        Touched(
-            split,
-            int((table["split"] == split).sum()),
-            *(int((one["straddles"] & (one["split"] == split)).sum()) for one in (sets, groups)),
-        )
+        {"split": split, **{key: int((one["split"] == split).sum()) for key, one in parts.items()}}
         for split in proper
         if split != "train" and len(splits) > 1
     ]
@@ -83,7 +73,7 @@ def _with_keeper(table: pd.DataFrame, key: str) -> pd.DataFrame:
     """Name the first row of each set or group, and put those that reach furthest first."""
     together = table.groupby(key, sort=False)
     home = together["split"].transform("first")
-    strays = (table["split"] != home) & ~_is_tied(table["split"], home)
+    strays = (table["split"] != home) & ~np.fromiter(map(_is_tied, table["split"], home), bool)
     table = table.assign(
         keeper=together["at"].transform("first"),
         strays=strays,
@@ -94,14 +84,10 @@ def _with_keeper(table: pd.DataFrame, key: str) -> pd.DataFrame:
     return table.sort_values(["reach", "size", "keeper", "at"], ascending=[True, False, True, True])
 
 
-def _is_tied(splits: pd.Series, homes: pd.Series) -> Mask:
+def _is_tied(split: str, home: str) -> bool:
     """Whether a version's extra row is kept out of training while its relative's split scores."""
-
-    def is_tied(split: str, home: str) -> bool:
-        ties = names.extra_ties(split)
-        return ties is not None and (home in (*ties, "train") or names.extra_ties(home) is not None)
-
-    return np.array(list(map(is_tied, splits, homes)), bool)
+    ties = names.extra_ties(split)
+    return ties is not None and (home in (*ties, "train") or names.extra_ties(home) is not None)
 
 
 def _conflicts(sets: pd.DataFrame, key: str) -> pd.DataFrame:
@@ -112,20 +98,3 @@ def _conflicts(sets: pd.DataFrame, key: str) -> pd.DataFrame:
     unlike = labelled["label"] != first["label"]
     first_unlike = labelled[key].map(labelled[unlike].groupby(key)["at"].first())
     return labelled.assign(keeper=np.where(unlike, first["at"], first_unlike))
-
-
-class _Edits:
-    """Says how a row differs from its keeper."""
-
-    def __init__(self, table: pd.DataFrame, links: pd.DataFrame) -> None:
-        self._digests = table["sha256"].to_dict()
-        self._edits = links.set_index(["one", "other"])["edit"].to_dict()
-
-    def of(self, pairs: pd.DataFrame) -> list[str]:
-        return [self._between(*pair) for pair in zip(pairs["at"], pairs["keeper"], strict=True)]
-
-    def _between(self, one: int, other: int) -> str:
-        first, second = sorted((self._digests[one], self._digests[other]))
-        if first == second:
-            return crowds.EXACT
-        return str(self._edits.get((first, second), "a copy of a copy"))

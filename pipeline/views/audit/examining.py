@@ -6,9 +6,9 @@ These are the audit's steps as plain functions, which pass only the names of wor
 import hashlib
 import pickle
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,13 +27,9 @@ from foldpack.records.format.descriptor_files import DescriptorFiles
 from foldpack.records.format.rows import TEXT
 from foldpack.records.images import provenance
 from foldpack.records.images.descriptors import describe
-from foldpack.records.images.picture import Pixels
 from foldpack.records.images.quality import measure
 from foldpack.views.audit.audited import Audited
 from foldpack.views.audit.job import AuditJob
-
-if TYPE_CHECKING:
-    from foldpack.records.images.embedding import Embedder
 
 _BATCH = 10  # for the model
 
@@ -47,14 +43,8 @@ class Examined:
     loose_frames: int = 0
 
 
-@dataclass
-class _Part:
-    found: list[dict[str, Any]] = field(default_factory=list)
-    vectors: list[NDArray[np.float16]] = field(default_factory=list)
-
-
-Done = tuple[str, steps.Described | None]  # where a _Part is, and its descriptors
-Searching = tuple[str, list[str], DescriptorFiles]  # where the Audited and its _Parts are
+Done = tuple[str, steps.Described | None]  # where a part's measures are, and its descriptors
+Searching = tuple[str, list[str], DescriptorFiles]  # where the Audited and all the measures are
 
 
 def _put(job: AuditJob, value: object) -> str:
@@ -80,8 +70,8 @@ def in_parts(job: AuditJob, audited: Audited) -> tuple[str, list[str]]:
 
 
 @cache
-def _embedder(model: str) -> "Embedder":
-    from foldpack.records.images.embedding import Embedder
+def _embedder(model: str) -> Any:
+    from foldpack.records.images.embedding import Embedder  # which needs more of the extra
 
     return Embedder(model)
 
@@ -90,34 +80,29 @@ def examine(job: AuditJob, path: str) -> Done:
     audited: Audited = _take(path)
     embedder = _embedder(job.model) if job.model and audited.annotation.exclusive else None
     max_pixels, ticker = job.options.limits.max_pixels, progress.Ticker(progress.EXAMINING)
-    part, descriptors = _Part(), {}
-    pictures: list[Pixels] = []
-    known = audited.rows[["image_name", "group", "sha256", "fingerprint", "described"]]
-    for (name, group, digest, fingerprint, described), (data, columns) in zip(
-        known.itertuples(index=False), audited.read(audited.rows), strict=True
-    ):
+    measures, descriptors, pictures = list[dict[str, Any]](), {}, []
+    for row, shown in zip(audited.rows.to_dict("records"), audited.read(audited.rows), strict=True):
         try:
-            if isinstance(data, images.BadImage):
-                raise data
-            found = measure(data, max_pixels)._asdict()
-            found["sha256"] = digest = digest or hashlib.sha256(data).hexdigest()
-            found["fingerprint"] = fingerprint or images.fingerprint(data, max_pixels)
-            found["day"] = provenance.day_taken(name, data, max_pixels)
+            found = measure(data := shown.file(), max_pixels)._asdict()
+            found["sha256"] = row["sha256"] or hashlib.sha256(data).hexdigest()
+            found["fingerprint"] = row["fingerprint"] or images.fingerprint(data, max_pixels)
+            found["day"] = provenance.day_taken(row["image_name"], data, max_pixels)
             if audited.groups:
-                found["group"] = audited.groups.group_of(name, group, data) or ""
-            if not described:
-                descriptors[digest] = describe(data, max_pixels)
+                found["group"] = (
+                    audited.groups.group_of(row["image_name"], row["group"], data) or ""
+                )
+            if not row["described"]:
+                descriptors[found["sha256"]] = describe(data, max_pixels)
             if embedder:
                 pictures.append(embedder.pixels(data, max_pixels))
-            part.found.append({**found, **columns, "reason": ""})
+            measures.append({**found, **audited.kept_in(shown), "reason": ""})
         except images.BadImage as bad:
-            part.found.append({"reason": bad.reason})
+            measures.append({"reason": bad.reason})
         ticker.tick()
-    if embedder:
-        batches = (pictures[at : at + _BATCH] for at in range(0, len(pictures), _BATCH))
-        part.vectors = [embedder.embed(batch).astype(np.float16) for batch in batches]
+    batches = (pictures[at : at + _BATCH] for at in range(0, len(pictures), _BATCH))
+    vectors = [embedder.embed(batch).astype(np.float16) for batch in batches if embedder]
     ticker.flush()
-    return _put(job, part), steps.save(descriptors, job.scratch)
+    return _put(job, (measures, vectors)), steps.save(descriptors, job.scratch)
 
 
 def propose_pairs(
@@ -133,7 +118,7 @@ def conclude(
 ) -> tuple[Audited, Examined]:
     audited: Audited = _take(state[0])
     rows, parts = audited.rows, list(storage.overlapped(_take, state[1], state[0]))
-    found = pd.DataFrame([one for part in parts for one in part.found])
+    found = pd.DataFrame([one for measures, _ in parts for one in measures])
     sound = _sound(rows).assign(**{str(name): column for name, column in found.items()})
     unusable = pd.concat([rows[rows["reject_kind"] != ""], sound[sound["reason"] != ""]])
     usable = sound[sound["reason"] == ""].reset_index(drop=True)
@@ -150,7 +135,7 @@ def conclude(
     edited = steps.conclude(state[2], confirmed, job.scratch).links
     compared = pa.table(usable[["sha256", "fingerprint"]].assign(active=True))
     links = pd.concat([near.among(compared, look_alikes=True), edited], ignore_index=True)
-    vectors = [batch for part in parts for batch in part.vectors]
+    vectors = [batch for _, batches in parts for batch in batches]
     joined = np.concatenate(vectors) if vectors else None
     return audited, Examined(usable, unusable, links, joined, loose)
 
@@ -158,12 +143,8 @@ def conclude(
 def _with_named(rows: pd.DataFrame, groups: relatives.InFiles, by_class: bool) -> tuple[Any, int]:
     """The groups that a first conversion would find, and how many frames it would leave loose."""
     known = pa.table(rows[["image_name", "origin", "group"]].assign(seq=range(len(rows))))
-    unplaced = query(
-        """
-        SELECT * REPLACE (nullif("group", '') AS "group"), old_split AS previous_split FROM rows
-        """,
-        rows=with_columns_of(HASHED_ROWS, known),
-    )
+    columns = """* REPLACE (nullif("group", '') AS "group"), old_split AS previous_split"""
+    unplaced = query(f"SELECT {columns} FROM rows", rows=with_columns_of(HASHED_ROWS, known))
     found = relatives.in_names(unplaced, groups.columns, by_class, groups.options.folds)
     ordered = query('SELECT "group" FROM rows ORDER BY seq', rows=found.rows)
     return ordered.frame()["group"], found.loose_frames

@@ -6,7 +6,7 @@ import pandas as pd
 
 # The kinds of finding, worst first, as the CSV and --json name them.
 LEAK, GROUP_LEAK, CONFLICT, SHORTCUT = "leak", "group_leak", "label_conflict", "shortcut"
-SUSPECT, UNUSABLE, COPY = "suspect_label", "unusable", "copy"
+SUSPECT, UNUSABLE, HARMLESS = "suspect_label", "unusable", "copy"
 BLANK, BLURRED, DARK, TINY, ODD_SHAPE = FLAWS = "blank", "blurred", "dark", "tiny", "odd_shape"
 TITLES = {
     LEAK: "Copies across splits",
@@ -20,14 +20,11 @@ TITLES = {
     DARK: "Dark images",
     TINY: "Tiny images",
     ODD_SHAPE: "Oddly shaped images",
-    COPY: "Copies within a split",
+    HARMLESS: "Copies within a split",
 }
-KINDS = tuple(TITLES)
 
 
 def findings(kind: str, at: Any, detail: Any, other: Any = -1, suggested: Any = "") -> pd.DataFrame:
     """`at` and `other` are positions among the usable rows, worst first; -1 is no row."""
-    columns = {"finding": kind, "other": other, "suggested": suggested, "detail": detail}
-    return (
-        pd.DataFrame({"at": list(at)}, dtype="int64").assign(**columns).astype({"other": "int64"})
-    )
+    table = pd.DataFrame({"at": list(at), "other": other}, dtype="int64")
+    return table.assign(finding=kind, detail=detail, suggested_label=suggested)

@@ -12,46 +12,34 @@ from foldpack.views.audit.findings import BLANK, BLURRED, DARK, ODD_SHAPE, TINY,
 
 _UNIFORM = 3  # an image whose grey levels span less is blank in any set
 _FENCE = 1.5  # interquartile ranges below the lower quartile, as in a box plot
+_DETAILS = {
+    BLANK: "its grey levels span {value:.0f}; the median is {usual:.0f}",
+    BLURRED: "{share:.0%} as sharp as the median",
+    DARK: "its highlights reach {value:.0f} of 255; the median is {usual:.0f}",
+    TINY: "{size}; the median side is {usual:.0f}",
+    ODD_SHAPE: "{size}; the median's short side is {usual:.0%} of its long one",
+}
 
 
 def check(rows: pd.DataFrame) -> pd.DataFrame:
-    contrast, brightness, sharpness, width, height = (
-        rows[name].to_numpy(np.float64)
-        for name in ("contrast", "brightness", "sharpness", "width", "height")
-    )
+    measures = rows[["contrast", "brightness", "sharpness", "width", "height"]]
+    contrast, brightness, sharpness, width, height = measures.to_numpy(np.float64).T
     side, squareness = np.sqrt(width * height), np.minimum(width / height, height / width)
     blank = (contrast < _UNIFORM) | (_far_below(contrast, 0.1) & (contrast < 3 * _UNIFORM))
-    tiny = _far_below(side, 0.33)
-    sizes = [f"{w:.0f}×{h:.0f}" for w, h in zip(width, height, strict=True)]
-    checks = [
-        (BLANK, blank, contrast, "its grey levels span {value:.0f}; the median is {usual:.0f}"),
-        (
-            BLURRED,
-            _far_below(sharpness, 0.5) & ~blank,
-            sharpness,
-            "{share:.0%} as sharp as the median",
-        ),
-        (
-            DARK,
-            _far_below(brightness, 0.3) & ~blank,
-            brightness,
-            "its highlights reach {value:.0f} of 255; the median is {usual:.0f}",
-        ),
-        (TINY, tiny, side, "{size}; the median side is {usual:.0f}"),
-        (
-            ODD_SHAPE,
-            _far_below(squareness, 0.5),
-            squareness,
-            "{size}; the median's short side is {usual:.0%} of its long one",
-        ),
-    ]
+    checks = {
+        BLANK: (contrast, blank),
+        BLURRED: (sharpness, _far_below(sharpness, 0.5) & ~blank),
+        DARK: (brightness, _far_below(brightness, 0.3) & ~blank),
+        TINY: (side, _far_below(side, 0.33)),
+        ODD_SHAPE: (squareness, _far_below(squareness, 0.5)),
+    }
     found = []
-    for kind, flawed, values, text in checks:
+    for kind, (values, flawed) in checks.items():
         at = np.flatnonzero(flawed)[np.argsort(values[flawed], kind="stable")]
         usual = max(float(np.median(values)), 1e-3)
         details = [
-            text.format(value=values[row], usual=usual, share=values[row] / usual, size=sizes[row])
-            for row in at
+            _DETAILS[kind].format(value=v, usual=usual, share=v / usual, size=f"{w:.0f}×{h:.0f}")
+            for v, w, h in zip(values[at], width[at], height[at], strict=True)
         ]
         found.append(findings(kind, at, details))
     return pd.concat(found)

@@ -2,98 +2,74 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.rows import KEPT, SOURCE
-from foldpack.records.options import ImageOptions
-from foldpack.views.audit import checks
 from foldpack.views.audit import findings as kinds
-from foldpack.views.report import parts
-from foldpack.views.report.parts import Thumbnail, data_address
+from foldpack.views.audit.checks import Audit
+from foldpack.views.report.parts import template, thumbnail
+from foldpack.views.stored import Shown
 
-_MOST_CARDS, _MOST_FLAWS, _MOST_IN_A_ROW = 30, 12, 7
-_THUMBNAIL = ImageOptions(size=(240, 240), fit="inside")
-
-
-@dataclass(frozen=True)
-class Card:
-    heading: str
-    pictures: list[Thumbnail]
-    notes: Sequence[str] = ()  # one above each picture
+_MOST_CARDS, _MOST_FLAWS, _MOST_IN_A_ROW, _MOST_CROWDS = 30, 12, 7, 6
 
 
-def render(audit: checks.Audit, csv_name: str) -> str:
-    rows, counts = audit.examined.rows, audit.counts()
-    return parts.template("foldpack.views.audit").render(
+def render(audit: Audit, csv_name: str) -> str:
+    leaks, crowds = audit.found[audit.found["finding"] == kinds.LEAK], audit.copies.crowds
+    chain = dict(audit.copies.chain[:_MOST_IN_A_ROW])
+    heading = f"The first {len(chain)} of a chain of {len(audit.copies.chain):,} images"
+    return template("foldpack.views.audit").render(
         audit=audit,
         csv_name=csv_name,
         exclude_flag=shlex.join(["--exclude", csv_name]),
-        extra_leaks=(rows["origin"].iloc[audit.of_kind(kinds.LEAK)["at"]] != SOURCE).any(),
+        extra_leaks=(audit.rows["origin"].iloc[leaks["at"]] != SOURCE).any(),
         sought=SOUGHT["edited"],
-        images=len(rows),
         kinds=kinds,
-        counts=counts,
-        flawed=sum(counts[kind] or 0 for kind in kinds.FLAWS),
-        cards={kind: _cards(audit, kind) for kind in kinds.KINDS},
-        shortcuts=[
-            (audit.audited.class_names.get(found.label, found.label), checks.sentence(found))
-            for found in audit.shortcuts[:_MOST_CARDS]
+        counts=audit.counts,
+        flawed=sum(audit.counts[kind] or 0 for kind in kinds.FLAWS),
+        cards={kind: _cards(audit, kind) for kind in kinds.TITLES},
+        shortcuts=audit.shortcuts[:_MOST_CARDS],
+        kept=[name.removeprefix(KEPT) for name in audit.rows.columns if name.startswith(KEPT)],
+        unusable=audit.unusable.head(_MOST_FLAWS)[["image_name", "reason"]].to_numpy(),
+        chain=chain and _card(audit, heading, [*chain], [e or "start" for e in chain.values()]),
+        crowds=[
+            _card(audit, f"{size:,} images", np.flatnonzero(crowds == crowd)[:4])
+            for crowd, size in pd.Series(crowds[crowds >= 0])
+            .value_counts()
+            .head(_MOST_CROWDS)
+            .items()
         ],
-        kept=[name.removeprefix(KEPT) for name in rows.columns if name.startswith(KEPT)],
-        unusable=audit.examined.unusable.head(_MOST_FLAWS)[["image_name", "reason"]].to_numpy(),
-        chain=_chain(audit),
-        crowds=_crowds(audit),
     )
 
 
-def _cards(audit: checks.Audit, kind: str) -> list[Card]:
-    found = audit.of_kind(kind)
+def _cards(audit: Audit, kind: str) -> list[dict[str, Any]]:
+    found = audit.found.loc[
+        audit.found["finding"] == kind, ["at", "other", "suggested_label", "detail"]
+    ]
     if kind in kinds.FLAWS:
-        shown = found.head(_MOST_FLAWS)
-        pictures = _pictures(audit, shown["at"].tolist())
-        return [Card(text, [one]) for text, one in zip(shown["detail"], pictures, strict=True)]
-    if kind != kinds.SUSPECT:  # one card for each set or group, so that a large one can't fill all
-        by = found["detail"] if kind == kinds.GROUP_LEAK else audit.copies.sets[found["at"]]
-        found = found[~pd.Series(np.asarray(by)).duplicated().to_numpy()]
-    columns = found.head(_MOST_CARDS)[["at", "other", "suggested", "detail"]]
-    return [
-        Card(
-            f"Perhaps {audit.audited.caption(suggested)}" if suggested else detail,
-            _pictures(audit, [at, other]),
-            ("in doubt", "most alike") if suggested else (),
+        return [_card(audit, text, [at]) for at, *_, text in found.head(_MOST_FLAWS).to_numpy()]
+    if kind == kinds.SUSPECT:
+        return [
+            _card(
+                audit, f"Perhaps {audit.audited.caption(label)}", pair, ["in doubt", "most alike"]
+            )
+            for *pair, label, _ in found.head(_MOST_CARDS).to_numpy()
+        ]
+    # One card for each set or group, so that a large one can't fill them all.
+    by = found["detail"] if kind == kinds.GROUP_LEAK else audit.copies.sets[found["at"]]
+    firsts = found[~pd.Index(by).duplicated()].head(_MOST_CARDS)
+    return [_card(audit, text, pair) for *pair, _, text in firsts.to_numpy()]
+
+
+def _card(audit: Audit, heading: str, positions: Any, notes: Sequence[str] = ()) -> dict[str, Any]:
+    """`notes` has a word to put above each picture."""
+    rows, pictures = audit.rows.iloc[positions], []
+    for read, row in zip(audit.audited.read(rows), rows.to_dict("records"), strict=True):
+        shown = Shown(
+            read.image, row["image_name"], audit.audited.caption(row["label"]), row["split"]
         )
-        for at, other, suggested, detail in columns.itertuples(index=False)
-    ]
-
-
-def _chain(audit: checks.Audit) -> Card | None:
-    if not (chain := audit.copies.chain):
-        return None
-    shown = chain[:_MOST_IN_A_ROW]
-    heading = f"The first {len(shown)} of a chain of {len(chain):,} images"
-    return Card(
-        heading, _pictures(audit, [at for at, _ in shown]), [e or "start" for _, e in shown]
-    )
-
-
-def _crowds(audit: checks.Audit) -> list[Card]:
-    crowds = pd.Series(audit.copies.crowds)
-    return [
-        Card(f"{size:,} images", _pictures(audit, crowds.index[crowds == crowd][:4].tolist()))
-        for crowd, size in crowds[crowds >= 0].value_counts().head(6).items()
-    ]
-
-
-def _pictures(audit: checks.Audit, positions: list[int]) -> list[Thumbnail]:
-    chosen = audit.examined.rows.iloc[positions]
-    details = zip(chosen["image_name"], chosen["label"], chosen["split"], strict=True)
-    return [
-        Thumbnail(data_address(image, _THUMBNAIL), name, audit.audited.caption(label), split)
-        for (image, _), (name, label, split) in zip(
-            audit.audited.read(chosen), details, strict=True
-        )
-    ]
+        pictures.append(thumbnail(shown, 240, "inside"))
+    return {"heading": heading, "pictures": pictures, "notes": notes}

@@ -24,9 +24,8 @@ class Shortcut:
     label: str  # the class, as spelled
     clue: str  # such as "size"
     values: str  # such as "640×480, 800×600"
-    matching: int  # rows with one of these values
-    right: int  # of those, the rows of the class
-    members: int  # all the rows of the class
+    merit: float
+    sentence: str
 
 
 def check(rows: pd.DataFrame, annotation: Annotation) -> list[Shortcut]:
@@ -38,8 +37,8 @@ def check(rows: pd.DataFrame, annotation: Annotation) -> list[Shortcut]:
     for topic, clue, values in _clues(rows):
         for found in _rules(clue, values, member[member.index.isin(values.index)]):
             rival = best.setdefault((found.label, topic), found)
-            best[found.label, topic] = max(rival, found, key=_merit)
-    return sorted(best.values(), key=lambda found: (-_merit(found), found.label, found.clue))
+            best[found.label, topic] = max(rival, found, key=lambda one: one.merit)
+    return sorted(best.values(), key=lambda found: (-found.merit, found.label, found.clue))
 
 
 def about_sessions(rows: pd.DataFrame, found: list[Shortcut]) -> str:
@@ -52,10 +51,6 @@ def about_sessions(rows: pd.DataFrame, found: list[Shortcut]) -> str:
         return said
     said += f", {(classes == 1).sum():,} of them with one class, so the day gives the class away"
     return f"{said}. To keep each day in one fold, convert with --group-column {BY_DAY}"
-
-
-def _merit(found: Shortcut) -> float:
-    return found.right / (found.matching + found.members)
 
 
 def _clues(rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
@@ -89,7 +84,11 @@ def _rules(clue: str, values: pd.Series, member: pd.Series) -> Iterator[Shortcut
         if right >= _LEAST_COVERED * total and _surprise(right, matching, total / len(keys)) > luck:
             chosen = rule.sort_values("size", ascending=False, kind="stable")["key"].tolist()
             spelled = _spelled(values, keys, chosen, is_ranged)
-            yield Shortcut(str(label), clue, spelled, matching, right, int(total))
+            sentence = (
+                f"the {clue} is {spelled} in {right:,} of the class's {total:,} images, and in "
+                f"{matching - right:,} of the others"
+            )
+            yield Shortcut(str(label), clue, spelled, right / (matching + total), sentence)
 
 
 def _surprise(right: int, matching: int, base: float) -> float:

@@ -44,8 +44,8 @@ def _match_files(job: AuditJob, inputs: Any, listed: Any) -> Forked:
 
 
 def _report(job: AuditJob, state: examining.Searching, found: Iterable[list[steps.Link]]) -> None:
-    audit = Audit.of(*examining.conclude(job, state, found), job.model)
+    audit = Audit(*examining.conclude(job, state, found), job.model)
     html = page.render(audit, job.table_name)
     storage.write(job.result("html"), html.encode(errors="backslashreplace"))
     storage.write(job.result("csv"), audit.to_csv())
-    storage.write(job.result("json"), json.dumps([audit.to_json(), audit.summary()]).encode())
+    storage.write(job.result("json"), json.dumps([audit.to_json(), [*audit.summary()]]).encode())

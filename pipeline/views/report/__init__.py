@@ -1,15 +1,28 @@
 """One self-contained HTML page on a version, from its manifest, its index and a few records."""
 
 import base64
+import bisect
 import hashlib
+from collections import Counter
+from typing import Any
 
-from foldpack.records import storage
+import pandas as pd
+
+from foldpack.counting import ClassCounts
+from foldpack.planning.queries import query
+from foldpack.planning.refresh import changed_options, difference
+from foldpack.records import names, storage
 from foldpack.records.format import leaks
-from foldpack.records.format.manifest import read_manifest
+from foldpack.records.options import Options
 from foldpack.records.reading.features import WRITE_SOURCE
-from foldpack.views import stored
-from foldpack.views.report import classes, findings, parts, sizes
+from foldpack.records.versions import finding
+from foldpack.views.report import sizes
+from foldpack.views.report.parts import Thumbnail, template, thumbnails
+from foldpack.views.stored import StoredVersion, sample, shuffled
 
+# What keeps the page quick to make and to open, however large the dataset is.
+_MOST_CLASSES, _MOST_CELLS, _MOST_SAMPLES, _SAMPLES_PER_CLASS = 2000, 25_000, 2000, 5
+_GALLERY, _MOST_SETS, _MOST_MEMBERS, _REJECTED_IDS, _CHANGED_IDS = 24, 24, 4, 3, 6
 # The page's policy lets this script run and no other, and lets nothing be fetched.
 _SCRIPT = """
 const controls = document.getElementById("controls");
@@ -29,29 +42,104 @@ if (controls) {
 
 
 def render(folder: str) -> str:
-    manifest = read_manifest(folder)
-    version = stored.StoredVersion(folder, manifest)
-    spatial = version.annotation.spatial
-    return parts.template(__name__).render(
+    version = StoredVersion(folder)
+    manifest, kind = version.manifest, version.annotation
+    examples = f"arg_min([image_name, reason], seq, {_REJECTED_IDS})"
+    rejects = f"SELECT reject_kind, {examples} FROM rows WHERE reject_kind <> '' GROUP BY ALL"
+    return template(__name__).render(
         title="/".join(storage.parent(folder).split("/")[-2:]).lstrip("/"),  # many are called out
         name=storage.name(folder),
         manifest=manifest,
-        annotation=version.annotation,
-        copies=sum(shard.records for shard in manifest.augmented),
-        bytes=sum(shard.bytes for shard in manifest.shards),
-        classes=classes.table(version) if manifest.classes else None,
-        measures=sizes.measures(version) if version.annotation.continuous else None,
-        objects=sizes.object_table(version),
-        gallery=classes.gallery(version) if spatial or not manifest.classes else [],
-        sizes=sizes.image_sizes(version),
-        splits=sizes.splits(manifest),
-        rejects=findings.rejects(version),
-        duplicates=findings.duplicates(version),
+        annotation=kind,
+        balancing=ClassCounts(manifest.augmented),
+        classes=_classes(version) if manifest.classes else None,
+        measures=sizes.measures(version) if kind.continuous else None,
+        objects=sizes.objects(version) if kind.spatial else None,
+        gallery=_gallery(version) if kind.spatial or not manifest.classes else [],
+        sizes=sizes.of_images(version),
+        rejects=dict(query(rejects, rows=version.rows).lines()),
+        duplicates=_duplicates(version),
         sought="off" if manifest.source == WRITE_SOURCE else manifest.options.folds.duplicates,
-        changes=findings.since_parent(version),
+        changes=_changes(version, names.version_name(manifest.parent)) if manifest.parent else None,
         copies_sought=leaks.SOUGHT,
         groups=list(leaks.about_groups(manifest)),
-        options=findings.chosen_options(manifest),
+        options=changed_options.between(Options(), manifest.options),
         script=_SCRIPT,
         script_hash=base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),
     )
+
+
+def _classes(version: StoredVersion) -> dict[str, Any]:
+    """All that have records; of very many, the largest and the smallest."""
+    labelled = {split.name for split in version.manifest.splits if split.labelled}
+    counts = ClassCounts(shard for shard in version.manifest.shards if shard.split in labelled)
+    ids = counts.largest()
+    del ids[_MOST_CLASSES // 2 : -_MOST_CLASSES // 2]
+    splits = list(counts.records)[: _MOST_CELLS // max(1, len(ids))]
+    return {"counts": counts, "splits": splits, "samples": _samples(version, sorted(ids))}
+
+
+def _samples(version: StoredVersion, ids: list[int]) -> dict[int, list[Thumbnail]]:
+    each = max(1, min(_SAMPLES_PER_CLASS, _MOST_SAMPLES // max(1, len(ids))))
+    best: dict[int, list[tuple[int, int, int]]] = {id_: [] for id_ in ids}
+    text = "SELECT label, rank, seq FROM rows WHERE turn <= $each"
+    for rows in query(text, rows=shuffled(version.records), each=each).frames():
+        for label, rank, seq in rows.itertuples(index=False):
+            for id_ in best.keys() & (classes := version.class_ids(label)):
+                # An image with few labels shows each of them best.
+                bisect.insort(best[id_], (len(classes), rank, seq))
+                del best[id_][each:]
+    wanted = [seq for found in best.values() for *_, seq in found]
+    chosen = version.records.where("seq IN (SELECT unnest($wanted))", wanted=wanted).frame()
+    made = thumbnails(version, chosen, 112 if len(ids) <= 100 else 56, "crop")
+    by_seq = dict(zip(chosen["seq"], made, strict=False))
+    return {id_: [by_seq[seq] for *_, seq in best[id_] if seq in by_seq] for id_ in ids}
+
+
+def _gallery(version: StoredVersion) -> list[Thumbnail]:
+    """Random samples, from the lowest label to the highest if those are numbers."""
+    chosen = sample(version.records, _GALLERY)
+    if version.annotation.continuous:
+        chosen = chosen.sort_values("label", key=lambda c: pd.to_numeric(c, errors="coerce"))
+    return thumbnails(version, chosen, 200, "crop")
+
+
+def _duplicates(version: StoredVersion) -> dict[str, Any]:
+    """The sets that matter most come first: those that leak, then those whose labels differ."""
+    sets = query(
+        """
+        SELECT duplicate_set, count(DISTINCT split) AS splits, count(DISTINCT label) AS labels,
+            count(*) AS size
+        FROM records WHERE duplicate_set >= 0 GROUP BY ALL HAVING size > 1
+        """,
+        records=version.records,
+    )
+    worst = "FROM sets ORDER BY splits DESC, labels DESC, size DESC, duplicate_set LIMIT $most"
+    shown = query(worst, sets=sets, most=_MOST_SETS).frame().to_dict("records")
+    is_like_another = "seq > min(seq) OVER (PARTITION BY label, split)"
+    unlike = f"FROM members ORDER BY {is_like_another}, seq LIMIT {_MOST_MEMBERS}"
+    for one in shown:
+        members = version.records.where("duplicate_set = $set", set=one["duplicate_set"])
+        one["members"] = thumbnails(version, query(unlike, members=members).frame(), 200, "inside")
+    totals = "SELECT count(*), sum(size), count(*) FILTER (labels > 1) FROM sets"
+    count, records, conflicts = query(totals, sets=sets).lines()[0]
+    return {"shown": shown, "sets": count, "records": records, "conflicts": conflicts}
+
+
+def _changes(version: StoredVersion, name: str) -> dict[str, Any]:
+    """If the parent was pruned or left behind, only the manifest's counts are known."""
+    if not finding.is_version(folder := storage.join(storage.parent(version.folder), name)):
+        return {"parent": name, "examples": {}, "classes": []}
+    parent, found = StoredVersion(folder), difference.between(folder, version.folder, _CHANGED_IDS)
+    examples = {kind: rows["image_name"].tolist() for kind, rows in found.rows.items()}
+    examples["relabelled"] = [
+        f"{id_} ({parent.caption(old)} → {version.caption(new)})"
+        for id_, old, new in found.rows["relabelled"].itertuples(index=False)
+    ]
+    was, now = (
+        Counter({m.class_labels[id_]: n for id_, n in ClassCounts(m.shards).totals.items()})
+        for m in (parent.manifest, version.manifest)
+    )
+    counts = ((text, was[c], now[c]) for c, text in (parent.names | version.names).items())
+    classes = sorted((c for c in counts if c[1] != c[2]), key=lambda c: -abs(c[2] - c[1]))
+    return {"parent": name, "examples": examples, "classes": classes}

@@ -2,62 +2,44 @@
 
 import base64
 import io
-from dataclasses import dataclass
 from importlib import resources
+from typing import Any
 
 import jinja2
 import pandas as pd
+from PIL import Image
 
 from foldpack.records import images, wording
-from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.images.picture import as_image
 from foldpack.records.options import ImageOptions, Limits
 from foldpack.views.overlay import drawn
-from foldpack.views.stored import StoredVersion
+from foldpack.views.stored import Shown, StoredVersion
+
+Thumbnail = dict[str, str]  # name, label, split, and the `source` of a picture that can be read
 
 
-@dataclass(frozen=True)
-class Thumbnail:
-    source: str  # a data: address, or nothing if the image can't be read
-    name: str
-    label: str
-    split: str
-
-
-def thumbnails(
-    version: StoredVersion, chosen: pd.DataFrame, side: int, fit: str
-) -> list[Thumbnail]:
+def thumbnails(version: StoredVersion, rows: pd.DataFrame, side: int, fit: str) -> list[Thumbnail]:
     """One for each row of the index, or none if the records hold no images."""
-    if not version.layouts:
-        return []
     fit = "pad" if version.annotation.spatial else fit
+    return [thumbnail(one, side, fit) for one in version.read(rows)] if version.has_images else []
+
+
+def thumbnail(shown: Shown, side: int, fit: str) -> Thumbnail:
+    caption = {"name": shown.name, "label": shown.label, "split": shown.split}
     options = ImageOptions(size=(side, side), fit=fit)  # which decodes a JPEG at a small scale
-    details = zip(chosen["image_name"], chosen["label"], chosen["split"], strict=True)
-    return [
-        Thumbnail(data_address(image, options, shapes), name, version.label_text(label), split)
-        for (image, shapes), (name, label, split) in zip(
-            version.images_and_shapes(chosen), details, strict=True
-        )
-    ]
-
-
-def data_address(
-    image: bytes | images.BadImage, options: ImageOptions, shapes: StoredShapes | None = None
-) -> str:
-    if isinstance(image, images.BadImage):
-        return ""
     try:
-        picture = images.decode_legibly(image, options, Limits().max_pixels)
+        picture = images.decode_legibly(shown.file(), options, Limits.max_pixels)
     except images.BadImage:
-        return ""
-    small = as_image(picture.pixels)
-    if shapes:  # which are shares of the image, without its padding
-        left, top, right, bottom = map(
-            round, picture.geometry.boxes([0, 0, *picture.geometry.source])[0]
-        )
-        small = small.convert("RGB")
-        small.paste(drawn(small.crop((left, top, right, bottom)), shapes), (left, top))
-    small.save(file := io.BytesIO(), "JPEG", quality=75, optimize=True)
+        return caption | {"source": ""}
+    small = as_image(picture.pixels).convert("RGB")
+    if shown.shapes and fit != "crop":  # they are shares of the image, without its padding
+        inside: Any = tuple(map(round, picture.geometry.boxes([0, 0, *picture.geometry.source])[0]))
+        small.paste(drawn(small.crop(inside), shown.shapes), inside)
+    return caption | {"source": data_address(small, quality=75)}
+
+
+def data_address(image: Image.Image, quality: int) -> str:
+    image.save(file := io.BytesIO(), "JPEG", quality=quality, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
@@ -77,13 +59,9 @@ def template(package: str) -> jinja2.Template:
     )
     environment.filters.update(
         n="{:,}".format,
-        share=_share,
+        share=lambda part: f"{part:.1%}" if part >= 0.001 else "<0.1%",
         size=wording.byte_size,
         counted=wording.counted,
         some=wording.listed,
     )
     return environment.get_template("page.html")
-
-
-def _share(part: float) -> str:
-    return f"{part:.1%}" if part >= 0.001 else "<0.1%"

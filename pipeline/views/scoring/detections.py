@@ -36,9 +36,9 @@ class BoxTask(Task):
         found |= {"score": scores, "area": boxes[:, 2] * boxes[:, 3], "bbox": boxes.tolist()}
         self._found = pd.DataFrame(found | dict(zip(_COLUMNS[2:], edges, strict=True)))
         truth, sizes = [], self.rows[["width", "height"]].to_numpy()
-        for at, (_, shapes) in enumerate(self.version.images_and_shapes(self.rows)):
-            assert shapes
-            plain = dataclasses.replace(shapes, masks=None, keypoints=None)
+        for at, shown in enumerate(self.version.read(self.rows)):
+            assert shown.shapes
+            plain = dataclasses.replace(shown.shapes, masks=None, keypoints=None)
             truth += [one | {"image_id": at} for one in coco_export.objects(plain, sizes[at])]
         self._both = self._coco(truth), self._coco(self._found.to_dict("records"))
 

@@ -14,7 +14,7 @@ from foldpack.records.format.manifest import Manifest
 from foldpack.records.images.formats import identify
 from foldpack.records.images.picture import as_image
 from foldpack.records.reading import selection
-from foldpack.views import filenames, stored
+from foldpack.views import filenames
 from foldpack.views.stored import Subject
 from foldpack.views.trainers import forms
 
@@ -26,7 +26,7 @@ _CACHES = ("labels/*.cache", "images/*/*.npy")
 
 def export_folds(subject: Subject, folder: str, form: str) -> str:
     """Return the code that reads the first fold."""
-    if not (manifest := subject.indexed):
+    if not (subject.version and (manifest := subject.manifest)):
         raise InputError("--as needs a version, as foldpack convert stored it: convert these first")
     subject.reader.require_images()
     folds = dict(_folds(manifest))
@@ -64,7 +64,7 @@ def _saved(subject: Subject, manifest: Manifest, root: Path) -> forms.Files:
                 else:  # foldpack.write stores any format, and trainers pass over the rarer ones
                     as_image(images.to_array(data)).save(file)
                 rows.writerow([file.name, spreadsheet.escaped(record.name), part])
-                yield file, record, stored.shapes_of(record, subject.reader)
+                yield file, record, subject.shapes(record)
 
 
 @contextlib.contextmanager
@@ -86,20 +86,13 @@ def _replacing(folder: str) -> Iterator[Path]:
         for cache in (file for pattern in _CACHES for file in root.glob(pattern)):
             cache.unlink()
         _remove_listed(listing)
-        with listing.open("wb") as lines:
-            lines.writelines(os.fsencode(f"{name}\n") for name in _entries(stage))
+        with listing.open("wb") as lines:  # each folder comes after what is in it
+            for parent, folders, files in os.walk(stage, topdown=False):
+                inner = Path(parent).relative_to(stage)
+                lines.writelines(os.fsencode(f"{inner / name}\n") for name in (*files, *folders))
         _move(stage, root)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
-
-
-def _entries(folder: Path, start: str = "") -> Iterator[str]:
-    """Each folder comes after what is in it."""
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                yield from _entries(Path(entry), f"{start}{entry.name}/")
-            yield start + entry.name
 
 
 def _remove_listed(listing: Path) -> None:

@@ -1,9 +1,6 @@
 """What each trainer needs beside images/PART/, where a part is a split or its balancing copies."""
 
-import itertools
-import json
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -57,15 +54,11 @@ def image_folder(job: FoldExport, files: Files) -> str:
     labelled = (s for s, parts in sides.items() if features.is_labelled(job.manifest, parts[0]))
     empty = {f"{job.root}/{side}/{name}" for side in labelled for name in classes}
     for file, record, _ in files:
-        name, part = (
-            next((classes[int(id_)] for id_ in record.labels), "unlabelled"),
-            file.parent.name,
-        )
+        name = next((classes[int(id_)] for id_ in record.labels), "unlabelled")
+        part = file.parent.name
         for side in (side for side, parts in sides.items() if part in parts):
             os.makedirs(folder := f"{job.root}/{side}/{name}", exist_ok=True)
-            os.symlink(
-                f"{'../' * len(side.parts)}../images/{part}/{file.name}", f"{folder}/{file.name}"
-            )
+            os.symlink(os.path.relpath(file, folder), f"{folder}/{file.name}")
             empty.discard(folder)
     for folder in empty:
         os.makedirs(folder)
@@ -127,32 +120,15 @@ def _outline(mask: regions.Bitmap) -> list[float]:
 
 def coco(job: FoldExport, files: Files) -> str:
     job.require(annotations.named(job.manifest.label_kind).spatial)
-    (spool := job.root / ".spool").mkdir()  # each part's entries, a line each
-    numbers = itertools.count(1)
-    for id_, (file, record, shapes) in enumerate(files, 1):
+    made = coco_export.CocoFiles(job.manifest)
+    for file, record, shapes in files:
         height, width = images.dimensions(record.image_file())[:2]
-        image = {"id": id_, "file_name": str(file.relative_to(job.root)), "image_name": record.name}
-        found = coco_export.objects(shapes, (width, height)) if shapes else []
-        for key, entries in (
-            ("images", [image | {"width": width, "height": height}]),
-            ("annotations", [one | {"id": next(numbers), "image_id": id_} for one in found]),
-        ):
-            with (spool / f"{file.parent.name}.{key}").open("a") as lines:
-                lines.writelines(f"{json.dumps(entry)}\n" for entry in entries)
-    classes = coco_export.categories(dict(enumerate(job.manifest.classes)), job.manifest)
+        image = {"file_name": str(file.relative_to(job.root)), "image_name": record.name}
+        made.add(image, (width, height), shapes, file.parent.name)
     sides = {f"{'_'.join(side.parts)}.json": parts for side, parts in job.sides().items()}
     for name, parts in sides.items():
         with (job.root / name).open("w") as out:
-            out.write(f'{{"info": {{}}, "categories": {json.dumps(classes)}')
-            for key in ("images", "annotations"):
-                out.write(f', "{key}": [\n')
-                commas = itertools.chain([""], itertools.repeat(","))
-                for path in (path for part in parts for path in spool.glob(f"{part}.{key}")):
-                    with path.open() as lines:
-                        out.writelines(next(commas) + line for line in lines)
-                out.write("]")
-            out.write("}\n")
-    shutil.rmtree(spool)
+            out.writelines(made.text(parts, {}))
     first = os.path.join(job.shown, next(iter(sides)))
     return f"torchvision.datasets.CocoDetection({job.shown!r}, {first!r})"
 

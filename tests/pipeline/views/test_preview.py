@@ -18,7 +18,7 @@ from tests.support import tfrecords
 
 
 def tiles(path, count=9, augment=False, hints=None, **choice):
-    return preview(Subject.at(str(path), hints=hints), Choice(count, **choice), 3, augment)[1]
+    return preview(Subject(str(path), hints=hints), Choice(count, **choice), 3, augment)[1]
 
 
 def solid(colour):

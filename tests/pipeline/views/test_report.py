@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import foldpack
-from foldpack.views.report.sizes import Histogram
+from foldpack.views.report.sizes import histogram
 from tests.support import tfrecords
 from tests.support.converting import convert
 from tests.support.photos import make_set, photo
@@ -126,6 +126,6 @@ def test_other_peoples_records_are_sent_to_inspect(run, tmp_path):
 
 @pytest.mark.parametrize("values", [1, 31, 48, 64, 1024])
 def test_even_whole_numbers_give_even_bars(values):
-    bins = Histogram.of(pd.Series(range(100, 100 + values))).bins
+    bins = histogram(range(100, 100 + values))
     assert len({count for *_, count in bins}) == 1
     assert (bins[0][0], bins[-1][1], sum(b[2] for b in bins)) == (100, 99 + values, values)

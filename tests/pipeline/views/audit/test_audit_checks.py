@@ -77,4 +77,4 @@ def test_a_wrong_label_is_not_defended_by_its_own_copies_nor_a_rare_class_outvot
     sets = np.repeat([-1, 60, -1], [60, 12, 3])
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     found = suspects.check(labels, sets, unit.astype(np.float16)).found
-    assert (found["at"].tolist(), set(found["suggested"])) == (list(range(60, 72)), {"dog"})
+    assert (found["at"].tolist(), set(found["suggested_label"])) == (list(range(60, 72)), {"dog"})
