@@ -15,7 +15,7 @@ from typing import Any
 from unittest import mock
 
 from foldpack.planning import labels, sources
-from foldpack.planning.matching.image_folders import list_files
+from foldpack.planning.matching.files import list_files
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.work_files import Workspace
 from foldpack.records.options import Options

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from foldpack.planning import corrections, file_hashes, matching, outdated, sources
 from foldpack.planning.matching import ReadInput
-from foldpack.planning.matching.image_folders import ListedFiles, ListingTask, list_files
+from foldpack.planning.matching.files import ListingTask, list_files
 from foldpack.planning.queries import Query, all_of, query
 from foldpack.planning.refresh import history, renames
 from foldpack.planning.refresh.comparing import judges_alike
@@ -120,7 +120,7 @@ class HashTask:
 
 
 def match_files(
-    inputs: Sequence[ReadInput], listed: Sequence[ListedFiles], lanes: int | None = None
+    inputs: Sequence[ReadInput], listed: Sequence[WorkTable], lanes: int | None = None
 ) -> tuple[Labels, list[HashTask]]:
     """Give each row its file and its history, and choose the files to hash."""
     spec, matched = inputs[0].spec, matching.match(inputs, listed)
@@ -209,13 +209,13 @@ def read_here(spec: SourceSpec) -> Labels:
         return gather_hashes(labels, list(pool.map(hash_files, tasks)))
 
 
-def listed_here(source: Source) -> tuple[list[ReadInput], list[ListedFiles]]:
+def listed_here(source: Source) -> tuple[list[ReadInput], list[WorkTable]]:
     found, scans = find_source(source)
     inputs, listings = read_rows(found, list(map(scan, scans)))
     return inputs, list(map(list_files, listings))
 
 
-def as_one_table(inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> SourceRows:
+def as_one_table(inputs: Sequence[ReadInput], listed: Sequence[WorkTable]) -> SourceRows:
     """A source's rows with their files, unhashed, for a caller that holds them all."""
     matched = matching.match(inputs, listed)
     found, facts, options = matched.rows, matched.facts, inputs[0].spec.options

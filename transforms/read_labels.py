@@ -10,7 +10,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from foldpack.planning import labels, sources
 from foldpack.planning.labels import FoundSource, Labels, ScanTask
-from foldpack.planning.matching.image_folders import list_files
+from foldpack.planning.matching.files import list_files
 from foldpack.planning.sources import given_rows
 from foldpack.planning.sources.cell_table import BATCH
 from foldpack.planning.work_files import WorkTable

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.matching import files, repeats, side_rows, unlisted
-from foldpack.planning.matching.image_folders import ImageFolders, ListedFiles, ListingTask
+from foldpack.planning.matching import files, repeats, side_rows
+from foldpack.planning.matching.files import ListingTask
 from foldpack.planning.matching.side_rows import MatchedInput
 from foldpack.planning.queries import Query, all_of, patched, query
 from foldpack.planning.row_schemas import SOURCE_ROWS
-from foldpack.planning.sources import archived, earlier, unused
+from foldpack.planning.sources import archived, unused
 from foldpack.planning.sources.protocol import SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import class_names, excluded, kept
 from foldpack.planning.work_files import WorkTable
+from foldpack.records.format.manifest import read_manifest
 from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.wording import counted
 
@@ -30,7 +31,6 @@ class ReadInput:
     spec: SourceSpec
     rows: WorkTable
     read: SourceRows  # without its rows
-    folders: ImageFolders | None  # where its ids are looked for
     listings: slice  # which of the listing's tasks are its own
 
 
@@ -42,15 +42,14 @@ class Inputs:
     tasks: list[ListingTask] = field(default_factory=list)
 
     def add(self, spec: SourceSpec, read: SourceRows, role: str) -> None:
-        folders, first_task = None, len(self.tasks)
+        first_task = len(self.tasks)
         if read.search:
-            folders = ImageFolders(spec, read.search, read.test_folder)
-            self.tasks += folders.tasks(read.rows["image_name"])
+            self.tasks += files.listing_tasks(read.search, read.rows["image_name"], spec.work)
         batches = read.batches(first_seq=sum(one.rows.rows for one in self.read))
         rows = spec.work.write(SOURCE_ROWS, batches)
         emptied = dataclasses.replace(read, rows=pd.DataFrame())
         own = slice(first_task, len(self.tasks))
-        self.read.append(ReadInput(role, spec, rows, emptied, folders, own))
+        self.read.append(ReadInput(role, spec, rows, emptied, own))
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Matched:
     kept: Sequence[kept.KeptColumn]
 
 
-def match(inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> Matched:
+def match(inputs: Sequence[ReadInput], listed: Sequence[WorkTable]) -> Matched:
     spec, extras = inputs[0].spec, 0
     whole = _matched(inputs[0], listed)
     for one in inputs[1:]:
@@ -92,7 +91,10 @@ def match(inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> Matched
         rows, untrained, noticed = excluded.leave_out(rows, given.exclude, spec.options.limits)
         facts = dataclasses.replace(facts, untrained=untrained)
         warnings += noticed
-    before = earlier.kept_types(spec) if facts.kept else {}
+    before = {}  # the kept columns' types, which parsers may have come to rely on
+    if facts.kept and spec.previous and not spec.options.run.retype:
+        then = spec.from_earlier(read_manifest)
+        before = {feature.name: feature.dtype for feature in then.schema.features} if then else {}
     columns, noticed = kept.choose_types(rows, facts, given.decimal_mark, before)
     facts = dataclasses.replace(
         facts,
@@ -103,16 +105,17 @@ def match(inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> Matched
     return Matched(rows, facts, columns)
 
 
-def _matched(one: ReadInput, listed: Sequence[ListedFiles]) -> MatchedInput:
+def _matched(one: ReadInput, listed: Sequence[WorkTable]) -> MatchedInput:
     spec, read, rows, facts = one.spec, one.read, all_of(one.rows), one.read.facts
     spec.stage()
     left = unused.table()
     if read.bulk:
         rows = files.with_bulk(rows, read.bulk, spec.work)
-    if one.folders:
-        entries = one.folders.with_listing(listed[one.listings])
-        rows = files.find(rows, entries, one.folders)
-        left = unlisted.among(entries, rows, one.folders)
+    if read.search:
+        entries = WorkTable.concat(files.KEYED_FILES, listed[one.listings])
+        rows = files.with_real_paths(rows, entries, read.search.finder, spec.work)
+        rows = files.as_listed(rows, entries, spec.work)
+        left = files.unlisted(rows, entries, read.search, spec)
     elif read.files:
         rows = files.as_listed(rows, read.files, spec.work)
     if one.role != TEST_FOLDER:

@@ -1,22 +1,87 @@
-"""Giving each row its file, from a listing."""
+"""Listing the folders where a table's images may lie, and giving each row its file."""
 
+import dataclasses
+import itertools
+import posixpath
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.matching.image_folders import ImageFolders
 from foldpack.planning.queries import Query, Rows, all_of, numbered, query
 from foldpack.planning.row_schemas import BULK, FILES, SOURCE_ROWS
-from foldpack.planning.sources import listing, locating
-from foldpack.planning.sources.cell_table import texts
+from foldpack.planning.sources import listing, locating, unused
+from foldpack.planning.sources.cell_table import Texts, places, texts
+from foldpack.planning.sources.folder_files import PICTURE_ENDING
+from foldpack.planning.sources.listing import Entry, Part, Walk, is_clutter
+from foldpack.planning.sources.locating import Finder, Miss
+from foldpack.planning.sources.protocol import ImageSearch, SourceSpec
 from foldpack.planning.sources.rejects import VANISHED
-from foldpack.planning.sources.unused import storable
-from foldpack.planning.work_files import Workspace, WorkTable
+from foldpack.planning.sources.unused import NOT_READ, OTHER_FILE, UNLISTED, UNUSABLE, storable
+from foldpack.planning.work_files import Workspace, WorkTable, rows_per_task
 from foldpack.records import storage, vocabulary
-from foldpack.records.storage import FileInfo, Listing, archives
+from foldpack.records.storage import Listing
 
-_FOUND = FILES.append(pa.field("seq", pa.int64()))
-_EXTENSION = rf"(?i)\.({'|'.join(sorted(vocabulary.IMAGE_EXTENSIONS))})$"
+KEYED_FILES = FILES.append(pa.field("key", pa.large_string()))  # see `locating.keys`
+_FOUND = pa.schema(map(SOURCE_ROWS.field, ("seq", "path", "reject_kind", "reason")))
+_IDS_PER_SPAN = 32  # that are sampled to cut a bucket's names evenly
+_FOLDER = "regexp_replace(path, '/+[^/]*$', '')"
+
+
+class ListingTask(NamedTuple):
+    part: Part
+    work: Workspace
+
+
+def list_files(task: ListingTask) -> WorkTable:
+    keyed = (
+        files.append_column("key", pa.array(locating.keys(texts(files["path"]))))
+        for files in listing.described(task.part)
+    )
+    return task.work.write(KEYED_FILES, keyed)
+
+
+def listing_tasks(search: ImageSearch, ids: Texts, work: Workspace) -> list[ListingTask]:
+    """List the names in the folders that the ids lead to. In a bucket, only cut spans."""
+    finder, whole = dataclasses.replace(search.finder), search.whole
+    walk, in_buckets = Walk(whole.excluded if whole else ()), []
+
+    def batches() -> Iterator[Iterator[Entry]]:
+        for folder in [*([finder.root] if whole else []), *finder.parents(ids)]:
+            if walk.has_spans(folder):
+                in_buckets.append(folder)
+            elif folder not in walk.seen:
+                real = folder if walk.is_folder(folder) else finder.real_folder(folder)
+                while not walk.is_folder(real) and real.startswith(f"{finder.root}/"):
+                    real = storage.parent(real)  # where a name may have a backslash
+                if real not in walk.seen:
+                    yield walk.entries(real, is_deep=bool(whole) and real == finder.root)
+
+    parts = listing.in_parts(itertools.chain.from_iterable(batches()), work)
+    if in_buckets:  # whose spans hold about a task's worth of the ids each
+        count = min(-(-len(ids) // rows_per_task()), listing.MOST_SPANS)
+        step = max(1, len(ids) // (count * _IDS_PER_SPAN))
+        sample = sorted(finder.paths(texts(ids.iloc[::step].tolist())).tolist())
+        cuts = [sample[len(sample) * number // count] for number in range(1, count)]
+        parts += [
+            span for root in _roots(in_buckets, finder.root) for span in listing.spans(root, cuts)
+        ]
+    return [ListingTask(part, work) for part in parts]
+
+
+def _roots(folders: list[str], root: str) -> list[str]:
+    """The root, and the folder that the others of each bucket share, to list it only once."""
+    found = defaultdict(list)
+    for folder in folders:
+        if not storage.is_inside(folder, root):
+            scheme, _, bucket, *inner = folder.split("/")
+            found[f"{scheme}//{bucket}"].append("/".join(inner).lstrip("/"))
+    others = [f"{top}/{posixpath.commonpath(inner)}".rstrip("/") for top, inner in found.items()]
+    is_needed = any(storage.is_inside(folder, root) for folder in folders)
+    is_listed = any(storage.is_inside(root, other) for other in others)
+    return [*others, root] if is_needed and not is_listed else others
 
 
 def with_bulk(rows: Query, bulk: WorkTable, work: Workspace) -> Query:
@@ -27,105 +92,136 @@ def with_bulk(rows: Query, bulk: WorkTable, work: Workspace) -> Query:
 
 
 def as_listed(rows: Query, files: WorkTable, work: Workspace) -> Query:
-    """For rows that were made from the listing, so that each one's path is exact."""
+    """For rows whose paths are exactly as listed. A row keeps the first reason that it's given."""
     found = query(
         """
-        SELECT * REPLACE (
-            coalesce(reject_kind, if(size IS NULL, $kind, NULL)) AS reject_kind,
-            coalesce(reason, if(size IS NULL, $reason, NULL)) AS reason
-        ), path AS sought
-        FROM files
+        SELECT rows.* REPLACE (
+            coalesce(files.size, rows.size) AS size,
+            coalesce(files.stamp, rows.stamp) AS stamp,
+            coalesce(files.checksum, rows.checksum) AS checksum,
+            coalesce(rows.reject_kind, files.reject_kind, if(is_gone, $kind, NULL)) AS reject_kind,
+            coalesce(rows.reason, files.reason, if(is_gone, $reason, NULL)) AS reason
+        ) FROM rows LEFT JOIN (SELECT *, size IS NULL AS is_gone FROM files) AS files
+            ON if(source_offset IS NULL, rows.path, NULL) = files.path
         """,
+        rows=rows,
         files=files,
         kind=VANISHED[0],
         reason=VANISHED[1],
     )
-    return all_of(_with_files(rows, found, "rows.path = sought").save(work, SOURCE_ROWS))
+    return all_of(found.save(work, SOURCE_ROWS))
 
 
-def find(rows: Query, files: WorkTable, folders: ImageFolders) -> Query:
+def with_real_paths(rows: Query, files: WorkTable, finder: Finder, work: Workspace) -> Query:
     """For rows whose `path` is only what their id spells.
 
     Most are exactly a listed name, or lack the extension of one that has no namesake. The finder
     takes the few others, one by one.
     """
-    work = folders.spec.work
-    exact = query("SELECT *, path AS sought FROM files WHERE size NOTNULL", files=files)
-    rows = all_of(_with_files(rows, exact, "rows.path = sought").save(work, SOURCE_ROWS))
-    if not (rest := rows.where("size IS NULL AND image_name NOTNULL")).count():
-        return rows
-    stems = query(
+    rest = query(
         """
-        SELECT *, regexp_replace(path, $extension, '') AS sought
-        FROM files SEMI JOIN (SELECT key FROM files GROUP BY key HAVING count(*) = 1) USING (key)
-        WHERE size NOTNULL
-        """,
-        files=files,
-        extension=_EXTENSION,
-    )
-    by_stem = query(
-        "SELECT seq, stems.* EXCLUDE (key, sought) FROM rest JOIN stems ON rest.path = sought",
-        rest=rest,
-        stems=stems,
-    ).save(work, _FOUND)
-    others = query(
-        "SELECT seq, image_name FROM rest ANTI JOIN by_stem USING (seq)", rest=rest, by_stem=by_stem
-    )
-    loose = work.write(_FOUND, (_one_by_one(ids, files, folders) for ids in others.batches()))
-    found = WorkTable.concat(_FOUND, [by_stem, loose])
-    return all_of(_with_files(rows, found, "rows.seq = files.seq").save(work, SOURCE_ROWS))
-
-
-def _with_files(rows: Rows, files: Rows, condition: str) -> Query:
-    """A row keeps the first reason that it was given."""
-    return query(
-        f"""
-        SELECT rows.* REPLACE (
-            if(files.size IS NULL AND files.reject_kind IS NULL, rows.path, files.path) AS path,
-            coalesce(files.size, rows.size) AS size,
-            coalesce(files.stamp, rows.stamp) AS stamp,
-            coalesce(files.checksum, rows.checksum) AS checksum,
-            coalesce(rows.reject_kind, files.reject_kind) AS reject_kind,
-            coalesce(rows.reason, files.reason) AS reason
-        ) FROM rows LEFT JOIN files ON {condition}
+        SELECT seq, image_name, path FROM rows
+        ANTI JOIN (FROM files WHERE size NOTNULL) USING (path)
+        WHERE image_name NOTNULL AND source_offset IS NULL
         """,
         rows=rows,
         files=files,
     )
-
-
-def _one_by_one(rows: pa.Table, files: WorkTable, folders: ImageFolders) -> pa.Table:
-    ids, finder = texts(rows["image_name"]), folders.search.finder
-    keys = pa.table({"key": locating.keys(finder.paths(ids))})
-    near = query(
-        "SELECT path, size, stamp, checksum FROM files SEMI JOIN keys USING (key) "
-        "WHERE reject_kind IS NULL",
+    if not rest.count():
+        return rows
+    by_stem = query(
+        """
+        SELECT seq, files.path, reject_kind, reason
+        FROM files SEMI JOIN (SELECT key FROM files GROUP BY key HAVING count(*) = 1) USING (key)
+        JOIN rest ON rest.path = regexp_replace(files.path, $ending, '') WHERE size NOTNULL
+        """,
         files=files,
-        keys=keys,
+        rest=rest,
+        ending=PICTURE_ENDING,
+    ).save(work, _FOUND)
+    others = query("FROM rest ANTI JOIN by_stem USING (seq)", rest=rest, by_stem=by_stem)
+    loose = work.write(_FOUND, _one_by_one(others, files, finder))
+    return query(
+        """
+        SELECT rows.* REPLACE (
+            if(found.seq IS NULL, rows.path, found.path) AS path,
+            coalesce(rows.reject_kind, found.reject_kind) AS reject_kind,
+            coalesce(rows.reason, found.reason) AS reason
+        ) FROM rows LEFT JOIN found USING (seq)
+        """,
+        rows=rows,
+        found=WorkTable.concat(_FOUND, [by_stem, loose]),
     )
-    seek = finder.through(archives.ThroughArchives(_NearFiles(near, folders))).find
-    return listing.tabulated(map(seek, ids.tolist())).append_column("seq", rows["seq"])
 
 
-class _NearFiles:
-    """A tree of the files that some ids could mean. It asks the store about an unlisted folder."""
+def _holders(files: Rows) -> list[str]:
+    found = query(f"SELECT DISTINCT {_FOLDER} FROM files WHERE path NOTNULL", files=files)
+    return [folder for (folder,) in found.lines()]
 
-    def __init__(self, files: Query, folders: ImageFolders) -> None:
-        self._folders = folders
-        self._files: dict[str, FileInfo] = {}
-        self._names: dict[str, list[str]] = defaultdict(list)
-        for path, size, stamp, checksum in files.lines():
-            folder, _, name = path.rpartition("/")
-            self._names[folder or "/"].append(name)
-            self._files[path] = FileInfo(path, size, stamp, checksum or "", 0)
 
-    def stat(self, path: str) -> FileInfo | None:
-        if self._folders.is_in_a_root(path):
-            return self._files.get(path)
-        return storage.store_of(path).stat(path)
+def _one_by_one(rows: Query, files: WorkTable, finder: Finder) -> Iterator[pa.Table]:
+    """The finder is shown all the folders, but only the files that a batch of ids could mean."""
+    inner: dict[str, set[str]] = defaultdict(set)
+    for batch in filter(len, rows.batches()):
+        for folder in () if inner else _holders(files):
+            while "/" in folder:
+                folder, _, name = folder.rpartition("/")
+                inner[folder or "/"].add(name)
+        ids, names = texts(batch["image_name"]), defaultdict(list)
+        keys = pa.table({"key": locating.keys(finder.paths(ids))})
+        near = query("SELECT path FROM files SEMI JOIN keys USING (key)", files=files, keys=keys)
+        for (path,) in near.lines():
+            names[storage.parent(path)].append(storage.name(path))
 
-    def children(self, folder: str) -> Listing:
-        if folder in self._folders.known or self._folders.is_in_a_root(folder):
-            known = self._folders.known.get(folder, Listing([], []))
-            return known._replace(files=sorted(self._names[storable(folder)]))
-        return storage.children(folder)
+        def children(folder: str, names: dict[str, list[str]] = names) -> Listing:
+            return Listing(sorted(inner[storable(folder)]), sorted(names[storable(folder)]))
+
+        found = map(dataclasses.replace(finder, children=children).find, ids.tolist())
+        cells = (
+            (None, one.kind, storable(one.reason))
+            if isinstance(one, Miss)
+            else (storable(one), None, None)
+            for one in found
+        )
+        yield pa.table([batch["seq"], *zip(*cells, strict=True)], names=_FOUND.names)
+
+
+def unlisted(rows: Query, files: WorkTable, search: ImageSearch, spec: SourceSpec) -> pd.DataFrame:
+    """The entries that lie beside the images, and that no row names."""
+    unnamed = query(
+        "SELECT path, reason FROM files ANTI JOIN rows USING (path) "
+        "WHERE reason IS DISTINCT FROM $loop",
+        files=files,
+        rows=rows,
+        loop=listing.LOOP,
+    )
+    if search.whole:
+        left = search.whole.own(unnamed.batches())
+        paths = search.whole.start + left["name"]
+    else:
+        holders = pa.table({"folder": pa.array(_holders(rows), pa.string())})
+        beside = f"FROM unnamed SEMI JOIN holders ON {_FOLDER} = folder ORDER BY path"
+        left = query(beside, unnamed=unnamed, holders=holders).frame()
+        left = left[~left["path"].map(storage.name).isin(listing.OURS)]
+        paths = left["path"]
+    is_hidden = pd.Series([is_clutter(storage.name(path)) for path in paths], left.index, bool)
+    is_sound, dicom = left["reason"] == "", vocabulary.DICOM_ENDING
+    is_image, is_dicom = paths.str.contains(PICTURE_ENDING), paths.str.contains(dicom)
+    # Beside a table's pictures, DICOM files are probably what those were made from.
+    if is_dicom.any() and rows.where("regexp_matches(path, $dicom)", dicom=dicom).count():
+        is_image |= is_dicom
+    is_image, is_faulty = is_image & is_sound & ~is_hidden, ~is_sound & ~is_hidden
+    entries = [
+        unused.of_files(paths[is_image], UNLISTED, "no row names it"),
+        unused.of_files(paths[~is_image & ~is_faulty], OTHER_FILE, NOT_READ),
+        unused.of_files(paths[is_faulty], UNUSABLE, left["reason"][is_faulty]),
+    ]
+    found = pd.concat(entries, ignore_index=True)
+    for folder in search.other_folders:
+        every = pa.table({"path": spec.folder(folder).paths()})
+        others = query(
+            "FROM every ANTI JOIN rows USING (path) ORDER BY path", every=every, rows=rows
+        )
+        more = unused.of_files(others.frame()["path"], OTHER_FILE, NOT_READ)
+        found = pd.concat([found, more[places(more["entry"], found["entry"]) < 0]])
+    return search.restate(found)

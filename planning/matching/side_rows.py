@@ -9,7 +9,7 @@ import pyarrow as pa
 from foldpack.planning.queries import Query, patched, query
 from foldpack.planning.sources import columns, unused
 from foldpack.planning.sources.protocol import SourceFacts, SourceSpec
-from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.unused import FILTERED, Unused
 from foldpack.records import storage
 from foldpack.records.errors import InputError
@@ -25,8 +25,7 @@ class MatchedInput(NamedTuple):
 
 def with_test_images(read: MatchedInput, tests: MatchedInput, limits: Limits) -> MatchedInput:
     whole = _joined(read, tests, tests.facts.description)
-    if whole.rows.count() > limits.max_rows:
-        raise too_many_rows("the source with its test images", limits.max_rows)
+    check_rows("the source with its test images", whole.rows.count(), limits)
     return whole
 
 

@@ -6,22 +6,27 @@ from typing import Any
 import pandas as pd
 
 from foldpack.planning.sources import (
-    annotated,
     archived,
     folder_files,
     folders,
     given_rows,
     side_tables,
 )
+from foldpack.planning.sources.annotated.coco import CocoSource
+from foldpack.planning.sources.annotated.cvat import CvatSource
+from foldpack.planning.sources.annotated.mask_files import MaskSource
+from foldpack.planning.sources.annotated.object_tables import ObjectTableSource
+from foldpack.planning.sources.annotated.sidecars import LabelMeSource, VocSource
+from foldpack.planning.sources.annotated.yolo import YoloSource
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.folders import FolderSource
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import class_names, excluded
+from foldpack.planning.sources.sharded import row_groups
 from foldpack.planning.sources.sharded.parquet_images import ParquetImageSource
 from foldpack.planning.sources.sharded.webdataset import WebDatasetSource
-from foldpack.planning.sources.table_globs import TableGlobSource
-from foldpack.planning.sources.tables import SplitTablesSource, TableSource
-from foldpack.planning.sources.tfrecords import TFRecordSource
+from foldpack.planning.sources.tables import SplitTablesSource, TableGlobSource, TableSource
+from foldpack.planning.sources.tfrecords import TFRecordSource, scan
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.locator import Locator
@@ -32,13 +37,24 @@ KINDS: tuple[type[Source], ...] = (
     WebDatasetSource,
     TableGlobSource,
     TFRecordSource,
-    *annotated.KINDS,
+    MaskSource,
+    CocoSource,
+    YoloSource,
+    VocSource,
+    CvatSource,
+    LabelMeSource,
+    ObjectTableSource,
     SplitTablesSource,
     TableSource,
     FolderSource,
 )
 _NAMES_SAMPLED = 1000  # of each folder in a bucket, which is one request
-_UNWRAP = {kind.name: kind.unwrap for kind in KINDS} | {archived.NAME: archived.unwrap}
+# By how a locator's `wrapping` starts, what gives the image in its bytes.
+_UNWRAP = {
+    archived.WRAPPER: archived.unwrap,
+    row_groups.WRAPPER: row_groups.unwrap,
+    scan.WRAPPER: scan.unwrap,
+}
 
 
 def recognise(spec: SourceSpec) -> Source:

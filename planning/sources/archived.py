@@ -19,7 +19,7 @@ from foldpack.records.format import rows
 from foldpack.records.locator import Locator
 from foldpack.records.storage import archives
 
-NAME = "archive"  # starts the `wrapping` of the locators that `unwrap` reads
+WRAPPER = "archive"  # starts the `wrapping` of the locators that `unwrap` reads
 _TEXTS = (".xml", ".json", ".jsonl", ".txt", ".csv", ".tsv")
 
 
@@ -80,7 +80,7 @@ def with_ranges(given: Query, spec: SourceSpec) -> tuple[Query, pa.Table]:
             directories[name] = archive.stage(spec.scratch, spec.options.limits.max_file_size)
         if not (member := directories[name].members.get(storage.relative(path, name))):
             raise archives.changed(name)
-        packing = member.packing and f"{NAME}:{member.packing}"
+        packing = member.packing and f"{WRAPPER}:{member.packing}"
         return directories[name].container, member.offset, member.length, packing or None
 
     inside = query(

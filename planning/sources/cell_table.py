@@ -1,13 +1,14 @@
 """A table of text cells: what every kind of source becomes before its meaning is read."""
 
 import datetime
+import itertools
 import json
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,12 @@ import pyarrow.compute as pc
 
 from foldpack.planning.arrays import Ints
 from foldpack.planning.queries import query
-from foldpack.planning.sources.unused import Unused
+from foldpack.planning.sources.unused import Unused, storable
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.format.rows import TEXT
 from foldpack.records.options import FoldOptions, Limits, SourceOptions
 
+T = TypeVar("T")
 Texts: TypeAlias = "pd.Series[str]"
 
 # The header and the columns' roles are settled from this many rows. So the quick check agrees
@@ -69,6 +71,8 @@ class Table:
     notes: tuple[str, ...] = ()  # for the description
     warnings: tuple[str, ...] = ()
     files: tuple[str, ...] = ()  # that it was read from
+    places: Callable[[int], str] | None = None  # names a row, where several tables are joined
+    test_folder: str | None = None  # the source's own folder of unlabelled test images
 
     @property
     def names(self) -> list[str]:
@@ -91,6 +95,11 @@ def texts(values: Any) -> Texts:
     return pd.Series(pd.array(values, dtype=TEXT))
 
 
+def numbered(cells: pd.DataFrame) -> pd.DataFrame:
+    cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
+    return cells
+
+
 def repeated(text: str, count: int) -> Texts:
     """A column of one value, which takes the same memory at any length."""
     chunk = pa.repeat(pa.scalar(text, pa.large_string()), min(count, _CHUNK))
@@ -101,6 +110,12 @@ def repeated(text: str, count: int) -> Texts:
 def batches(cells: Texts, size: int = _CHUNK) -> Iterator[Texts]:
     """A long column in slices, so that what is made of each can go before the next."""
     return (cells.iloc[start : start + size] for start in range(0, len(cells) or 1, size))
+
+
+def in_batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
+    items = iter(items)
+    while batch := list(itertools.islice(items, size)):
+        yield batch
 
 
 def places(cells: Any, among: Any) -> Ints:
@@ -142,6 +157,16 @@ def free_name(wanted: str, taken: Container[str]) -> str:
     return free_name(f"{wanted}_", taken) if wanted in taken else wanted
 
 
+def spelled(lines: Sequence[Mapping[Any, Any]]) -> tuple[pd.DataFrame, frozenset[str]]:
+    """Rows of any values as cells; and the columns that have floats."""
+    floats = (str(k) for line in lines for k, value in line.items() if isinstance(value, float))
+    cells = [
+        {storable(str(name)): storable(as_cell(v)).strip(PADDING) for name, v in line.items()}
+        for line in lines
+    ]
+    return pd.DataFrame(cells, range(len(cells)), dtype=TEXT).fillna(""), frozenset(floats)
+
+
 def as_cell(value: Any) -> str:
     """Blank for no value, 3 for 3.0, and JSON for a list."""
     if isinstance(value, str):
@@ -167,10 +192,6 @@ def as_cell(value: Any) -> str:
         return json.dumps(ordered, ensure_ascii=False)
     if isinstance(value, Mapping):
         return json.dumps({str(k): as_cell(v) for k, v in value.items()}, ensure_ascii=False)
-    if (
-        isinstance(value, datetime.datetime)
-        and not value.tzinfo
-        and value.time() == value.time().min
-    ):
+    if isinstance(value, datetime.datetime) and value.timetz() == datetime.time():
         return value.date().isoformat()
     return str(value)

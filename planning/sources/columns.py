@@ -38,7 +38,7 @@ def choose(
 
     source, folds = options.source, options.folds
     labels = labels or _flagged_labels(table, source.label_column)
-    image = image or flagged(source.image_column, "--image-column") or image_column(table, labels)
+    image = image or image_column(table, source.image_column, labels)
     if image in labels:
         raise InputError(
             f"column {image} of {table.name} can't be both the image and the label\n"
@@ -119,7 +119,9 @@ def names_images(table: Table, options: TableOptions) -> bool:
     return any(key(n) in usual or _holds_files(table, n) for n in table.names)
 
 
-def image_column(table: Table, labels: tuple[str, ...]) -> str:
+def image_column(table: Table, flagged: str | None, labels: tuple[str, ...] = ()) -> str:
+    if flagged:
+        return find(table, flagged, "--image-column")
     names = [n for n in table.names if n not in labels] or table.names
     files = [n for n in names if _holds_files(table, n)]
     files = [n for n in files if not table.sample(n)[0].startswith("http")]

@@ -1,32 +1,38 @@
 """What a kind of source has to do, and what it gives."""
 
 import abc
+import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from foldpack.planning.queries import index_table, query
 from foldpack.planning.row_schemas import SOURCE_ROWS, as_lists
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.sources.cell_table import TableOptions
+from foldpack.planning.sources.cell_table import TableOptions, Texts, texts
 from foldpack.planning.sources.folder_files import Folder
+from foldpack.planning.sources.listing import OURS, is_clutter
 from foldpack.planning.sources.locating import Finder
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
-from foldpack.records import storage
+from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import Annotation
-from foldpack.records.errors import InputError
+from foldpack.records.annotations.spatial.kind import Spatial
+from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.descriptor_files import EditedCopies
-from foldpack.records.format.index import with_nulls
+from foldpack.records.format.index import WRITTEN, with_nulls
 from foldpack.records.format.manifest import Legend
-from foldpack.records.format.rows import CELLS, KEPT
+from foldpack.records.format.rows import CELLS, KEPT, SOURCE
 from foldpack.records.format.schema import Feature
-from foldpack.records.locator import Locator
 from foldpack.records.options import Options, SourceOptions
 from foldpack.records.storage import archives
+from foldpack.records.versions import finding
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -61,12 +67,27 @@ class SourceFacts:
         unused = pd.concat([self.unused, entries], ignore_index=True)
         return replace(self, unused=unused, seen=self.seen + seen)
 
+    def declaring(
+        self, classes: Iterable[str], names: Mapping[str, str], as_names: bool = False
+    ) -> Self:
+        """With a list of classes that fixes their ids, if there is one, and any names for them."""
+        declared = tuple(dict.fromkeys(classes))
+        return replace(
+            self,
+            declared_classes=declared or self.declared_classes,
+            declared_in_order=bool(declared),
+            declared_as_names=as_names,
+            class_names={label: name for label, name in names.items() if label != name},
+        )
+
 
 @dataclass(frozen=True)
 class ImageSearch:
     """How ids lead to files, for a source that only names its images."""
 
     finder: Finder
+    # All of it is the source's. Else only the images' own folders are: a table may lie anywhere.
+    whole: Folder | None
     other_folders: Sequence[str] = ()  # of the source's, whose files must be accounted for too
     # What the source makes of the unused entries for the files that no id leads to.
     restate: Callable[[pd.DataFrame], pd.DataFrame] = pd.DataFrame.copy
@@ -77,9 +98,9 @@ class SourceRows:
     """Every input row, in the source's order, with those `rows.SOURCE_COLUMNS` that it knows.
 
     One process holds `rows`, which are text as short as a table's. Anything longer, such as hashes
-    and outlines, stays in `bulk`: work files of some of those columns, where a row's own line is
-    its `place`, from 1. A file that neither gives is still to be found by `search`, or else its id
-    is its path within `folder`, which `files` lists.
+    and outlines, stays in `bulk`: work files of some of those columns, in the rows' order unless
+    a row has its `place` there, from 1. A file that neither gives is still to be found by `search`,
+    or else its id is its path within `folder`, which `files` lists.
     """
 
     rows: pd.DataFrame
@@ -88,7 +109,7 @@ class SourceRows:
     bulk: WorkTable | None = None
     search: ImageSearch | None = None
     files: WorkTable | None = None
-    folder: str = ""
+    folder: str = ""  # with its last slash
     places: Callable[[int], str] | None = None  # names a row, where several tables are joined
 
     def batches(self, first_seq: int) -> Iterator[pa.Table]:
@@ -96,11 +117,12 @@ class SourceRows:
         for start in range(0, len(self.rows), ROWS_PER_GROUP):
             rows = self.rows.iloc[start : start + ROWS_PER_GROUP].rename(columns={CELLS: "cells"})
             rows = rows.assign(seq=np.arange(len(rows)) + first_seq + start)
+            if self.bulk and "place" not in rows:
+                rows["place"] = rows["seq"] - first_seq + 1
             if self.search:
-                paths = self.search.finder.paths(rows["image_name"])
-                rows["path"] = paths.mask(self.search.finder.in_output(paths), "")
+                rows["path"] = self.search.finder.paths(rows["image_name"])
             elif self.files:
-                rows["path"] = storage.join(self.folder, "") + rows["image_name"]
+                rows["path"] = self.folder + rows["image_name"]
             table = with_nulls(rows, SOURCE_ROWS)
             if self.facts.kept:
                 cells = [pa.array(rows[KEPT + feature.name]) for feature in self.facts.kept]
@@ -142,6 +164,61 @@ class SourceSpec:
     def table_options(self) -> TableOptions:
         given = self.options
         return TableOptions(given.source, given.folds, given.limits, bool(given.images.step))
+
+    @property
+    def images_root(self) -> str:
+        """What ids are relative to, unless the format says otherwise."""
+        own = self.path if self.is_folder else storage.parent(self.path)
+        return self.options.source.images or own
+
+    def folders_in(self, folder: str) -> list[str]:
+        """The names of the inner folders that may be the source's."""
+        apart, names = (
+            (self.output, self.options.source.test_images),
+            storage.children(folder).folders,
+        )
+        own = (name for name in names if name not in OURS and not is_clutter(name))
+        return sorted(name for name in own if storage.join(folder, name) not in apart)
+
+    def split_folders(self) -> list[str]:
+        names = filter(vocabulary.folder_split, self.folders_in(self.path))
+        return [storage.join(self.path, name) for name in names]
+
+    @property
+    def stated_shapes(self) -> Spatial | None:
+        kind = annotations.stated(self.options.source)
+        return kind if isinstance(kind, Spatial) else None
+
+    @property
+    def asks_for_shapes(self) -> bool:
+        """Whether a flag says that the labels have a place in the image."""
+        return bool(self.options.source.shape_flags or self.stated_shapes)
+
+    @property
+    def allows_shapes(self) -> bool:
+        kind = annotations.stated(self.options.source)
+        return not self.options.source.labels_from_paths and (kind is None or kind.spatial)
+
+    def from_earlier(self, read: Callable[[str], T]) -> T | None:
+        """Read the version that is being refreshed, which settles what would be a doubt.
+
+        The check before a run knows only the output, where a run knows its own previous version.
+        """
+        with contextlib.suppress(FoldpackError):  # which the refresh itself will report
+            if folder := self.previous or (self.output and finding.find_version(self.output)):
+                return read(folder)
+        return None
+
+    def earlier_labels(self, ids: Texts) -> tuple[Texts, int]:
+        """The labels of these ids' records, by the id's place; and how many records there are."""
+        if not (known := self.from_earlier(index_table)):
+            return texts([]), 0
+        own = known.where("origin = $source AND status = $done", source=SOURCE, done=WRITTEN)
+        given = pa.table({"image_name": ids, "place": np.arange(len(ids))})
+        both = query(
+            "SELECT place, label FROM given JOIN own USING (image_name)", given=given, own=own
+        )
+        return both.frame().set_index("place")["label"], own.count()
 
     def with_options(self, **groups: Any) -> Self:
         return replace(self, options=replace(self.options, **groups))
@@ -196,8 +273,3 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def rows(self, scans: Sequence[Any]) -> SourceRows:
         """Every row, from each partition's scan in order."""
-
-    @classmethod
-    def unwrap(cls, data: bytes, locator: Locator) -> bytes:
-        """The image in the bytes of a locator whose `wrapping` this kind of source wrote."""
-        return data

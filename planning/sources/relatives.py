@@ -11,12 +11,13 @@ import pandas as pd
 
 from foldpack.planning.queries import Query, Rows, all_of, query
 from foldpack.planning.sources.cell_table import Table, map_distinct
+from foldpack.planning.sources.folder_files import PICTURE_ENDING
 from foldpack.records.annotations import spelling
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES
 from foldpack.records.images import provenance
 from foldpack.records.options import FoldOptions, Options
 from foldpack.records.options.folds import BY_DAY, DEFAULT_FOLDS
-from foldpack.records.vocabulary import DICOM_ENDING, IMAGE_EXTENSIONS, SPLITS, key
+from foldpack.records.vocabulary import DICOM_ENDING, SPLITS, key
 
 _PEOPLE = ("patient", "subject", "participant")
 _KINDS = (*_PEOPLE, "study", "video", "sequence", "lesion")
@@ -28,7 +29,6 @@ _FRAME = r"(?i)(?:^|/)([^/]*[._](?:mp4|mov|avi|mkv|webm|m4v|mpe?g|wmv|mts))[-_](
 # Roboflow names each augmented copy after the photo that it was made from.
 _COPY = r"(?:^|/)([^/]+?)(?:_(?i:jpe?g|png|bmp|webp|tiff?)[._]rf[._]|\.rf\.\w{20})[^/]+$"
 _CLASS_FOLDER = r"([^/]+/)[^/]+$"
-_PICTURE = rf"(?i)\.(?:{'|'.join(sorted(IMAGE_EXTENSIONS))})$"
 
 
 def columns_among(names: Iterable[str], options: FoldOptions) -> list[str]:
@@ -102,7 +102,7 @@ class InFiles:
             found=f"^({PATIENT}|{DAY})",
             by_day=folds.group_column == BY_DAY,
             dicom=DICOM_ENDING,
-            picture=_PICTURE,
+            picture=PICTURE_ENDING,
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from foldpack.records.errors import InputError
+from foldpack.records.options import Limits
 from foldpack.records.wording import byte_size
 
 _HARMLESS = 16 << 20
@@ -43,8 +44,11 @@ class LimitedStream(io.RawIOBase):
         return len(data)
 
 
-def too_many_rows(name: str, limit: int) -> InputError:
-    return InputError(f"{name} has more than {limit:,} rows\n  if that's right, raise --max-rows")
+def check_rows(name: str, count: int, limits: Limits) -> None:
+    if count > limits.max_rows:
+        raise InputError(
+            f"{name} has more than {limits.max_rows:,} rows\n  if that's right, raise --max-rows"
+        )
 
 
 def cell_too_long(name: str, row: int, limit: int) -> InputError:

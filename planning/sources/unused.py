@@ -1,7 +1,7 @@
 """What was seen in a source and gives no row. It's listed, so that nothing is lost unnoticed."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ NOT_A_SHARD, DICOM, OTHER_FILE = "not_a_shard", "dicom", "other_file"
 UNANNOTATED, OTHER_ANNOTATIONS, NO_SPLIT = "unannotated", "other_annotations", "in_no_split"
 FILTERED = "filtered"  # until all tables are read, the reject kind of a row that isn't wanted
 NOT_READ = "it's no part of the source's images or labels"
+Cells: TypeAlias = "str | pd.Series[str]"  # one for all the rows, or one for each
 
 # The kinds that may be a mistake: one and several of them, and the remedy.
 _WARNINGS = {
@@ -58,8 +59,8 @@ def table(entries: Iterable[Unused] = ()) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=list(Unused._fields), dtype=TEXT)
 
 
-def of_files(paths: "pd.Series[str]", kind: str, reason: str) -> pd.DataFrame:
-    """Any number of files, as `storage.shown` has them, that are unused for one reason."""
+def of_files(paths: "pd.Series[str]", kind: Cells, reason: Cells) -> pd.DataFrame:
+    """Any number of files, as `storage.shown` has them."""
     if (here := current_folder()) != "/":
         paths = paths.str.removeprefix(f"{storable(here)}/")
     return pd.DataFrame({"entry": paths, "kind": kind, "reason": reason}, dtype=TEXT)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from foldpack.planning import labels, sources
-from foldpack.planning.matching.image_folders import list_files
+from foldpack.planning.matching.files import list_files
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.work_files import ROWS_PER_TASK, Workspace
 from foldpack.records import locator

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from foldpack.planning import file_hashes, labels, sources
 from foldpack.planning.matching import ReadInput
-from foldpack.planning.matching.image_folders import ListedFiles
 from foldpack.planning.sources import relatives
 from foldpack.planning.sources.rejects import CONFLICT, reject
+from foldpack.planning.work_files import WorkTable
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
@@ -46,7 +46,7 @@ class Audited:
         return {name: _plain(values[0]) for name, values in found if name and len(values) == 1}
 
 
-def of_source(path: str, inputs: Sequence[ReadInput], listed: Sequence[ListedFiles]) -> Audited:
+def of_source(path: str, inputs: Sequence[ReadInput], listed: Sequence[WorkTable]) -> Audited:
     source, options = labels.as_one_table(inputs, listed), inputs[0].spec.options
     rows, limit = _with_clashes(source.rows), options.limits.max_file_size
     reject(rows, rows["size"] > limit, *file_hashes.too_large(limit))

@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import posixpath
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -11,9 +10,12 @@ from typing import Any, Self
 import msgspec
 
 from foldpack.planning.sources.annotated import figures, recognising
-from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.annotated.figures import declared_size, mirrored_by_name, numbers
-from foldpack.planning.sources.annotated.source import AnnotatedSource
+from foldpack.planning.sources.annotated.source import (
+    AnnotatedImage,
+    AnnotatedImages,
+    AnnotatedSource,
+)
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, UNUSABLE, Unused
 from foldpack.records import storage, vocabulary
@@ -79,11 +81,9 @@ class CocoSource(AnnotatedSource):
         if not spec.is_folder:
             return cls(spec, ((spec.path, ""),)) if _is_coco(spec.path) else None
         paths = list(recognising.files_near(spec, ".json"))
-        if not (found := [path for path in paths if _is_coco(path)]):
+        if not (found := list(filter(_is_coco, paths))) or recognising.has_classes_of_its_own(spec):
             return None
-        if recognising.has_classes_of_its_own(spec):
-            return None
-        wants_points = bool((kind := recognising.stated_kind(spec)) and kind.has_points)
+        wants_points = bool((kind := spec.stated_shapes) and kind.has_points)
         by_split = defaultdict(list)
         for path in found:
             by_split[_split_of(storage.relative(path, spec.path))].append(path)
@@ -97,8 +97,7 @@ class CocoSource(AnnotatedSource):
 
     def read(self, partition: str) -> AnnotatedImages:
         spec = self.spec
-        scanned = AnnotatedImages(spec.options.source.images or spec.path)
-        scanned.files = [path for path, _ in self.files]
+        scanned = AnnotatedImages(spec.images_root, files=[path for path, _ in self.files])
         why = "another file of that split was read: see --label-kind, or give this as the source"
         scanned.unused += [Unused(storage.shown(p), OTHER_ANNOTATIONS, why) for p in self.others]
         categories: dict[str, _Category] = {}
@@ -106,7 +105,7 @@ class CocoSource(AnnotatedSource):
             self._add_file(path, split, scanned, categories)
         scanned.classes = tuple(categories)
         points = {tuple(map(str, c.keypoints)) for c in categories.values() if c.keypoints}
-        kind = recognising.stated_kind(spec)
+        kind = spec.stated_shapes
         if len(points) > 1 and (kind is None or kind.has_points):
             raise InputError(
                 f"the classes of {storage.shown(spec.path)} have different keypoints, and a "
@@ -127,7 +126,7 @@ class CocoSource(AnnotatedSource):
         by_image = defaultdict(list)
         for one in file.annotations:
             by_image[_id(one.image_id)].append(one)
-        own, kind = _categories(file, shown), recognising.stated_kind(self.spec)
+        own, kind = _categories(file, shown), self.spec.stated_shapes
         if kind is None or kind.has_points:
             _number_unnamed_points(file, own)
         for category in own.values():
@@ -148,11 +147,10 @@ class CocoSource(AnnotatedSource):
             columns = {**{k: v for k, v in columns.items() if k != "file_name"}, "id": id_}
             size = declared_size(image.get("width"), image.get("height"))
             drawing = Drawing([_shape(one, own, kind) for one in by_image.pop(id_, ())], size=size)
-            entry = AnnotatedImage.of(name, drawing, split, columns)
-            entry = entry._replace(number=id_ if re.fullmatch(r"[0-9]{1,18}", id_) else "")
-            if ids[id_] > 1:
-                entry = entry._replace(fault=f"another image of {shown} has its id, {id_}")
-            scanned.entries.append(entry._replace(drawing=b"") if unlabelled else entry)
+            number = id_ if re.fullmatch(r"[0-9]{1,18}", id_) else ""
+            fault = f"another image of {shown} has its id, {id_}" if ids[id_] > 1 else ""
+            entry = AnnotatedImage(name, split, columns=columns, number=number, fault=fault)
+            scanned.entries.append(entry if unlabelled else entry.drawn(drawing))
         scanned.unused += [
             Unused(f"an object of the image {id_} in {shown}", UNUSABLE, "no image has that id")
             for id_, objects in by_image.items()
@@ -172,10 +170,8 @@ class CocoSource(AnnotatedSource):
         given = spec.options.source.images
         word = re.split(r"[_.]", recognising.stem(storage.name(path)))[-1]
         above = storage.parent(beside) if vocabulary.is_companion(storage.name(beside)) else beside
-        tops = [given] if given else [beside, above]
-        tops = [
-            top for top in tops if not spec.is_folder or given or storage.is_inside(top, spec.path)
-        ]
+        near = (top for top in (beside, above) if storage.is_inside(top, spec.path))
+        tops = [given] if given else list(near) if spec.is_folder else [beside, above]
         words = [word, f"images/{word}", *([split, f"images/{split}"] if split else [])]
         inner = [*filter(vocabulary.folder_split, words), *words[1:2], "", "images", "data"]
         folders = [
@@ -184,12 +180,8 @@ class CocoSource(AnnotatedSource):
         if spec.is_folder and beside != spec.path and vocabulary.folder_split(storage.name(beside)):
             own = storage.join(given or spec.path, storage.name(beside))
             folders = [own, storage.join(own, "images"), storage.join(own, "data"), *folders]
-        sample = [posixpath.normpath(name) for name in names[:: len(names) // 20 + 1]]
-        sample = [name for name in sample if not name.startswith((".", "/"))]
-        for folder in filter(storage.is_folder, dict.fromkeys(folders)):
-            if any(storage.stat(storage.join(folder, name)) for name in sample):
-                return folder
-        return folders[0] if spec.is_folder and split else tops[0]
+        usual = folders[0] if spec.is_folder and split else tops[0]
+        return recognising.first_holding(folders, names) or usual
 
 
 def _id(value: Any) -> str:
@@ -216,13 +208,12 @@ def _split_of(path: str) -> str:
 
 
 def _one_of(paths: list[str], wants_points: bool) -> str:
-    fitting = [
-        p for p in paths if ("keypoints" in storage.name(p).lower()) == wants_points
-    ] or paths
-    fitting = [p for p in fitting if storage.name(p).startswith("instances")] or fitting
-    if len(fitting) > 1:
-        raise _several(fitting)
-    return fitting[0]
+    fitting = [p for p in paths if ("keypoints" in storage.name(p).lower()) == wants_points]
+    paths = fitting or paths
+    paths = [p for p in paths if storage.name(p).startswith("instances")] or paths
+    if len(paths) > 1:
+        raise _several(paths)
+    return paths[0]
 
 
 def _several(paths: list[str]) -> InputError:

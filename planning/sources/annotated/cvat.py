@@ -7,9 +7,12 @@ from typing import Self
 from xml.etree.ElementTree import Element
 
 from foldpack.planning.sources.annotated import figures, recognising
-from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.annotated.figures import declared_size, numbers
-from foldpack.planning.sources.annotated.source import AnnotatedSource
+from foldpack.planning.sources.annotated.source import (
+    AnnotatedImage,
+    AnnotatedImages,
+    AnnotatedSource,
+)
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, Unused
 from foldpack.records import storage, vocabulary
@@ -54,9 +57,14 @@ class CvatSource(AnnotatedSource):
         return cls(spec, found[0])
 
     def read(self, partition: str) -> AnnotatedImages:
-        shown, root = storage.shown(self.file), self._parsed()
-        folder = self.spec.path if self.spec.is_folder else storage.parent(self.file)
-        scanned = AnnotatedImages(self.spec.options.source.images or folder, files=(self.file,))
+        shown, data = storage.shown(self.file), recognising.read_whole(self.file, self.spec)
+        try:
+            root = recognising.parse_xml(data, "annotations")
+        except ValueError as error:
+            raise InputError(f"{shown} isn't CVAT's XML ({error})\n  export it again") from None
+        if root.find("track") is not None:
+            raise InputError(f'{shown} is of a video\n  export it as "CVAT for images"')
+        scanned = AnnotatedImages(self.spec.images_root, files=[self.file])
         labels = (label for label in root.iterfind("meta//label") if not label.findtext("parent"))
         names = (label.findtext("name", "") for label in labels if label.findtext("type") != "tag")
         scanned.classes = tuple(dict.fromkeys(filter(None, map(canonical, names))))
@@ -72,22 +80,13 @@ class CvatSource(AnnotatedSource):
                 shapes = ((self._shape(one, size), one.get("group_id")) for one in drawn)
                 drawing = Drawing(figures.grouped(shapes), size=size)
                 columns = {key: value for key, value in image.items() if key not in _SAID}
-                scanned.entries.append(AnnotatedImage.of(start + name, drawing, split, columns))
+                entry = AnnotatedImage(start + name, split, columns=columns)
+                scanned.entries.append(entry.drawn(drawing))
                 scanned.unused += [
                     Unused(f"the tag {tag.get('label')} of {name} in {shown}", *_NO_OBJECT)
                     for tag in image.iterfind("tag")
                 ]
         return scanned
-
-    def _parsed(self) -> Element:
-        shown, data = storage.shown(self.file), recognising.read_whole(self.file, self.spec)
-        try:
-            root = recognising.parse_xml(data, "annotations")
-        except ValueError as error:
-            raise InputError(f"{shown} isn't CVAT's XML ({error})\n  export it again") from None
-        if root.find("track") is not None:
-            raise InputError(f'{shown} is of a video\n  export it as "CVAT for images"')
-        return root
 
     def _shape(self, one: Element, size: Size | None) -> Shape:
         def read(*keys: str) -> list[float]:
@@ -100,7 +99,10 @@ class CvatSource(AnnotatedSource):
             match one.tag:
                 case "box":
                     left, top, right, bottom = read("xtl", "ytl", "xbr", "ybr")
-                    return self.turned(name, (left, top, right, bottom), degrees)
+                    box, kind = (left, top, right, bottom), self.spec.stated_shapes
+                    if degrees % 360 and kind and kind.has_regions:  # it's its own outline
+                        return figures.polygon(name, figures.corners(box, degrees))
+                    return Shape(name, figures.around(box, degrees))
                 case "polygon":
                     return figures.polygon(name, numbers(re.split("[,;]", one.get("points", ""))))
                 case "ellipse":
@@ -127,9 +129,6 @@ def _depth(shape: Element) -> int:
 
 def _start_of_ids(root: str, subset: str, names: list[str]) -> str:
     """An export has its images in images/, or for a project in a folder there for each subset."""
-    starts = [f"images/{subset}/", f"{subset}/"] if re.fullmatch(r"\w[\w .-]*", subset) else []
-    sample = [name for name in names[:: len(names) // 20 + 1] if not name.startswith((".", "/"))]
-    for start in (*starts, "images/"):
-        if any(storage.stat(storage.join(root, start + name)) for name in sample):
-            return start
-    return ""
+    inner = [f"images/{subset}", subset] if re.fullmatch(r"\w[\w .-]*", subset) else []
+    found = recognising.first_holding((storage.join(root, n) for n in (*inner, "images")), names)
+    return f"{storage.relative(found, root)}/" if found else ""

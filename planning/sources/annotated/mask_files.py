@@ -1,54 +1,40 @@
 """Masks as images: one for each image, or a folder for each image with one for each object."""
 
-import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 from foldpack.planning.sources import columns, table_formats
 from foldpack.planning.sources.annotated import mask_values, recognising
-from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
-from foldpack.planning.sources.annotated.figures import ONLY_CLASS
-from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
-from foldpack.planning.sources.cell_table import HEAD
+from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order
+from foldpack.planning.sources.annotated.paired import Drawn, ListedSplits, PairedSource
+from foldpack.planning.sources.annotated.recognising import VOC_MASK_PATH
+from foldpack.planning.sources.annotated.source import (
+    AnnotatedImage,
+    AnnotatedImages,
+)
+from foldpack.planning.sources.cell_table import HEAD, Table
 from foldpack.planning.sources.folder_files import Folder
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import UNUSABLE, Unused
-from foldpack.records import images, storage, vocabulary
-from foldpack.records.annotations.spatial.drawing import Drawing
-from foldpack.records.annotations.spatial.kind import Spatial
+from foldpack.records import storage, vocabulary
+from foldpack.records.annotations.spatial.drawing import IGNORED, Drawing
 from foldpack.records.annotations.spatial.objects import INSTANCES
 from foldpack.records.annotations.spatial.pixel_classes import MASK
 from foldpack.records.errors import InputError
+from foldpack.records.images import BadImage
 
 _SUFFIX = re.compile(r"[_.-](masks?|seg|segmentation|gt|labels?|l)$", re.IGNORECASE)
-_PER_PARTITION = 250
-_LABEL_MAPS = ("labelmap.txt", "label_colors.txt")
-
-
-class _Pair(NamedTuple):
-    name: str
-    files: tuple[str, ...]  # none for a test image, or a mask with no image if `name` is blank
-    of_objects: bool = False  # whether they lie in a folder of their own
-    columns: dict[str, str] = {}  # noqa: RUF012
-    split: str = ""
-    rival: str = ""  # another image that the same masks are named after
-    is_left_out: bool = False  # by the lists of the splits
-
-
-@dataclass
-class _MaskedImages(AnnotatedImages):
-    masks: Counter[frozenset[str]] = field(default_factory=Counter)  # by their sets of values
-    inks: set[tuple[int, int]] = field(default_factory=set)  # palettes' indices and colours
-    meaning: str = ""  # of those values, once all are known
+_LABEL_MAPS = ("labelmap.txt", "label_colors.txt")  # in which CVAT's exports name each colour
 
 
 @dataclass(frozen=True)
-class MaskSource(AnnotatedSource):
+class MaskSource(PairedSource):
     name, title = "masks", "mask images"
     flags = ("--masks", "--mask-values")
+    per_partition = 250
     folder: str | None = None  # of the masks, unless they lie among the images
 
     @classmethod
@@ -59,8 +45,8 @@ class MaskSource(AnnotatedSource):
             return cls(spec, masks)
         if not spec.is_folder or spec.options.source.label_column:
             return None
-        names = recognising.folders_in(spec, spec.path)
-        kind = recognising.stated_kind(spec)
+        names = spec.folders_in(spec.path)
+        kind = spec.stated_shapes
         if recognising.VOC_MASKS in names and (
             kind.has_background if kind else "Annotations" not in names
         ):
@@ -76,204 +62,158 @@ class MaskSource(AnnotatedSource):
         return cls(spec) if each_its_own or not recognising.has_classes_of_its_own(spec) else None
 
     def column_names(self) -> list[str]:
-        spec = self.spec
-        return (
-            [] if spec.is_folder else table_formats.load(spec.path, spec.table_options, HEAD).names
-        )
+        return [] if self.spec.is_folder else self._listed(HEAD).names
 
-    @property
-    def _root(self) -> str:
-        spec = self.spec
-        own = spec.path if spec.is_folder else storage.parent(spec.path)
-        return spec.options.source.images or own
+    def _listed(self, most: int | None) -> Table:
+        return table_formats.load(self.spec.path, self.spec.table_options, most)
 
-    def _images(self) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
-        """Each image's id and columns, and the masks that lie among them."""
-        spec, given = self.spec, self.spec.options.source
-        if not spec.is_folder:
-            table = table_formats.load(spec.path, spec.table_options)
-            flagged = given.image_column and columns.find(
-                table, given.image_column, "--image-column"
-            )
-            image = flagged or columns.image_column(table, ())
-            rows: Any = table.cells.drop(columns=image).to_dict("records") or [{}] * len(
-                table.cells
-            )
-            return list(zip(table.cells[image].tolist(), rows, strict=True)), []
-        apart = self.folder if self.folder != self._root else None
-        names = recognising.contents(spec, self._root, apart).images.tolist()
-        named = [n for n in names if "." in storage.name(n) and not recognising.is_voc_mask(n)]
-        if self.folder == self._root:
-            masks = {name for name in named if _SUFFIX.search(recognising.stem(name))}
+    def _images(self) -> tuple[list[AnnotatedImage], list[str]]:
+        """The images, and the masks by their paths within their own folder."""
+        spec, root, masks = self.spec, self.spec.images_root, []
+        if spec.is_folder:
+            names = self.contents(
+                root, self.folder if self.folder != root else None
+            ).images.tolist()
+            names = [n for n in names if "." in storage.name(n) and not re.search(VOC_MASK_PATH, n)]
+            if self.folder == root:
+                masks = [name for name in names if _SUFFIX.search(recognising.stem(name))]
+            elif not self.folder:
+                masks = [name for name in names if "masks" in name.split("/")[:-1]]
+            found = list(map(AnnotatedImage, sorted(set(names).difference(masks))))
         else:
-            masks = {n for n in named if "masks" in n.split("/")[:-1] and not self.folder}
-        return [(name, {}) for name in named if name not in masks], sorted(masks)
+            table, flagged = self._listed(None), spec.options.source.image_column
+            image = columns.image_column(table, flagged)
+            rows: Any = table.cells.to_dict("records")
+            found = [AnnotatedImage(row.pop(image), columns=row) for row in rows]
+        if self.folder and self.folder != root:
+            masks = Folder(self.folder, (spec.output,)).by_name().images.tolist()
+        return found, masks
 
-    def _listed_splits(self) -> recognising.ListedSplits:
+    def _listed_splits(self) -> ListedSplits:
         spec, lists = self.spec, storage.join(self.spec.path, "ImageSets")
         files = list(storage.children(spec.path).files) if spec.is_folder else []
         if spec.is_folder and storage.is_folder(lists):
             files += (storage.relative(file.path, spec.path) for file in storage.walk(lists))
-        return recognising.ListedSplits(spec, files, "segmentation")
+        return ListedSplits(spec, files, "segmentation")
 
-    def partitions(self) -> list[Partition[_Pair]]:
-        named, masks = self._images()
-        folder, lists = self.folder or self._root, self._listed_splits()
-        if folder != self._root:
-            masks = Folder(folder, (self.spec.output,)).by_name().images.tolist()
-        alone, together = defaultdict(list), defaultdict(list)
-        for mask in masks:
-            path, key = storage.join(folder, mask), _key(mask)
-            for one in {key, _SUFFIX.sub("", key)}:
-                alone[one].append(path)
-            together[key.rpartition("/")[0]].append(path)
-        homes = defaultdict(list)
-        for name, _ in named:
-            homes[_key(name).rpartition("/")[0]].append(name)
-            homes["/" + storage.name(_key(name))].append(name)
-        pairs = []
-        for name, cells in named:
-            key = _key(name)
-            home, _, stem = key.rpartition("/")
-            keys = [key, stem] if len(homes[f"/{stem}"]) == 1 else [key]
-            pair = _Pair(name, (), False, cells, lists.of(name) or vocabulary.split_in(name))
-            pair = pair._replace(is_left_out=not pair.split and lists.leave_out(name))
-            if files := next((alone[k] for k in keys if k in alone), None):
-                pairs.append(pair._replace(files=tuple(files)))
-            elif files := next((together[k] for k in keys if k in together), None):
-                pairs.append(pair._replace(files=tuple(files), of_objects=True))
-            elif home and len(homes[home]) == 1 and storage.name(home) == stem and home in together:
-                pairs.append(pair._replace(files=tuple(together[home]), of_objects=True))
-            elif not self.spec.is_folder or pair.split == "test":
-                pairs.append(pair)
-        if any(pair.files for pair in pairs if pair.split == "test"):  # so it's no competition's
-            pairs = [
-                pair._replace(split="test" if pair.files else "") if pair.split == "test" else pair
-                for pair in pairs
-                if pair.files or not self.spec.is_folder
-            ]
-        used = {file for pair in pairs for file in pair.files}
-        if not used:
+    def paired(self) -> AnnotatedImages:
+        """An entry's `hint` says whether each of its masks is an object."""
+        spec, lists, (found, masks) = self.spec, self._listed_splits(), self._images()
+        scanned = AnnotatedImages(spec.images_root, files=[*lists.files, spec.path], kind=MASK)
+        folder, claims = self.folder or scanned.root, defaultdict(list)
+        found = [
+            entry._replace(split=lists.of(entry.name) or vocabulary.split_in(entry.name))
+            for entry in _with_masks(found, masks, folder)
+        ]
+        for entry in found:
+            for file in entry.files or ():
+                claims[file].append(entry.name)
+        if not claims:
             raise InputError(
                 f"no mask in {storage.shown(folder)} is named after an image of "
-                f"{storage.shown(self.spec.path)}\n  for a.jpg, it's a.png, a_mask.png, or a "
+                f"{storage.shown(spec.path)}\n  for a.jpg, it's a.png, a_mask.png, or a "
                 "folder a/ with a mask for each object; give their folder as --masks"
             )
-        strays = [path for mask in masks if (path := storage.join(folder, mask)) not in used]
-        pairs = _with_rivals(pairs) if self.spec.is_folder else pairs
-        pairs += [_Pair("", (path,)) for path in strays]
-        return in_partitions(pairs, [*lists.files, self.spec.path], _PER_PARTITION)
-
-    def read(self, partition: Partition[_Pair]) -> AnnotatedImages:
-        items, files = partition
-        scanned = _MaskedImages(
-            self._root, accounted=[f for p in items for f in p.files], files=files
-        )
+        strays = (path for mask in masks if (path := storage.join(folder, mask)) not in claims)
         why = "no image has this mask's name"
-        strays = (pair.files[0] for pair in items if not pair.name and pair.files)
-        scanned.unused = [Unused(storage.shown(file), UNUSABLE, why) for file in strays]
-        for pair in (pair for pair in items if pair.is_left_out):
-            scanned.leave_out(storage.join(self._root, pair.name), pair.files)
-        pairs = [pair for pair in items if (pair.name or not pair.files) and not pair.is_left_out]
-        read = functools.partial(self._entry, scanned.inks)
-        for entry, values in storage.overlapped(read, pairs, self.spec.path):
-            scanned.entries.append(entry)
-            scanned.masks[values] += 1
-        scanned.kind = INSTANCES if any(pair.of_objects for pair in pairs) else None
+        scanned.unused = [Unused(storage.shown(path), UNUSABLE, why) for path in strays]
+        is_competition = not any(entry.files for entry in found if entry.split == "test")
+        for entry in found:
+            if is_competition and entry.split == "test":
+                scanned.entries.append(entry._replace(files=None))
+            elif spec.is_folder and not entry.files:
+                continue  # it's listed as unannotated
+            elif not entry.split and lists.leave_out(entry.name):
+                scanned.leave_out(storage.join(scanned.root, entry.name), entry.files or ())
+            else:
+                split = "" if entry.split == "test" and not entry.files else entry.split
+                scanned.entries.append(
+                    entry._replace(split=split, fault=self._doubt(entry, claims))
+                )
+                scanned.kind = INSTANCES if entry.hint else scanned.kind
         return scanned
 
-    def joined(self, scans: Sequence[Any]) -> AnnotatedImages:
-        whole = super().joined(scans)
-        assert isinstance(whole, _MaskedImages)
-        whole.masks = sum((scan.masks for scan in scans), Counter())
-        stated, shown = self.spec.options.source.mask_values, storage.shown(self.spec.path)
-        inks = {ink for scan in scans for ink in scan.inks}
-        if not stated:
+    def _doubt(self, entry: AnnotatedImage, claims: dict[str, list[str]]) -> str:
+        """Why it's unclear which masks an image has. `claims` are each mask's images."""
+        files = list(entry.files or ())
+        if not files and self.spec.options.source.unannotated != "empty":
+            return "it has no mask: if it has no object, give --unannotated empty"
+        if len(files) > 1 and not entry.hint:
+            return f"its mask could be {' or '.join(map(storage.shown, files))}"
+        rival = next((name for file in files for name in claims[file] if name != entry.name), "")
+        if rival and self.spec.is_folder:
+            why = f"{storage.shown(files[0])} could be its mask, or that of {rival}"
+            return f"{why}: give only the masks' own images"
+        return ""
+
+    def drawing(self, entry: AnnotatedImage) -> Drawn:
+        """It's tallied by its set of values, with its palettes' indices and colours."""
+        options, kind, limits = self.spec.options, self.spec.stated_shapes, self.spec.options.limits
+        of_classes = kind is None or kind.has_background
+        read = mask_values.as_classes if of_classes else mask_values.as_objects
+        drawing, inks = Drawing(), set[tuple[int, int]]()
+        for file in entry.files or ():
+            try:
+                data = storage.read(file, 0, limits.max_file_size)
+                mask = mask_values.decode(data, options.source.mask_values, limits.max_pixels)
+                drawing.shapes += (mask_values.as_one_object if entry.hint else read)(mask)
+            except BadImage as bad:
+                why = f"its mask {storage.shown(file)} can't be used: {bad.reason}"
+                raise BadImage("bad_mask", why) from None
+            if drawing.size not in (None, size := (mask.values.shape[1], mask.values.shape[0])):
+                raise BadImage("bad_mask", "its masks differ in size")
+            drawing.size = size
+            inks.update(mask.inks if of_classes and not entry.hint else ())
+        return drawing, [(frozenset(shape.name for shape in drawing.shapes), frozenset(inks))]
+
+    def joined(self, scans: Sequence[AnnotatedImages]) -> AnnotatedImages:
+        whole, shown = super().joined(scans), storage.shown(self.spec.path)
+        masks = Counter(values for values, _ in whole.tally.elements())
+        inks = {ink for _, found in whole.tally for ink in found}
+        if not (stated := self.spec.options.source.mask_values):
             mask_values.check_palettes(inks, shown)
-        whole.meaning = mask_values.meaning(whole.masks, stated, shown)
-        whole.classes = mask_values.classes(whole.masks, whole.meaning)
-        whole.kind = next((scan.kind for scan in scans if scan.kind), MASK)
-        whole.notes = () if ONLY_CLASS in whole.classes else (mask_values.NOTES[whole.meaning],)
-        if ONLY_CLASS not in whole.classes and (file := self._label_map()):
+        meant = mask_values.meaning(masks, stated, shown)
+        whole.meanings = {v: mask_values.class_of(v, meant) for found in masks for v in found}
+        whole.classes = in_number_order(set(whole.meanings.values()) - {IGNORED})
+        if ONLY_CLASS in whole.classes:
+            return whole
+        whole.notes = (mask_values.NOTES[meant],)
+        whole.background = mask_values.BLACK if meant == mask_values.COLOURS else "0"
+        folders = *self.folders(), storage.parent(self.folder or whole.root)
+        paths = (storage.join(folder, name) for folder in folders for name in _LABEL_MAPS)
+        if file := next(filter(storage.stat, paths), None):
             lines = recognising.read_lines(file, self.spec)
-            whole.names = mask_values.named(lines, whole.meaning, dict(inks), storage.shown(file))
+            whole.names = mask_values.named(lines, meant, dict(inks), storage.shown(file))
             whole.classes = tuple(dict.fromkeys([*whole.names, *whole.classes]))
             whole.files = [*whole.files, file]
         return whole
 
-    def _label_map(self) -> str | None:
-        """The file in which CVAT's exports name each colour."""
-        folders = *self.folders(), storage.parent(self.folder or self._root)
-        paths = (storage.join(folder, name) for folder in folders for name in _LABEL_MAPS)
-        return next(filter(storage.stat, paths), None)
-
     def folders(self) -> list[str]:
         own = super().folders()
-        is_apart = self.folder and not any(storage.is_inside(self.folder, one) for one in own)
-        return list(dict.fromkeys([*own, self.folder])) if self.folder and is_apart else own
-
-    def with_classes(self, scanned: Any, drawing: Drawing) -> Drawing:
-        for shape in drawing.shapes:
-            shape.name = mask_values.class_of(shape.name, scanned.meaning)
-        return drawing
-
-    def background(self, scanned: Any, kind: Spatial) -> str | None:
-        if not kind.has_background or ONLY_CLASS in scanned.classes:
-            return super().background(scanned, kind)
-        return mask_values.BLACK if scanned.meaning == mask_values.COLOURS else "0"
-
-    def _entry(
-        self, inks: set[tuple[int, int]], pair: _Pair
-    ) -> tuple[AnnotatedImage, frozenset[str]]:
-        """Also return the values in its masks, and add their palettes to `inks`."""
-        entry = AnnotatedImage.of(pair.name, Drawing(), pair.split, pair.columns)
-        if not pair.files and pair.split == "test":
-            return entry._replace(drawing=b""), frozenset()
-        try:
-            drawing = self._drawing(pair, inks)
-        except images.BadImage as bad:
-            return entry._replace(fault=bad.reason), frozenset()
-        entry = AnnotatedImage.of(pair.name, drawing, pair.split, pair.columns)
-        return entry, frozenset(shape.name for shape in drawing.shapes)
-
-    def _drawing(self, pair: _Pair, inks: set[tuple[int, int]]) -> Drawing:
-        options, kind = self.spec.options, recognising.stated_kind(self.spec)
-        if not pair.files and options.source.unannotated != "empty":
-            why = "it has no mask: if it has no object, give --unannotated empty"
-            raise images.BadImage("bad_mask", why)
-        if len(pair.files) > 1 and not pair.of_objects:
-            names = " or ".join(map(storage.shown, pair.files))
-            raise images.BadImage("bad_mask", f"its mask could be {names}")
-        if pair.rival:
-            why = f"{storage.shown(pair.files[0])} could be its mask, or that of {pair.rival}"
-            raise images.BadImage("bad_mask", f"{why}: give only the masks' own images")
-        of_classes, limits = kind is None or kind.has_background, options.limits
-        read = mask_values.as_classes if of_classes else mask_values.as_objects
-        drawing = Drawing()
-        for file in pair.files:
-            try:
-                data = storage.read(file, 0, limits.max_file_size)
-                mask = mask_values.decode(data, options.source.mask_values, limits.max_pixels)
-                drawing.shapes += (mask_values.as_one_object if pair.of_objects else read)(mask)
-            except images.BadImage as bad:
-                why = f"its mask {storage.shown(file)} can't be used: {bad.reason}"
-                raise images.BadImage("bad_mask", why) from None
-            size = mask.values.shape[1], mask.values.shape[0]
-            if drawing.size not in (None, size):
-                raise images.BadImage("bad_mask", "its masks differ in size")
-            drawing.size = size
-            if of_classes and not pair.of_objects:
-                inks.update(mask.inks)
-        return drawing
+        if not self.folder or any(storage.is_inside(self.folder, one) for one in own):
+            return own
+        return [*own, self.folder]
 
 
-def _with_rivals(pairs: list[_Pair]) -> list[_Pair]:
-    claims = defaultdict(list)
-    for pair in pairs:
-        for file in pair.files:
-            claims[file].append(pair.name)
-    others = ((n for file in p.files for n in claims[file] if n != p.name) for p in pairs)
-    return [pair._replace(rival=next(o, "")) for pair, o in zip(pairs, others, strict=True)]
+def _with_masks(
+    images: list[AnnotatedImage], masks: list[str], folder: str
+) -> Iterator[AnnotatedImage]:
+    """An image has the masks that are named after it, or else those in a folder that is."""
+    alone, together = defaultdict(list), defaultdict(list)
+    for mask in masks:
+        path, key = storage.join(folder, mask), _key(mask)
+        for one in {key, _SUFFIX.sub("", key)}:
+            alone[one].append(path)
+        together[storage.parent(key)].append(path)
+    keys = [_key(image.name) for image in images]
+    homes, stems = Counter(map(storage.parent, keys)), Counter(map(storage.name, keys))
+    for image, key in zip(images, keys, strict=True):
+        home, _, stem = key.rpartition("/")
+        names = [key, stem] if stems[stem] == 1 else [key]
+        is_at_home = home and homes[home] == 1 and storage.name(home) == stem
+        own = next(filter(None, map(alone.get, names)), [])
+        objects = next(filter(None, map(together.get, [*names, home] if is_at_home else names)), [])
+        yield image._replace(files=own or objects, hint=bool(objects and not own))
 
 
 def _key(path: str) -> str:

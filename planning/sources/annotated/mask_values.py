@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order
+from foldpack.planning.sources.annotated.figures import ONLY_CLASS
 from foldpack.records import images
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import IGNORED, Shape
@@ -149,10 +149,6 @@ def class_of(value: str, meant: str) -> str:
     if value == _WHITE:
         return "1" if meant == BINARY else IGNORED
     return value
-
-
-def classes(masks: Counter[frozenset[str]], meant: str) -> tuple[str, ...]:
-    return in_number_order({class_of(v, meant) for found in masks for v in found} - {IGNORED})
 
 
 def named(lines: list[str], meant: str, palette: dict[int, int], where: str) -> dict[str, str]:

@@ -1,25 +1,34 @@
 """A table with a row for each box, or for each of Kaggle's run-length masks."""
 
-import dataclasses
+import functools
 import itertools
-import posixpath
+import math
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import pandas as pd
+import numpy as np
 
-from foldpack.planning.sources import table_formats, tables
-from foldpack.planning.sources.annotated import recognising, table_columns
-from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
-from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order
-from foldpack.planning.sources.annotated.source import AnnotatedSource
-from foldpack.planning.sources.annotated.table_columns import CLASS_IN_ID, ObjectColumns
+from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order, numbers
+from foldpack.planning.sources.annotated.source import (
+    AnnotatedImage,
+    AnnotatedImages,
+    AnnotatedSource,
+)
 from foldpack.planning.sources.cell_table import HEAD, Table, texts
-from foldpack.planning.sources.locating import Finder
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.tables import in_folders, probing
+from foldpack.planning.sources.rows import where
+from foldpack.planning.sources.tables import (
+    SplitTablesSource,
+    TableSource,
+    box_columns,
+    joining,
+    probing,
+)
+from foldpack.planning.sources.tables.box_columns import ObjectColumns
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spatial import regions
@@ -27,169 +36,129 @@ from foldpack.records.annotations.spatial.drawing import REPEATED, Drawing, Shap
 from foldpack.records.annotations.spatial.objects import INSTANCES
 from foldpack.records.annotations.spatial.pixel_classes import MASK
 from foldpack.records.errors import InputError
-from foldpack.records.format.rows import TEXT
-from foldpack.records.wording import listed
+from foldpack.records.images.geometry import Size
+from foldpack.records.options import SourceOptions, box_formats
+from foldpack.records.vocabulary import key
+from foldpack.records.wording import listed, quoted
+
+_CLASS_IN_ID = re.compile(r"(.*\.\w{3,4})_([^/]+)")  # as in a.jpg_3
+_NOTHING = spelling.MISSING | {"", "[]", "-1"}
+_AROUND_WORDS = str.maketrans(dict.fromkeys("[](),;\"'", " "))
+_SHARES = 1.5  # boxes whose numbers are all below this aren't in pixels
+
+Four = list[float] | None  # a row's numbers: none of them if it has no box, None if unreadable
 
 
 @dataclass(frozen=True)
 class ObjectTableSource(AnnotatedSource):
     name, title = "object_table", "a table"
     flags = ("--box-format", "--box-columns", "--run-order", "--label-column")
-    files: tuple[tuple[str, str], ...]  # each with its split's folder
+    tables: TableSource
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
-        options = spec.table_options
-        if not spec.is_folder:
-            files = [(spec.path, "")]
-        elif found := in_folders.split_tables(spec.path, options, spec.output):
-            files = [(path, folder) for folder, path in sorted(found.items()) if path]
-        else:
-            files = [(own, "")] if (own := in_folders.own_table(spec.path, options)) else []
-        if not options.source.label_column:  # no other format of annotations is left to try
-            recognising.refuse_other_tools([path for path, _ in files] or _unread_exports(spec))
-        if recognising.is_asked(spec):
-            return cls(spec, tuple(files)) if files else None
-        is_one = any(table_columns.lists_objects(path, options) for path, _ in files)
-        return cls(spec, tuple(files)) if is_one else None
+        tables = SplitTablesSource.recognise(spec) or TableSource.recognise(spec)
+        if not spec.options.source.label_column:  # no other format of annotations is left to try
+            recognising.refuse_other_tools(tables.files if tables else _unread_exports(spec))
+        if not tables:
+            return None
+        each = (box_columns.lists_objects(path, spec.table_options) for path in tables.files)
+        return cls(spec, tables) if spec.asks_for_shapes or any(each) else None
 
     def column_names(self) -> list[str]:
-        return self._table(self.files[0][0], HEAD).names
-
-    def _table(self, path: str, most: int | None) -> Table:
-        return table_formats.load(path, self.spec.table_options, most)
+        return self.tables.column_names()
 
     def check(self) -> None:
         self._refuse_other_flags()
-        scanned = self._scan(HEAD)
-        loaded = self._joined_table(scanned, [""] * len(scanned.entries))
+        table, roles = self._table(scanned := self.read(self.spec.path, HEAD))
         if len(scanned.first_rows) < HEAD:  # in a longer table, they may be further down
-            tables.check_images(self.spec, loaded.table, loaded.columns)
-
-    def read(self, partition: str) -> AnnotatedImages:
-        return self._scan(None)
+            probing.search(self.spec, table, roles.image)
 
     def _load(self, most: int | None) -> tuple[Table, ObjectColumns, str, list[str]]:
-        """All the tables as one, its columns, and each row's split."""
-        options = self.spec.table_options
-        parts = [self._table(path, most) for path, _ in self.files]
-        if not (found := table_columns.find(first := parts[0], options)):
+        """All the tables as one, its columns of shapes and of images, and each row's split."""
+        options, parts = self.spec.table_options, self.tables.scan(self.tables.files, most)
+        if not (found := box_columns.find(first := parts[0], options)):
             raise InputError(
                 f"{first.name} has no columns of boxes or run lengths\n"
                 f"  its columns are {listed(first.names)}\n"
                 "  name a box's four with --box-columns, and say what they are with --box-format"
             )
-        image = table_columns.image_column(first, found, options)
-        if not self.files[0][1]:
+        image = box_columns.image_column(first, found, options)
+        if not isinstance(self.tables, SplitTablesSource):
             return first, found, image, [""] * len(first.cells)
-        frames = []
-        splits: list[str] = []
-        overfull: list[int] = []
-        for part, (_, folder) in zip(parts, self.files, strict=True):
-            if lacking := {image, *found.shape} - set(part.names):
-                raise InputError(
-                    f"{part.name} lacks {listed(sorted(lacking))}, as {first.name} has"
-                )
-            ids = part.cells[image]
+        frames, splits = [], []
+        for part in parts:
+            if lacking := sorted({image, *found.shape} - set(part.names)):
+                raise InputError(f"{part.name} lacks {listed(lacking)}, as {first.name} has")
+            ids, folder = part.cells[image], storage.name(storage.parent(part.files[0]))
             frames.append(part.cells.assign(**{image: ids.where(ids == "", f"{folder}/" + ids)}))
-            overfull += [
-                n for n, row in enumerate(ids.index, len(splits) + 1) if row in part.overfull
-            ]
             splits += [vocabulary.folder_split(folder) or ""] * len(ids)
-        cells = pd.concat(frames).fillna("").astype(TEXT)
-        cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
-        skipped = tuple(line for part in parts for line in part.skipped)
-        whole = Table(storage.shown(self.spec.path), cells, self.spec.path, skipped=skipped)
-        whole = dataclasses.replace(whole, files=tuple(path for path, _ in self.files))
-        return dataclasses.replace(whole, overfull=tuple(overfull)), found, image, splits
+        return joining.end_to_end(self.spec, parts, frames), found, image, splits
 
-    def _scan(self, most: int | None) -> AnnotatedImages:
-        options = self.spec.table_options
-        table, found, image, splits = self._load(most)
-        label = table_columns.class_column(table, found, image, options)
-        ids = table.cells[image].tolist()
-        classes = table.cells[label].tolist() if label else [ONLY_CLASS] * len(ids)
-        joint = [CLASS_IN_ID.fullmatch(id_) for id_ in ids] if not label else []
-        if joint and all(m and vocabulary.names_an_image(m[1]) for m in joint[:HEAD]):
-            classes = [m[2] if m else "" for m in joint]
-            ids = [m[1] if m else id_ for m, id_ in zip(joint, ids, strict=True)]
-        spelled = {cell: spelling.canonical(cell) for cell in set(classes)}
-        classes = [spelled[cell] for cell in classes]
-        read = table_columns.row_shapes(table, found, options.source)
-        rows, crowded = table.cells.index.tolist(), set(table.overfull)
-        members = defaultdict(list)
+    def read(self, partition: str, most: int | None = None) -> AnnotatedImages:
+        options, (table, found, image, splits) = self.spec.table_options, self._load(most)
+        label = box_columns.class_column(table, found, image, options)
+        ids, classes = _ids_and_classes(table, image, label)
+        shapes, sizes, box_format = _shapes(table, found, classes, options.source)
+        rows, members = table.cells.index.tolist(), defaultdict(list)
         for at, id_ in enumerate(ids):
             members[id_ or at].append(at)
         own, faults = self._image_columns(table, ids, image, {label, *found.shape})
-        scanned = AnnotatedImages(
-            self._root(table, ids), table=table, image_column=image, warnings=table.warnings
-        )
-        marks = _marks(table)
+        scanned = AnnotatedImages(self._root(table, ids), files=table.files, image_column=image)
         several, overlapping = False, ""
         for places in members.values():
-            shapes = [
-                Shape.unreadable(classes[at] or "?", f"row {rows[at]} has too many cells")
-                if rows[at] in crowded
-                else read.shape(at, classes[at])
-                for at in places
-            ]
-            for field, marked in marks.items():
-                for at, shape in zip(places, shapes, strict=True):
-                    if shape:
-                        setattr(shape, field, marked[at])
-            drawing = Drawing(_once_each(shapes), read.relative)
-            drawing.size = max(filter(None, map(read.size, places)), default=None)
-            names = [shape.name for shape in drawing.shapes if shape.fate != REPEATED]
+            drawn, first = _once_each([shapes[at] for at in places]), places[0]
+            names = [shape.name for shape in drawn if shape.fate != REPEATED]
             several |= len(set(names)) < len(names)
-            first = places[0]
-            runs = [shape.region for shape in drawing.shapes if shape.region and not shape.fate]
+            runs = [shape.region for shape in drawn if shape.region and not shape.fate]
             if len(runs) > 1 and not (several or overlapping) and regions.runs_overlap(runs):
                 overlapping = ids[first]
+            size = max(filter(None, (sizes[at] for at in places)), default=None)
             columns = {name: column[first] for name, column in own.items()}
-            entry = AnnotatedImage.of(ids[first], drawing, splits[first], columns)
+            entry = AnnotatedImage(ids[first], splits[first], columns=columns)
+            entry = entry.drawn(Drawing(drawn, box_formats.is_relative(box_format), size))
             scanned.entries.append(entry._replace(fault=faults.get(entry.name, "")))
+        scanned.table = table
         scanned.first_rows = {rows[at]: rows[p[0]] for p in members.values() for at in p}
+        note = f"{listed(found.shape)} as {box_format}"
         if found.are_runs:
+            way = "along the rows" if options.source.run_order == "rows" else "down the columns"
+            note = f"run lengths in {found.shape[0]}, {way}"
             scanned.kind = INSTANCES if several or overlapping else MASK
+            scanned.classes = in_number_order(set(classes) - {""})
             if overlapping and not several and not options.source.label_kind:
-                scanned.warnings += (
+                scanned.warnings = (
                     f"classes overlap, as in {overlapping}, which one mask can't hold\n"
                     "  --label-kind instances keeps a mask for each, and mask paints the later "
                     "class over the earlier",
                 )
-            scanned.classes = in_number_order(set(classes) - {""})
-        notes = read.note, label and f"classes in {label}", *table.notes
+        notes = note, label and f"classes in {label}", *table.notes
         scanned.notes = ("; ".join(filter(None, notes)),)
         return scanned
 
     def _root(self, table: Table, ids: list[str]) -> str:
         """Exports often keep their images in a folder `images` beside the table."""
-        inner, given = storage.join(table.folder, "images"), self.spec.options.source
-        if given.images or not storage.is_folder(inner):
+        inner, first = storage.join(table.folder, "images"), texts(ids[:HEAD])
+        if self.spec.options.source.images or not storage.is_folder(inner):
             return table.folder
-        beside, inside = (
-            Finder(root, False, given.strip_prefix, None, False) for root in (table.folder, inner)
-        )
-        first = texts(ids[:HEAD])
-        is_inside = not probing.finds_first(first, beside) and probing.finds_first(first, inside)
-        return inner if is_inside else table.folder
+        finders = (probing.finder(self.spec, root) for root in (table.folder, inner))
+        return next((one.root for one in finders if probing.finds_first(first, one)), table.folder)
 
     def _image_columns(
         self, table: Table, ids: list[str], image: str, taken: set[str | None]
     ) -> tuple[dict[str, list[str]], dict[str, str]]:
         """The columns that are about an image, and a fault where its rows differ in one."""
-        needed = {*table_columns.flagged_keys(self.spec.table_options), *vocabulary.SPLIT_COLUMNS}
+        needed = {*box_columns.flagged_keys(self.spec.table_options), *vocabulary.SPLIT_COLUMNS}
         own = {}
         faults: dict[str, str] = {}
         for name in (name for name in table.names if name not in {image, *taken}):
             values = table.cells[name].groupby(ids).nunique().drop("", errors="ignore")
             differing = values.index[values > 1].tolist()
-            if not differing or vocabulary.key(name) in needed:
+            if not differing or key(name) in needed:
                 own[name] = table.cells[name].tolist()
                 faults |= dict.fromkeys(differing, f"its rows differ under {name}")
-        test = re.sub(r"'[^']*'|\"[^\"]*\"", "", self.spec.options.source.where or "")
-        for name in table.names:
-            if name not in (*own, image) and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", test):
+        for name in where.words_in(self.spec.options.source.where):
+            if name in table.names and name not in (*own, image):
                 raise InputError(
                     f"--where chooses whole images, and {name} of {table.name} is about single "
                     "objects\n  to leave out objects, remove their rows from the table"
@@ -199,23 +168,129 @@ class ObjectTableSource(AnnotatedSource):
 
 def _unread_exports(spec: SourceSpec) -> list[str]:
     """The files of a folder that might be another tool's labels of its images."""
-    inner = [
-        name for name in recognising.folders_in(spec, spec.path) if vocabulary.folder_split(name)
-    ]
     found = list(recognising.files_near(spec, ".json"))
-    for name in ("", *inner):
-        if storage.is_folder(folder := storage.join(spec.path, posixpath.join(name, "labelTxt"))):
+    for above in (spec.path, *spec.split_folders()):
+        if storage.is_folder(folder := storage.join(above, "labelTxt")):
             found += [storage.join(folder, n) for n in sorted(storage.children(folder).files)[:5]]
     return [] if not found or recognising.has_classes_of_its_own(spec) else found
 
 
-def _marks(table: Table) -> dict[str, list[bool]]:
-    """By the field of a `Shape`, whether each row has that mark."""
-    return {
-        field: [spelling.mark(cell) == 1 for cell in table.cells[name].tolist()]
-        for name in table.names
-        if (field := table_columns.MARKS.get(vocabulary.key(name)))
-    }
+def _ids_and_classes(table: Table, image: str, label: str | None) -> tuple[list[str], list[str]]:
+    ids = table.cells[image].tolist()
+    classes = table.cells[label].tolist() if label else [ONLY_CLASS] * len(ids)
+    joint = [] if label else list(map(_CLASS_IN_ID.fullmatch, ids))
+    if joint and all(m and vocabulary.names_an_image(m[1]) for m in joint[:HEAD]):
+        classes = [m[2] if m else "" for m in joint]
+        ids = [m[1] if m else id_ for m, id_ in zip(joint, ids, strict=True)]
+    return ids, list(map(functools.cache(spelling.canonical), classes))
+
+
+def _shapes(
+    table: Table, found: ObjectColumns, classes: list[str], options: SourceOptions
+) -> tuple[list[Shape | None], list[Size | None], str]:
+    """Each row's shape and its image's declared size; and the format, if they are boxes."""
+    if (unwanted := "--box-format" if found.are_runs else "--run-order") in options.shape_flags:
+        held = "run lengths" if found.are_runs else "boxes"
+        raise InputError(f"{table.name} holds {held}, so {unwanted} has no use: drop it")
+    cells = table.cells[list(found.shape)].to_numpy(object).tolist()
+    sides = _size_columns(table, found)
+    numeric = [*sides, *found.shape] if len(found.shape) == 4 else sides
+    every = sorted({cell for name in numeric for cell in table.cells[name].unique().tolist()})
+    what, box_format = f"{listed(numeric)} of {table.name}", ""
+    number = spelling.number_reader(every, options.decimal_mark, what)
+
+    @functools.cache
+    def size(*row: str) -> Size | None:
+        width, height = map(number, row) if row else (0, 0)
+        return (round(width), round(height)) if 1 <= width < 1e9 and 1 <= height < 1e9 else None
+
+    sizes = list(itertools.starmap(size, table.cells[sides].to_numpy(object)))
+    if found.are_runs:
+        order = regions.RUN_ORDERS[options.run_order]
+        shapes = [_runs(name, cell, order) for name, (cell,) in zip(classes, cells, strict=True)]
+    else:
+        head = [_four(row, number) for row in cells[:HEAD]]
+        box_format = options.box_format or _box_format(table, found, head)
+        pairs = zip(classes, cells, strict=True)
+        shapes = [_box(name, row, _four(row, number), box_format) for name, row in pairs]
+        extents = [(s, one.box) for s, one in zip(sizes, shapes[:HEAD], strict=False) if s and one]
+        fits = [math.dist(s, (b[2] - b[0], b[3] - b[1])) < 3 for s, b in extents if b]
+        if 2 * sum(fits) > len(fits):  # so those are the boxes' sizes, and not the images'
+            sizes = [None] * len(sizes)
+    for at in np.flatnonzero(table.cells.index.isin(table.overfull)).tolist():
+        why = f"row {table.cells.index[at]} has too many cells"
+        shapes[at] = Shape.unreadable(classes[at] or "?", why)
+    for name in (name for name in table.names if key(name) in box_columns.MARKS):
+        for shape, cell in zip(shapes, table.cells[name].tolist(), strict=True):
+            if shape:
+                setattr(shape, box_columns.MARKS[key(name)], spelling.mark(cell) == 1)
+    return shapes, sizes, box_format
+
+
+def _box(name: str, row: Iterable[str], four: Four, box_format: str) -> Shape | None:
+    if four is None:
+        return Shape.unreadable(name or "?", " ".join(row))
+    if not any(four):
+        return None
+    if not name:
+        return Shape.unreadable("?", f"{' '.join(row)}: it has no class")
+    return Shape(name, box_formats.to_corners(box_format, *four))
+
+
+def _words(cell: str) -> list[str]:
+    """Of a list, however it's written. A table's own lists come as JSON, with text for numbers."""
+    return cell.translate(_AROUND_WORDS).split()
+
+
+def _runs(name: str, cell: str, order: str) -> Shape | None:
+    if cell.lower() in _NOTHING:
+        return None
+    words = _words(cell)
+    if not name or len(words) % 2 or not re.fullmatch(r"[0-9]+", "".join(words)):
+        return Shape.unreadable(name or "?", cell)
+    region = order + " ".join(words)
+    if max(map(len, words)) > 15 or regions.runs_overlap([region]):
+        return Shape.unreadable(name, f"runs that aren't each a start and a length: {cell}")
+    return Shape(name, region=region)
+
+
+def _four(row: Sequence[str], number: Callable[[str], float]) -> Four:
+    if all(cell.lower() in _NOTHING for cell in row):
+        return []
+    words = _words(row[0]) if len(row) == 1 else map(number, row)
+    try:
+        read = numbers(words)
+    except ValueError:
+        return None
+    return read if len(read) == 4 else None
+
+
+def _box_format(table: Table, found: ObjectColumns, fours: list[Four]) -> str:
+    head = [four for four in fours if four and any(four)]
+    relative = bool(head) and max(map(max, head)) <= _SHARES
+    has_size = "wh" in (found.box_format or "")
+    if not found.box_format:
+        problem = "could be two corners, or a corner and a size"
+    elif relative and key(found.shape[0]) == "x":
+        problem = "could start with a corner, or with a centre as YOLO's do"
+    elif has_size and len(head) > 3 and len({(four[2], four[3]) for four in head}) == 1:
+        problem = "all have one size, which may be the image's"
+    else:
+        return f"rel_{found.box_format}" if relative else found.box_format
+    example = f", such as {quoted(' '.join(f'{n:g}' for n in head[0]))}," if head else ""
+    raise InputError(
+        f"the boxes under {listed(found.shape)} of {table.name}{example} {problem}\n"
+        f"  give --box-format, one of {', '.join(box_formats.BOX_FORMATS)}"
+    )
+
+
+def _size_columns(table: Table, found: ObjectColumns) -> list[str]:
+    """Images that were resized after labelling show by these."""
+    free = {key(name): name for name in table.names if name not in found.shape}
+    for start in ("image", "img", ""):
+        if f"{start}width" in free and f"{start}height" in free:
+            return [free[f"{start}width"], free[f"{start}height"]]
+    return []
 
 
 def _once_each(shapes: list[Shape | None]) -> list[Shape]:

@@ -2,49 +2,103 @@
 
 import abc
 import dataclasses
-import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import columns, folder_files, path_fields, tables, unused
-from foldpack.planning.sources.annotated import figures, recognising
-from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
-from foldpack.planning.sources.cell_table import BATCH, Table, places, texts
-from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
+from foldpack.planning.sources import columns, path_fields, unused
+from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources.cell_table import (
+    HEAD,
+    Table,
+    Texts,
+    in_batches,
+    places,
+    texts,
+)
+from foldpack.planning.sources.columns import Columns
+from foldpack.planning.sources.listing import is_clutter
+from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
-from foldpack.planning.sources.size_limits import too_many_rows
-from foldpack.planning.sources.tables import in_folders, probing
-from foldpack.planning.work_files import WorkTable
+from foldpack.planning.sources.rows.interpreting import interpret
+from foldpack.planning.sources.size_limits import check_rows
+from foldpack.planning.sources.tables import probing
+from foldpack.planning.sources.unused import Unused
+from foldpack.planning.work_files import RowRange, WorkTable
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
-from foldpack.records.annotations.spatial.drawing import Drawing, Shape
+from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.errors import InputError
 from foldpack.records.format.index import with_nulls
 from foldpack.records.format.manifest import Legend
 from foldpack.records.format.rows import TEXT
-from foldpack.records.images.geometry import Box
 from foldpack.records.wording import counted
 
-FILES_PER_PARTITION = 2500
-BACKGROUND = "background"
-_LABEL, _SPLIT = "objects", "split"
+_BACKGROUND, _LABEL, _SPLIT = "background", "objects", "split"
+_DRAWINGS = pa.schema([("drawing", pa.large_binary())])
 
 
-_Item = TypeVar("_Item")
+class AnnotatedImage(NamedTuple):
+    name: str  # the image's id
+    split: str = ""
+    files: Sequence[str] | None = ()  # that are about it alone; None for an unlabelled image
+    hint: Any = None  # what its format needs to know, to read those
+    columns: Mapping[str, str] = {}
+    number: str = ""  # the source's own for the image
+    fault: str = ""  # why its annotation can't be read
+    presumed: bool = False  # whether only --unannotated says that it has no object
+    drawing: bytes = b""  # encoded, which takes far less memory
+    shapes: int = 0
+    regions: int = 0  # how many of the shapes have one
+
+    def drawn(self, drawing: Drawing) -> Self:
+        sound = [shape for shape in drawing.shapes if not shape.fate]
+        regions = sum(bool(shape.region) for shape in sound)
+        return self._replace(drawing=drawings.encode(drawing), shapes=len(sound), regions=regions)
 
 
-class Partition(NamedTuple, Generic[_Item]):
-    items: Sequence[_Item]
-    files: Sequence[str]  # in the first, those that were read to find all the items
+@dataclass
+class AnnotatedImages:
+    """What a partition holds. The first also says what holds for the whole source."""
+
+    root: str  # what the ids are relative to
+    entries: list[AnnotatedImage] = field(default_factory=list)
+    unused: list[Unused] = field(default_factory=list)
+    files: Sequence[str] = ()  # those that are about all the images, such as lists
+    classes: tuple[str, ...] = ()  # where the source lists them, in the order of their ids
+    names: Mapping[str, str] = field(default_factory=dict)  # of classes that are spelled otherwise
+    meanings: Mapping[str, str] = field(default_factory=dict)  # of shapes that are named by a value
+    background: str = ""  # the class of a mask's other pixels, where the format tells it
+    legend: Legend = field(default_factory=Legend)
+    kind: Spatial | None = None  # of label, where the format suggests one
+    notes: tuple[str, ...] = ()  # for the description
+    warnings: tuple[str, ...] = ()
+    tally: Counter[Any] = field(default_factory=Counter)  # of what a format judges as a whole
+    # Of a table with a row for each object: itself, and the first row of each row's image.
+    table: Table | None = None
+    first_rows: Mapping[int, int] = field(default_factory=dict)
+    image_column: str = "image"
+    drawings: WorkTable = field(default=WorkTable(_DRAWINGS))  # taken out of the first entries
+
+    def leave_out(self, image: str, labels: Iterable[str]) -> None:
+        """Account for an image that is in none of the source's splits, and for its labels."""
+        self.unused.append(Unused(storage.shown(image), unused.NO_SPLIT, "no split names it"))
+        why = "its image is in no split"
+        self.unused += [Unused(storage.shown(file), unused.OTHER_FILE, why) for file in labels]
+
+    def accounted(self) -> list[str]:
+        """The files that have no row, and were read or are listed already, as they are shown."""
+        read = (storage.shown(file) for entry in self.entries for file in entry.files or ())
+        return list(map(unused.storable, (*read, *(one.entry for one in self.unused))))
 
 
 @dataclass(frozen=True)
@@ -55,7 +109,7 @@ class AnnotatedSource(Source):
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        if not recognising.is_possible(spec):
+        if not spec.allows_shapes:
             if not spec.is_folder and cls.is_own_file(spec.path):
                 raise InputError(
                     f"{storage.shown(spec.path)} is {cls.title}, and the flags ask for labels of "
@@ -84,30 +138,23 @@ class AnnotatedSource(Source):
     def read(self, partition: Any) -> AnnotatedImages: ...
 
     def scan(self, partition: Any) -> AnnotatedImages:
-        return self.read(partition).in_work_file(self.spec.work)
-
-    def with_classes(self, scanned: AnnotatedImages, drawing: Drawing) -> Drawing:
-        """An entry's drawing, once all of the source is known."""
-        return drawing
+        scanned = self.read(partition)
+        drawn = pa.table({"drawing": [entry.drawing for entry in scanned.entries]}, _DRAWINGS)
+        scanned.drawings = self.spec.work.write(_DRAWINGS, [drawn])
+        scanned.entries = [entry._replace(drawing=b"") for entry in scanned.entries]
+        return scanned
 
     def joined(self, scans: Sequence[AnnotatedImages]) -> AnnotatedImages:
         return dataclasses.replace(
             scans[0],
             entries=[entry for scan in scans for entry in scan.entries],
-            drawings=WorkTable.concat(scans[0].drawings.schema, (one.drawings for one in scans)),
-            unused=[entry for scan in scans for entry in scan.unused],
-            accounted=[file for scan in scans for file in scan.accounted],
+            drawings=WorkTable.concat(_DRAWINGS, (scan.drawings for scan in scans)),
+            tally=sum((scan.tally for scan in scans), Counter()),
         )
 
     def folders(self) -> list[str]:
         """Those that are the source's own, so that any file there has to be accounted for."""
         return [self.spec.path] if self.spec.is_folder else []
-
-    def turned(self, name: str, box: Box, degrees: float) -> Shape:
-        """A box that may be turned. It's its own outline only where masks are asked for."""
-        if degrees % 360 and (kind := recognising.stated_kind(self.spec)) and kind.has_regions:
-            return figures.polygon(name, figures.corners(box, degrees))
-        return Shape(name, figures.around(box, degrees))
 
     def column_names(self) -> list[str]:
         entries = self.read(self.partitions()[0]).entries
@@ -115,11 +162,9 @@ class AnnotatedSource(Source):
 
     def check(self) -> None:
         """Only a flag that names a column makes it worth reading a part of the source."""
-        source, folds = self.spec.options.source, self.spec.options.folds
         self._refuse_other_flags()
-        if source.keep_columns or folds.named_group or folds.fold_column or folds.split_column:
-            scanned = self.read(self.partitions()[0])
-            self._joined_table(scanned, [""] * len(scanned.entries))
+        if self.spec.options.source.keep_columns or self.spec.table_options.placing_columns:
+            self._table(self.read(self.partitions()[0]))
 
     def _refuse_other_flags(self) -> None:
         given = self.spec.options.source
@@ -133,113 +178,68 @@ class AnnotatedSource(Source):
     def cells(self, scans: Sequence[AnnotatedImages]) -> pd.DataFrame:
         if table := scans[0].table:
             return table.cells
-        scanned, kind, _, loaded, _ = self._loaded(self.joined(scans))
-        cells = loaded.table.cells
-        return cells.assign(**{_LABEL: kind.for_table(cells[_LABEL].tolist(), scanned.classes)})
+        scanned, kind = self._whole(scans)
+        labels, _ = self._spelled(scanned, kind)
+        cells = self._table(scanned, labels)[0].cells
+        return cells.assign(**{_LABEL: kind.for_table(labels, scanned.classes)})
 
     def rows(self, scans: Sequence[AnnotatedImages]) -> SourceRows:
-        scanned, kind, warnings, loaded, details = self._loaded(self.joined(scans))
-        spec, given = self.spec, self.spec.options.source
-        read = tables.rows_of(spec, loaded, kind)
-        read.rows["place"] = range(1, len(read.rows) + 1)
+        spec, (scanned, kind) = self.spec, self._whole(scans)
+        labels, details = self._spelled(scanned, kind)
+        table, roles = self._table(scanned, labels)
+        read = interpret(table, roles, spec.table_options, kind)
         read.rows["own_number"] = texts([entry.number for entry in scanned.entries])
+        read.rows["presumed_empty"] = [entry.presumed for entry in scanned.entries]
         faults = texts([entry.fault for entry in scanned.entries])
         reject(read.rows, faults != "", BAD_LABEL, faults)
-        read.rows["presumed_empty"] = [entry.presumed for entry in scanned.entries]
-        accounted = [unused.storable(storage.shown(file)) for file in scanned.accounted if file]
-        accounted += [unused.storable(entry.entry) for entry in scanned.unused]
-        searched = scanned.root if given.images or spec.is_folder else None
-        others = [folder for folder in self.folders() if folder != searched]
-        restate, facts = partial(_restated, texts(accounted)), read.facts
-        search = read.search and ImageSearch(read.search.finder, others, restate)
-        roles, ids_only = loaded.columns, Legend(category_ids=scanned.legend.category_ids)
+        if search := probing.search(spec, table, roles.image):
+            others = [one for one in self.folders() if not search.whole or one != scanned.root]
+            restate = functools.partial(_restated, texts(scanned.accounted()))
+            search = dataclasses.replace(search, other_folders=others, restate=restate)
         about = [
             f"{kind.plural} from {self.title}" + "".join(f" ({note})" for note in scanned.notes),
-            f"groups from {loaded.table.origin(roles.group)}" if roles.group else "",
+            f"groups from {table.origin(roles.group)}" if roles.group else "",
             "splits from the source" if roles.split or roles.fold else "",
         ]
+        ids_only = Legend(category_ids=scanned.legend.category_ids)
         facts = dataclasses.replace(
-            facts,
+            read.facts.with_unused(unused.table(scanned.unused), len(scanned.unused)),
             description=", ".join(filter(None, about)),
             labels_in_columns=False,
-            warnings=(*facts.warnings, *scanned.warnings, *warnings),
+            warnings=(*read.facts.warnings, *scanned.warnings),
             legend=scanned.legend if kind.has_points else ids_only,
             first_rows=scanned.first_rows,
-            read_files=(*scanned.files, *(scanned.table.files if scanned.table else ())),
+            read_files=tuple(scanned.files),
             presumes_empty=bool(read.rows["presumed_empty"].any()),
         )
-        if not given.class_names:
-            background = self.background(scanned, kind)
-            classes = dict.fromkeys(
-                [background, *scanned.classes] if background else scanned.classes
-            )
-            facts = dataclasses.replace(
-                facts,
-                declared_classes=tuple(map(str, classes)),
-                declared_in_order=True,
-                class_names=dict(scanned.names),
-                declared_as_names=self.lists_names and bool(scanned.classes),
-            )
-        facts = facts.with_unused(unused.table(scanned.unused), len(scanned.unused))
+        if not spec.options.source.class_names:
+            classes = filter(None, (scanned.background, *scanned.classes))
+            as_names = self.lists_names and bool(scanned.classes)
+            facts = facts.declaring(classes, scanned.names, as_names)
         return SourceRows(read.rows, facts, bulk=details, search=search)
 
-    def _loaded(
-        self, scanned: AnnotatedImages
-    ) -> tuple[AnnotatedImages, Spatial, list[str], in_folders.Joined, WorkTable]:
-        options, shown = self.spec.table_options, storage.shown(self.spec.path)
+    def _whole(self, scans: Sequence[AnnotatedImages]) -> tuple[AnnotatedImages, Spatial]:
+        """All the images, and their kind of label."""
+        scanned, shown = self.joined(scans), storage.shown(self.spec.path)
         self._refuse_other_flags()
         if not scanned.entries:
             raise InputError(f"{shown} names no image, as {self.title}")
         if self.if_no_objects and not any(e.shapes or e.fault for e in scanned.entries):
             raise InputError(f"no image of {shown} has a box or an outline\n  {self.if_no_objects}")
-        if self.spec.locate and options.source.unannotated == "empty":
+        if self.spec.locate and self.spec.options.source.unannotated == "empty":
             scanned.entries += self.without_annotation(scanned)
-        if len(scanned.entries) > options.limits.max_rows:
-            raise too_many_rows(shown, options.limits.max_rows)
-        kind, warnings = self._kind(scanned)
-        background = self.background(scanned, kind)
-        labels: list[str] = []
+        check_rows(shown, len(scanned.entries), self.spec.options.limits)
+        kind, classes = self._kind(scanned), scanned.classes
+        are_ids = classes and all(map(str.isdigit, classes)) and not self.lists_names
+        usual = "0" if are_ids and "0" not in classes else _BACKGROUND
+        scanned.background = (scanned.background or usual) if kind.has_background else ""
+        return scanned, kind
 
-        def details() -> Iterator[pa.Table]:
-            drawn = scanned.with_drawings()
-            while some := list(itertools.islice(drawn, BATCH)):
-                spelled = [self._spelled(scanned, *pair, kind, background) for pair in some]
-                labels.extend(label for label, _ in spelled)
-                yield with_nulls({"detail": [detail for _, detail in spelled]}, BULK)
-
-        bulk = self.spec.work.write(BULK, details())
-        return scanned, kind, warnings, self._joined_table(scanned, labels), bulk
-
-    def _spelled(
-        self,
-        scanned: AnnotatedImages,
-        entry: AnnotatedImage,
-        encoded: bytes,
-        kind: Spatial,
-        background: str | None,
-    ) -> tuple[str, str]:
-        if not encoded:
-            return "", ""
-        drawing = self.with_classes(scanned, drawings.decode(encoded))
-        drawing.image_id = int(entry.number) if entry.number else None
-        drawing.frame = self.spec.options.source.annotation_frame or ""
-        drawing.keypoints, drawing.mirrored = scanned.legend.keypoints, scanned.legend.mirrored
-        drawing.background = background
-        return kind.spelled(drawing)
-
-    def background(self, scanned: AnnotatedImages, kind: Spatial) -> str | None:
-        if not kind.has_background:
-            return None
-        are_ids = scanned.classes and all(map(str.isdigit, scanned.classes))
-        return (
-            "0" if are_ids and not self.lists_names and "0" not in scanned.classes else BACKGROUND
-        )
-
-    def _kind(self, scanned: AnnotatedImages) -> tuple[Spatial, list[str]]:
-        """The stated kind, or else the one that loses least."""
+    def _kind(self, scanned: AnnotatedImages) -> Spatial:
+        """The stated kind, or else the one that loses least. Any doubt is added to the warnings."""
         shapes = sum(entry.shapes for entry in scanned.entries)
         regions = sum(entry.regions for entry in scanned.entries)
-        if stated := recognising.stated_kind(self.spec):
+        if stated := self.spec.stated_shapes:
             no_points = stated.has_points and not scanned.legend.keypoints
             if no_points or (stated.has_regions and shapes and not regions):
                 lacks = "keypoints" if no_points else "outlines"
@@ -248,7 +248,7 @@ class AnnotatedSource(Source):
                     f"{storage.shown(self.spec.path)} has none\n"
                     f"  give --label-kind boxes{', or --masks' if stated.has_regions else ''}"
                 )
-            return stated, []
+            return stated
         outlined = INSTANCES if 0 < regions == shapes else BOXES
         kind = scanned.kind or (KEYPOINTS if scanned.legend.keypoints else outlined)
         before = recognising.guessed_before(self.spec)
@@ -258,70 +258,90 @@ class AnnotatedSource(Source):
             and before.has_points == kind.has_points
             and (regions or not before.has_regions)
         ):
-            return before, [
+            scanned.warnings += (
                 f"the labels stay {before.plural}, as in the last version\n"
-                f"  a first run would now give --label-kind {kind.name}"
-            ]
+                f"  a first run would now give --label-kind {kind.name}",
+            )
+            return before
         if regions and not kind.has_regions and not kind.has_points:
-            return kind, [
+            scanned.warnings += (
                 f"only {regions:,} of {counted(shapes, 'object')} have an outline, so boxes alone "
-                "are stored\n  with --label-kind instances, the others' masks fill their boxes"
-            ]
-        return kind, []
+                "are stored\n  with --label-kind instances, the others' masks fill their boxes",
+            )
+        return kind
+
+    def _spelled(self, scanned: AnnotatedImages, kind: Spatial) -> tuple[list[str], WorkTable]:
+        """Each image's label, and a work file of the details that are too long for one."""
+        files = (RowRange(file, 0, scanned.drawings.rows).read() for file in scanned.drawings.files)
+        stored = (drawing for table in files for drawing in table["drawing"].to_pylist())
+        labels = []
+
+        def detail(entry: AnnotatedImage) -> str:
+            label = text = ""
+            if encoded := next(stored, entry.drawing):
+                drawing = drawings.decode(encoded)
+                for shape in drawing.shapes if scanned.meanings else ():
+                    shape.name = scanned.meanings[shape.name]
+                drawing.image_id = int(entry.number) if entry.number else None
+                drawing.frame = self.spec.options.source.annotation_frame or ""
+                drawing.keypoints = scanned.legend.keypoints
+                drawing.mirrored = scanned.legend.mirrored
+                drawing.background = scanned.background or None
+                label, text = kind.spelled(drawing)
+            labels.append(label)
+            return text
+
+        details = in_batches(map(detail, scanned.entries))
+        return labels, self.spec.work.write(
+            BULK, (with_nulls({"detail": d}, BULK) for d in details)
+        )
 
     def without_annotation(self, scanned: AnnotatedImages) -> list[AnnotatedImage]:
         """The images that lie in the same folders as annotated ones, and have no entry."""
-        names = [entry.name for entry in scanned.entries]
-        table = Table("", pd.DataFrame({"image": texts(names)}), scanned.root)
-        finder = probing.finder(table, "image", self.spec.options.source, self.spec.output, True)
-        found = (finder.find(name) if name else None for name in names)
-        pairs = zip(found, scanned.entries, strict=True)
-        splits = {file.path: e.split for file, e in pairs if isinstance(file, storage.FileInfo)}
-        homes: dict[str, set[str]] = {}
+        names = [entry.name for entry in scanned.entries[:HEAD]]
+        finder = probing.finder(self.spec, scanned.root, names)
+        found = ((finder.find(one.name), one.split) for one in scanned.entries if one.name)
+        splits = {path: split for path, split in found if isinstance(path, str)}
+        homes = defaultdict(set)
         for path, split in splits.items():
-            homes.setdefault(storage.parent(path), set()).add(split)
-        taken = {*splits, *scanned.accounted}
+            homes[storage.parent(path)].add(split)
+        accounted = set(scanned.accounted())
         return [
-            AnnotatedImage.of(
-                storage.relative(path, finder.root), Drawing(), min(used) if len(used) == 1 else ""
-            )._replace(presumed=True)
+            AnnotatedImage(
+                storage.relative(path, finder.root),
+                min(used) if len(used) == 1 else "",
+                presumed=True,
+            ).drawn(Drawing())
             for folder, used in sorted(homes.items())
-            for name in sorted(finder.listing(folder).files)
-            if vocabulary.names_an_image(name) and not folder_files.is_clutter(name)
-            if (path := storage.join(folder, name)) not in taken
-            if storage.is_inside(path, finder.root)
+            for name in storage.children(folder).files
+            if vocabulary.names_an_image(name) and not is_clutter(name)
+            if (path := storage.join(folder, name)) not in splits
+            if storage.is_inside(path, finder.root) and storage.shown(path) not in accounted
         ]
 
-    def _joined_table(self, scanned: AnnotatedImages, labels: list[str]) -> in_folders.Joined:
+    def _table(self, scanned: AnnotatedImages, labels: Sequence[str] = ()) -> tuple[Table, Columns]:
+        """A row for each image. The quick check does without their labels."""
         options, entries, image = self.spec.table_options, scanned.entries, scanned.image_column
-        cells = pd.DataFrame([entry.columns for entry in entries], dtype=TEXT).fillna("")
-        cells[image], cells[_LABEL] = texts([e.name for e in entries]), texts(labels)
-        derived = set()
-        splits = [entry.split for entry in entries]
+        own = {image: [entry.name for entry in entries], _LABEL: labels or [""] * len(entries)}
+        others = pd.DataFrame([entry.columns for entry in entries], dtype=TEXT).fillna("")
+        cells = pd.DataFrame(own, dtype=TEXT).join(others.drop(columns=list(own), errors="ignore"))
+        splits, derived = [entry.split for entry in entries], frozenset[str]()
         # One split alone is a set to be dealt into folds, and not a choice of the source's.
         if len(set(splits)) > 1 and not options.source.path_pattern:
-            cells[_SPLIT], derived = texts(splits), {_SPLIT}
+            cells[_SPLIT], derived = texts(splits), frozenset([_SPLIT])
         rows = list(dict.fromkeys(scanned.first_rows.values()))
         last = max(scanned.first_rows, default=0)
         rows += range(last + 1, last + 1 + len(entries) - len(rows))
-        own = [image, _LABEL]
-        cells = cells[[*own, *cells.columns.drop(own)]].set_axis(pd.Index(rows, name="row"))
+        cells.index = pd.Index(rows, name="row")
         name = scanned.table.name if scanned.table else storage.shown(self.spec.path)
         skipped = scanned.table.skipped if scanned.table else ()
-        table = Table(name, cells, scanned.root, derived=frozenset(derived), skipped=skipped)
-        roles = columns.choose(table, options, image, (_LABEL,))
-        table, roles = path_fields.from_ids(table, roles, options)
-        return in_folders.Joined(table, roles)
+        table = Table(name, cells, scanned.root, derived=derived, skipped=skipped)
+        return path_fields.from_ids(
+            table, columns.choose(table, options, image, (_LABEL,)), options
+        )
 
 
-def in_partitions(
-    items: Sequence[_Item], files: Sequence[str], most: int = FILES_PER_PARTITION
-) -> list[Partition[_Item]]:
-    starts = range(0, len(items) or 1, most)
-    return [Partition(items[at : at + most], () if at else files) for at in starts]
-
-
-def _restated(accounted: "pd.Series[str]", left: pd.DataFrame) -> pd.DataFrame:
+def _restated(accounted: Texts, left: pd.DataFrame) -> pd.DataFrame:
     """The files that no id leads to. The `accounted` ones were read, or are listed already."""
     left = left[places(left["entry"], accounted) < 0]
     is_unlisted = left["kind"] == unused.UNLISTED

@@ -1,28 +1,31 @@
 """YOLO: a text file for each image, with boxes, polygons or poses, and perhaps a data.yaml."""
 
 import dataclasses
-import functools
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import msgspec
 import yaml
 
 from foldpack.planning.sources.annotated import recognising, yolo_lines
-from foldpack.planning.sources.annotated.entries import AnnotatedImage, AnnotatedImages
 from foldpack.planning.sources.annotated.figures import mirrored_by_name
-from foldpack.planning.sources.annotated.source import AnnotatedSource, Partition, in_partitions
-from foldpack.planning.sources.annotated.yolo_lines import Form
+from foldpack.planning.sources.annotated.paired import Drawn, PairedSource
+from foldpack.planning.sources.annotated.source import (
+    AnnotatedImage,
+    AnnotatedImages,
+)
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spelling import canonical
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Legend
+from foldpack.records.images import BadImage
 from foldpack.records.wording import listed
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")
@@ -31,17 +34,10 @@ _LARGEST_YAML = 1 << 20
 Places = str | list[str] | None
 
 
-class Pair(NamedTuple):
+class _Pair(NamedTuple):
     name: str
     split: str
-    text: str | None  # blank if the image has no text file, and None if it's unlabelled
-    belongs: bool = True  # whether the settings name it
-    names: dict[int, str] = {}  # noqa: RUF012  # of the classes, by the ids in its text file
-
-
-@dataclass
-class _Scanned(AnnotatedImages):
-    forms: Counter[Form] = field(default_factory=Counter)
+    text: str  # blank if the image has no text file
 
 
 class _Settings(msgspec.Struct):
@@ -59,7 +55,7 @@ class _Settings(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class YoloSource(AnnotatedSource):
+class YoloSource(PairedSource):
     name, title = "yolo", "YOLO's format"
     lists_names = True
     folder: str
@@ -72,12 +68,11 @@ class YoloSource(AnnotatedSource):
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
         if not spec.is_folder:
-            folder = spec.options.source.images or storage.parent(spec.path)
-            return cls(spec, folder, spec.path) if _is_yaml(spec.path) else None
+            return cls(spec, spec.images_root, spec.path) if _is_yaml(spec.path) else None
         names = sorted(storage.children(spec.path).files)
         found = [n for n in names if _is_yaml(storage.join(spec.path, n)) and n[0] != "."]
         found = [name for name in found if recognising.stem(name) == "data"] or found
-        beside = bool(found or set(names) & set(_CLASS_LISTS)) or recognising.is_asked(spec)
+        beside = bool(found or set(names) & set(_CLASS_LISTS)) or spec.asks_for_shapes
         if not _has_text(spec, spec.path, 3 if found else 2, beside):
             return None
         if recognising.has_classes_of_its_own(spec, not (found or "obj.names" in names)):
@@ -89,7 +84,7 @@ class YoloSource(AnnotatedSource):
         return cls(spec, spec.path, storage.join(spec.path, found[0]) if found else None)
 
     def without_annotation(self, scanned: AnnotatedImages) -> list[AnnotatedImage]:
-        return []  # `partitions` has them, since YOLO calls them backgrounds
+        return []  # `paired` has them, since YOLO calls them backgrounds
 
     def check(self) -> None:
         given = self.spec.options.source.images
@@ -99,9 +94,10 @@ class YoloSource(AnnotatedSource):
                 "YOLO's images lie beside their labels\n"
                 "  drop --images, or give it the folder of both, with data.yaml as the source"
             )
-        self._legend(self._settings())
+        self._legend()
         super().check()
 
+    @cached_property
     def _settings(self) -> _Settings:
         if not self.file:
             lists = {  # Darknet's
@@ -121,7 +117,8 @@ class YoloSource(AnnotatedSource):
                 f"  {' '.join(str(error).split())}"
             ) from None
 
-    def _legend(self, settings: _Settings) -> Legend:
+    def _legend(self) -> Legend:
+        settings = self._settings
         (count, each), given = settings.kpt_shape, settings.kpt_names
         if not 0 <= count <= 10_000 or each not in (2, 3):
             raise InputError(f"kpt_shape of {self.file} must be a count, and then 2 or 3")
@@ -136,55 +133,64 @@ class YoloSource(AnnotatedSource):
     def folders(self) -> list[str]:
         return [self.folder]
 
-    def partitions(self) -> list[Partition[Pair]]:
-        spec, flag = self.spec, self.spec.options.source.unannotated
-        contents = recognising.contents(spec, self.folder)
+    def paired(self) -> AnnotatedImages:
+        """An entry's `hint` has the names of the classes, by the ids in its text file."""
+        flag, full = self.spec.options.source.unannotated, partial(storage.join, self.folder)
+        contents = self.contents(self.folder)
         images = [name for name in contents.images.tolist() if "." in storage.name(name)]
         places, lists, files = self._places(images)
         class_lists = [name for name in contents.others if storage.name(name) in _CLASS_LISTS]
-        files += [storage.join(self.folder, name) for name in class_lists]
-        texts = {
-            _key(name): name
-            for name in contents.others
-            if name.lower().endswith(".txt") and storage.join(self.folder, name) not in files
-        }
+        files += [*map(full, class_lists), *filter(None, [self.file])]
+        scanned = AnnotatedImages(self.folder, files=files, legend=self._legend())
+        others = (name for name in contents.others if name.lower().endswith(".txt"))
+        texts = {_key(name): name for name in others if full(name) not in files}
         beside = not any("labels" in key.split("/") for key in texts)
-        named = {*places.values(), *lists.values()}
-        homes = {*places, *(f"{storage.parent(name)}/" for name in lists)}
-        patterns = tuple(map(_without_splits, homes))
-        pairs: list[Pair] = []
+        named, strays = {*places.values(), *lists.values()}, set(texts.values())
+        homes = tuple(map(_without_splits, {*places, *(f"{storage.parent(n)}/" for n in lists)}))
+        pairs = []
         for name in images:
             said = lists.get(name) or places.get(max(filter(name.startswith, places), default=""))
             split, keys = said or vocabulary.split_in(name), _text_keys(name)
-            text = next(filter(None, map(texts.get, keys)), "")
-            if text or said or beside or len(keys) > 1:
-                # Exports often leave a split's folder out of their settings, or misspell it.
-                is_sibling = split not in named and _without_splits(name).startswith(patterns)
-                pairs.append(
-                    Pair(name, split, text, bool(said or not named or (split and is_sibling)))
-                )
-        if not pairs:
+            strays.discard(text := next(filter(None, map(texts.get, keys)), ""))
+            if not (text or said or beside or len(keys) > 1):
+                continue
+            # Exports often leave a split's folder out of their settings, or misspell it.
+            is_sibling = split and split not in named and _without_splits(name).startswith(homes)
+            if said or not named or is_sibling:
+                pairs.append(_Pair(name, split, text))
+            else:
+                scanned.leave_out(full(name), [full(text)] if text else [])
+        if not pairs and not scanned.unused:
             raise InputError(
                 f"{storage.shown(self.folder)} has no images with YOLO's text files\n"
                 "  if data.yaml lies apart from them, give the folder of both as --images"
             )
-        strays = sorted({*texts.values()} - {pair.text for pair in pairs})
-        apart, pairs = [p for p in pairs if not p.belongs], [p for p in pairs if p.belongs]
         if not flag:
-            self._check_texts(pairs, strays, beside)
-        if not any(pair.text and pair.split == "test" for pair in pairs):
-            pairs = [pair._replace(text=None) if pair.split == "test" else pair for pair in pairs]
-        if flag == "skip":
-            pairs = [pair for pair in pairs if pair.text != ""]
+            self._check_texts(pairs, sorted(strays), beside)
+        is_competition = not any(pair.text and pair.split == "test" for pair in pairs)
         # A text file whose image is missing is a row too, to be rejected.
-        for text in (text for text in strays if "labels" in text.split("/")[:-1]):
+        for text in sorted(text for text in strays if "labels" in text.split("/")[:-1]):
             name = recognising.stem("/images/".join(f"/{text}".rsplit("/labels/", 1))[1:])
-            if not named or _without_splits(name).startswith(patterns):
-                pairs.append(Pair(name, vocabulary.split_in(name), text))
-        pairs = self._with_names(pairs, class_lists)
-        return in_partitions([*pairs, *apart], [*files, *filter(None, [self.file])])
+            if not named or _without_splits(name).startswith(homes):
+                pairs.append(_Pair(name, vocabulary.split_in(name), text))
+        names_in = self._class_lists(class_lists)
+        for name, split, text in pairs:
+            if text:
+                names = names_in(PurePosixPath(text).parent, PurePosixPath(name).parent)
+                scanned.entries.append(AnnotatedImage(name, split, [full(text)], names))
+            elif (is_test := is_competition and split == "test") or flag != "skip":
+                scanned.entries.append(AnnotatedImage(name, split, None if is_test else ()))
+        used = {id(entry.hint): entry.hint for entry in scanned.entries if entry.hint}.values()
+        classes = (name for one in (_by_id(self._settings.names), *used) for name in one.values())
+        scanned.classes = tuple(dict.fromkeys(classes))
+        val = self._settings.val or self._settings.valid
+        if val not in (None, self._settings.train) and all(
+            e.split != "val" for e in scanned.entries
+        ):
+            scanned.warnings = (f"the split val is left out, since {val} has no images of its own",)
+        return scanned
 
-    def _check_texts(self, pairs: list[Pair], strays: list[str], beside: bool) -> None:
+    def _check_texts(self, pairs: list[_Pair], strays: list[str], beside: bool) -> None:
         """Refuse to take images for backgrounds when their text files seem only to be elsewhere."""
         lacking = {recognising.stem(storage.name(p.name)): p.name for p in pairs if not p.text}
         if lost := [text for text in strays if recognising.stem(storage.name(text)) in lacking]:
@@ -203,15 +209,15 @@ class YoloSource(AnnotatedSource):
                 "  add them, or say what that means with --unannotated empty or skip"
             )
 
-    def _with_names(self, pairs: list[Pair], files: list[str]) -> list[Pair]:
+    def _class_lists(self, files: list[str]) -> Callable[..., dict[int, str]]:
         """A tool such as LabelImg numbers each folder's classes by a list that it leaves there."""
-        stated, lists = _by_id(self._settings().names), {}
+        stated, lists = _by_id(self._settings.names), {}
         for file in sorted(files, key=lambda name: (-_CLASS_LISTS.index(storage.name(name)), name)):
             lines = recognising.read_lines(storage.join(self.folder, file), self.spec)
             lists[PurePosixPath(file).parent] = file, _by_id(lines)
         variants = {tuple(names.values()) for _, names in lists.values()}
 
-        @functools.cache
+        @cache
         def names_in(*folders: PurePosixPath) -> dict[int, str]:
             near = [*folders, *(above for folder in folders for above in folder.parents)]
             file, own = next(filter(None, map(lists.get, near)), ("", {}))
@@ -229,24 +235,30 @@ class YoloSource(AnnotatedSource):
                 )
             return stated or own or next((names for _, names in lists.values()), {})
 
-        return [
-            pair._replace(
-                names=names_in(*(PurePosixPath(n).parent for n in (pair.text, pair.name)))
-            )
-            if pair.text
-            else pair
-            for pair in pairs
-        ]
+        return names_in
 
-    def joined(self, scans: Sequence[Any]) -> AnnotatedImages:
-        whole, settings = super().joined(scans), self._settings()
-        whole.classes = tuple(dict.fromkeys(name for scan in scans for name in scan.classes))
-        kind, shown = recognising.stated_kind(self.spec), storage.shown(self.file or self.folder)
-        forms: Counter[Form] = sum((scan.forms for scan in scans), Counter())
-        yolo_lines.check(forms, settings.kpt_shape, shown, bool(kind and kind.has_regions))
-        val = settings.val or settings.valid
-        if val not in (None, settings.train) and all(e.split != "val" for e in whole.entries):
-            whole.warnings += (f"the split val is left out, since {val} has no images of its own",)
+    def drawing(self, entry: AnnotatedImage) -> Drawn:
+        """It's tallied by the forms of its lines."""
+        if not entry.files:
+            return Drawing(relative=True), ()
+        data = storage.read(path := entry.files[0], 0, self.spec.options.limits.max_file_size)
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            why = f"{storage.relative(path, self.folder)} isn't text in UTF-8"
+            raise BadImage("corrupt", why) from None
+        shapes, forms = yolo_lines.read(text, entry.hint, self._settings.kpt_shape)
+        if shapes and not forms:
+            recognising.refuse_other_tool(path, data)
+        return Drawing(shapes, relative=True), forms
+
+    def joined(self, scans: Sequence[AnnotatedImages]) -> AnnotatedImages:
+        whole, kind = super().joined(scans), self.spec.stated_shapes
+        shown, of_polygons = (
+            storage.shown(self.file or self.folder),
+            bool(kind and kind.has_regions),
+        )
+        yolo_lines.check(whole.tally, self._settings.kpt_shape, shown, of_polygons)
         return whole
 
     def _places(self, images: list[str]) -> tuple[dict[str, str], dict[str, str], list[str]]:
@@ -254,17 +266,13 @@ class YoloSource(AnnotatedSource):
 
         Its paths are often another machine's, so the longest end of each that is here counts.
         """
-        settings, known = self._settings(), set(images)
+        settings, known = self._settings, set(images)
         folders = {name[: at + 1] for name in images for at, c in enumerate(name) if c == "/"}
         places: dict[str, str] = {}
         lists: dict[str, str] = {}
         read: list[str] = []
-        given = {
-            "train": settings.train,
-            "val": settings.val or settings.valid,
-            "test": settings.test,
-        }
-        for split, paths in given.items():
+        given = settings.train, settings.val or settings.valid, settings.test
+        for split, paths in zip(("train", "val", "test"), given, strict=True):
             for path in [paths] if isinstance(paths, str) else paths or []:
                 ends = _ends(posixpath.join(settings.path, path))
                 if not path.endswith(".txt"):
@@ -296,37 +304,6 @@ class YoloSource(AnnotatedSource):
             )
         return list(filter(None, found))
 
-    def read(self, partition: Partition[Pair]) -> AnnotatedImages:
-        settings, (items, files) = self._settings(), partition
-        scanned = _Scanned(self.folder, files=files, legend=self._legend(settings))
-        scanned.accounted = [storage.join(self.folder, pair.text) for pair in items if pair.text]
-        for pair in (pair for pair in items if not pair.belongs):
-            text = [storage.join(self.folder, pair.text)] if pair.text else []
-            scanned.leave_out(storage.join(self.folder, pair.name), text)
-        pairs = [pair for pair in items if pair.belongs]
-        lists = {id(pair.names): pair.names for pair in pairs}.values()
-        names = (name for one in (_by_id(settings.names), *lists) for name in one.values())
-        scanned.classes = tuple(dict.fromkeys(names))
-        read = functools.partial(self._entry, settings.kpt_shape)
-        for entry, forms in storage.overlapped(read, pairs, self.folder):
-            scanned.entries.append(entry)
-            scanned.forms.update(forms)
-        return scanned
-
-    def _entry(self, points: tuple[int, int], pair: Pair) -> tuple[AnnotatedImage, list[Form]]:
-        name, split, text, _, names = pair
-        if text is None:
-            return AnnotatedImage(name, split=split), []
-        path, most = storage.join(self.folder, text), self.spec.options.limits.max_file_size
-        data = storage.read(path, 0, most) if text else b""
-        try:
-            shapes, forms = yolo_lines.read(data.decode("utf-8-sig"), names, points)
-        except UnicodeDecodeError:
-            return AnnotatedImage.faulty(name, split, f"{text} isn't text in UTF-8"), []
-        if shapes and not forms:
-            recognising.refuse_other_tool(path, data)
-        return AnnotatedImage.of(name, Drawing(shapes, relative=True), split), forms
-
 
 def _by_id(names: list[str] | dict[int, str]) -> dict[int, str]:
     given = names if isinstance(names, dict) else dict(enumerate(names))
@@ -353,7 +330,7 @@ def _has_text(spec: SourceSpec, folder: str, depth: int, beside: bool) -> bool:
         f"{recognising.stem(n)}.txt" in files for n in files if vocabulary.names_an_image(n)
     ):
         return True
-    inner = recognising.folders_in(spec, folder) if depth > (-3 if is_labels else 0) else []
+    inner = spec.folders_in(folder) if depth > (-3 if is_labels else 0) else []
     usual = [n for n in inner if n.lower() == "labels" or vocabulary.folder_split(n)]
     usual = inner if beside or is_labels else usual
     return any(_has_text(spec, storage.join(folder, n), depth - 1, beside) for n in usual[:20])

@@ -8,17 +8,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from foldpack.planning.row_schemas import FILES
+from foldpack.planning.sources import listing
 from foldpack.planning.sources.cell_table import repeated
-from foldpack.planning.sources.folder_files import Folder
+from foldpack.planning.sources.folder_files import Folder, FolderFiles
 from foldpack.planning.sources.folders import layout
+from foldpack.planning.sources.listing import Part
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rows.interpreting import interpret
-from foldpack.planning.sources.unused import storable
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEST_IMAGES
-from foldpack.records.storage import NameSpan
 
 
 @dataclass(frozen=True)
@@ -37,34 +38,31 @@ class FolderSource(Source):
 
     def check(self) -> None:
         folder, given = self.folder, self.spec.options.source
-        listing = storage.children(folder.path)
+        top = storage.children(folder.path)
         is_named = given.label_pattern or given.path_pattern
         by_folder = not is_named and annotations.are_wanted(given)
-        if not listing.folders and (by_folder or not listing.files):
+        if not top.folders and (by_folder or not top.files):
             layout.lay_out(self.spec, folder.by_name())  # which says what is lacking
 
-    def partitions(self) -> Sequence[WorkTable | NameSpan]:
+    def partitions(self) -> list[Part]:
         return self.folder.partitions(self.spec.work)
 
-    def scan(self, partition: WorkTable | NameSpan) -> WorkTable:
-        return self.folder.scan(partition, self.spec.work)
+    def scan(self, partition: Part) -> WorkTable:
+        return self.spec.work.write(FILES, listing.described(partition))
+
+    def _contents(self, scans: Sequence[WorkTable]) -> FolderFiles:
+        tables = storage.overlapped(lambda s: s.read(["path", "reason"]), scans, self.spec.path)
+        return self.folder.sorted_out(tables)
 
     def cells(self, scans: Sequence[WorkTable]) -> pd.DataFrame:
-        return layout.lay_out(self.spec, self.folder.joined(scans)[0]).table.cells
+        return layout.lay_out(self.spec, self._contents(scans))[0].cells
 
     def rows(self, scans: Sequence[WorkTable]) -> SourceRows:
-        spec, (found, files) = self.spec, self.folder.joined(scans)
-        laid = layout.lay_out(spec, found)
-        read = interpret(laid.table, laid.columns, spec.table_options)
-        left = pd.concat([found.left_out(laid.unlabelled), laid.unmatched])
-        read = dataclasses.replace(
-            read,
-            facts=read.facts.with_unused(left, len(left)),
-            test_folder=laid.unlabelled and storage.join(spec.path, laid.unlabelled),
-        )
-        if not spec.locate:
-            return read
-        return dataclasses.replace(read, files=files, folder=storable(spec.path))
+        table, roles, left = layout.lay_out(self.spec, self._contents(scans))
+        read = interpret(table, roles, self.spec.table_options)
+        files = WorkTable.concat(FILES, scans) if self.spec.locate else None
+        facts = read.facts.with_unused(left, len(left))
+        return dataclasses.replace(read, facts=facts, files=files, folder=self.folder.start)
 
 
 @dataclass(frozen=True)
@@ -76,20 +74,15 @@ class TestImageFolder(FolderSource):
         return Folder(self.path, (self.spec.output,))
 
     def rows(self, scans: Sequence[WorkTable]) -> SourceRows:
-        (found, files), shown = self.folder.joined(scans), storage.shown(self.path)
+        found, shown = self._contents(scans), storage.shown(self.path)
         if not (count := len(found.images)):
             raise InputError(f"there are no images in {shown}, which --test-images names")
-        rows = {
-            "image_name": found.images,
-            "row": np.arange(1, count + 1),
-            "origin": repeated(TEST_IMAGES, count),
-            "given_split": repeated("test", count),
-        }
-        left = found.left_out()
+        rows = pd.DataFrame({"image_name": found.images, "row": np.arange(1, count + 1)})
+        rows["origin"], rows["given_split"] = repeated(TEST_IMAGES, count), repeated("test", count)
         facts = SourceFacts(annotations.UNLABELLED, f"test images from {shown}")
-        facts = facts.with_unused(left, count + len(left))
+        facts = facts.with_unused(found.unused, count + len(found.unused))
         return SourceRows(
-            pd.DataFrame(rows, copy=False), facts, files=files, folder=storable(self.path)
+            rows, facts, files=WorkTable.concat(FILES, scans), folder=self.folder.start
         )
 
 

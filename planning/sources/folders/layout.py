@@ -1,21 +1,22 @@
 """What a folder's layout says of each image's class and split."""
 
+import dataclasses
 import shlex
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import earlier, path_fields, table_formats, unused
-from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, batches
+from foldpack.planning.sources import path_fields, table_formats, unused
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, batches, numbered
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.folders.inside import Inside
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import labelling
 from foldpack.planning.sources.rows.labelling import from_names
-from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, storable
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import spelling
@@ -26,12 +27,7 @@ from foldpack.records.wording import listed
 _NO_CLASS = {"unknown", "unlabeled", "unlabelled", "all"}
 
 
-@dataclass(frozen=True)
-class FolderLayout:
-    table: Table  # a row per image, in name order
-    columns: Columns
-    unlabelled: str | None = None  # a folder of test images that have no labels
-    unmatched: pd.DataFrame = field(default_factory=unused.table)
+Layout = tuple[Table, Columns, pd.DataFrame]  # a row for each image, and the unused entries
 
 
 def check_options(folder: str, options: TableOptions) -> None:
@@ -50,11 +46,10 @@ def check_options(folder: str, options: TableOptions) -> None:
         )
 
 
-def lay_out(spec: SourceSpec, contents: FolderFiles) -> FolderLayout:
+def lay_out(spec: SourceSpec, contents: FolderFiles) -> Layout:
     folder, options = spec.path, spec.table_options
     shown = storage.shown(folder)
-    if len(contents.images) > options.limits.max_rows:
-        raise too_many_rows(shown, options.limits.max_rows)
+    check_rows(shown, len(contents.images), options.limits)
     if contents.images.empty:
         raise _unreadable(f"there are no images in {shown}", contents, ["check the path"])
     if options.source.path_pattern:
@@ -73,16 +68,20 @@ def lay_out(spec: SourceSpec, contents: FolderFiles) -> FolderLayout:
         cells["label"] = inside.cells({name: place.label for name, place in named.items()}, own)
     if any(place.split for place in places.values()):
         cells["split"] = inside.cells({name: place.split for name, place in named.items()}, own)
-    frame = _numbered(cells)
     labels = ("label",) if by_folder else ()
     columns = Columns("image", labels, split="split" if "split" in cells else None)
-    table = Table(shown, frame, folder, derived=frozenset(cells), warnings=tuple(warnings))
-    return FolderLayout(table, columns, unlabelled)
+    table = dataclasses.replace(
+        _table(folder, cells),
+        warnings=tuple(warnings),
+        test_folder=unlabelled and storage.join(folder, unlabelled),
+    )
+    left = contents.unused  # the test folder's own are listed with it
+    return table, columns, left[~left.index.str.startswith(f"{unlabelled or ''}/")]
 
 
-def _numbered(cells: dict[str, Texts]) -> pd.DataFrame:
-    lines = pd.RangeIndex(1, len(cells["image"]) + 1, name="row")
-    return pd.DataFrame({name: column.array for name, column in cells.items()}, lines, copy=False)
+def _table(folder: str, cells: dict[str, Texts]) -> Table:
+    frame = pd.DataFrame({name: column.array for name, column in cells.items()}, copy=False)
+    return Table(storage.shown(folder), numbered(frame), folder, derived=frozenset(cells))
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ class _Place:
         return self.below[0] if self.below else ""
 
 
-def _as_stated(contents: FolderFiles, options: TableOptions) -> FolderLayout:
+def _as_stated(contents: FolderFiles, options: TableOptions) -> Layout:
     folder, given = contents.folder, options.source
     shown = storage.shown(folder)
     if annotations.are_wanted(given) and not given.labels_from_paths:
@@ -108,12 +107,11 @@ def _as_stated(contents: FolderFiles, options: TableOptions) -> FolderLayout:
     fits = np.fromiter((bool(path_fields.match(name, patterns)) for name in every), bool)
     if not fits.any():
         raise path_fields.no_match(shown, images.iloc[0], patterns)
-    frame = _numbered({"image": images if fits.all() else images[fits]})
-    table = Table(shown, frame, folder, derived=frozenset(["image"]))
+    table = _table(folder, {"image": images if fits.all() else images[fits]})
     others = storage.join(storable(folder), "") + images[~fits]
-    unmatched = unused.of_files(others, UNMATCHED, "it fits no --path-pattern")
-    table, roles = path_fields.apply(table, Columns("image"), frame["image"], options)
-    return FolderLayout(table, roles, None, unmatched)
+    left = [contents.unused, unused.of_files(others, UNMATCHED, "it fits no --path-pattern")]
+    table, roles = path_fields.apply(table, Columns("image"), table.cells["image"], options)
+    return table, roles, pd.concat(left)
 
 
 def _places(
@@ -244,7 +242,7 @@ def _rival_level(
     if not (repeated := sorted(name for name, count in repeats.items() if count > 1)):
         return None
     labels = {"/".join(parts): spelling.canonical(place.label) for parts, place in places.items()}
-    known, _ = earlier.labels(spec, contents.images)
+    known, _ = spec.earlier_labels(contents.images)
     known = known[inside.among(labels)[known.index]]
     if len(known) and (inside.cells(labels, known.index.to_numpy()) == known.array).all():
         return None
@@ -265,13 +263,11 @@ def _without_classes(inside: Inside) -> str:
 
 def _unreadable(problem: str, contents: FolderFiles, remedies: list[str]) -> InputError:
     left = contents.unused
-    others = left[left["kind"] == unused.NOT_AN_IMAGE]
-    found = _tables(contents)
     lines = [problem, *remedies]
-    packed = [row for row in others.itertuples() if archives.SUFFIX.search(str(row.name))]
+    packed = next(filter(archives.SUFFIX.search, contents.others), None)
     if packed and contents.images.empty:
-        lines[1:] = [f"it holds {packed[0].entry!s}, but {packed[0].reason!s}"]
-    elif found:
+        lines[1:] = [f"it holds {left['entry'][packed]}, but {left['reason'][packed]}"]
+    elif found := _tables(contents):
         table = min(found, key=lambda name: ("train" not in name.lower(), len(name)))
         path = storage.shown(storage.join(contents.folder, table))
         lines.insert(1, f"if the labels are in {path}, give that as the source; otherwise")

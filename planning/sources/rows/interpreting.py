@@ -84,7 +84,7 @@ def interpret(
     facts = dataclasses.replace(
         facts, warnings=tuple(warnings), read_files=table.files, group_columns=tuple(found)
     )
-    return SourceRows(frame, facts)
+    return SourceRows(frame, facts, table.test_folder, places=table.places)
 
 
 def _refuse_binary(table: Table, columns: Columns) -> None:

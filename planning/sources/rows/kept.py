@@ -30,17 +30,17 @@ _TRUTHS = {"true": "1", "false": "0"}
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
 
-def check_names(names: tuple[str, ...], table: Table) -> None:
+def check_names(names: tuple[str, ...], shown: str) -> None:
     for name in sorted(rows.BUILT_IN.intersection(names)):
         raise InputError(
             f"--keep-columns can't store column {name}: records have a feature of that name\n"
-            f"  leave it out, or rename the column in {table.name}"
+            f"  leave it out, or rename the column in {shown}"
         )
 
 
 def add_kept(frame: pd.DataFrame, table: Table, names: tuple[str, ...]) -> tuple[Feature, ...]:
     """Add the columns as text. Their types are settled, once every table has been read."""
-    check_names(names, table)
+    check_names(names, table.name)
     for name in names:
         frame[rows.KEPT + name] = table.column(name)
     return tuple(Feature(name, name, FLOAT if name in table.floats else BYTES) for name in names)

@@ -1,36 +1,40 @@
-"""Which files such a source has, and from their scans to one table and to rows."""
+"""What Parquet and WebDataset share: which files they have, and from scans to rows."""
 
+import abc
 import contextlib
 import itertools
+import operator
 import re
 import urllib.parse
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.queries import Query, numbered, query
+from foldpack.planning.queries import Query, index_table, numbered, query
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import columns, earlier, folder_files, path_fields, unused
-from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, free_name, texts
+from foldpack.planning.sources import cell_table, columns, path_fields, unused
+from foldpack.planning.sources.cell_table import Table, Texts, free_name, texts
 from foldpack.planning.sources.columns import Columns
-from foldpack.planning.sources.protocol import SourceRows, SourceSpec
+from foldpack.planning.sources.listing import IS_CLUTTER, OURS, is_clutter
+from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.interpreting import interpret
-from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.size_limits import check_rows
+from foldpack.planning.sources.tables import probing
 from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unused, storable
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import storage, vocabulary
-from foldpack.records.annotations import Annotation
+from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
 from foldpack.records.annotations.label_columns import BLANK_LABEL
+from foldpack.records.annotations.spelling import told_apart
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
-from foldpack.records.locator import LOCATOR_COLUMNS
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.files import split_of_file
 from foldpack.records.storage import FileInfo, Unusable, archives
@@ -41,12 +45,9 @@ _MOST_STRAY_IMAGES = 10  # such as previews, beside the shards
 _NUMBERED = re.compile(r"(\w+)-\d{5}-of-\d{5}\b")  # as Hugging Face names them
 _NAME = re.compile(r"^(?:[^\W\d_]+(?:[-_][^\W\d_]+)*)?")  # the words that start it, if any
 
-_OF_THE_FILE = (*LOCATOR_COLUMNS, "checksum", "sha256")
-# `mark` tells apart images of one name, and stands for a name that an image lacks.
-IMAGE_COLUMNS = {
-    "mark": rows.TEXT,
-    **{c: rows.SOURCE_COLUMNS[c] for c in ("image_name", *_OF_THE_FILE, "reject_kind", "reason")},
-}
+# What one process holds of each image. `mark` tells apart images of one name, and stands for a
+# name that an image lacks. It's blank where the name is that of a file.
+_HELD = dict.fromkeys(("image_name", "mark", "reject_kind", "reason"), rows.TEXT)
 
 
 class ShardFiles(NamedTuple):
@@ -60,29 +61,22 @@ def find_shards(spec: SourceSpec, is_shard: Callable[[str], object]) -> ShardFil
     found = ShardFiles([], [])
     for entry in sorted(entries, key=lambda one: one.path):
         shown = storage.shown(entry.path)
-        if entry.path != spec.path and folder_files.is_clutter(storage.name(entry.path)):
-            found.unused.append(Unused(shown, HIDDEN, folder_files.IS_CLUTTER))
+        if entry.path != spec.path and is_clutter(storage.name(entry.path)):
+            found.unused.append(Unused(shown, HIDDEN, IS_CLUTTER))
         elif isinstance(entry, Unusable):
             found.unused.append(Unused(shown, UNUSABLE, entry.reason))
         elif is_shard(entry.path):
             found.files.append(entry)
         else:
             found.unused.append(Unused(shown, NOT_A_SHARD, "it isn't one of the source's shards"))
-    if found.files and spec.is_folder and _is_other_data(spec, entries):
-        return ShardFiles([], [])
-    return found
-
-
-def _is_other_data(spec: SourceSpec, entries: Sequence[FileInfo | Unusable]) -> bool:
-    """A few images may be previews, unless they are what the last version was made of."""
-    pictures = [
-        storable(storage.relative(e.path, spec.path))
-        for e in entries
-        if vocabulary.names_an_image(e.path)
-    ]
-    known, records = earlier.labels(spec, texts(pictures)) if pictures else (texts([]), 0)
-    was_images = 2 * len(known) > records
-    return was_images or foreign.holds_tfrecords(spec.path, spec.output)
+    if not found.files or not spec.is_folder:
+        return found
+    # A few images may be previews, unless they are what the last version was made of.
+    names = (storable(storage.relative(entry.path, spec.path)) for entry in entries)
+    pictures = texts(list(filter(vocabulary.names_an_image, names)))
+    known, records = spec.earlier_labels(pictures) if len(pictures) else (pictures, 0)
+    is_other = 2 * len(known) > records or foreign.holds_tfrecords(spec.path, spec.output)
+    return ShardFiles([], []) if is_other else found
 
 
 def _named(spec: SourceSpec) -> list[FileInfo]:
@@ -99,10 +93,10 @@ def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:
     apart = (spec.output, spec.options.source.test_images)
 
     def enter(inner: str) -> bool:
-        if inner in apart or storage.name(inner) in folder_files.OURS:
+        if inner in apart or storage.name(inner) in OURS:
             return False
-        if is_hidden := folder_files.is_clutter(storage.name(inner)):
-            entries.append(Unusable(inner, folder_files.IS_CLUTTER))
+        if is_hidden := is_clutter(storage.name(inner)):
+            entries.append(Unusable(inner, IS_CLUTTER))
         return not is_hidden
 
     entries: list[FileInfo | Unusable] = []
@@ -131,17 +125,6 @@ def splits_of(paths: Sequence[str]) -> dict[str, str]:
 
 def _innermost_split(parts: list[str]) -> str:
     return next(filter(None, map(split_named, reversed(parts[:-1]))), "")
-
-
-def _split_warnings(paths: Sequence[str]) -> tuple[str, ...]:
-    """Names such as easy-00000-of-00002 may be splits, or only parts of one set."""
-    matches = (_NUMBERED.match(storage.name(path)) for path in paths)
-    if len(named := sorted({match[1] for match in matches if match})) < 2 or splits_of(paths):
-        return ()
-    return (
-        f"the files named {listed(named, 4)} are pooled, since none is train, val or test\n"
-        "  to keep one apart, choose the others with a quoted glob",
-    )
 
 
 def _folder_columns(path: str, source: str) -> dict[str, str]:
@@ -176,84 +159,120 @@ class ShardScan:
 
     path: str
     cells: pd.DataFrame  # their columns, as text
-    images: pd.DataFrame  # their IMAGE_COLUMNS, but for those that are in `bulk`
+    images: pd.DataFrame  # where those are, until that is in `bulk`
     floats: frozenset[str] = frozenset()
     classes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that a column declares
-    unused: tuple[Unused, ...] = ()
+    unused: Sequence[Unused] = ()
     bulk: WorkTable = field(default=WorkTable(BULK))
 
-    def in_work_file(self, work: Workspace) -> "ShardScan":
-        """The same, with where its images are in a work file."""
-        bulk = work.write(BULK, [index.with_nulls(self.images, BULK)])
-        return replace(self, images=self.images.drop(columns=[*_OF_THE_FILE]), bulk=bulk)
+    def in_work_file(self, work: Workspace) -> Self:
+        bulk = work.write(BULK, [index.with_nulls(self.images, BULK)] if len(self.images) else [])
+        return replace(self, images=rows.conform(self.images, _HELD), bulk=bulk)
 
 
 @dataclass(frozen=True)
-class JoinedShards:
-    table: Table
-    images: pd.DataFrame
-    bulk: WorkTable
-    image: str  # the column of ids
-    split: str | None  # the column of the splits that the files' names give
+class ShardedSource(Source):
+    has_images_inside = True
+    column: str  # of the images
 
-    @classmethod
-    def of(cls, spec: SourceSpec, scans: Sequence[ShardScan], image: str) -> "JoinedShards":
-        name, limit = storage.shown(spec.path), spec.options.limits.max_rows
-        images = pd.concat([scan.images for scan in scans], ignore_index=True)
-        if len(images) > limit:
-            raise too_many_rows(name, limit)
-        if images.empty:
+    @abc.abstractmethod
+    def shards(self) -> ShardFiles: ...
+
+    @abc.abstractmethod
+    def heads(self) -> list[ShardScan]:
+        """A few first samples, from a quick look."""
+
+    @abc.abstractmethod
+    def own_label(self, names: list[str], scans: Sequence[ShardScan]) -> str | None:
+        """The column that the format itself marks as the label, if any."""
+
+    def check(self) -> None:
+        if heads := self.heads():
+            self.with_roles(heads, None)
+
+    def column_names(self) -> list[str]:
+        return list(dict.fromkeys(name for head in self.heads() for name in head.cells.columns))
+
+    def cells(self, scans: Sequence[ShardScan]) -> pd.DataFrame:
+        return self.with_roles(scans, self.spec.from_earlier(index_table))[0].cells
+
+    def with_roles(self, scans: Sequence[ShardScan], known: Query | None) -> tuple[Table, Columns]:
+        """All the samples as one table. `known` is the last version's index."""
+        spec, name, paths = self.spec, storage.shown(self.spec.path), [one.path for one in scans]
+        check_rows(name, count := sum(len(scan.cells) for scan in scans), spec.options.limits)
+        if not count:
             raise InputError(f"there are no images in {name}\n  check the path")
         cells = pd.concat([_with_folders(scan, spec) for scan in scans], ignore_index=True)
-        cells = cells.fillna("").astype(rows.TEXT)
-        bulk = WorkTable.concat(BULK, (scan.bulk for scan in scans))
-        image = free_name(image, cells)
-        cells.insert(0, image, _ids(images, bulk, spec))
-        split = None
-        if splits := splits_of([scan.path for scan in scans]):
-            split = free_name("split", cells)
-            each = texts([splits[scan.path] for scan in scans])
-            cells[split] = each.repeat([len(scan.images) for scan in scans]).array
+        cells, split = cells.fillna("").astype(rows.TEXT), None
+        cells.insert(0, image := free_name(self.column, cells), _ids(scans, known))
+        named = sorted({m[1] for path in paths if (m := _NUMBERED.match(storage.name(path)))})
+        warnings = []
+        if splits := splits_of(paths):
+            each = texts([splits[path] for path in paths]).repeat([len(s.cells) for s in scans])
+            cells[split := free_name("split", cells)] = each.array
+        elif len(named) > 1:  # such as easy-00000-of-00002, which may be a split or only a part
+            warnings.append(
+                f"the files named {listed(named, 4)} are pooled, since none is train, val or test\n"
+                "  to keep one apart, choose the others with a quoted glob"
+            )
         table = Table(
             name,
-            cells.set_axis(pd.RangeIndex(1, len(cells) + 1, name="row")),
+            cell_table.numbered(cells),
             floats=frozenset().union(*(scan.floats for scan in scans)),
-            warnings=_split_warnings([scan.path for scan in scans]),
+            warnings=tuple(warnings),
             origins={split: "file names"} if split else {},
             skipped=tuple(entry for scan in scans for entry in scan.unused),
         )
-        return cls(table, images, bulk, image, split)
-
-    def roles(self, options: TableOptions, label: str | None) -> Columns:
-        """`label` is the column that the format itself marks as the label, if any."""
-        given = options.source
+        given, label = spec.options.source, self.own_label(table.names, scans)
         by_flag = given.label_column or given.labels_from_paths or given.label_kind == "none"
         labels = (label,) if label and not by_flag else ()
-        found = columns.choose(self.table, options, self.image, labels, self.split)
-        kept.check_names(found.kept, self.table)
-        return found
+        roles = columns.choose(table, spec.table_options, image, labels, split)
+        kept.check_names(roles.kept, name)
+        return table, roles
 
-    def rows(
-        self,
-        options: TableOptions,
-        roles: Columns,
-        beside: Sequence[Unused],
-        locate: Callable[[pd.DataFrame], pd.DataFrame] = lambda images: images,
-        implied: Annotation | None = None,
-    ) -> SourceRows:
-        """`beside` are the files that are no shards. `locate` completes the images' table."""
-        read = interpret(*path_fields.from_ids(self.table, roles, options), options, implied)
-        frame, images = read.rows, locate(self.images)
-        frame["place"] = range(1, len(frame) + 1)
-        for column in images.columns.intersection(list(_OF_THE_FILE)):
-            frame[column] = images[column]
+    def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
+        options = self.spec.table_options
+        table, roles = self.with_roles(scans, self.spec.from_earlier(index_table))
+        label = roles.labels[0] if len(roles.labels) == 1 else ""
+        names, kind = _declared(scans, label, table.name), None
+        if names:  # a name may hold a comma, and be one class
+            are_lists = table.cells[label].str.startswith("[") & ~table.cells[label].isin(names)
+            kind = MULTI_LABEL if are_lists.any() else ONE_CLASS
+        read = interpret(*path_fields.from_ids(table, roles, options), options, kind)
+        images = pd.concat([scan.images for scan in scans], ignore_index=True)
         is_bad = images["reject_kind"] != ""
         # A label that couldn't be read is blank, but that isn't the cause.
-        frame.loc[is_bad & (frame["reject_kind"] == BLANK_LABEL), "reject_kind"] = ""
-        reject(frame, is_bad, images["reject_kind"], images["reason"])
-        facts = read.facts.with_unused(unused.table(beside), len(beside))
-        facts = replace(facts, labels_in_columns=False)
-        return SourceRows(read.rows, facts, bulk=self.bulk)
+        read.rows.loc[is_bad & (read.rows["reject_kind"] == BLANK_LABEL), "reject_kind"] = ""
+        reject(read.rows, is_bad, images["reject_kind"], images["reason"])
+        beside = unused.table(self.shards().unused)
+        facts = replace(read.facts.with_unused(beside, len(beside)), labels_in_columns=False)
+        is_named = names and facts.annotation.has_classes and not options.source.class_names
+        if is_named and set(names) != {"-1", "1"}:  # which are read as 0 and 1
+            facts = facts.declaring(names, names)
+        search = None
+        if self.spec.locate and (images["mark"] == "").any():  # no other file is the source's
+            finder = probing.finder(self.spec, self.spec.images_root)
+            search = ImageSearch(finder, None, restate=operator.methodcaller("head", 0))
+        bulk = WorkTable.concat(BULK, (scan.bulk for scan in scans))
+        return SourceRows(read.rows, facts, bulk=bulk, search=search)
+
+
+def are_distinct(names: Sequence[str]) -> bool:
+    """If they aren't, as ImageNet has two cranes, the cells stay the classes' ids."""
+    return len(set(names) - {""}) == len(names)
+
+
+def _declared(scans: Sequence[ShardScan], column: str, shown: str) -> dict[str, str]:
+    """The name of each class that the files declare for a column, by its cell."""
+    lists = list(dict.fromkeys(scan.classes[column] for scan in scans if column in scan.classes))
+    if all(map(are_distinct, lists)):
+        return {name: name for found in lists for name in found}
+    if len(lists) > 1:
+        raise InputError(
+            f"the files of {shown} list different classes, and repeat a name\n"
+            "  choose files with the same list, by a quoted glob"
+        )
+    return {str(id_): name for id_, name in told_apart(dict(enumerate(lists[0]))).items()}
 
 
 def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:
@@ -280,21 +299,24 @@ def _owners(doubtful: pd.DataFrame, bulk: WorkTable, known: Query) -> list[int]:
     return [place for (place,) in query(alone, best=best).lines()]
 
 
-def _ids(images: pd.DataFrame, bulk: WorkTable, spec: SourceSpec) -> Texts:
+def _ids(scans: Sequence[ShardScan], known: Query | None) -> Texts:
     """Names, where they are unique. Every sample has an image of its own, so none is a repeat.
 
     An image keeps the id that it had, and so its fold, when a namesake comes or goes.
     """
+    images = pd.concat([rows.conform(scan.images, _HELD) for scan in scans], ignore_index=True)
     names, marks = images["image_name"], images["mark"]
     marked = marks + "-" + names
     shared = images.groupby("image_name")["mark"].transform("nunique") > 1
     was_marked = np.zeros(len(images), bool)
-    if known := earlier.index_of(spec):
+    if known:
         given = pa.table({"image_name": marked, "place": np.arange(len(marked))})
         found = "SELECT place FROM given SEMI JOIN known USING (image_name)"
         was_marked[query(found, given=given, known=known).frame()["place"]] = True
         if len(doubtful := images[shared & ~was_marked & (names != "")]):
+            bulk = WorkTable.concat(BULK, (scan.bulk for scan in scans))
             shared.loc[_owners(doubtful, bulk, known)] = False
     ids = names.mask(shared | was_marked, marked).mask(names == "", marks)
     again = ids.groupby(ids).cumcount()
-    return ids.mask(again > 0, ids + "-" + (again + 1).astype(rows.TEXT)).astype(rows.TEXT)
+    ids = ids.mask(again > 0, ids + "-" + (again + 1).astype(rows.TEXT))
+    return ids.mask(marks == "", names).astype(rows.TEXT)

@@ -8,39 +8,31 @@ import re
 import tarfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
 
-from foldpack.planning.sources import archived, cell_table, earlier, folder_files
+from foldpack.planning.sources import archived, cell_table, folder_files, unused
 from foldpack.planning.sources.cell_table import TableOptions
-from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
+from foldpack.planning.sources.listing import IS_CLUTTER, is_clutter
+from foldpack.planning.sources.protocol import SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import BAD_ROW, MISSING
 from foldpack.planning.sources.rows import where
 from foldpack.planning.sources.sharded import shard_set
-from foldpack.planning.sources.sharded.shard_set import IMAGE_COLUMNS, JoinedShards, ShardScan
-from foldpack.planning.sources.unused import (
-    FILTERED,
-    HIDDEN,
-    NOT_AN_IMAGE,
-    UNUSABLE,
-    Unused,
-    storable,
-)
+from foldpack.planning.sources.sharded.shard_set import ShardedSource, ShardScan
+from foldpack.planning.sources.unused import FILTERED, HIDDEN, NOT_AN_IMAGE, Unused, storable
 from foldpack.records import storage, vocabulary
-from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
-from foldpack.records.format import rows
 from foldpack.records.storage import FileInfo, archives
 from foldpack.records.storage.archives import tars
 from foldpack.records.storage.archives.member import Member
 from foldpack.records.wording import listed
 
-_ID, _CLASS, _JSON = "image", "cls", "json"
+_CLASS, _JSON = "cls", "json"
 _HEAD = 60  # members, which show what kind of tar it is
 _LARGEST_LABELS = 1 << 20  # bytes of one member
-
+_OTHER_IMAGE = FILTERED, "--image-column names another member of its sample"
+_NOT_USED = NOT_AN_IMAGE, "it's neither its sample's image nor its labels"
 _RANGE = re.compile(r"\{\d+\.\.\d+\}")  # as WebDataset's own reader names shards
 
 _Sample = dict[str, Member]  # by field: the rest of a member's name, after its sample's key
@@ -56,8 +48,8 @@ def _has_labels(field: str) -> bool:
     return field.rpartition(".")[2] in (_CLASS, _JSON)
 
 
-def _is_class(column: str) -> bool:
-    return column.rpartition(".")[2] == _CLASS
+def _class_columns(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.rpartition(".")[2] == _CLASS]
 
 
 def _key(name: str) -> str:
@@ -114,17 +106,13 @@ def _head(path: str, flagged: set[str]) -> dict[Member, bytes]:
 
 
 def _staged_head(archive: archives.Archive, flagged: set[str]) -> dict[Member, bytes]:
-    members = archive.directory.members.items()
-    sound = {n: m._replace(name=n) for n, m in members if not (_is_hidden(n) or m.fault)}
-    texts = {
-        member: storage.read(storage.join(archive.path, name))
-        for name, member in itertools.islice(sound.items(), _HEAD)
-        if _is_text(name, flagged) and member.offset >= 0 and member.size <= _LARGEST_LABELS
-    }
-    # Only the images' names show where a key with dots in it ends.
-    return texts | {
-        member: b"" for name, member in sound.items() if vocabulary.names_an_image(name)
-    }
+    """The same, of an archive that has been gone through already."""
+    found, members = {}, archive.directory.members
+    for name in itertools.islice(itertools.filterfalse(_is_hidden, members), _HEAD):
+        member, path = members[name]._replace(name=name), storage.join(archive.path, name)
+        is_read = _is_text(name, flagged) and member.offset >= 0 and not member.fault
+        found[member] = storage.read(path, 0, _LARGEST_LABELS) if is_read else b""
+    return found
 
 
 def _mark(shard: str, source: str) -> str:
@@ -135,74 +123,65 @@ def _mark(shard: str, source: str) -> str:
 
 
 def _is_hidden(name: str) -> bool:
-    return any(map(folder_files.is_clutter, set(name.split("/")) - {".", ".."}))
+    return any(map(is_clutter, set(name.split("/")) - {".", ".."}))
 
 
-@dataclass(frozen=True)
-class WebDatasetSource(Source):
+class WebDatasetSource(ShardedSource):
     name = "webdataset"
-    has_images_inside = True
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        source = cls(spec)
-        found = source._files()
-        if not found.files and _RANGE.search(spec.path) and _is_tar(spec.path):
+        files, beside = (source := cls(spec, "image")).shards()
+        if not files and _RANGE.search(spec.path) and _is_tar(spec.path):
             pattern = _RANGE.sub("*", storage.shown(spec.path))
             raise InputError(f"a range in braces isn't read\n  give a quoted glob: '{pattern}'")
-        if spec.options.source.images or not found.files:
+        if spec.options.source.images or not files:
             return None
-        is_one = found.files[0].path == spec.path or archives.holding(spec.path)
-        if is_one or any(vocabulary.names_an_image(entry.entry) for entry in found.unused):
-            return source if source._is_plainly_one(found.files[0]) else None
-        shard_set.check_one_dataset(spec, [file.path for file in found.files])
+        is_one = files[0].path == spec.path or archives.holding(spec.path)
+        if is_one or any(vocabulary.names_an_image(other.entry) for other in beside):
+            return source if source._is_plainly_one() else None
+        shard_set.check_one_dataset(spec, [file.path for file in files])
         return source
 
-    def _files(self) -> shard_set.ShardFiles:
-        archive = archives.holding(self.spec.path)
-        if not archive:
+    def shards(self) -> shard_set.ShardFiles:
+        if not (archive := archives.holding(self.spec.path)):
             return shard_set.find_shards(self.spec, _is_tar)
         # A whole archive may have been narrowed to its wrapping folder.
-        is_whole = not archive.is_zip and self.spec.path in (
-            archive.path,
-            folder_files.unwrapped(archive.path),
-        )
-        return shard_set.ShardFiles([archive.file] if is_whole else [], [])
+        is_whole = self.spec.path in (archive.path, folder_files.unwrapped(archive.path))
+        return shard_set.ShardFiles([archive.file] if is_whole and not archive.is_zip else [], [])
 
-    def _is_plainly_one(self, file: FileInfo) -> bool:
+    def _is_plainly_one(self) -> bool:
         """It may as well be a packed folder, with JSON about boxes beside each image."""
         given = self.spec.options.source
-        if given.labels_from_paths or not (head := self._head(file)):
+        if given.labels_from_paths or not (heads := self.heads()):
             return False
-        names = [n for n in head.cells.columns if (head.cells[n] != "").mean() >= 0.5]
-        classes = head.cells[[name for name in head.cells.columns if _is_class(name)]]
-        usual = (classes != "").any(axis=1).mean() >= 0.5
-        usual = usual or any(vocabulary.key(name) in vocabulary.LABEL_COLUMNS for name in names)
-        return usual or any(name in names for name in (*given.label_column, *given.keep_columns))
+        is_filled, flagged = heads[0].cells != "", (*given.label_column, *given.keep_columns)
+        return is_filled[_class_columns(is_filled.columns)].any(axis=1).mean() >= 0.5 or any(
+            name in flagged or vocabulary.key(name) in vocabulary.LABEL_COLUMNS
+            for name in is_filled.columns[is_filled.mean() >= 0.5]
+        )
 
-    def _head(self, file: FileInfo) -> ShardScan | None:
-        archive = archives.holding(self.spec.path)  # which has been gone through already
-        flagged = _flagged(self.spec.table_options)
-        head = _staged_head(archive, flagged) if archive else _head(file.path, flagged)
+    def heads(self) -> list[ShardScan]:
+        path, flagged = self.shards().files[0].path, _flagged(self.spec.table_options)
+        archive = archives.holding(self.spec.path)
+        head = _staged_head(archive, flagged) if archive else _head(path, flagged)
         # Unsorted, a packed folder has an image's labels anywhere, so its head shows them apart.
-        labels = [s for s in _samples(head) if any(_is_text(field, flagged) for field in s)]
-        scan = self._scan(file.path, "", labels, lambda member: head[member], is_head=True)
-        return scan if len(scan.cells) else None
+        labels = ({f: m for f, m in one.items() if _is_text(f, flagged)} for one in _samples(head))
+        scan = self._scan(path, "", list(labels), head.__getitem__)
+        return [scan] if len(scan.cells) else []
+
+    def own_label(self, names: list[str], scans: Sequence[ShardScan]) -> str | None:
+        found = [_CLASS] if _CLASS in names else _class_columns(names)
+        return found[0] if len(found) == 1 else None
 
     def check(self) -> None:
-        if head := self._head(self._files().files[0]):
-            joined = JoinedShards.of(earlier.forgotten(self.spec), [head], _ID)
-            try:
-                joined.roles(self.spec.table_options, self._label(joined))
-            except InputError:  # other shards may clear the doubt, and only this run pays for that
-                self.rows([self.scan(file) for file in self.partitions()])
-
-    def column_names(self) -> list[str]:
-        head = self._head(self._files().files[0])
-        return list(head.cells.columns) if head else []
+        try:
+            super().check()
+        except InputError:  # other shards may clear the doubt, and only this run pays for that
+            self.rows([self.scan(file) for file in self.partitions()])
 
     def partitions(self) -> list[FileInfo]:
-        return self._files().files
+        return self.shards().files
 
     def scan(self, partition: FileInfo) -> ShardScan:
         spec = self.spec
@@ -224,35 +203,25 @@ class WebDatasetSource(Source):
             scan = self._scan(partition.path, directory.container, samples, read)
         return scan.in_work_file(spec.work)
 
-    def _scan(
-        self, path: str, container: str, samples: list[_Sample], read: _Read, is_head: bool = False
-    ) -> ShardScan:
+    def _scan(self, path: str, container: str, samples: list[_Sample], read: _Read) -> ShardScan:
         shown, flagged = storage.shown(path), _flagged(self.spec.table_options)
-        mark = _mark(path, self.spec.path)
-        lines, located, unused = [], [], []
+        mark, lines, located, left = storable(_mark(path, self.spec.path)), [], [], []
         for sample in samples:
-            hidden = {field for field, member in sample.items() if _is_hidden(member.name)}
-            shown_sample = {field: sample[field] for field in sample if field not in hidden}
-            image = None if is_head else self._image_field(shown_sample, shown)
-            texts = [f for f in shown_sample if f != image and (_has_labels(f) or f in flagged)]
+            seen = {field: one for field, one in sample.items() if not _is_hidden(one.name)}
+            image = self._image_field(seen, shown)
+            texts = [f for f in seen if f != image and (_has_labels(f) or f in flagged)]
             for field, member in sample.items():
                 if field != image and field not in texts:
                     why = _OTHER_IMAGE if vocabulary.names_an_image(member.name) else _NOT_USED
-                    why = (HIDDEN, folder_files.IS_CLUTTER) if field in hidden else why
-                    unused.append(Unused(f"{shown}/{member.name}", *why))
+                    why = why if field in seen else (HIDDEN, IS_CLUTTER)
+                    left.append(Unused(f"{shown}/{member.name}", *why))
             if image or texts:
                 cells, fault = _cells({field: sample[field] for field in texts}, read)
                 lines.append(cells)
-                row = _located(sample[image or texts[0]], container, bool(image), fault)
-                located.append({**row, "mark": storable(mark)})
-        floats = {name for line in lines for name, cell in line.items() if isinstance(cell, float)}
-        spelled = [
-            {storable(k): storable(cell_table.as_cell(v)).strip(PADDING) for k, v in line.items()}
-            for line in lines
-        ]
-        table = pd.DataFrame(spelled, index=range(len(lines)), dtype=rows.TEXT).fillna("")
-        images = rows.conform(pd.DataFrame(located), IMAGE_COLUMNS)
-        return ShardScan(path, table, images, frozenset(floats), unused=tuple(unused))
+                located.append(_located(sample[image or texts[0]], bool(image), fault))
+        table, floats = cell_table.spelled(lines)
+        images = pd.DataFrame(located).assign(path=container, mark=mark)
+        return ShardScan(path, table, images, floats, unused=left)
 
     def _image_field(self, sample: _Sample, shard: str) -> str | None:
         found = [
@@ -268,35 +237,17 @@ class WebDatasetSource(Source):
             )
         return found[0] if found else None
 
-    def _label(self, joined: JoinedShards) -> str | None:
-        found = (
-            [_CLASS] if _CLASS in joined.table.names else [*filter(_is_class, joined.table.names)]
-        )
-        return found[0] if len(found) == 1 else None
-
-    def cells(self, scans: Sequence[ShardScan]) -> pd.DataFrame:
-        return JoinedShards.of(self.spec, scans, _ID).table.cells
-
     def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
-        joined, options = JoinedShards.of(self.spec, scans, _ID), self.spec.table_options
-        if (flagged := options.source.image_column) and (
-            joined.images["reject_kind"] == MISSING
-        ).all():
+        images, shown = pd.concat(scan.images for scan in scans), storage.shown(self.spec.path)
+        fates = set(images["reject_kind"].unique())
+        if (flagged := self.spec.options.source.image_column) and fates == {MISSING}:
             raise InputError(
-                f"no member of {joined.table.name} ends in .{flagged}, which --image-column names\n"
+                f"no member of {shown} ends in .{flagged}, which --image-column names\n"
                 "  give the end of the images' names, as in --image-column jpg"
             )
-        if (joined.images["reject_kind"] == BAD_ROW).all():  # which leaves no column to choose
-            raise InputError(
-                f"no labels in {joined.table.name} can be read\n  {joined.images['reason'].iloc[0]}"
-            )
-        return joined.rows(
-            options, joined.roles(options, self._label(joined)), self._files().unused
-        )
-
-
-_OTHER_IMAGE = FILTERED, "--image-column names another member of its sample"
-_NOT_USED = NOT_AN_IMAGE, "it's neither its sample's image nor its labels"
+        if fates == {BAD_ROW}:  # which leaves no column to choose
+            raise InputError(f"no labels in {shown} can be read\n  {images['reason'].iloc[0]}")
+        return super().rows(scans)
 
 
 def _cells(members: _Sample, read: _Read) -> tuple[dict[str, Any], str]:
@@ -315,18 +266,17 @@ def _cells(members: _Sample, read: _Read) -> tuple[dict[str, Any], str]:
     return cells, ""
 
 
-def _located(member: Member, container: str, is_image: bool, fault: str) -> dict[str, Any]:
+def _located(member: Member, is_image: bool, fault: str) -> dict[str, Any]:
     kind, reason = (BAD_ROW, fault) if fault else ("", "")
     if not is_image:
         kind, reason = MISSING, "its shard has no image of that name"
     elif member.fault:
-        kind, reason = UNUSABLE, member.fault
+        kind, reason = unused.UNUSABLE, member.fault
     return {
         "image_name": storable(member.name),
-        "path": container,
         "source_offset": max(member.offset, 0),  # without one it's too large, and never read
         "source_length": member.length,
-        "wrapping": member.packing and f"{archived.NAME}:{member.packing}",
+        "wrapping": member.packing and f"{archived.WRAPPER}:{member.packing}",
         "size": member.size if is_image else -1,
         "stamp": member.stamp,
         "reject_kind": kind,

@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldpack.planning.sources.cell_table import BATCH, HEAD, Table, TableOptions, column_names
-from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.unused import Unused, skipped_line
 from foldpack.records import vocabulary
 from foldpack.records.annotations.spelling import PADDING, mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
+from foldpack.records.options import Limits
 from foldpack.records.wording import listed
 
 MOST_COLUMNS = 50_000
@@ -58,7 +59,7 @@ def build(records: Iterator[Line], name: str, options: TableOptions, most: int |
             elif cells and (cells[0][:1] not in "#`" or is_row(line, cells, has_comments)):
                 yield line, cells
 
-    cells, overfull = _collect(data(), names, name, options.limits.max_rows, most)
+    cells, overfull = _collect(data(), names, name, options.limits, most)
     unnamed = {n for n, given in zip(names, layout.header, strict=True) if not given}
     empty = [n for n in unnamed if not (cells[n] != "").any()]
     if most is None or len(cells) < most:
@@ -81,11 +82,7 @@ def check_width(columns: int, name: str) -> None:
 
 
 def _collect(
-    records: Iterator[Line],
-    names: list[str],
-    name: str,
-    max_rows: int,
-    most: int | None,
+    records: Iterator[Line], names: list[str], name: str, limits: Limits, most: int | None
 ) -> tuple[pd.DataFrame, list[int]]:
     width = len(names)
     size = max(1, min(most or BATCH, _BATCH_CELLS // width))
@@ -111,8 +108,7 @@ def _collect(
         if lines:
             batches.append(_without_blank_rows(lines, flat, overfull))
             count += len(batches[-1])
-        if count > max_rows:
-            raise too_many_rows(name, max_rows)
+        check_rows(name, count, limits)
     if not batches:
         return pd.DataFrame(columns=names, dtype=TEXT), []
     *columns, numbers = pa.concat_tables(batches).columns

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from foldpack.planning.sources import cell_table
 from foldpack.planning.sources.cell_table import BATCH, Table, TableOptions, column_names
-from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.table_formats import grid
 from foldpack.planning.sources.unused import Unused, skipped_line
 from foldpack.records import vocabulary
@@ -45,8 +45,7 @@ def read(lines: Iterator[str], name: str, options: TableOptions, most: int | Non
     rows: list[int] = []
     while batch := list(itertools.islice(objects, BATCH)):
         rows += [row for row, _ in batch]
-        if len(rows) > options.limits.max_rows:
-            raise too_many_rows(name, options.limits.max_rows)
+        check_rows(name, len(rows), options.limits)
         keys = dict.fromkeys(key for _, found in batch for key in found)
         if len(keys) > max(100, 20 * max(len(found) for _, found in batch)):
             raise _not_rows(name, "its objects share no keys")

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from foldpack.planning.sources import cell_table, size_limits
 from foldpack.planning.sources.cell_table import BATCH, Table, TableOptions, column_names
-from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.table_formats import grid
 from foldpack.records import storage
 from foldpack.records.errors import InputError
@@ -44,8 +44,7 @@ def read(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -
         schema = file.schema_arrow
         folder = (schema.metadata or {}).get(_FOLDER, b"").decode(errors="surrogateescape")
         name = "the DataFrame" if folder else name
-        if file.metadata.num_rows > options.limits.max_rows:
-            raise too_many_rows(name, options.limits.max_rows)
+        check_rows(name, file.metadata.num_rows, options.limits)
         columns = text_columns(stream, file.metadata, name, most)
     names = column_names(schema.names)
     floats = (n for n, field in zip(names, schema, strict=True) if pa.types.is_floating(field.type))
@@ -60,7 +59,7 @@ def text_columns(
     name: str,
     most: int | None,
     wanted: Sequence[str] | None = None,
-    row_groups: Sequence[int] | None = None,
+    row_groups: Sequence[int] = (),
 ) -> list[pa.ChunkedArray]:
     """All the columns, or those `wanted`, of which the last is one field of a struct: `a.b`."""
     packed = stream.seek(0, io.SEEK_END)
@@ -75,7 +74,7 @@ def text_columns(
     # One row group at a time, since Arrow can't join their dictionaries inside a nested column.
     batches = (
         batch
-        for group in (range(metadata.num_row_groups) if row_groups is None else row_groups)
+        for group in row_groups or range(metadata.num_row_groups)
         for batch in file.iter_batches(most or BATCH, [group], wanted, use_threads=False)
     )
     for batch in batches:

@@ -1,7 +1,9 @@
-"""Label tables as sources: one table, or a folder with a table in each split's folder."""
+"""Label tables as sources: one table, a glob of them, or one in each split's folder."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import itertools
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,128 +12,142 @@ import pandas as pd
 from foldpack.planning.sources import columns, path_fields, table_formats
 from foldpack.planning.sources.cell_table import HEAD, Table
 from foldpack.planning.sources.columns import Columns
-from foldpack.planning.sources.locating import ONE_BY_ONE, Finder
-from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
+from foldpack.planning.sources.listing import is_clutter
+from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.interpreting import interpret
-from foldpack.planning.sources.tables import in_folders, probing
+from foldpack.planning.sources.tables import box_columns, joining, probing
 from foldpack.records import storage
-from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
+from foldpack.records.wording import counted, listed
+
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True)
 class TableSource(Source):
-    """A table's file, or a folder that its own table labels."""
+    """A table's file, a folder that its own table labels, or rows that lie in no file."""
 
     name = "table"
-    file: str
+    files: tuple[str, ...]
+    given: Table | None = None
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        if not spec.is_folder:
-            return cls(spec, spec.path)
-        own = in_folders.own_table(spec.path, spec.table_options)
-        return cls(spec, own) if own else None
+        file = joining.own_table(spec.path, spec.table_options) if spec.is_folder else spec.path
+        return cls(spec, (file,)) if file else None
 
     def check(self) -> None:
-        check_table(self.spec, lambda most: self._with_roles(self._load(most)))
+        head, roles = self._with_roles(self.scan(self.files, HEAD))
+        kept.check_names(roles.kept, head.name)
+        try:
+            self._check(head, roles)
+        except InputError:
+            if len(head.cells) < HEAD:
+                raise
+            # The rest of the table may clear the doubt, and only a failing run pays for reading it.
+            self._check(*self._with_roles(self.scan(self.files)))
+
+    def _check(self, table: Table, roles: Columns) -> None:
+        probing.search(self.spec, table, roles.image)
+        read = interpret(table, dataclasses.replace(roles, kept=()), self.spec.table_options)
+        read.check_one_test_split(self.spec.options.source)
 
     def column_names(self) -> list[str]:
-        return self._load(HEAD).names
+        return self.scan(self.files, 1)[-1].names
 
-    def scan(self, partition: str) -> Table:
-        return self._load(None)
+    def partitions(self) -> list[tuple[str, ...]]:
+        return [self.files]
 
-    def cells(self, scans: Sequence[Table]) -> pd.DataFrame:
-        return scans[0].cells
+    def scan(self, partition: Sequence[str], most: int | None = None) -> list[Table]:
+        """With `most`, only the head of each."""
+        options = self.spec.table_options
+        return [self.given or table_formats.load(f, options, most and HEAD) for f in partition]
 
-    def rows(self, scans: Sequence[Table]) -> SourceRows:
-        return rows_of(self.spec, self._with_roles(scans[0]))
+    def cells(self, scans: Sequence[list[Table]]) -> pd.DataFrame:
+        return self._as_one(list(itertools.chain(*scans))).cells
 
-    def _load(self, most: int | None) -> Table:
-        table = table_formats.load(self.file, self.spec.table_options, most)
-        where = () if self.file == self.spec.path else (f"in {table.name}",)
+    def rows(self, scans: Sequence[list[Table]]) -> SourceRows:
+        table, roles = self._with_roles(list(itertools.chain(*scans)))
+        read = interpret(table, roles, self.spec.table_options)
+        return dataclasses.replace(read, search=probing.search(self.spec, table, roles.image))
+
+    def _as_one(self, tables: list[Table]) -> Table:
+        (table,) = tables
+        where = (f"in {table.name}",) if self.spec.is_folder else ()
         return dataclasses.replace(table, notes=(*where, *table.notes))
 
-    def _with_roles(self, table: Table) -> in_folders.Joined:
-        options = self.spec.table_options
-        table, roles = path_fields.from_ids(table, columns.choose(table, options), options)
-        return in_folders.Joined(table, roles)
+    def _with_roles(self, tables: list[Table]) -> tuple[Table, Columns]:
+        table, options = self._as_one(tables), self.spec.table_options
+        return path_fields.from_ids(table, columns.choose(table, options), options)
 
 
-@dataclass(frozen=True)
-class SplitTablesSource(Source):
+class SplitTablesSource(TableSource):
     """A folder of splits, each with a table beside its images."""
 
     name = "split_tables"
-    tables: dict[str, str | None]  # by the split's folder
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        found = spec.is_folder and in_folders.split_tables(
-            spec.path, spec.table_options, spec.output
+        if not spec.is_folder or spec.options.source.labels_from_paths:  # which spares a listing
+            return None
+        found = (joining.own_table(split, spec.table_options) for split in spec.split_folders())
+        return cls(spec, files) if (files := tuple(filter(None, found))) else None
+
+    def _as_one(self, tables: list[Table]) -> Table:
+        return self._with_roles(tables)[0]
+
+    def _with_roles(self, tables: list[Table]) -> tuple[Table, Columns]:
+        return path_fields.from_ids(*joining.of_splits(self.spec, tables), self.spec.table_options)
+
+
+class TableGlobSource(TableSource):
+    """Tables with the same columns, such as a database's export in many files."""
+
+    name = "table_glob"
+
+    @classmethod
+    def recognise(cls, spec: SourceSpec) -> Self | None:
+        path = spec.path
+        is_glob = _WILDCARD.search(path) and path.lower().endswith(table_formats.EXTENSIONS)
+        if not is_glob or spec.is_folder or storage.stat(path):
+            return None
+        found = (file.path for file in storage.glob(path))
+        if not (files := tuple(file for file in found if not is_clutter(storage.name(file)))):
+            raise InputError(f"no table matches {storage.shown(path)}\n  check the path")
+        return cls(spec, files)
+
+    def partitions(self) -> list[tuple[str, ...]]:
+        return [(file,) for file in self.files]
+
+    def scan(self, partition: Sequence[str], most: int | None = None) -> list[Table]:
+        """With `most`, only the tables that hold about that many rows."""
+        found: list[Table] = []
+        for file in partition:
+            found.append(table_formats.load(file, self.spec.table_options, most and HEAD, True))
+            if most and sum(len(table.cells) for table in found) >= most:
+                break
+        return found
+
+    def _as_one(self, tables: list[Table]) -> Table:
+        path, options = self.spec.path, self.spec.table_options
+        first, *others = filled = [table for table in tables if len(table.cells)] or tables
+        for table in (table for table in others if set(table.names) != set(first.names)):
+            raise InputError(
+                f"{table.name} has the columns {listed(table.names)}, and {first.name} has "
+                f"{listed(first.names)}\n  give every table the same header, or narrow the glob"
+            )
+        table = dataclasses.replace(
+            joining.end_to_end(self.spec, tables, [table.cells for table in filled]),
+            folder=storage.parent(_WILDCARD.split(path)[0] + "x"),
+            unnamed=first.unnamed,
+            notes=(counted(len(self.files), "table"), *first.notes),
         )
-        return cls(spec, found) if found else None
-
-    def check(self) -> None:
-        check_table(self.spec, self._join)
-
-    def column_names(self) -> list[str]:
-        first = next(filter(None, self.tables.values()))
-        return table_formats.load(first, self.spec.table_options, HEAD).names
-
-    def scan(self, partition: str) -> in_folders.Joined:
-        return self._join(None)
-
-    def cells(self, scans: Sequence[in_folders.Joined]) -> pd.DataFrame:
-        return scans[0].table.cells
-
-    def rows(self, scans: Sequence[in_folders.Joined]) -> SourceRows:
-        return rows_of(self.spec, scans[0])
-
-    def _join(self, most: int | None) -> in_folders.Joined:
-        joined = in_folders.join(self.spec.path, self.tables, self.spec.table_options, most)
-        table, roles = path_fields.from_ids(joined.table, joined.columns, self.spec.table_options)
-        return dataclasses.replace(joined, table=table, columns=roles)
-
-
-def rows_of(
-    spec: SourceSpec, loaded: in_folders.Joined, implied: Annotation | None = None
-) -> SourceRows:
-    table, roles = loaded.table, loaded.columns
-    read = dataclasses.replace(
-        interpret(table, roles, spec.table_options, implied),
-        test_folder=loaded.unlabelled and storage.join(spec.path, loaded.unlabelled),
-        places=loaded.places,
-    )
-    if not spec.locate:
-        return read
-    finder = check_images(spec, table, roles)
-    return dataclasses.replace(read, search=ImageSearch(finder.through(ONE_BY_ONE)))
-
-
-def check_table(spec: SourceSpec, load: Callable[[int | None], in_folders.Joined]) -> None:
-    def check(loaded: in_folders.Joined) -> None:
-        check_images(spec, loaded.table, loaded.columns)
-        unkept = dataclasses.replace(loaded.columns, kept=())
-        read = interpret(loaded.table, unkept, spec.table_options)
-        read = dataclasses.replace(read, test_folder=loaded.unlabelled)
-        read.check_one_test_split(spec.options.source)
-
-    head = load(HEAD)
-    kept.check_names(head.columns.kept, head.table)
-    try:
-        check(head)
-    except InputError:
-        if len(head.table.cells) < HEAD:
-            raise
-        # The rest of the table may clear the doubt, and only a failing run pays for reading it.
-        check(load(None))
-
-
-def check_images(spec: SourceSpec, table: Table, roles: Columns) -> Finder:
-    finder = probing.finder(table, roles.image, spec.options.source, spec.output, in_bulk=False)
-    if not probing.finds_any(table.column(roles.image), finder):
-        raise probing.not_found(table, roles.image, finder)
-    return finder
+        table_formats.check_size(table, options.limits.max_cell_length)
+        if self.spec.asks_for_shapes or (
+            self.spec.allows_shapes and box_columns.is_of_objects(table, options)
+        ):
+            raise InputError(
+                f"a glob of tables can't give boxes or masks\n  join {table.name} into one table"
+            )
+        return table

@@ -1,34 +1,45 @@
 """Whether a table's images are where they are said to be, and if not, where they are."""
 
+import dataclasses
 import itertools
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from foldpack.planning.sources import folder_files
 from foldpack.planning.sources.cell_table import BINARY, Table, Texts, batches
 from foldpack.planning.sources.locating import Finder, Miss
+from foldpack.planning.sources.protocol import ImageSearch, SourceSpec
 from foldpack.planning.sources.rejects import AMBIGUOUS
-from foldpack.planning.sources.unused import UNUSABLE
 from foldpack.records import storage, vocabulary
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.options import SourceOptions
 
 SAMPLE = 50
 _USUAL_EXTENSIONS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif", ".dcm")
 _FOLDERS_SEARCHED = 60
 
 
-def finder(
-    table: Table, column: str, options: SourceOptions, output: str | None, in_bulk: bool
-) -> Finder:
-    root = options.images or table.folder
-    settings = bool(options.images), options.strip_prefix, output, in_bulk
-    found = Finder(root, *settings)
+def finder(spec: SourceSpec, folder: str, sample: Sequence[str] = ()) -> Finder:
+    """For ids that are relative to the folder, unless --images says otherwise."""
+    given = spec.options.source
+    prefix = (given.strip_prefix or "").replace("\\", "/")
+    found = Finder(given.images or folder, bool(given.images), prefix, spec.output)
     # The ids may or may not start with the name of an archive's wrapping folder.
-    if options.images and (inner := folder_files.unwrapped(root)) != root:
-        return found if any(map(found.may_hold, table.sample(column))) else Finder(inner, *settings)
-    return found
+    inner = folder_files.unwrapped(found.root) if given.images else found.root
+    is_wrapped = inner != found.root and not any(map(found.may_hold, filter(None, sample)))
+    return dataclasses.replace(found, root=inner if is_wrapped else found.root)
+
+
+def search(spec: SourceSpec, table: Table, column: str) -> ImageSearch | None:
+    """How a column leads to its images, if they are wanted. It's refused if none is there."""
+    if not spec.locate:
+        return None
+    found = finder(spec, table.folder, table.sample(column))
+    if not _finds_any(table.column(column), found):
+        raise _not_found(table, column, found)
+    is_whole = spec.options.source.images or spec.is_folder
+    whole = spec.folder(found.root, table.test_folder) if is_whole else None
+    return ImageSearch(dataclasses.replace(found), whole)  # without the listings that it holds
 
 
 def _spellings(path: str) -> list[str]:
@@ -42,8 +53,8 @@ def _first_file(paths: list[str]) -> str | None:
     return next((info.path for info in found if info), None)
 
 
-def _is_there(found: object) -> bool:
-    return not isinstance(found, Miss) or found.kind in (AMBIGUOUS, UNUSABLE)
+def _is_there(found: str | Miss) -> bool:
+    return not isinstance(found, Miss) or found.kind == AMBIGUOUS
 
 
 def finds_first(ids: Texts, finder: Finder) -> bool:
@@ -56,7 +67,7 @@ def finds_first(ids: Texts, finder: Finder) -> bool:
     return any(_is_there(finder.find(name)) for name in sample)
 
 
-def finds_any(ids: Texts, finder: Finder) -> bool:
+def _finds_any(ids: Texts, finder: Finder) -> bool:
     """Also look further down, since a table may list many more images than were fetched."""
     if finds_first(ids, finder):
         return True
@@ -66,7 +77,7 @@ def finds_any(ids: Texts, finder: Finder) -> bool:
     return any(_is_there(finder.find(name)) for name in spread)
 
 
-def not_found(table: Table, column: str, finder: Finder) -> InputError:
+def _not_found(table: Table, column: str, finder: Finder) -> InputError:
     sample = table.sample(column)[:SAMPLE]
     if not sample:
         return InputError(f"column {column} of {table.name} is blank: give --image-column")
@@ -78,10 +89,9 @@ def not_found(table: Table, column: str, finder: Finder) -> InputError:
         )
     example = next(filter(vocabulary.is_image_name, sample), sample[0])
     path, miss = finder.path(example), finder.find(example)
-    if isinstance(path, Miss):
-        lines = [f"tried  {example}, but {path.reason}"]
-    else:
-        lines = [f"tried  {storage.shown(path)}{miss.hint if isinstance(miss, Miss) else ''}"]
+    hint = miss.hint if isinstance(miss, Miss) else ""
+    tried = f"{example}, but {path.reason}" if isinstance(path, Miss) else storage.shown(path)
+    lines = [f"tried  {tried}{hint}"]
     if not storage.is_folder(finder.root):
         lines.append(f"there is no folder {storage.shown(finder.root)}")
     lines.append(

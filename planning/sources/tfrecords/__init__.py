@@ -1,71 +1,61 @@
 """TFRecords as a source. Their features become a table, which is read like any other."""
 
 import dataclasses
+import itertools
 import json
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import pandas as pd
 
 from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources import unused
-from foldpack.planning.sources.cell_table import Table, Texts, free_name, map_distinct
+from foldpack.planning.sources.cell_table import Table, Texts, free_name, in_batches, map_distinct
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows.interpreting import interpret
+from foldpack.planning.sources.size_limits import check_rows
+from foldpack.planning.sources.tfrecords import scan as scanning
 from foldpack.planning.sources.tfrecords.opening import manifests, open_source, source_files
-from foldpack.planning.sources.tfrecords.scan import (
-    FEATURE,
-    OWN_EXTRA,
-    WRAPPER,
-    RecordScan,
-    Scanned,
-    layout_of,
-    on_one_scale,
-)
-from foldpack.planning.work_files import WorkTable
+from foldpack.planning.sources.tfrecords.scan import FEATURE, OWN_EXTRA, RecordScan, Scanned
 from foldpack.records import annotations, names, storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL
 from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial.kind import Spatial
-from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import framing, rows
+from foldpack.records.errors import InputError
+from foldpack.records.format import rows
 from foldpack.records.format.manifest import Legend
-from foldpack.records.locator import Locator
 from foldpack.records.reading import foreign
 from foldpack.records.versions import finding
 from foldpack.records.wording import listed
 
 # Features that only restate the image, its label or its split.
 _RESTATING = re.compile(
-    r"(^|[/_])(height|width|depth|channels|shape|format|colorspace|hotencode|split|source_name)$",
-    re.I,
+    r"(?i)(^|[/_])(height|width|depth|channels|shape|format|colorspace|hotencode|split"
+    r"|source_name)$"
 )
-
-
 _MOST_PARTITIONS = 256  # each carries its manifests, so very many would weigh on the shuffle
-_NAME, _SPLIT, _GROUP = "image_name", "split", "group"
+_NAME = "image_name"
 
 
-@dataclass(frozen=True)
 class TFRecordSource(Source):
-    name = WRAPPER
     has_images_inside = True
+    name = scanning.WRAPPER
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
         path = spec.path
         if spec.is_folder and (spec.options.source.images or path == spec.output):
             return None
-        if not spec.is_folder and storage.stat(path) is None:
-            found = "*" in path or foreign.holds_tfrecords(path)
+        if spec.is_folder:  # looking for versions lists all of it, which may be millions of images
+            may_be_ours = finding.is_version(path) or storage.folders_starting(path, "v")
+            is_plain = bool(may_be_ours and foreign.own_version(path))
         else:
-            found = _is_our_own(spec) or foreign.holds_tfrecords(path, spec.output)
-        return cls(spec) if found else None
+            is_plain = "*" in path and not storage.stat(path)
+        return cls(spec) if is_plain or foreign.holds_tfrecords(path, spec.output) else None
 
     def check(self) -> None:
         open_source(self.spec)  # which reads only the first records of each file
@@ -80,87 +70,91 @@ class TFRecordSource(Source):
     def partitions(self) -> list[RecordScan]:
         # The features' roles are settled here, over all the files, so that all are read alike.
         whole = open_source(self.spec)
-        paths = whole.reader.paths
-        step = math.ceil(len(paths) / _MOST_PARTITIONS)
-        return [whole.of_files(paths[at : at + step]) for at in range(0, len(paths), step)]
+        step = math.ceil(len(whole.reader.paths) / _MOST_PARTITIONS)
+        readers = map(whole.reader.narrowed, in_batches(whole.reader.paths, step))
+        return [dataclasses.replace(whole, reader=reader) for reader in readers]
 
     def scan(self, partition: RecordScan) -> Scanned:
-        return partition.run(self.spec.work)
+        return partition.run()
 
     def cells(self, scans: Sequence[Scanned]) -> pd.DataFrame:
-        scan = open_source(self.spec)
-        return _tabulate(self.spec.path, _with_tests_apart(scan.joined(scans))[0], scan)[0].cells
+        seen = sum(scans, Scanned())
+        return _tabulate(self._tests_apart(seen)[0], open_source(self.spec), seen)[0].cells
 
     def rows(self, scans: Sequence[Scanned]) -> SourceRows:
-        path, options, scan = self.spec.path, self.spec.table_options, open_source(self.spec)
-        records, tests = _with_tests_apart(scan.joined(scans))
-        if records.empty:
-            raise InputError(f"there are no records in {storage.shown(path)}\n  check the path")
-        bulk = WorkTable.concat(BULK, (found for _, found, _ in scans))
-        if span := scan.seen.span:
-            bulk = self.spec.work.write(BULK, (on_one_scale(one[1].read(), span) for one in scans))
-        table, columns = _tabulate(path, records, scan)
-        found = interpret(table, columns, options, scan.kind)
-        found.rows["place"] = records["place"]
-        reject(found.rows, records["reject_kind"] != "", records["reject_kind"], records["reason"])
-        is_one_class = found.facts.annotation.exclusive and len(columns.labels) == 1
-        if options.source.label_kind and is_one_class:
-            several = (records["label_count"] > 1) & (found.rows["label"] == "")
+        options, scan, seen = self.spec.table_options, open_source(self.spec), sum(scans, Scanned())
+        records, tests = self._tests_apart(seen)
+        table, columns = _tabulate(records, scan, seen)
+        read = interpret(table, columns, options, scan.kind)
+        frame, facts, bulk = read.rows.assign(place=records["place"]), read.facts, seen.bulk
+        reject(frame, records["reject_kind"] != "", records["reject_kind"], records["reason"])
+        if options.source.label_kind and facts.annotation.exclusive and len(columns.labels) == 1:
+            several = _has_several(records["label"]) & (frame["label"] == "")
             why = "it has several classes; if that's meant, give --label-kind multi"
-            found.rows.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
-        found.rows.loc[records["origin"] == OWN_EXTRA, ["origin", "given_split"]] = OWN_EXTRA, ""
-        others = self._other_files(scan)
-        facts = _with_classes(_described(found.facts, scan), scan)
-        facts = facts.with_unused(others, len(others) + len(tests))
+            frame.loc[several, ["reject_kind", "reason"]] = BAD_LABEL, why
+        frame.loc[records["origin"] == OWN_EXTRA, ["origin", "given_split"]] = OWN_EXTRA, ""
+        layouts = (scan.reader.roles(path).image for path in scan.reader.paths)
+        keys = listed(sorted({layout.key for layout in layouts if layout}), 3)
+        if span := seen.span:
+            keys += f" (from {span[0]:g} for black to {span[1]:g} for white)"
+            scaled = (scanning.on_one_scale(one.bulk.read(), span) for one in scans)
+            bulk = self.spec.work.write(BULK, scaled)
+        others = self._other_files(scan.reader)
+        facts = dataclasses.replace(
+            _with_classes(facts, scan, seen).with_unused(others, len(others) + len(tests)),
+            description=f"images from feature {keys}, {facts.description}",
+            labels_in_columns=False,
+            warnings=(*facts.warnings, *_left_out(scan)),
+        )
         if len(tests):
-            dataclasses.replace(found, test_folder=path).check_one_test_split(options.source)
-        both = [found.rows, tests[tests.columns.intersection(found.rows.columns)]]
+            SourceRows(frame, facts, self.spec.path).check_one_test_split(options.source)
+        both = [frame, tests[tests.columns.intersection(frame.columns)]]
         return SourceRows(pd.concat(both, ignore_index=True), facts, bulk=bulk)
 
-    def _other_files(self, scan: RecordScan) -> pd.DataFrame:
+    def _tests_apart(self, seen: Scanned) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The records to fold, and the unlabelled test records, each with an id."""
+        shown = storage.shown(self.spec.path)
+        if not seen.records:
+            raise InputError(f"there are no records in {shown}\n  check the path")
+        check_rows(shown, sum(map(len, seen.records)), self.spec.options.limits)
+        found = pd.concat(seen.records, ignore_index=True)
+        found["row"] = found["place"] = range(1, len(found) + 1)
+        withheld = found["label"] == MULTI_LABEL.cell_of(["-1"])  # as TFDS marks its tests
+        if withheld.equals(found["given_split"] == "test"):
+            found.loc[withheld, "origin"] = rows.TEST_IMAGES
+        if (is_test := found["origin"] == rows.TEST_IMAGES).all():  # alone, they are the dataset
+            is_test = ~is_test
+        records, tests = (part.reset_index(drop=True) for part in (found[~is_test], found[is_test]))
+        if len(tests) and (records["given_split"] == "test").any():
+            raise InputError(
+                f"{len(tests):,} of the test records have no label, and the others have one\n"
+                "  leave out one kind, by choosing the files with a glob"
+            )
+        # An extra row may have the id of one of the source's own, and is still a row to itself.
+        is_extra = records["origin"] == OWN_EXTRA
+        own = _ids(records[~is_extra], repeats_stay=True)
+        extra = _ids(records[is_extra], repeats_stay=False)
+        records[_NAME] = pd.concat([own, extra.mask(extra.isin(own), f"{names.EXTRA}/" + extra)])
+        if (tests[_NAME] != "").all():
+            tests = tests.sort_values(_NAME, kind="stable", ignore_index=True)
+        tests = tests.assign(image_name=_ids(tests, False), label="", row=range(1, len(tests) + 1))
+        return records, tests.drop(columns="group")
+
+    def _other_files(self, reader: foreign.Reader) -> pd.DataFrame:
         if not self.spec.is_folder:
             return unused.table()
-        version, known = foreign.own_version(self.spec.path), list(scan.reader.paths)
+        version, known = foreign.own_version(self.spec.path), list(reader.paths)
         if version:
-            (manifest,) = manifests(scan.reader)
-            own = [names.MANIFEST, *(one.file for one in manifest.side_files)]
-            own += [shard.file for shard in manifest.augmented]
-            known += [storage.join(version, name) for name in own]
-        paths = self.spec.folder(version or self.spec.path).by_name().paths
+            (manifest,) = manifests(reader)
+            own = [one.file for one in manifest.side_files] + [s.file for s in manifest.augmented]
+            known += [storage.join(version, name) for name in (names.MANIFEST, *own)]
+        paths = self.spec.folder(version or self.spec.path).paths()
         others = paths[~paths.isin(list(map(unused.storable, known)))]
         return unused.of_files(others, unused.OTHER_FILE, unused.NOT_READ)
 
-    @classmethod
-    def unwrap(cls, data: bytes, locator: Locator) -> bytes:
-        try:
-            return foreign.image_file(framing.unframe(data), layout_of(locator.wrapping))
-        except DamageError:
-            raise DamageError(
-                f"{locator.path} changed while it was being read\n  run again"
-            ) from None
 
-
-def _described(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
-    layouts = {scan.reader.roles(path).image for path in scan.reader.paths}
-    keys = listed(sorted({layout.key for layout in layouts if layout}), 3)
-    warnings = list(facts.warnings)
-    if span := scan.seen.span:
-        keys += f" (from {span[0]:g} for black to {span[1]:g} for white)"
-    if left_out := _left_out(scan):
-        warnings.append(
-            f"these features are left out: {listed(left_out)}\n"
-            "  --keep-columns stores them, and --group-column keeps equal values in one fold"
-        )
-    return dataclasses.replace(
-        facts,
-        description=f"images from feature {keys}, {facts.description}",
-        labels_in_columns=False,
-        warnings=tuple(warnings),
-    )
-
-
-def _left_out(scan: RecordScan) -> list[str]:
-    """The features that say something which the new records won't."""
+def _left_out(scan: RecordScan) -> Iterator[str]:
+    """Warn of the features that say something which the new records won't."""
     used: set[str | None] = {*scan.features}
     for manifest in manifests(scan.reader) if scan.kind and scan.kind.spatial else ():
         stored = manifest.options.records
@@ -170,71 +164,33 @@ def _left_out(scan: RecordScan) -> list[str]:
     for roles in map(scan.reader.roles, scan.reader.paths):
         used |= {roles.label, roles.label_text, roles.name}
         used.update((roles.image.key, *roles.image.shape_keys) if roles.image else ())
-    return sorted(key for key in scan.reader.keys - used if not _RESTATING.search(key))
+    if left := sorted(key for key in scan.reader.keys - used if not _RESTATING.search(key)):
+        yield (
+            f"these features are left out: {listed(left)}\n"
+            "  --keep-columns stores them, and --group-column keeps equal values in one fold"
+        )
 
 
-def _with_classes(facts: SourceFacts, scan: RecordScan) -> SourceFacts:
-    given = scan.options.source
-    own_labels = len(given.label_column) < 2 and not given.label_pattern
-    if given.class_names or not own_labels or not facts.annotation.has_classes:
+def _with_classes(facts: SourceFacts, scan: RecordScan, seen: Scanned) -> SourceFacts:
+    given, kind, own = scan.spec.options.source, facts.annotation, manifests(scan.reader)
+    if given.class_names or given.label_column[1:] or given.label_pattern or not kind.has_classes:
         return facts
-    if scan.seen.clash and not given.label_column:
-        raise InputError(
-            f"the records disagree on their classes: {scan.seen.clash}\n"
-            "  with --label-column, name the feature to go by: the classes' ids, or their names"
-        )
+    named: dict[str, str] = {}
+    for (label, name), place in seen.named.items():
+        if named.setdefault(label, name) != name and not given.label_column:
+            raise InputError(
+                f"the records disagree on their classes: class {label} is {name!r} in {place}, "
+                f"and {named[label]!r} before\n"
+                "  with --label-column, name the feature to go by: the classes' ids, or their names"
+            )
     uses_ids = any(scan.reader.roles(path).classes for path in scan.reader.paths)
-    declared = {
-        label: name
-        for manifest in (manifests(scan.reader) if uses_ids else ())
-        for label, name in zip(manifest.class_labels, manifest.classes, strict=True)
-    }
-    class_names = {**({} if scan.seen.clash else scan.seen.class_names), **declared}
-    legend = facts.legend
-    if isinstance(kind := facts.annotation, Spatial):
-        legend = manifests(scan.reader)[0].legend
-        legend = legend if kind.has_points else Legend(category_ids=legend.category_ids)
-    return dataclasses.replace(
-        facts,
-        legend=legend,
-        declared_as_names=facts.annotation.spatial,
-        declared_classes=tuple(declared) or facts.declared_classes,
-        declared_in_order=bool(declared),
-        class_names={label: name for label, name in class_names.items() if label != name},
-    )
-
-
-def _is_our_own(spec: SourceSpec) -> bool:
-    """Looking for versions lists a whole folder, which may be one of millions of images."""
-    path = spec.path
-    may_be = spec.is_folder and (finding.is_version(path) or storage.folders_starting(path, "v"))
-    return bool(may_be and foreign.own_version(path))
-
-
-def _with_tests_apart(found: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The records to fold, and the unlabelled test records, each with an id."""
-    is_test = found["origin"] == rows.TEST_IMAGES
-    withheld = found["label"] == MULTI_LABEL.cell_of(["-1"])  # as TensorFlow Datasets marks tests
-    if withheld.equals(found["given_split"] == "test"):
-        is_test |= withheld
-        found = found.assign(origin=found["origin"].mask(withheld, rows.TEST_IMAGES))
-    if is_test.all():  # with nothing beside them, they are the dataset
-        is_test = ~is_test
-    records, tests = (part.reset_index(drop=True) for part in (found[~is_test], found[is_test]))
-    if len(tests) and (records["given_split"] == "test").any():
-        raise InputError(
-            f"{len(tests):,} of the test records have no label, and the others have one\n"
-            "  leave out one kind, by choosing the files with a glob"
-        )
-    # An extra row may have the id of one of the source's own, and is still a row to itself.
-    is_extra = records["origin"] == OWN_EXTRA
-    own = _ids(records[~is_extra], repeats_stay=True)
-    extra = _ids(records[is_extra], repeats_stay=False)
-    records[_NAME] = pd.concat([own, extra.mask(extra.isin(own), f"{names.EXTRA}/" + extra)])
-    if (tests[_NAME] != "").all():
-        tests = tests.sort_values(_NAME, kind="stable", ignore_index=True)
-    tests = tests.assign(image_name=_ids(tests, False), label="", row=range(1, len(tests) + 1))
-    return records, tests.drop(columns="group")
+    pairs = (zip(one.class_labels, one.classes, strict=True) for one in own if uses_ids)
+    declared = dict(itertools.chain.from_iterable(pairs))
+    if isinstance(kind, Spatial):
+        ids_only = Legend(category_ids=own[0].legend.category_ids)
+        facts = dataclasses.replace(facts, legend=own[0].legend if kind.has_points else ids_only)
+    agreed = named if len(named) == len(seen.named) else {}
+    return facts.declaring(declared, agreed | declared, kind.spatial)
 
 
 def _ids(found: pd.DataFrame, repeats_stay: bool) -> Texts:
@@ -248,74 +204,64 @@ def _ids(found: pd.DataFrame, repeats_stay: bool) -> Texts:
     return ids.mask(again > 0, ids + "-" + (again + 1).astype(rows.TEXT)).astype(rows.TEXT)
 
 
-def _tabulate(source: str, records: pd.DataFrame, scan: RecordScan) -> tuple[Table, Columns]:
-    given, folds = scan.options.source, scan.options.folds
-    cells = {key: records[FEATURE + key] for key in scan.features}
-    cells |= {key: map_distinct(cells[key], _lone) for key in cells.keys() - scan.seen.lists}
+def _tabulate(records: pd.DataFrame, scan: RecordScan, seen: Scanned) -> tuple[Table, Columns]:
+    given, folds, reader = scan.spec.options.source, scan.spec.options.folds, scan.reader
+    cells, origins = {key: records[FEATURE + key] for key in scan.features}, {}
+    cells |= {key: map_distinct(cells[key], _lone) for key in cells.keys() - seen.lists}
 
-    def add(name: str, column: Texts) -> str:
+    def add(name: str, column: Texts, origin: str = "") -> str:
         cells[name := free_name(name, cells)] = column
+        origins[name] = origin
         return name
 
     image, labels = add(_NAME, records[_NAME]), given.label_column
     if len(labels) < 2 and not given.label_pattern and (not scan.kind or scan.kind.labelled):
-        key = next(filter(None, (scan.reader.roles(path).label for path in scan.reader.paths)), "")
-        labels = (add(key or "label", _label_cells(records, scan)),)
-    group, fold, split = (
-        key if key in scan.features else None
-        for key in (folds.named_group, folds.fold_column, folds.split_column)
-    )
-    if not group and (records[_GROUP] != "").any():
-        group = add(_GROUP, records[_GROUP])
+        key = next(filter(None, (reader.roles(path).label for path in reader.paths)), "label")
+        labels = (add(key, _label_cells(records["label"], scan)),)
+    flagged = folds.named_group, folds.fold_column, folds.split_column
+    group, fold, split = (key if key in scan.features else None for key in flagged)
+    if not group and (records["group"] != "").any():
+        group = add("group", records["group"], "the index")
+    supplied = records["given_split"]
     if folds.fold_column and not fold:
-        fold = add("fold", records["given_split"])
+        fold = add("fold", supplied, "file names")
     elif folds.split_column and not split:
-        split = add(_SPLIT, records["given_split"])
-    elif not (fold or split):
-        supplied = _named_splits(records, scan.reader)
+        split = add("split", supplied, "file names")
+    elif not (fold or split):  # named splits hold without being asked for, and folds are made anew
+        own = {split.name for manifest in manifests(reader) for split in manifest.splits}
+        named = {name for name in own if names.fold_number(name) is None}
+        supplied = supplied.where(supplied.isin({*named, *vocabulary.SPLITS.values()}), "")
         if supplied[records["origin"] != OWN_EXTRA].nunique() > 1:
-            split = add(_SPLIT, supplied)
+            split = add("split", supplied, "file names")
     table = Table(
-        storage.shown(source),
+        storage.shown(scan.spec.path),
         pd.DataFrame(cells).set_axis(pd.Index(records["row"], name="row")),
-        floats=frozenset(scan.seen.floats - scan.seen.lists),
+        floats=frozenset(seen.floats - seen.lists),
         derived=frozenset([image]),
-        origins={key: f"feature {key}" for key in cells} | _made_up(group, fold, split, scan),
+        origins={key: origins.get(key) or f"feature {key}" for key in cells},
     )
     return table, Columns(image, labels, group, fold, split, given.keep_columns, folds.time_column)
-
-
-def _made_up(
-    group: str | None, fold: str | None, split: str | None, scan: RecordScan
-) -> dict[str, str]:
-    """Where the columns that are no features come from."""
-    origins = {group: "the index", fold: "file names", split: "file names"}
-    return {name: origin for name, origin in origins.items() if name and name not in scan.features}
 
 
 def _lone(cell: str) -> str:
     return str(json.loads(cell)[0]) if cell.startswith('["') else cell[1:-1]
 
 
-def _named_splits(records: pd.DataFrame, reader: foreign.Reader) -> Texts:
-    """The splits that hold without being asked for. Folds are made anew."""
-    own = {split.name for manifest in manifests(reader) for split in manifest.splits}
-    named = {split for split in own if names.fold_number(split) is None}
-    named |= set(vocabulary.SPLITS.values())
-    return records["given_split"].where(records["given_split"].isin(named), "")
+def _has_several(cells: Texts) -> "pd.Series[bool]":
+    return cells.isin([cell for cell in cells.unique() if len(MULTI_LABEL.classes_in(cell)) > 1])
 
 
-def _label_cells(records: pd.DataFrame, scan: RecordScan) -> Texts:
+def _label_cells(cells: Texts, scan: RecordScan) -> Texts:
     def only(cell: str) -> str:
         labels = MULTI_LABEL.classes_in(cell)
         return labels[0] if len(labels) == 1 else ""
 
-    kind = scan.kind
-    are_lists = (records["label_count"] > 1).any() or any(
-        annotations.named(manifest.label_kind).accumulates for manifest in manifests(scan.reader)
-    )
-    if (kind and kind.spatial) or ((kind is None or kind.accumulates) and are_lists):
-        return records["label"]
+    kind, own = scan.kind, (annotations.named(one.label_kind) for one in manifests(scan.reader))
+    if kind and kind.spatial:
+        return cells
+    may_be_lists = kind is None or kind.accumulates
+    if may_be_lists and (_has_several(cells).any() or any(one.accumulates for one in own)):
+        return cells
     # A lone text under --label-kind multi may be a list, such as "cat dog", as in a table.
-    singles = map_distinct(records["label"], only)
-    return singles.mask(records["label"] == "[]", "[]") if kind and kind.accumulates else singles
+    singles = map_distinct(cells, only)
+    return singles.mask(cells == "[]", "[]") if kind and kind.accumulates else singles

@@ -1,20 +1,15 @@
 """Finding source TFRecords, and checking the flags against their first records."""
 
-import pandas as pd
-
 from foldpack.planning.sources import columns, relatives
-from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.where import words_in
-from foldpack.planning.sources.tfrecords import scan
 from foldpack.planning.sources.tfrecords.scan import RecordScan, is_extra
 from foldpack.records import annotations, storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import InputError, undecided
 from foldpack.records.format.manifest import Manifest, read_manifest
-from foldpack.records.options import SourceOptions
 from foldpack.records.reading import foreign
 from foldpack.records.wording import listed
 
@@ -23,58 +18,49 @@ _OWN_COLUMNS = ("fold", "split", "group")
 
 
 def open_source(spec: SourceSpec) -> RecordScan:
-    source, options = spec.path, spec.options
-    given = options.source
-    for flag, value in (
-        ("--images", given.images),
-        ("--strip-prefix", given.strip_prefix),
-        ("--path-pattern", given.path_pattern),
-    ):
+    shown, given = storage.shown(spec.path), spec.options.source
+    flags = {"--images": given.images, "--strip-prefix": given.strip_prefix}
+    for flag, value in (*flags.items(), ("--path-pattern", given.path_pattern)):
         if value:
-            raise InputError(f"{storage.shown(source)} holds its own images: drop {flag}")
+            raise InputError(f"{shown} holds its own images: drop {flag}")
     label = given.label_column[0] if len(given.label_column) == 1 else None
     hints = foreign.Hints(given.image_column, label, shape=given.shape)
-    reader = foreign.Reader(source_files(source, spec.output), hints)
+    reader = foreign.Reader(source_files(spec.path, spec.output), hints)
     reader.check_keys({"--image-column": given.image_column})
     reader.require_images()
-    kind = annotations.stated(given, _own_kind(given, reader))
-    needs_label = _needs_label(given, kind)
+    needs_label = not (given.label_column or given.label_pattern)
+    own = _own_kind(reader) if needs_label and not given.label_kind else None
+    kind = annotations.stated(given, own)
+    needs_label = needs_label and (kind is None or kind.labelled)
     if isinstance(kind, Spatial):
-        _check_shapes(reader, kind, storage.shown(source))
+        _check_shapes(reader, kind, shown)
     for path in reader.paths:
         _check_roles(reader, path, needs_label)
-    flags = spec.table_options.placing_columns
+    placing = spec.table_options.placing_columns
     if manifests(reader):  # which know these without a feature
         known = {*_OWN_COLUMNS, *(m.options.folds.named_group for m in manifests(reader))}
-        flags = {flag: key for flag, key in flags.items() if key in reader.keys or key not in known}
-    reader.check_keys(flags)
-    for flag, keys in (
-        ("--label-column", given.label_column),
-        ("--keep-columns", given.keep_columns),
-    ):
-        for key in keys:
-            reader.check_keys({flag: key})
-    kept.check_names(given.keep_columns, Table(storage.shown(source), pd.DataFrame()))
+        placing = {flag: k for flag, k in placing.items() if k in reader.keys or k not in known}
+    reader.check_keys(placing)
+    for key in (*given.label_column, *given.keep_columns):
+        reader.check_keys(
+            {"--label-column" if key in given.label_column else "--keep-columns": key}
+        )
+    kept.check_names(given.keep_columns, shown)
     if needs_label and not any(reader.roles(path).label for path in reader.paths):
         raise InputError(
-            f"found no label in the records of {storage.shown(source)}\n"
+            f"found no label in the records of {shown}\n"
             f"  they have {listed(sorted(reader.keys))}\n"
             "  name the feature with --label-column, or give --label-kind none"
         )
     marks = given.label_column if label is None else ()
-    wanted = dict.fromkeys([*flags.values(), *given.keep_columns, *marks])
-    wanted |= dict.fromkeys(_tested(given.where, reader))
-    wanted |= dict.fromkeys(relatives.columns_among(reader.keys, options.folds))
-    return RecordScan(reader, options, kind, list(wanted), spec.scratch if spec.locate else None)
-
-
-def _tested(where: str | None, reader: foreign.Reader) -> list[str]:
-    """The features that --where names, apart from those that are columns anyway."""
-    own: set[str | None] = {"image_name"}
-    for roles in map(reader.roles, reader.paths):
-        own |= {roles.label, roles.image.key if roles.image else None}
-    keys = sorted(reader.keys - own)
-    return [key for word in words_in(where) for key in columns.named_like(word, keys)]
+    # --where may name any feature, apart from those that are columns anyway.
+    roles = list(map(reader.roles, reader.paths))
+    taken = {"image_name", *(r.label for r in roles), *(r.image.key for r in roles if r.image)}
+    free = sorted(reader.keys - taken)
+    tested = (key for word in words_in(given.where) for key in columns.named_like(word, free))
+    groups = relatives.columns_among(reader.keys, spec.options.folds)
+    wanted = (*placing.values(), *given.keep_columns, *marks, *tested, *groups)
+    return RecordScan(spec, reader, kind, list(dict.fromkeys(wanted)))
 
 
 def manifests(reader: foreign.Reader) -> list[Manifest]:
@@ -104,17 +90,15 @@ def _check_shapes(reader: foreign.Reader, kind: Spatial, shown: str) -> None:
         )
     first, *_ = found = manifests(reader)
     for manifest in found:
-        if not scan.can_give(manifest, kind):
+        stored = annotations.named(manifest.label_kind)
+        has_boxes = stored.spatial and not stored.has_background
+        if stored is not kind and not (has_boxes and kind is annotations.named("boxes")):
             raise InputError(
                 f"{shown} has labels of the kind {manifest.label_kind}, which give no "
                 f"{kind.plural}\n  drop --label-kind, or convert its source again"
             )
         if kind.has_points and manifest.legend.keypoints != first.legend.keypoints:
             raise InputError(f"the versions in {shown} have different keypoints: give one of them")
-
-
-def _needs_label(given: SourceOptions, kind: Annotation | None) -> bool:
-    return (kind is None or kind.labelled) and not (given.label_column or given.label_pattern)
 
 
 def _check_roles(reader: foreign.Reader, path: str, needs_label: bool) -> None:
@@ -132,11 +116,9 @@ def _check_roles(reader: foreign.Reader, path: str, needs_label: bool) -> None:
             )
 
 
-def _own_kind(given: SourceOptions, reader: foreign.Reader) -> Annotation | None:
+def _own_kind(reader: foreign.Reader) -> Annotation | None:
     """A version's kind of label needn't be guessed again."""
     kinds = {manifest.label_kind for manifest in manifests(reader)}
-    if given.label_kind or not _needs_label(given, None):
-        return None
     if len(kinds) > 1 and any(annotations.named(kind).spatial for kind in kinds):
         raise InputError(
             f"the records have labels of the kinds {listed(sorted(kinds))}\n"

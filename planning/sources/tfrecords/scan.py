@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import itertools
 import json
 import math
 import os
@@ -17,10 +16,11 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources.cell_table import BATCH
-from foldpack.planning.sources.size_limits import too_many_rows
-from foldpack.planning.work_files import Workspace, WorkTable
-from foldpack.records import annotations, images, names, storage
+from foldpack.planning.sources.cell_table import in_batches
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.size_limits import check_rows
+from foldpack.planning.work_files import WorkTable
+from foldpack.records import images, names, storage
 from foldpack.records.annotations import MULTI_LABEL, Annotation
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import IGNORED, IGNORED_ID, Drawing, Shape
@@ -31,7 +31,7 @@ from foldpack.records.format import framing, index, rows
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT
 from foldpack.records.images.formats import identify
-from foldpack.records.options import Options
+from foldpack.records.locator import Locator
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.layout import ENCODED, content_from, is_rescaled, pixels_from
 from foldpack.records.reading.foreign.reader import Listed
@@ -43,11 +43,11 @@ WRAPPER = "tfrecord"
 OWN_EXTRA = f"{rows.EXTRA}0"  # the origin of a version's own extra rows; --extra counts from 1
 # What one process holds of each record, beside its features. `mark` is the start of its hash.
 _HELD = ("image_name", "origin", "label", "group", "given_split", "reject_kind", "reason", "mark")
-_COLUMNS = {**dict.fromkeys(_HELD, rows.TEXT), "label_count": "int64"}
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
 @functools.cache
-def layout_of(wrapping: str) -> foreign.ImageLayout:
+def _layout_of(wrapping: str) -> foreign.ImageLayout:
     """How a record stores its image, from its locator's `wrapping`."""
     stored = json.loads(wrapping.partition(":")[2])
     fields: list[Any] = [tuple(one) if isinstance(one, list) else one for one in stored]
@@ -59,6 +59,13 @@ def _wrapping(layout: foreign.ImageLayout | None) -> str:
     return f"{WRAPPER}:{json.dumps(astuple(layout), separators=(',', ':'))}" if layout else ""
 
 
+def unwrap(data: bytes, locator: Locator) -> bytes:
+    try:
+        return foreign.image_file(framing.unframe(data), _layout_of(locator.wrapping))
+    except DamageError:
+        raise DamageError(f"{locator.path} changed while it was being read\n  run again") from None
+
+
 def _lacks_span(layout: foreign.ImageLayout) -> bool:
     return layout.form != ENCODED and layout.dtype != "uint8" and not (layout.span or layout.whole)
 
@@ -67,7 +74,7 @@ def on_one_scale(bulk: pa.Table, span: tuple[float, float]) -> pa.Table:
     """Give a span to the records that have none. With another, they count as edited."""
     found = index.filled(bulk)
     for wrapping in filter(None, found["wrapping"].unique().tolist()):
-        if _lacks_span(layout := layout_of(wrapping)):
+        if _lacks_span(layout := _layout_of(wrapping)):
             chosen = found["wrapping"] == wrapping
             salted = (f"{stamp} {span}".encode() for stamp in found.loc[chosen, "stamp"])
             marks = [hashlib.sha256(text).hexdigest() for text in salted]
@@ -80,106 +87,75 @@ def is_extra(listed: Listed | None) -> bool:
     return bool(listed and names.extra_ties(listed.shard.split) is not None)
 
 
-def _is_text(value: bytes) -> bool:
-    return not re.search(rb"[\x00-\x08\x0e-\x1f]", value)
-
-
 @dataclass
-class Seen:
-    """What the records show as a whole."""
+class Scanned:
+    """What some records say, and show as a whole."""
 
-    class_names: dict[str, str] = field(default_factory=dict)
-    places: dict[str, str] = field(default_factory=dict)  # where each class was first named
-    clash: str = ""  # describes a class id that records name in two ways
+    records: list[pd.DataFrame] = field(default_factory=list)
+    bulk: WorkTable = field(default=WorkTable(BULK))
+    named: dict[tuple[str, str], str] = field(default_factory=dict)  # a class, a name, and where
     floats: set[str] = field(default_factory=set)
     lists: set[str] = field(default_factory=set)  # features with several values in some record
-    extremes: tuple[float, ...] = ()  # of the raw pixels that have no usual range
+    low: float = math.inf  # of the raw pixels that have no usual range
+    high: float = -math.inf
 
-    def name(self, label: str, name: str, place: str) -> None:
-        self.places.setdefault(label, place)
-        if (known := self.class_names.setdefault(label, name)) != name and not self.clash:
-            self.clash = f"class {label} is {name!r} in {place}, and {known!r} before"
+    def __add__(self, later: "Scanned") -> "Scanned":
+        return Scanned(
+            self.records + later.records,
+            WorkTable.concat(BULK, [self.bulk, later.bulk]),
+            self.named | later.named | self.named,
+            self.floats | later.floats,
+            self.lists | later.lists,
+            min(self.low, later.low),
+            max(self.high, later.high),
+        )
 
     @property
     def span(self) -> tuple[float, float] | None:
         """Black and white for all of them: round numbers, which new records seldom change."""
-        if not self.extremes:
+        if self.low > self.high:
             return None
-        low, high = self.extremes
-        step = 10.0 ** math.floor(math.log10((high - low) / 4 or 1))
-        return math.floor(low / step) * step, math.ceil(high / step) * step
-
-    def add(self, other: "Seen") -> None:
-        for label, name in other.class_names.items():
-            self.name(label, name, other.places[label])
-        self.clash = self.clash or other.clash
-        self.floats |= other.floats
-        self.lists |= other.lists
-        self.widen(other.extremes)
-
-    def widen(self, values: Sequence[float]) -> None:
-        if known := (*self.extremes, *values):
-            self.extremes = min(known), max(known)
-
-
-Scanned = tuple[list[pd.DataFrame], WorkTable, Seen]
+        step = 10.0 ** math.floor(math.log10((self.high - self.low) / 4 or 1))
+        return math.floor(self.low / step) * step, math.ceil(self.high / step) * step
 
 
 @dataclass
 class RecordScan:
     """Each feature's cell is a JSON list. So is `label`, unless it's absent or spatial."""
 
+    spec: SourceSpec
     reader: foreign.Reader
-    options: Options
     kind: Annotation | None  # of label, if a flag or the files' version tells it
     features: Sequence[str]  # that get a column
-    scratch: str | None
-    seen: Seen = field(default_factory=Seen)
-    _groups: dict[str, dict[tuple[str, str], str]] = field(default_factory=dict)
+    _seen: Scanned = field(default_factory=Scanned, init=False)
+    _groups: dict[str, dict[tuple[str, str], str]] = field(default_factory=dict, init=False)
 
-    def of_files(self, paths: Sequence[str]) -> "RecordScan":
-        return replace(self, reader=self.reader.narrowed(paths), seen=Seen(), _groups={})
-
-    def run(self, work: Workspace) -> Scanned:
-        parts = []
+    def run(self) -> Scanned:
+        seen = self._seen = Scanned()
+        columns = dict.fromkeys([*_HELD, *(FEATURE + key for key in self.features)], rows.TEXT)
 
         def batches() -> Iterator[pa.Table]:
             for file in self.reader.paths:
                 with contextlib.closing(self._rows(file)) as found:
-                    while batch := list(itertools.islice(found, BATCH)):
-                        parts.append(self._frame(batch))
-                        self._check_count(parts)
-                        yield index.with_nulls(pd.DataFrame(batch), BULK)
+                    for batch in map(pd.DataFrame, in_batches(found)):
+                        seen.records.append(rows.conform(batch, columns))
+                        count = sum(map(len, seen.records))
+                        check_rows("the source", count, self.spec.options.limits)
+                        yield index.with_nulls(batch, BULK)
 
         try:
-            return parts, work.write(BULK, batches()), self.seen
+            seen.bulk = self.spec.work.write(BULK, batches())
         except DamageError as error:
             # The records after the damage can't be listed, so it can't pass for one bad row.
             raise DamageError(f"{error}\n  restore that file, or leave it out") from None
-
-    def joined(self, scans: Sequence[Scanned]) -> pd.DataFrame:
-        """The rows of all the files, whose findings become this scan's."""
-        for *_, seen in scans:
-            self.seen.add(seen)
-        parts = [part for found, *_ in scans for part in found]
-        self._check_count(parts)
-        frame = pd.concat(parts or [self._frame([])], ignore_index=True)
-        return frame.assign(row=(numbers := range(1, len(frame) + 1)), place=numbers)
-
-    def _frame(self, batch: list[dict[str, Any]]) -> pd.DataFrame:
-        columns = {**_COLUMNS, **{FEATURE + key: rows.TEXT for key in self.features}}
-        return rows.conform(pd.DataFrame(batch), columns)
-
-    def _check_count(self, parts: list[pd.DataFrame]) -> None:
-        if sum(map(len, parts)) > self.options.limits.max_rows:
-            raise too_many_rows("the source", self.options.limits.max_rows)
+        return seen
 
     def _rows(self, file: str) -> Generator[dict[str, Any], None, None]:
-        path = file
+        path, scratch = file, self.spec.locate and self.spec.scratch
         # Neither a compressed file nor an archive's member can be read by offset.
         if storage.stat(file) and (archives.holding(file) or foreign.compression_of(file)):
             name = f"{hashlib.sha256(os.fsencode(file)).hexdigest()[:16]}.records"
-            path = storage.join(self.scratch, name) if self.scratch else ""
+            path = storage.join(scratch, name) if scratch else ""
         with storage.create(path) if path not in (file, "") else contextlib.nullcontext() as spill:
             for record in self.reader.records(file):
                 if spill:
@@ -187,74 +163,60 @@ class RecordScan:
                 yield self._described(record) | self._located(record, path)
 
     def _described(self, record: foreign.Record) -> dict[str, Any]:
+        listed, split = self.reader.listing(record.path), self.reader.split_of(record)
+        is_unlabelled = not record.roles.label or (
+            listed and listed.manifest.options.source.test_images
+        )
         row = {
             "image_name": record.name,
-            "origin": rows.TEST_IMAGES if self._is_test_image(record) else rows.SOURCE,
-            "given_split": names.home(self.reader.split_of(record)),
-            "group": self._group(record),
-            **self._label(record),
+            "origin": rows.TEST_IMAGES if split == "test" and is_unlabelled else rows.SOURCE,
+            "given_split": names.home(split),
+            "group": self._group(record, listed) if listed else "",
         }
-        if is_extra(self.reader.listing(record.path)):  # whose ties the new folds settle anew
+        row["label"], row["detail"] = self._label(record, listed)
+        if is_extra(listed):  # whose ties the new folds settle anew
             row |= {"origin": OWN_EXTRA, "given_split": ""}
         for key in self.features:
             found = texts(record.features, key)
             dtype = record.features[key].dtype if found else None
             row[FEATURE + key] = json.dumps(found) if dtype == BYTES else f"[{', '.join(found)}]"
             if len(found) > 1:
-                self.seen.lists.add(key)
+                self._seen.lists.add(key)
             if dtype == FLOAT:
-                self.seen.floats.add(key)
+                self._seen.floats.add(key)
         return row
 
-    def _label(self, record: foreign.Record) -> dict[str, Any]:
-        listed, kind = self.reader.listing(record.path), self.kind
-        if listed and record.roles.label and not self.reader.hints.label:
-            if isinstance(kind, Spatial):
-                drawing = _own_drawing(record, listed.manifest, listed.shard.split)
-                return dict(
-                    zip(("label", "detail"), kind.spelled(drawing), strict=True), label_count=0
-                )
-            if _has_vectors(listed.manifest):
-                numbers = texts(record.features, record.roles.label)
-                return {"label": json.dumps([json.dumps(numbers)]), "label_count": 1}
-        labels = self._labels(record)
-        cell = "" if labels is None else MULTI_LABEL.cell_of(labels)
-        return {"label": cell, "label_count": len(labels or ())}
-
-    def _labels(self, record: foreign.Record) -> list[str] | None:
-        if (stored := record.features.get(record.roles.label or "")) is None:
-            return None
-        labels, listed = record.labels, self.reader.listing(record.path)
+    def _label(self, record: foreign.Record, listed: Listed | None) -> tuple[str, str]:
+        """Its cell, and any detail."""
+        key, labels = record.roles.label, record.labels
+        if listed and key and not self.reader.hints.label:
+            if isinstance(self.kind, Spatial):
+                return self.kind.spelled(_own_drawing(record, listed.manifest, listed.shard.split))
+            own = listed.manifest.schema.get("label")
+            if own and own.shape and not listed.manifest.classes:  # a vector
+                return json.dumps([json.dumps(texts(record.features, key))]), ""
+        if (stored := record.features.get(key or "")) is None:
+            return "", ""
         if listed and record.roles.classes:
-            return [listed.manifest.class_labels[int(id_)] for id_ in labels]
-        if stored.dtype == BYTES and not all(map(_is_text, stored.values)):
+            return MULTI_LABEL.cell_of([listed.manifest.class_labels[int(n)] for n in labels]), ""
+        if stored.dtype == BYTES and any(map(_BINARY.search, stored.values)):
             raise InputError(
-                f"{record.place} has binary data under {record.roles.label}, not a class's name\n"
+                f"{record.place} has binary data under {key}, not a class's name\n"
                 "  name another feature with --label-column, or give --label-kind none; to keep "
                 "these, decode them in Python and pass the records to foldpack.write"
             )
         if stored.dtype == FLOAT and len(labels) > 1 and any("." in label for label in labels):
             raise InputError(
-                f"{record.place} has several fractions under {record.roles.label}\n"
+                f"{record.place} has several fractions under {key}\n"
                 "  a label is classes or one number: give --label-column, or --label-kind none"
             )
-        for label, name in labels.items() if record.roles.label_text in record.features else ():
-            if self.seen.class_names.get(label) != name:
-                self.seen.name(label, name, record.place)
-        return list(labels)
+        for pair in labels.items() if record.roles.label_text in record.features else ():
+            if pair not in self._seen.named:
+                self._seen.named[pair] = record.place
+        return MULTI_LABEL.cell_of(list(labels)), ""
 
-    def _is_test_image(self, record: foreign.Record) -> bool:
-        listed = self.reader.listing(record.path)
-        if self.reader.split_of(record) != "test":
-            return False
-        if listed and listed.manifest.options.source.test_images:
-            return True
-        return record.roles.label is None
-
-    def _group(self, record: foreign.Record) -> str:
+    def _group(self, record: foreign.Record, listed: Listed) -> str:
         """The group that a version kept together. New folds that ignored it would leak."""
-        if not (listed := self.reader.listing(record.path)):
-            return ""
         folder = record.path.removesuffix(f"/{listed.shard.file}")
         if folder not in self._groups:
             known = index.read_index(folder, ("split", "image_name", "group"))
@@ -266,7 +228,7 @@ class RecordScan:
         data, stamp, kind, reason = record.payload, "", "", ""
         try:
             data = content_from(record.features, record.layout)
-            if self.options.images.maps_values and is_rescaled(record.features, record.layout):
+            if self.spec.options.images.maps_values and is_rescaled(record.features, record.layout):
                 raise InputError(
                     f"{record.place} holds {record.layout.description}, which are read only at 8 "
                     "bits\n  drop --bit-depth and --window, or save the images as 16-bit PNG"
@@ -277,7 +239,8 @@ class RecordScan:
                 pixels = pixels_from(record.features, record.layout)
                 stamp = hashlib.sha256(pixels.tobytes()).hexdigest()  # `data` lacks their scale
                 if np.isfinite(pixels).all():
-                    self.seen.widen([float(pixels.min()), float(pixels.max())])
+                    self._seen.low = min(self._seen.low, float(pixels.min()))
+                    self._seen.high = max(self._seen.high, float(pixels.max()))
         except images.BadImage as bad:
             kind, reason = bad.kind, f"{bad.reason} ({record.place})"
         sha256 = hashlib.sha256(data).hexdigest()
@@ -295,18 +258,6 @@ class RecordScan:
         }
 
 
-def _has_vectors(manifest: Manifest) -> bool:
-    label = manifest.schema.get("label")
-    return bool(label and label.shape and not manifest.classes)
-
-
-def can_give(manifest: Manifest, kind: Annotation) -> bool:
-    """Whether a version's records have all that a spatial kind stores."""
-    stored = annotations.named(manifest.label_kind)
-    has_boxes = stored.spatial and not stored.has_background
-    return stored is kind or (has_boxes and kind is annotations.named("boxes"))
-
-
 def _own_drawing(record: foreign.Record, manifest: Manifest, split: str) -> Drawing:
     def own(name: str) -> list[str]:
         feature = manifest.schema.get(name)
@@ -315,14 +266,16 @@ def _own_drawing(record: foreign.Record, manifest: Manifest, split: str) -> Draw
     try:
         if not (stored := StoredShapes.of(record.features, manifest, split)):
             raise ValueError("it has no label")
-        (width,), (height,), (number,) = (
-            map(int, own(n)) for n in ("width", "height", "source_id")
-        )
-        shapes = (
-            _object_shapes(stored, manifest, width * height)
-            if stored.mask is None
-            else _mask_shapes(stored.mask, manifest)
-        )
+        width, height, number = (int(own(name)[0]) for name in ("width", "height", "source_id"))
+        if stored.mask is None:
+            shapes = _object_shapes(stored, manifest, width * height)
+        else:
+            ids = regions.from_png(stored.mask)
+            labels = {**dict(enumerate(manifest.class_labels)), IGNORED_ID: IGNORED}
+            found = filter(None, np.unique(ids).tolist())
+            shapes = [
+                Shape(labels[n], region=regions.spell(regions.of_bitmap(ids == n))) for n in found
+            ]
     except (ValueError, LookupError) as error:
         raise DamageError(f"{record.place} is damaged: {error}") from None
     points = manifest.legend.keypoints, manifest.legend.mirrored
@@ -330,16 +283,6 @@ def _own_drawing(record: foreign.Record, manifest: Manifest, split: str) -> Draw
     return Drawing(
         shapes, stored.mask is None, None, "upright", number, manifest.class_labels[0], *points
     )
-
-
-def _mask_shapes(mask: bytes, manifest: Manifest) -> list[Shape]:
-    ids = regions.from_png(mask)
-    names = {**dict(enumerate(manifest.class_labels)), IGNORED_ID: IGNORED}
-    return [
-        Shape(names[id_], region=regions.spell(regions.of_bitmap(ids == id_)))
-        for id_ in np.unique(ids).tolist()
-        if id_
-    ]
 
 
 def _object_shapes(stored: StoredShapes, manifest: Manifest, pixels: int) -> list[Shape]:

@@ -28,9 +28,9 @@ def groups_read(monkeypatch):
     """The row groups whose images have been read."""
     found, real = [], row_groups._contents
 
-    def counting(path, column, unread, known):
-        found.extend((os.path.basename(path), group) for group in unread)
-        return real(path, column, unread, known)
+    def counting(file, of, column, group):
+        found.append((os.path.basename(of.path), group))
+        return real(file, of, column, group)
 
     monkeypatch.setattr(row_groups, "_contents", counting)
     return found

@@ -1,19 +1,20 @@
-"""Tables that lie in a source folder: one for all of it, or one in each split's folder."""
+"""Which table labels a folder, and several tables as one."""
 
 import bisect
 import dataclasses
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import columns, folder_files, table_formats
-from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
+from foldpack.planning.sources import columns, table_formats
+from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, numbered
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import Folder
-from foldpack.planning.sources.size_limits import too_many_rows
+from foldpack.planning.sources.listing import is_clutter
+from foldpack.planning.sources.protocol import SourceSpec
+from foldpack.planning.sources.size_limits import check_rows
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
@@ -40,16 +41,6 @@ class RowPlaces:
         return f"{line + row - first} of {name}"
 
 
-@dataclass(frozen=True)
-class Joined:
-    """Several tables as one, whose rows are numbered straight through."""
-
-    table: Table
-    columns: Columns
-    places: Callable[[int], str] | None = None
-    unlabelled: str | None = None  # a folder of test images that have no labels
-
-
 def own_table(folder: str, options: TableOptions) -> str | None:
     """The table that labels a folder's images. Beside class folders it needs a usual name."""
     if options.source.labels_from_paths:
@@ -57,7 +48,7 @@ def own_table(folder: str, options: TableOptions) -> str | None:
     listing = storage.children(folder)
     names = (*listing.files, *(storage.relative(entry.path, folder) for entry in listing.unusable))
     found = [n for n in names if n.lower().endswith(table_formats.EXTENSIONS)]
-    found = [name for name in found if not folder_files.is_clutter(name)]
+    found = [name for name in found if not is_clutter(name)]
     is_image = vocabulary.is_image_name if listing.folders else vocabulary.names_an_image
     flat = any(map(is_image, listing.files))
     in_split = vocabulary.folder_split(storage.name(folder)) and all(
@@ -88,87 +79,59 @@ def _overrides_folders(table: Table, options: TableOptions) -> bool:
     return labelled and mostly(table.sample(found.image), re.compile(r"[/\\]").search)
 
 
-def split_tables(folder: str, options: TableOptions, output: str | None) -> dict[str, str | None]:
-    """Each split's folder and its table; nothing unless some split has one."""
-    if options.source.labels_from_paths:  # which spares listing a flat folder
-        return {}
-    inner = [name for name in storage.children(folder).folders if vocabulary.folder_split(name)]
-    paths = {name: storage.join(folder, name) for name in inner}
-    excluded = (output, options.source.test_images)
-    found = {n: own_table(path, options) for n, path in paths.items() if path not in excluded}
-    return found if any(found.values()) else {}
-
-
-def join(
-    folder: str, found: dict[str, str | None], options: TableOptions, most: int | None
-) -> Joined:
-    if options.source.images not in (None, folder):
-        raise InputError(
-            f"each split of {storage.shown(folder)} has its images beside its table: drop --images"
-        )
-    parts, unlabelled = {}, None
-    for name, path in found.items():
-        table = table_formats.load(path, options, most) if path else None
-        is_test = vocabulary.folder_split(name) == "test" and not unlabelled
-        if is_test and len(found) > 1 and _lacks_labels(table, folder, name, options):
-            unlabelled = name
-        elif table is not None:
-            parts[name] = table
-        elif Folder(storage.join(folder, name)).holds_images():
+def of_splits(spec: SourceSpec, tables: list[Table]) -> tuple[Table, Columns]:
+    """Join the splits' tables. A test split with no labels is left to be read as a folder."""
+    options, shown, folders = spec.table_options, storage.shown(spec.path), spec.split_folders()
+    if options.source.images not in (None, spec.path):
+        raise InputError(f"each split of {shown} has its images beside its table: drop --images")
+    found, unlabelled = {storage.parent(table.files[0]): table for table in tables}, None
+    for folder in folders:
+        if table := found.get(folder):
+            filled = [column for column in table.names if table.sample(column)]
+            lacks_labels = len(filled) == 1 and annotations.are_wanted(options.source)
+        else:
+            lacks_labels = not Folder(folder).by_name().images.empty
+        is_test = vocabulary.folder_split(storage.name(folder)) == "test"
+        if lacks_labels and is_test and len(folders) > 1 and not unlabelled:
+            unlabelled = folder
+        elif lacks_labels and not table:
             raise InputError(
-                f"{storage.shown(storage.join(folder, name))} has no table, as the other splits do"
-                "\n  add one, or move the folder out"
+                f"{storage.shown(folder)} has no table, as the other splits do\n"
+                "  add one, or move the folder out"
             )
-    if not parts:
-        raise InputError(f"no table in {storage.shown(folder)} has labels: give --label-kind none")
+    if not (parts := {storage.name(at): table for at, table in found.items() if at != unlabelled}):
+        raise InputError(f"no table in {shown} has labels: give --label-kind none")
     roles = {name: columns.choose(table, options) for name, table in parts.items()}
     first = _with_all_labels(parts, roles)
-    split = next(n for n in ("split", "folder", "split_folder") if n not in _names(parts))
+    taken = {name for table in parts.values() for name in table.names}
+    split = next(name for name in ("split", "folder", "split_folder") if name not in taken)
     frames = [_cells(n, table, roles[n], first, split, options) for n, table in parts.items()]
     joined = dataclasses.replace(
-        end_to_end(storage.shown(folder), folder, list(parts.values()), frames, options),
+        end_to_end(spec, list(parts.values()), frames),
         derived=frozenset([split]),
         notes=(f"a table in each of {listed(f'{name}/' for name in parts)}",),
+        test_folder=unlabelled,
     )
-    chosen = first if options.folds.split_column else dataclasses.replace(first, split=split)
-    return Joined(joined, chosen, RowPlaces(parts.values()), unlabelled)
+    return joined, first if options.folds.split_column else dataclasses.replace(first, split=split)
 
 
-def end_to_end(
-    name: str, folder: str, tables: list[Table], frames: list[pd.DataFrame], options: TableOptions
-) -> Table:
-    """Tables as one, with these frames for their cells."""
-    cells = pd.concat(frames, ignore_index=True)
+def end_to_end(spec: SourceSpec, tables: list[Table], frames: list[pd.DataFrame]) -> Table:
+    """Tables as one, with these frames for their cells. The rows are numbered straight through."""
+    name, cells = storage.shown(spec.path), pd.concat(frames, ignore_index=True)
     for column in (column for column in cells if any(column not in frame for frame in frames)):
         cells[column] = cells[column].fillna("")
-    if len(cells) > options.limits.max_rows:
-        raise too_many_rows(name, options.limits.max_rows)
-    cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
-    overfull, start = [], 1
-    for table in tables:
-        overfull += (start + np.flatnonzero(table.cells.index.isin(table.overfull))).tolist()
-        start += len(table.cells)
+    check_rows(name, len(cells), spec.options.limits)
+    is_overfull = np.concatenate([table.cells.index.isin(table.overfull) for table in tables])
     return Table(
         name,
-        cells.astype(rows.TEXT),
-        folder,
+        numbered(cells.astype(rows.TEXT)),
+        spec.path,
         floats=frozenset().union(*(table.floats for table in tables)),
-        overfull=tuple(overfull),
+        overfull=tuple((np.flatnonzero(is_overfull) + 1).tolist()),
         skipped=tuple(line for table in tables for line in table.skipped),
-        warnings=tuple(warning for table in tables for warning in table.warnings),
         files=tuple(file for table in tables for file in table.files),
+        places=RowPlaces(tables),
     )
-
-
-def _names(parts: dict[str, Table]) -> set[str]:
-    return {name for table in parts.values() for name in table.names}
-
-
-def _lacks_labels(table: Table | None, folder: str, name: str, options: TableOptions) -> bool:
-    if table is None:
-        return Folder(storage.join(folder, name)).holds_images()
-    filled = [column for column in table.names if table.sample(column)]
-    return len(filled) == 1 and annotations.are_wanted(options.source)
 
 
 def _with_all_labels(parts: dict[str, Table], roles: dict[str, Columns]) -> Columns:
