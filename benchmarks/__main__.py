@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="0.1 for a tenth of the images")
     parser.add_argument("--runs", type=int, default=3, help="to take the median of (default: 3)")
     parser.add_argument("--folder", type=Path, help="keep the workloads here, for the next time")
+    parser.add_argument("--img2dataset", type=Path, metavar="PYTHON", help="one that has it")
     arguments = parser.parse_args()
     chosen = arguments.suites or ["photos"]
     if chosen == ["all"]:
@@ -34,9 +35,8 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with contextlib.ExitStack() as stack:
         folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        bench = Bench(
-            Workloads(folder.resolve(), arguments.photos), arguments.scale, arguments.runs
-        )
+        workloads = Workloads(folder.resolve(), arguments.photos)
+        bench = Bench(workloads, arguments.scale, arguments.runs, arguments.img2dataset)
         for name in chosen:
             print(f"{name}: {SUITES[name].__doc__}", flush=True)
             SUITES[name](bench)

@@ -29,14 +29,14 @@ class Usage:
     largest: float  # the peak resident size of the largest process, in GB
 
 
-def run(*words: object) -> Usage:
+def run(*words: object, python: object = sys.executable, shown: bool = False) -> Usage:
     """Run `python WORDS`."""
     os.sync()  # so that one command doesn't pay for the writes of the one before
     said: list[tuple[float, str]] = []
     samples = [(start := time.perf_counter(), 0, 0.0, 0)]
     process = psutil.Popen(
-        [sys.executable, *map(str, words)],
-        stdout=subprocess.DEVNULL,
+        list(map(str, (python, *words))),
+        stdout=None if shown else subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
         env=os.environ | {"NO_GCE_CHECK": "true"},
@@ -85,6 +85,7 @@ class Bench:
     workloads: Workloads
     scale: float
     runs: int
+    img2dataset: Path | None = None  # a Python that has it
 
     def scaled(self, count: int) -> int:
         return max(20, round(count * self.scale))
@@ -122,4 +123,4 @@ class Bench:
 def report(what: str, value: float, least: float | None = None, most: float | None = None) -> None:
     met = (least is None or value >= least) and (most is None or value <= most)
     target = f"at least {least}" if most is None else f"at most {most}"
-    print(f"  {what:<56}{value:7.2f}  {target}: {'met' if met else 'MISSED'}", flush=True)
+    print(f"  {what:<56}{value:8.3f}  {target}: {'met' if met else 'MISSED'}", flush=True)

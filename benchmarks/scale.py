@@ -7,26 +7,30 @@ from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.measuring import Bench, Usage, report
+from benchmarks.measuring import Bench, Usage, report, run
+from benchmarks.planning import write_table
 from foldpack.transforms.wiring import TRACE
 
-_FEW, _MANY, _AIM = 500_000, 5_000_000, 100_000_000
+_CONVERTED, _PLANNED = 5_000_000, 50_000_000
 
 
 def scale(bench: Bench) -> None:
-    """500,000 and 5,000,000 tiny images, once each: a first run, and a refresh that adds 1%"""
-    counts = bench.scaled(_FEW), bench.scaled(_MANY)
-    (first_few, later_few), (first, later) = (_convert_twice(bench, count) for count in counts)
-    report("growth in time", first[0].seconds / first_few[0].seconds, most=11)
-    for name, few, many in (("first run", first_few, first), ("refresh", later_few, later)):
-        rows = counts[1] - counts[0]
-        slope = (many[0].largest - few[0].largest) / rows
-        report(f"{name}: bytes a row in the largest process", slope * 1e9, most=150)
-        report(f"{name}: memory of all processes, GB", many[0].memory, most=3)
-        serial = few[1] + (many[1] - few[1]) / rows * (_AIM - counts[0])
-        report(f"{name}: estimate for {_AIM:,}, serial minutes", serial / 60, most=20)
-        largest = few[0].largest + slope * (_AIM - counts[0])
-        report(f"{name}: estimate for {_AIM:,}, GB in a process", largest, most=16)
+    """5,000,000 tiny images, once: a first run, and a refresh that adds 1%"""
+    (first, serial), (later, _) = _convert_twice(bench, bench.scaled(_CONVERTED))
+    report("seconds", first.seconds, most=811)
+    report("share of that time in serial work", serial / first.seconds, most=0.07)
+    report("GB in the largest process", max(first.largest, later.largest), most=1.5)
+
+
+def planning(bench: Bench) -> None:
+    """50,000,000 rows with no images, from the table to the pieces of the shards, once"""
+    count = bench.scaled(_PLANNED)
+    if not (table := bench.workloads.folder / f"rows-{count}.csv").exists():
+        write_table(table, count)
+    usage = run("-m", "benchmarks.planning", table, bench.output(), shown=True)
+    print(f"  {count:,} rows: {usage.seconds:.0f} s")
+    report("GB in the largest process", usage.largest, most=8)
+    bench.output()
 
 
 def _convert_twice(bench: Bench, count: int) -> list[tuple[Usage, float]]:

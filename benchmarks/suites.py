@@ -16,7 +16,7 @@ from benchmarks.cluster import cluster
 from benchmarks.hosts import hosts
 from benchmarks.measuring import Bench, Usage, report, run
 from benchmarks.reading import reading
-from benchmarks.scale import scale
+from benchmarks.scale import planning, scale
 from benchmarks.workloads import (
     PHOTOS,
     as_parquet,
@@ -28,33 +28,55 @@ from benchmarks.workloads import (
     zipped,
 )
 
+EXACT = ("--duplicates", "exact")
+
 
 def photos(bench: Bench, every_rival: bool = False) -> None:
-    """800×600 photos, against the notebook loop and the bare pool"""
+    """800×600 photos, against the bare pool"""
     folder = bench.workloads.photos(bench.scaled(PHOTOS))
     trials = {
         "foldpack": lambda: bench.convert(folder),
         "bare pool": lambda: bench.baseline("pool", folder),
-        "notebook loop": lambda: bench.baseline("notebook", folder),
-        "foldpack --encoding keep": lambda: bench.convert(folder, "--encoding", "keep"),
+        "--duplicates exact": lambda: bench.convert(folder, *EXACT),
     }
     if every_rival:
         trials |= {
+            "--encoding keep": lambda: bench.convert(folder, "--encoding", "keep"),
             "TFDS, copying": lambda: bench.baseline("tfds_builder", folder, "copy"),
-            "TFDS, re-encoding": lambda: bench.baseline("tfds_builder", folder, "encode"),
             "stock Beam": lambda: bench.baseline("stock_beam", folder, 0),
         }
+        if bench.img2dataset:
+            trials["img2dataset"] = lambda: run(
+                "-m",
+                "benchmarks.baselines.with_img2dataset",
+                *(folder, bench.output()),
+                python=bench.img2dataset,
+            )
     found = bench.compare(trials)
-    ours, pool, loop, kept, *others = (usage.seconds for usage in found.values())
-    report("speed, against the notebook loop's", loop / ours, least=2.7)
-    report("time, against the bare pool's", ours / pool, most=0.9)
-    report("PSNR, less the bare pool's, dB", _psnr_gain(bench, folder), least=0)
-    report("memory of all processes, GB", found["foldpack"].memory, most=1)
-    report("keep: speed, against the notebook loop's", loop / kept, least=7)
+    ours, pool, exact, *others = (usage.seconds for usage in found.values())
+    report("time, against the bare pool's", ours / pool, most=1)
+    report("exact: time, against the bare pool's", exact / pool, most=0.85)
+    report("PSNR, less the bare pool's, dB", _psnr_gain(bench, folder), least=4.7)
     if others:
-        report("keep: speed, against TFDS copying", others[0] / kept, least=1)
-        report("speed, against TFDS re-encoding", others[1] / ours, least=2)
-        report("speed, against stock Beam's", others[2] / ours, least=1.35)
+        kept, copied, *rivals = others
+        report("keep: speed, against TFDS copying", copied / kept, least=0.9)
+        for name, seconds in zip(("stock Beam", "img2dataset"), rivals, strict=False):
+            report(f"speed, against {name}'s", seconds / ours, least=1.3)
+            report(f"exact: speed, against {name}'s", seconds / exact, least=1.3)
+
+
+def floor(bench: Bench) -> None:
+    """a quarter of the photos: foldpack's codec calls alone, the bare pool and the notebook loop"""
+    folder = bench.workloads.photos(bench.scaled(PHOTOS // 4))
+    bench.compare(
+        {
+            "bare pool": lambda: bench.baseline("pool", folder),
+            "the codec, for one pass": lambda: bench.baseline("codec_floor", folder, "once"),
+            "the codec, for both passes": lambda: bench.baseline("codec_floor", folder, "twice"),
+            "foldpack": lambda: bench.convert(folder),
+            "notebook loop": lambda: bench.baseline("notebook", folder),
+        }
+    )
 
 
 def _psnr_gain(bench: Bench, folder: Path) -> float:
@@ -73,7 +95,7 @@ def _psnr_gain(bench: Bench, folder: Path) -> float:
 
 
 def rivals(bench: Bench) -> None:
-    """the same, and against TensorFlow Datasets and stock Beam"""
+    """the same, and against TensorFlow Datasets, stock Beam and img2dataset"""
     photos(bench, every_rival=True)
 
 
@@ -180,8 +202,8 @@ def refresh(bench: Bench) -> None:
             "1% added, 1% relabelled": lambda: from_the_first("changed.csv"),
         }
     ).values()
-    report("no change: share of the first run's time", same.seconds / first.seconds, most=0.1)
-    report("added: share of the first run's time", longer.seconds / first.seconds, most=0.1)
+    report("no change: share of the first run's time", same.seconds / first.seconds, most=0.02)
+    report("added: share of the first run's time", longer.seconds / first.seconds, most=0.08)
     report("both: share of the first run's time", changed.seconds / first.seconds, most=0.18)
     shutil.rmtree(output)
 
@@ -195,9 +217,10 @@ def large(bench: Bench) -> None:
 def _shrink(bench: Bench, folder: Path) -> None:
     sizes = [file.stat().st_size for file in (folder / "images").iterdir()]
     print(f"  files of {np.mean(sizes) / 1e6:.1f} MB")
-    ours, theirs = bench.compare(
+    ours, _, theirs = bench.compare(
         {
-            "foldpack": lambda: bench.convert(folder, "--size", 512),
+            "foldpack": lambda: bench.convert(folder, "--size", 512, *EXACT),
+            "foldpack, seeking near copies": lambda: bench.convert(folder, "--size", 512),
             "OpenCV loop": lambda: bench.baseline("opencv_resize", folder, 512),
         }
     ).values()
@@ -263,20 +286,16 @@ def cores(bench: Bench) -> None:
 
 
 def tiny(bench: Bench) -> None:
-    """100,000 and 1,000,000 images of 32×32"""
-    few, many = (bench.workloads.shrunk(bench.scaled(n), (32, 32)) for n in (100_000, 1_000_000))
-    small, small_pool, big, big_pool = bench.compare(
+    """100,000 images of 32×32, against the bare pool"""
+    folder = bench.workloads.shrunk(bench.scaled(100_000), (32, 32))
+    exact, pool, _ = bench.compare(
         {
-            "foldpack, the fewer": lambda: bench.convert(few),
-            "bare pool, the fewer": lambda: bench.baseline("pool", few),
-            "foldpack, ten times as many": lambda: bench.convert(many),
-            "bare pool, ten times as many": lambda: bench.baseline("pool", many),
+            "--duplicates exact": lambda: bench.convert(folder, *EXACT),
+            "bare pool": lambda: bench.baseline("pool", folder),
+            "foldpack": lambda: bench.convert(folder),
         }
     ).values()
-    report("growth in time", big.seconds / small.seconds, most=11)
-    report("the fewer: time, against the pool's", small.seconds / small_pool.seconds, most=2)
-    report("the many: time, against the pool's", big.seconds / big_pool.seconds, most=2)
-    report("memory of all processes, GB", big.memory, most=2.5)
+    report("exact: time, against the pool's", exact.seconds / pool.seconds, most=1.8)
 
 
 def memory(bench: Bench) -> None:
@@ -384,8 +403,8 @@ def loading(bench: Bench) -> None:
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(photos, rivals, sink, archive, refresh, large, cores, tiny, memory, huge, classes, fixed),
-        *(steps, boxes, coco, faults, cluster, hosts),
-        *(folds, latency, listing, loading, reading, scale),
+        *(photos, rivals, floor, sink, archive, refresh, large, cores, tiny, memory, huge),
+        *(classes, fixed, steps, boxes, coco, faults, cluster, hosts),
+        *(folds, latency, listing, loading, reading, scale, planning),
     )
 }

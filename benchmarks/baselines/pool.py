@@ -7,6 +7,7 @@ import csv
 import io
 import multiprocessing
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from PIL import Image
@@ -22,13 +23,13 @@ def convert(paths: list[str], output: Path) -> None:
             file.write(encoded.getvalue())
 
 
-def main(folder: Path, output: Path) -> None:
+def main(folder: Path, output: Path, work: Callable[[list[str], Path], None] = convert) -> None:
     output.mkdir()
     with (folder / "train.csv").open() as table:
         paths = [f"{folder}/images/{row['image_id']}" for row in csv.DictReader(table)]
     with multiprocessing.Pool(WORKERS) as pool:
         parts = [(paths[part::PARTS], output / f"{part}.bin") for part in range(PARTS)]
-        pool.starmap(convert, parts, chunksize=1)
+        pool.starmap(work, parts, chunksize=1)
 
 
 if __name__ == "__main__":
