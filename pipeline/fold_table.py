@@ -62,7 +62,7 @@ def fold(path: str, options: Options) -> Folding:
     scratch = work.scratch("source") if locate else None
     read = read_labels(SourceSpec(path, options, locate=locate, scratch=scratch, work=work))
     facts, rows = read.facts, all_of(read.rows).where("origin = $source", source=SOURCE)
-    found = compare(read.rows, index_of(None, repair=False), None, options, read.work)
+    found = compare(read.rows, index_of(None, repair=False), None, read.work)
     rejected = all_of(found.rejected).where("origin = $source", source=SOURCE)
     if rejected.count() == rows.count():
         guards.check_rejects(rejected, 0, None, options.run.max_bad, None)

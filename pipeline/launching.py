@@ -97,7 +97,9 @@ def _check(arguments: Arguments, source: str) -> commit.Target:
         return commit.Target(arguments.output, version=1, parent=None, run="dry")
     target = commit.next_target(arguments.output, recover=not run.dry_run)
     if target.parent_folder:
-        guards.check_fold_options(options, finding.manifest_of(target.parent_folder))
+        guards.check_fold_options(
+            options.folds, run.reassign, finding.manifest_of(target.parent_folder)
+        )
     return target
 
 

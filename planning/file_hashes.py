@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -26,7 +26,7 @@ from foldpack.records.images import similarity
 from foldpack.records.images.faults import Kind
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator, locators
-from foldpack.records.options import Options
+from foldpack.records.options.images import Frame
 from foldpack.records.storage.read_ahead import hinted
 
 _FINDINGS = ("sha256", "fingerprint", "group", "reject_kind", "reason", "flawless")
@@ -133,7 +133,7 @@ def tasks(rows: WorkTable, lanes: int | None) -> list[RowRange]:
     return list(itertools.starmap(rows.range, itertools.pairwise(edges)))
 
 
-def with_file_hashes(rows: pa.Table, options: Options, groups: InFiles) -> pa.Table:
+def with_file_hashes(rows: pa.Table, examiner: "Examiner") -> pa.Table:
     """Read the `unread` files, and fill in what they show."""
     unread = rows["unread"].combine_chunks()
     rows = rows.append_column("flawless", pa.nulls(len(rows), pa.bool_()))
@@ -141,7 +141,7 @@ def with_file_hashes(rows: pa.Table, options: Options, groups: InFiles) -> pa.Ta
         return rows
     ahead, ticker = hinted(wanted, lambda one: one.extent), progress.Ticker(progress.HASHING)
     contents = storage.overlapped(Locator.read, ahead, wanted[0].path, lambda one: one.size)
-    findings, examiner = [], _Examiner(options, groups, _known_fingerprints(rows))
+    findings, examiner = [], replace(examiner, fingerprints=_known_fingerprints(rows))
     given = (rows[name].filter(unread).to_pylist() for name in ("sha256", "image_name", "group"))
     for locator, data, known, name, group in zip(wanted, contents, *given, strict=True):
         # A wrapped image keeps any hash from its source: raw pixels are read here as a PNG.
@@ -164,9 +164,11 @@ def _known_fingerprints(rows: pa.Table) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class _Examiner:
-    options: Options
+class Examiner:
     groups: InFiles
+    compares_pictures: bool
+    max_pixels: int
+    frame: Frame
     fingerprints: dict[str, str]  # by digest, so that no touched or repeated file is decoded again
 
     def examine(
@@ -178,13 +180,12 @@ class _Examiner:
         try:
             data = sources.image_in(data, locator)
             sha256 = sha256 or hashlib.sha256(data).hexdigest()
-            if not self.options.folds.compares_pictures:
+            if not self.compares_pictures:
                 # A thousand saved error pages are one set of duplicates. Were they placed together
                 # and only then rejected, their fold would come out a thousand short.
                 identify(data)
             elif sha256 not in self.fingerprints:
-                limit, frame = self.options.limits.max_pixels, self.options.images.frame
-                grey = similarity.thumbnail(data, limit, frame)
+                grey = similarity.thumbnail(data, self.max_pixels, self.frame)
                 self.fingerprints[sha256], flawless = similarity.of_thumbnail(grey), grey.flawless
         except images.BadImage as bad:
             return sha256, None, group, bad.kind, bad.reason, flawless

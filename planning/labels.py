@@ -32,7 +32,7 @@ from foldpack.records.format.index import filled
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import KEPT, SOURCE_COLUMNS, TEXT
 from foldpack.records.images import revisions
-from foldpack.records.options import Options
+from foldpack.records.options import FoldOptions
 from foldpack.records.versions import finding
 
 _MOST_SCAN_TASKS = 256  # each carries its source, so very many would weigh on the shuffle
@@ -112,8 +112,9 @@ def _side_rows(spec: SourceSpec) -> SourceRows:
 @dataclass(frozen=True)
 class HashTask:
     rows: RowRange
-    options: Options
-    groups: relatives.InFiles
+    examiner: file_hashes.Examiner
+    seed: int
+    has_steps: bool
     kept: Sequence[kept.KeptColumn]
     stale: Manifest | None  # the previous version, if some of its pixels may be out of date
     work: Workspace
@@ -127,13 +128,10 @@ def match_files(
     options, facts, rows = spec.options, matched.facts, matched.rows
     known = earlier = index_of(spec.previous, options.run.repair)
     then = finding.manifest_of(spec.previous) if spec.previous else None
-    fitted, stale = (
-        dataclasses.replace(options, images=facts.annotation.fitting(options.images)),
-        None,
-    )
-    if then and outdated.may_be(then, fitted.images):
+    fitted, stale = facts.annotation.fitting(options.images), None
+    if then and outdated.may_be(then, fitted):
         stale = dataclasses.replace(then, shards=(), augmented=())
-    rejects_stand = bool(then and not stale and judges_alike(then, fitted))
+    rejects_stand = bool(then and not stale and judges_alike(then, fitted, options.limits))
     if spec.previous:
         rows, warnings = history.spelled_as_known(rows, known)
         facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))
@@ -157,18 +155,20 @@ def match_files(
             rows, known, bool(Erased.of_version(spec.previous).marks)
         )
     saved = rows.save(spec.work, MATCHED_ROWS)
-    ranges = file_hashes.tasks(saved, lanes)
-    tasks = [HashTask(some, options, groups, matched.kept, stale, spec.work) for some in ranges]
+    limit, frame = options.limits.max_pixels, options.images.frame
+    examiner = file_hashes.Examiner(groups, options.folds.compares_pictures, limit, frame, {})
+    shared = examiner, options.folds.seed, bool(options.images.step), matched.kept, stale, spec.work
+    tasks = [HashTask(some, *shared) for some in file_hashes.tasks(saved, lanes)]
     return Labels(saved, facts, spec), tasks
 
 
 def hash_files(task: HashTask) -> WorkTable:
     """All that takes Python for each row is done here, where every worker shares it."""
     rows, values = kept.typed(task.rows.read(), task.kept)
-    rows = file_hashes.with_file_hashes(rows, task.options, task.groups)
+    rows = file_hashes.with_file_hashes(rows, task.examiner)
     rows = file_hashes.with_outdated(rows, task.stale)
-    rows = file_hashes.with_kept_hash(rows, values, bool(task.options.images.step))
-    rows = file_hashes.with_id_hashes(rows, task.options.folds.seed)
+    rows = file_hashes.with_kept_hash(rows, values, task.has_steps)
+    rows = file_hashes.with_id_hashes(rows, task.seed)
     rows = rows.append_column("renamed_from", pa.nulls(len(rows), pa.large_string()))
     return task.work.write(HASHED_ROWS, [rows])
 
@@ -179,7 +179,7 @@ def gather_hashes(labels: Labels, hashed: Sequence[WorkTable]) -> Labels:
     rows = whole = all_of(saved)
     known = index_of(spec.previous, spec.options.run.repair)
     if (erased := Erased.of_version(spec.previous)).marks:
-        rows = _without_erased(rows, erased, facts, spec.options)
+        rows = _without_erased(rows, erased, facts, spec.options.folds)
         hidden = facts.unused.assign(entry=facts.unused["entry"].map(erased.hide).astype(TEXT))
         entries = unused.table([ENTRY] * (saved.rows - rows.count()))
         facts = dataclasses.replace(facts, unused=hidden).with_unused(entries, 0)
@@ -195,9 +195,9 @@ def gather_hashes(labels: Labels, hashed: Sequence[WorkTable]) -> Labels:
     return Labels(saved, dataclasses.replace(facts, warnings=said), spec)
 
 
-def _without_erased(rows: Query, erased: Erased, facts: SourceFacts, options: Options) -> Query:
+def _without_erased(rows: Query, erased: Erased, facts: SourceFacts, options: FoldOptions) -> Query:
     placed = query("SELECT *, old_split AS previous_split FROM rows", rows=rows)
-    grouped = relatives.in_names(placed, (), facts.annotation.exclusive, options.folds).rows
+    grouped = relatives.in_names(placed, (), facts.annotation.exclusive, options).rows
     gone = query("SELECT seq FROM rows WHERE is_erased", rows=erased.marking(grouped)).table()
     return query("FROM rows ANTI JOIN gone USING (seq)", rows=rows, gone=gone)
 

@@ -15,7 +15,7 @@ from foldpack.records.format.schema import Feature
 from foldpack.records.images import revisions
 from foldpack.records.images.scans.scan import Range
 from foldpack.records.locator import locators
-from foldpack.records.options import Options
+from foldpack.records.options import ImageOptions, Options
 from foldpack.records.versions import tfds_metadata
 
 
@@ -36,8 +36,9 @@ def draft(
     splits = [Split(name, facts.annotation.labelled, ordered=False) for name in placed.splits]
     if placed.has_test_images:
         splits.append(Split("test", labelled=False, ordered=True))
-    scales = _scales(rows, previous, options)
-    added = _added_by_steps(rows, facts, previous, scales, options)
+    scales = _scales(rows, previous, options.images, limit := options.limits.max_pixels)
+    decoder = stepping.Decoder(facts.annotation, scales, options.images, limit)
+    added = _added_by_steps(rows, facts, previous, decoder)
     files = facts.edited_copies.files if facts.edited_copies else ()
     effective = dataclasses.replace(options.folds, folds=assignment.folds or None)
     manifest = Manifest(
@@ -73,30 +74,25 @@ def draft(
     return manifest
 
 
-def _scales(rows: Query, previous: Manifest | None, options: Options) -> dict[str, Range]:
+def _scales(
+    rows: Query, previous: Manifest | None, options: ImageOptions, max_pixels: int
+) -> dict[str, Range]:
     """From a sample of the rows that are to be converted, which follows from their ids."""
-    is_alike = previous and previous.options.images == options.images
+    is_alike = previous and previous.options.images == options
     sample = locators(
         image_files.sample(rows.where("fresh") if is_alike else rows, grey_scales.SAMPLE)
     )
-    return grey_scales.choose(sample, previous, options.images, options.limits.max_pixels)
+    return grey_scales.choose(sample, previous, options, max_pixels)
 
 
 def _added_by_steps(
-    rows: Query,
-    facts: SourceFacts,
-    previous: Manifest | None,
-    scales: dict[str, Range],
-    options: Options,
+    rows: Query, facts: SourceFacts, previous: Manifest | None, decoder: stepping.Decoder
 ) -> tuple[Feature, ...]:
-    if not options.images.step:
+    if not decoder.options.step:
         return ()
-    if previous and previous.options.images.step == options.images.step:
+    if previous and previous.options.images.step == decoder.options.step:
         stored = (f for f in previous.schema.features if f.name in previous.step_columns)
         added = tuple(dataclasses.replace(feature, key=feature.name) for feature in stored)
     else:
-        decoder = stepping.Decoder(
-            facts.annotation, scales, options.images, options.limits.max_pixels
-        )
         added = stepping.added_features(rows, decoder)
     return tuple(f for f in added if f.name not in {kept.name for kept in facts.kept})

@@ -9,7 +9,7 @@ from foldpack.planning.placing import place
 from foldpack.planning.queries import Query, all_of, patched, query
 from foldpack.planning.refresh import changed_options, guards, refresh_warnings, renames, undone
 from foldpack.planning.refresh.borrowed_folds import Lender
-from foldpack.planning.refresh.comparing import Comparison, compare
+from foldpack.planning.refresh.comparing import Comparison, compare, judges_alike
 from foldpack.planning.refresh.previous import Previous, index_of
 from foldpack.planning.row_schemas import DUPLICATES, UNUSED
 from foldpack.planning.shards import arranging
@@ -19,7 +19,7 @@ from foldpack.records import annotations, names, storage
 from foldpack.records.format.descriptor_files import PlacedFile
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.format.rows import BUILT_IN
-from foldpack.records.options import Options
+from foldpack.records.options import Options, RunOptions
 from foldpack.records.versions import tfds_metadata
 from foldpack.records.versions.commit import Target
 
@@ -37,10 +37,13 @@ def plan(
         known = renames.noted_in(known, renamed)
 
     guards.check_accounts(facts.seen, labels.rows.rows, len(facts.unused))
-    found = compare(labels.rows, known, before, options, work)
+    stand = bool(before and before.rejects and judges_alike(before, options.images, options.limits))
+    found = compare(labels.rows, known, before, work, stand, options.run.reassign)
     if previous and not options.run.reapply:
         undone.check(found, options, previous)
-    removed = _check(found, labels, before, options, target)
+    if before:
+        guards.check_fold_options(options.folds, options.run.reassign, before)
+    removed = _check(found, labels, before, options.run, target)
     # Before placing, which would take a placeholder's copies for leaks.
     edits = [*refresh_warnings.of_edits(found, before, options.run.max_changed)] if before else []
 
@@ -48,10 +51,12 @@ def plan(
     placed = place(found, facts, options.folds, options.run.reassign, lender)
     if len(left_out := placed.left_out):
         rows = patched(labels.rows, left_out, left_out.column_names[1:])
-        found = compare(rows, known, before, options, work)
+        found = compare(rows, known, before, work, stand, options.run.reassign)
         removed = found.removed.count()
     if before:
-        guards.check_fold_options(options, before, placed.assignment.folds)
+        guards.check_fold_options(
+            options.folds, options.run.reassign, before, placed.assignment.folds
+        )
         if before.options.given is None and placed.assignment.ignored_moves > before.ignored_moves:
             guards.check_held_out(placed.rows, before)
     draft = manifest_draft.draft(found.sound, placed, facts, before, lender, options)
@@ -94,20 +99,17 @@ def _check(
     found: Comparison,
     labels: Labels,
     before: Manifest | None,
-    options: Options,
+    run: RunOptions,
     target: Target | None,
 ) -> int:
     """Stop a run that loses too much. Return how many records it removes."""
     removed, fresh = 0, None
     if before:
-        guards.check_fold_options(options, before)
-        removed = guards.check_changes(
-            found, labels.facts.annotation, before, options.run.max_changed
-        )
+        removed = guards.check_changes(found, labels.facts.annotation, before, run.max_changed)
         fresh = found.rejected.rows and found.sound.where("fresh").count()
     sound = labels.rows.rows - found.rejected.rows
     if found.rejected.rows:
-        guards.check_rejects(all_of(found.rejected), sound, fresh, options.run.max_bad, target)
+        guards.check_rejects(all_of(found.rejected), sound, fresh, run.max_bad, target)
     return removed
 
 

@@ -12,7 +12,7 @@ from foldpack.records.format import index
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import BY_STEP, COPY, LEAK, MISFIT, NOT_BAD, REPEAT
 from foldpack.records.images.faults import Kind
-from foldpack.records.options import Options
+from foldpack.records.options import ImageOptions, Limits
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,15 @@ class Comparison:
 
 
 def compare(
-    rows: Rows, known: Query, previous: Manifest | None, options: Options, work: Workspace
+    rows: Rows,
+    known: Query,
+    previous: Manifest | None,
+    work: Workspace,
+    rejects_stand: bool = False,
+    reassign: bool = False,
 ) -> Comparison:
     """`known` is the previous version's index."""
-    if previous and previous.rejects and judges_alike(previous, options):
+    if rejects_stand:
         rows = _with_standing_rejects(rows)
     sound = all_of(rows).where("reject_kind IS NULL")
     rejected = query(
@@ -46,20 +51,18 @@ def compare(
     gone = lacking(numbered(known), sound).where("origin <> $copy", copy=COPY)
     absent = WorkTable(ABSENT)
     if previous or listed.rows:
-        absent = _absent(_rejected_ids(rejected, sound), gone, options.run.reassign).save(
-            work, ABSENT
-        )
+        absent = _absent(_rejected_ids(rejected, sound), gone, reassign).save(work, ABSENT)
     removed = gone.where("status = $written", written=index.WRITTEN)
     differs = previous is not None and _differs_otherwise(listed, absent, known, previous)
     return Comparison(with_changes(sound), listed, absent, removed, differs)
 
 
-def judges_alike(previous: Manifest, options: Options) -> bool:
+def judges_alike(previous: Manifest, options: ImageOptions, limits: Limits) -> bool:
     """Whether an image that was bad then is bad now: a new codec or limit may let it in."""
     return (
-        previous.options.images == options.images
-        and previous.options.limits.max_pixels == options.limits.max_pixels
-        and previous.options.limits.max_file_size == options.limits.max_file_size
+        previous.options.images == options
+        and previous.options.limits.max_pixels == limits.max_pixels
+        and previous.options.limits.max_file_size == limits.max_file_size
         and previous.libraries == images.libraries()
     )
 

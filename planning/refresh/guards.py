@@ -12,7 +12,7 @@ from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import NOT_BAD, TEST_IMAGES
-from foldpack.records.options import FoldOptions, Options
+from foldpack.records.options import FoldOptions
 from foldpack.records.options.values import Allowance
 from foldpack.records.versions.commit import Target
 from foldpack.records.versions.side_files import csv_blocks
@@ -21,11 +21,13 @@ from foldpack.records.wording import counted
 _SHOWN = 5
 
 
-def check_fold_options(options: Options, previous: Manifest, folds: int | None = None) -> None:
+def check_fold_options(
+    options: FoldOptions, reassign: bool, previous: Manifest, folds: int | None = None
+) -> None:
     """Refuse options that would move images. `folds` is their effective number, once known."""
     if previous.source == "foldpack.write":
         raise InputError("the output holds records from foldpack.write: convert into another one")
-    if not options.run.reassign and (differences := _differences(options.folds, previous, folds)):
+    if not reassign and (differences := _differences(options, previous, folds)):
         raise InputError(
             f"the fold options differ from those of version {previous.version}, so images "
             f"would change folds\n{differences}\n"

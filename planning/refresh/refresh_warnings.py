@@ -33,7 +33,9 @@ def about(
         yield f"--class-names drops {listed(dropped)}" + (
             f", so {counted(len(moved), 'class has', 'classes have')} another id now\n"
             "  a model that was trained on an earlier version needs that version's classes"
-        ) * bool(moved)
+            if moved
+            else ""
+        )
     for feature in draft.schema.features:
         then = previous.manifest.schema.get(feature.name)
         if then and then.dtype != feature.dtype and feature.name not in BUILT_IN:

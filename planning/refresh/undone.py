@@ -59,7 +59,7 @@ def check(found: Comparison, options: Options, previous: Previous) -> None:
     if len(held := from_bytes(file.read("pass --reapply to go on without it"))):
         test, said = _AGAIN[kind := held["kind"][0].as_py()]
         count, ids = _returning(found, held, kind, test).first_ids()
-        again = f"{counted(count, 'image')} {said}: {ids}" * bool(count)
+        again = f"{counted(count, 'image')} {said}: {ids}" if count else ""
     else:
         undone, changed = then.changed_options, changed_options.between(then.options, options)
         again = ", ".join(f"{f} {to[1]}" for f, to in changed.items() if to[::-1] == undone.get(f))
