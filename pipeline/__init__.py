@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     from foldpack.fold_table import assign_folds
     from foldpack.records.steps.sample import Reject, Sample
     from foldpack.records.steps.step import Step
-    from foldpack.result import Result
+    from foldpack.summary import Result
     from foldpack.writing import write
 else:
     __getattr__ = lazy.exports(
         __name__,
         {
             "Reject": "records.steps.sample",
-            "Result": "result",
+            "Result": "summary",
             "Sample": "records.steps.sample",
             "Step": "records.steps.step",
             "assign_folds": "fold_table",

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -117,3 +118,16 @@ def _read_config(path: str) -> dict[str, Any]:
         if key != "class_names" or isinstance(settings[key], str):  # a list is the names themselves
             settings[key] = beside(settings[key], key in _STEPS)
     return settings
+
+
+@contextlib.contextmanager
+def as_path(source: Any) -> Iterator[str]:
+    """A DataFrame goes to Parquet for as long as the block lasts, since the graph holds no rows."""
+    if isinstance(source, str):
+        yield source
+        return
+    from foldpack.planning.sources.table_formats.parquet import spill
+
+    with tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
+        spill(source, path := storage.join(folder, names.SPILLED))
+        yield path

@@ -15,7 +15,7 @@ from foldpack.runners.starting import start
 if TYPE_CHECKING:
     import pandas as pd
 
-    from foldpack.result import Result
+    from foldpack.summary import Result
 
 
 def convert(

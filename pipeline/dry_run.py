@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from foldpack import summary
 from foldpack.fold_table import read_labels
 from foldpack.planning.classes import count_classes
 from foldpack.planning.planner import plan
@@ -17,7 +16,7 @@ from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.format.rows import COPY
 from foldpack.records.versions.commit import Target
 from foldpack.records.versions.verdicts import Unchanged
-from foldpack.result import Result, result_of, unchanged
+from foldpack.summary import Result, planned, unchanged
 from foldpack.transforms.job import Job
 
 
@@ -33,8 +32,7 @@ def dry_run(job: Job, target: Target) -> Result:
     estimate = SizeEstimate(to_decode, sizes, made.draft)
     manifest = _as_planned(made, made.rows, target, estimate)
     growth = estimate.growth() if len(sizes) else 1
-    text = summary.planned(manifest, target.folder, _difference(made, made.rows), growth)
-    return result_of(manifest, target.folder, changed=False, dry_run=True, _summary=text)
+    return planned(manifest, target.folder, _difference(made, made.rows), growth)
 
 
 def _as_planned(made: Plan, rows: Query, target: Target, estimate: SizeEstimate) -> Manifest:
@@ -50,11 +48,11 @@ def _as_planned(made: Plan, rows: Query, target: Target, estimate: SizeEstimate)
     counts = count_classes(rows, len(made.shards), made.draft)
     shards: dict[bool, list[Shard]] = {False: [], True: []}
     converted = source_bytes = 0
-    for planned, (new, mean, old, read), classes in zip(made.shards, totals, counts, strict=True):
+    for one, (new, mean, old, read), classes in zip(made.shards, totals, counts, strict=True):
         size = old + (new and new * estimate.sampled(np.array([mean])))
-        shard = Shard("", planned.split, planned.rows, int(size), "", classes)
-        shards[planned.is_copies].append(shard)
-        if not planned.is_copies:
+        shard = Shard("", one.split, one.rows, int(size), "", classes)
+        shards[one.is_copies].append(shard)
+        if not one.is_copies:
             converted, source_bytes = converted + new, source_bytes + read
     reused = sum(shard.records for shard in shards[False]) - converted
     return dataclasses.replace(

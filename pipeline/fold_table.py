@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from foldpack import dataframe_source
+from foldpack.arguments import as_path
 from foldpack.planning import classes, labels, sources
 from foldpack.planning.placing import place
 from foldpack.planning.queries import Query, all_of, patched, query
@@ -16,7 +16,7 @@ from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import compare
 from foldpack.planning.refresh.history import home_of
 from foldpack.planning.refresh.previous import index_of
-from foldpack.planning.sources.protocol import SourceFacts, SourceSpec
+from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import FILTERED
 from foldpack.planning.work_files import Workspace
 from foldpack.records import extras, names, storage
@@ -46,7 +46,7 @@ def assign_folds(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"give a pandas DataFrame, not a {type(table).__name__}")
     parsed = parse_options({}, **options)
-    with dataframe_source.as_path(table) as source:
+    with as_path(table) as source:
         found = fold(source, parsed)
     for warning in found.manifest.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -68,46 +68,44 @@ def fold(path: str, options: Options) -> Folding:
         guards.check_rejects(rejected, 0, None, options.run.max_bad, None)
     lender = Lender.read(options.source.folds_from, options.folds)
     placed = place(found, facts, options.folds, False, lender)
-    own = query(
-        f"SELECT * REPLACE ({home_of('split')} AS split) FROM rows WHERE origin = $source",
-        rows=placed.rows,
-        source=SOURCE,
-    )
+    homes = f"SELECT * REPLACE ({home_of('split')} AS split) FROM rows WHERE origin = $source"
+    own = query(homes, rows=placed.rows, source=SOURCE)
     if len(left_out := placed.left_out):
         rejected = patched(rows, left_out, ["reject_kind", "reason"]).where("reject_kind NOTNULL")
     # By id, so that a row which repeats another shares its fold.
-    by_row = (
-        query(
-            """
+    each = """
         SELECT rows."row", own.split FROM rows LEFT JOIN own USING (image_name)
         WHERE coalesce(rows.reject_kind = $repeat, true) AND rows."row" NOTNULL
-        """,
-            rows=rows,
-            own=own,
-            repeat=REPEAT,
-        )
-        .frame()
-        .set_index("row")["split"]
-    )
+    """
+    by_row = query(each, rows=rows, own=own, repeat=REPEAT).frame().set_index("row")["split"]
     if firsts := facts.first_rows:
         by_row = by_row.reindex(list(firsts.values()), fill_value="").set_axis(list(firsts))
-    bad, reasons = query(
-        """SELECT seq, concat('row ', "row", ' (', reason, ')') AS image_name FROM rejected""",
-        rejected=rejected.where("reject_kind <> $repeat", repeat=REPEAT),
-    ).first_ids()
-    notes = [f"{bad:,} rows get no fold: {reasons}"] if bad else []
+    explained = """SELECT seq, concat('row ', "row", ' (', reason, ')') AS image_name FROM rows"""
+    faulty = rejected.where("reject_kind <> $repeat", repeat=REPEAT)
+    bad, reasons = query(explained, rows=faulty).first_ids()
+    notes = [f"{counted(bad, 'row gets', 'rows get')} no fold: {reasons}"] if bad else []
     if filtered := int((facts.unused["kind"] == FILTERED).sum()):
         notes.append(f"--where leaves {counted(filtered, 'row')} without a fold")
-    described = _described(own, facts, placed.assignment.splits, lender, options)
-    said = (*facts.warnings, *placed.assignment.warnings, *notes)
-    described = dataclasses.replace(
-        described,
-        warnings=said,
+    named = classes.resolve(
+        classes.label_counts(own, facts), facts, lender.manifest if lender else None
+    )
+    manifest = Manifest(
+        version=0,
+        schema=Schema(()),
+        options=options,
+        splits=tuple(
+            Split(name, labelled=True, ordered=False) for name in placed.assignment.splits
+        ),
+        shards=(),
+        label_kind=facts.annotation.name,
+        classes=named.names,
+        class_labels=named.labels,
         source_description=placed.description,
+        warnings=(*facts.warnings, *placed.assignment.warnings, *notes),
         relatives=placed.grouped.counts,
         loose_frames=placed.grouped.loose_frames,
     )
-    return Folding(by_row, described, rejected.count() - bad)
+    return Folding(by_row, _with_counts(manifest, own), rejected.count() - bad)
 
 
 def read_labels(spec: SourceSpec) -> labels.Labels:
@@ -121,36 +119,12 @@ def read_labels(spec: SourceSpec) -> labels.Labels:
     return steps.find_here(read, spec.previous, spec.options.limits.max_pixels)
 
 
-def _described(
-    rows: Query,
-    facts: SourceFacts,
-    splits: tuple[str, ...],
-    lender: Lender | None,
-    options: Options,
-) -> Manifest:
-    found = classes.resolve(
-        classes.label_counts(rows, facts), facts, lender.manifest if lender else None
-    )
-    manifest = Manifest(
-        version=0,
-        schema=Schema(()),
-        options=options,
-        splits=tuple(Split(name, labelled=True, ordered=False) for name in splits),
-        shards=(),
-        label_kind=facts.annotation.name,
-        classes=found.names,
-        class_labels=found.labels,
-    )
-    sizes = dict(
-        query("SELECT split, count(*) FROM rows GROUP BY ALL ORDER BY ALL", rows=rows).lines()
-    )
-    numbered = "SELECT list_position($splits, split) - 1 AS shard_number, label FROM rows"
-    counts = classes.count_classes(
-        query(numbered, rows=rows, splits=list(sizes)), len(sizes), manifest
-    )
-    shards = (
-        Shard("", *size, 0, "", found) for size, found in zip(sizes.items(), counts, strict=True)
-    )
+def _with_counts(manifest: Manifest, rows: Query) -> Manifest:
+    sizes = query("SELECT split, count(*) FROM rows GROUP BY ALL ORDER BY ALL", rows=rows).lines()
+    text = "SELECT list_position($splits, split) - 1 AS shard_number, label FROM rows"
+    numbered = query(text, rows=rows, splits=[split for split, _ in sizes])
+    counts = zip(sizes, classes.count_classes(numbered, len(sizes), manifest), strict=True)
+    shards = (Shard("", split, size, 0, "", found) for (split, size), found in counts)
     return dataclasses.replace(manifest, shards=tuple(shards))
 
 

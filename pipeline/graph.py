@@ -11,12 +11,12 @@ from foldpack.transforms import (
     ToExample,
     WriteToTFRecordByFold,
 )
-from foldpack.views.audit.job import AuditJob
+from foldpack.views.audit import AuditJob
 
 
 def build(pipeline: beam.Pipeline, job: Job) -> beam.PCollection:
     if isinstance(job, AuditJob):
-        from foldpack.views.audit.stage import AuditImages  # which needs the extra
+        from foldpack.views.audit.examining import AuditImages  # which needs the extra
 
         return pipeline | "AuditImages" >> AuditImages(job)
     work = pipeline | "ReadLabels" >> ReadLabels(job) | "AssignFolds" >> AssignFolds(job)

@@ -5,8 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from foldpack import dataframe_source
-from foldpack.arguments import Arguments
+from foldpack.arguments import Arguments, as_path
 from foldpack.dry_run import dry_run
 from foldpack.first_look import finds_no_change
 from foldpack.planning import sources
@@ -18,9 +17,9 @@ from foldpack.records.errors import FoldpackError, NoBucketError, StorageError
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.names import SPILLED
 from foldpack.records.versions import commit, finding, verdicts
-from foldpack.result import Result, published, unchanged
 from foldpack.runners import beam_options
 from foldpack.runners.local import LocalRun
+from foldpack.summary import Result, published, unchanged
 from foldpack.transforms.job import Job
 
 
@@ -33,7 +32,7 @@ def launch(arguments: Arguments, engine: LocalRun | None, progress: bool) -> Res
 
         source = arguments.output if is_table else arguments.source
         dataflow.check(source, arguments.output, options, arguments.beam_args)
-    with dataframe_source.as_path(arguments.source) as source:
+    with as_path(arguments.source) as source:
         job = Job(source, options, target := _check(arguments, source))
         if options.run.dry_run:
             return dry_run(job, target)

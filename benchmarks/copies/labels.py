@@ -7,8 +7,7 @@ from foldpack.planning.duplicates.edited import steps
 from foldpack.planning.labels import listed_here
 from foldpack.planning.temporary import temporary_folder
 from foldpack.records.options import Options
-from foldpack.views.audit import audited, copies, examining, suspects
-from foldpack.views.audit.job import AuditJob
+from foldpack.views.audit import AuditJob, copies, examining, suspects
 
 
 def add_arguments(parser):
@@ -19,8 +18,7 @@ def add_arguments(parser):
 def _examined(path, model):
     with temporary_folder() as work:
         job = AuditJob(path, Options(), spare_folder=work, model=model)
-        source = audited.of_source(path, *listed_here(sources.recognise(job.source_spec())))
-        state, parts = examining.in_parts(job, source)
+        state, parts = examining.in_parts(job, *listed_here(sources.recognise(job.source_spec())))
         done = [examining.examine(job, part) for part in parts]
         state, batches = examining.propose_pairs(job, state, done)
         return examining.conclude(job, state, map(steps.confirm, batches))[1]

@@ -59,11 +59,10 @@ def audit(
     extras.require_audit("foldpack audit", with_model=bool(model))
     from foldpack import auditing
     from foldpack.records.reading import foreign
+    from foldpack.views.audit import AuditJob
 
     source, given = source_and_options(**flags)
     table = output.rpartition(".")[0] + ".csv"
-    auditing.check_replaceable(table, given)
-    storage.check_writable(storage.parent(output))
     version, of_run = foreign.own_version(source), [one.settings["dest"] for one in _OF_RUN]
     for name in sorted(given) if version else ():
         if name not in of_run and flags.get(name) is not None:
@@ -71,9 +70,9 @@ def audit(
                 f"{DECLARATIONS[name].flag} is for a source, and {storage.shown(source)} is "
                 "converted already\n  drop it, or audit the source"
             )
-    options = Options.parse(**given)
-    job = auditing.AuditJob(version or source, options, is_version=bool(version), model=model)
-    found, summary = auditing.audit(job, output, table, beam_args)
+    asked: dict[str, Any] = {"model": model, "page": output, "table": table}
+    job = AuditJob(version or source, Options.parse(**given), is_version=bool(version), **asked)
+    found, summary = auditing.audit(job, beam_args)
     warn(found["warnings"])
     if as_json:
         print(json.dumps({"page": output, "csv": table, **found}))

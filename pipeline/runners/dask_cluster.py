@@ -15,8 +15,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from importlib import import_module, metadata
-from pathlib import Path
+from importlib import metadata
 from typing import Any, TypeVar
 
 import distributed
@@ -27,13 +26,13 @@ from foldpack.planning import progress
 from foldpack.records import images, storage
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.storage.paths import shown_from
+from foldpack.runners import package
 from foldpack.runners.local import LocalRun
 from foldpack.transforms.job import Job
 
 T = TypeVar("T")
 
 _RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
-_PACKAGES = ("foldpack", "foldpack.transforms", "foldpack.planning", "foldpack.records")
 _CONNECTING, _FIRST_WORKER = 15, 600  # seconds; a batch system may take a while to start one
 _RUN_AGAIN = "\n  run again, and finished shards are reused"
 _FEWEST_PARTITIONS, _MOST_IN_ONE_ROUND = 4, 32  # Dask shuffles more than that in a square
@@ -64,7 +63,7 @@ class DaskCluster:
 
     def _do(self, work: Callable[[], T]) -> T:
         worker = distributed.get_worker()
-        if difference := _difference(self.software, software()):  # it may have joined late
+        if difference := _difference(self.software):  # it may have joined late
             raise InputError(f"the worker {_named(worker.name, worker.address)} {difference}")
 
         def report(*details: Any) -> None:
@@ -86,13 +85,7 @@ class DaskCluster:
 @cache
 def software() -> dict[str, str]:
     """All that decides the shards' bytes, or whether a task can be unpickled."""
-    code = hashlib.sha256()
-    for package in map(import_module, _PACKAGES):
-        folder = Path(package.__path__[0])
-        nested = [folder / name.rpartition(".")[2] for name in _PACKAGES[1:]]
-        for file in sorted(folder.rglob("*.py")):
-            if not any(map(file.is_relative_to, nested)):
-                code.update(file.read_bytes())
+    code = hashlib.sha256(b"".join(v for k, v in package.sources().items() if k.endswith(".py")))
     return {
         "foldpack": f"{foldpack.__version__} ({code.hexdigest()[:8]})",
         "Python": "{}.{}".format(*sys.version_info),
@@ -101,8 +94,9 @@ def software() -> dict[str, str]:
     }
 
 
-def _difference(ours: dict[str, str], theirs: dict[str, str]) -> str:
-    for name in {**ours, **theirs}:
+def _difference(ours: dict[str, str]) -> str:
+    """On a worker: how its software differs from that of the machine which began the run."""
+    for name in ours | (theirs := software()):
         if ours.get(name) != theirs.get(name):
             there, here = (
                 f"{name} {of[name]}" if name in of else f"no {name}" for of in (theirs, ours)
@@ -118,7 +112,7 @@ def _named(name: object, address: str) -> str:
 def fault_here(ours: dict[str, str], paths: dict[str, str], output: str) -> str:
     """On a worker: why it can't take part, if it can't."""
     try:
-        if difference := _difference(ours, software()):
+        if difference := _difference(ours):
             return difference
         for what, path in paths.items():
             if not _exists(path):

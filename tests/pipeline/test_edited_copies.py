@@ -12,7 +12,7 @@ from foldpack.cli import main
 from foldpack.planning.duplicates.edited import steps
 from foldpack.records import extras
 from foldpack.records.errors import DamageError, InputError
-from foldpack.runners.dataflow import package
+from foldpack.runners import package
 from tests.support import oracle
 from tests.support.converting import convert
 from tests.support.scenes import EDITS, scene, shot, write

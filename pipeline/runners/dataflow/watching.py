@@ -3,6 +3,7 @@
 Beam's `wait_until_finish` keeps a thread polling after Ctrl-C, and gives only the last error.
 """
 
+import functools
 import re
 import time
 from collections.abc import Callable
@@ -68,20 +69,15 @@ class RemoteJob:
             )
 
     def _follow(self, say: Callable[[str], None]) -> str:
-        said: set[str] = set()
-        pause = _FIRST_PAUSE
+        say_once, pause = functools.cache(say), _FIRST_PAUSE
         while True:
-            state = str(_patiently(self.client.get_job)(self.id).current_state.name).removeprefix(
-                "JOB_STATE_"
-            )
-            if state in _ENDED:
+            job = _patiently(self.client.get_job)(self.id)
+            if (state := str(job.current_state.name).removeprefix("JOB_STATE_")) in _ENDED:
                 return state
             # A job that lacks quota waits without failing, and only its messages say so.
             notes = (text for text in self._messages("WARNING") if "Traceback" not in text)
             for line in (f"the job is {state.lower()}", *(f"Dataflow: {text}" for text in notes)):
-                if line not in said:
-                    said.add(line)
-                    say(line)
+                say_once(line)
             time.sleep(pause)
             pause = min(pause * 1.3, _LONGEST_PAUSE)
 
@@ -109,7 +105,6 @@ class RemoteJob:
                 return ours
         raised = [failure.exception_line(text) for text in errors if "Traceback" in text]
         causes = raised[-1:] or list(dict.fromkeys(errors))[-3:] or ["it gave no reason"]
-        causes += [_MORE_MEMORY] * any(map(_LOST_WORKER.search, errors))
-        return FoldpackError(
-            "\n  ".join(["the Dataflow job failed", *causes, f"logs: {self.link}"])
-        )
+        advice = [_MORE_MEMORY] if any(map(_LOST_WORKER.search, errors)) else []
+        lines = ["the Dataflow job failed", *causes, *advice, f"logs: {self.link}"]
+        return FoldpackError("\n  ".join(lines))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from foldpack.planning import file_hashes, labels, sources
 from foldpack.planning.matching import ReadInput
@@ -44,6 +45,15 @@ class Audited:
     def kept_in(self, record: Shown) -> dict[str, object]:
         found = ((self.kept.get(key), one.values) for key, one in record.features.items())
         return {name: _plain(values[0]) for name, values in found if name and len(values) == 1}
+
+
+@dataclass(frozen=True)
+class Examined:
+    rows: pd.DataFrame  # the usable ones, with the columns of `ImageMeasures`
+    unusable: pd.DataFrame  # the others, each with its `reason`
+    links: pd.DataFrame
+    vectors: NDArray[np.float16] | None
+    loose_frames: int = 0
 
 
 def of_source(path: str, inputs: Sequence[ReadInput], listed: Sequence[WorkTable]) -> Audited:

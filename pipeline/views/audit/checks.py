@@ -13,8 +13,7 @@ from foldpack.records.format.rows import SOURCE
 from foldpack.records.wording import counted
 from foldpack.views.audit import copies, flaws, shortcuts, suspects
 from foldpack.views.audit import findings as kinds
-from foldpack.views.audit.audited import Audited
-from foldpack.views.audit.examining import Examined
+from foldpack.views.audit.audited import Audited, Examined
 
 COLUMNS = (
     *("image_name", "finding", "exclude", "detail", "split", "label", "suggested_label"),

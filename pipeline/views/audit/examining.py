@@ -1,19 +1,20 @@
-"""The one pass over the images: hashes, descriptors, measures and, with a model, vectors.
+"""The audit's graph: one pass over the images, for hashes, descriptors, measures and vectors.
 
-These are the audit's steps as plain functions, which pass only the names of work files.
+It reads a source, and confirms copies, with a conversion's steps. Only work files' names travel.
 """
 
 import hashlib
+import json
 import pickle
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
+import apache_beam as beam
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from foldpack.planning import progress
 from foldpack.planning.duplicates import near
@@ -28,23 +29,36 @@ from foldpack.records.format.rows import TEXT
 from foldpack.records.images import provenance
 from foldpack.records.images.descriptors import describe
 from foldpack.records.images.quality import measure
-from foldpack.views.audit.audited import Audited
-from foldpack.views.audit.job import AuditJob
+from foldpack.transforms.read_labels import ReadLabels
+from foldpack.transforms.wiring import Stage
+from foldpack.views.audit import AuditJob, page
+from foldpack.views.audit.audited import Audited, Examined, of_source, of_version
+from foldpack.views.audit.checks import Audit
 
 _BATCH = 10  # for the model
 
 
-@dataclass(frozen=True)
-class Examined:
-    rows: pd.DataFrame  # the usable ones, with the columns of `ImageMeasures`
-    unusable: pd.DataFrame  # the others, each with its `reason`
-    links: pd.DataFrame
-    vectors: NDArray[np.float16] | None
-    loose_frames: int = 0
-
-
 Done = tuple[str, steps.Described | None]  # where a part's measures are, and its descriptors
 Searching = tuple[str, list[str], DescriptorFiles]  # where the Audited and all the measures are
+
+
+class AuditImages(Stage):
+    job: AuditJob
+
+    def expand(self, start: beam.pvalue.PBegin) -> beam.PCollection:
+        job = self.job
+        if job.is_version:
+            parts = start | self.start() | "ReadIndex" >> self.fork(partial(in_parts, job))
+        else:
+            listed = ReadLabels(job).listed(start)
+            parts = listed | "MatchIdsToFiles" >> self.join_and_fork(partial(in_parts, job))
+        return (
+            parts
+            | "ExamineImages" >> self.fan_out(partial(examine, job))
+            | "ProposePairs" >> self.join_and_fork(partial(propose_pairs, job))
+            | "ConfirmPairs" >> self.fan_out(steps.confirm)
+            | "Report" >> self.join(partial(_report, job))
+        )
 
 
 def _put(job: AuditJob, value: object) -> str:
@@ -60,7 +74,8 @@ def _sound(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["reject_kind"] == ""].reset_index(drop=True)
 
 
-def in_parts(job: AuditJob, audited: Audited) -> tuple[str, list[str]]:
+def in_parts(job: AuditJob, *listed: Any) -> tuple[str, list[str]]:
+    audited = of_version(job.source) if job.is_version else of_source(job.source, *listed)
     rows = _sound(audited.rows)
     rows["described"] = rows["sha256"].isin(audited.descriptors.catalogue()["sha256"])
     progress.announce(progress.EXAMINING, total=len(rows))
@@ -138,6 +153,14 @@ def conclude(
     vectors = [batch for _, batches in parts for batch in batches]
     joined = np.concatenate(vectors) if vectors else None
     return audited, Examined(usable, unusable, links, joined, loose)
+
+
+def _report(job: AuditJob, state: Searching, confirmed: Iterable[list[steps.Link]]) -> None:
+    audit = Audit(*conclude(job, state, confirmed), job.model)
+    html = page.render(audit, storage.name(job.table))
+    storage.write(job.page, html.encode(errors="backslashreplace"))
+    storage.write(job.table, audit.to_csv())
+    storage.write(job.verdict, json.dumps([audit.to_json(), [*audit.summary()]]).encode())
 
 
 def _with_named(rows: pd.DataFrame, groups: relatives.InFiles, by_class: bool) -> tuple[Any, int]:

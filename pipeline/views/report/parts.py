@@ -45,13 +45,9 @@ def data_address(image: Image.Image, quality: int) -> str:
 
 def template(package: str) -> jinja2.Template:
     """A package's page.html, with the report's style and parts, and with all text escaped."""
-
-    def read(name: str) -> str:
-        folder = resources.files(package if name == "page.html" else "foldpack.views.report")
-        return folder.joinpath(name).read_text("utf-8")
-
+    folders = [str(resources.files(name)) for name in (package, "foldpack.views.report")]
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(read),
+        loader=jinja2.FileSystemLoader(folders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
 
+from foldpack.planning.arrays import components
 from foldpack.planning.sources import table_formats
 from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.records import names, storage
@@ -120,9 +120,8 @@ def validated_rows(
     folder, manifest = version.folder, version.manifest
     folds = [s.name for s in manifest.splits if names.fold_number(s.name) is not None]
     splits = selection.choose(manifest, (folds or "val") if asked is None else asked)
-    if any(
-        names.extra_ties(s) is not None or not features.is_labelled(manifest, s) for s in splits
-    ):
+    has_extra = any(names.extra_ties(split) is not None for split in splits)
+    if has_extra or not all(features.is_labelled(manifest, split) for split in splits):
         raise InputError("unlabelled images and extra rows can't be scored: choose another --split")
 
     def compare(folder: str, file: Predictions) -> tuple["pd.Index[str]", "pd.Index[str]"]:
@@ -130,9 +129,8 @@ def validated_rows(
         table = known if folder == version.folder else _source_rows(folder)
         written = table.loc[table["status"] == index.WRITTEN, "split"]
         due = written.index[written.isin(splits)]
-        return due.difference(file.ids), file.ids.difference(
-            due if asked is None else written.index
-        )
+        allowed = due if asked is None else written.index
+        return due.difference(file.ids), file.ids.difference(allowed)
 
     known, output = _source_rows(folder), storage.parent(folder)
     for file in (file for file in files if any(map(len, compare(folder, file)))):
@@ -166,10 +164,5 @@ def _misfit(name: str, missing: pd.Index, unknown: pd.Index, fitting: list[str])
 
 def _units(table: pd.DataFrame) -> np.ndarray:
     """Number the sets of rows that groups and copies join, directly or through others."""
-    graph, places = sparse.eye_array(len(table)), np.arange(len(table))
-    for link in _LINKS:
-        codes = table[link].factorize()[0]
-        firsts = np.unique(codes, return_index=True)[1][codes]
-        ends = np.where(table[link] == rows.blank(index.COLUMNS[link]), places, firsts)
-        graph += sparse.coo_array((np.ones(len(table)), (places, ends)), graph.shape)
-    return np.asarray(sparse.csgraph.connected_components(graph, directed=False)[1])
+    links = (table[link].mask(table[link] == rows.blank(index.COLUMNS[link])) for link in _LINKS)
+    return components(*(link.factorize()[0] for link in links))

@@ -16,8 +16,8 @@ from foldpack.cli import main
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.images import libraries
 from foldpack.records.options import Options
-from foldpack.runners import dataflow
-from foldpack.runners.dataflow import package, settings, submission, watching
+from foldpack.runners import dataflow, package
+from foldpack.runners.dataflow import settings, watching
 from tests.support import converting
 from tests.support.dataflow import StandIn, Worker, staged_files
 from tests.support.uploads import files, paths, shards, write_source
@@ -323,7 +323,7 @@ def test_the_wheel_pins_image_libraries_and_is_the_same_once_installed(worker, t
 
     worker.install(wheel.name, wheel.read_bytes())
     (again := tmp_path / "again").mkdir()
-    build = "import pathlib, foldpack.runners.dataflow.package as p; p.build_wheel(pathlib.Path())"
+    build = "import pathlib, foldpack.runners.package as p; p.build_wheel(pathlib.Path())"
     subprocess.run([worker.python, "-c", build], cwd=again, check=True)
     assert (again / wheel.name).read_bytes() == wheel.read_bytes()
 
@@ -365,7 +365,7 @@ def test_the_default_machine_type_gives_way(flag, expected):
 
 def test_beams_warning_of_soft_delete_is_shown(monkeypatch, capsys):
     monkeypatch.setattr(logging.getLogger(), "handlers", [])
-    with submission._leaving_the_process_alone():
+    with dataflow._leaving_the_process_alone():
         logging.getLogger("apache_beam").warning("Bucket %s has soft-delete policy enabled.", "b")
         logging.getLogger("apache_beam").warning("Some other remark")
     assert capsys.readouterr().err == "warning: Bucket b has soft-delete policy enabled.\n"

@@ -11,7 +11,7 @@ import pytest
 
 import foldpack
 from foldpack.planning.work_files import ROWS_PER_TASK
-from foldpack.runners.dataflow import package
+from foldpack.runners import package
 from foldpack.transforms import Job
 from tests.support import annotated, converting
 from tests.support.dataflow import Worker

@@ -1,4 +1,4 @@
-"""A wheel of the running foldpack, for the workers to install.
+"""The files of the running foldpack, and a wheel of them for Dataflow's workers to install.
 
 It's made from the files that are imported, since an installed package has no setup.py to build
 from, and a checkout's changes must reach the workers too.
@@ -10,7 +10,6 @@ import hashlib
 import importlib
 import re
 import zipfile
-from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -39,13 +38,16 @@ def requirements(finds_edited: bool = False) -> list[str]:
     return sorted((by_name | pins).values())
 
 
-def _sources() -> Iterator[tuple[str, bytes]]:
+def sources() -> dict[str, bytes]:
+    """By their names in a wheel, in order."""
+    found = {}
     for layer in _LAYERS:
         folder = Path(importlib.import_module(layer).__path__[0])
         for file in folder.rglob("*"):
             parts = file.relative_to(folder).parts
             if file.is_file() and not any(part.startswith((".", "__pycache__")) for part in parts):
-                yield "/".join((*layer.split("."), *parts)), file.read_bytes()
+                found["/".join((*layer.split("."), *parts))] = file.read_bytes()
+    return dict(sorted(found.items()))
 
 
 def _record_line(name: str, data: bytes) -> str:
@@ -58,7 +60,7 @@ def build_wheel(folder: Path, finds_edited: bool = False) -> Path:
     info = f"foldpack-{version}.dist-info"
     header = f"Metadata-Version: 2.1\nName: foldpack\nVersion: {version}\n"
     needs = "".join(f"Requires-Dist: {line}\n" for line in requirements(finds_edited))
-    files = dict(sorted(_sources()))
+    files = sources()
     files[f"{info}/METADATA"] = (header + needs).encode()
     files[f"{info}/WHEEL"] = _WHEEL.encode()
     record = "".join(_record_line(name, data) for name, data in files.items())
