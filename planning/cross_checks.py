@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from foldpack.planning.queries import Query, query
-from foldpack.planning.refresh.history import home_of
-from foldpack.records.format import leaks as leak_search
-from foldpack.records.format.index import UNSETTLED, WRITTEN
+from foldpack.records.format.index import UNSETTLED
+from foldpack.records.format.leaks import find_leaks
 from foldpack.records.format.manifest import Leak, Manifest
 from foldpack.records.format.rows import COPY, SOURCE, TEST_IMAGES
 from foldpack.records.wording import counted
@@ -40,30 +39,7 @@ def with_copies_compared(rows: Query) -> Query:
 
 
 def leaks(written: Query, duplicates: str) -> tuple[Leak, ...]:
-    own = query(
-        f"SELECT *, {home_of('split')} AS home FROM written WHERE origin = $source",
-        written=written,
-        source=SOURCE,
-    )
-    links = ['"group"'] if duplicates == "off" else ['"group"', "duplicate_set", "sha256"]
-    parted = (
-        f"""
-        SELECT position FROM own SEMI JOIN (
-            SELECT {link} FROM own GROUP BY ALL HAVING min(home) <> max(home)
-        ) USING ({link})
-        """
-        for link in links
-    )
-    positions = query(" UNION ".join(parted), own=own).table()
-    if not len(positions):
-        return ()
-    rows = query(
-        "SELECT *, $written AS status FROM own SEMI JOIN positions USING (position)",
-        own=own,
-        positions=positions,
-        written=WRITTEN,
-    )
-    return leak_search.leaks_in_parts(rows.batches, duplicates)
+    return find_leaks(lambda text: query(text, records=written).lines(), duplicates)
 
 
 def warnings(written: Query, bad: Query, draft: Manifest) -> Iterator[str]:

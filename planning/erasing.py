@@ -5,6 +5,7 @@ list, so a run that was killed is finished by the next.
 """
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -34,8 +35,6 @@ from foldpack.records.images.descriptors import DESCRIPTOR
 from foldpack.records.images.faults import Kind
 from foldpack.records.versions import commit, finding, inheriting, publisher, side_files, tags
 from foldpack.records.wording import listed
-
-_TABLES = (names.FOLDS_CSV, names.REJECTED_CSV, names.UNUSED_CSV, names.DUPLICATES_CSV)
 
 
 @dataclass(frozen=True)
@@ -94,12 +93,8 @@ def _index_if_whole(folder: str) -> Query | None:
 
 def _as_stored(group: str, ever: Query, erased: Erased) -> str:
     """A DICOM patient's id, a video's name or a day is stored in another form."""
-    forms = [
-        spelling.canonical(group),
-        PATIENT + provenance.pseudonym(group),
-        VIDEO + group,
-        DAY + group,
-    ]
+    patient = PATIENT + provenance.pseudonym(group)
+    forms = spelling.canonical(group), patient, VIDEO + group, DAY + group
     stored = (f for f in forms if erased.has(GROUP, f) or ever.where('"group" = $f', f=f).count())
     return next(stored, group)
 
@@ -111,9 +106,8 @@ def _with_marks(erased: Erased, ever: Query, ids: set[str], groups: set[str]) ->
         return ever.where(condition, given=pa.table({"value": pa.array(values, pa.string())}))
 
     def distinct(column: str, rows: Query) -> set[str]:
-        return {
-            one for (one,) in query(f'SELECT DISTINCT "{column}" FROM r', r=rows).lines() if one
-        }
+        found = query(f'SELECT DISTINCT "{column}" FROM rows', rows=rows).lines()
+        return {one for (one,) in found if one}
 
     for kind, values, what in ((ID, ids, "id"), (GROUP, groups, "group")):
         found = having(f'"{kind}" IN (FROM given)', values)
@@ -133,14 +127,13 @@ def _with_marks(erased: Erased, ever: Query, ids: set[str], groups: set[str]) ->
 
 def _holds(folder: str, known: Query | None, erased: Erased) -> bool:
     """What is left of a damaged or half-deleted version may hold anything."""
-    files = storage.children(folder).files
     if known is None:
-        return any(name in (names.INDEX, *_TABLES) or ".tfrec" in name for name in files)
+        return finding.has_remains(folder)
     if erased.marking(known).where("is_erased").count():
         return True
     texts = list(finding.manifest_of(folder).warnings)
-    if names.UNUSED_CSV in files:
-        texts += storage.read(storage.join(folder, names.UNUSED_CSV)).decode().splitlines()
+    if storage.stat(unused := storage.join(folder, names.UNUSED_CSV)):
+        texts += storage.read(unused).decode().splitlines()
     return any(erased.hide(text) != text for text in texts)
 
 
@@ -153,14 +146,12 @@ def carry_out(erasure: Erasure) -> None:
         folder = finding.version_folder(target.output, version)
         storage.each(storage.delete, (tags.path(target.output, tag) for tag in its_tags))
         storage.delete(storage.join(folder, names.MANIFEST))
-        _delete_folder(folder, last=storage.join(folder, names.INDEX))
-    _delete_folder(storage.join(target.output, commit.WORK))
-
-
-def _delete_folder(folder: str, last: str | None = None) -> None:
-    storage.each(storage.delete, (file.path for file in storage.walk(folder) if file.path != last))
-    storage.each(storage.delete, filter(None, [last]))
-    storage.delete_empty_folders(folder)
+        paths = (file.path for file in storage.walk(folder))
+        last = storage.join(folder, names.INDEX)
+        storage.each(storage.delete, (path for path in paths if path != last))
+        storage.delete_all([last], folder)
+    work = storage.join(target.output, commit.WORK)
+    storage.delete_all((file.path for file in storage.walk(work)), work)
 
 
 def _publish(target: commit.Target, erased: Erased) -> None:
@@ -227,53 +218,42 @@ def _with_shards(
     rows: Query, folder: str, then: Manifest, target: commit.Target
 ) -> tuple[Query, Manifest, dict[str, str]]:
     """Copy the records that stay out of each shard that loses any. Give each file's path too."""
-    old, compression = (*then.shards, *then.augmented), then.options.records.compression
-    places = query(
-        'SELECT seq, shard, "offset", length FROM rows WHERE shard NOTNULL ORDER BY seq', rows=rows
-    ).frame(coded=["shard"])
-    at, spans = (
-        places.groupby("shard", observed=True).indices,
-        places[["offset", "length"]].to_numpy(copy=True),
-    )
-    numbers = np.empty(len(places), np.int64)
-    made: list[tuple[Shard, bool, str]] = []
-    for shard in (shard for shard in old if shard.file in at):
-        own, path = at[shard.file], storage.join(folder, shard.file)
-        numbers[own], is_copies = len(made), shard in then.augmented
-        if len(own) < shard.records:
-            with (
-                storage.open_read(path) as stream,
-                ShardWriter(path := target.scratch("shard"), compression) as new,
-            ):
-                for row in own:
-                    stream.seek(int(spans[row, 0]))
-                    spans[row] = new.add(framing.unframe(stream.read(spans[row, 1]), compression))
-            shard = Shard("", shard.split, len(own), new.size, new.sha256, {}, new.crc32c.text)
-        made.append((shard, is_copies, path))
-    template = then.options.shards.name_template
-    files = names.shard_files(
-        [(s.split, is_copies, s.records) for s, is_copies, _ in made], template
-    )
-    moved = {"seq": places["seq"], "shard_number": numbers, "at": spans[:, 0], "span": spans[:, 1]}
+    counts = dict(query("SELECT shard, count(*) FROM rows GROUP BY ALL", rows=rows).lines())
+    kept = {shard.file: shard for shard in (*then.shards, *then.augmented) if shard.file in counts}
+    paths = {name: storage.join(folder, name) for name in kept}
+    touched = [name for name, shard in kept.items() if counts[name] < shard.records]
+    text = 'SELECT shard, seq, "offset", length FROM rows WHERE shard IN $touched ORDER BY seq'
+    places = query(text, rows=rows, touched=touched).lines() if touched else []
+    moved, compression = [], then.options.records.compression
+    for name, records in itertools.groupby(places, lambda place: place[0]):
+        old, paths[name] = paths[name], target.scratch("shard")
+        with storage.open_read(old) as stream, ShardWriter(paths[name], compression) as new:
+            for _, seq, offset, length in records:
+                stream.seek(offset)
+                moved.append((seq, *new.add(framing.unframe(stream.read(length), compression))))
+        split, crc32c = kept[name].split, new.crc32c.text
+        kept[name] = Shard("", split, new.records, new.size, new.sha256, {}, crc32c)
+    copies = {shard.file for shard in then.augmented}
+    shards = [(shard, name in copies) for name, shard in kept.items()]
+    sizes = [(shard.split, is_copies, shard.records) for shard, is_copies in shards]
+    files = names.shard_files(sizes, then.options.shards.name_template)
     rows = query(
         """
-        SELECT rows.* REPLACE ($files[shard_number + 1] AS shard, "at" AS "offset", span AS length),
-            shard_number
-        FROM rows LEFT JOIN moved USING (seq)
+        SELECT rows.* REPLACE ($files[shard_number + 1] AS shard), shard_number
+        FROM rows LEFT JOIN numbers USING (shard)
         """,
-        rows=rows,
-        moved=pa.table(moved),
+        rows=patched(rows, moved, ["offset", "length"]),
+        numbers=pa.table({"shard": list(kept), "shard_number": range(len(kept))}),
         files=files,
     )
-    shards = [(shard, is_copies) for shard, is_copies, _ in made]
     draft = publishing.with_shards(then, shards, files, rows.where("shard NOTNULL"))
-    return rows, draft, {file: path for file, (*_, path) in zip(files, made, strict=True)}
+    return rows, draft, dict(zip(files, paths.values(), strict=True))
 
 
 def _tables(
     previous: Previous, ids: set[str], erased: Erased
 ) -> Iterator[tuple[str, pd.DataFrame]]:
-    for name in _TABLES:
+    for name in names.TABLES:
         if file := PlacedFile.of_version(previous.folder, previous.manifest, name):
             table = spreadsheet.from_csv(file.read("mend it with convert --repair"))
             if "image_name" in table:

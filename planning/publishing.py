@@ -21,19 +21,19 @@ from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes, Manifest, Shard
 from foldpack.records.format.rows import COPY, SOURCE, TEXT
 from foldpack.records.options import RunOptions
-from foldpack.records.versions import commit, pruning, publisher, side_files, verdicts
+from foldpack.records.versions import commit, publisher, side_files, verdicts
 from foldpack.records.versions.commit import Target
 
 
 def publish(shards: Sequence[JoinedShard], source: str, target: Target, run: RunOptions) -> str:
     """Publish the target's version, and return the newest one's folder. Safe to repeat."""
     if not verdicts.is_unchanged(target) and commit.finish_own(target):
-        pruning.prune(target.output, run.keep_versions)
+        publisher.prune(target.output, run.keep_versions)
     elif plan := saved_plan.load(target, run):
         shown = names.SPILLED if storage.name(source) == names.SPILLED else source
         _publish(plan, dataclasses.replace(plan.draft, source=shown), shards, target)
     else:
-        pruning.prune(target.output, run.keep_versions)  # the run that published may have died
+        publisher.prune(target.output, run.keep_versions)  # the run that published may have died
         commit.discard_own_work(target)
         return target.parent_folder or ""
     return target.folder

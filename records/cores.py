@@ -1,13 +1,19 @@
-"""How many processor cores there are to work on."""
+"""How many processor cores there are, and working ahead on threads."""
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+_BYTES_AHEAD = 64 << 20
 _GROUPS = Path("/sys/fs/cgroup")
 _QUOTAS = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # cgroup 2, and 1
 
@@ -22,7 +28,7 @@ def usable_cores() -> int:
     return cores
 
 
-@contextmanager
+@contextlib.contextmanager
 def threads(workers: int) -> Iterator[ThreadPoolExecutor]:
     """Decoders and OpenCV let threads work at the same time. Ctrl-C drops what is still queued."""
     pool = ThreadPoolExecutor(workers)
@@ -30,3 +36,35 @@ def threads(workers: int) -> Iterator[ThreadPoolExecutor]:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def held_back(sized: Iterable[tuple[T, int]], most: int) -> Iterator[T]:
+    """Pass items on once `most` later ones have been taken, or their bytes exceed a budget."""
+    pending: deque[tuple[T, int]] = deque()
+    ahead = 0
+    for item, size in sized:
+        pending.append((item, size))
+        ahead += size
+        while pending and (len(pending) > most or ahead > _BYTES_AHEAD):
+            item, size = pending.popleft()
+            ahead -= size
+            yield item
+    yield from (item for item, _ in pending)
+
+
+def mapped(
+    function: Callable[[T], R],
+    items: Iterable[T],
+    workers: int,
+    size: Callable[[T], int] = lambda _: 0,
+    stop: threading.Event | None = None,
+) -> Iterator[R]:
+    """Map in order, on threads. If that is cut short, `stop` tells the calls under way."""
+    with threads(workers) as pool:
+        try:
+            started = ((pool.submit(function, item), size(item)) for item in items)
+            yield from (future.result() for future in held_back(started, 4 * workers))
+        except BaseException:
+            if stop:
+                stop.set()
+            raise

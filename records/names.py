@@ -13,6 +13,7 @@ REJECTED_CSV = "rejected.csv"
 OBJECTS_CSV = "objects.csv"
 UNUSED_CSV = "unused.csv"
 DUPLICATES_CSV = "duplicates.csv"
+TABLES = (FOLDS_CSV, REJECTED_CSV, UNUSED_CSV, DUPLICATES_CSV)  # which list a source's rows
 ERASED = "erased.txt"
 ROLLED_BACK = "rolled_back.parquet"
 AUGMENTED = "augmented"  # a folder, so that a glob for a validation fold can't catch a copy

@@ -1,24 +1,23 @@
-"""The kinds of label, a module each. Code elsewhere asks an `Annotation`, never which one it has.
+"""The kinds of label. Code elsewhere asks an `Annotation`, never which one it has.
 
 Nothing here imports pandas or TensorFlow up front, since opening a version needs neither.
 """
 
-import dataclasses
+from dataclasses import replace
 
 from foldpack.records.annotations import label_lists
 from foldpack.records.annotations.annotation import Annotation
+from foldpack.records.annotations.classes import MULTI_LABEL, ONE_CLASS
 from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
-from foldpack.records.annotations.multi_label import MULTI_LABEL
-from foldpack.records.annotations.one_class import ONE_CLASS
 from foldpack.records.annotations.regression import REGRESSION, VECTOR
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.annotations.spatial.pixel_classes import MASK
-from foldpack.records.annotations.unlabelled import UNLABELLED
 from foldpack.records.errors import InputError
 from foldpack.records.options import SourceOptions
 
 __all__ = ["MULTI_LABEL", "ONE_CLASS", "REGRESSION", "UNLABELLED", "Annotation"]
 
+UNLABELLED = Annotation()
 _WHOLE_IMAGE = (ONE_CLASS, MULTI_LABEL, REGRESSION, VECTOR, UNLABELLED)
 _KINDS = {kind.name: kind for kind in (*_WHOLE_IMAGE, BOXES, INSTANCES, KEYPOINTS, MASK)}
 
@@ -66,7 +65,7 @@ def parse(given: LabelColumns, kind: Annotation | None) -> tuple[Annotation, Par
             f"{several:,} of {len(given.usable):,} rows have several classes, so the labels were "
             "read as multi-label; --label-kind class would reject those rows"
         )
-        return MULTI_LABEL, dataclasses.replace(MULTI_LABEL.from_marks(marked), warnings=(warning,))
+        return MULTI_LABEL, replace(MULTI_LABEL.from_marks(marked, given), warnings=(warning,))
     if kind is None:
         kind = MULTI_LABEL if _are_lists(given) else ONE_CLASS
     return kind, kind.parse(given)

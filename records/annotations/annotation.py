@@ -1,6 +1,5 @@
 """What a kind of label has to say for itself."""
 
-import abc
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import numpy.typing as npt
 
-from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
+from foldpack.records.annotations.label_columns import CodedText, LabelColumns, ParsedLabels
 from foldpack.records.errors import InputError
 from foldpack.records.format.schema import Feature
 from foldpack.records.hashing import stable_hashes
@@ -40,20 +39,21 @@ class Strata:
 
     @classmethod
     def of_bins(cls, bins: Codes) -> "Strata":
-        return cls(np.arange(len(bins) + 1), bins, [""] * (int(bins.max(initial=0)) + 1))
+        """`bins` has a row for each cell, with a bin for each of its measures."""
+        found, codes = np.unique(bins.ravel(), return_inverse=True)
+        return cls(np.arange(len(bins) + 1) * bins.shape[1], codes, [""] * max(len(found), 1))
 
 
-class Annotation(abc.ABC):
-    """A kind of label.
+class Annotation:
+    """A kind of label. As it stands it's the kind `none`, from which each other kind departs.
 
     Between parsing and storing, a row's label is a *cell*: one text, in a spelling that the kind
     chooses, which is also what the index holds. An unlabelled row's cell is blank. Methods that
     take `cells` get each distinct one once, with its number of rows in `counts`.
     """
 
-    name: ClassVar[str]  # as --label-kind and the manifest spell it
-    plural: ClassVar[str]  # what a message calls such labels
-    labelled: ClassVar[bool] = True
+    name: ClassVar[str] = "none"  # as --label-kind and the manifest spell it
+    plural: ClassVar[str] = "unlabelled images"  # what a message calls such labels
     has_classes: ClassVar[bool] = False
     exclusive: ClassVar[bool] = False  # each image is in exactly one class
     accumulates: ClassVar[bool] = False  # a label is a list, which each row of an image adds to
@@ -63,11 +63,15 @@ class Annotation(abc.ABC):
     preset: ClassVar[str] = ""  # of those for spatial labels, the one whose readers take this kind
     blank_advice: ClassVar[str] = ""  # for a row whose label is blank
 
+    @property
+    def labelled(self) -> bool:
+        return self.name != Annotation.name
+
     # Parsing
 
-    @abc.abstractmethod
     def parse(self, given: LabelColumns) -> ParsedLabels:
         """Spell each row's cell, and reject in `given` the rows that have no usable one."""
+        return ParsedLabels(CodedText(np.zeros(len(given.usable), np.intp), [""]))
 
     def suits(self, sample: Sequence[str]) -> bool:
         """Whether a column with these values could hold such labels."""
@@ -91,13 +95,13 @@ class Annotation(abc.ABC):
 
     # Stratifying
 
-    @abc.abstractmethod
     def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
         """What the folds should balance."""
+        return Strata.of_bins(np.zeros((len(cells), 1), np.int64))
 
-    @abc.abstractmethod
     def ranks(self, cells: Sequence[str], counts: Codes) -> Codes:
         """An order in which dealing rows out in turn gives every shard the same mix."""
+        return np.zeros(len(cells), np.int64)
 
     # Storing
 
@@ -118,13 +122,19 @@ class Annotation(abc.ABC):
         pads = self.spatial and options.size and isinstance(options.fit, UnstatedFit)
         return dataclasses.replace(options, fit="pad") if pads else options
 
-    @abc.abstractmethod
     def features(self, width: int, options: RecordOptions) -> list[Feature]:
         """The features that hold the label. `width` counts the classes, or else `declared`."""
+        if options.one_hot:
+            preset = f"if --preset {options.preset} asks for it, choose another preset"
+            raise InputError(
+                f"--one-hot needs classes, and the labels here are of the kind {self.name}\n"
+                f"  {preset if options.preset else 'drop it'}"
+            )
+        return []
 
-    @abc.abstractmethod
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
         """What one of those features holds for a cell."""
+        return []
 
     def named_values(
         self, feature: Feature, cell: str, ids: Mapping[str, int], names: Mapping[str, str]
@@ -178,14 +188,6 @@ class Annotation(abc.ABC):
     def for_table(self, cells: Sequence[str], class_labels: Sequence[str]) -> Sequence[str]:
         """Cells as people would write them in a table, in a form that parses again."""
         return cells
-
-    def _refuse_one_hot(self, options: RecordOptions) -> None:
-        if options.one_hot:
-            preset = f"if --preset {options.preset} asks for it, choose another preset"
-            raise InputError(
-                f"--one-hot needs classes, and the labels here are of the kind {self.name}\n"
-                f"  {preset if options.preset else 'drop it'}"
-            )
 
 
 def ranks_by(keys: Sequence[Any]) -> Codes:

@@ -17,7 +17,6 @@ from foldpack.records.annotations.label_columns import (
     LabelColumns,
     RowMask,
 )
-from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
 from foldpack.records.wording import quoted
 
@@ -30,6 +29,7 @@ _STRUCTURE = re.compile(
 _INNER_LIST = re.compile(r"""\s*\[\s*['"\d\]-]""")
 _ITEM = re.compile(r"""(?:np\.\w+\()?(?:'([^']*)'|"([^"]*)"|([^,\s()]+))\)?""")
 _BLANK, _OTHER = 2, 3  # beside the marks 1, 0 and -1
+_UNDECIDED = {_BLANK: ("a blank", "--blank-means"), -1: ("a -1", "--minus-one-means")}
 
 
 def _is_bracketed(cell: str) -> bool:
@@ -45,18 +45,13 @@ def _choices(cell: str) -> list[str] | None:
     return None
 
 
-def _is_list(cell: str) -> bool:
-    """Whether a cell can be nothing but a list, as `[rare]` might be a class's name."""
-    return bool(_QUOTED_LIST.fullmatch(cell)) or _choices(cell) is not None
+def items(cell: str) -> list[str] | None:
+    """The items of a cell that can be nothing but a list, as `[rare]` might be a class's name."""
+    return _items(cell) if _QUOTED_LIST.fullmatch(cell) else _choices(cell)
 
 
 def are_lists(cells: list[str]) -> bool:
-    return mostly(cells, _is_bracketed) or any(map(_is_list, cells))
-
-
-def items(cell: str) -> list[str] | None:
-    """A plain list's items. None for any other cell."""
-    return _items(cell) if _QUOTED_LIST.fullmatch(cell) else _choices(cell)
+    return spelling.mostly(cells, _is_bracketed) or any(items(c) is not None for c in cells)
 
 
 def is_structure(cell: str) -> bool:
@@ -76,11 +71,9 @@ def _text(item: object) -> str:
 
 def _items(cell: str) -> list[str]:
     """The items of a list as JSON, Python or NumPy prints it."""
-    try:
+    with contextlib.suppress(ValueError, RecursionError):
         if isinstance(parsed := json.loads(cell, parse_int=str, parse_float=str), list):
             return [_text(item).encode(errors="backslashreplace").decode() for item in parsed]
-    except (ValueError, RecursionError):
-        pass
     inside = cell[1:-1]
     if re.search(r"[^\W\d]", inside) and not re.search(r"""['"(]""", inside):
         return inside.split(",")
@@ -113,9 +106,8 @@ def splitter(
 ) -> Callable[[str], list[str]]:
     # Label Studio gives a lone choice as it is, spaces and commas included.
     whole = "\0" if any(_choices(cell) is not None for cell in cells) else None
-    separator = (
-        given or whole or _separator([c for c in cells if not _is_bracketed(c)], ids_repeat, what)
-    )
+    plain = [cell for cell in cells if not _is_bracketed(cell)]
+    separator = given or whole or _separator(plain, ids_repeat, what)
 
     def split(cell: str) -> list[str]:
         parts = _choices(cell)
@@ -199,8 +191,13 @@ def _marks_in_columns(given: LabelColumns) -> Marks:
     for mark, meaning in ((_BLANK, given.options.blank_means), (-1, given.options.minus_one_means)):
         if meaning:
             marks[marks == mark] = int(meaning)
-    if zeros and np.isin(marks, (_BLANK, -1)).any(axis=1).all():
-        _refuse_undecided(given, marks)
+    there = [_UNDECIDED[mark] for mark in _UNDECIDED if zeros and (marks == mark).any()]
+    if there and np.isin(marks, list(_UNDECIDED)).any(axis=1).all():
+        raise InputError(
+            f"every row has {' or '.join(what for what, _ in there)} under {given.what}\n"
+            f"  say what that means with {' and '.join(f'{flag} 0' for _, flag in there)}, "
+            "or 1 in place of 0"
+        )
     for name, column, marked in zip(given.names, given.columns, marks.T, strict=True):
         if (other := marked == _OTHER).mean() > 0.5:
             example = quoted(column.values[column.codes[other.argmax()]])
@@ -218,13 +215,3 @@ def _marks_in_columns(given: LabelColumns) -> Marks:
             given.reject(marked == _BLANK, BLANK_LABEL, blank)
     names = map(str, range(len(given.names))) if given.named_by_position else given.names
     return Marks(marks == 1, tuple(map(spelling.canonical, names)))
-
-
-def _refuse_undecided(given: LabelColumns, marks: npt.NDArray[np.int8]) -> None:
-    found = {_BLANK: ("a blank", "--blank-means"), -1: ("a -1", "--minus-one-means")}
-    if there := [found[mark] for mark in found if (marks == mark).any()]:
-        raise InputError(
-            f"every row has {' or '.join(what for what, _ in there)} under {given.what}\n"
-            f"  say what that means with {' and '.join(f'{flag} 0' for _, flag in there)}, "
-            "or 1 in place of 0"
-        )

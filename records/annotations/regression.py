@@ -25,13 +25,12 @@ from foldpack.records.options import RecordOptions
 from foldpack.records.wording import quoted
 
 _LARGEST = float(np.finfo(np.float32).max)  # records hold 32 bits
-_QUANTILES = 20  # finer ones add little, and are harder to balance in whole groups
-_TARGET_QUANTILES = 10  # for each target; finer ones would leave the folds too little freedom
 
 
 class Regression(Annotation):
     name, plural = "regression", "regression labels"
     continuous = True
+    _quantiles = 20  # finer ones add little, and are harder to balance in whole groups
 
     def parse(self, given: LabelColumns) -> ParsedLabels:
         return ParsedLabels(_numbers_in(given.columns[0], given, given.what))
@@ -39,15 +38,21 @@ class Regression(Annotation):
     def suits(self, sample: Sequence[str]) -> bool:
         return spelling.mostly(sample, spelling.is_number)
 
+    def _targets(self, cells: Sequence[str]) -> npt.NDArray[np.float64]:
+        """A row for each target. A blank, as an unlabelled test row has, sorts last."""
+        return np.array([[float(cell or "inf") for cell in cells]])
+
     def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
-        return Strata.of_bins(_quantile_bins(_values(cells), counts, _QUANTILES))
+        """A row is in one quantile of each target."""
+        bins = [_quantile_bins(one, counts, self._quantiles) for one in self._targets(cells)]
+        return Strata.of_bins(np.column_stack(bins) + self._quantiles * np.arange(len(bins)))
 
     def ranks(self, cells: Sequence[str], counts: Codes) -> Codes:
-        return np.unique(_values(cells), return_inverse=True)[1].astype(np.int64)
+        return np.unique(self._targets(cells)[0], return_inverse=True)[1]
 
     def features(self, width: int, options: RecordOptions) -> list[Feature]:
-        self._refuse_one_hot(options)
-        return [Feature("label", "label", FLOAT)]
+        shape = () if self.continuous else (width,)
+        return [*super().features(width, options), Feature("label", "label", FLOAT, shape)]
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
         return [float(cell or "nan")]
@@ -75,25 +80,18 @@ def _numbers_in(column: CodedText, given: LabelColumns, what: str) -> CodedText:
     return cells
 
 
-def _values(cells: Sequence[str]) -> npt.NDArray[np.float64]:
-    # A blank, as an unlabelled test row has, sorts last.
-    return np.array([float(cell or "inf") for cell in cells])
-
-
 def _quantile_bins(values: npt.NDArray[np.float64], counts: Codes, bins: int) -> Codes:
     """Bin values by their rank among the rows. Equal values share a bin."""
     ranks = np.unique(values, return_inverse=True)[1]
     rows = np.bincount(ranks, counts).astype(np.int64)
     middles = np.cumsum(rows) - (rows + 1) // 2
-    found = np.unique(middles * bins // max(rows.sum(), 1), return_inverse=True)[1]
-    return found.astype(np.int64)[ranks]
+    return np.asarray(middles * bins // max(rows.sum(), 1))[ranks]
 
 
-REGRESSION = Regression()
-
-
-class Vector(Annotation):
+class Vector(Regression):
     name, plural = "vector", "several regression targets"
+    continuous = False
+    _quantiles = 10  # finer ones would leave the folds too little freedom
 
     def parse(self, given: LabelColumns) -> ParsedLabels:
         names, columns = (given.names, given.columns) if len(given.columns) > 1 else _apart(given)
@@ -101,35 +99,25 @@ class Vector(Annotation):
         for name, column in zip(names, columns, strict=True):
             given.reject(~column.where(bool), BLANK_LABEL, f"its cell under {name} is blank")
             spelled.append(_numbers_in(column, given, f"column {name} of {given.table}"))
-        rows, codes = np.unique(
-            np.column_stack([c.codes for c in spelled]), axis=0, return_inverse=True
-        )
-        parts = (
-            [c.values[at] for c, at in zip(spelled, row, strict=True)] for row in rows.tolist()
-        )
+        places = np.column_stack([column.codes for column in spelled])
+        rows, codes = np.unique(places, axis=0, return_inverse=True)
+        parts = ([c.values[at] for c, at in zip(spelled, r, strict=True)] for r in rows.tolist())
         cells = [self.cell_of(numbers) if all(numbers) else "" for numbers in parts]
         return ParsedLabels(CodedText(codes.ravel(), cells), declared=tuple(names))
 
     def suits(self, sample: Sequence[str]) -> bool:
-        return REGRESSION.suits(sample) or label_lists.are_lists(list(sample))
+        return super().suits(sample) or label_lists.are_lists(list(sample))
 
     def cell_of(self, labels: Sequence[str]) -> str:
         return f"[{', '.join(labels)}]"
 
-    def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
-        """A row is in one quantile of each target."""
-        targets = _matrix(cells).T
-        bins = [_quantile_bins(values, counts, _TARGET_QUANTILES) for values in targets]
-        stratum = np.column_stack(bins) + _TARGET_QUANTILES * np.arange(len(targets))
-        found, codes = np.unique(stratum.ravel(), return_inverse=True)
-        return Strata(np.arange(len(cells) + 1) * len(targets), codes, [""] * len(found))
+    def _targets(self, cells: Sequence[str]) -> npt.NDArray[np.float64]:
+        lists = [json.loads(cell or "[]") for cell in cells]
+        width = max([1, *map(len, lists)])
+        return np.array([numbers or [math.inf] * width for numbers in lists]).reshape(-1, width).T
 
     def ranks(self, cells: Sequence[str], counts: Codes) -> Codes:
-        return np.unique(_matrix(cells), axis=0, return_inverse=True)[1].ravel()
-
-    def features(self, width: int, options: RecordOptions) -> list[Feature]:
-        self._refuse_one_hot(options)
-        return [Feature("label", "label", FLOAT, (width,))]
+        return np.unique(self._targets(cells).T, axis=0, return_inverse=True)[1].ravel()
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
         return list(json.loads(cell)) if cell else [math.nan] * (feature.shape[0] or 0)
@@ -150,11 +138,4 @@ def _apart(given: LabelColumns) -> tuple[list[str], list[CodedText]]:
     return [f"{given.names[0]}[{at}]" for at in range(width)], columns
 
 
-def _matrix(cells: Sequence[str]) -> Any:
-    """A blank, as an unlabelled test row has, sorts last."""
-    lists = [json.loads(cell or "[]") for cell in cells]
-    width = max([1, *map(len, lists)])
-    return np.array([numbers or [math.inf] * width for numbers in lists]).reshape(-1, width)
-
-
-VECTOR = Vector()
+REGRESSION, VECTOR = Regression(), Vector()

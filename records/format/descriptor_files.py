@@ -5,7 +5,7 @@ changes, and the next version links to it as it does to an untouched shard.
 """
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from foldpack.records.errors import DamageError
 from foldpack.records.format import index
 from foldpack.records.format.manifest import Manifest, SideFile, read_manifest
 from foldpack.records.format.rows import TEXT
+from foldpack.records.format.shard import ShardWriter
 
 FOLDER = "descriptors"  # descriptors of another make would need another name
 CATALOGUE, LINKS = f"{FOLDER}/catalogue.parquet", f"{FOLDER}/links.parquet"
@@ -27,6 +28,7 @@ _COLUMNS: dict[str, Mapping[str, Any]] = {
 }
 
 Scratch = Callable[[str], str]  # gives a new path for a work file, from a stem
+Content = bytes | Iterator[bytes]
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,11 @@ class PlacedFile:
     path: str  # in the previous version, or among the work files
 
     @classmethod
-    def write(cls, name: str, content: bytes, scratch: Scratch) -> "PlacedFile":
-        digest = hashlib.sha256(content).hexdigest()
-        storage.write(path := scratch(storage.name(name)), content)
-        return cls(SideFile(name, len(content), digest), path)
+    def write(cls, name: str, content: Content, scratch: Scratch) -> "PlacedFile":
+        with ShardWriter(path := scratch(storage.name(name))) as writer:
+            for block in [content] if isinstance(content, bytes) else content:
+                writer.write(block)
+        return cls(SideFile(name, writer.size, writer.sha256), path)
 
     @classmethod
     def of_version(cls, folder: str, manifest: Manifest, name: str) -> "PlacedFile | None":

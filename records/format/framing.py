@@ -1,9 +1,10 @@
 """TFRecord framing: length, its checksum, payload, its checksum."""
 
+import gzip
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from typing import BinaryIO, Protocol, cast
 
 import google_crc32c
 
@@ -52,7 +53,10 @@ def unframe(record: bytes, compression: str | None = None) -> bytes:
 
 
 def read_records(
-    stream: Readable, name: str, on_damage: Callable[[DamageError], object] | None = None
+    stream: Readable,
+    name: str,
+    on_damage: Callable[[DamageError], object] | None = None,
+    compression: str | None = None,
 ) -> Iterator[tuple[int, bytes]]:
     """Yield each record's offset and payload from a buffered stream, checking both checksums.
 
@@ -60,29 +64,36 @@ def read_records(
     and then yielded as it is.
     """
     offset = number = 0
+    if compression:
+        stream = gzip.GzipFile(fileobj=cast(BinaryIO, stream), mode="rb")
 
     def damage(what: str) -> DamageError:
         return DamageError(f"{name}: record {number} at offset {offset} {what}")
 
-    while header := stream.read(HEADER):
-        if len(header) < HEADER:
-            raise damage("is cut short")
-        if not is_header(header):
-            raise damage("has a length that fails its checksum")
-        (length,) = _LENGTH.unpack_from(header)
-        if length > LARGEST:
-            raise damage(f"claims an impossible {length:,} bytes")
-        payload = stream.read(length) if length <= _STEP else _read_in_steps(stream, length)
-        footer = stream.read(FOOTER)
-        if len(payload) < length or len(footer) < FOOTER:
-            raise damage("is cut short")
-        if _checksum(payload) != footer:
-            if on_damage is None:
-                raise damage("fails its checksum")
-            on_damage(damage("fails its checksum"))
-        yield offset, payload
-        offset += HEADER + length + FOOTER
-        number += 1
+    try:
+        while header := stream.read(HEADER):
+            if len(header) < HEADER:
+                raise damage("is cut short")
+            if not is_header(header):
+                raise damage("has a length that fails its checksum")
+            (length,) = _LENGTH.unpack_from(header)
+            if length > LARGEST:
+                raise damage(f"claims an impossible {length:,} bytes")
+            payload = stream.read(length) if length <= _STEP else _read_in_steps(stream, length)
+            footer = stream.read(FOOTER)
+            if len(payload) < length or len(footer) < FOOTER:
+                raise damage("is cut short")
+            if _checksum(payload) != footer:
+                if on_damage is None:
+                    raise damage("fails its checksum")
+                on_damage(damage("fails its checksum"))
+            yield offset, payload
+            offset += HEADER + length + FOOTER
+            number += 1
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        if not compression:
+            raise
+        raise damage(f"doesn't decompress: {error}") from None
 
 
 def _read_in_steps(stream: Readable, length: int) -> bytes:

@@ -1,11 +1,9 @@
 """index.parquet: every id ever seen, and where its record is."""
 
 import contextlib
-import hashlib
-import io
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -60,22 +58,31 @@ ARROW_SCHEMA = pa.schema(
 )
 
 
-def parts(
-    folder: str,
-    columns: Sequence[str],
-    *,
-    as_stored: bool = False,
-    only: Iterable[int] | None = None,
-) -> Iterator[pa.Table]:
-    """Some columns of each of the file's row groups, or `only` of those, without slow pandas.
+def parts(folder: str, columns: Sequence[str], *, as_stored: bool = False) -> Iterator[pa.Table]:
+    """Some columns of each of the file's row groups, without slow pandas.
 
     There is always a first part, though it may have no rows. With `as_stored`, `label` says what
     each record holds, and not what the source had.
     """
+    schema = pa.schema(map(ARROW_SCHEMA.field, columns))
     with _opened(folder) as file:
-        count = file.num_row_groups
-        for number in range(max(count, 1)) if only is None else only:
-            yield _read(file, [number] if count else [], columns, as_stored)
+        stored = file.schema_arrow.names
+        if lacking := {*columns} - {*stored, OUTCOME, READS, FINGERPRINT}:
+            raise KeyError(lacking)
+        restates = as_stored and OUTCOME in stored and "label" in columns
+        # In the file's order, so that a bucket's stream never goes back.
+        wanted = [name for name in stored if name in columns or (restates and name == OUTCOME)]
+        for groups in [[number] for number in range(file.num_row_groups)] or [[]]:
+            table = file.read_row_groups(groups, wanted, use_threads=False)
+            table.validate(full=True)
+            yield conformed(_with_stored_labels(table) if restates else table, schema)
+
+
+def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """A schema's columns in its types, with nulls in those that the rows lack."""
+    present = rows.column_names
+    columns = [rows[f.name] if f.name in present else pa.nulls(len(rows), f.type) for f in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def count_rows(folder: str) -> int:
@@ -85,10 +92,8 @@ def count_rows(folder: str) -> int:
 
 def check_hash(folder: str, sha256: str | None) -> None:
     """Raise DamageError unless the index has this SHA-256. With None, any will do."""
-    if not sha256:
-        return
-    with _stream(folder) as stream:
-        if hashlib.file_digest(cast(io.BufferedIOBase, stream), "sha256").hexdigest() != sha256:
+    with _explained(folder) as path:
+        if sha256 and storage.sha256(path) != sha256:
             raise ValueError("it isn't the file that the manifest lists")
 
 
@@ -138,55 +143,28 @@ def read_index(
 
 
 @contextlib.contextmanager
-def _stream(folder: str) -> Iterator[BinaryIO]:
+def _explained(folder: str) -> Iterator[str]:
     try:
-        with storage.open_read(storage.join(folder, names.INDEX)) as stream:
-            yield stream
+        yield (path := storage.join(folder, names.INDEX))
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
-        raise _damaged(folder, error) from error
+        what = "is missing" if isinstance(error, FileNotFoundError) else "is damaged"
+        raise DamageError(f"{storage.shown(path)} {what}\n  restore it from a copy") from error
 
 
 @contextlib.contextmanager
 def _opened(folder: str) -> Iterator[pq.ParquetFile]:
     # Not on Arrow's threads: one that lets go of Python's bytes during exit aborts the process.
-    with _stream(folder) as stream:
+    with _explained(folder) as path, storage.open_read(path) as stream:
         yield pq.ParquetFile(stream, pre_buffer=False)
-
-
-def _read(
-    file: pq.ParquetFile, numbers: list[int], columns: Sequence[str], as_stored: bool
-) -> pa.Table:
-    stored = file.schema_arrow.names
-    restates = as_stored and OUTCOME in stored and "label" in columns
-    # In the file's order, so that a bucket's stream never goes back.
-    wanted = [name for name in stored if name in columns or (restates and name == OUTCOME)]
-    table = file.read_row_groups(numbers, wanted, use_threads=False)
-    table.validate(full=True)
-    for name in (OUTCOME, READS, FINGERPRINT):
-        if name in columns and name not in stored:
-            table = table.append_column(name, pa.nulls(table.num_rows, pa.large_string()))
-    for field in table.schema:
-        if field.type != (kind := ARROW_SCHEMA.field(field.name).type):  # another tool saved it
-            place = table.column_names.index(field.name)
-            table = table.set_column(place, field.name, table[field.name].cast(kind))
-    return (_with_stored_labels(table) if restates else table).select(list(columns))
 
 
 def _with_stored_labels(table: pa.Table) -> pa.Table:
     import pyarrow.compute as pc
 
-    outcomes = table[OUTCOME].fill_null("")
-    if not pc.any(has_one := pc.not_equal(outcomes, "")).as_py():
-        return table
+    outcomes = table[OUTCOME].cast(pa.large_string()).fill_null("")
     stored = pc.list_element(pc.split_pattern(outcomes, "\n", max_splits=1), 0)
-    labels = pc.if_else(has_one, stored, table["label"])
+    labels = pc.if_else(pc.equal(outcomes, ""), table["label"], stored)
     return table.set_column(table.column_names.index("label"), "label", labels)
-
-
-def _damaged(folder: str, error: Exception) -> DamageError:
-    what = "is missing" if isinstance(error, FileNotFoundError) else "is damaged"
-    path = storage.shown(storage.join(folder, names.INDEX))
-    return DamageError(f"{path} {what}\n  restore it from a copy")
 
 
 def to_frame(table: pa.Table) -> "pd.DataFrame":
@@ -200,15 +178,13 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
     return frame
 
 
-def shard_runs(part: pa.Table) -> Iterator[tuple[str, int, int]]:
-    """Each run of one shard's records in a part: the shard, the first row and how many.
-
-    `part` has the columns shard and status.
-    """
-    rows = zip(part["shard"].to_pylist(), part["status"].to_pylist(), strict=True)
-    start = 0
-    for (shard, status), run in itertools.groupby(rows):
-        length = sum(1 for _ in run)
-        if status in (WRITTEN, AUGMENTED):
-            yield shard, start, length
-        start += length
+def shard_runs(folder: str, columns: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
+    """Each run of one shard's records within a part: the shard, and what the records hold."""
+    for part in parts(folder, list({*columns, "shard", "status"}), as_stored=True):
+        rows = zip(part["shard"].to_pylist(), part["status"].to_pylist(), strict=True)
+        start = 0
+        for (shard, status), run in itertools.groupby(rows):
+            length = sum(1 for _ in run)
+            if status in (WRITTEN, AUGMENTED):
+                yield shard, part.slice(start, length).select(columns)
+            start += length

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,6 @@ import msgspec
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format.additions import ADDITIONS
 from foldpack.records.format.schema import Count, Schema
 from foldpack.records.options import Options
 from foldpack.records.options.folds import NO_GROUPS
@@ -22,23 +21,12 @@ FORMAT_VERSION = 2  # the newest. A version is of format 1 unless it uses one of
 
 # Keys that not every manifest has, which then take their defaults.
 _MAY_LACK = {
-    "legend",
-    "objects",
-    "image_size",
-    "seen",
-    "step_columns",
-    "test_columns",
-    "later_classes",
-    "rolled_back_to",
-    "unused",
-    "changed_options",
-    "ignored_moves",
-    "repaired",
-    "decoding",
-    "scales",
-    "relatives",
-    "loose_frames",
+    *("legend", "objects", "image_size", "seen", "step_columns", "test_columns", "later_classes"),
+    *("rolled_back_to", "unused", "changed_options", "ignored_moves", "repaired", "decoding"),
+    *("scales", "relatives", "loose_frames"),
 }
+_FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_FIRST_KINDS = ("class", "multi", "regression", "none")  # those of format 1
 
 
 @dataclass(frozen=True)
@@ -172,26 +160,44 @@ class Manifest:
     def from_bytes(cls, data: bytes, name: str) -> "Manifest":
         try:
             stored = json.loads(data)
-            found = _checked(stored, "format_version", Count)
-            if found < 1:
-                raise ValueError("its format_version is 0")
-            if found <= FORMAT_VERSION:
-                uses = _checked(stored, "uses", list[str]) if found > 1 else []
-                if not (unknown := [use for use in uses if use not in ADDITIONS]):
-                    return _parse(stored)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            if not (newer := _too_new(stored)):
+                return _parse(stored)
+        except _FAULTS as error:
             detail = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise DamageError(f"{name} is damaged: {detail}\n  restore it from a copy") from None
-        except RecursionError:
-            raise DamageError(f"{name} is damaged: it nests too deeply") from None
-        if found <= FORMAT_VERSION:
-            raise InputError(
-                f"{name} uses {listed(unknown)}, which this foldpack can't read: upgrade foldpack"
-            )
-        raise InputError(
-            f"{name} has format version {found}, and this foldpack reads up to "
-            f"{FORMAT_VERSION}: upgrade foldpack"
-        )
+        raise InputError(f"{name} {newer}: upgrade foldpack")
+
+
+def _has_labels_of(kind: str) -> Callable[[Manifest], bool]:
+    return lambda manifest: manifest.label_kind == kind
+
+
+# What a version may use beyond format 1, which makes it format 2. Its manifest lists them under
+# `uses`, so a name never changes, and a foldpack that doesn't know one refuses the version by that
+# name. The next addition needs a line here, and no new format number.
+ADDITIONS: dict[str, Callable[[Manifest], bool]] = {
+    "edited duplicates": lambda it: it.options.folds.duplicates == "edited",
+    "steps": lambda it: bool(it.options.images.step),
+    "16-bit images": lambda it: it.options.images.bit_depth == 16,
+    # A refresh that didn't know of it would add images without it.
+    "a window": lambda it: it.options.images.window is not None,
+    "a scale": lambda it: it.scales not in ({}, {"16-bit": (0, 65_535)}),
+    "a frame": lambda it: it.options.images.frame is not None,
+    "erased images": lambda it: any(file.file == names.ERASED for file in it.side_files),
+    "extra rows": lambda it: any(names.extra_ties(split.name) is not None for split in it.splits),
+    "validation-only rows": lambda it: any(s.name != names.home(s.name) for s in it.splits),
+    **{f"{kind} labels": _has_labels_of(kind) for kind in LABEL_KINDS if kind not in _FIRST_KINDS},
+}
+
+
+def _too_new(stored: Mapping[str, Any]) -> str | None:
+    if (found := _checked(stored, "format_version", Count)) > FORMAT_VERSION:
+        return f"has format version {found}, and this foldpack reads up to {FORMAT_VERSION}"
+    if not found:
+        raise ValueError("its format_version is 0")
+    uses = _checked(stored, "uses", list[str]) if found > 1 else []
+    unknown = [use for use in uses if use not in ADDITIONS]
+    return f"uses {listed(unknown)}, which this foldpack can't read" if unknown else None
 
 
 def read_manifest(folder: str) -> Manifest:
@@ -208,9 +214,7 @@ def _parse(stored: Mapping[str, Any]) -> Manifest:
     for part in dataclasses.fields(Manifest):
         if part.name not in parts and (part.name in stored or part.name not in _MAY_LACK):
             parts[part.name] = _checked(stored, part.name, part.type)
-    manifest = Manifest(**parts)
-    _check_listings(manifest, stored["records"])
-    _check_kinds(manifest)
+    _check(manifest := Manifest(**parts), stored["records"])
     return manifest
 
 
@@ -229,12 +233,9 @@ def _checked(stored: Mapping[str, Any], key: str, kind: Any) -> Any:
         raise ValueError(f"{key}: {error}") from None
 
 
-def _check_kinds(manifest: Manifest) -> None:
+def _check(manifest: Manifest, records: Any) -> None:
     if manifest.label_kind not in LABEL_KINDS:
         raise ValueError(f"its label_kind is {manifest.label_kind[:40]!r}")
-
-
-def _check_listings(manifest: Manifest, records: Any) -> None:
     if records != manifest.records:
         raise ValueError(f"it counts {records} records, and its shards {manifest.records}")
     if len(manifest.classes) != len(manifest.class_labels):

@@ -1,29 +1,13 @@
 """Writing one file of records."""
 
-import base64
 import hashlib
 import struct
 import zlib
-
-import google_crc32c
 
 from foldpack.records import storage
 from foldpack.records.format import framing
 
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # no name and no time
-
-
-class Crc32c:
-    """A running checksum, spelled as Cloud Storage spells it."""
-
-    _value = 0
-
-    def update(self, data: bytes) -> None:
-        self._value = google_crc32c.extend(self._value, data)
-
-    @property
-    def text(self) -> str:
-        return base64.b64encode(self._value.to_bytes(4, "big")).decode()
 
 
 class ShardWriter(storage.Upload):
@@ -34,10 +18,10 @@ class ShardWriter(storage.Upload):
     """
 
     def __init__(self, path: str, compression: str | None = None) -> None:
-        self.size = 0
+        self.size = self.records = 0
         self._upload = storage.create(path)
         self._digest = hashlib.sha256()
-        self.crc32c = Crc32c()
+        self.crc32c = storage.Crc32c()
         self._deflate = zlib.compressobj(wbits=-zlib.MAX_WBITS) if compression else None
         self._plain_crc = self._plain_size = 0
         if compression:
@@ -54,9 +38,9 @@ class ShardWriter(storage.Upload):
             self._plain_crc = zlib.crc32(record, self._plain_crc)
             self._plain_size += len(record)
             record = self._deflate.compress(record) + self._deflate.flush(zlib.Z_FULL_FLUSH)
-        offset = self.size
         self.write(record)
-        return offset, len(record)
+        self.records += 1
+        return self.size - len(record), len(record)
 
     def write(self, data: bytes) -> None:
         self._upload.write(data)

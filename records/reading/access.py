@@ -1,6 +1,7 @@
 """Random access to records, by position or by name."""
 
 import bisect
+import functools
 import hashlib
 import itertools
 import operator
@@ -34,28 +35,24 @@ class RandomAccess:
         shards: Sequence[Shard],
         unpacker: Unpacker,
         transform: Callable[[Record], Any] | None,
-        compression: str | None = None,
     ) -> None:
-        self._folder = folder
-        self._shards = list(shards)
-        self._unpacker = unpacker
-        self._transform = transform
-        self._compression = compression
+        self._folder, self._shards = folder, list(shards)
+        self._unpacker, self._transform = unpacker, transform
+        self._compression = unpacker.manifest.options.records.compression
         self._starts = [0, *itertools.accumulate(shard.records for shard in shards)]
         self._offsets = np.zeros(len(self), np.int64)
         self._lengths = np.zeros(len(self), np.uint32)  # an Example is under 2 GB
         for start, rows in _runs(folder, shards, ("offset", "length")):
             self._offsets[start : start + len(rows)] = rows["offset"]
             self._lengths[start : start + len(rows)] = np.clip(rows["length"], 0, 2**32 - 1)
-        self._directory: npt.NDArray[np.void] | None = None  # made when a name is first sought
-        self._names: pa.Array | None = None
+
+    @functools.cached_property
+    def _names(self) -> pa.ChunkedArray:
+        return index_rows(self._folder, self._shards, ("image_name",))["image_name"]
 
     @property
     def names(self) -> list[str]:
         """Each record's name, by position."""
-        if self._names is None:
-            rows = index_rows(self._folder, self._shards, ("image_name",))
-            self._names = rows["image_name"].combine_chunks()
         return list(self._names.to_pylist())
 
     def __len__(self) -> int:
@@ -90,21 +87,21 @@ class RandomAccess:
         payload = read_record(self._folder, shard, place, self._compression, where)
         return self._unpacker.unpack(payload, shard.split, where)
 
+    @functools.cached_property
+    def _directory(self) -> npt.NDArray[np.void]:
+        directory = np.zeros(len(self), _ENTRY)
+        directory["position"] = np.arange(len(self), dtype=np.uint32)
+        for start, rows in _runs(self._folder, self._shards, ("image_name",)):
+            digests = [_digest(name or "") for name in rows["image_name"].to_pylist()]
+            directory["digest"][start : start + len(rows)] = digests
+        directory.view(_SORTABLE).sort()
+        return directory
+
     def _positions(self, name: str) -> list[int]:
         """Where the records of that name are; no more than two."""
-        if self._directory is None:
-            assert len(self) < 2**32
-            directory = np.zeros(len(self), _ENTRY)
-            for start, rows in _runs(self._folder, self._shards, ("image_name",)):
-                entries = directory[start : start + len(rows)]
-                entries["digest"] = [_digest(one or "") for one in rows["image_name"].to_pylist()]
-                entries["position"] = np.arange(start, start + len(rows))
-            directory.view(_SORTABLE).sort()
-            self._directory = directory
         digest = _digest(name)
         first = self._directory.view(_SORTABLE).searchsorted(np.array(digest, _SORTABLE))
-        nearest = self._directory[first : first + 2].tolist()
-        return [position for found, position in nearest if found == digest]
+        return [at for found, at in self._directory[first : first + 2].tolist() if found == digest]
 
     def _find(self, name: str) -> int:
         positions = self._positions(name)
@@ -124,17 +121,14 @@ def _runs(
     folder: str, shards: Sequence[Shard], columns: Sequence[str]
 ) -> Iterator[tuple[int, pa.Table]]:
     """Runs of these shards' rows in the index, each with the position of its first record."""
-    ends = dict(
-        zip((s.file for s in shards), itertools.accumulate(s.records for s in shards), strict=True)
-    )
     left = {shard.file: shard.records for shard in shards}
+    ends = dict(zip(left, itertools.accumulate(left.values()), strict=True))
     try:
-        for part in index.parts(folder, [*columns, "status", "shard"], as_stored=True):
-            for file, start, length in index.shard_runs(part):
-                if file in left:
-                    if length <= left[file]:
-                        yield ends[file] - left[file], part.slice(start, length).select(columns)
-                    left[file] -= length
+        for file, rows in index.shard_runs(folder, columns):
+            if file in left:
+                if len(rows) <= left[file]:
+                    yield ends[file] - left[file], rows
+                left[file] -= len(rows)
     except DamageError as error:
         raise damaged(folder, str(error)) from None
     for file, unlisted in left.items():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Unpack
 
 from foldpack.records import names, storage
@@ -195,19 +196,13 @@ class VersionReader:
         An image is a height × width × channels array of uint8 (uint16 under --bit-depth 16), or
         its bytes if not `decode`. Boxes, masks and keypoints are under `label`, as in `load`.
         """
-        from foldpack.records.reading.payloads import read_run
         from foldpack.records.reading.unpacking import Unpacker
 
         splits = selection.choose(self.manifest, split)
-        settings = Settings(box_format=box_format, max_objects=max_objects)
-        unpacker = Unpacker(self.manifest, splits, keys, decode, copies, settings)
-        compression = self.manifest.options.records.compression
-        return (
-            unpacker.unpack(payload, run.shard.split, f"{run.shard.file}: record {number}")
-            for part in self._parts(splits, copies, shard)
-            for run in part
-            for number, payload in enumerate(read_run(self.path, run, compression), run.skip)
-        )
+        settings = Settings(box_format=box_format, max_objects=max_objects, copies=copies)
+        unpacker = Unpacker(self.manifest, splits, keys, decode, settings)
+        runs = [run for part in self._parts(splits, copies, shard) for run in part]
+        return (record for run in runs for record in unpacker.read(self.path, run))
 
     def random_access(
         self,
@@ -238,15 +233,15 @@ class VersionReader:
 
         splits = selection.choose(self.manifest, split)
         given = {"size": size, "fit": fit, "box_format": box_format, "max_objects": max_objects}
-        unpacker = Unpacker(self.manifest, splits, keys, decode, copies, Settings.parse(given))
+        settings = Settings.parse(given | {"copies": copies})
+        unpacker = Unpacker(self.manifest, splits, keys, decode, settings)
         return RandomAccess(self.path, self._shards(splits, copies), unpacker, transform)
 
     def table(self, split: Splits = None, *, copies: bool = False) -> "pd.DataFrame":
         """The records without their images, in the order of `load_split` and `random_access`."""
         from foldpack.records.reading.record_table import record_table
 
-        splits = selection.choose(self.manifest, split)
-        return record_table(self.path, self.manifest, self._shards(splits, copies))
+        return record_table(self.path, self.manifest, self._shards(split, copies))
 
     def __repr__(self) -> str:
         parts = [counted(self.count(), "record")]
@@ -263,7 +258,7 @@ class VersionReader:
     def _groups(self, split: Splits, copies: bool) -> list[list[Shard]]:
         splits = selection.choose(self.manifest, split)
         kinds = [self.manifest.shards, self.manifest.augmented if copies else ()]
-        return [selection.shards_of(shards, splits) for shards in kinds]
+        return [[s for split in splits for s in shards if s.split == split] for shards in kinds]
 
     def _shards(self, split: Splits, copies: bool) -> list[Shard]:
         return [shard for group in self._groups(split, copies) for shard in group]
@@ -272,7 +267,12 @@ class VersionReader:
         return selection.parts_for(self._groups(split, copies), *selection.worker_of(shard))
 
     def _load(self, splits: list[str], settings: Settings) -> "tf.data.Dataset":
-        from foldpack.records.reading.loading import build
+        if not find_spec("tensorflow"):
+            raise InputError(
+                "load() needs TensorFlow: pip install 'foldpack[tensorflow]'\n"
+                "  records() and random_access() work without it"
+            )
+        from foldpack.records.reading.loading.assembly import build
 
         parts = self._parts(splits, settings.copies, settings.shard)
         return build(self.path, self.manifest, splits, parts, settings)

@@ -11,16 +11,11 @@ WRITE_SOURCE = "foldpack.write"  # the `source` of a manifest that `write` made
 UINT8 = "uint8"  # the encoding of an array of `shape`, stored as one string of bytes
 
 MOVING = ("label", "boxes", "masks", "keypoints", "mask")  # what follows a loaded image
-LABELS = ("label", "hotencode")
 _IN_EVERY_SPLIT = ("image", "image_name", "height", "width", "channels", "source_name")
 
 
 def is_image(feature: Feature) -> bool:
     return feature.encoding in ("jpeg", "png", "raw", "image")
-
-
-def is_text(feature: Feature) -> bool:
-    return feature.encoding == "text"
 
 
 def main_image(manifest: Manifest) -> Feature | None:
@@ -62,7 +57,7 @@ def lacks(manifest: Manifest, feature: Feature, split: str) -> bool:
         return False
     given = manifest.options.source
     from_test_images = split == "test" and bool(given.test_images or given.test_table)
-    is_label = feature.name in LABELS or feature.name in shape_features(manifest)
+    is_label = feature.name in ("label", "hotencode", *shape_features(manifest))
     return is_label or from_test_images
 
 

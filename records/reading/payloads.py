@@ -1,8 +1,6 @@
 """Streaming a shard's serialised records, with both checksums checked."""
 
-import gzip
 import itertools
-import zlib
 from collections.abc import Iterator
 
 from foldpack.records import storage
@@ -11,8 +9,6 @@ from foldpack.records.format import framing
 from foldpack.records.format.manifest import Shard
 from foldpack.records.reading.selection import Run
 from foldpack.records.versions import finding
-
-GZIP_FAULTS = (EOFError, gzip.BadGzipFile, zlib.error)
 
 
 def pruned(folder: str) -> str:
@@ -35,8 +31,7 @@ def read_run(folder: str, run: Run, compression: str | None) -> Iterator[bytes]:
     found = 0
     try:
         with storage.open_read(path) as file:
-            stream = gzip.GzipFile(fileobj=file, mode="rb") if compression else file
-            records = framing.read_records(stream, shown)
+            records = framing.read_records(file, shown, compression=compression)
             for _, payload in itertools.islice(records, run.skip, run.skip + run.take):
                 found += 1
                 yield payload
@@ -44,8 +39,6 @@ def read_run(folder: str, run: Run, compression: str | None) -> Iterator[bytes]:
         raise damaged(folder, f"{shown} is missing") from None
     except DamageError as error:
         raise damaged(folder, str(error)) from None
-    except GZIP_FAULTS as error:
-        raise damaged(folder, f"{shown} doesn't decompress: {error}") from None
     if found < run.take:
         raise damaged(folder, f"{shown} holds fewer than its {run.shard.records:,} records")
 

@@ -13,8 +13,8 @@ from foldpack.records.format.rows import BUILT_IN
 from foldpack.records.format.schema import FLOAT
 from foldpack.records.reading import features
 from foldpack.records.reading.access import index_rows
-from foldpack.records.reading.payloads import read_run
 from foldpack.records.reading.selection import Run
+from foldpack.records.reading.settings import Settings
 from foldpack.records.reading.unpacking import Unpacker
 
 
@@ -29,9 +29,8 @@ def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd
     own = set(BUILT_IN if is_converted else ["image_name"]) | {"split"}
     if is_converted:
         own |= {f.name for f in (*kind.features(0, records), *kind.image_features(records))}
-    columns = [
-        f.name for f in manifest.schema.features if f.name not in own and not features.is_image(f)
-    ]
+    others = (f for f in manifest.schema.features if not features.is_image(f))
+    columns = [feature.name for feature in others if feature.name not in own]
     if not columns:
         return table
     stored = pd.DataFrame(_records(folder, manifest, shards, columns), index=table.index)
@@ -58,9 +57,5 @@ def _records(
     for shard in shards:
         wanted = (f for f in manifest.schema.features if f.name in columns)
         keys = [f.name for f in wanted if not features.lacks(manifest, f, shard.split)]
-        unpacker = Unpacker(manifest, [shard.split], keys, decode=False, copies=False)
-        payloads = read_run(
-            folder, Run(shard, 0, shard.records), manifest.options.records.compression
-        )
-        for number, payload in enumerate(payloads):
-            yield unpacker.unpack(payload, shard.split, f"{shard.file}: record {number}")
+        unpacker = Unpacker(manifest, [shard.split], keys, False, Settings())
+        yield from unpacker.read(folder, Run(shard, 0, shard.records))

@@ -1,8 +1,8 @@
 """Which splits, shards and records a call means. All of it comes from the manifest."""
 
-import numbers
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
+from typing import NamedTuple
 
 from foldpack.records import names
 from foldpack.records.errors import InputError, suggestion
@@ -13,8 +13,7 @@ from foldpack.records.vocabulary import usual_split
 Splits = str | int | Iterable[str | int] | None
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     """Consecutive records of one shard."""
 
     shard: Shard
@@ -23,9 +22,7 @@ class Run:
 
 
 def is_whole(value: object, least: int) -> bool:
-    return (
-        isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
-    )
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
 def choose(manifest: Manifest, splits: Splits) -> list[str]:
@@ -67,9 +64,8 @@ def partition(manifest: Manifest, val_fold: Splits) -> tuple[list[str], list[str
         )
     if "test" in validation:
         raise InputError('the split test isn\'t for validation: read it with load_split("test")')
-    training = [
-        name for name in known if names.trains(name) and name not in map(names.home, validation)
-    ]
+    homes = set(map(names.home, validation))
+    training = [name for name in known if names.trains(name) and name not in homes]
     if not training:
         raise InputError(
             f"validating on {', '.join(validation)} leaves no fold or train split to train on\n"
@@ -81,38 +77,26 @@ def partition(manifest: Manifest, val_fold: Splits) -> tuple[list[str], list[str
     return [*training, *extra], list(dict.fromkeys([*validation, *untrained]))
 
 
-def shards_of(shards: Iterable[Shard], splits: Sequence[str]) -> list[Shard]:
-    place = {name: number for number, name in enumerate(splits)}
-    return sorted((s for s in shards if s.split in place), key=lambda shard: place[shard.split])
-
-
 def parts_for(groups: Iterable[Sequence[Shard]], worker: int, workers: int) -> list[list[Run]]:
     """One worker's part of each group of shards. Workers' totals differ by one at most.
 
     A part is consecutive, so a worker opens few files however many workers there are.
     """
-    parts = []
-    dealt = 0
+    parts, dealt = [], 0
     for shards in groups:
-        total = sum(shard.records for shard in shards)
+        share, spare = divmod(sum(shard.records for shard in shards), workers)
         # The spare records of a group go to the workers after those who got the last group's.
-        sizes = [
-            total // workers + ((w - dealt) % workers < total % workers) for w in range(workers)
-        ]
-        start = sum(sizes[:worker])
-        parts.append(_runs(shards, start, start + sizes[worker]))
-        dealt += total
+        sizes = [share + ((other - dealt) % workers < spare) for other in range(workers)]
+        parts.append(list(_runs(shards, sum(sizes[:worker]), sum(sizes[: worker + 1]))))
+        dealt += spare
     return parts
 
 
-def _runs(shards: Iterable[Shard], start: int, stop: int) -> list[Run]:
-    runs = []
+def _runs(shards: Iterable[Shard], start: int, stop: int) -> Iterator[Run]:
     for shard in shards:
-        skip, end = max(start, 0), min(stop, shard.records)
-        if skip < end:
-            runs.append(Run(shard, skip, end - skip))
+        if (skip := max(start, 0)) < (end := min(stop, shard.records)):
+            yield Run(shard, skip, end - skip)
         start, stop = start - shard.records, stop - shard.records
-    return runs
 
 
 def worker_of(shard: tuple[int, int] | None) -> tuple[int, int]:

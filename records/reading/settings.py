@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -15,6 +15,18 @@ from foldpack.records.reading.selection import is_whole, worker_of
 
 if TYPE_CHECKING:
     from foldpack.records.annotations import Annotation
+
+
+_CHOICES: dict[str, Collection[object]] = {
+    "fit": FITS,
+    "box_format": BOX_FORMATS,
+    "channels": (1, 3, None),
+    "dtype": ("float32", "float16", "bfloat16", "uint8", "uint16"),
+    "one_hot": (True, False, None),
+    "drop_remainder": (True, False, "both"),
+    **dict.fromkeys(("augment", "shuffle", "copies"), (True, False)),
+}
+_LEAST = {"batch_size": 1, "shuffle_buffer": 1, "seed": 0, "max_objects": 1}
 
 
 class LoadOptions(TypedDict, total=False):
@@ -87,30 +99,16 @@ class Settings:
         return cls(**given)
 
     def __post_init__(self) -> None:
-        self._one_of("fit", *FITS)
-        self._one_of("box_format", *BOX_FORMATS)
-        self._one_of("channels", 1, 3, None)
-        self._one_of("dtype", "float32", "float16", "bfloat16", "uint8", "uint16")
-        self._one_of("one_hot", True, False, None)
-        self._one_of("drop_remainder", True, False, "both")
-        for name in ("augment", "shuffle", "copies"):
-            self._one_of(name, True, False)
-        for name, least in (
-            ("batch_size", 1),
-            ("shuffle_buffer", 1),
-            ("seed", 0),
-            ("max_objects", 1),
-        ):
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in list(choices):
+                listed = ", ".join(map(repr, choices))
+                raise InputError(f"{name} can't be {value!r}: choose from {listed}")
+        for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and not is_whole(value, least):
                 raise InputError(f"{name} can't be {value!r}: give a whole number from {least} up")
         if not isinstance(self.repeat, bool) and not is_whole(self.repeat, 1):
             raise InputError(f"repeat can't be {self.repeat!r}: give True, or a number of epochs")
         worker_of(self.shard)
-
-    def _one_of(self, name: str, *choices: object) -> None:
-        if (value := getattr(self, name)) not in choices:
-            listed = ", ".join(map(repr, choices))
-            raise InputError(f"{name} can't be {value!r}: choose from {listed}")
 
     def for_labels(self, kind: "Annotation") -> "Settings":
         if not kind.spatial and (self.max_objects or self.box_format != Settings.box_format):
@@ -120,15 +118,9 @@ class Settings:
 
     def for_validation(self) -> "Settings":
         """The same images and labels, once each, untouched and in order."""
-        return dataclasses.replace(
-            self,
-            augment=False,
-            own_augment=None,
-            shuffle=False,
-            copies=False,
-            repeat=False,
-            drop_remainder=self.drop_remainder == "both",
-        )
+        once = dataclasses.replace(self, shuffle=False, copies=False, repeat=False)
+        drops = self.drop_remainder == "both"
+        return dataclasses.replace(once, augment=False, own_augment=None, drop_remainder=drops)
 
     def batches(self, records: int) -> int:
         whole, rest = divmod(records, self.batch_size or 1)

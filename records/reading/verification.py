@@ -3,24 +3,26 @@
 import itertools
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from foldpack.records import names, storage
-from foldpack.records.cores import usable_cores
+import pyarrow as pa
+
+from foldpack.records import cores, names, storage
 from foldpack.records.errors import DamageError
+from foldpack.records.format import index
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, read_manifest
 from foldpack.records.reading import features
-from foldpack.records.reading.checks.files import FileCheck, scan_file, stray_shards
+from foldpack.records.reading.checks.files import (
+    COLUMNS,
+    FileChecker,
+    miscounted,
+    stray_shards,
+)
 from foldpack.records.reading.payloads import pruned
 from foldpack.records.versions import finding
-
-if TYPE_CHECKING:
-    from foldpack.records.reading.checks.index import IndexChecker
 
 _MOST_THREADS = 8  # checking records holds the GIL, so more only queue for it
 _LEAKS_LISTED = 20
@@ -106,7 +108,11 @@ def verify(
     listed = [file for file in manifest.files if only in (None, file.file)]
     if only and not listed:
         return Verdict(path, problems=(f"{only} is a stray: the manifest doesn't list it",))
-    problems, warnings = _check(folder, manifest, listed, only is None, decode, progress)
+    checker = FileChecker(folder, manifest, decode, threading.Event())
+    if only:
+        problems, warnings = list(checker.problems(listed[0], None)), list[str]()
+    else:
+        problems, warnings = _check_version(checker, progress)
     if problems and not finding.is_version(folder):
         cause, remedy = pruned(folder).split("\n  ")
         return Verdict(folder, problems=(cause,), remedy=remedy)
@@ -131,80 +137,61 @@ def _is_repairable(folder: str, manifest: Manifest, problems: Sequence[str]) -> 
     return is_newest and at_fault and manifest.source != features.WRITE_SOURCE
 
 
-def _check(
-    folder: str,
-    manifest: Manifest,
-    listed: Sequence[Shard | SideFile],
-    entire: bool,
-    decode: bool,
-    progress: Callable[[int, int], object],
+def _check_version(
+    checker: FileChecker, progress: Callable[[int, int], object]
 ) -> tuple[list[str], list[str]]:
-    problems: list[str] = []
-    by_file: dict[str, list[str]] = {file.file: [] for file in listed}
-    stop = threading.Event()
-    pool = ThreadPoolExecutor(threads := _threads(folder))
-
-    def scan_of(file: Shard | SideFile) -> FileCheck:
-        return scan_file(folder, manifest, file, decode, stop)
-
-    try:
-        # Only a few run ahead, since a finished scan holds the id of each of its records.
-        waiting = (pool.submit(scan_of, file) for file in listed)
-        scans = deque(itertools.islice(waiting, 2 * threads))
-        index = _open_index(folder, manifest, problems) if entire else None
-        done, total = 0, sum(file.bytes for file in listed)
-        for file in listed:
-            scan = scans.popleft().result()
-            scans.extend(itertools.islice(waiting, 1))
-            by_file[file.file] += scan.problems
-            try:
-                if index and isinstance(file, Shard):
-                    by_file[file.file] += index.check(file, scan)
-            except DamageError:
-                index = None
-                problems.append(_index_fault(folder))
-            progress(done := done + file.bytes, total)
-        try:
-            for name, problem in index.across_shards(scan_of) if index else ():
-                by_file[name].append(problem)
-        except DamageError:
-            index = None
-            problems.append(_index_fault(folder))
-    finally:
-        stop.set()  # so that Ctrl-C needn't wait for whole shards
-        pool.shutdown(cancel_futures=True)
-    problems += itertools.chain.from_iterable(by_file.values())
-    if entire:
-        problems += stray_shards(folder, manifest)
-    if index is None:
-        return list(dict.fromkeys(problems)), []
-    try:
-        found = index.leaks()
-    except DamageError as error:
-        return [*problems, str(error).splitlines()[0]], []
-    recorded = {(leak.kind, leak.key, *leak.splits) for leak in manifest.leaks}
-    known = [leak for leak in found if (leak.kind, leak.key, *leak.splits) in recorded]
-    unknown = [leak for leak in found if (leak.kind, leak.key, *leak.splits) not in recorded]
-    return [*problems, *_leaks(unknown, "unrecorded leak")], _leaks(known, "recorded leak")
-
-
-def _threads(folder: str) -> int:
-    if storage.is_remote(folder):
-        return _MOST_THREADS
+    """The problems and the warnings."""
+    folder, manifest = checker.folder, checker.manifest
     # One more than the cores, so that a core has work while another thread holds the GIL.
-    return min(_MOST_THREADS, usable_cores() + 1)
+    threads = min(_MOST_THREADS, cores.usable_cores() + 1)
+    problems: list[str] = []
+    checked = cores.mapped(
+        lambda one: (one[0].bytes, list(checker.problems(*one))),
+        _with_rows(folder, manifest, problems),
+        _MOST_THREADS if storage.is_remote(folder) else threads,
+        stop=checker.stop,
+    )
+    done, total, in_files = 0, sum(file.bytes for file in manifest.files), []
+    for size, found in checked:
+        in_files += found
+        progress(done := done + size, total)
+    problems += (*in_files, *stray_shards(folder, manifest))
 
-
-def _open_index(folder: str, manifest: Manifest, problems: list[str]) -> "IndexChecker | None":
-    from foldpack.records.reading.checks.index import IndexChecker  # while shards are hashed
+    from foldpack.records.reading.checks.index import across_shards  # which is slow to import
 
     try:
-        index = IndexChecker(folder, manifest)
+        found, leaks = across_shards(folder, manifest)
+    except DamageError:
+        return list(dict.fromkeys([*problems, _index_fault(folder)])), []
+    recorded = {(leak.kind, leak.key, *leak.splits) for leak in manifest.leaks}
+    known = [leak for leak in leaks if (leak.kind, leak.key, *leak.splits) in recorded]
+    unknown = [leak for leak in leaks if (leak.kind, leak.key, *leak.splits) not in recorded]
+    return [*problems, *found, *_leaks(unknown, "unrecorded leak")], _leaks(known, "recorded leak")
+
+
+def _with_rows(
+    folder: str, manifest: Manifest, problems: list[str]
+) -> Iterator[tuple[Shard | SideFile, pa.Table | None]]:
+    """Each file, and each shard's rows of the index, whose own faults are added to `problems`."""
+    shards = {shard.file: shard for shard in (*manifest.shards, *manifest.augmented)}
+    waiting, counts = dict(shards), Counter[str]()
+    try:
+        for name, runs in itertools.groupby(index.shard_runs(folder, COLUMNS), lambda run: run[0]):
+            counts[name] += len(rows := pa.concat_tables(rows for _, rows in runs))
+            if name in waiting:
+                yield waiting.pop(name), rows
+            else:
+                fault = "apart from its others" if name in shards else "which the manifest lacks"
+                problems.append(f"{names.INDEX} places records in {name}, {fault}")
+        problems += (
+            miscounted(names.INDEX, counts[name], f"records in {name}", shard.records)
+            for name, shard in shards.items()
+            if counts[name] != shard.records
+        )
     except DamageError:
         problems.append(_index_fault(folder))
-        return None
-    problems += index.unknown_shards()
-    return index
+    yield from ((shard, None) for shard in waiting.values())
+    yield from ((file, None) for file in manifest.side_files)
 
 
 def _index_fault(folder: str) -> str:

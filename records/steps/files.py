@@ -2,10 +2,8 @@
 
 import functools
 import hashlib
-import io
 import json
 from collections.abc import Mapping, Sequence
-from typing import cast
 
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError
@@ -67,7 +65,6 @@ def _hash(file: storage.FileInfo) -> str:
     if storage.is_remote(file.path):  # which says what it holds, with no download
         return file.checksum or file.stamp
     try:
-        with storage.open_read(file.path) as stream:
-            return hashlib.file_digest(cast(io.BufferedIOBase, stream), "sha256").hexdigest()
+        return storage.sha256(file.path)
     except (FoldpackError, OSError):
         return file.stamp

@@ -18,64 +18,51 @@ Every store keeps these rules, which tests/records/storage/test_contract.py chec
 An archive is a folder to whoever names it, or a path through it. A listing of the folder around it
 shows a file, and doesn't go in.
 
-A new store is one module with a `ReadableStore`, and a `WritableStore` if it can be one. For a
-service's buckets, that is a subclass of `bucket.Buckets`, and an entry in `registry.SERVICES`.
+A new service's buckets are a subclass of `bucket.Buckets`, and an entry in `registry.SERVICES`.
 """
 
 import fnmatch
-import functools
+import hashlib
 import os
 import re
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
-import google_crc32c
-
+from foldpack.records import cores
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage import archives
+from foldpack.records.storage import archives, disk
 from foldpack.records.storage.disk import CLOSED, PARTIAL, Disk
-from foldpack.records.storage.glances import glance
 from foldpack.records.storage.paths import is_inside, join, name, normalise, parent, relative, shown
-from foldpack.records.storage.range_reader import checksum_text
-from foldpack.records.storage.registry import billed_to, is_remote, scheme, store_of
-from foldpack.records.storage.store import (
-    FileInfo,
-    Listing,
-    NameSpan,
-    ReadableStore,
-    Tree,
-    Unusable,
-    Upload,
-    WritableStore,
-)
+from foldpack.records.storage.range_reader import Crc32c
+from foldpack.records.storage.registry import billed_to, buckets_of, is_remote, scheme, store_of
+from foldpack.records.storage.store import FileInfo, Listing, NameSpan, Unusable, Upload, glance
 
 if TYPE_CHECKING:
     from foldpack.records.storage.bucket import Buckets
 
-__all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "NameSpan", "Tree", "Unusable", "Upload"]
+__all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "NameSpan", "Unusable", "Upload"]
 __all__ += ["is_inside", "is_remote", "join", "name", "normalise", "parent", "relative"]
-__all__ += ["billed_to", "glance", "scheme", "shown", "store_of"]
+__all__ += ["Crc32c", "billed_to", "glance", "scheme", "shown", "store_of"]
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _REQUESTS_AT_ONCE = 16
-_BYTES_AHEAD = 64 << 20
+_BLOCK = 1 << 20
 
 
-def _reader(path: str) -> ReadableStore:
+def _reader(path: str) -> "archives.Archive | Disk | Buckets":
     return archives.holding(path) or store_of(path)
 
 
-def _file_reader(path: str) -> ReadableStore:
+def _file_reader(path: str) -> "archives.Archive | Disk | Buckets":
     """An archive's own bytes lie in the store around it."""
     return archives.holding(path.rpartition("/")[0]) or store_of(path)
 
 
-def _writer(path: str) -> WritableStore:
+def _writer(path: str) -> "Disk | Buckets":
     if archive := archives.holding(path.rpartition("/")[0]):
         raise InputError(
             f"can't write in {shown(archive.path)}: an archive is only read\n  choose a folder"
@@ -122,33 +109,14 @@ def walk(
             raise StorageError(f"can't list {entry.path}: {CLOSED}\n  check its permissions")
 
 
-def walk_by_name(folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo | Unusable]:
-    """The same entries, but a disk isn't asked about each file, whose size is then -1."""
-    store = _reader(folder)
-    return store.walk(folder, enter, True) if isinstance(store, Disk) else store.walk(folder, enter)
-
-
-def _buckets(path: str) -> "Buckets":
-    store = store_of(path)
-    assert not isinstance(store, Disk), "only a bucket has spans"
-    return store
-
-
-def within(
-    folder: str, span: NameSpan, enter: Callable[[str], bool] = lambda _: True
-) -> Iterator[FileInfo]:
+def within(folder: str, span: NameSpan) -> Iterator[FileInfo]:
     """Walk one span of a bucket's folder, so that many workers can list it at once."""
-    return _buckets(folder).walk(folder, enter, span)
+    return buckets_of(folder).within(folder, span)
 
 
 def names_after(folder: str, after: str, most: int) -> list[str]:
     """The first few paths in a bucket's folder from about there on, in one request."""
-    return _buckets(folder).names_after(folder, after, most)
-
-
-def tree(folder: str) -> Tree:
-    store = store_of(folder)
-    return archives.ThroughArchives(store if archives.holding(folder) else store.tree(folder))
+    return [file.path for file in buckets_of(folder).objects(folder, most, NameSpan(after))]
 
 
 def glob(pattern: str) -> list[FileInfo]:
@@ -190,9 +158,16 @@ def bring(path: str, local: str) -> None:
             os.symlink(path, local)
 
 
-def checksum(blocks: Iterable[bytes]) -> str:
-    """What `FileInfo.checksum` would be for these bytes in Cloud Storage."""
-    return checksum_text(functools.reduce(google_crc32c.extend, blocks, 0))
+def blocks(path: str) -> Iterator[bytes]:
+    with open_read(path) as stream:
+        yield from iter(lambda: stream.read(_BLOCK), b"")
+
+
+def sha256(path: str) -> str:
+    digest = hashlib.sha256()
+    for block in blocks(path):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def create(path: str) -> Upload:
@@ -221,12 +196,21 @@ def delete(path: str) -> None:
 
 
 def delete_empty_folders(folder: str) -> None:
-    _writer(folder).delete_empty_folders(folder)
+    if not is_remote(folder):  # a bucket's go with their last object
+        disk.delete_empty_folders(folder)
 
 
-def flush_folder(folder: str) -> None:
-    """Make the names in a folder outlast a power cut."""
-    _writer(folder).flush_folder(folder)
+def delete_all(paths: Iterable[str], tidying: str) -> None:
+    """Delete files, and then whatever that leaves empty of a folder."""
+    each(delete, paths)
+    delete_empty_folders(tidying)
+
+
+def flush_names(paths: Iterable[str]) -> None:
+    """Make these entries of their folders outlast a power cut, as a bucket's do anyway."""
+    for folder in dict.fromkeys(map(parent, paths)):
+        if not is_remote(folder):
+            disk.flush_folder(folder)
 
 
 def check_writable(folder: str, create_bucket: bool = False, project: str | None = None) -> None:
@@ -241,24 +225,10 @@ def overlapped(
     size: Callable[[T], int] = lambda _: 0,
 ) -> Iterator[R]:
     """Map in order. If `near` is in a bucket, requests run ahead, within a budget of bytes."""
-    if not is_remote(near):
+    if is_remote(near):
+        yield from cores.mapped(request, items, _REQUESTS_AT_ONCE, size)
+    else:
         yield from map(request, items)
-        return
-    pending: deque[tuple[Future[R], int]] = deque()
-    ahead = 0
-    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
-    try:
-        for item in items:
-            pending.append((pool.submit(request, item), size(item)))
-            ahead += pending[-1][1]
-            while pending and (len(pending) > 4 * _REQUESTS_AT_ONCE or ahead > _BYTES_AHEAD):
-                future, taken = pending.popleft()
-                ahead -= taken
-                yield future.result()
-        while pending:
-            yield pending.popleft()[0].result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def each(request: Callable[[str], object], paths: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import mimetypes
 import os
+import re
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -18,16 +19,17 @@ from foldpack.records.errors import (
     UnreachableError,
     UnusableError,
 )
-from foldpack.records.storage import glances
-from foldpack.records.storage.bucket_tree import BucketTree, is_placeholder, listing
+from foldpack.records.storage import store
 from foldpack.records.storage.bucket_upload import BucketUpload
 from foldpack.records.storage.range_reader import open_ranges
-from foldpack.records.storage.store import WHOLE, FileInfo, Listing, NameSpan, Tree, Upload, missing
+from foldpack.records.storage.store import FileInfo, Listing, NameSpan, Upload, missing
 
 WRITER = "foldpack-writer"  # the metadata key by which a write knows its own earlier attempt
 CONNECTIONS = 64  # several `overlapped` maps can run at once
 CONNECT_SECONDS, SILENT_SECONDS = 10, 60
 _PATIENCE = "FOLDPACK_RETRY_SECONDS"
+_PLACEHOLDERS = ("/", "_$folder$")  # end the objects that the console and Hadoop make for folders
+_WHOLE = NameSpan()
 
 
 def no_bucket(path: str) -> StorageError:
@@ -64,28 +66,30 @@ def content_type(path: str) -> str:
 
 def _names_a_file(path: str) -> bool:
     """Other names get a 400 from the service, or address something else."""
-    try:
-        name = split(path)[1].encode()
-    except UnicodeEncodeError:
-        return False
-    if name in (b"", b".", b"..") or len(name) > 1024 or is_placeholder(path):
-        return False
-    return not any(character in name for character in b"\r\n\0")
+    name = split(path)[1]
+    is_odd = name in ("", ".", "..") or re.search(r"[\r\n\0\ud800-\udfff]", name)
+    return not is_odd and len(name.encode()) <= 1024 and not name.endswith(_PLACEHOLDERS)
 
 
 def _listing(folder: str, entries: list[FileInfo | str]) -> Listing:
     skip = len(folder.rstrip("/")) + 1
-    folders = {entry[skip:-1] for entry in entries if isinstance(entry, str)}
-    return listing(folders, (e.path[skip:] for e in entries if isinstance(e, FileInfo)))
+    folders = {entry[skip:-1] for entry in entries if isinstance(entry, str)} - {""}
+    paths = (entry.path for entry in entries if isinstance(entry, FileInfo))
+    files = (path[skip:] for path in paths if not path.endswith(_PLACEHOLDERS))
+    return Listing(sorted(folders), sorted(files))
 
 
 class Buckets(abc.ABC):
     """A service adds its requests. Each raises FileNotFoundError for a 404, or StorageError."""
 
     SETTINGS: ClassVar[tuple[str, ...]]  # the environment variables that a client is made from
+    FAILURES: ClassVar[tuple[type[Exception], ...]]  # what the client raises
 
     def __init__(self) -> None:
         self._known: set[str] = set()  # the buckets that have been seen to exist
+
+    @abc.abstractmethod
+    def _failure(self, action: str, path: str, error: Exception) -> Exception: ...
 
     @abc.abstractmethod
     def _describe(self, path: str) -> FileInfo: ...
@@ -131,6 +135,14 @@ class Buckets(abc.ABC):
                 _clients[key] = cls()
             return cast(Self, _clients[key])
 
+    @contextlib.contextmanager
+    def _explained(self, action: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except self.FAILURES as error:
+            raise self._failure(action, path, error) from error
+        self._known.add(top(path))
+
     def _missing(self, path: str) -> FileNotFoundError:
         """The error for a 404, which a missing bucket also answers with."""
         if top(path) not in self._known:
@@ -150,25 +162,26 @@ class Buckets(abc.ABC):
             return None
 
     def _entries(
-        self, folder: str, deep: bool = True, most: int | None = None, span: NameSpan = WHOLE
+        self, folder: str, deep: bool = True, most: int | None = None, span: NameSpan = _WHOLE
     ) -> Iterator[FileInfo | str]:
         folder = folder.rstrip("/")
         if folder == top(folder) or _names_a_file(folder):
             yield from self._list(f"{folder}/", deep, most, span)
 
-    def _objects(self, folder: str, span: NameSpan = WHOLE) -> Iterator[FileInfo]:
-        found = self._entries(folder, span=span)
-        return (entry for entry in found if isinstance(entry, FileInfo) and span.has(entry.path))
+    def objects(self, folder: str, most: int | None, span: NameSpan) -> Iterator[FileInfo]:
+        return cast(Iterator[FileInfo], self._entries(folder, True, most, span))
 
-    def names_after(self, folder: str, after: str, most: int) -> list[str]:
-        found = self._entries(folder, True, most, NameSpan(after))
-        return [file.path for file in found if isinstance(file, FileInfo)]
+    def within(self, folder: str, span: NameSpan) -> Iterator[FileInfo]:
+        for file in self.objects(folder, None, span):
+            is_inside = span.after < file.path <= (span.until or file.path)
+            if is_inside and not file.path.endswith(_PLACEHOLDERS):
+                yield file
 
     def is_folder(self, path: str) -> bool:
         return bool(list(self._entries(path, most=1))) or path.rstrip("/") == top(path)
 
     def children(self, folder: str) -> Listing:
-        glance = glances.current.get() or glances.Glance(None)
+        glance = store.current_glance.get() or store.Glance(None)
         if folder not in glance.listings:
             entries = list(self._entries(folder, deep=False, most=glance.most))
             glance.is_cut |= glance.most is not None and len(entries) >= glance.most
@@ -176,27 +189,20 @@ class Buckets(abc.ABC):
         return glance.listings[folder]
 
     def folders_starting(self, folder: str, start: str) -> list[str]:
-        entries = self._list(f"{folder.rstrip('/')}/{start}", False, None, WHOLE)
-        return _listing(folder, [entry for entry in entries if isinstance(entry, str)]).folders
+        entries = self._list(f"{folder.rstrip('/')}/{start}", False, None, _WHOLE)
+        return _listing(folder, list(entries)).folders
 
     def batches(self, folder: str, most: int | None) -> Iterator[Listing]:
         yield self.children(folder)
 
-    def walk(
-        self, folder: str, enter: Callable[[str], bool], span: NameSpan = WHOLE
-    ) -> Iterator[FileInfo]:
+    def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
         start = len(folder.rstrip("/"))
 
         @functools.lru_cache(maxsize=1024)  # a folder's objects are listed together
         def entered(inner: str) -> bool:
             return len(inner) <= start or (entered(inner.rpartition("/")[0]) and enter(inner))
 
-        for file in self._objects(folder, span):
-            if not is_placeholder(file.path) and entered(file.path.rpartition("/")[0]):
-                yield file
-
-    def tree(self, folder: str) -> Tree:
-        return BucketTree(folder, self._objects(folder), outside=self)
+        return (one for one in self.within(folder, _WHOLE) if entered(one.path.rpartition("/")[0]))
 
     def read(self, path: str, offset: int, length: int | None) -> bytes:
         if not _names_a_file(path) or (length == 0 and not self.stat(path)):
@@ -237,12 +243,6 @@ class Buckets(abc.ABC):
         if _names_a_file(path):
             with contextlib.suppress(FileNotFoundError):
                 self._delete(path)
-
-    def delete_empty_folders(self, folder: str) -> None:  # noqa: B027
-        """A bucket's folders go with their last object."""
-
-    def flush_folder(self, folder: str) -> None:  # noqa: B027
-        """An object is durable once it's visible."""
 
     def check_writable(self, folder: str, create_bucket: bool, project: str | None) -> None:
         # The service checks the permission at the start, and a cancelled upload leaves nothing.

@@ -3,20 +3,14 @@
 import contextlib
 import errno
 import os
+import shutil
 import stat
 import uuid
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage.store import (
-    FileInfo,
-    Listing,
-    Tree,
-    Unusable,
-    Upload,
-    missing,
-)
+from foldpack.records.storage.store import FileInfo, Listing, Unusable, Upload, missing
 
 PARTIAL = ".partial"
 CLOSED = "it's a folder that you have no permission to open"
@@ -31,6 +25,7 @@ _REMEDIES = {
     errno.ENOSPC: "free some space and run again; finished shards are reused",
     errno.EDQUOT: "free some space and run again; finished shards are reused",
     errno.EACCES: "check its permissions, and those of the folders above it",
+    errno.EEXIST: "something else is in the way: move it",
     errno.EROFS: "choose a place that isn't read-only",
 }
 
@@ -63,7 +58,7 @@ def _open(path: str) -> tuple[int, int]:
         descriptor = os.open(path, _READING)
     except OSError as error:
         if error.errno not in _ABSENT and error.errno != errno.ENXIO:  # as a socket answers
-            raise
+            raise _failure("read", path, error) from error
     else:
         if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
             return descriptor, status.st_size
@@ -78,8 +73,8 @@ def _info(path: str, status: os.stat_result) -> FileInfo:
 
 
 class _DiskUpload(Upload):
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, place: Callable[[str, str], None] = os.replace) -> None:
+        self._path, self._place = path, place
         self._partial = f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL}"
         self._unsynced = 0
         # A file that is to have such a name is read back by this run alone, best from memory.
@@ -108,15 +103,12 @@ class _DiskUpload(Upload):
             raise _failure("write", self._path, error) from error
 
     def commit(self) -> None:
-        self.finish(os.replace)
-
-    def finish(self, place: Callable[[str, str], None]) -> None:
         try:
             self._file.flush()
             if self._lasting:
                 os.fsync(self._file.fileno())
             self._file.close()
-            place(self._partial, self._path)
+            self._place(self._partial, self._path)
         except FileExistsError:
             raise
         except OSError as error:
@@ -195,11 +187,7 @@ class Disk:
         return sorted(name for name in found if name.startswith(start))
 
     def walk(
-        self,
-        folder: str,
-        enter: Callable[[str], bool],
-        by_name: bool = False,
-        above: frozenset[str] = frozenset(),
+        self, folder: str, enter: Callable[[str], bool], above: frozenset[str] = frozenset()
     ) -> Iterator[FileInfo | Unusable]:
         real = os.path.realpath(folder)
         if real in above:
@@ -207,56 +195,37 @@ class Disk:
             return
         for listing in self.batches(folder, _NAMES_AT_ONCE):
             paths = map(os.path.join(folder, "").__add__, sorted(listing.files))
-            if by_name:
-                yield from (FileInfo(path, -1, "", "", 0) for path in paths)
-            else:
-                yield from filter(None, map(self.stat, paths))
+            yield from filter(None, map(self.stat, paths))
         faults = {entry.path: entry for entry in sorted(listing.unusable)}
         for name in sorted(listing.folders):
             closed = faults.pop(inner := os.path.join(folder, name), None)
             if enter(inner):
-                yield from [closed] if closed else self.walk(inner, enter, by_name, above | {real})
+                yield from [closed] if closed else self.walk(inner, enter, above | {real})
         yield from faults.values()
 
-    def tree(self, folder: str) -> Tree:
-        return self
-
     def read(self, path: str, offset: int, length: int | None) -> bytes:
+        # Without a file object: for a small image, its extra system calls cost as much again.
+        descriptor, size = _open(path)
+        end, data = size if length is None else min(size, offset + length), b""
         try:
-            # Without a file object: for a small image, its extra system calls cost as much again.
-            descriptor, size = _open(path)
-            try:
-                left = max(0, size - offset)
-                wanted = left if length is None else min(length, left)
-                data = os.pread(descriptor, wanted, offset)
-                while len(data) < wanted and (
-                    more := os.pread(descriptor, wanted - len(data), offset + len(data))
-                ):
-                    data += more
-                return data
-            finally:
-                os.close(descriptor)
-        except FileNotFoundError:
-            raise
+            while offset < end and (more := os.pread(descriptor, end - offset, offset)):
+                data, offset = data + more, offset + len(more)
+            return data
         except OSError as error:
             raise _failure("read", path, error) from error
+        finally:
+            os.close(descriptor)
 
     def open_read(self, path: str) -> BinaryIO:
-        try:
-            return open(path, "rb", buffering=_BUFFER, opener=lambda *_: _open(path)[0])
-        except FileNotFoundError:
-            raise
-        except OSError as error:
-            raise _failure("read", path, error) from error
+        return open(path, "rb", buffering=_BUFFER, opener=lambda *_: _open(path)[0])
 
     def create(self, path: str) -> Upload:
         return _DiskUpload(path)
 
     def write_new(self, path: str, data: bytes) -> bool:
-        upload = _DiskUpload(path)
-        upload.write(data)
         try:
-            upload.finish(_place_new)
+            with _DiskUpload(path, _place_new) as upload:
+                upload.write(data)
         except FileExistsError:
             return False
         return True
@@ -265,19 +234,15 @@ class Disk:
         try:
             os.makedirs(os.path.dirname(target), exist_ok=True)
             os.link(source, target)
-        except FileExistsError:
-            if not os.path.isfile(target):
-                raise StorageError(f"can't write {target}: something else is in the way") from None
-        except FileNotFoundError:
-            if not os.path.isfile(target):
-                raise
         except OSError as error:
+            if os.path.isfile(target):
+                return
+            if isinstance(error, FileNotFoundError):
+                raise
             if error.errno not in _NO_HARD_LINKS:
                 raise _failure("write", target, error) from error
-            if not os.path.isfile(target):
-                with self.open_read(source) as original, self.create(target) as copy:
-                    while block := original.read(_BUFFER):
-                        copy.write(block)
+            with self.open_read(source) as original, self.create(target) as copy:
+                shutil.copyfileobj(original, copy, _BUFFER)
 
     def delete(self, path: str) -> None:
         try:
@@ -285,19 +250,6 @@ class Disk:
         except OSError as error:
             if error.errno not in _ABSENT:
                 raise _failure("delete", path, error) from error
-
-    def delete_empty_folders(self, folder: str) -> None:
-        for inner, _, _ in os.walk(folder, topdown=False):
-            with contextlib.suppress(OSError):
-                os.rmdir(inner)
-
-    def flush_folder(self, folder: str) -> None:
-        with contextlib.suppress(OSError):  # not every file system can
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
 
     def check_writable(self, folder: str, create_bucket: bool, project: str | None) -> None:
         nearest = folder
@@ -309,3 +261,18 @@ class Disk:
             raise InputError(
                 f"can't write to {folder}: {nearest} is read-only to you; choose another folder"
             )
+
+
+def delete_empty_folders(folder: str) -> None:
+    for inner, _, _ in os.walk(folder, topdown=False):
+        with contextlib.suppress(OSError):
+            os.rmdir(inner)
+
+
+def flush_folder(folder: str) -> None:
+    with contextlib.suppress(OSError):  # not every file system can
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

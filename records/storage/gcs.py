@@ -17,7 +17,6 @@ from urllib.parse import urlencode
 
 import google.auth
 import requests
-import urllib3
 from google.api_core import exceptions as api
 from google.api_core.retry import Retry
 from google.auth import compute_engine
@@ -27,6 +26,7 @@ from google.auth.transport.requests import AuthorizedSession
 from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
+from urllib3.exceptions import HTTPError
 
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import bucket, bucket_upload
@@ -41,16 +41,6 @@ _CHECK_SECONDS = 15
 _MORE_WANTED = 308
 _DAMAGED = "it was damaged on the way"
 _CHARGES = "requester pays"
-_FAILURES = (
-    ConnectionError,
-    DataCorruption,
-    InvalidResponse,
-    api.GoogleAPIError,
-    auth.GoogleAuthError,
-    http.client.HTTPException,
-    requests.RequestException,
-    urllib3.exceptions.HTTPError,
-)
 
 
 class _Adapter(requests.adapters.HTTPAdapter):
@@ -107,8 +97,7 @@ def _may_pass(error: Exception) -> bool:
 def _credentials() -> tuple[Any, str | None]:
     if not os.environ.get(_EMULATOR):
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about quota projects, which storage doesn't need
+            with warnings.catch_warnings(action="ignore"):  # of quota projects, not needed here
                 return google.auth.default(scopes=Client.SCOPE)
         except auth.DefaultCredentialsError as error:
             if named := os.environ.get(_KEY_FILE):
@@ -135,14 +124,16 @@ def _reason(error: BaseException) -> str:
 
 
 def _info(blob: Any) -> FileInfo:
-    path = f"gs://{blob.bucket.name}/{blob.name}"
-    return FileInfo(
-        path, blob.size, str(blob.generation), blob.crc32c or "", blob.updated.timestamp()
-    )
+    path, stamp = f"gs://{blob.bucket.name}/{blob.name}", str(blob.generation)
+    return FileInfo(path, blob.size, stamp, blob.crc32c or "", blob.updated.timestamp())
 
 
 class CloudStorage(bucket.Buckets):
     SETTINGS = (_EMULATOR, _KEY_FILE, PAYER)
+    FAILURES = (
+        *(ConnectionError, http.client.HTTPException, requests.RequestException, HTTPError),
+        *(DataCorruption, InvalidResponse, api.GoogleAPIError, auth.GoogleAuthError),
+    )
 
     def __init__(self) -> None:
         super().__init__()
@@ -173,14 +164,6 @@ class CloudStorage(bucket.Buckets):
 
     def _blob(self, path: str, **settings: Any) -> Any:
         return self._bucket(path).blob(split(path)[1], **settings)
-
-    @contextlib.contextmanager
-    def _explained(self, action: str, path: str) -> Iterator[None]:
-        try:
-            yield
-        except _FAILURES as error:
-            raise self._failure(action, path, error) from error
-        self._known.add(top(path))
 
     def _failure(self, action: str, path: str, error: Exception) -> Exception:
         status = getattr(getattr(error, "response", None), "status_code", None)
@@ -283,7 +266,7 @@ class CloudStorage(bucket.Buckets):
         retry = self._patiently["retry"].with_timeout(min(bucket.patience(), _CHECK_SECONDS))
         with self._explained("write", path):
             url = self._blob(path).create_resumable_upload_session(checksum=None, retry=retry)
-        with contextlib.suppress(*_FAILURES):  # a session left open expires, and shows nothing
+        with contextlib.suppress(*self.FAILURES):  # a session left open expires, and shows nothing
             self._session.delete(url, timeout=5)
 
     def _create_bucket(self, path: str, project: str | None) -> None:

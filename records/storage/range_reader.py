@@ -1,8 +1,9 @@
 """A seekable stream over anything that can be read by range."""
 
 import base64
+import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
 import google_crc32c
@@ -13,8 +14,18 @@ Fetch = Callable[[int, int], bytes]  # from an offset and a length
 _FIRST_BLOCK, _LARGEST_BLOCK = 256 << 10, 16 << 20
 
 
-def checksum_text(crc32c: int) -> str:
-    return base64.b64encode(crc32c.to_bytes(4, "big")).decode()
+class Crc32c:
+    """A running checksum, spelled as `FileInfo.checksum` is in Cloud Storage."""
+
+    def __init__(self, blocks: Iterable[bytes] = ()) -> None:
+        self._value = functools.reduce(google_crc32c.extend, blocks, 0)
+
+    def update(self, data: bytes) -> None:
+        self._value = google_crc32c.extend(self._value, data)
+
+    @property
+    def text(self) -> str:
+        return base64.b64encode(self._value.to_bytes(4, "big")).decode()
 
 
 def open_ranges(path: str, size: int, fetch: Fetch, checksum: str = "") -> BinaryIO:
@@ -28,7 +39,7 @@ class _RangeReader(io.RawIOBase):
         self.name, self._size, self._fetch, self._checksum = path, size, fetch, checksum
         self._position = 0
         self._block, self._block_start = b"", 0
-        self._checked, self._crc32c = 0, 0
+        self._checked, self._crc32c = 0, Crc32c()
 
     def readable(self) -> bool:
         return True
@@ -67,8 +78,8 @@ class _RangeReader(io.RawIOBase):
         self._block_start = self._position
         if self._checksum and self._position == self._checked:
             self._checked += len(self._block)
-            self._crc32c = google_crc32c.extend(self._crc32c, self._block)
-            if self._checked == self._size and self._checksum != checksum_text(self._crc32c):
+            self._crc32c.update(self._block)
+            if self._checked == self._size and self._checksum != self._crc32c.text:
                 raise StorageError(
                     f"can't read {self.name}: it was damaged on the way\n  run again"
                 )

@@ -3,15 +3,15 @@
 import contextlib
 import os
 import resource
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from foldpack.records import storage
+from foldpack.records.cores import held_back
 
 T = TypeVar("T")
 
-_FILES_AHEAD, _BYTES_AHEAD = 32, 64 << 20
+_FILES_AHEAD = 32
 
 
 def hinted(items: Iterable[T], place: Callable[[T], tuple[str, int, int]]) -> Iterator[T]:
@@ -19,23 +19,15 @@ def hinted(items: Iterable[T], place: Callable[[T], tuple[str, int, int]]) -> It
 
     Hints cost a tenth of a tiny image's time, so they stop while the cache has everything.
     """
-    if not hasattr(os, "posix_fadvise"):
-        yield from items
-        return
-    pending: deque[tuple[T, int]] = deque()
-    ahead, blocks, is_cold = 0, -1, True
-    for number, item in enumerate(items):
-        if number % _FILES_AHEAD == 0:
-            before, blocks = blocks, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-            is_cold = blocks > before
-        length = _hint(*place(item)) if is_cold else 0
-        pending.append((item, length))
-        ahead += length
-        while pending and (len(pending) > _FILES_AHEAD or ahead > _BYTES_AHEAD):
-            item, length = pending.popleft()
-            ahead -= length
-            yield item
-    yield from (item for item, _ in pending)
+
+    def sized() -> Iterator[tuple[T, int]]:
+        blocks = -1
+        for number, item in enumerate(items):
+            if number % _FILES_AHEAD == 0:
+                before, blocks = blocks, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+            yield item, _hint(*place(item)) if blocks > before else 0
+
+    return held_back(sized(), _FILES_AHEAD) if hasattr(os, "posix_fadvise") else iter(items)
 
 
 def _hint(path: str, offset: int, length: int) -> int:

@@ -38,9 +38,11 @@ def scheme(path: str) -> str:
     return path.partition("://")[0] if is_remote(path) else ""
 
 
-def store_of(path: str) -> "Disk | Buckets":
-    if not path.startswith(REMOTE):
-        return _DISK
+def buckets_of(path: str) -> "Buckets":
     module, _, name = SERVICES[scheme(path)].partition(":")
     service: type[Buckets] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     return service.of_this_process()
+
+
+def store_of(path: str) -> "Disk | Buckets":
+    return buckets_of(path) if path.startswith(REMOTE) else _DISK

@@ -40,7 +40,7 @@ _WRITING_RIGHTS = "s3:PutObject, s3:DeleteObject and s3:AbortMultipartUpload"
 _CUT = (aws.IncompleteReadError, aws.ResponseStreamingError, aws.FlexibleChecksumError)
 
 
-def _status(error: Exception) -> int:
+def _status(error: BaseException | None) -> int:
     answer = getattr(error, "response", None) or {}
     return int(answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
 
@@ -83,6 +83,7 @@ def _info(path: str, size: int, facts: dict[str, Any]) -> FileInfo:
 
 class S3(bucket.Buckets):
     SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID")
+    FAILURES = (aws.BotoCoreError, aws.ClientError, RetryError)
 
     def __init__(self, anonymous: bool = False) -> None:
         super().__init__()
@@ -103,14 +104,6 @@ class S3(bucket.Buckets):
             self._client.meta.events.register("needs-retry.s3", _pause)
         except (aws.BotoCoreError, ValueError) as error:
             raise StorageError(f"can't use the AWS settings: {error}\n  {_LOG_IN}") from error
-
-    @contextlib.contextmanager
-    def _explained(self, action: str, path: str) -> Iterator[None]:
-        try:
-            yield
-        except (aws.BotoCoreError, aws.ClientError, RetryError) as error:
-            raise self._failure(action, path, error) from error
-        self._known.add(top(path))
 
     def _failure(self, action: str, path: str, error: Exception) -> Exception:
         status, code = _status(error), _code(error)
@@ -134,11 +127,8 @@ class S3(bucket.Buckets):
         elif "kms" in answer.lower():
             remedy = "its KMS key must be enabled, and allow kms:Decrypt and kms:GenerateDataKey"
         elif status == 403:
-            rights = _RIGHTS.get(action, _WRITING_RIGHTS)
-            cause, remedy = (
-                f"permission denied\n  {answer}",
-                f"check the credentials: they need {rights}",
-            )
+            cause = f"permission denied\n  {answer}"
+            remedy = f"check the credentials: they need {_RIGHTS.get(action, _WRITING_RIGHTS)}"
         return StorageError(f"can't {action} {path}: {cause}\n  {remedy}")
 
     def _describe(self, path: str) -> FileInfo:
@@ -182,11 +172,10 @@ class S3(bucket.Buckets):
         request = _address(path) | ({"IfMatch": f'"{stamp}"'} if stamp else {})
         if offset or length:
             request["Range"] = f"bytes={offset}-{offset + length - 1 if length else ''}"
+        get = self._again(lambda: self._client.get_object(**request)["Body"].read())
         with self._explained("read", path):
             try:
-                return bytes(
-                    self._again(lambda: self._client.get_object(**request)["Body"].read())()
-                )
+                return bytes(get())
             except aws.ClientError as error:
                 if _code(error) != "InvalidRange":
                     raise
@@ -232,18 +221,13 @@ class S3(bucket.Buckets):
 
     def check_writable(self, folder: str, create_bucket: bool, project: str | None) -> None:
         super().check_writable(folder, create_bucket, project)
-        if not self._client.meta.endpoint_url.endswith(".amazonaws.com"):
-            self._check_one_writer_wins(folder)
-
-    def _check_one_writer_wins(self, folder: str) -> None:
+        if self._client.meta.endpoint_url.endswith(".amazonaws.com"):
+            return
         probe = f"{folder.rstrip('/')}/_work/probe-{uuid.uuid4().hex}"
         try:
             won = [self.write_new(probe, b"probe") for _ in range(2)]
         except StorageError as error:
-            if not isinstance(error.__cause__, Exception) or _status(error.__cause__) not in (
-                400,
-                501,
-            ):
+            if _status(error.__cause__) not in (400, 501):
                 raise
             won = []
         self.delete(probe)
@@ -257,10 +241,9 @@ class S3(bucket.Buckets):
         region = self._client.meta.region_name
         place = {"CreateBucketConfiguration": {"LocationConstraint": region}}
         unnamed = region in (None, "us-east-1", "aws-global")  # S3 refuses its default by name
-        with self._explained("create", top(path)):
-            owned = self._client.exceptions.BucketAlreadyOwnedByYou
-            with contextlib.suppress(owned):
-                self._client.create_bucket(Bucket=split(path)[0], **({} if unnamed else place))
+        owned = self._client.exceptions.BucketAlreadyOwnedByYou
+        with self._explained("create", top(path)), contextlib.suppress(owned):
+            self._client.create_bucket(Bucket=split(path)[0], **({} if unnamed else place))
 
 
 def is_open_to_all(path: str) -> bool:

@@ -1,10 +1,12 @@
-"""What a store must offer. The package's docstring gives the rules that all of them keep."""
+"""What stores give and take. The package's docstring has the rules that all of them keep."""
 
 import abc
+import contextlib
 import errno
-from collections.abc import Callable, Iterator
-from types import TracebackType
-from typing import BinaryIO, NamedTuple, Protocol, Self
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 from foldpack.records.errors import UnusableError
 
@@ -47,12 +49,6 @@ class NameSpan(NamedTuple):
     after: str = ""
     until: str = ""
 
-    def has(self, path: str) -> bool:
-        return self.after < path and (not self.until or path <= self.until)
-
-
-WHOLE = NameSpan()
-
 
 class Upload(abc.ABC):
     """A file being written. It appears whole on `commit`, or never.
@@ -72,49 +68,30 @@ class Upload(abc.ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error is None:
             self.commit()
         else:
             self.abort()
 
 
-class Tree(Protocol):
-    """Cheap look-ups of many full paths under one folder: a bucket is listed once."""
+@dataclass
+class Glance:
+    """Listings, shared among the many questions that recognising a source asks of a bucket."""
 
-    def stat(self, path: str) -> FileInfo | None: ...
-
-    def children(self, folder: str) -> Listing: ...
-
-
-class ReadableStore(Tree, Protocol):
-    def is_folder(self, path: str) -> bool: ...
-
-    def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo | Unusable]: ...
-
-    def tree(self, folder: str) -> Tree: ...
-
-    def read(self, path: str, offset: int, length: int | None) -> bytes: ...
-
-    def open_read(self, path: str) -> BinaryIO: ...
+    most: int | None  # the names to ask for, in each folder
+    listings: dict[str, Listing] = field(default_factory=dict)
+    is_cut: bool = False  # whether some folder had more
 
 
-class WritableStore(Protocol):
-    def create(self, path: str) -> Upload: ...
+current_glance: ContextVar[Glance | None] = ContextVar("glance", default=None)
 
-    def write_new(self, path: str, data: bytes) -> bool: ...
 
-    def link_new(self, source: str, target: str) -> None: ...
-
-    def delete(self, path: str) -> None: ...
-
-    def check_writable(self, folder: str, create_bucket: bool, project: str | None) -> None: ...
-
-    def delete_empty_folders(self, folder: str) -> None: ...
-
-    def flush_folder(self, folder: str) -> None: ...
+@contextlib.contextmanager
+def glance(most: int | None = None) -> Iterator[Glance]:
+    """Meanwhile, this thread lists each folder once. Inside another glance, that one goes on."""
+    token = current_glance.set(looking := current_glance.get() or Glance(most))
+    try:
+        yield looking
+    finally:
+        current_glance.reset(token)

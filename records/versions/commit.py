@@ -12,6 +12,8 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import msgspec
+
 from foldpack.records import names, storage
 from foldpack.records.errors import ConflictError, DamageError, InputError, StorageError
 from foldpack.records.format.manifest import Manifest
@@ -48,10 +50,11 @@ class Target:
         return storage.join(self.work, f"{stem}.{self.run}-{uuid.uuid4().hex[:8]}")
 
 
-@dataclass(frozen=True)
-class _Commit:
-    run: str
-    files: dict[str, str]  # name in the version -> path under the output
+class _Commit(msgspec.Struct):
+    version: int = 0
+    parent: int | None = None
+    run: str = ""
+    files: dict[str, str] = {}  # name in the version -> path under the output
 
 
 def next_target(output: str, recover: bool = True) -> Target:
@@ -79,10 +82,8 @@ def next_target(output: str, recover: bool = True) -> Target:
 def newest_manifest(output: str) -> Manifest | None:
     """That of the version which the next run starts from, though a dead run only committed it."""
     newest = finding.newest_version(output)
-    commit = _read_commit(output, (newest or 0) + 1)
-    if commit and names.MANIFEST in commit.files:
+    if path := _committed_files(output, (newest or 0) + 1).get(names.MANIFEST):
         with contextlib.suppress(FileNotFoundError):
-            path = storage.join(output, commit.files[names.MANIFEST])
             return Manifest.from_bytes(storage.read(path), storage.shown(path))
     return finding.manifest_of(finding.version_folder(output, newest)) if newest else None
 
@@ -94,24 +95,19 @@ def given_path(output: str, version: int) -> str:
 
 def _refuse_if_lost(output: str, version: int) -> None:
     """Going on without a version that was out would quietly change folds and class ids."""
-    folder = finding.version_folder(output, version)
-    files = storage.children(folder).files
-    if not any(n in (names.INDEX, names.FOLDS_CSV) or ".tfrec" in n for n in files):
+    if not finding.has_remains(folder := finding.version_folder(output, version)):
         return
-    commit = _read_commit(output, version)
-    waiting = commit.files.get(names.MANIFEST) if commit else None
-    if (waiting and storage.stat(storage.join(output, waiting))) or finding.is_version(folder):
-        return
-    raise DamageError(
-        f"{storage.shown(folder)} has no {names.MANIFEST}, which a refresh needs to keep folds "
-        f"and class ids\n{finding.ways_past(folder)}"
-    )
+    waiting = _committed_files(output, version).get(names.MANIFEST)
+    if not (waiting and storage.stat(waiting)) and not finding.is_version(folder):
+        raise DamageError(
+            f"{storage.shown(folder)} has no {names.MANIFEST}, which a refresh needs to keep folds "
+            f"and class ids\n{finding.ways_past(folder)}"
+        )
 
 
 def publish(target: Target, files: Mapping[str, str]) -> None:
     """Make `files` (name in the version -> path under the output) the target's version."""
-    for folder in {storage.parent(path) for path in files.values()}:
-        storage.flush_folder(folder)
+    storage.flush_names(files.values())
     claim(target, files)
     if not finish_own(target):
         path = _commit_path(target.output, target.version)
@@ -120,15 +116,11 @@ def publish(target: Target, files: Mapping[str, str]) -> None:
 
 def claim(target: Target, files: Mapping[str, str]) -> None:
     """Create the version's commit file, unless there is one. `is_committed` tells whose it is."""
-    commit = {
-        "version": target.version,
-        "parent": target.parent,
-        "run": target.run,
-        "files": {name: storage.relative(path, target.output) for name, path in files.items()},
-    }
+    inside = {name: storage.relative(path, target.output) for name, path in files.items()}
+    commit = msgspec.to_builtins(_Commit(target.version, target.parent, target.run, inside))
     path = _commit_path(target.output, target.version)
     storage.write_new(path, json.dumps(commit, indent=1).encode())
-    storage.flush_folder(storage.parent(path))
+    storage.flush_names([path])
 
 
 def finish_own(target: Target) -> bool:
@@ -169,21 +161,23 @@ def clear_work(output: str, published: int) -> None:
         files = list(storage.walk(folder := storage.join(root, name)))
         idle = time.time() - max((file.modified for file in files), default=time.time())
         if version <= published or (idle > _STALE_SECONDS and not _read_commit(output, version)):
-            storage.each(storage.delete, (file.path for file in files))
-            storage.delete_empty_folders(folder)
+            storage.delete_all((file.path for file in files), folder)
     for name in storage.children(_commits(output)).files:
         version = names.version_number(name.split(".")[0])
         if version and version < published and name.endswith(storage.PARTIAL):
             storage.delete(storage.join(_commits(output), name))
-    if not any(storage.children(root)):
+    tidy_work(output)
+
+
+def tidy_work(output: str) -> None:
+    if not any(storage.children(root := storage.join(output, WORK))):
         storage.delete_empty_folders(root)
 
 
 def discard_own_work(target: Target) -> None:
     """Clear up after a run that has nothing to publish."""
     own = (file.path for file in storage.walk(target.work) if target.run in file.path)
-    storage.each(storage.delete, own)
-    storage.delete_empty_folders(target.work)
+    storage.delete_all(own, target.work)
     clear_work(target.output, target.parent or 0)
 
 
@@ -191,8 +185,7 @@ def discard_partial_files(target: Target) -> None:
     """Free the space of what a stopped run was writing, and of its rows, which no run reuses."""
     own = (file.path for file in storage.walk(target.work) if target.run in file.path)
     useless = (path for path in own if path.endswith(storage.PARTIAL))
-    storage.each(storage.delete, useless)
-    storage.delete_empty_folders(storage.parent(target.work))
+    storage.delete_all(useless, storage.parent(target.work))
 
 
 def _commits(output: str) -> str:
@@ -205,32 +198,30 @@ def _commit_path(output: str, version: int) -> str:
 
 def _read_commit(output: str, version: int) -> _Commit | None:
     try:
-        stored = json.loads(storage.read(_commit_path(output, version)))
-        files = {str(name): str(path) for name, path in stored["files"].items()}
-        if any(".." in f"{name}/{path}".split("/") for name, path in files.items()):
-            raise ValueError("a path leaves the output")
-        return _Commit(stored["run"], files)
+        commit = msgspec.convert(json.loads(storage.read(_commit_path(output, version))), _Commit)
     except FileNotFoundError:
         return None
-    except (AttributeError, LookupError, TypeError, ValueError):
-        return _Commit(run="", files={})  # it still takes the number, but can't be finished
+    except ValueError:
+        return _Commit()  # it still takes the number, but can't be finished
+    leaves = any(".." in f"{name}/{path}".split("/") for name, path in commit.files.items())
+    return _Commit() if leaves else commit
+
+
+def _committed_files(output: str, version: int) -> dict[str, str]:
+    files = (_read_commit(output, version) or _Commit()).files
+    return {name: storage.join(output, path) for name, path in files.items()}
 
 
 def _finish(output: str, version: int) -> bool:
     """Link a commit's files into place, manifest last. False if they have been deleted."""
-    folder = finding.version_folder(output, version)
-    commit = _read_commit(output, version)
-    sources = {n: storage.join(output, path) for n, path in commit.files.items()} if commit else {}
+    folder, sources = finding.version_folder(output, version), _committed_files(output, version)
     manifest = sources.pop(names.MANIFEST, None)
     if manifest and storage.stat(manifest) and not finding.is_version(folder):
         targets = {storage.join(folder, name): source for name, source in sources.items()}
-        try:
+        # If a file has gone, a quicker run has finished and cleared up, or the work is lost.
+        with contextlib.suppress(FileNotFoundError):
             storage.each(lambda target: storage.link_new(targets[target], target), targets)
-            for inner in {storage.parent(target) for target in targets}:
-                storage.flush_folder(inner)
+            storage.flush_names(targets)
             storage.link_new(manifest, storage.join(folder, names.MANIFEST))
-        except FileNotFoundError:
-            pass  # either a quicker run has finished and cleared up, or the work is lost
-        storage.flush_folder(folder)
-        storage.flush_folder(output)
+        storage.flush_names([storage.join(folder, names.MANIFEST), folder])
     return finding.is_version(folder)

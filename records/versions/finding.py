@@ -1,7 +1,6 @@
 """Finding the versions in an output folder."""
 
 import re
-from collections.abc import Iterable, Iterator
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
@@ -18,23 +17,25 @@ def is_version(folder: str) -> bool:
     return storage.stat(storage.join(folder, names.MANIFEST)) is not None
 
 
+def has_remains(folder: str) -> bool:
+    """Whether a folder has any of a version's records or tables."""
+    tables = (names.INDEX, *names.TABLES)
+    return any(name in tables or ".tfrec" in name for name in storage.children(folder).files)
+
+
 def numbered_folders(output: str) -> list[int]:
     """The numbers of the folders named like versions, whole or not, in rising order."""
     numbers = map(names.version_number, storage.children(output).folders)
     return sorted(number for number in numbers if number is not None)
 
 
-def _whole(output: str, numbers: Iterable[int]) -> Iterator[int]:
-    return (number for number in numbers if is_version(version_folder(output, number)))
-
-
 def list_versions(output: str) -> list[int]:
-    return list(_whole(output, numbered_folders(output)))
+    return [n for n in numbered_folders(output) if is_version(version_folder(output, n))]
 
 
 def newest_version(output: str, up_to: float = float("inf")) -> int | None:
     numbers = (number for number in reversed(numbered_folders(output)) if number <= up_to)
-    return next(_whole(output, numbers), None)
+    return next((number for number in numbers if is_version(version_folder(output, number))), None)
 
 
 def manifest_of(folder: str) -> Manifest:

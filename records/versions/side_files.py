@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from foldpack.records import annotations, names
 from foldpack.records.format import index, spreadsheet
+from foldpack.records.format.descriptor_files import Content
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.versions import tfds_metadata
 
-Content = bytes | Iterator[bytes]
 _MOSTLY_DISTINCT = ("image_name", "offset", "stamp", "checksum", "sha256", "fingerprint")
 _BATCH = 100_000  # rows in a row group of the index
 
@@ -35,13 +35,12 @@ def side_files(
 
 
 def index_file(batches: Iterable[pa.Table], manifest: Manifest) -> tuple[str, Content]:
-    schema = index.ARROW_SCHEMA
-    if not annotations.named(manifest.label_kind).spatial:
-        schema = schema.remove(schema.get_field_index(index.OUTCOME))  # which format 1 lacks
-    if not manifest.options.images.step:
-        schema = schema.remove(schema.get_field_index(index.READS))
-    if not manifest.options.folds.compares_pictures:
-        schema = schema.remove(schema.get_field_index(index.FINGERPRINT))
+    has = {
+        index.OUTCOME: annotations.named(manifest.label_kind).spatial,
+        index.READS: manifest.options.images.step,
+        index.FINGERPRINT: manifest.options.folds.compares_pictures,
+    }
+    schema = pa.schema(field for field in index.ARROW_SCHEMA if has.get(field.name, True))
     return names.INDEX, _index_parquet(batches, schema)
 
 
@@ -49,7 +48,7 @@ def _index_parquet(batches: Iterable[pa.Table], schema: pa.Schema) -> Iterator[b
     buffer = io.BytesIO()
     repeating = [name for name in schema.names if name not in _MOSTLY_DISTINCT]
     with pq.ParquetWriter(buffer, schema, compression="zstd", use_dictionary=repeating) as parquet:
-        for table in _evened((_conformed(rows, schema) for rows in batches), schema):
+        for table in _evened(batches, schema):
             parquet.write_table(table.combine_chunks())
             yield buffer.getvalue()
             buffer.seek(0)
@@ -60,17 +59,12 @@ def _index_parquet(batches: Iterable[pa.Table], schema: pa.Schema) -> Iterator[b
 def _evened(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
     """Row groups of one length, so that the file's bytes don't depend on how its rows came."""
     waiting = schema.empty_table()
-    for table in tables:
-        waiting = pa.concat_tables([waiting, table])
+    for rows in tables:
+        waiting = pa.concat_tables([waiting, index.conformed(rows, schema)])
         while len(waiting) > _BATCH:
             yield waiting.slice(0, _BATCH)
             waiting = waiting.slice(_BATCH)
     yield waiting
-
-
-def _conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    columns = (rows[n] if n in rows.column_names else pa.nulls(len(rows)) for n in schema.names)
-    return pa.table(list(columns), schema=schema)
 
 
 def folds_table(rows: pd.DataFrame) -> pd.DataFrame:

@@ -2,17 +2,15 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.format.manifest import Manifest, Shard, SideFile
-from foldpack.records.format.shard import Crc32c
 
 File = Shard | SideFile
 
-_BLOCK = 1 << 20
 _DOWNLOADS_AT_ONCE = 8
 _DAYS = 31  # a prime, so that a weekly job comes to every shard too
 _QUICKLY_READ = 256 << 20
@@ -59,9 +57,9 @@ def sound_files(folder: str, files: Sequence[File], thorough: bool = False) -> d
         expected = file.crc32c if isinstance(file, Shard) and not thorough else ""
         if expected and there.checksum:
             return expected if there.checksum == expected else None
-        crc, sha256 = Crc32c(), hashlib.sha256()
+        crc, sha256 = storage.Crc32c(), hashlib.sha256()
         try:
-            for block in _blocks(there.path):
+            for block in storage.blocks(there.path):
                 crc.update(block)
                 if not expected:
                     sha256.update(block)
@@ -74,8 +72,3 @@ def sound_files(folder: str, files: Sequence[File], thorough: bool = False) -> d
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE if is_remote else usable_cores()) as pool:
         checked = zip(listed, pool.map(checksum, listed), strict=True)
         return {file.file: crc for (file, _), crc in checked if crc}
-
-
-def _blocks(path: str) -> Iterator[bytes]:
-    with storage.open_read(path) as stream:
-        yield from iter(lambda: stream.read(_BLOCK), b"")

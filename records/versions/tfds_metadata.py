@@ -36,15 +36,10 @@ def metadata(manifest: Manifest) -> Iterator[tuple[str, bytes]]:
     features = [f for f in manifest.schema.features if f.name != "source_name"]
     shapes = _shapes(manifest)
     described = {f.key: shapes.get(f.name) or _feature(f, manifest) for f in features}
-    objects = {
-        key: described.pop(key) for key in list(described) if key.startswith(_OBJECTS) and shapes
-    }
-    if objects:
-        inner = {key.removeprefix(_OBJECTS): feature for key, feature in objects.items()}
-        described[_OBJECTS[:-1]] = _sequence(
-            _typed("features_dict.FeaturesDict", {"features": inner})
-        )
-    yield "features.json", _json(_typed("features_dict.FeaturesDict", {"features": described}))
+    if objects := [key for key in described if key.startswith(_OBJECTS) and shapes]:
+        inner = {key.removeprefix(_OBJECTS): described.pop(key) for key in objects}
+        described[_OBJECTS[:-1]] = _sequence(_dictionary(inner))
+    yield "features.json", _json(_dictionary(described))
     yield _INFO, _json(_dataset_info(manifest))
     if (label := manifest.schema.get("label")) and manifest.classes:
         lines = "".join(" ".join(name.splitlines()) + "\n" for name in manifest.classes)
@@ -63,10 +58,7 @@ def _shapes(manifest: Manifest) -> dict[str, dict[str, Any]]:
     """By name: the mask, or the features of one object. None for labels of whole images."""
     if not annotations.named(manifest.label_kind).spatial:
         return {}
-    shape = {"dimensions": [-1, -1, 1]}
-    mask = _typed(
-        "image_feature.Image", {"shape": shape, "dtype": "uint8", "encodingFormat": "png"}
-    )
+    mask = _image([-1, -1, 1], "uint8", "png")
     if not any(feature.key.startswith(_OBJECTS) for feature in manifest.schema.features):
         return {"mask": mask}
     box = {"shape": {"dimensions": [4]}, "dtype": "float32"}
@@ -79,6 +71,15 @@ def _shapes(manifest: Manifest) -> dict[str, dict[str, Any]]:
         "masks": mask,
         "keypoints": _tensor("float32", len(manifest.legend.keypoints), 3),
     }
+
+
+def _dictionary(features: dict[str, Any]) -> dict[str, Any]:
+    return _typed("features_dict.FeaturesDict", {"features": features})
+
+
+def _image(shape: list[int], dtype: str, encoding: str | None) -> dict[str, Any]:
+    described = {"shape": {"dimensions": shape}, "dtype": dtype, "encodingFormat": encoding}
+    return _typed("image_feature.Image", described)
 
 
 def _sequence(feature: dict[str, Any]) -> dict[str, Any]:
@@ -108,9 +109,7 @@ def _feature(feature: Feature, manifest: Manifest) -> dict[str, Any]:
         dtype = f"uint{image.bit_depth}"
         if feature.encoding == "raw":
             return _tensor(dtype, height, width, image.channels, encoding="bytes")
-        shape = {"dimensions": [height, width, image.channels]}
-        described = {"shape": shape, "dtype": dtype, "encodingFormat": feature.encoding}
-        return _typed("image_feature.Image", described)
+        return _image([height, width, image.channels], dtype, feature.encoding)
     if feature.dtype == BYTES:
         return _typed("text_feature.Text", {})
     if feature.dtype == FLOAT:
@@ -118,17 +117,14 @@ def _feature(feature: Feature, manifest: Manifest) -> dict[str, Any]:
     if feature.name != "label":
         return _tensor("int64", *feature.shape)
     label = _typed("class_label_feature.ClassLabel", {"numClasses": len(manifest.classes)})
-    if not feature.shape:
-        return label
-    return _sequence(label)
+    return _sequence(label) if feature.shape else label
 
 
 def _dataset_info(manifest: Manifest) -> dict[str, Any]:
     splits: dict[str, dict[str, Any]] = {}
     for shard in manifest.shards:
-        split = splits.setdefault(
-            shard.split, {"name": shard.split, "shardLengths": [], "numBytes": 0}
-        )
+        empty = {"name": shard.split, "shardLengths": [], "numBytes": 0}
+        split = splits.setdefault(shard.split, empty)
         if folder := names.folder_of(shard.split):
             split["filepathTemplate"] = folder + _FILES
         split["shardLengths"].append(shard.records)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from foldpack.records import storage
-from foldpack.records.versions.commit import WORK, Target
+from foldpack.records.versions.commit import WORK, Target, tidy_work
 
 _KEPT_SECONDS = 24 * 3600  # a scheduled job has no launcher to take its verdict away
 
@@ -37,22 +37,19 @@ def take(target: Target) -> Unchanged | None:
         noticed = msgspec.convert(json.loads(storage.read(_path(target))), Unchanged)
     except FileNotFoundError:
         return None
-    storage.delete(_path(target))
-    _clear_folders(target.output)
+    _clear(target.output, [_path(target)])
     return noticed
 
 
 def clear_old(output: str) -> None:
-    for verdict in list(storage.walk(_folder(output))):
-        if time.time() - verdict.modified > _KEPT_SECONDS:
-            storage.delete(verdict.path)
-            _clear_folders(output)
+    verdicts = storage.walk(_folder(output))
+    if old := [one.path for one in verdicts if time.time() - one.modified > _KEPT_SECONDS]:
+        _clear(output, old)
 
 
-def _clear_folders(output: str) -> None:
-    storage.delete_empty_folders(_folder(output))
-    if not any(storage.children(work := storage.join(output, WORK))):
-        storage.delete_empty_folders(work)
+def _clear(output: str, verdicts: list[str]) -> None:
+    storage.delete_all(verdicts, _folder(output))
+    tidy_work(output)
 
 
 def _folder(output: str) -> str:

@@ -1,5 +1,1 @@
-"""`foldpack.write`: any iterable of dicts, streamed into a version."""
-
-from foldpack.records.writing.publishing import write
-
-__all__ = ["write"]
+"""From a user's own dicts to Examples, for `foldpack.write`."""

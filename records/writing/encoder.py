@@ -1,12 +1,12 @@
 """From a user's dicts to serialised Examples, learning the schema on the way."""
 
 import dataclasses
+import difflib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from foldpack.records.errors import InputError, suggestion
+from foldpack.records.errors import InputError
 from foldpack.records.format import example, framing
 from foldpack.records.format.manifest import Split
 from foldpack.records.options import ImageOptions
@@ -20,16 +20,14 @@ NAME = "image_name"
 _LOOK_AHEAD, _LOOK_AHEAD_BYTES = 1000, 32 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     """A record, and what the index says of it."""
 
     payload: bytes
     name: str
     ids: list[int]
     label: str
-    height: int
-    width: int
+    sides: tuple[int | None, int | None]  # height first
 
 
 def misfit(split: str, position: int, what: str) -> InputError:
@@ -98,7 +96,7 @@ class Encoder:
     def _row(
         self, split: str, position: int, record: Mapping[str, Cell], keys: Mapping[str, Column]
     ) -> Row:
-        entries, name, sides = [], f"{split}/{position}", (-1, -1)
+        entries, name, sides = [], f"{split}/{position}", None
         for key, column in keys.items():
             cell = record[key]
             try:
@@ -107,7 +105,7 @@ class Encoder:
                 if column.kind == cells.IMAGE:
                     picture = cells.image_file(cell, self._images.encoding, self._images.quality)
                     entries.append(column.image_entry(picture))
-                    sides = picture.shape[:2] if key == "image" or sides[0] < 0 else sides
+                    sides = picture.shape[:2] if key == "image" or not sides else sides
                 else:
                     entries.append(column.entry(cell))
                 name = _name(cell, column) if key == NAME else name
@@ -117,12 +115,10 @@ class Encoder:
             raise misfit(split, position, "it is over 2 GB, which is protobuf's limit")
         label = record.get(columns.LABEL)
         ids, spelled = self.labels.note(label, keys[columns.LABEL]) if label else ([], "")
-        return Row(example.assemble(entries), name, ids, spelled, *sides)
+        return Row(example.assemble(entries), name, ids, spelled, sides or (None, None))
 
-    def image_options(self, main: str | None) -> ImageOptions:
+    def image_options(self, main: str) -> ImageOptions:
         """Describe the main image as conversion would, so that `load` knows its shape."""
-        if main is None:
-            return self._images
         column = self.columns[main]
         return dataclasses.replace(
             self._images,
@@ -146,6 +142,6 @@ def _difference(record: Mapping[str, Cell], keys: Mapping[str, Column]) -> str:
     if missing := keys.keys() - record.keys():
         key = min(missing)
         source = "the schema has" if keys[key].kind_declared else "earlier records have"
-        near = suggestion(key, extra).removeprefix("; did you mean ").removesuffix("?")
-        return f"{key!r} is missing, and {source} it" + (f"; this one has {near!r}" if near else "")
+        near = (f"; this one has {one!r}" for one in difflib.get_close_matches(key, extra, 1))
+        return f"{key!r} is missing, and {source} it{''.join(near)}"
     return f"{min(extra)!r} is here, and the first record lacks it"

@@ -8,7 +8,7 @@ import pytest
 
 import foldpack
 from foldpack.cli import main
-from foldpack.records.format.additions import ADDITIONS
+from foldpack.records.format.manifest import ADDITIONS
 from tests.compatibility import make_additions
 from tests.compatibility.make_additions import NAMES, ROWS, SPATIAL
 from tests.support import annotated, oracle

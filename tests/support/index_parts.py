@@ -7,8 +7,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foldpack.records.format import suspects
-
 
 def rewrite(folder, rows_in_part, change=lambda rows: None):
     """Save the index in parts of that length, and tell the manifest."""
@@ -35,11 +33,3 @@ def _reseal(path):
     listed = next(file for file in manifest["side_files"] if file["file"] == path.name)
     listed.update(bytes=len(content), sha256=hashlib.sha256(content).hexdigest())
     (path.parent / "manifest.json").write_text(json.dumps(manifest))
-
-
-def hold_few_rows(monkeypatch):
-    monkeypatch.setattr(suspects, "_AT_ONCE", 1)
-
-
-def make_hashes_collide(monkeypatch):
-    monkeypatch.setattr(suspects, "hash", lambda value: 7, raising=False)

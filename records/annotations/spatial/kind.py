@@ -21,6 +21,7 @@ from foldpack.records.annotations import label_warnings
 from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
 from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
 from foldpack.records.annotations.spatial import drawing as drawings
+from foldpack.records.annotations.spatial import moving
 from foldpack.records.annotations.spatial.drawing import Drawing, Outcome, Shape
 from foldpack.records.errors import InputError
 from foldpack.records.format.schema import BYTES, Feature
@@ -37,7 +38,7 @@ def drawing_in(cell: str) -> Drawing:
     return drawings.decode(cell.partition("\n")[2]) if cell else Drawing()
 
 
-class Spatial(Annotation):
+class Spatial(Annotation, abc.ABC):
     has_classes = spatial = True
     has_regions: ClassVar[bool] = False
     has_points: ClassVar[bool] = False
@@ -115,8 +116,6 @@ class Spatial(Annotation):
     # Storing
 
     def moved(self, cell: str, geometry: Geometry) -> str:
-        from foldpack.records.annotations.spatial import moving
-
         if not cell:
             return cell
         drawing = moving.move(drawing_in(cell), geometry, self.has_regions)

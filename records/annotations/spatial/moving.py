@@ -50,9 +50,8 @@ def _route(geometry: Geometry, upright: bool) -> _Route:
     start, end = geometry.points([(0, 0), frame], upright).round(6)
     scale = (end - start) / (frame[::-1] if swaps else frame)
     window = _clipped(_ordered((*start.tolist(), *end.tolist())), (0, 0, *geometry.canvas))
-    return _Route(
-        frame, geometry.canvas, swaps, tuple(scale.tolist()), tuple(start.tolist()), window
-    )
+    shift = tuple(start.tolist())
+    return _Route(frame, geometry.canvas, swaps, tuple(scale.tolist()), shift, window)
 
 
 def _ordered(box: Box) -> Box:
@@ -66,6 +65,10 @@ def _clipped(box: Box, to: Box) -> Box:
 
 def _overhangs(box: Box, to: Box) -> bool:
     return max(to[0] - box[0], to[1] - box[1], box[2] - to[2], box[3] - to[3]) > _SLACK
+
+
+def _shorter_side(box: Box) -> float:
+    return min(box[2] - box[0], box[3] - box[1])
 
 
 def area_of(box: Box) -> float:
@@ -159,7 +162,8 @@ class _Mover:
         box = _ordered(given)
         if not (area := area_of(box)):
             return None, drawings.NO_AREA if self._is_first else drawings.CROPPED_AWAY
-        if self._in_pixels and shape.box and _is_in_shares(shape.box):
+        is_tiny = self._in_pixels and shape.box and max(shape.box) <= _SHARES
+        if is_tiny and any(edge % 1 for edge in shape.box or ()):
             return None, drawings.NOT_IN_PIXELS
         fate = drawings.REVERSED if box != given else ""
         inside = _clipped(box, self._whole)
@@ -170,7 +174,7 @@ class _Mover:
             fate = fate if self._is_first else drawings.CROPPED
         uncut = route.box(inside)
         placed = _clipped(uncut, route.window)
-        if min(placed[2] - placed[0], placed[3] - placed[1]) < 1e-4:
+        if _shorter_side(placed) < 1e-4:
             return None, drawings.CROPPED_AWAY
         cut = _overhangs(uncut, route.window)
         fate = fate or (drawings.CROPPED if cut else "")
@@ -205,7 +209,7 @@ class _Mover:
         else:
             placed, fate = regions.of_box(shape.box, route.canvas), drawings.FILLED
         if not (area := regions.area(placed)):
-            if cut and _is_large(shape.box):
+            if cut and _shorter_side(shape.box) >= 2:
                 return drawings.CROPPED_AWAY
             if self._drawing.background is not None:
                 return drawings.TOO_SMALL
@@ -250,17 +254,9 @@ class _Mover:
         for at in range(len(given) // 3):
             x, y, visibility = given[3 * at : 3 * at + 3]
             x, y = route.point(x * self._unit[0], y * self._unit[1])
-            inside = _clipped((x, y, x, y), route.window)
-            if visibility > 0 and not _overhangs((x, y, x, y), (left, top, right, bottom)):
-                points[at] = min(inside[0], right), min(inside[1], bottom), 1 + (visibility > 1)
+            if visibility > 0 and not _overhangs((x, y, x, y), route.window):
+                x, y = min(max(x, left), right), min(max(y, top), bottom)
+                points[at] = x, y, 1 + (visibility > 1)
         if route.mirrors and drawing.mirrored:
             points = [points[at] for at in drawing.mirrored]
         return tuple(value for point in points for value in point)
-
-
-def _is_in_shares(box: Box) -> bool:
-    return max(box) <= _SHARES and any(edge % 1 for edge in box)
-
-
-def _is_large(box: Box) -> bool:
-    return min(box[2] - box[0], box[3] - box[1]) >= 2

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from google.protobuf.text_encoding import CEscape
 from msgspec.structs import replace
 
+from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.annotations.spatial.kind import Spatial, drawing_in
 from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
@@ -90,8 +92,6 @@ class Boxes(Spatial):
             case "difficult":
                 return [int(shape.difficult) for shape in shapes]
             case "masks":
-                from foldpack.records.annotations.spatial import regions
-
                 return [regions.to_png(regions.bitmap_of(shape.region)) for shape in shapes]
         return _keypoint_values(feature.name, drawing)
 
@@ -107,7 +107,7 @@ class Boxes(Spatial):
     ) -> Iterator[tuple[str, bytes]]:
         if options.preset == self.preset:
             items = (
-                f'item {{\n  id: {id_}\n  name: "{_escaped(name)}"\n}}\n'
+                f'item {{\n  id: {id_}\n  name: "{CEscape(name.encode(), as_utf8=False)}"\n}}\n'
                 for id_, name in enumerate(classes, 1)
             )
             yield "label_map.pbtxt", "".join(items).encode()
@@ -147,8 +147,6 @@ class Boxes(Spatial):
 
 
 def _masks(shapes: Sequence[Shape], width: int, height: int) -> Any:
-    from foldpack.records.annotations.spatial import regions
-
     # Zeros take no memory until they're written to, and run lengths go down the columns.
     masks = np.zeros((len(shapes), width, height), bool).swapaxes(1, 2)
     for mask, shape in zip(masks, shapes, strict=True):
@@ -159,16 +157,10 @@ def _masks(shapes: Sequence[Shape], width: int, height: int) -> Any:
 
 def _take(name: str, given: Any, sample: Sample, shapes: list[Shape]) -> None:
     """Put one of a step's arrays into the shapes."""
-    from foldpack.records.annotations.spatial import regions
-
     found = np.asarray(getattr(sample, name))
     wanted = (len(shapes), *sample.image.shape[:2]) if name == "masks" else given.shape
-    kind = found.dtype.kind
-    if (
-        found.shape != wanted
-        or kind not in "biuf"
-        or (kind == "f" and not np.isfinite(found).all())
-    ):
+    is_numbers = found.dtype.kind in "biu" or (found.dtype.kind == "f" and np.isfinite(found).all())
+    if found.shape != wanted or not is_numbers:
         raise ValueError(f"gave {name} of shape {found.shape}: give numbers of shape {wanted}")
     if name == "masks":
         for shape, mask in zip(shapes, found, strict=True):
@@ -194,12 +186,6 @@ def _keypoint_values(name: str, drawing: Drawing) -> list[Any]:
         "keypoint_name": [point.encode() for point in drawing.keypoints] * len(drawing.shapes),
     }
     return list(values[name])
-
-
-def _escaped(name: str) -> str:
-    from google.protobuf import text_encoding
-
-    return str(text_encoding.CEscape(name.encode(), as_utf8=False))
 
 
 class Instances(Boxes):

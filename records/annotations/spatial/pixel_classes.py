@@ -8,15 +8,9 @@ import numpy.typing as npt
 from msgspec.structs import replace
 
 from foldpack.records.annotations.annotation import Codes, Strata
-from foldpack.records.annotations.spatial.drawing import (
-    COVERED,
-    CROPPED_AWAY,
-    IGNORED,
-    IGNORED_ID,
-    Drawing,
-    Note,
-    Shape,
-)
+from foldpack.records.annotations.spatial import drawing as drawings
+from foldpack.records.annotations.spatial import regions
+from foldpack.records.annotations.spatial.drawing import IGNORED, IGNORED_ID, Drawing, Note, Shape
 from foldpack.records.annotations.spatial.kind import Spatial, drawing_in
 from foldpack.records.errors import InputError
 from foldpack.records.format.schema import BYTES, INT64, Feature
@@ -32,16 +26,14 @@ class PixelClasses(Spatial):
     has_regions = has_background = True
 
     def _counted(self, drawing: Drawing) -> str:
-        names = _names(drawing)
-        if drawing.geometry and len(names) <= IGNORED_ID:  # a class may be painted over
-            painted = _painted(drawing, {name: at for at, name in enumerate(names)})
-            names = [name for at, name in enumerate(names) if (painted == at).any()]
-        return self.cell_of(names)
+        places = _places(drawing)
+        if not drawing.geometry or len(places) > IGNORED_ID:
+            return self.cell_of(list(places))
+        painted = _painted(drawing, places)  # a class may be painted over
+        return self.cell_of([name for name, at in places.items() if (painted == at).any()])
 
     def _as_stored(self, drawing: Drawing) -> Drawing:
-        from foldpack.records.annotations.spatial import regions
-
-        ids = {name: at for at, name in enumerate(_names(drawing))}
+        ids = _places(drawing)
         if len(ids) > IGNORED_ID or not regions.overlap([s.region for s in drawing.shapes]):
             return drawing
         painted, shown = _painted(drawing, ids), []
@@ -51,15 +43,13 @@ class PixelClasses(Spatial):
             if shape.name == IGNORED or (own & (painted == ids[shape.name])).any():
                 shown.append(shape)
             else:
-                notes[shape.number] = Note(shape.number, shape.name, COVERED, "")
+                notes[shape.number] = Note(shape.number, shape.name, drawings.COVERED, "")
         return replace(drawing, shapes=shown, notes=sorted(notes.values()))
 
     def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
         """The images of each class, and those of only one, which is usually the background."""
         lists = [self.classes_in(cell) for cell in cells]
-        return Strata.of_classes(
-            [[*names, ""] if len(names) < 2 else names for names in lists], seed
-        )
+        return Strata.of_classes([[*one, ""] if len(one) < 2 else one for one in lists], seed)
 
     def _features(self, classes: int, under_preset: bool) -> list[Feature]:
         if classes > IGNORED_ID:
@@ -77,8 +67,6 @@ class PixelClasses(Spatial):
         ]
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
-        from foldpack.records.annotations.spatial import regions
-
         if feature.name == "label":
             return sorted(class_ids[name] for name in self.classes_in(cell))
         if feature.name == "mask_format":
@@ -86,18 +74,14 @@ class PixelClasses(Spatial):
         return [regions.to_png(_painted(drawing_in(cell), class_ids))]
 
     def to_sample(self, cell: str) -> dict[str, Any]:
-        if not cell:
-            return {}
-        names = _names(drawing := drawing_in(cell))
-        return {"label": names, "mask": _painted(drawing, {n: at for at, n in enumerate(names)})}
+        places = _places(drawing := drawing_in(cell))
+        return {"label": list(places), "mask": _painted(drawing, places)} if cell else {}
 
     def from_sample(self, cell: str, given: Mapping[str, Any], sample: Sample) -> str:
-        from foldpack.records.annotations.spatial import regions
-
         if not cell:
             return cell
         drawing, mask = drawing_in(cell), np.asarray(sample.mask)
-        names = _names(drawing)
+        names = list(_places(drawing))
         if not np.array_equal(sample.label, names):
             raise ValueError("changed the label, on which the folds are already planned")
         if mask.shape != (wanted := sample.image.shape[:2]):
@@ -107,27 +91,25 @@ class PixelClasses(Spatial):
         if not np.isin(mask, [*range(len(names)), IGNORED_ID]).all():
             raise ValueError("gave a mask with new values: resize it by the nearest pixel")
         # Each class is one shape from here on, numbered after the source's own.
-        first = 1 + max((one.number for one in drawing.shapes), default=0)
-        first = max([first, *(note.number + 1 for note in drawing.notes)])
+        numbers = [one.number for one in drawing.shapes] + [note.number for note in drawing.notes]
+        first = 1 + max(numbers, default=0)
         shapes: list[Shape] = []
         for at, name in (*enumerate(names), (IGNORED_ID, IGNORED)):
             if name != drawing.background:
                 region = regions.spell(regions.of_bitmap(found := mask == at))
-                fate = "" if found.any() else CROPPED_AWAY
+                fate = "" if found.any() else drawings.CROPPED_AWAY
                 shapes.append(Shape(name, region=region, fate=fate, number=first + len(shapes)))
         return self._with_detail(replace(drawing, shapes=shapes, size=wanted[::-1]))
 
 
-def _names(drawing: Drawing) -> list[str]:
-    """The background first."""
-    others = {shape.name for shape in drawing.shapes if not shape.fate} - {IGNORED}
+def _places(drawing: Drawing) -> dict[str, int]:
+    """Its classes, numbered with the background first."""
+    others = sorted({shape.name for shape in drawing.shapes if not shape.fate} - {IGNORED})
     first = [] if drawing.background is None else [drawing.background]
-    return [*first, *sorted(others - set(first))]
+    return {name: at for at, name in enumerate(dict.fromkeys([*first, *others]))}
 
 
 def _painted(drawing: Drawing, ids: Mapping[str, int]) -> npt.NDArray[np.uint8]:
-    from foldpack.records.annotations.spatial import regions
-
     width, height = drawing.size or (1, 1)  # a test image under --preset tfds has no drawing
     fill = IGNORED_ID if drawing.background is None else ids[drawing.background]
     painted = np.full((height, width), fill, np.uint8, order="F")

@@ -18,6 +18,7 @@ from foldpack.records.options import box_formats
 
 PARTS = ("label", "boxes", "area", "is_crowd", "difficult", "masks", "keypoints", "mask")
 _API = "image/object/"
+_FILLERS = {"labels": -1, "boxes": -1}
 
 Floats = npt.NDArray[np.float32]
 
@@ -93,14 +94,10 @@ class StoredShapes:
 
     def check(self, size: Size, decode: bool) -> None:
         """Raise ValueError if no conversion could have stored this."""
-        if self.boxes is not None and not (
-            ((self.boxes >= 0) & (self.boxes <= 1)).all()
-            and (self.boxes[:, :2] <= self.boxes[:, 2:]).all()
-        ):
+        boxes, points = self.boxes, self.keypoints
+        if boxes is not None and not (_within(boxes, 1) and _within(boxes[:, :2], boxes[:, 2:])):
             raise ValueError("a box is reversed, or lies outside the image")
-        if (points := self.keypoints) is not None and not (
-            (points >= 0) & (points <= (1, 1, 2))
-        ).all():
+        if points is not None and not _within(points, (1, 1, 2)):
             raise ValueError("a keypoint lies outside the image, or has no visibility of 0 to 2")
         if decode and any(regions.from_png(mask, size).max() != 1 for mask in self.masks or ()):
             raise ValueError("an object's mask is empty, or isn't 0 and 1")
@@ -121,6 +118,10 @@ class StoredShapes:
         if self.keypoints is not None:
             found["keypoints"] = self.keypoints * np.append(scale, np.float32(1))
         return found
+
+
+def _within(values: Floats, most: Any) -> bool:
+    return bool(((values >= 0) & (values <= most)).all())
 
 
 def fitted(
@@ -162,11 +163,7 @@ def in_keras_form(arrays: dict[str, Any], size: Size, box_format: str, most: int
     spare = 0 if most is None else most - len(boxes)
     if spare < 0:
         raise InputError(f"a record has {len(boxes):,} objects, more than max_objects: raise it")
-    return {
-        name: np.pad(
-            array,
-            [(0, spare), *[(0, 0)] * (array.ndim - 1)],
-            constant_values=-1 if name in ("boxes", "labels") else 0,
-        )
-        for name, array in found.items()
-    }
+    for name, array in found.items():
+        margins = [(0, spare), *[(0, 0)] * (array.ndim - 1)]
+        found[name] = np.pad(array, margins, constant_values=_FILLERS.get(name, 0))
+    return found

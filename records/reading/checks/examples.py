@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from foldpack.records import annotations, images
+from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError
 from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest
@@ -19,6 +20,7 @@ class _Rule(NamedTuple):
     dtype: str
     values: int  # how many, or what their number must be a multiple of
     exact: bool
+    in_one_string: bool  # as bytes
     optional: bool
 
 
@@ -30,10 +32,9 @@ class Checked(NamedTuple):
 def _rule(manifest: Manifest, feature: Feature, split: str, copies: bool) -> _Rule:
     is_mark = features.marks_copies(manifest, feature)
     optional = not copies if is_mark else features.may_lack(manifest, feature, split)
-    single = features.is_image(feature) or feature.encoding == features.UINT8
-    shape = () if single else feature.shape
+    shape, is_array = feature.shape, feature.encoding == features.UINT8
     count = math.prod(side for side in shape if side is not None)
-    return _Rule(feature.key_in(split), feature.dtype, count, None not in shape, optional)
+    return _Rule(feature.key_in(split), feature.dtype, count, None not in shape, is_array, optional)
 
 
 class ExampleChecker:
@@ -41,9 +42,7 @@ class ExampleChecker:
 
     def __init__(self, manifest: Manifest, split: str, copies: bool, decode: bool) -> None:
         listed = manifest.schema.features
-        self._manifest = manifest
-        self._split = split
-        self._decode = decode
+        self._manifest, self._split, self._decode = manifest, split, decode
         self._keys = {feature.name: feature.key_in(split) for feature in listed}
         self._known = set(self._keys.values())
         self._rules = [_rule(manifest, feature, split, copies) for feature in listed]
@@ -58,7 +57,6 @@ class ExampleChecker:
         self._sides = [self._keys.get(side) if converted else None for side in _SIDES]
         self._classes = range(len(manifest.classes))
         self._main = features.main_image(manifest)
-        self._arrays = [feature for feature in listed if feature.encoding == features.UINT8]
         # Looking at an image's bytes copies them, so it's done only where it tells something.
         self._images = [
             f for f in listed if features.is_image(f) and (decode or f.encoding == "raw")
@@ -71,8 +69,6 @@ class ExampleChecker:
         except DamageError:
             raise DamageError("isn't a tf.train.Example") from None
         self._check_types(stored)
-        for feature in self._arrays:
-            self._check_array(feature, stored)
         for feature in self._images:
             self._check_image(feature, stored)
         ids = self._class_ids(stored[self._label].values) if self._label else ()
@@ -88,14 +84,16 @@ class ExampleChecker:
     def _check_types(self, stored: Mapping[str, example.Values]) -> None:
         if not stored.keys() <= self._known:
             raise DamageError(f"has the key {min(stored.keys() - self._known)}, which isn't listed")
-        for key, dtype, count, exact, optional in self._rules:
+        for key, dtype, count, exact, in_one_string, optional in self._rules:
             if (found := stored.get(key)) is None:
                 if optional:
                     continue
                 raise DamageError(f"lacks {key}")
             if found.dtype != dtype and found.dtype is not None:
                 raise DamageError(f"has {key} as {found.dtype}, not {dtype}")
-            length = len(found.values)
+            if in_one_string and len(found.values) != 1:
+                raise DamageError(f"has {len(found.values)} strings in {key}, not 1")
+            length = len(found.values[0] if in_one_string else found.values)
             if length != count and (exact or not count or length % count):
                 wanted = count if exact else f"a multiple of {count}"
                 raise DamageError(f"has {length} values in {key}, not {wanted}")
@@ -108,8 +106,6 @@ class ExampleChecker:
 
     def _check_shapes(self, stored: Mapping[str, example.Values]) -> tuple[int, ...]:
         """Return the class of each object."""
-        from foldpack.records.annotations.spatial.stored import StoredShapes
-
         width, height = (stored[self._keys[side]].values[0] for side in ("width", "height"))
         try:
             shapes = StoredShapes.of(stored, self._manifest, self._split)
@@ -118,13 +114,6 @@ class ExampleChecker:
         except ValueError as error:
             raise DamageError(f"has unsound annotations: {error}") from None
         return tuple(sorted(shapes.labels.tolist()))
-
-    def _check_array(self, feature: Feature, stored: Mapping[str, example.Values]) -> None:
-        if found := stored.get(key := feature.key_in(self._split)):
-            length = len(found.values[0])
-            count = math.prod(side for side in feature.shape if side is not None)
-            if length != count and (None not in feature.shape or not count or length % count):
-                raise DamageError(f"has {length:,} bytes in {key}, which don't fit its shape")
 
     def _check_image(self, feature: Feature, stored: Mapping[str, example.Values]) -> None:
         if (key := feature.key_in(self._split)) not in stored:

@@ -1,46 +1,30 @@
 """Checking each file of a version in one pass over its bytes, and looking for stray shards."""
 
-import gzip
 import hashlib
 import io
+import itertools
 import re
 import threading
-from array import array
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from foldpack.records import names, storage
-from foldpack.records.errors import DamageError, StorageError
-from foldpack.records.format import framing
-from foldpack.records.format.manifest import Manifest, Shard, SideFile
-from foldpack.records.reading.checks.examples import ExampleChecker
-from foldpack.records.reading.foreign.files import starts_with_record
-from foldpack.records.reading.payloads import GZIP_FAULTS
+import pyarrow as pa
 
+from foldpack.records import annotations, names, storage
+from foldpack.records.errors import DamageError, StorageError
+from foldpack.records.format import framing, index
+from foldpack.records.format.manifest import Manifest, Shard, SideFile
+from foldpack.records.reading.checks.examples import Checked, ExampleChecker
+from foldpack.records.reading.foreign.files import starts_with_record
+from foldpack.records.reading.payloads import read_record
+
+COLUMNS = ("image_name", "split", "status", "offset", "length", "label")  # of the index
 _BLOCK = 2 << 20
 _LISTED = 100  # faults of one file; a file that is wrong throughout would give millions
 _SHARD_NAME = re.compile(r"\.(tfrec|tfrecords?|records?)(\b|_)", re.IGNORECASE)
 _COMPANIONS = (".idx", ".index", ".md5", ".sha256", ".txt", ".json")  # a user's own, of a shard
-
-
-@dataclass
-class FileCheck:
-    """What a file turned out to hold."""
-
-    problems: list[str] = field(default_factory=list)
-    unlisted: int = 0
-    readable: bool = False  # every record was read and fits the schema
-    names: list[str | None] = field(default_factory=list)
-    ids: list[tuple[int, ...]] = field(default_factory=list)
-    offsets: "array[int]" = field(default_factory=lambda: array("q"))  # and then the end
-
-    def add(self, problem: object) -> None:
-        if len(self.problems) < _LISTED:
-            self.problems.append(str(problem))
-        else:
-            self.unlisted += 1
 
 
 class _Hashed(io.RawIOBase):
@@ -62,86 +46,113 @@ class _Hashed(io.RawIOBase):
         return count
 
 
-def scan_file(
-    folder: str, manifest: Manifest, listed: Shard | SideFile, decode: bool, stop: threading.Event
-) -> FileCheck:
-    """Setting `stop` ends the scan early, and its result then means nothing."""
-    scan = FileCheck()
-    path = storage.join(folder, listed.file)
-    try:
-        with storage.open_read(path) as file:
-            hashed = _Hashed(file, stop)
-            stream = io.BufferedReader(hashed, _BLOCK)
-            if isinstance(listed, Shard):
-                _scan_records(stream, manifest, listed, decode, scan)
-            while stream.read(_BLOCK):
-                pass
-    except FileNotFoundError:
-        return FileCheck([f"{listed.file} is missing"])
-    except (OSError, StorageError) as error:
-        return FileCheck([*scan.problems, f"{listed.file} can't be read: {error}"])
-    if scan.unlisted:
-        scan.problems.append(f"{listed.file} has {scan.unlisted:,} more damaged records")
-    if hashed.size != listed.bytes:
-        scan.problems.append(
-            f"{listed.file} has {hashed.size:,} bytes, and the manifest says {listed.bytes:,}"
-        )
-    elif hashed.digest.hexdigest() != listed.sha256:
-        scan.problems.append(f"{listed.file} doesn't have the SHA-256 that the manifest gives")
-    return scan
+@dataclass(frozen=True)
+class FileChecker:
+    folder: str
+    manifest: Manifest
+    decode: bool
+    stop: threading.Event  # which ends a check early, whose result then means nothing
 
+    def problems(self, listed: Shard | SideFile, rows: pa.Table | None) -> Iterator[str]:
+        """`rows` are what the index says of a shard's records, if it can be read."""
+        try:
+            with storage.open_read(storage.join(self.folder, listed.file)) as file:
+                stream = io.BufferedReader(hashed := _Hashed(file, self.stop), _BLOCK)
+                if isinstance(listed, Shard):
+                    yield from self._in_shard(stream, listed, rows)
+                while stream.read(_BLOCK):
+                    pass
+        except FileNotFoundError:
+            yield f"{listed.file} is missing"
+        except (OSError, StorageError) as error:
+            yield f"{listed.file} can't be read: {error}"
+        else:
+            if hashed.size != listed.bytes:
+                yield miscounted(listed.file, hashed.size, "bytes", listed.bytes)
+            elif hashed.digest.hexdigest() != listed.sha256:
+                yield f"{listed.file} doesn't have the SHA-256 that the manifest gives"
 
-def _scan_records(
-    stream: io.BufferedIOBase, manifest: Manifest, shard: Shard, decode: bool, scan: FileCheck
-) -> None:
-    checker = ExampleChecker(manifest, shard.split, shard in manifest.augmented, decode)
-    if manifest.options.records.compression:
-        stream = gzip.GzipFile(fileobj=stream, mode="rb")
-    damage: list[DamageError] = []
-    distinct: dict[tuple[int, ...], tuple[int, ...]] = {}  # one tuple per label, not per record
-    count = end = 0
-    try:
-        for offset, payload in framing.read_records(stream, shard.file, damage.append):
-            if damage:
-                scan.add(damage.pop())
-            else:
+    def _in_shard(self, stream: BinaryIO, shard: Shard, rows: pa.Table | None) -> Iterator[str]:
+        is_copies = shard in self.manifest.augmented
+        if is_copies and not names.trains(shard.split):
+            yield f"{shard.file} holds balancing copies for {shard.split}, which isn't trained on"
+        checker = ExampleChecker(self.manifest, shard.split, is_copies, self.decode)
+        compression, damage = self.manifest.options.records.compression, list[DamageError]()
+        found, offsets, faults = list[Checked](), [0], 0
+        try:
+            records = framing.read_records(stream, shard.file, damage.append, compression)
+            for number, (offset, payload) in enumerate(records):
+                offsets.append(offset + framing.HEADER + len(payload) + framing.FOOTER)
                 try:
-                    name, ids = checker.check(payload)
-                    scan.names.append(name)
-                    scan.ids.append(distinct.setdefault(ids, ids))
-                    scan.offsets.append(offset)
+                    found.append(checker.check(payload))
                 except DamageError as error:
-                    scan.add(f"{shard.file}: record {count} at offset {offset} {error}")
-            count += 1
-            end = offset + framing.HEADER + len(payload) + framing.FOOTER
-    except DamageError as error:
-        scan.problems.append(str(error))
-        return
-    except GZIP_FAULTS as error:
-        scan.problems.append(
-            f"{shard.file}: record {count} at offset {end} doesn't decompress: {error}"
-        )
-        return
-    scan.offsets.append(end)
-    if count != shard.records:
-        scan.problems.append(
-            f"{shard.file} has {count:,} records, and the manifest says {shard.records:,}"
-        )
-    scan.readable = not scan.problems
-    if scan.readable:
-        _check_class_counts(manifest, shard, scan)
+                    where = f"{shard.file}: record {number} at offset {offset}"
+                    damage.append(DamageError(f"{where} {error}"))
+                if damage and (faults := faults + 1) <= _LISTED:
+                    yield str(damage[0])
+                damage.clear()
+        except DamageError as error:
+            yield str(error)
+            return
+        if faults > _LISTED:
+            yield f"{shard.file} has {faults - _LISTED:,} more damaged records"
+        if len(offsets) - 1 != shard.records:
+            yield miscounted(shard.file, len(offsets) - 1, "records", shard.records)
+        elif not faults:
+            yield from itertools.islice(self._class_counts(shard, found), _LISTED)
+            if rows is not None and len(rows) == shard.records:
+                yield from self._disagreements(shard, found, offsets, rows.to_pydict())
+
+    def _class_counts(self, shard: Shard, records: list[Checked]) -> Iterator[str]:
+        found: Counter[int] = Counter()
+        for ids, count in Counter(record.ids for record in records).items():
+            found.update(dict.fromkeys(ids, count))
+        for id_ in sorted(found.keys() | shard.class_counts.keys()):
+            if found[id_] != (listed := shard.class_counts.get(id_, 0)):
+                what = f"records of class {self.manifest.classes[id_]}"
+                yield miscounted(shard.file, found[id_], what, listed)
+
+    def _disagreements(
+        self, shard: Shard, records: list[Checked], offsets: list[int], rows: dict[str, list[Any]]
+    ) -> Iterator[str]:
+        manifest, kind = self.manifest, annotations.named(self.manifest.label_kind)
+        compression = manifest.options.records.compression
+        places = self._compressed_offsets(shard, rows["length"]) if compression else offsets
+        status = index.AUGMENTED if shard in manifest.augmented else index.WRITTEN
+        named = zip(records, rows["image_name"], strict=True)
+        truth: dict[str, list[Any]] = {
+            "image_name": [listed if own is None else own for (own, _), listed in named],
+            "split": [shard.split] * shard.records,
+            "status": [status] * shard.records,
+            "offset": places[:-1],
+            "length": [end - start for start, end in itertools.pairwise(places)],
+        }
+        if any(labels := {record.ids for record in records}):
+            classes = manifest.class_labels
+            cells = {ids: kind.cell_of(sorted(classes[id_] for id_ in ids)) for ids in labels}
+            truth["label"] = [cells[record.ids] for record in records]
+        for column, real in truth.items():
+            if rows[column] != real:
+                first, *others = (n for n in range(shard.records) if rows[column][n] != real[n])
+                more = f", and is wrong for {len(others):,} more" if others else ""
+                yield (
+                    f"{shard.file}: record {first} at offset {offsets[first]} has the {column} "
+                    f"{real[first]}, but {names.INDEX} says {rows[column][first]}{more}"
+                )
+
+    def _compressed_offsets(self, shard: Shard, listed: list[int | None]) -> list[int]:
+        """A scan sees only decompressed offsets, so follow the index's lengths to the last."""
+        lengths = [max(length or 0, 0) for length in listed]
+        offsets = list(itertools.accumulate(lengths, initial=10))  # after the gzip header
+        try:
+            read_record(self.folder, shard, (offsets[-2], lengths[-1]), "gzip", shard.file)
+        except DamageError:
+            offsets[-1] = offsets[-2] - 1  # no length matches this, so the last row is reported
+        return offsets
 
 
-def _check_class_counts(manifest: Manifest, shard: Shard, scan: FileCheck) -> None:
-    found: Counter[int] = Counter()
-    for ids, records in Counter(scan.ids).items():
-        found.update(dict.fromkeys(ids, records))
-    for id_ in sorted(found.keys() | shard.class_counts.keys()):
-        if found[id_] != (listed := shard.class_counts.get(id_, 0)):
-            scan.add(
-                f"{shard.file} has {found[id_]:,} records of class {manifest.classes[id_]}, "
-                f"and the manifest says {listed:,}"
-            )
+def miscounted(file: str, found: int, what: str, listed: int) -> str:
+    return f"{file} has {found:,} {what}, and the manifest says {listed:,}"
 
 
 def stray_shards(folder: str, manifest: Manifest) -> Iterator[str]:

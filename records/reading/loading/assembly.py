@@ -1,10 +1,10 @@
 """The order of a pipeline's steps, and where it caches."""
 
-import dataclasses
-import functools
 import re
 import secrets
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,14 +45,10 @@ def build(
         filled = [part for part in parts if part]
         data = source.shuffled(filled, settings.shuffle_buffer, _seed(settings, "shuffle"))
     else:
-        data = source.in_order(runs)
+        data = source.read(runs)
     data = data.apply(tf.data.experimental.assert_cardinality(count))
-    name = repr(
-        (manifest.run, manifest.version, splits, dataclasses.replace(settings, own_augment=None))
-    )
-    data = _batches(
-        data, elements, settings, lambda uncached: _cached(uncached, count, name, settings)
-    )
+    made_of = manifest.run, manifest.version, splits, replace(settings, own_augment=None)
+    data = _batches(data, elements, settings, partial(_cached, count, repr(made_of), settings))
     if settings.repeat:  # after batching, so that each epoch is each record once
         data = data.repeat(None if settings.repeat is True else settings.repeat)
     return data.prefetch(tf.data.AUTOTUNE).with_options(_options(settings))
@@ -76,7 +72,7 @@ def _seed(settings: Settings, purpose: str) -> int:
     return stable_hash(str(worker_of(settings.shard)[0]), seed, purpose) >> 34
 
 
-def _cached(data: tf.data.Dataset, count: int, name: str, settings: Settings) -> tf.data.Dataset:
+def _cached(count: int, name: str, settings: Settings, data: tf.data.Dataset) -> tf.data.Dataset:
     """A cache replays its first epoch's order, so it's shuffled again on the way out."""
     if not settings.cache:
         return data
@@ -105,19 +101,15 @@ def _batches(
     if settings.augment:
         # Each record gets its seed before the parallel map, so timing can't change the result.
         seeds = tf.data.Dataset.random(_seed(settings, "augment"), rerandomize_each_iteration=True)
-        data = _map(
-            tf.data.Dataset.zip(cached(data), seeds),
-            lambda record, seed: elements.make(
-                record, tf.random.stateless_uniform([DRAWS], [seed, 0])
-            ),
-        )
+        draws = partial(tf.random.stateless_uniform, [DRAWS])
+        data = tf.data.Dataset.zip(cached(data), seeds)
+        data = _map(data, lambda record, seed: elements.make(record, draws([seed, 0])))
     elif elements.keys_vary:
         data = cached(_map(data, lambda *record: elements.make(record)))
     else:
         data = cached(_map(data, elements.make))
     if function := settings.own_augment:  # with AutoGraph, as in a map of the user's own
-        augmented = functools.partial(elements.augmented, function)
-        data = _own_augment(data, augmented)
+        data = _own_augment(data, partial(elements.augmented, function))
     if not size:
         return data
     if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(data.element_spec)):
@@ -153,10 +145,8 @@ def _options(settings: Settings) -> tf.data.Options:
     options.autotune.enabled = False
     # tf.distribute must neither shard a worker's part again, nor deal out files, which would
     # break the asserted cardinality.
-    policies = tf.data.experimental.AutoShardPolicy
-    options.experimental_distribute.auto_shard_policy = (
-        policies.OFF if settings.shard else policies.DATA
-    )
+    policy = tf.data.experimental.AutoShardPolicy["OFF" if settings.shard else "DATA"]
+    options.experimental_distribute.auto_shard_policy = policy
     return options
 
 

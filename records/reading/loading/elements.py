@@ -48,10 +48,9 @@ class Elements:
     @property
     def in_batches(self) -> bool:
         """Whether `make` can take a whole batch, which is far quicker for small records."""
-        plain = self._fixed is not None and pictures.is_untouched(self._fixed, self._settings)
-        one_by_one = (
-            self.keys_vary or self._settings.own_augment or self._settings.cache or self._moving
-        )
+        settings = self._settings
+        plain = self._fixed is not None and pictures.is_untouched(self._fixed, settings)
+        one_by_one = self.keys_vary or settings.own_augment or settings.cache or self._moving
         return not one_by_one and all(
             (f.encoding == "raw" and plain) if features.is_image(f) else None not in f.shape
             for f in self._chosen

@@ -23,14 +23,9 @@ def tensorflow_reads(path: str) -> bool:
 
     Some builds have none for buckets, and it would pass over an emulator for the real service.
     """
-    if not storage.is_remote(path):
-        return True
-    emulated = bool(os.environ.get("STORAGE_EMULATOR_HOST"))
-    return (
-        not emulated
-        and storage.scheme(path) == "gs"
-        and "gs" in tf.io.gfile.get_registered_schemes()
-    )
+    if storage.scheme(path) != "gs" or os.environ.get("STORAGE_EMULATOR_HOST"):
+        return not storage.is_remote(path)
+    return "gs" in tf.io.gfile.get_registered_schemes()
 
 
 @dataclass(frozen=True)
@@ -42,30 +37,16 @@ class RecordStream:
 
     def check(self, runs: Sequence[Run]) -> None:
         """Fail now, not an epoch into training, if a shard is missing or cut short."""
-        tree = storage.tree(self.folder)
-        for run in runs:
-            path = storage.join(self.folder, run.shard.file)
-            if (found := tree.stat(path)) is None:
-                raise damaged(self.folder, f"{storage.shown(path)} is missing")
-            if found.size != run.shard.bytes:
-                sizes = f"{found.size:,} bytes, not {run.shard.bytes:,}"
-                raise damaged(self.folder, f"{storage.shown(path)} has {sizes}")
-
-    def in_order(self, runs: Sequence[Run]) -> tf.data.Dataset:
-        return self._interleaved(runs, tf.data.Dataset.range(len(runs)), at_once=1)
+        sizes = {one.path: one.size for one in storage.walk(self.folder, unusable=lambda _: None)}
+        for shard in (run.shard for run in runs):
+            if (size := sizes.get(path := storage.join(self.folder, shard.file))) != shard.bytes:
+                fault = "is missing" if size is None else f"has {size:,} bytes, not {shard.bytes:,}"
+                raise damaged(self.folder, f"{storage.shown(path)} {fault}")
 
     def shuffled(
         self, parts: Sequence[Sequence[Run]], buffer: int | None, seed: int
     ) -> tf.data.Dataset:
-        """Each epoch takes the files in a new order, several at once, through a buffer."""
-        streams = [
-            self._interleaved(
-                runs,
-                tf.data.Dataset.range(len(runs)).shuffle(len(runs), seed),
-                at_once=min(len(runs), _FILES_AT_ONCE),
-            )
-            for runs in parts
-        ]
+        streams = [self.read(runs, seed) for runs in parts]
         sizes = [sum(run.take for run in runs) for runs in parts]
         mixed = streams[0]
         if len(streams) > 1:
@@ -81,9 +62,11 @@ class RecordStream:
         size = sum(shard.bytes for shard in shards) * (_GZIP_RATIO if self.compression else 1)
         return max(32, _SHUFFLE_BYTES * sum(shard.records for shard in shards) // size)
 
-    def _interleaved(
-        self, runs: Sequence[Run], order: tf.data.Dataset, at_once: int
-    ) -> tf.data.Dataset:
+    def read(self, runs: Sequence[Run], seed: int | None = None) -> tf.data.Dataset:
+        """In stored order; or with a seed, a few files at once, in a new order in each epoch."""
+        order, at_once = tf.data.Dataset.range(len(runs)), 1
+        if seed is not None:
+            order, at_once = order.shuffle(len(runs), seed), min(len(runs), _FILES_AT_ONCE)
         read = self._read if tensorflow_reads(self.folder) else self._read_through_python
 
         def records(position: tf.Tensor) -> tf.data.Dataset:
@@ -95,11 +78,8 @@ class RecordStream:
 
         # Threads hide a bucket's latency. On a disk, handing records between them costs more.
         threads = at_once if storage.is_remote(self.folder) else None
-        return order.interleave(
-            tf.autograph.experimental.do_not_convert(records),
-            cycle_length=at_once,
-            num_parallel_calls=threads,
-        )
+        plain = tf.autograph.experimental.do_not_convert(records)
+        return order.interleave(plain, cycle_length=at_once, num_parallel_calls=threads)
 
     def _read(self, runs: Sequence[Run], position: tf.Tensor) -> tf.data.Dataset:
         path = tf.gather([storage.join(self.folder, run.shard.file) for run in runs], position)

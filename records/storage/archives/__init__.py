@@ -10,10 +10,8 @@ from foldpack.records.storage.archives.archive import (
 )
 from foldpack.records.storage.archives.member import LEAVES
 from foldpack.records.storage.registry import store_of
-from foldpack.records.storage.store import FileInfo, Listing, Tree
 
-__all__ = ["EXTENSIONS", "LEAVES", "SUFFIX", "Archive", "Directory", "ThroughArchives"]
-__all__ += ["changed", "holding", "unpack"]
+__all__ = ["LEAVES", "SUFFIX", "Archive", "Directory", "changed", "holding", "unpack"]
 
 MAY_BE_A_MEMBER = rf"(?i)\.(?:{EXTENSIONS})/"  # a pattern for Arrow, to try on many paths
 _opened: dict[str, Archive] = {}  # so that a process reads each directory once
@@ -27,25 +25,3 @@ def holding(path: str) -> Archive | None:
                 _opened[name] = Archive(file)
             return _opened[name]
     return None
-
-
-class ThroughArchives:
-    """A tree whose paths may go on through archives, each of which is looked for only once."""
-
-    def __init__(self, outside: Tree) -> None:
-        self._outside = outside
-        self._archives: dict[str, Archive | None] = {}
-
-    def holding(self, path: str) -> Archive | None:
-        for suffix in SUFFIX.finditer(path):
-            if (name := path[: suffix.end()]) not in self._archives:
-                self._archives[name] = holding(name)
-            if archive := self._archives[name]:
-                return archive
-        return None
-
-    def stat(self, path: str) -> FileInfo | None:
-        return (self.holding(path) or self._outside).stat(path)
-
-    def children(self, folder: str) -> Listing:
-        return (self.holding(folder) or self._outside).children(folder)

@@ -27,7 +27,7 @@ from foldpack.records.storage.disk import PARTIAL
 from foldpack.records.storage.paths import join, relative, shown
 from foldpack.records.storage.range_reader import open_ranges
 from foldpack.records.storage.registry import store_of
-from foldpack.records.storage.store import FileInfo, Listing, Tree, Unusable, Upload, missing
+from foldpack.records.storage.store import FileInfo, Listing, Unusable, Upload, missing
 
 EXTENSIONS = r"zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz)"
 SUFFIX = re.compile(rf"\.(?:{EXTENSIONS})(?=/|\Z)", re.IGNORECASE)
@@ -95,11 +95,9 @@ class Archive:
         A compressed tar's members are copied there, apart from those of over `largest` bytes.
         """
         with self._lock:
-            if self.is_zip:
-                self._directory = self._directory or Directory(
-                    self._listed(zips.members), self.path
-                )
-            elif not self._directory or self._staged_as != (folder, largest):
+            if self.is_zip and not self._directory:
+                self._directory = Directory(self._listed(zips.members), self.path)
+            if not self._directory or (not self.is_zip and self._staged_as != (folder, largest)):
                 self._directory = self._tar_directory(folder or self._temporary.name, largest)
                 self._staged_as = folder, largest
             return self._directory
@@ -153,14 +151,13 @@ class Archive:
         names = [name for name in members if not name.startswith("__MACOSX")]
         return len(names) == 1 and not SUFFIX.search(posixpath.basename(names[0]))
 
-    def _info(self, path: str, member: Member) -> FileInfo:
-        return FileInfo(path, member.size, member.stamp, "", self.file.modified)
-
     def stat(self, path: str) -> FileInfo | None:
         if path == self.path:
             return self.file if self.is_one_packed_file() else None
         member = self.directory.members.get(relative(path, self.path))
-        return self._info(path, member) if member and not member.fault else None
+        if not member or member.fault:
+            return None
+        return FileInfo(path, member.size, member.stamp, "", self.file.modified)
 
     def is_folder(self, path: str) -> bool:
         return path == self.path or relative(path, self.path) in self.directory.folders
@@ -192,9 +189,6 @@ class Archive:
             yield from filter(None, (self.stat(join(folder, name)) for name in listing.files))
             yield from listing.unusable
             pending += filter(enter, (join(folder, name) for name in listing.folders))
-
-    def tree(self, folder: str) -> Tree:
-        return self
 
     def read(self, path: str, offset: int, length: int | None) -> bytes:
         with self.open_read(path) as stream:

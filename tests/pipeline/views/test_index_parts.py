@@ -51,7 +51,6 @@ def same(run, tmp_path, monkeypatch):
         monkeypatch.chdir(work)
         for version in work.glob("out/v0*") if in_parts else ():
             index_parts.rewrite(version, 7)
-            index_parts.hold_few_rows(monkeypatch)
         printed = run(*words).out
         files = [*work.glob("made.*"), *work.glob("made/*.csv")]
         indexes = [pd.read_parquet(path).to_csv() for path in work.glob("out/v0003/*.parquet")]
@@ -87,6 +86,5 @@ def test_measured_labels_give_the_same(same, tmp_path, command):
 
 
 def test_diff_says_when_it_has_nowhere_for_its_temporary_file(history, run, monkeypatch, tmp_path):
-    index_parts.hold_few_rows(monkeypatch)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     assert "set TMPDIR" in run("diff", history / "v0001", history, status=1).err

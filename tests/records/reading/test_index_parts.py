@@ -43,15 +43,12 @@ def reverse_shards(rows):
         (copy_from_afar, ["which leaks from fold00 into fold02"]),
     ],
 )
-def test_verify_says_the_same(folded, copy_of, monkeypatch, change, problems):
+def test_verify_says_the_same(folded, copy_of, change, problems):
     index_parts.rewrite(folder := copy_of(folded), 1000, change)
     whole = verify(folder)
     assert len(whole.problems) == len(problems)
     assert all(part in problem for part, problem in zip(problems, whole.problems, strict=True))
     index_parts.rewrite(folder, 5)
-    index_parts.hold_few_rows(monkeypatch)
-    assert verify(folder) == whole
-    index_parts.make_hashes_collide(monkeypatch)
     assert verify(folder) == whole
 
 
@@ -59,7 +56,8 @@ def test_an_id_that_the_index_repeats_in_a_later_part(tmp_path):
     folder = foldpack.write([{"x": n} for n in range(9)], tmp_path).path
     index_parts.rewrite(folder, 2, changed(*((n, {"image_name": "a"}) for n in (0, 5, 8))))
     (problem,) = verify(folder).problems
-    assert "record 5 repeats the id a, from " in problem
+    offset = pd.read_parquet(f"{folder}/index.parquet")["offset"][5]
+    assert f"the record at offset {offset} repeats the id a, from " in problem
     assert problem.endswith("and 1 more repeat an id")
     with pytest.raises(InputError, match="more than one"):
         foldpack.open(folder).random_access()["a"]

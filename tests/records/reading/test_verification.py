@@ -212,7 +212,13 @@ def test_a_label_that_the_manifest_does_not_count(version, failure):
 def test_an_id_twice(folded, version, failure):
     name = next(folded.records(0))["image_name"]
     edit_last_record(version, put("image_name", "bytes_list", name.encode()))
-    assert f"{SHARD}: record 5 repeats the id {name}, from fold00-000-6.tfrec" in failure(version)
+    assert f"has the image_name {name}, but index.parquet says" in failure(version)
+    edit_index(
+        version, lambda rows: [r for r in rows if r["shard"] == SHARD][-1].update(image_name=name)
+    )
+    out = failure(version)
+    assert f"{SHARD}: the record at offset" in out
+    assert f"repeats the id {name}, from fold00-000-6.tfrec" in out
 
 
 def test_an_id_cannot_steer_the_terminal(version, failure):

@@ -172,7 +172,7 @@ def test_what_counts_as_an_archive(save, tmp_path):
     path = save("zip", data := packed("zip", FILES | {"in.zip": packed("zip", FILES)}))
     assert (storage.is_folder(path), storage.stat(path), storage.read(path)) == (True, None, data)
     assert [file.path for file in storage.walk(str(tmp_path))] == [path]
-    assert storage.tree(str(tmp_path)).stat(f"{path}/cat/0.jpg").size == 700
+    assert storage.stat(f"{path}/cat/0.jpg").size == 700
     with pytest.raises(InputError, match="an archive inside an archive"):
         storage.children(f"{path}/in.zip/cat")
     for action in (storage.check_writable, lambda folder: storage.write(f"{folder}/a", b"")):

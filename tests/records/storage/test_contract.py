@@ -66,7 +66,7 @@ def test_names_are_literal(holding):
     assert storage.children(root).files == sorted(ODD_NAMES)
     for name in ODD_NAMES:
         assert storage.read(f"{root}/{name}") == name.encode()
-        assert storage.tree(root).stat(f"{root}/{name}") == storage.stat(f"{root}/{name}")
+        assert storage.stat(f"{root}/{name}") in list(storage.walk(root))
         assert storage.stat(f"{root}/{name}").size == len(name.encode())
 
 
@@ -90,7 +90,6 @@ def test_what_is_no_file_is_missing(holding, name):
     root = holding("folder/inner", "file")
     path = f"{root}/{name}"
     assert storage.stat(path) is None
-    assert storage.tree(root).stat(path) is None
     for action in (storage.read, storage.open_read):
         with pytest.raises(FileNotFoundError):
             action(path)
@@ -131,12 +130,11 @@ def test_a_stream_reads_and_seeks_like_memory(holding):
 def test_listings(holding):
     root = holding("a.txt", "a/1", "a/b/2", "a0", "a-b/3", "skip/4", "skip/deep/5")
     storage.write(f"{root}-sibling/6", b"")
-    for lister in (storage, storage.tree(root)):
-        assert lister.children(root) == (["a", "a-b", "skip"], ["a.txt", "a0"], ())
-        assert lister.children(f"{root}/a") == (["b"], ["1"], ())
-        assert lister.children(f"{root}/absent") == ([], [], ())
-        assert lister.children(f"{root}-sibling") == ([], ["6"], ())
-        assert lister.stat(f"{root}-sibling/6").size == 0
+    assert storage.children(root) == (["a", "a-b", "skip"], ["a.txt", "a0"], ())
+    assert storage.children(f"{root}/a") == (["b"], ["1"], ())
+    assert storage.children(f"{root}/absent") == ([], [], ())
+    assert storage.children(f"{root}-sibling") == ([], ["6"], ())
+    assert storage.stat(f"{root}-sibling/6").size == 0
     walked = storage.walk(root, lambda folder: folder != f"{root}/skip")
     assert {storage.relative(f.path, root) for f in walked} == {
         "a.txt",

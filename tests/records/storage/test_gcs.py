@@ -3,7 +3,6 @@ import gzip
 import multiprocessing
 import random
 import threading
-import tracemalloc
 
 import pytest
 from google.auth.credentials import Credentials
@@ -11,9 +10,8 @@ from google.auth.exceptions import DefaultCredentialsError, RefreshError
 
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage import FileInfo, bucket_upload, gcs
 from foldpack.records.storage import bucket as buckets
-from foldpack.records.storage.bucket_tree import BucketTree
+from foldpack.records.storage import bucket_upload, gcs
 
 CHUNK = 512 << 10
 LARGE = random.Random(0).randbytes(3 * CHUNK + 1234)
@@ -22,7 +20,7 @@ ACTIONS = {
     "read": lambda root: storage.read(f"{root}/a"),
     "open": lambda root: storage.open_read(f"{root}/a"),
     "children": storage.children,
-    "tree": storage.tree,
+    "walk": lambda root: list(storage.walk(root)),
     "is_folder": storage.is_folder,
     "write": lambda root: storage.write(f"{root}/b", b"b"),
     "stream": lambda root: storage.write(f"{root}/b", LARGE),
@@ -48,14 +46,12 @@ def test_small_things_take_one_request_each(bucket, emulator):
     assert kinds == ["upload", "download", "download", "stat", "rewrite"]
 
 
-def test_a_tree_is_one_paged_listing(bucket, emulator):
+def test_a_walk_is_one_paged_listing(bucket, emulator):
     names = [f"{folder}/{number}.jpg" for folder in "abc" for number in range(10)]
     for name in names:
         emulator.put(f"{bucket}/{name}", name.encode())
     emulator.page_size = 7
-    tree = storage.tree(bucket)
-    assert [tree.stat(f"{bucket}/{name}").size for name in names] == [7] * 30
-    assert tree.children(bucket).folders == ["a", "b", "c"]
+    assert [file.size for file in storage.walk(bucket)] == [7] * 30
     assert emulator.count() == emulator.count("list") == 5
     emulator.page_size = 2
     emulator.inject(503, every=2)
@@ -63,31 +59,13 @@ def test_a_tree_is_one_paged_listing(bucket, emulator):
     assert [file.path for file in storage.walk(bucket)] == [f"{bucket}/{name}" for name in names]
 
 
-def test_a_tree_is_compact():
-    files = (FileInfo(f"gs://b/{n:010d}.jpg", n, "17", "AAAAAQ==", 0.0) for n in range(20_000))
-    tracemalloc.start()
-    tree = BucketTree("gs://b", files, outside=None)
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert held < 20_000 * 60
-    assert tree.stat("gs://b/0000012345.jpg")[1:] == (12345, "17", "AAAAAQ==", 0.0)
-
-
-def test_a_tree_takes_a_listing_in_any_order():
-    files = [FileInfo(f"gs://b/{name}", 1, "1", "", 0.0) for name in ("a/b", "a.txt", "A", "a/a")]
-    tree = BucketTree("gs://b", files, outside=None)
-    assert [tree.stat(file.path) for file in files] == files
-    assert tree.children("gs://b") == (["a"], ["A", "a.txt"], ())
-
-
 def test_placeholders_are_not_files(bucket, emulator):
     for name in ("", "cat/", "cat/a.jpg", "cat_$folder$"):
         emulator.put(f"{bucket}/{name}", b"")
     assert [file.path for file in storage.walk(bucket)] == [f"{bucket}/cat/a.jpg"]
-    for lister in (storage, storage.tree(bucket)):
-        assert lister.children(bucket) == (["cat"], [], ())
-        assert lister.children(f"{bucket}/cat") == ([], ["a.jpg"], ())
-        assert lister.stat(f"{bucket}/cat/") is None
+    assert storage.children(bucket) == (["cat"], [], ())
+    assert storage.children(f"{bucket}/cat") == ([], ["a.jpg"], ())
+    assert storage.stat(f"{bucket}/cat/") is None
 
 
 def test_the_top_of_a_bucket_is_a_folder(emulator):
@@ -95,7 +73,7 @@ def test_the_top_of_a_bucket_is_a_folder(emulator):
     assert storage.is_folder(top)
     storage.write(f"{top}/a/b", b"")
     assert storage.stat(top) is None
-    assert storage.children(top) == storage.tree(top).children(top) == (["a"], [], ())
+    assert storage.children(top) == (["a"], [], ())
 
 
 def test_an_object_stored_with_gzip_encoding_reads_as_its_content(bucket, emulator):
@@ -257,9 +235,9 @@ def test_a_public_bucket_needs_no_credentials(bucket, emulator, monkeypatch):
 def test_stamps_are_generations_and_checksums_are_crc32c(bucket, emulator):
     """Stored indexes hold both, so other values would have a refresh read everything again."""
     generation = emulator.put(path := f"{bucket}/a", b"123456789")["generation"]
-    for file in (storage.stat(path), storage.tree(bucket).stat(path), *storage.walk(bucket)):
+    for file in (storage.stat(path), *storage.walk(bucket)):
         assert (file.stamp, file.checksum) == (generation, "4waSgw==")  # e3069283
-    assert storage.checksum([b"1234", b"56789"]) == "4waSgw=="
+    assert storage.Crc32c([b"1234", b"56789"]).text == "4waSgw=="
 
 
 def test_reads_overlap(bucket, emulator):

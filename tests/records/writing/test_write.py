@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import foldpack
-from foldpack import ConflictError, InputError
+from foldpack import ConflictError, InputError, writing
 from foldpack.records.reading.verification import verify
-from foldpack.records.writing import encoder, shards
+from foldpack.records.writing import encoder
 from tests.support.tfrecord_package import read_in_parts
 
 
@@ -310,7 +310,7 @@ def test_old_versions_can_be_pruned(tmp_path):
 
 
 def test_the_tfrecord_package_reads_it_through_the_index(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "_BATCH", 3)
+    monkeypatch.setattr(writing, "_BATCH", 3)
     records = ({"x": 1000 * n} for n in range(8))
     data = whole(foldpack.write(records, tmp_path, records_per_shard=4, dali_index=True))
     index = f"{data.path}/dali_index/train-001-4.tfrec.idx"
@@ -319,7 +319,7 @@ def test_the_tfrecord_package_reads_it_through_the_index(tmp_path, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_records(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "_BATCH", 500)
+    monkeypatch.setattr(writing, "_BATCH", 500)
 
     def peak(count):
         tracemalloc.start()
