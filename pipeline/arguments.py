@@ -45,7 +45,7 @@ def parsed(given: dict[str, Any], config: Any, beam_args: Sequence[str]) -> Iter
         settings.setdefault("workers", workers)
     with storage.billed_to(beam_options.value_of("--project", flags)):
         before = inheriting.remembered(output := storage.normalise(output))
-        source = _as_source(_last_source(before) if source is None else source)
+        source = _as_source(source, before.get("source"))
         if isinstance(source, str) and source == output:
             raise InputError(
                 f"{storage.shown(output)} is both the source and the output\n"
@@ -66,16 +66,12 @@ def source_and_options(config: str | None, **flags: Any) -> tuple[str, dict[str,
     return storage.normalise(source), own
 
 
-def _last_source(before: dict[str, Any]) -> Any:
-    source = before.get("source")
-    if source in (names.SPILLED, names.GIVEN_ROWS, "foldpack.write"):
-        raise InputError(f"give the source: the output's rows came from no file ({source})")
-    if not source:
+def _as_source(source: Any, last: str | None) -> Any:
+    """A path or a DataFrame. `last` is the source that the output remembers."""
+    if source is None and last in (names.SPILLED, names.GIVEN_ROWS, "foldpack.write"):
+        raise InputError(f"give the source: the output's rows came from no file ({last})")
+    if source is None and not (source := last):
         raise InputError(_NO_SOURCE)
-    return source
-
-
-def _as_source(source: Any) -> Any:
     if isinstance(source, str | os.PathLike):
         return storage.normalise(source)
     import pandas as pd

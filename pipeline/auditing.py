@@ -42,10 +42,8 @@ def audit(job: AuditJob, beam_args: Sequence[str]) -> tuple[dict[str, Any], list
 
 def _check_replaceable(table: str, source: SourceOptions) -> None:
     """The CSV file's name follows from the page's, so it could be the label table's."""
-    header, reader = (
-        ",".join(COLUMNS).encode(),
-        {v: k for k, v in source.paths().items()}.get(table),
-    )
+    header = ",".join(COLUMNS).encode()
+    reader = next((flag for flag, path in source.paths().items() if path == table), None)
     if reader or (storage.stat(table) and storage.read(table, 0, len(header)) != header):
         what = f"{reader} reads" if reader else "no audit wrote as it is"
         raise InputError(
@@ -77,8 +75,7 @@ def _on_dataflow(job: AuditJob, work: str, beam_args: Sequence[str]) -> None:
 
     if job.model and os.path.isdir(job.model):
         raise InputError("Dataflow's workers can't reach the folder of --model: give its name")
-    dataflow.check(
-        job.source, work if storage.is_remote(work) else job.page, job.options, beam_args
-    )
+    output = work if storage.is_remote(work) else job.page  # which the refusal names
+    dataflow.check(job.source, output, job.options, beam_args)
     if not dataflow.run(job, work, beam_args, say):
         raise InputError("an audit waits for its job: drop --template_location")

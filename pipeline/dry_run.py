@@ -46,12 +46,11 @@ def _as_planned(made: Plan, rows: Query, target: Target, estimate: SizeEstimate)
         rows=rows,
     ).lines()
     counts = count_classes(rows, len(made.shards), made.draft)
-    shards: dict[bool, list[Shard]] = {False: [], True: []}
+    shards: dict[bool, list[Shard]] = {False: [], True: []}  # by whether they hold copies
     converted = source_bytes = 0
     for one, (new, mean, old, read), classes in zip(made.shards, totals, counts, strict=True):
         size = old + (new and new * estimate.sampled(np.array([mean])))
-        shard = Shard("", one.split, one.rows, int(size), "", classes)
-        shards[one.is_copies].append(shard)
+        shards[one.is_copies].append(Shard("", one.split, one.rows, int(size), "", classes))
         if not one.is_copies:
             converted, source_bytes = converted + new, source_bytes + read
     reused = sum(shard.records for shard in shards[False]) - converted

@@ -86,9 +86,8 @@ def fold(path: str, options: Options) -> Folding:
     notes = [f"{counted(bad, 'row gets', 'rows get')} no fold: {reasons}"] if bad else []
     if filtered := int((facts.unused["kind"] == FILTERED).sum()):
         notes.append(f"--where leaves {counted(filtered, 'row')} without a fold")
-    named = classes.resolve(
-        classes.label_counts(own, facts), facts, lender.manifest if lender else None
-    )
+    cells = classes.label_counts(own, facts)
+    named = classes.resolve(cells, facts, lender.manifest if lender else None)
     manifest = Manifest(
         version=0,
         schema=Schema(()),

@@ -66,10 +66,8 @@ def published(manifest: Manifest, folder: str) -> Result:
         kept = manifest.objects.get(KEPT, 0) + sum(mended.values())
         counts = f"{kept:,} stored{_kinds(mended)}, {sum(lost.values()):,} left out{_kinds(lost)}"
         lines.append(f"Objects: {counts}{see(names.OBJECTS_CSV) if lost or mended else ''}")
-    lines += [
-        _leaks(manifest),
-        *_left_out(manifest, see(names.REJECTED_CSV), see(names.UNUSED_CSV)),
-    ]
+    lines.append(_leaks(manifest))
+    lines += _left_out(manifest, see(names.REJECTED_CSV), see(names.UNUSED_CSV))
     lines.append(f"Size: {byte_size(manifest.source_bytes)} in, {byte_size(stored)} out")
     if stored > _MUCH_LARGER * manifest.source_bytes and image.encoding == "jpeg":
         lines.append(f"  that is much more than went in; {_keeping(manifest)}")
@@ -161,11 +159,9 @@ def _splits(manifest: Manifest) -> Iterator[str]:
     yield from ("", *class_table(manifest), "", *about_groups(manifest))
     if untrained := sum(s.records for s in manifest.shards if s.split != names.home(s.split)):
         yield f"Validated on, and never trained on: {counted(untrained, 'row')} of --exclude"
-    filled = ClassCounts(manifest.shards).totals
+    sizes = ClassCounts(manifest.shards).totals
     first = int(annotations.named(manifest.label_kind).has_background)
-    if empty := [
-        name for id_, name in enumerate(manifest.classes[first:], first) if not filled[id_]
-    ]:
+    if empty := [name for at, name in enumerate(manifest.classes) if at >= first and not sizes[at]]:
         yield f"Classes without records: {listed(empty)}; --class-names can leave them out"
     if copies := sum(shard.records for shard in manifest.augmented):
         yield f"Balancing copies: {copies:,} in {names.AUGMENTED}/, for training only"

@@ -7,7 +7,7 @@ from foldpack.planning.duplicates.edited import steps
 from foldpack.planning.labels import listed_here
 from foldpack.planning.temporary import temporary_folder
 from foldpack.records.options import Options
-from foldpack.views.audit import AuditJob, copies, examining, suspects
+from foldpack.views.audit import AuditJob, examining, suspects
 
 
 def add_arguments(parser):
@@ -21,12 +21,12 @@ def _examined(path, model):
         state, parts = examining.in_parts(job, *listed_here(sources.recognise(job.source_spec())))
         done = [examining.examine(job, part) for part in parts]
         state, batches = examining.propose_pairs(job, state, done)
-        return examining.conclude(job, state, map(steps.confirm, batches))[1]
+        return examining.conclude(job, state, map(steps.confirm, batches))
 
 
 def run(arguments):
     examined = _examined(str(arguments.photos.resolve()), arguments.model)
-    labels, sets = examined.rows["label"], copies.check(examined.rows, examined.links).sets
+    labels, sets = examined.rows["label"], examined.copies.sets
     classes, count = sorted(labels.unique()), round(0.05 * len(labels))
     before = suspects.check(labels, sets, examined.vectors)
     print(f"{len(labels):,} images of {len(classes)} classes, {count} swaps")

@@ -39,14 +39,7 @@ _FAIL_ON = f"exit with status 1 on finding any of: {', '.join(_GATES)}; repeatab
     *_OF_RUN,
     takes_beam_args=True,
 )
-def audit(
-    output: str,
-    fail_on: list[str],
-    model: str | None,
-    as_json: bool,
-    beam_args: list[str],
-    **flags: Any,
-) -> None:
+def audit(output: str, fail_on: list[str], model: str | None, as_json: bool, **flags: Any) -> None:
     """Find the leaks, doubtful labels and flaws that make a score lie.
 
       foldpack audit data --output audit.html
@@ -61,8 +54,8 @@ def audit(
     from foldpack.records.reading import foreign
     from foldpack.views.audit import AuditJob
 
+    beam_args, table = flags.pop("beam_args"), output.rpartition(".")[0] + ".csv"
     source, given = source_and_options(**flags)
-    table = output.rpartition(".")[0] + ".csv"
     version, of_run = foreign.own_version(source), [one.settings["dest"] for one in _OF_RUN]
     for name in sorted(given) if version else ():
         if name not in of_run and flags.get(name) is not None:
@@ -140,20 +133,13 @@ def verify(place: str, decode: bool, as_json: bool) -> int:
 
 @command(
     flag("dataset", "OUT", "an output, or the version whose labels are to count"),
-    flag("file", "FILE", "the predictions"),
+    flag("predictions", "FILE", "the predictions"),
     flag("other", "OTHER", "predictions to compare with them", nargs="?"),
     flag("--split", "NAME", "only these folds or splits", action="extend", nargs="+"),
     output_file("write a page, and beside it the mistakes as a CSV file", ".html"),
     JSON,
 )
-def score(
-    dataset: str,
-    file: str,
-    other: str | None,
-    split: list[str] | None,
-    output: str | None,
-    as_json: bool,
-) -> None:
+def score(dataset: str, split: list[str], output: str | None, as_json: bool, **files: Any) -> None:
     """Score out-of-fold predictions, with 95% intervals.
 
     A file is a table with the column image_name, and either a column prediction or
@@ -164,7 +150,7 @@ def score(
     from foldpack.records.format import spreadsheet
 
     splits = [int(name) if name.isdecimal() else name for name in split] if split else None
-    found = open_dataset(dataset).score(file, other, split=splits)
+    found = open_dataset(dataset).score(**files, split=splits)
     print(json.dumps(found.to_json(), indent=1) if as_json else found)
     if output:
         # Not score.csv, which may well be the name of the predictions.

@@ -18,6 +18,7 @@ from foldpack.records.options import DECLARATIONS, Group
 from foldpack.runners import beam_options
 
 Run = Callable[..., int | None]  # takes each flag as a keyword, and may return an exit status
+_BY_COUNT = {"?": "[{}]", "*": "[{}...]", "+": "{}..."}
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,7 @@ class Command:
         for one in self.flags:
             value, count = one.settings.get("metavar"), one.settings.get("nargs", 1)
             if not one.names[0].startswith("-"):
-                words.append(
-                    {"?": "[{}]", "*": "[{}...]", "+": "{}..."}.get(count, "{}").format(value)
-                )
+                words.append(_BY_COUNT.get(count, "{}").format(value))
             elif one.settings.get("required"):
                 words.append(f"{one.names[0]} {value}")
         return " ".join([*words, "[options]"])

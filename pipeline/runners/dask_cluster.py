@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import distributed
@@ -163,13 +164,9 @@ class DaskRun(LocalRun):
         keys = _keys(sum(self._client.nthreads().values()))
         job = replace(job, lanes=len(keys), cluster=DaskCluster(self._run, keys, software()))
         self._client.subscribe_topic(self._run, lambda event: listener(*event[1]))
-        flags = [
-            f"--runner={_RUNNER}",
-            f"--dask_client_address={self._address}",
-            f"--dask_npartitions={len(keys)}",
-        ]
+        flags = [f"--dask_client_address={self._address}", f"--dask_npartitions={len(keys)}"]
         try:
-            super().run(job, [*beam_args, *flags], listener)
+            super().run(job, [*beam_args, f"--runner={_RUNNER}", *flags], listener)
         except FoldpackError as error:
             if "KilledWorker" in str(error.__cause__):
                 cause = "one task has killed several workers; their logs say why, such as memory"
@@ -215,13 +212,8 @@ class DaskRun(LocalRun):
             if fault:
                 name = workers.get(address, {}).get("name", address)
                 raise InputError(f"the worker {_named(name, address)} {fault}")
-
-        def lacks_us() -> bool:
-            from importlib.util import find_spec
-
-            return not find_spec("foldpack")
-
-        if self._client.run_on_scheduler(lacks_us):  # which unpickles the graph
+        # The scheduler unpickles the graph.
+        if self._client.run_on_scheduler(lambda: not find_spec("foldpack")):
             raise InputError("the Dask scheduler lacks foldpack\n  install 'foldpack[dask]' there")
 
     def stop(self) -> None:

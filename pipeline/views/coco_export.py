@@ -1,16 +1,20 @@
 """Records' boxes, masks and keypoints as COCO files."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from foldpack.records import images
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.images.geometry import Size
 from foldpack.views.filenames import temporary_table
+
+Entry = dict[str, Any]
 
 
 class CocoFiles:
@@ -23,32 +27,22 @@ class CocoFiles:
         self._held.execute("CREATE INDEX parts ON images (part)")
 
     def add(
-        self,
-        image: dict[str, Any],
-        size: Size,
-        shapes: StoredShapes | None,
-        part: str = "",
-        own_id: str = "",
+        self, part: str, entry: Entry, image: bytes, shapes: StoredShapes | None, own_id: str = ""
     ) -> None:
         self.images += 1
+        height, width = images.dimensions(image)[:2]
         if shapes:
             self._names.update(zip(shapes.labels.tolist(), shapes.names, strict=True))
-        entries = (
-            image | {"width": size[0], "height": size[1]},
-            objects(shapes, size) if shapes else [],
-        )
-        number = int(own_id) if own_id.isdecimal() and len(own_id) < 19 else None
-        self._held.execute(
-            "INSERT INTO images VALUES (?, ?, ?, ?)", (part, number, *map(json.dumps, entries))
-        )
+        about = {key: v for key, v in (entry | {"width": width, "height": height}).items() if v}
+        texts = map(json.dumps, (about, objects(shapes, (width, height)) if shapes else []))
+        number = int(own_id) if re.fullmatch(r"[0-9]{1,18}", own_id) else None
+        self._held.execute("INSERT INTO images VALUES (?, ?, ?, ?)", (part, number, *texts))
 
     def text(self, parts: Sequence[str], category_ids: Mapping[int, int]) -> Iterator[str]:
         """In pieces. Images keep the ids that their source gave them, if those are unique."""
         points = {"keypoints": self._keypoints} if self._keypoints else {}
-        named = sorted(self._names.items())
-        classes = [
-            {"id": category_ids.get(id_, id_), "name": name, **points} for id_, name in named
-        ]
+        ids = {id_: category_ids.get(id_, id_) for id_ in sorted(self._names)}
+        classes = [{"id": ids[id_], "name": self._names[id_], **points} for id_ in ids]
         unique = self._held.execute("SELECT count(DISTINCT own_id) = count(*) FROM images")
         key = "own_id" if unique.fetchone()[0] else "rowid"
 
@@ -63,13 +57,12 @@ class CocoFiles:
         yield '], "annotations": ['
         found = ((id_, one) for id_, some in read("objects") for one in some)
         for at, (id_, one) in enumerate(found):
-            category = category_ids.get(one["category_id"], one["category_id"])
-            one |= {"id": at + 1, "image_id": id_, "category_id": category}
+            one |= {"id": at + 1, "image_id": id_, "category_id": ids[one["category_id"]]}
             yield f"{',' if at else ''}\n{json.dumps(one)}"
         yield "]}\n"
 
 
-def objects(shapes: StoredShapes, size: Size) -> list[dict[str, Any]]:
+def objects(shapes: StoredShapes, size: Size) -> list[Entry]:
     """COCO's annotations of one image, without their ids."""
     labels = shapes.labels.tolist()
     if shapes.boxes is None:  # as in COCO-Stuff: all the pixels of a class are one object

@@ -5,12 +5,10 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import pandas as pd
 
 from foldpack.records import annotations, images, names, storage
-from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import rows, spreadsheet
 from foldpack.records.format.schema import FLOAT
@@ -24,18 +22,12 @@ from foldpack.views.stored import Subject
 
 TABLE, CLASS_NAMES, COCO_FILE = "labels.csv", "class_names.json", "annotations.json"
 _UNCLASSED, _UNLABELLED, _MASKS = "images", "test_images", "masks"
+_SOURCE_IDS = ("source_id", "image/source_id")
+_NEW_FOLDER = "  give a new folder as --output"
 _OWN_COLUMNS = ("image", "label", "fold", "split", "group", "original_name", "copy_of")
 
 
-@dataclass
-class Exported:
-    table: str  # the path to convert again
-    files: int = 0
-    flags: list[str] = field(default_factory=list)  # that convert the table again
-    problems: list[str] = field(default_factory=list)
-
-
-def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
+def export(subject: Subject, folder: str, augmented: bool = False) -> "Export":
     reader, manifest = subject.reader, subject.manifest
     reader.require_images()
     if augmented and not (manifest and manifest.augmented):
@@ -45,15 +37,15 @@ def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
         )
     storage.check_writable(folder)
     if any(storage.children(folder)):
-        raise InputError(f"{storage.shown(folder)} isn't empty\n  give a new folder as --output")
+        raise InputError(f"{storage.shown(folder)} isn't empty\n{_NEW_FOLDER}")
     at = functools.partial(storage.join, subject.path)
     shards = manifest.shards if manifest else ()
     copies = manifest.augmented if manifest and augmented else ()
     extra = [at(shard.file) for shard in shards if names.extra_ties(shard.split) is not None]
     paths = [path for path in reader.paths if path not in extra]
-    done = _Export(subject, folder).run(paths + [at(shard.file) for shard in copies])
+    done = Export(subject, folder, paths + [at(shard.file) for shard in copies])
     if manifest and extra:  # a source of their own, so that they're never validated on
-        more = _Export(subject, storage.join(folder, names.EXTRA)).run(extra)
+        more = Export(subject, storage.join(folder, names.EXTRA), extra)
         done.files += more.files
         done.problems += more.problems
         done.flags += ["--extra", storage.shown(more.table)]
@@ -64,16 +56,12 @@ def export(subject: Subject, folder: str, augmented: bool = False) -> Exported:
     return done
 
 
-def _write(file: tuple[str, bytes]) -> None:
-    if not storage.write_new(*file):
-        raise InputError(
-            f"{storage.shown(file[0])} appeared during the export\n  give a new folder as --output"
-        )
+class Export:
+    """Writes some files' records. `flags` convert its `table` again."""
 
-
-class _Export:
-    def __init__(self, subject: Subject, folder: str) -> None:
-        self.result = Exported(storage.join(folder, TABLE))
+    def __init__(self, subject: Subject, folder: str, paths: list[str]) -> None:
+        self.table, self.files = storage.join(folder, TABLE), 0
+        self.flags, self.problems = list[str](), list[str]()
         self._subject, self._reader, self._folder = subject, subject.reader, folder
         self._manifest = manifest = subject.manifest if subject.version else None
         self._kind = subject.version.annotation if subject.version else annotations.ONE_CLASS
@@ -91,13 +79,16 @@ class _Export:
         column = index_rows(subject.path, shards, ["group"])["group"].to_pylist() if shards else ()
         groups, at = iter(column), functools.partial(storage.join, subject.path)
         self._groups = {at(s.file): list(itertools.islice(groups, s.records)) for s in shards}
-
-    def run(self, paths: list[str]) -> Exported:
         files = self._all_files(paths)
-        for _ in storage.overlapped(_write, files, self._folder, lambda file: len(file[1])):
+        for _ in storage.overlapped(self._write, files, folder, lambda file: len(file[1])):
             pass
-        self._write_table()
-        return self.result
+        if self._cells:
+            self._write_table()
+
+    def _write(self, file: tuple[str, bytes]) -> str:
+        if not storage.write_new(path := storage.join(self._folder, file[0]), file[1]):
+            raise InputError(f"{storage.shown(path)} appeared during the export\n{_NEW_FOLDER}")
+        return storage.shown(path)
 
     def _all_files(self, paths: list[str]) -> Iterator[tuple[str, bytes]]:
         for path in paths:
@@ -105,11 +96,11 @@ class _Export:
                 for record in self._reader.records(path):
                     try:
                         yield from self._files(record)
-                        self.result.files += 1
+                        self.files += 1
                     except (images.BadImage, ValueError) as error:
-                        self.result.problems.append(f"{record.place}: {error}")
+                        self.problems.append(f"{record.place}: {error}")
             except DamageError as error:
-                self.result.problems.append(str(error))
+                self.problems.append(str(error))
 
     def _files(self, record: foreign.Record) -> Iterator[tuple[str, bytes]]:
         data = record.image_file()
@@ -117,16 +108,20 @@ class _Export:
         stem, extension = filenames.stem_and_extension(name, identify(data))
         if self._has_labels and record.roles.label not in record.features:
             self._has_tests = True
-            yield self._at(self._names.claim(f"{_UNLABELLED}/{stem}", extension)), data
+            yield self._names.claim(f"{_UNLABELLED}/{stem}", extension), data
             return
         file = self._names.claim(f"{self._class_folder(record)}/{stem}", extension)
         row = self._row(record)
         if shapes := self._subject.shapes(record):
-            self._add_objects(record, file, data, shapes, row)
+            fold = names.fold_number(row["split"])
+            entry = {"split": row["split"]} if fold is None else {"fold": str(fold)}
+            entry |= {"file_name": file, "group": row["group"], "original_name": record.name}
+            own_id = [id_ for key in _SOURCE_IDS for id_ in texts(record.features, key)]
+            self._coco.add("", entry, data, shapes, *own_id[:1])
         if shapes and shapes.mask:
             self._has_masks = True
             stem = file.removeprefix(f"{_UNCLASSED}/").rpartition(".")[0]
-            yield self._at(f"{_MASKS}/{stem}.png"), shapes.mask
+            yield f"{_MASKS}/{stem}.png", shapes.mask
         # Not `labels` where they are numbers, of which two may be equal.
         are_numbers = self._manifest and not self._kind.has_classes
         parts = texts(record.features, record.roles.label) if are_numbers else record.labels
@@ -135,10 +130,7 @@ class _Export:
             self._class_names.update(record.labels)
         for column, cell in {"image": file, **row}.items():
             self._cells[column].append(cell)
-        yield self._at(file), data
-
-    def _at(self, name: str) -> str:
-        return storage.join(self._folder, name)
+        yield file, data
 
     def _row(self, record: foreign.Record) -> dict[str, str]:
         split, manifest = self._reader.split_of(record), self._manifest
@@ -155,25 +147,6 @@ class _Export:
         row |= {name: own(name) for name in kept if name not in _OWN_COLUMNS}
         return row | {"copy_of": own("source_name")}
 
-    def _add_objects(
-        self,
-        record: foreign.Record,
-        file: str,
-        data: bytes,
-        shapes: StoredShapes,
-        row: dict[str, str],
-    ) -> None:
-        height, width = images.dimensions(data)[:2]
-        own_id = "".join(
-            texts(record.features, "source_id") or texts(record.features, "image/source_id")
-        )
-        fold = names.fold_number(row["split"])
-        image = {"split": row["split"]} if fold is None else {"fold": str(fold)}
-        image |= {"file_name": file, "group": row["group"], "original_name": record.name}
-        self._coco.add(
-            {k: v for k, v in image.items() if v}, (width, height), shapes, own_id=own_id
-        )
-
     def _class_folder(self, record: foreign.Record) -> str:
         labels = record.labels
         stored = record.features.get(record.roles.label or "")
@@ -188,19 +161,16 @@ class _Export:
         return self._folders[label]
 
     def _write_table(self) -> None:
-        if not self._cells:
-            return
-        table, flags = pd.DataFrame(self._cells, dtype=rows.TEXT), self.result.flags
+        inside = functools.partial(storage.join, self._folder)
+        table, flags = pd.DataFrame(self._cells, dtype=rows.TEXT), self.flags
         if self._has_masks and not any(self._cells["split"]):
-            self.result.table = self._folder  # --extra finds masks only beside the images
+            self.table = self._folder  # --extra finds masks only beside the images
             return
         if self._coco.images:
-            _write(
-                (self._at(COCO_FILE), "".join(self._coco.text([""], self._category_ids())).encode())
-            )
+            self._write((COCO_FILE, "".join(self._coco.text([""], self._category_ids())).encode()))
         is_coco = self._kind.spatial and not self._has_masks
         if self._manifest and self._has_masks:
-            flags += ["--masks", storage.shown(self._at(_MASKS)), "--mask-values", "ids"]
+            flags += ["--masks", storage.shown(inside(_MASKS)), "--mask-values", "ids"]
             self._write_class_names(dict(enumerate(self._manifest.classes)))
         elif self._has_labels and not is_coco:
             spelled = self._spellings() if self._kind.has_classes else {}
@@ -216,16 +186,16 @@ class _Export:
             table = table.replace({"split": folds}).rename(columns={"split": "fold"})
             flags += ["--fold-column", "fold"]
         if self._has_tests and "test" not in splits:
-            flags += ["--test-images", storage.shown(self._at(_UNLABELLED))]
+            flags += ["--test-images", storage.shown(inside(_UNLABELLED))]
         if is_coco:
-            self.result.table = self._at(COCO_FILE)
+            self.table = inside(COCO_FILE)
             return
         if "split" in table:
             flags += ["--split-column", "split"]
         if kept := [name for name in table.columns if name not in _OWN_COLUMNS]:
             flags += ["--image-column", "image", "--keep-columns", ",".join(kept)]
             flags += ["--label-column", "label"] if "label" in table else []
-        _write((self._at(TABLE), spreadsheet.to_csv(table)))
+        self._write((TABLE, spreadsheet.to_csv(table)))
 
     def _category_ids(self) -> dict[int, int]:
         """Those that a COCO source gave its classes, if they are unique."""
@@ -245,5 +215,5 @@ class _Export:
         return by_id if by_name else {}
 
     def _write_class_names(self, classes: object) -> None:
-        _write((path := self._at(CLASS_NAMES), json.dumps(classes, indent=1).encode()))
-        self.result.flags += ["--class-names", storage.shown(path)]
+        path = self._write((CLASS_NAMES, json.dumps(classes, indent=1).encode()))
+        self.flags += ["--class-names", path]

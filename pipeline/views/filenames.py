@@ -1,5 +1,6 @@
 """File names from text in records: one path part each, safe on any disk, never used twice."""
 
+import functools
 import re
 import sqlite3
 import unicodedata
@@ -18,6 +19,7 @@ _EXTENSIONS = {
     "ppm": (".ppm", ".pgm", ".pbm"),
     **{name: (f".{name}",) for name in ("png", "webp", "gif", "bmp", "avif")},
 }
+_decomposed = functools.partial(unicodedata.normalize, "NFKD")
 
 
 def safe(text: str) -> str:
@@ -49,7 +51,7 @@ class Names:
     """Hands out names that differ even where case and accents' spelling don't count."""
 
     def __init__(self) -> None:
-        self._taken = temporary_table(self, "names (name TEXT PRIMARY KEY, claims) WITHOUT ROWID")
+        self._taken = temporary_table(self, "names (name TEXT PRIMARY KEY, n) WITHOUT ROWID")
 
     def claim(self, stem: str, extension: str = "") -> str:
         name = wanted = stem + extension
@@ -61,12 +63,8 @@ class Names:
     def _count(self, name: str) -> int:
         """Note a claim to the name, and return how many there have been."""
         # Upper case first, as Windows compares: there a dotless i equals a dotted one.
-        key = [
-            unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", name).upper().casefold())
-        ]
-        claim = (
-            "INSERT INTO names VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET claims = claims + 1"
-        )
+        key = [_decomposed(_decomposed(name).upper().casefold())]
+        claim = "INSERT INTO names VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET n = n + 1"
         self._taken.execute(claim, key)
-        (claims,) = self._taken.execute("SELECT claims FROM names WHERE name = ?", key).fetchone()
+        (claims,) = self._taken.execute("SELECT n FROM names WHERE name = ?", key).fetchone()
         return int(claims)

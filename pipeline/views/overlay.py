@@ -58,9 +58,8 @@ def _tint(image: Image.Image, shapes: StoredShapes) -> None:
         return np.asarray(mask.resize(image.size, Image.Resampling.NEAREST))
 
     labels = shapes.labels.tolist()
-    layers = [
-        (colour(id_), shown(png) > 0) for id_, png in zip(labels, shapes.masks or (), strict=False)
-    ]
+    masks = zip(labels, shapes.masks or (), strict=False)
+    layers = [(colour(id_), shown(png) > 0) for id_, png in masks]
     if shapes.mask is not None:
         ids = shown(shapes.mask)
         layers = [(colour(id_), ids == id_) for id_ in labels if id_]  # 0 is the background

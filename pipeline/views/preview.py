@@ -85,9 +85,8 @@ def _augmenter(seed: int, legend: Legend, jitter: bool) -> Vary:
     def vary(pixels: Pixels, given: StoredShapes | None) -> tuple[Pixels, StoredShapes | None]:
         height, width, channels = pixels.shape
         stored = pictures.Stored(tf.constant(pixels.tobytes()), "raw", channels, (height, width))
-        draws = shapes.with_safe_flips(
-            tf.constant(chance.random(pictures.DRAWS, np.float32)), legend
-        )
+        random = tf.constant(chance.random(pictures.DRAWS, np.float32))
+        draws = shapes.with_safe_flips(random, legend)
         varied = np.array(pictures.picture(stored, settings, draws, main=jitter), np.uint8)
         return varied, given and shapes.moved_whole(given, (width, height), legend, settings, draws)
 

@@ -54,9 +54,7 @@ class StoredVersion:
         self.ids = {label: id_ for id_, label in enumerate(manifest.class_labels)}
         self._work = Workspace()
         self._shards = {shard.file: shard for shard in (*manifest.shards, *manifest.augmented)}
-        self._roles = {
-            split.name: declared_roles(manifest, split.name) for split in manifest.splits
-        }
+        self._roles = {one.name: declared_roles(manifest, one.name) for one in manifest.splits}
         self.has_images = any(roles.image for roles in self._roles.values())
 
     @functools.cached_property

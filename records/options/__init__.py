@@ -44,9 +44,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.records.compression and self.shards.dali_index:
-            raise InputError(
-                "--dali-index can't point into a gzip stream: drop it or --compression"
-            )
+            raise InputError("--dali-index can't point into gzip streams: drop it or --compression")
         if self.records.compression and self.shards.tfds_metadata:
             raise InputError("TensorFlow Datasets reads uncompressed shards: drop --compression")
 
@@ -90,9 +88,8 @@ class Options:
 
 
 GROUPS: dict[str, Any] = {f.name: f.type for f in dataclasses.fields(Options) if f.name != "given"}
-DECLARATIONS: dict[str, Declaration] = {
-    d.name: d for g in GROUPS.values() for d in g.declarations()
-}
+_DECLARED: list[Declaration] = [one for group in GROUPS.values() for one in group.declarations()]
+DECLARATIONS = {one.name: one for one in _DECLARED}
 
 
 def _with_preset(given: dict[str, Any]) -> dict[str, Any]:
@@ -101,8 +98,5 @@ def _with_preset(given: dict[str, Any]) -> dict[str, Any]:
     bundle = dict(PRESETS[DECLARATIONS["preset"].read(given["preset"])])
     if "shards_per_fold" in bundle and given.keys() & {"records_per_shard", "shard_size"}:
         del bundle["shards_per_fold"]
-    renames = {
-        **bundle.get("rename", {}),
-        **dict(DECLARATIONS["rename"].read(given.get("rename", ()))),
-    }
-    return {**bundle, **given, "rename": renames}
+    renames = dict(DECLARATIONS["rename"].read(given.get("rename", ())))
+    return {**bundle, **given, "rename": bundle.get("rename", {}) | renames}

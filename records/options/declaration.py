@@ -71,7 +71,7 @@ text = functools.partial(option, "NAME", values.text)
 file = functools.partial(option, "FILE", values.path)
 folder = functools.partial(option, "DIR", values.path)
 count = functools.partial(option, "N", values.whole(1))
-byte_count = functools.partial(option, "SIZE", values.byte_count)
+size = functools.partial(option, "SIZE", values.byte_count)
 switch = functools.partial(option, "", values.switch, default=False)
 several = functools.partial(option, default=(), repeatable=True)
 

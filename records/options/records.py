@@ -5,15 +5,7 @@ from typing import Any
 
 from foldpack.records import names
 from foldpack.records.options import values
-from foldpack.records.options.declaration import (
-    Group,
-    byte_count,
-    choice,
-    count,
-    option,
-    several,
-    switch,
-)
+from foldpack.records.options.declaration import Group, choice, count, option, several, size, switch
 
 _NO_SIZES = ("height", "width", "channels")
 
@@ -81,7 +73,7 @@ class ShardOptions(Group):
     title = "Shards"
 
     # TensorFlow advises files of over 100 MB.
-    shard_size: int = byte_count("the size to aim a shard at, by estimate", 128_000_000)
+    shard_size: int = size("the size to aim a shard at, by estimate", 128_000_000)
     shards_per_fold: int | None = count("this many shards in each split, whatever their size")
     records_per_shard: int | None = count("at most this many in a shard, whatever its size")
     name_template: str = option(

@@ -9,13 +9,13 @@ from foldpack.records.options import path_patterns, values
 from foldpack.records.options.box_formats import BOX_FORMATS
 from foldpack.records.options.declaration import (
     Group,
-    byte_count,
     choice,
     count,
     file,
     folder,
     option,
     several,
+    size,
     text,
 )
 
@@ -173,7 +173,7 @@ class Limits(Group):
 
     # Above a 200-megapixel phone photo; 1 GB once decoded.
     max_pixels: int = count("reject an image with more pixels than this", 250_000_000)
-    max_file_size: int = byte_count("reject an image file larger than this", 1_000_000_000)
+    max_file_size: int = size("reject an image file larger than this", 1_000_000_000)
     # What a worker with 16 GB can plan: docs/performance.md works out the memory.
     max_rows: int = count("refuse a source with more rows", 100_000_000)
     max_cell_length: int = count("refuse a table with a cell of more characters", 1_000_000)

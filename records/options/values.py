@@ -56,9 +56,7 @@ def whole(least: int, most: float = math.inf) -> Callable[[Any], int]:
     wanted = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
 
     def parse(value: Any) -> int:
-        if not re.fullmatch(r"[+-]?\d[\d_]*", str(value).strip()) or not (
-            least <= int(value) <= most
-        ):
+        if not (re.fullmatch(r"[+-]?\d[\d_]*", str(value).strip()) and least <= int(value) <= most):
             raise ValueError(f"give a whole number {wanted}")
         return int(value)
 
@@ -121,9 +119,7 @@ def byte_count(value: Any) -> int:
 
 def dimensions(value: Any) -> tuple[int, ...]:
     """`512`, `640x480`, or a sequence of numbers."""
-    parts = (
-        re.split(r"[x×]", str(value).lower()) if isinstance(value, str | numbers.Real) else value
-    )
+    parts = re.split("[xX×]", str(value)) if isinstance(value, str | numbers.Real) else value
     try:
         return tuple(map(whole(1, 65_500), parts))  # JPEG's largest side
     except ValueError:

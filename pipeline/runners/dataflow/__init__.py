@@ -1,21 +1,21 @@
 """Running the graph on Google Cloud Dataflow, after checking the job before it costs money."""
 
 import contextlib
+import io
 import logging
+import re
 import socket
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.gcsio import create_storage_client
-from apache_beam.options.pipeline_options import (
-    GoogleCloudOptions,
-    PipelineOptions,
-    SetupOptions,
-    WorkerOptions,
-)
+from apache_beam.options import pipeline_options as kinds
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 from apache_beam.runners.dataflow import DataflowRunner
 from google.api_core import exceptions as api
 
@@ -24,10 +24,13 @@ from foldpack.records import storage
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.options import Options
 from foldpack.runners import package
-from foldpack.runners.dataflow import settings
 from foldpack.runners.dataflow.watching import RemoteJob
 from foldpack.transforms.job import Job
 from foldpack.views.audit import AuditJob
+
+TEMP_FOLDER = "_dataflow"
+# Dataflow's own default has under 4 GB, and one process solves all the folds. This has 16 GB.
+MACHINE_TYPE = "n2-standard-4"
 
 
 @contextlib.contextmanager
@@ -59,9 +62,13 @@ def check(source: str, output: str, options: Options, beam_args: Sequence[str]) 
         "give gs:// paths; `gcloud storage cp --recursive` uploads a folder",
     )
     with _leaving_the_process_alone():
-        cloud = settings.validate(output, beam_args).view_as(GoogleCloudOptions)
+        cloud = beam_options(output, beam_args).view_as(GoogleCloudOptions)
+        # Beam's own checks make no request on a dry run, and an endpoint on localhost skips them.
+        cloud.view_as(kinds.TestOptions).dry_run, cloud.dataflow_endpoint = True, None
+        if faults := PipelineOptionsValidator(cloud, DataflowRunner()).validate():
+            raise InputError("\n  ".join(["Dataflow can't use these options", *faults]))
     in_s3 = {flag: path for flag, path in paths.items() if storage.scheme(path) == "s3"}
-    if in_s3 and not cloud.view_as(WorkerOptions).sdk_container_image:
+    if in_s3 and not cloud.view_as(kinds.WorkerOptions).sdk_container_image:
         from foldpack.records.storage.s3 import is_open_to_all  # which needs the extra
 
         # Keys aren't sent with a job, since anyone who may view the job could read them.
@@ -87,7 +94,7 @@ def run(job: Job, output: str, beam_args: Sequence[str], say: Callable[[str], No
     if job.options.run.workers:
         say("warning: --workers counts local processes; Dataflow takes --max_num_workers")
     with _leaving_the_process_alone():
-        options = settings.beam_options(output, beam_args, job.run)
+        options = beam_options(output, beam_args, job.run)
         cloud = options.view_as(GoogleCloudOptions)
         runner = DataflowRunner()
         result = _submit(job, runner, options)
@@ -102,7 +109,7 @@ def run(job: Job, output: str, beam_args: Sequence[str], say: Callable[[str], No
 
 
 def _submit(job: Job, runner: DataflowRunner, options: PipelineOptions) -> Any:
-    cloud, setup = options.view_as(GoogleCloudOptions), options.view_as(SetupOptions)
+    cloud, setup = options.view_as(GoogleCloudOptions), options.view_as(kinds.SetupOptions)
     with _refusals(), tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
         bucket = _bucket(cloud.staging_location)
         try:  # Beam reads a bucket's description to stage a file, and retries a denial for minutes
@@ -133,3 +140,41 @@ def _refusals() -> Iterator[None]:
                 "roles/dataflow.developer, and roles/iam.serviceAccountUser on the workers' account"
             )
         raise FoldpackError(text) from error
+
+
+def job_name(output: str, run: str) -> str:
+    """Dataflow takes up to 63 of a-z, 0-9 and -, and refuses the name of a running job."""
+    words = re.findall(r"[a-z0-9]+", storage.name(output).lower()[:28])
+    return "-".join(["foldpack", *words, time.strftime("%Y%m%d-%H%M%S", time.gmtime()), run[:6]])
+
+
+def beam_options(output: str, beam_args: Sequence[str], run: str = "0") -> PipelineOptions:
+    """The user's, checked, with defaults for the rest."""
+    try:
+        with contextlib.redirect_stderr(complaint := io.StringIO()):
+            (options := PipelineOptions(list(beam_args))).get_all_options()
+    except SystemExit:  # how argparse refuses a value
+        raise InputError(complaint.getvalue().rpartition("error: ")[2].strip()) from None
+    cloud = options.view_as(GoogleCloudOptions)
+    if absent := [f"--{name}" for name in ("project", "region") if not getattr(cloud, name)]:
+        raise InputError(
+            f"a Dataflow job needs {' and '.join(absent)}\n"
+            "  for example --project my-project --region us-central1, where the bucket is"
+        )
+    if options.view_as(kinds.StandardOptions).streaming:
+        raise InputError("a conversion is a batch job: drop --streaming")
+    for name in ("temp_location", "staging_location"):
+        given = getattr(cloud, name) or cloud.temp_location or storage.join(output, TEMP_FOLDER)
+        if storage.scheme(path := storage.normalise(given)) != "gs":
+            raise InputError(
+                f"--{name} {given} isn't in a bucket of Cloud Storage, where Dataflow keeps a "
+                f"job's files\n  give --{name} gs://BUCKET/FOLDER"
+            )
+        setattr(cloud, name, f"{path}/")  # Beam refuses a bucket's bare name
+    cloud.job_name = cloud.job_name or job_name(output, run)
+    workers = options.view_as(kinds.WorkerOptions)
+    if "enable_prime" not in (cloud.dataflow_service_options or ()):  # which sizes its own workers
+        workers.machine_type = workers.machine_type or MACHINE_TYPE
+    # Or Beam runs `pip freeze`, which takes seconds, and fails where there is no pip.
+    options.view_as(kinds.DebugOptions).add_experiment("disable_logging_submission_environment")
+    return options

@@ -11,9 +11,9 @@ from foldpack.records.format import spreadsheet
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.rows import SOURCE
 from foldpack.records.wording import counted
-from foldpack.views.audit import copies, flaws, shortcuts, suspects
+from foldpack.views.audit import AuditJob, copies, flaws, shortcuts, suspects
 from foldpack.views.audit import findings as kinds
-from foldpack.views.audit.audited import Audited, Examined
+from foldpack.views.audit.audited import Audited
 
 COLUMNS = (
     *("image_name", "finding", "exclude", "detail", "split", "label", "suggested_label"),
@@ -22,12 +22,16 @@ COLUMNS = (
 
 
 class Audit:
-    def __init__(self, audited: Audited, examined: Examined, model: str | None) -> None:
-        self.audited, self.model, self.unusable = audited, model, examined.unusable
-        self.rows, kind = examined.rows, audited.annotation
-        self.copies, self.suspects = copies.check(self.rows, examined.links, kind.spatial), None
-        if examined.vectors is not None:
-            self.suspects = suspects.check(self.rows["label"], self.copies.sets, examined.vectors)
+    """`audited` has the usable rows, with their measures. Each of the others has a `reason`."""
+
+    def __init__(
+        self, job: AuditJob, audited: Audited, unusable: pd.DataFrame, links: Any, vectors: Any
+    ) -> None:
+        self.job, self.audited, self.unusable, self.vectors = job, audited, unusable, vectors
+        self.rows, kind = audited.rows, audited.annotation
+        self.copies, self.suspects = copies.check(self.rows, links, kind.spatial), None
+        if vectors is not None:
+            self.suspects = suspects.check(self.rows["label"], self.copies.sets, vectors)
         self.shortcuts = shortcuts.check(self.rows, kind) if kind.has_classes else []
         self.sessions = shortcuts.about_sessions(self.rows, self.shortcuts)
         doubted = [self.suspects.found] if self.suspects else []
@@ -38,15 +42,9 @@ class Audit:
         counts.update({kinds.SHORTCUT: len(self.shortcuts), kinds.UNUSABLE: len(self.unusable)})
         self.counts = {k: None if k in self.unchecked else counts[k] for k in kinds.TITLES}
         self.warnings = [*audited.warnings, *self.copies.warnings]
-        if unseen := len(self.unusable):
-            self.warnings.append(
-                f"no check saw {counted(unseen, 'row')} that a conversion would reject"
-            )
-        if frames := examined.loose_frames:
-            self.warnings.append(
-                f"{counted(frames, 'frame')} came from too few videos to keep each in one split, "
-                "so they leak, and aren't counted here"
-            )
+        if len(unusable):
+            unseen = counted(len(unusable), "row")
+            self.warnings.append(f"no check saw {unseen} that a conversion would reject")
 
     def _unchecked(self) -> Iterator[tuple[str, str]]:
         """Each kind of finding that wasn't sought, and why."""
@@ -62,10 +60,13 @@ class Audit:
             yield kinds.SHORTCUT, "there are no classes"
         if not annotation.exclusive:
             yield kinds.SUSPECT, "that needs one class for each image"
-        elif not self.model:
+        elif not self.job.model:
             yield kinds.SUSPECT, "that needs a model: add --model facebook/dinov2-small"
         elif not self.suspects:
             yield kinds.SUSPECT, "the classes have too few images to vote"
+
+    def of_kind(self, kind: str) -> pd.DataFrame:
+        return self.found[self.found["finding"] == kind]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -105,9 +106,8 @@ class Audit:
         yield from ("", f"Copies sought: {SOUGHT['edited']}")
         for one in self.copies.touched:
             if leaking := one["by_copies"]:
-                images = (
-                    f"the {one['rows']:,} images in {one['split']} ({leaking / one['rows']:.1%})"
-                )
-                yield f"{leaking:,} of {images} have a copy in another split"
+                share = leaking / one["rows"]
+                images = f"the {one['rows']:,} images in {one['split']}"
+                yield f"{leaking:,} of {images} ({share:.1%}) have a copy in another split"
         if self.sessions:
             yield self.sessions

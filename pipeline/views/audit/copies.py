@@ -31,13 +31,10 @@ def check(rows: pd.DataFrame, links: pd.DataFrame, spatial: bool = False) -> Cop
     rows = rows.assign(split=rows["split"].str.removeprefix(names.VAL_ONLY))
     splits = sorted(rows["split"].unique(), key=names.split_order)
     proper = [split for split in splits if names.extra_ties(split) is None]
-    rank = {s: -at * (s in proper and not names.trains(s)) for at, s in enumerate(splits)}
-    table = rows[["split", "label", "sha256"]].assign(
-        set=gathering.sets,
-        group=rows["group"],
-        order=rows["split"].map({split: at for at, split in enumerate(splits)}),
-        rank=rows["split"].map(rank),
-    )
+    order = rows["split"].map({split: at for at, split in enumerate(splits)})
+    rank = -order.where(rows["split"].isin([s for s in proper if not names.trains(s)]), 0)
+    table = rows[["split", "label", "sha256", "group"]].assign(set=gathering.sets)
+    table = table.assign(order=order, rank=rank)
     table = table.sort_values(["rank", "order"], kind="stable").rename_axis("at").reset_index()
     sets = _with_keeper(table[table["set"] >= 0], "set")
     groups = _with_keeper(table[table["group"] != ""], "group")

@@ -7,7 +7,6 @@ import hashlib
 import json
 import pickle
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -29,15 +28,14 @@ from foldpack.records.format.rows import TEXT
 from foldpack.records.images import provenance
 from foldpack.records.images.descriptors import describe
 from foldpack.records.images.quality import measure
+from foldpack.records.wording import counted
 from foldpack.transforms.read_labels import ReadLabels
 from foldpack.transforms.wiring import Stage
 from foldpack.views.audit import AuditJob, page
-from foldpack.views.audit.audited import Audited, Examined, of_source, of_version
+from foldpack.views.audit.audited import Audited, AuditedSource, AuditedVersion
 from foldpack.views.audit.checks import Audit
 
 _BATCH = 10  # for the model
-
-
 Done = tuple[str, steps.Described | None]  # where a part's measures are, and its descriptors
 Searching = tuple[str, list[str], DescriptorFiles]  # where the Audited and all the measures are
 
@@ -70,18 +68,19 @@ def _take(path: str) -> Any:
     return pickle.loads(storage.read(path))
 
 
-def _sound(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["reject_kind"] == ""].reset_index(drop=True)
-
-
 def in_parts(job: AuditJob, *listed: Any) -> tuple[str, list[str]]:
-    audited = of_version(job.source) if job.is_version else of_source(job.source, *listed)
-    rows = _sound(audited.rows)
-    rows["described"] = rows["sha256"].isin(audited.descriptors.catalogue()["sha256"])
-    progress.announce(progress.EXAMINING, total=len(rows))
-    size = steps.part_size(len(rows))
-    parts = (replace(audited, rows=rows.iloc[at : at + size]) for at in range(0, len(rows), size))
-    return _put(job, audited), [_put(job, part) for part in parts]
+    """Each part is a work file of rows, and the first result one of all that is audited."""
+    audited = AuditedVersion(job.source) if job.is_version else AuditedSource(*listed)
+    rows = audited.rows.sort_values(["origin", "image_name"], ignore_index=True)
+    sound, known = rows[rows["reject_kind"] == ""], audited.descriptors.catalogue()["sha256"]
+    sound = sound.assign(described=sound["sha256"].isin(known))
+    progress.announce(progress.EXAMINING, total=len(sound))
+    size, parts = steps.part_size(len(sound)), []
+    for start in range(0, len(sound), size):
+        audited.rows = sound.iloc[start : start + size]
+        parts.append(_put(job, audited))
+    audited.rows = rows
+    return _put(job, audited), parts
 
 
 @cache
@@ -102,10 +101,8 @@ def examine(job: AuditJob, path: str) -> Done:
             found["sha256"] = row["sha256"] or hashlib.sha256(data).hexdigest()
             found["fingerprint"] = row["fingerprint"] or images.fingerprint(data, max_pixels)
             found["day"] = provenance.day_taken(row["image_name"], data, max_pixels)
-            if audited.groups:
-                found["group"] = (
-                    audited.groups.group_of(row["image_name"], row["group"], data) or ""
-                )
+            if groups := audited.groups:
+                found["group"] = groups.group_of(row["image_name"], row["group"], data) or ""
             if not row["described"]:
                 descriptors[found["sha256"]] = describe(data, max_pixels)
             if embedder:
@@ -128,46 +125,45 @@ def propose_pairs(
     return (path, [part for part, _ in done], kept), list(batches)
 
 
-def conclude(
-    job: AuditJob, state: Searching, confirmed: Iterable[list[steps.Link]]
-) -> tuple[Audited, Examined]:
+def conclude(job: AuditJob, state: Searching, confirmed: Iterable[list[steps.Link]]) -> Audit:
     audited: Audited = _take(state[0])
     rows, parts = audited.rows, list(storage.overlapped(_take, state[1], state[0]))
+    is_sound = rows["reject_kind"] == ""
     found = pd.DataFrame([one for measures, _ in parts for one in measures])
-    sound = _sound(rows).assign(**{str(name): column for name, column in found.items()})
-    unusable = pd.concat([rows[rows["reject_kind"] != ""], sound[sound["reason"] != ""]])
-    usable = sound[sound["reason"] == ""].reset_index(drop=True)
-    if usable.empty:
+    sound = rows[is_sound].reset_index(drop=True).assign(**{str(n): c for n, c in found.items()})
+    unusable = pd.concat([rows[~is_sound], sound[sound["reason"] != ""]])
+    if (usable := sound[sound["reason"] == ""].reset_index(drop=True)).empty:
         name, reason = unusable[["image_name", "reason"]].iloc[0] if len(unusable) else ("", "")
         raise InputError(
-            f"none of the {len(rows):,} rows of {audited.title} has an image that can be "
-            f"read\n  for example, {name}: {reason}"
+            f"none of the {len(rows):,} rows of {storage.shown(job.source)} has an image that can "
+            f"be read\n  for example, {name}: {reason}"
         )
-    types = {"width": "int64", "height": "int64", "sha256": TEXT, "fingerprint": TEXT}
-    usable, loose = usable.astype(types | {"group": TEXT}), 0
+    texts = dict.fromkeys(["sha256", "fingerprint", "group"], TEXT)
+    audited.rows = usable.astype({"width": "int64", "height": "int64", **texts})
     if audited.groups:
-        usable["group"], loose = _with_named(usable, audited.groups, audited.annotation.exclusive)
+        _add_named_groups(audited, audited.groups)
     edited = steps.conclude(state[2], confirmed, job.scratch).links
-    compared = pa.table(usable[["sha256", "fingerprint"]].assign(active=True))
+    compared = pa.table(audited.rows[["sha256", "fingerprint"]].assign(active=True))
     links = pd.concat([near.among(compared, look_alikes=True), edited], ignore_index=True)
     vectors = [batch for _, batches in parts for batch in batches]
-    joined = np.concatenate(vectors) if vectors else None
-    return audited, Examined(usable, unusable, links, joined, loose)
+    return Audit(job, audited, unusable, links, np.concatenate(vectors) if vectors else None)
 
 
 def _report(job: AuditJob, state: Searching, confirmed: Iterable[list[steps.Link]]) -> None:
-    audit = Audit(*conclude(job, state, confirmed), job.model)
-    html = page.render(audit, storage.name(job.table))
-    storage.write(job.page, html.encode(errors="backslashreplace"))
+    audit = conclude(job, state, confirmed)
+    storage.write(job.page, page.render(audit).encode(errors="backslashreplace"))
     storage.write(job.table, audit.to_csv())
     storage.write(job.verdict, json.dumps([audit.to_json(), [*audit.summary()]]).encode())
 
 
-def _with_named(rows: pd.DataFrame, groups: relatives.InFiles, by_class: bool) -> tuple[Any, int]:
-    """The groups that a first conversion would find, and how many frames it would leave loose."""
+def _add_named_groups(audited: Audited, groups: relatives.InFiles) -> None:
+    """Those that a first conversion would find in the images' names."""
+    rows, by_class = audited.rows, audited.annotation.exclusive
     known = pa.table(rows[["image_name", "origin", "group"]].assign(seq=range(len(rows))))
     columns = """* REPLACE (nullif("group", '') AS "group"), old_split AS previous_split"""
     unplaced = query(f"SELECT {columns} FROM rows", rows=with_columns_of(HASHED_ROWS, known))
     found = relatives.in_names(unplaced, groups.columns, by_class, groups.options.folds)
-    ordered = query('SELECT "group" FROM rows ORDER BY seq', rows=found.rows)
-    return ordered.frame()["group"], found.loose_frames
+    rows["group"] = query('SELECT "group" FROM rows ORDER BY seq', rows=found.rows).frame()["group"]
+    if found.loose_frames:
+        frames = f"{counted(found.loose_frames, 'frame')} came from too few videos to keep each"
+        audited.warnings += (f"{frames} in one split, so they leak, and aren't counted here",)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foldpack.records import storage
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.rows import KEPT, SOURCE
 from foldpack.views.audit import findings as kinds
@@ -17,13 +18,14 @@ from foldpack.views.stored import Shown
 _MOST_CARDS, _MOST_FLAWS, _MOST_IN_A_ROW, _MOST_CROWDS = 30, 12, 7, 6
 
 
-def render(audit: Audit, csv_name: str) -> str:
-    leaks, crowds = audit.found[audit.found["finding"] == kinds.LEAK], audit.copies.crowds
+def render(audit: Audit) -> str:
+    leaks, crowds = audit.of_kind(kinds.LEAK), audit.copies.crowds
     chain = dict(audit.copies.chain[:_MOST_IN_A_ROW])
     heading = f"The first {len(chain)} of a chain of {len(audit.copies.chain):,} images"
     return template("foldpack.views.audit").render(
         audit=audit,
-        csv_name=csv_name,
+        title=storage.shown(audit.job.source),
+        csv_name=(csv_name := storage.name(audit.job.table)),
         exclude_flag=shlex.join(["--exclude", csv_name]),
         extra_leaks=(audit.rows["origin"].iloc[leaks["at"]] != SOURCE).any(),
         sought=SOUGHT["edited"],
@@ -46,9 +48,7 @@ def render(audit: Audit, csv_name: str) -> str:
 
 
 def _cards(audit: Audit, kind: str) -> list[dict[str, Any]]:
-    found = audit.found.loc[
-        audit.found["finding"] == kind, ["at", "other", "suggested_label", "detail"]
-    ]
+    found = audit.of_kind(kind)[["at", "other", "suggested_label", "detail"]]
     if kind in kinds.FLAWS:
         return [_card(audit, text, [at]) for at, *_, text in found.head(_MOST_FLAWS).to_numpy()]
     if kind == kinds.SUSPECT:
@@ -68,8 +68,7 @@ def _card(audit: Audit, heading: str, positions: Any, notes: Sequence[str] = ())
     """`notes` has a word to put above each picture."""
     rows, pictures = audit.rows.iloc[positions], []
     for read, row in zip(audit.audited.read(rows), rows.to_dict("records"), strict=True):
-        shown = Shown(
-            read.image, row["image_name"], audit.audited.caption(row["label"]), row["split"]
-        )
+        label = audit.audited.caption(row["label"])
+        shown = Shown(read.image, row["image_name"], label, row["split"])
         pictures.append(thumbnail(shown, 240, "inside"))
     return {"heading": heading, "pictures": pictures, "notes": notes}

@@ -38,9 +38,7 @@ def check(labels: pd.Series, sets: Ints, vectors: NDArray[np.float16]) -> Suspec
         return None
     near, shares = _neighbours(vectors[at], voters, picture)
     theirs = codes[near]
-    support = np.stack(
-        [(shares * (theirs == one[:, None])).sum(axis=1) for one in theirs.T], axis=1
-    )
+    support = np.column_stack([(shares * (theirs == one[:, None])).sum(1) for one in theirs.T])
     rival = np.where(theirs == codes[:, None], 0, support)
     other = near[np.arange(len(at)), rival.argmax(axis=1)]
     lead = rival.max(axis=1) - (shares * (theirs == codes[:, None])).sum(axis=1)

@@ -6,23 +6,26 @@ import hashlib
 from collections import Counter
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from foldpack.counting import ClassCounts
 from foldpack.planning.queries import query
 from foldpack.planning.refresh import changed_options, difference
 from foldpack.records import names, storage
+from foldpack.records.annotations.spatial.drawing import FATES
 from foldpack.records.format import leaks
 from foldpack.records.options import Options
 from foldpack.records.reading.features import WRITE_SOURCE
 from foldpack.records.versions import finding
-from foldpack.views.report import sizes
 from foldpack.views.report.parts import Thumbnail, template, thumbnails
 from foldpack.views.stored import StoredVersion, sample, shuffled
 
 # What keeps the page quick to make and to open, however large the dataset is.
 _MOST_CLASSES, _MOST_CELLS, _MOST_SAMPLES, _SAMPLES_PER_CLASS = 2000, 25_000, 2000, 5
 _GALLERY, _MOST_SETS, _MOST_MEMBERS, _REJECTED_IDS, _CHANGED_IDS = 24, 24, 4, 3, 6
+_BINS, _MOST_OBJECT_CLASSES, _MOST_SPLITS, _BOXED_RECORDS = 32, 300, 20, 500
 # The page's policy lets this script run and no other, and lets nothing be fetched.
 _SCRIPT = """
 const controls = document.getElementById("controls");
@@ -53,10 +56,10 @@ def render(folder: str) -> str:
         annotation=kind,
         balancing=ClassCounts(manifest.augmented),
         classes=_classes(version) if manifest.classes else None,
-        measures=sizes.measures(version) if kind.continuous else None,
-        objects=sizes.objects(version) if kind.spatial else None,
+        measures=_measures(version) if kind.continuous else None,
+        objects=_objects(version) if kind.spatial else None,
         gallery=_gallery(version) if kind.spatial or not manifest.classes else [],
-        sizes=sizes.of_images(version),
+        sizes=_image_sizes(version),
         rejects=dict(query(rejects, rows=version.rows).lines()),
         duplicates=_duplicates(version),
         sought="off" if manifest.source == WRITE_SOURCE else manifest.options.folds.duplicates,
@@ -143,3 +146,57 @@ def _changes(version: StoredVersion, name: str) -> dict[str, Any]:
     counts = ((text, was[c], now[c]) for c, text in (parent.names | version.names).items())
     classes = sorted((c for c in counts if c[1] != c[2]), key=lambda c: -abs(c[2] - c[1]))
     return {"parent": name, "examples": examples, "classes": classes}
+
+
+def histogram(values: npt.ArrayLike, weights: Any = None) -> list[tuple[float, float, int]]:
+    """Each bin's first value, last value and count."""
+    numbers = np.asarray(values, float)
+    low, high = numbers.min(), numbers.max()
+    are_whole = (numbers % 1 == 0).all() and max(-low, high) < 2**31
+    # Bins that took in unequal numbers of whole values would show peaks that aren't there.
+    step = (high - low) // _BINS + 1
+    bins: Any = np.arange(low, high + step + 1, step) if are_whole else _BINS
+    counts, edges = np.histogram(numbers, bins, weights=weights)
+    ends = np.minimum(edges[1:] - 1, high) if are_whole else edges[1:]
+    return list(zip(edges[:-1].tolist(), ends.tolist(), counts.tolist(), strict=True))
+
+
+def _image_sizes(version: StoredVersion) -> dict[str, Any] | None:
+    if not (sizes := version.image_sizes()):
+        return None
+    widths, heights = (histogram(sides, [*sizes.values()]) for sides in zip(*sizes, strict=True))
+    return {"counts": sizes, "widths": widths, "heights": heights}
+
+
+def _measures(version: StoredVersion) -> dict[str, Any] | None:
+    text = "SELECT split, seq, try_cast(label AS DOUBLE) AS x FROM records WHERE isfinite(x)"
+    numbers = query(text, records=version.records)
+    figures = "split, count(*), avg(x), stddev_pop(x), min(x), max(x)"
+    by_split = query(f"SELECT {figures} FROM rows GROUP BY ALL ORDER BY min(seq)", rows=numbers)
+    values = query("SELECT x FROM rows", rows=numbers).frame()["x"]
+    return {"bins": histogram(values), "by_split": by_split.lines()} if len(values) else None
+
+
+def _objects(version: StoredVersion) -> dict[str, Any]:
+    labelled, counts, empty = version.records.where("label <> ''"), ClassCounts(), Counter[str]()
+    alike = query("SELECT split, label, count(*) FROM labelled GROUP BY ALL", labelled=labelled)
+    for split, cell, records in (row for rows in alike.frames() for row in rows.to_numpy()):
+        found = version.annotation.objects_in(cell)
+        counts.add(split, records, {version.ids[label]: n * records for label, n in found.items()})
+        empty[split] += 0 if found else records
+    chosen, sides = sample(labelled, _BOXED_RECORDS), []
+    for shown, area in zip(version.read(chosen), chosen["width"] * chosen["height"], strict=True):
+        if shown.shapes and (boxes := shown.shapes.boxes) is not None:
+            sides += np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1) * area).tolist()
+    return {
+        "counts": counts,
+        "ids": counts.largest()[:_MOST_OBJECT_CLASSES],
+        "splits": sorted(empty, key=names.split_order)[:_MOST_SPLITS],
+        "empty": empty,
+        "fates": [
+            (n, FATES[fate]) for fate, n in version.manifest.objects.items() if fate in FATES
+        ],
+        "sampled": len(chosen),
+        "sides": sides,
+        "bins": histogram(np.round(sides)) if sides else None,
+    }

@@ -1,7 +1,7 @@
 """From out-of-fold predictions to their `Score`, as text, JSON or a page. It needs `score`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,9 +47,8 @@ class Score:
     def to_json(self) -> dict[str, Any]:
         """What `foldpack score --json` prints."""
         found = {key: getattr(self, key) for key in ("file", "counts", "metrics", "folds")}
-        return found | (
-            {"other": self.other.to_json(), "difference": self.difference} if self.other else {}
-        )
+        more = {"other": self.other.to_json(), "difference": self.difference} if self.other else {}
+        return found | more
 
     def to_html(self, csv_name: str) -> str:
         mistakes, version = self.mistakes, self.task.version
@@ -59,16 +58,15 @@ class Score:
             score=self,
             confusion=_confusion(self.task) if isinstance(self.task, ClassTask) else None,
             cards=zip(pictures, mistakes.head(len(shown)).to_dict("records"), strict=False),
-            names=dict(zip(*self.task.spellings[:2], strict=True)),
+            names=version.names,
             listing=f"{csv_name} lists all {len(mistakes):,}",
         )
 
     def heading(self) -> str:
         predicted, validated, scored, units = self.counts.values()
-        text = f"{scored:,} images of {storage.shown(self.task.version.folder)}. The 95% intervals "
-        text += (
-            f"resample {units:,} groups and sets of copies." if units < scored else "resample them."
-        )
+        drawn = f"{units:,} groups and sets of copies" if units < scored else "them"
+        folder = storage.shown(self.task.version.folder)
+        text = f"{scored:,} images of {folder}. The 95% intervals resample {drawn}."
         if self.other and {predicted, validated, self.other.counts["predicted"]} != {scored}:
             text += (
                 f"\n{self.file} has {predicted:,} images, {self.other.file} has "
@@ -77,23 +75,19 @@ class Score:
             )
         return text
 
-    def tables(self) -> list[pd.DataFrame]:
-        found = [
-            (one.file, {**one.folds, "overall": one.metrics}) for one in (self, self.other) if one
-        ]
+    def tables(self) -> Iterator[pd.DataFrame]:
+        for one in filter(None, (self, self.other)):
+            yield _table(one.file, {**one.folds, "overall": one.metrics})
         if self.other:
-            found.append((f"{self.other.file} - {self.file}", {"difference": self.difference}))
-        return [
-            pd.DataFrame(
-                {row: {n: _spelled(e) for n, e in metrics.items()} for row, metrics in rows.items()}
-            )
-            .T.fillna("-")
-            .rename_axis(columns=title)
-            for title, rows in found
-        ]
+            yield _table(f"{self.other.file} - {self.file}", {"difference": self.difference})
 
     def __repr__(self) -> str:
         return "\n\n".join([self.heading(), *(table.to_string() for table in self.tables())])
+
+
+def _table(title: str, rows: dict[str, Metrics]) -> pd.DataFrame:
+    cells = {row: {name: _spelled(e) for name, e in found.items()} for row, found in rows.items()}
+    return pd.DataFrame(cells).T.fillna("-").rename_axis(columns=title)
 
 
 def _spelled(estimate: Estimate) -> str:

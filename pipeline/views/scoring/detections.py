@@ -12,8 +12,8 @@ from pycocotools.cocoeval import COCOeval
 from foldpack.records.errors import InputError
 from foldpack.views import coco_export
 from foldpack.views.scoring.predictions import PREDICTION, Predictions
-from foldpack.views.scoring.resampling import DRAWS, Measured, Resamples, mean_of_known
-from foldpack.views.scoring.tasks import Task
+from foldpack.views.scoring.resampling import DRAWS, Resamples, mean_of_known
+from foldpack.views.scoring.tasks import Metered, Task
 
 _COLUMNS = (PREDICTION, "score", "xmin", "ymin", "xmax", "ymax")
 _OVERLAPS = {"map": slice(None), "map50": slice(0, 1), "map75": slice(5, 6)}  # of COCO's ten
@@ -53,7 +53,7 @@ class BoxTask(Task):
             coco.createIndex()
         return coco
 
-    def measure(self, at: np.ndarray, resamples: Resamples) -> dict[str, Measured]:
+    def each_metric(self, at: np.ndarray, resamples: Resamples) -> Metered:
         asked = (judge := COCOeval(*self._both, "bbox")).params
         asked.imgIds, asked.areaRng, asked.maxDets = at.tolist(), asked.areaRng[:1], [100]
         with contextlib.redirect_stdout(None):
@@ -63,19 +63,16 @@ class BoxTask(Task):
             self._matches = list(filter(None, judge.evalImgs))
         precision = judge.eval["precision"]  # by overlap, recall and class; -1 with no object
         if not len(present := np.flatnonzero(precision[0, 0, :, 0, 0] >= 0)):
-            return {}
+            return
         by_class = (judge.evalImgs[id_ * len(at) : (id_ + 1) * len(at)] for id_ in present)
         draws = np.stack([_resampled(one, resamples, asked.recThrs) for one in by_class], axis=-1)
-        return {
-            name: (precision[some][:, :, present].mean(), mean_of_known(draws[some]).mean(axis=0))
-            for name, some in _OVERLAPS.items()
-        }
+        for name, some in _OVERLAPS.items():
+            yield name, precision[some][:, :, present].mean(), mean_of_known(draws[some]).mean(0)
 
     def mistakes(self) -> pd.DataFrame:
         """The boxes that match no object, at an overlap of a half."""
-        wrong = [
-            id_ - 1 for m in self._matches for id_ in np.extract(m["dtMatches"][0] == 0, m["dtIds"])
-        ]
+        unmatched = (np.extract(one["dtMatches"][0] == 0, one["dtIds"]) for one in self._matches)
+        wrong = [id_ - 1 for ids in unmatched for id_ in ids]
         boxes = self._found.iloc[wrong].reset_index(drop=True)
         said, places = self.labels[boxes["category_id"]], boxes["image_id"].to_numpy()
         return self._listed(places, "score", prediction=said, **{n: boxes[n] for n in _COLUMNS[1:]})

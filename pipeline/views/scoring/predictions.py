@@ -153,9 +153,8 @@ def _source_rows(folder: str) -> pd.DataFrame:
 
 def _misfit(name: str, missing: pd.Index, unknown: pd.Index, fitting: list[str]) -> InputError:
     faults = {"missing": missing, "unknown, or not validated on": unknown}
-    lines = [
-        f"{counted(len(i), 'id')} {how}: {listed(i, 6)}" for how, i in faults.items() if len(i)
-    ]
+    found = ((how, ids) for how, ids in faults.items() if len(ids))
+    lines = [f"{counted(len(ids), 'id')} {how}: {listed(ids, 6)}" for how, ids in found]
     remedy = "give each image_name in folds.csv a row, or score only some folds with --split"
     if fitting:
         remedy = f"its ids are those of {storage.shown(fitting[-1])}: score that version"

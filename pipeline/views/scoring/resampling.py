@@ -51,10 +51,9 @@ class Resamples:
             if name == "accuracy" and value in (0, 1) and not are_differences:
                 # No resample differs, so this is Clopper and Pearson's bound.
                 low, high = sorted([value, abs(1 - value - 0.025 ** (1 / count))])
-            ends = (
-                [float(min(low, value)), float(max(high, value))] if self._several else [None] * 2
-            )
-            found[name] = {"value": float(value), "low": ends[0], "high": ends[1]}
+            ends = {"low": float(min(low, value)), "high": float(max(high, value))}
+            interval = ends if self._several else dict.fromkeys(ends)
+            found[name] = {"value": float(value), **interval}
         return found
 
 

@@ -6,6 +6,7 @@ same formulas on sums over the rows.
 
 import abc
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from foldpack.views.scoring.predictions import PREDICTION, Predictions
 from foldpack.views.scoring.resampling import Measured, Resamples, mean_of_known, one_hot
 from foldpack.views.stored import StoredVersion
 
+Metered = Iterator[tuple[str, Any, np.ndarray]]
 _MOST_ERRORS = 100  # nearly every number is wrong, so only the worst are mistakes
 
 
@@ -34,7 +36,11 @@ class Task(abc.ABC):
     def read(self, file: Predictions, column: str | None) -> None: ...
 
     @abc.abstractmethod
-    def measure(self, at: np.ndarray, resamples: Resamples) -> dict[str, Measured]: ...
+    def each_metric(self, at: np.ndarray, resamples: Resamples) -> Metered:
+        """Of the rows `at`: each metric's name, its value, and its value in each resample."""
+
+    def measure(self, at: np.ndarray, resamples: Resamples) -> dict[str, Measured]:
+        return {name: (value, draws) for name, value, draws in self.each_metric(at, resamples)}
 
     @abc.abstractmethod
     def mistakes(self) -> pd.DataFrame: ...
@@ -67,30 +73,22 @@ class ClassTask(Task):
         said = file.class_ids(file.texts(column), self.spellings) if column else None
         self.predicted = self._scores.argmax(axis=1) if said is None else said
 
-    def measure(self, at: np.ndarray, resamples: Resamples) -> dict[str, Measured]:
+    def each_metric(self, at: np.ndarray, resamples: Resamples) -> Metered:
         pair, ids = (self.truth[at], self.predicted[at]), np.arange(len(self.labels))
         true, said = (one_hot(side, len(ids)) for side in pair)
         trues, saids, hits = map(resamples.sums, (true, said, true * said))
-        found = {
-            "accuracy": (metrics.accuracy_score(*pair), hits.sum(axis=1) / resamples.rows),
-            "balanced_accuracy": (
-                metrics.balanced_accuracy_score(*pair),
-                mean_of_known(hits / trues),
-            ),
-            "macro_f1": (
-                metrics.f1_score(*pair, average="macro"),
-                mean_of_known(2 * hits / (trues + saids)),
-            ),
-        }
+        recall, f1 = mean_of_known(hits / trues), mean_of_known(2 * hits / (trues + saids))
+        yield "accuracy", metrics.accuracy_score(*pair), hits.sum(axis=1) / resamples.rows
+        yield "balanced_accuracy", metrics.balanced_accuracy_score(*pair), recall
+        yield "macro_f1", metrics.f1_score(*pair, average="macro"), f1
         if self._scores is not None and len(ids) > 1:
             scores, marks = self._scores[at], pair[0][:, None] == ids
             are_chances = scores.min() >= 0 and np.abs(scores.sum(axis=1) - 1).max() < 0.02
             first = int(are_chances and len(ids) == 2)  # one less a tiny chance loses its digits
-            found["roc_auc"] = _roc_auc(marks[:, first:], scores[:, first:], resamples)
+            yield "roc_auc", *_roc_auc(marks[:, first:], scores[:, first:], resamples)
             if are_chances:
                 losses = resamples.means(-np.log(scores[marks].clip(np.finfo(float).eps)))
-                found["log_loss"] = metrics.log_loss(pair[0], scores.clip(0, 1), labels=ids), losses
-        return found
+                yield "log_loss", metrics.log_loss(pair[0], scores.clip(0, 1), labels=ids), losses
 
     def mistakes(self) -> pd.DataFrame:
         at = np.flatnonzero(self.truth != self.predicted)
@@ -116,22 +114,16 @@ class LabelsTask(Task):
             places, self._predicted = self.rows.index.get_indexer(named.index), self._truth & False
             self._predicted[places, file.class_ids(named, self.spellings)] = True
 
-    def measure(self, at: np.ndarray, resamples: Resamples) -> dict[str, Measured]:
+    def each_metric(self, at: np.ndarray, resamples: Resamples) -> Metered:
         # One more class that nothing has, as scikit-learn takes a lone column for two classes.
         true, said = (np.pad(m[at], ((0, 0), (0, 1))) for m in (self._truth, self._predicted))
         hits, both = resamples.sums(true & said), resamples.sums(true) + resamples.sums(said)
         f1 = functools.partial(metrics.f1_score, true, said, zero_division=np.nan)
-        found = {
-            "accuracy": (
-                metrics.accuracy_score(true, said),
-                resamples.means((true == said).all(1)),
-            ),
-            "micro_f1": (f1(average="micro"), 2 * hits.sum(axis=1) / both.sum(axis=1)),
-            "macro_f1": (f1(average="macro"), mean_of_known(2 * hits / both)),
-        }
+        yield "accuracy", metrics.accuracy_score(true, said), resamples.means((true == said).all(1))
+        yield "micro_f1", f1(average="micro"), 2 * hits.sum(axis=1) / both.sum(axis=1)
+        yield "macro_f1", f1(average="macro"), mean_of_known(2 * hits / both)
         if self._scores is not None:
-            found["roc_auc"] = _roc_auc(self._truth[at], self._scores[at], resamples)
-        return found
+            yield "roc_auc", *_roc_auc(self._truth[at], self._scores[at], resamples)
 
     def mistakes(self) -> pd.DataFrame:
         wrong, kind = self._truth != self._predicted, self.version.annotation
@@ -164,18 +156,15 @@ class NumberTask(Task):
         else:
             raise file.lacks(f"a column {PREDICTION}, with a number or a list of them in each row")
 
-    def measure(self, at: np.ndarray, resamples: Resamples) -> dict[str, Measured]:
+    def each_metric(self, at: np.ndarray, resamples: Resamples) -> Metered:
         true, said = pair = self._truth[at], self._predicted[at]
         squared, centred = resamples.means((true - said) ** 2), true - true.mean(axis=0)
         variance = resamples.means(centred**2) - resamples.means(centred) ** 2
-        explained = np.where(
-            variance > 1e-12 * centred.var(0), 1 - squared / variance, squared == 0
-        )
-        return {
-            "rmse": (metrics.root_mean_squared_error(*pair), np.sqrt(squared).mean(axis=1)),
-            "mae": (metrics.mean_absolute_error(*pair), resamples.means(abs(true - said).mean(1))),
-            "r2": (metrics.r2_score(*pair), explained.mean(axis=1)),
-        }
+        varies = variance > 1e-12 * centred.var(0)
+        explained = np.where(varies, 1 - squared / variance, squared == 0)
+        yield "rmse", metrics.root_mean_squared_error(*pair), np.sqrt(squared).mean(axis=1)
+        yield "mae", metrics.mean_absolute_error(*pair), resamples.means(abs(true - said).mean(1))
+        yield "r2", metrics.r2_score(*pair), explained.mean(axis=1)
 
     def mistakes(self) -> pd.DataFrame:
         errors, kind = np.abs(self._truth - self._predicted).mean(axis=1), self.version.annotation

@@ -17,7 +17,7 @@ from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.images import libraries
 from foldpack.records.options import Options
 from foldpack.runners import dataflow, package
-from foldpack.runners.dataflow import settings, watching
+from foldpack.runners.dataflow import watching
 from tests.support import converting
 from tests.support.dataflow import StandIn, Worker, staged_files
 from tests.support.uploads import files, paths, shards, write_source
@@ -309,7 +309,7 @@ def test_check_lets_s3_through_only_where_workers_can_reach_it(bucket, s3_bucket
 @pytest.mark.parametrize("name", ["out", "猫", "My_Records.v2-", "9" * 200, "a-" * 50])
 def test_any_output_gives_a_valid_job_name(bucket, name):
     dataflow.check(f"{bucket}/train.csv", f"{bucket}/{name}", Options(), PLACE)
-    assert len(settings.job_name(f"{bucket}/{name}", "0123456789ab")) <= 63
+    assert len(dataflow.job_name(f"{bucket}/{name}", "0123456789ab")) <= 63
 
 
 def test_the_wheel_pins_image_libraries_and_is_the_same_once_installed(worker, tmp_path):
@@ -358,7 +358,7 @@ def test_a_429_does_not_end_the_wait_and_a_lost_worker_gets_a_hint(convert, serv
 )
 def test_the_default_machine_type_gives_way(flag, expected):
     assert (
-        settings.beam_options("gs://b/out", [*PLACE, flag]).get_all_options()["machine_type"]
+        dataflow.beam_options("gs://b/out", [*PLACE, flag]).get_all_options()["machine_type"]
         == expected
     )
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import foldpack
-from foldpack.views.report.sizes import histogram
+from foldpack.views.report import histogram
 from tests.support import tfrecords
 from tests.support.converting import convert
 from tests.support.photos import make_set, photo
