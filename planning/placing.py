@@ -93,7 +93,6 @@ def _solved(
 ) -> tuple[Query, Assignment, dict[int, str]]:
     """The last result says, by `seq`, why some rows leak."""
     problem, pairs = _for_the_solver(rows, anchors, facts, options)
-    pa.default_memory_pool().release_unused()  # or the solver comes on top of the batches
     hashes = problem.pop("fold_hash").to_numpy()
     made = assign(problem, facts.annotation, options, pairs, hashes.__getitem__)
     sets = made.duplicate_set

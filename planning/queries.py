@@ -7,6 +7,7 @@ bound parameter, so users' text is never part of a query. Nothing runs until row
 """
 
 import contextlib
+import ctypes
 import functools
 import glob
 import os
@@ -56,6 +57,8 @@ class _Engine:
             "preserve_insertion_order": True,  # of a query that only filters and computes columns
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
+            "allocator_bulk_deallocation_flush_threshold": "32MB",  # see `_give_back_memory`
+            "allocator_flush_threshold": "32MB",
         }
         self.connection = duckdb.connect(config=settings)
 
@@ -164,13 +167,30 @@ class Query:
 
     def frame(self, coded: Collection[str] = ()) -> pd.DataFrame:
         """The whole result, with blanks for nulls. A `coded` column holds each text once."""
-        return filled(pa.concat_tables(_coded(batch, coded) for batch in self.batches()))
+        table = pa.concat_tables(_coded(batch, coded) for batch in self.batches())
+        _give_back_memory(len(table))
+        frame = filled(table)
+        del table
+        _give_back_memory(len(frame))
+        return frame
 
-    def save(self, work: Workspace, schema: pa.Schema, order: str = "") -> WorkTable:
-        """Write the columns that a schema declares to one work file."""
-        columns = (f'"{f.name}"::{_TYPES[f.type]} AS "{f.name}"' for f in schema)
-        ordered = f"ORDER BY {order}" if order else ""
-        typed = query(f"SELECT {', '.join(columns)} FROM rows {ordered}", rows=self)
+    def blank_among(self, columns: Sequence[str]) -> list[str]:
+        counts = ", ".join(f'count("{name}")' for name in columns)
+        found = query(f"SELECT {counts} FROM rows", rows=self).lines()[0]
+        return [name for name, count in zip(columns, found, strict=True) if not count]
+
+    def save(
+        self, work: Workspace, schema: pa.Schema, order: str = "", blank: Collection[str] = ()
+    ) -> WorkTable:
+        """Write the columns that a schema declares to one work file.
+
+        Those that are known to be `blank` stay out of the sort, where each costs as much as any.
+        """
+        chosen = ", ".join(f'"{name}"' for name in schema.names if name not in blank)
+        ordered = query(f"SELECT {chosen} FROM rows ORDER BY {order}", rows=self) if order else self
+        values = {f: "NULL" if f.name in blank else f'"{f.name}"' for f in schema}
+        columns = (f'{value}::{_TYPES[f.type]} AS "{f.name}"' for f, value in values.items())
+        typed = query(f"SELECT {', '.join(columns)} FROM rows", rows=ordered)
         form = f"FORMAT parquet, ROW_GROUP_SIZE {ROWS_PER_GROUP}, WRITE_BLOOM_FILTER false"
         with temporary_folder() as folder:
             with typed._statement() as it:
@@ -224,6 +244,14 @@ def patched(rows: Rows, patch: pa.Table | list[Any], columns: Sequence[str]) -> 
     taken = (f'if(patch.seq IS NULL, rows."{c}", patch."{c}") AS "{c}"' for c in columns)
     text = f"SELECT rows.* REPLACE ({', '.join(taken)}) FROM rows LEFT JOIN patch USING (seq)"
     return query(text, rows=rows, patch=patch)
+
+
+def _give_back_memory(rows: int) -> None:
+    """DuckDB, Arrow and glibc each keep what was freed, and the solver's arrays would come on top."""
+    if rows > _BATCH:
+        pa.default_memory_pool().release_unused()
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
 
 
 def _coded(table: pa.Table, columns: Collection[str]) -> pa.Table:
