@@ -203,7 +203,7 @@ def _with_links(
         ).frame()
     numbered = query(
         f"""
-        SELECT seq, image_name, "group", number AS sha256, {", ".join(columns)}
+        SELECT seq::INT AS seq, image_name, "group", number::INT AS sha256, {", ".join(columns)}
         FROM rows LEFT JOIN numbers USING (sha256) ORDER BY seq
         """,
         rows=rows,

@@ -57,15 +57,20 @@ class _Engine:
             "preserve_insertion_order": True,  # of a query that only filters and computes columns
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
-            "allocator_bulk_deallocation_flush_threshold": "32MB",  # see `_give_back_memory`
-            "allocator_flush_threshold": "32MB",
         }
         self.connection = duckdb.connect(config=settings)
 
     def make_room_for(self, rows: int) -> None:
         if rows > self._rows + _BATCH:
             self._rows = rows
-            self.connection.cursor().execute(f"SET memory_limit = '{self._limit()}'")
+            self.give_back_memory()  # which sets the new limit
+
+    def give_back_memory(self) -> None:
+        """DuckDB, Arrow and glibc each keep what was freed, and the solver would come on top."""
+        self.connection.cursor().execute(f"SET memory_limit = '{self._limit()}'")  # which flushes
+        pa.default_memory_pool().release_unused()
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
 
     def _limit(self) -> str:
         return f"{self._threads * _BYTES_PER_THREAD + self._rows * _BYTES_PER_ROW}B"
@@ -168,10 +173,12 @@ class Query:
     def frame(self, coded: Collection[str] = ()) -> pd.DataFrame:
         """The whole result, with blanks for nulls. A `coded` column holds each text once."""
         table = pa.concat_tables(_coded(batch, coded) for batch in self.batches())
-        _give_back_memory(len(table))
+        if len(table) <= _BATCH:
+            return filled(table)
+        (engine := _engine(os.getpid())).give_back_memory()
         frame = filled(table)
         del table
-        _give_back_memory(len(frame))
+        engine.give_back_memory()
         return frame
 
     def blank_among(self, columns: Sequence[str]) -> list[str]:
@@ -244,14 +251,6 @@ def patched(rows: Rows, patch: pa.Table | list[Any], columns: Sequence[str]) -> 
     taken = (f'if(patch.seq IS NULL, rows."{c}", patch."{c}") AS "{c}"' for c in columns)
     text = f"SELECT rows.* REPLACE ({', '.join(taken)}) FROM rows LEFT JOIN patch USING (seq)"
     return query(text, rows=rows, patch=patch)
-
-
-def _give_back_memory(rows: int) -> None:
-    """DuckDB, Arrow and glibc each keep what was freed, and the solver's arrays would come on top."""
-    if rows > _BATCH:
-        pa.default_memory_pool().release_unused()
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim(0)
 
 
 def _coded(table: pa.Table, columns: Collection[str]) -> pa.Table:
