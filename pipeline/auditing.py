@@ -9,11 +9,11 @@ from typing import Any
 
 from foldpack.planning import sources
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.temporary import temporary_folder
 from foldpack.progress_bar import ProgressBar, say
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.options import SourceOptions
+from foldpack.records.temporary import temporary_folder
 from foldpack.runners import beam_options
 from foldpack.runners.starting import start
 from foldpack.views.audit import AuditJob

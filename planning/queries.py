@@ -22,12 +22,12 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.temporary import no_room, temporary_folder
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
 from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.format import index
 from foldpack.records.format.index import filled
+from foldpack.records.temporary import no_room, temporary_folder
 from foldpack.records.wording import listed
 
 _TYPES = {

@@ -17,9 +17,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foldpack.planning.temporary import temporary_folder
 from foldpack.records import storage
 from foldpack.records.format.index import with_nulls
+from foldpack.records.temporary import temporary_folder
 
 # No result depends on it, which tests show by setting it to a handful.
 ROWS_PER_TASK = "FOLDPACK_ROWS_PER_TASK"

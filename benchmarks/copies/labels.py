@@ -5,8 +5,8 @@ import numpy as np
 from foldpack.planning import sources
 from foldpack.planning.duplicates.edited import steps
 from foldpack.planning.labels import listed_here
-from foldpack.planning.temporary import temporary_folder
 from foldpack.records.options import Options
+from foldpack.records.temporary import temporary_folder
 from foldpack.views.audit import AuditJob, examining, suspects
 
 

@@ -17,8 +17,8 @@ from typing import Self
 
 import foldpack
 from foldpack.planning.progress import Listener
-from foldpack.planning.temporary import temporary_folder
 from foldpack.records.errors import FoldpackError
+from foldpack.records.temporary import temporary_folder
 from foldpack.runners import events, failure
 from foldpack.transforms.job import Job
 

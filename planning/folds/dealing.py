@@ -11,9 +11,8 @@ import numpy as np
 
 from foldpack.planning.arrays import Floats, Hashes, Ints, Mask, in_order_met, where
 from foldpack.planning.folds.quotas import quotas
-from foldpack.planning.folds.stratification import RowStrata
+from foldpack.planning.folds.stratification import RowStrata, Units, deviations, line_weights
 from foldpack.planning.folds.swaps import improve
-from foldpack.planning.folds.units import Units, deviations, line_weights
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,19 @@
 """What a user should know about an assignment: duplicates, leaks and thin classes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.arrays import (
-    Ints,
-    Mask,
-    in_order_met,
-    none,
-    paired,
-    run_lengths,
-    shared,
-    varied,
-    where,
-)
+from foldpack.planning.arrays import Ints, Mask, in_order_met, none, shared, varied, where
 from foldpack.planning.coding import as_coded, coded, places
 from foldpack.planning.duplicates.links import Links
-from foldpack.planning.folds.stratification import RowStrata
+from foldpack.planning.folds import time_order
+from foldpack.planning.folds.problem import FoldProblem
 from foldpack.records import names
-from foldpack.records.format.rows import TEXT
 from foldpack.records.wording import counted, listed
 
 _UNEVEN = 0.2  # how far a split's size may be from its share without a warning
@@ -60,26 +51,18 @@ def list_leaks(
     groups: pd.Series, group: Ints, place: Ints, duplicates: pd.DataFrame, splits: list[str]
 ) -> pd.DataFrame:
     """One line for each group or set that straddles. `group` is -1 for a removed row."""
-    sets = duplicates["set"]
-    copies = places(duplicates["split"], splits)
-    found = [
-        *(("group", *leak) for leak in _straddling(groups, group, place, splits)),
-        *(("duplicate", *leak) for leak in _straddling(sets, sets.to_numpy(), copies, splits)),
-    ]
-    table = pd.DataFrame(found, columns=["kind", "key", "splits", "rows"])
-    return table.astype({"kind": TEXT, "key": TEXT, "splits": TEXT, "rows": "int64"})
 
+    def straddling(kind: str, keys: pd.Series, codes: Ints, place: Ints) -> Iterator[Any]:
+        at = where(varied(codes, place))
+        rows = pa.table({"key": keys.array.take(at).tolist(), "place": place[at]})
+        found = rows.group_by("key").aggregate([("place", "distinct"), ("place", "count")])
+        for key, used, count in sorted(zip(*found.to_pydict().values(), strict=True)):
+            yield kind, str(key), " ".join(splits[one] for one in sorted(used)), count
 
-def _straddling(
-    keys: pd.Series, codes: Ints, place: Ints, splits: list[str]
-) -> list[tuple[str, str, int]]:
-    rows = where(varied(codes, place))
-    _, first, sizes = np.unique(codes[rows], return_index=True, return_counts=True)
-    code, used = np.divmod(np.unique(paired(codes[rows], place[rows], len(splits))), len(splits))
-    ends, named = np.cumsum(run_lengths(code)).tolist(), [splits[at] for at in used.tolist()]
-    spans = [" ".join(named[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
-    lines = zip(keys.iloc[rows[first]].tolist(), spans, sizes.tolist(), strict=True)
-    return [(str(key), span, size) for key, span, size in sorted(lines)]
+    sets, copies = duplicates["set"], places(duplicates["split"], splits)
+    found = [*straddling("group", groups, group, place)]
+    found += straddling("duplicate", sets, sets.to_numpy(), copies)
+    return pd.DataFrame(found, columns=["kind", "key", "splits", "rows"])
 
 
 def link_warnings(duplicates: pd.DataFrame, leaks: pd.DataFrame, remedy: str) -> Iterator[str]:
@@ -90,7 +73,7 @@ def link_warnings(duplicates: pd.DataFrame, leaks: pd.DataFrame, remedy: str) ->
         pair = [f"{row.image_name} is {row.label}" for row in first.head(2).itertuples()]
         yield (
             f"copies of one image have different labels in "
-            f"{counted(len(run_lengths(conflicts)), 'duplicate set')}\n"
+            f"{counted(len(np.unique(conflicts)), 'duplicate set')}\n"
             f"  for example, {' and '.join(pair)}"
         )
     if len(leaks):
@@ -129,9 +112,21 @@ def moved_warnings(
         )
 
 
-def class_warnings(labels: RowStrata, place: Ints, splits: list[str]) -> Iterator[str]:
-    """`place` has the split of each row of `labels`."""
-    table = labels.table(place, len(splits))
+def time_warnings(problem: FoldProblem, place: Ints) -> Iterator[str]:
+    timed = problem.active & problem.dealt(place)
+    filled, numbers = np.unique(place[timed], return_inverse=True)
+    times = problem.rows["time"].to_numpy()[timed]
+    end = time_order.ends_so_far(times, numbers, len(filled))[0] if len(filled) > 1 else np.inf
+    if late := int(((numbers == 0) & (times > end)).sum()):
+        yield (
+            f"{problem.splits[filled[0]]} has {counted(late, 'row')} from after its end in time, "
+            "which joined a group or changed time later\n  --reassign puts all in order again"
+        )
+
+
+def class_warnings(problem: FoldProblem, place: Ints) -> Iterator[str]:
+    labels, splits = problem.labels(problem.active), problem.splits
+    table = labels.table(place[problem.active], len(splits))
     counts, used = table[:-1], table[-1] > 0
     folds = used & np.array([names.fold_number(split) is not None for split in splits], bool)
     trained = used & np.array([names.trains(split) for split in splits], bool)

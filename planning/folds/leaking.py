@@ -31,7 +31,7 @@ def leaking_rows(
         return found[0]
     staying = problem.active.copy()
     if end is not None:
-        is_late = problem.within(place, {TRAIN: 1}) & (problem.rows["time"].to_numpy() > end)
+        is_late = problem.within(place, {TRAIN}) & (problem.rows["time"].to_numpy() > end)
         found.append(pd.Series(LATE, where(staying & is_late), TEXT))
         staying &= ~is_late
     for link, codes in ((OF_GROUP, links.group), (OF_COPY, links.active_duplicate)):
@@ -51,9 +51,8 @@ def _away_from_home(
     rows["name"] = problem.rows["image_name"].array.take(at)
     rows["age"] = problem.stored[at].astype(int) + (problem.previous[at] >= 0)
     rows["size"] = rows.groupby(["code", "place"])["code"].transform("size")
-    best = rows.sort_values(
-        ["held_out", "age", "size", "place", "name"], ascending=[False, False, False, True, True]
-    )
+    ascending = {"held_out": False, "age": False, "size": False, "place": True, "name": True}
+    best = rows.sort_values(list(ascending), ascending=list(ascending.values()))
     homes = best.drop_duplicates("code").set_index("code").loc[codes].set_axis(at)
     homes = homes[(homes["place"] != place) & np.array(list(map(names.trains, splits)))[place]]
     pairs = zip(homes["name"], homes["place"], strict=True)
@@ -65,10 +64,10 @@ def end_of_training(problem: FoldProblem, place: Ints) -> float | None:
     if not problem.options.time_column:
         return None
     times = problem.rows["time"].to_numpy()
-    trained: Mask = problem.active & problem.within(place, {TRAIN: 1})
+    trained: Mask = problem.active & problem.within(place, {TRAIN})
     if not (stored := problem.active & problem.stored)[trained].any():
         return float(times[trained].max()) if trained.any() else None
-    stored &= problem.within(place, problem.scheme.shares)
+    stored &= problem.dealt(place)
     cut = time_order.ends_so_far(times[stored], np.where(trained[stored], 0, 1), 2)[0]
     return float(max(cut, times[stored & trained].max()))
 
@@ -78,11 +77,8 @@ def check_share(leaking: int, training: int, example: str, options: FoldOptions)
     if leaking <= _MOST_SHARE * training:
         return
     anew = f"--folds {options.folds or DEFAULT_FOLDS}"
-    for is_given, flag in (
-        (options.fold_column, "--fold-column"),
-        (not options.shuffle, "--no-shuffle"),
-    ):
-        anew += f", without {flag}" if is_given else ""
+    anew += ", without --fold-column" if options.fold_column else ""
+    anew += "" if options.shuffle else ", without --no-shuffle"
     lines = [
         f"{leaking:,} of the {training:,} training rows would leak, which is over a fifth",
         f"for example, {example}",

@@ -1,15 +1,14 @@
 """What is asked of the assignment, why it may be refused, and where the source disagrees."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
 
 import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Ints, Mask
 from foldpack.planning.coding import distinct, places
-from foldpack.planning.folds.split_scheme import TEST, TRAIN, SplitScheme, choose_scheme, in_order
-from foldpack.planning.folds.stratification import RowStrata, stratify
+from foldpack.planning.folds.split_scheme import TEST, TRAIN, choose_scheme, in_order
+from foldpack.planning.folds.stratification import RowStrata
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
 from foldpack.records.options.folds import DEFAULT_FOLDS, NO_GROUPS, FoldOptions
@@ -18,49 +17,40 @@ from foldpack.records.wording import counted
 _LEAST_OF_SHARE = 0.25
 
 
-@dataclass(frozen=True)
 class FoldProblem:
     """The rows, with each split as its place in `splits`, or -1 for none."""
 
-    rows: pd.DataFrame
-    annotation: Annotation
-    options: FoldOptions
-    scheme: SplitScheme
-    splits: list[str]
-    active: Mask
-    given: Ints
-    previous: Ints
-    stored: Mask  # the rows that have a record in their previous split
-    pooled: list[str]  # the source's own splits that aren't kept
+    def __init__(self, rows: pd.DataFrame, annotation: Annotation, options: FoldOptions) -> None:
+        self.rows, self.annotation, self.options = rows, annotation, options
+        self.active: Mask = rows["active"].to_numpy(bool)
+        supplied = set(distinct(pd.Series(rows["given_split"].array[self.active]))) - {""}
+        used = set(distinct(rows["previous_split"])) - {""}
+        self.scheme = choose_scheme(supplied, used, options)
+        self.splits = in_order(supplied | used | set(self.scheme.shares))
+        self.pooled = in_order(supplied - self.scheme.kept)  # the source's own, that aren't kept
+        given = places(rows["given_split"], self.splits)
+        self.given: Ints = given if self.active.all() else np.where(self.active, given, -1)
+        self.previous = places(rows["previous_split"], self.splits)
+        # The rows that have a record in their previous split.
+        self.stored: Mask = (self.previous >= 0) & np.asarray(rows.get("had_record", True))
 
-    def within(self, place: Ints, chosen: frozenset[str] | dict[str, float]) -> Mask:
+    def within(self, place: Ints, chosen: Container[str]) -> Mask:
         return np.array([*(split in chosen for split in self.splits), False])[place]
+
+    def dealt(self, place: Ints) -> Mask:
+        """The rows in the splits that foldpack fills."""
+        return self.within(place, self.scheme.shares)
 
     @property
     def stayed(self) -> Mask:
         """The placed rows to which the source now gives another split."""
         given, previous = self.given, self.previous
-        pooled = ~self.within(given, self.scheme.kept) & self.within(previous, self.scheme.shares)
+        pooled = ~self.within(given, self.scheme.kept) & self.dealt(previous)
         return np.asarray((given >= 0) & (previous >= 0) & (given != previous) & ~pooled)
 
     def labels(self, chosen: Mask) -> RowStrata:
-        column = self.rows["label"].array
-        return stratify(pd.Series(column[chosen]), self.annotation, self.options.seed)
-
-
-def read_problem(rows: pd.DataFrame, annotation: Annotation, options: FoldOptions) -> FoldProblem:
-    active = rows["active"].to_numpy(bool)
-    supplied = set(distinct(pd.Series(rows["given_split"].array[active]))) - {""}
-    used = set(distinct(rows["previous_split"])) - {""}
-    scheme = choose_scheme(supplied, used, options)
-    splits = in_order(supplied | used | set(scheme.shares))
-    given, previous = (places(rows[name], splits) for name in ("given_split", "previous_split"))
-    given = given if active.all() else np.where(active, given, -1)
-    stored = (previous >= 0) & np.asarray(rows.get("had_record", True))
-    pooled = in_order(supplied - scheme.kept)
-    return FoldProblem(
-        rows, annotation, options, scheme, splits, active, given, previous, stored, pooled
-    )
+        column = pd.Series(self.rows["label"].array[chosen])
+        return RowStrata.of(column, self.annotation, self.options.seed)
 
 
 def check_unshuffled(problem: FoldProblem) -> None:
@@ -83,8 +73,7 @@ def check_none_needed(problem: FoldProblem, place: Ints) -> None:
     """With no row to deal, a first run may only keep the source's own splits as they are."""
     options = problem.options
     asked = options.folds or options.split or options.holdout or not problem.active.any()
-    filled = problem.within(place, problem.scheme.shares).any()
-    if asked and not filled and (problem.previous < 0).all():
+    if asked and not problem.dealt(place).any() and (problem.previous < 0).all():
         check_enough(problem, 0, 0)
 
 

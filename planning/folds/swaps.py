@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldpack.planning.arrays import Floats, Ints, ranks_in_runs, run_lengths
-from foldpack.planning.folds.units import Units
+from foldpack.planning.folds.stratification import Units
 from foldpack.records.hashing import stable_hashes
 
 # Effort is bounded by counts, never by the clock, so that the result is reproducible.

@@ -16,11 +16,10 @@ def in_time(times: Floats, place: Ints, settled: Mask, roots: Ints, shares: Floa
     latest = np.full(len(roots), -np.inf)
     np.maximum.at(latest, roots, times[free])
     latest = latest[roots]
-    ends = (
-        ends_so_far(times[settled], place[settled], len(shares))
-        if settled.any()
-        else _ends(latest, shares)
-    )
+    if settled.any():
+        ends = ends_so_far(times[settled], place[settled], len(shares))
+    else:
+        ends = _ends(latest, shares)
     place[free] = np.searchsorted(ends, latest)
     return place
 
@@ -53,8 +52,3 @@ def ends_so_far(times: Floats, place: Ints, splits: int) -> Floats:
         gain = np.cumsum(np.where(place <= split, 1, -1))[last_of_its_time]
         ends[split] = times[last_of_its_time[gain.argmax()]]
     return np.maximum.accumulate(ends)
-
-
-def late_rows(times: Floats, place: Ints, splits: int) -> int:
-    """How many rows of the first split are later than its end."""
-    return int(((place == 0) & (times > ends_so_far(times, place, splits)[0])).sum())

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -131,11 +131,7 @@ def with_nulls(rows: "pd.DataFrame | Mapping[str, Any]", schema: pa.Schema) -> p
 
 
 def read_index(
-    folder: str,
-    columns: Sequence[str] = tuple(COLUMNS),
-    sha256: str | None = None,
-    *,
-    as_stored: bool = False,
+    folder: str, columns: Sequence[str], sha256: str | None = None, *, as_stored: bool = False
 ) -> "pd.DataFrame":
     """All the parts as a DataFrame, with blanks for nulls."""
     check_hash(folder, sha256)
@@ -172,10 +168,8 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
     import pandas as pd
 
     text = dict.fromkeys((pa.large_string(), pa.string()), pd.StringDtype("pyarrow"))
-    frame: pd.DataFrame = table.to_pandas(
-        types_mapper=text.get, ignore_metadata=True, use_threads=False
-    )
-    return frame
+    frame = table.to_pandas(types_mapper=text.get, ignore_metadata=True, use_threads=False)
+    return cast(pd.DataFrame, frame)
 
 
 def shard_runs(folder: str, columns: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:

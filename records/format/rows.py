@@ -58,22 +58,6 @@ def blank(dtype: Any) -> str | int:
 
 def conform(frame: "pd.DataFrame", columns: Mapping[str, Any]) -> "pd.DataFrame":
     """Return the given columns in their types, blank where absent, and then any kept ones."""
-    import numpy as np
-    import pandas as pd
-
-    # On arrays, since a Series for each column is most of the cost in a small table.
-    no_text = pd.array([""], dtype=TEXT).repeat(len(frame) if columns.keys() - set(frame) else 0)
-    text = no_text.dtype
-
-    def typed(name: str, dtype: Any) -> Any:
-        if name not in frame:
-            return no_text.copy() if dtype == TEXT else np.full(len(frame), -1, dtype)
-        column = frame[name]
-        if dtype != TEXT:
-            return column.astype(dtype).to_numpy(copy=True)
-        return (column if column.dtype == text else column.astype(text)).array.copy()
-
-    kept = {name: frame[name].array.copy() for name in frame.columns if name.startswith(KEPT)}
-    return pd.DataFrame(
-        {**{name: typed(name, t) for name, t in columns.items()}, **kept}, copy=False
-    )
+    absent = {name: blank(dtype) for name, dtype in columns.items() if name not in frame}
+    kept = [name for name in frame.columns if name.startswith(KEPT)]
+    return frame.assign(**absent)[[*columns, *kept]].astype(columns).reset_index(drop=True)

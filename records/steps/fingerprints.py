@@ -15,7 +15,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -37,7 +37,7 @@ _INCIDENTAL = {
 
 def of(function: Any) -> str:
     try:
-        return _Hasher().digest((_SCHEME, function)).hex()[:16]
+        return _digest((_SCHEME, function), {}).hex()[:16]
     except (RecursionError, TypeError) as error:
         raise InputError(
             f"can't take a step's fingerprint: {error}\n"
@@ -45,22 +45,19 @@ def of(function: Any) -> str:
         ) from error
 
 
-class _Hasher:
-    def __init__(self) -> None:
-        self._open: dict[int, int] = {}  # the objects being hashed, by depth, to notice a circle
-
-    def digest(self, value: Any) -> bytes:
-        if value is None or type(value) in (bool, int, float, complex, str):
-            return hashlib.sha256(ascii(value).encode()).digest()
-        if type(value) in (bytes, bytearray):
-            return hashlib.sha256(b"bytes" + value).digest()
-        if id(value) in self._open:
-            return self.digest(f"up {len(self._open) - self._open[id(value)]}")
-        self._open[id(value)] = len(self._open)
-        parts = [self.digest(part) for part in _parts(value)]
-        del self._open[id(value)]
-        ordered = sorted(parts) if isinstance(value, set | frozenset) else parts
-        return hashlib.sha256(b"".join([type(value).__name__.encode(), *ordered])).digest()
+def _digest(value: Any, depths: dict[int, int]) -> bytes:
+    """`depths` has the objects that are being hashed, by their ids, to notice a circle."""
+    if id(value) in depths:
+        value = f"up {len(depths) - depths[id(value)]}"
+    if value is None or type(value) in (bool, int, float, complex, str):
+        return hashlib.sha256(ascii(value).encode()).digest()
+    if type(value) in (bytes, bytearray):
+        return hashlib.sha256(b"bytes" + value).digest()
+    depths[id(value)] = len(depths)
+    parts = [_digest(part, depths) for part in _parts(value)]
+    del depths[id(value)]
+    ordered = sorted(parts) if isinstance(value, set | frozenset) else parts
+    return hashlib.sha256(b"".join([type(value).__name__.encode(), *ordered])).digest()
 
 
 def _parts(value: Any) -> Any:
@@ -120,7 +117,10 @@ def _unnamed(config: Any) -> Any:
 
 
 def _of_function(function: FunctionType) -> Any:
-    cells = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
+    cells = []
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # it's still empty
+            cells.append(cell.cell_contents)
     # By where its code lives: a library's decorator takes on the name of what it wraps.
     home = function.__globals__.get("__name__")
     if not is_users(home):
@@ -167,14 +167,6 @@ def _is_users_package(name: str) -> bool:
         return False
     file = found.origin if found.has_location else None
     return is_users_place(top, file, found.submodule_search_locations)
-
-
-def _is_filled(cell: CellType) -> bool:
-    try:
-        _ = cell.cell_contents
-    except ValueError:
-        return False
-    return True
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -42,13 +42,7 @@ def run(
             return Reject(f"{step.name}: {result.reason}")
         if isinstance(result, np.ndarray):
             result = sample.replace(image=result)
-        if not isinstance(result, Sample):
-            raise fault(
-                step.name, id_, f"returned {_named(result)}: return an array, a Sample or a Reject"
-            )
-        if result.id != id_:
-            raise fault(step.name, id_, "changed the id, on which the folds are already planned")
-        if problem := _image_problem(result.image, dtype, max_pixels):
+        if problem := _problem(result, id_, dtype, max_pixels):
             raise fault(step.name, id_, problem)
         result = result.replace(image=np.atleast_3d(result.image))
         if left := before.left_behind(result):
@@ -70,8 +64,12 @@ def _named(value: Any) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 
 
-def _image_problem(image: Any, dtype: np.dtype[Any], max_pixels: int) -> str | None:
-    if not isinstance(image, np.ndarray):
+def _problem(result: Any, id_: str, dtype: np.dtype[Any], max_pixels: int) -> str | None:
+    if not isinstance(result, Sample):
+        return f"returned {_named(result)}: return an array, a Sample or a Reject"
+    if result.id != id_:
+        return "changed the id, on which the folds are already planned"
+    if not isinstance(image := result.image, np.ndarray):
         return f"gave {_named(image)} as the image: use numpy.asarray"
     if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,)) or not image.size:
         return f"gave an image of shape {image.shape}: give height × width × 1 or 3, and not empty"

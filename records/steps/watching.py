@@ -63,11 +63,8 @@ class _Call:
     def _only_starts_paths(self, folder: str) -> bool:
         """Whether each line that has the folder also has a longer path, which is what is read."""
         start = os.path.normpath(folder)
-        inside = (
-            lines
-            for path, lines in self.lines.items()
-            if (plain := os.path.normpath(path)) != start and plain.startswith(start)
-        )
+        longer = (path for path in self.lines if os.path.normpath(path) != start)
+        inside = (self.lines[path] for path in longer if os.path.normpath(path).startswith(start))
         return start not in self.listed and self.lines.get(folder, set()) <= set().union(*inside)
 
 

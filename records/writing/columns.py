@@ -1,5 +1,6 @@
 """One key of the records: its kind and shape, and what the key `label` means."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -60,10 +61,11 @@ class Column:
             self.kind = self._kind_of(cell)
             if self._written and self.kind == UINT8:  # only empty lists so far, stored as lists
                 self.kind = INT
-        elif not (self.kind_declared or self._written) and {self.kind, cell.kind} <= {
-            *cells.NUMBERS
-        }:
+        elif not (self.kind_declared or self._written) and self._are_numbers(cell):
             self.kind = max(self.kind, str(cell.kind), key=cells.NUMBERS.index)
+
+    def _are_numbers(self, cell: Cell) -> bool:
+        return self.kind in cells.NUMBERS and cell.kind in cells.NUMBERS
 
     def _kind_of(self, cell: Cell) -> str | None:
         if cell.kind == BYTES and not cell.shape:
@@ -87,15 +89,13 @@ class Column:
     def _values(self, cell: Cell) -> Sequence[Any]:
         if cell.kind is None:
             return [b""] if self.kind == UINT8 else []
-        if {self.kind, cell.kind} <= {*cells.NUMBERS}:
+        if self._are_numbers(cell):
             return self._numbers(cell)
         if cell.kind == self.kind or (cell.kind, self.kind) == (TEXT, BYTES):
             return list(cell.values)
         if (cell.kind, self.kind) == (BYTES, TEXT):
-            try:
+            with contextlib.suppress(UnicodeDecodeError):
                 return [value.decode().encode() for value in cell.values]
-            except UnicodeDecodeError:
-                pass
         raise Misfit(f"is {cell.kind}, but {self._expected} {self.kind}")
 
     def _numbers(self, cell: Cell) -> Sequence[Any]:

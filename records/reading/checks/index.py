@@ -2,7 +2,7 @@
 
 import contextlib
 import glob
-import tempfile
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,11 +10,12 @@ import duckdb
 import pyarrow as pa
 
 from foldpack.records import names, storage
-from foldpack.records.errors import DamageError
+from foldpack.records.format import index
 from foldpack.records.format.index import AUGMENTED, WRITTEN
 from foldpack.records.format.leaks import find_leaks
 from foldpack.records.format.manifest import Leak, Manifest
 from foldpack.records.format.rows import SOURCE
+from foldpack.records.temporary import no_room, temporary_folder
 
 _BYTES, _BYTES_PER_RECORD = 64 << 20, 24  # beyond which DuckDB spills to disk
 _REPEATS = """
@@ -36,11 +37,12 @@ _MISPLACED = f"""
 
 
 @contextlib.contextmanager
-def _opened(folder: str, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnection]:
-    with tempfile.TemporaryDirectory(prefix="foldpack-") as spill:
+def _opened(folder: str, records: int) -> Iterator[duckdb.DuckDBPyConnection]:
+    """With the view `records`. It binds no parameter, which would import pandas."""
+    with temporary_folder() as spill:
         settings: dict[str, Any] = {
             "threads": 1,
-            "memory_limit": f"{_BYTES + _BYTES_PER_RECORD * manifest.records}B",
+            "memory_limit": f"{_BYTES + _BYTES_PER_RECORD * records}B",
             "temp_directory": f"{spill}/spilled",
             "autoload_known_extensions": False,  # so that it never reaches the network
         }
@@ -51,17 +53,16 @@ def _opened(folder: str, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnecti
                 rows = rows.filter(f"status IN ('{WRITTEN}', '{AUGMENTED}')")
                 rows.select("*, file_row_number AS place").to_view("records")
                 yield engine
-        except duckdb.OutOfMemoryException:
-            raise
-        except (FileNotFoundError, duckdb.Error) as error:
-            raise DamageError(str(error)) from error
+        except (OSError, duckdb.Error) as error:
+            deque(index.parts(folder, index.ARROW_SCHEMA.names), 0)  # which raises if it's at fault
+            raise no_room(str(error).splitlines()[0]) from error
 
 
 def across_shards(folder: str, manifest: Manifest) -> tuple[list[str], tuple[Leak, ...]]:
     """The problems and the leaks. Raise DamageError if the index can't be read."""
     problems = []
     pa.default_memory_pool().release_unused()  # or DuckDB comes on top of the index's parts
-    with _opened(folder, manifest) as engine:
+    with _opened(folder, manifest.records) as engine:
         for shard, (offset, id_, earlier), count in engine.execute(_REPEATS).fetchall():
             more = f", and {count - 1:,} more repeat an id" if count > 1 else ""
             repeat = f"the record at offset {offset} repeats the id {id_}, from {earlier}"

@@ -1,7 +1,6 @@
 """One archive as a read-only store."""
 
 import contextlib
-import functools
 import hashlib
 import io
 import json
@@ -12,6 +11,7 @@ import tempfile
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import BinaryIO
 
 from foldpack.records.errors import DamageError, InputError
@@ -28,6 +28,7 @@ from foldpack.records.storage.paths import join, relative, shown
 from foldpack.records.storage.range_reader import open_ranges
 from foldpack.records.storage.registry import store_of
 from foldpack.records.storage.store import FileInfo, Listing, Unusable, Upload, missing
+from foldpack.records.temporary import temporary_folder
 
 EXTENSIONS = r"zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz)"
 SUFFIX = re.compile(rf"\.(?:{EXTENSIONS})(?=/|\Z)", re.IGNORECASE)
@@ -85,9 +86,9 @@ class Archive:
         has_stage = container == self.path or store_of(container).stat(container) is not None
         return file == self.file and has_stage
 
-    @functools.cached_property
+    @cached_property
     def _temporary(self) -> "tempfile.TemporaryDirectory[str]":
-        return tempfile.TemporaryDirectory(prefix="foldpack-")
+        return temporary_folder()
 
     def stage(self, folder: str | None, largest: float) -> Directory:
         """Go through a tar once for all the processes that share a folder. None: for this one.
@@ -117,9 +118,8 @@ class Archive:
                 nonlocal container
                 return stack.enter_context(store.create(container := staged))
 
-            found = self._listed(
-                lambda stream: tars.members(stream, self.file.stamp, stage, largest)
-            )
+            members = partial(tars.members, stamp=self.file.stamp, stage=stage, largest=largest)
+            found = self._listed(members)
         with store.create(listed) as upload:
             upload.write(json.dumps([container, found]).encode())
         return Directory(found, container)

@@ -3,12 +3,12 @@ import shutil
 
 import pytest
 
-import foldpack
 from foldpack.cli import main
 from foldpack.records import storage
 from foldpack.records.errors import ConflictError, DamageError, InputError, StorageError
 from foldpack.records.versions import commit, finding
 from foldpack.records.versions.copying import Copy
+from tests.support.converting import convert
 from tests.support.uploads import files, paths, write_source
 
 
@@ -17,7 +17,7 @@ def converted(tmp_path_factory):
     """Two versions, which share some shards."""
     root = tmp_path_factory.mktemp("source")
     for count in (30, 31):
-        foldpack.convert(**paths(write_source(root, count)), folds=3, dali_index=True)
+        convert(**paths(write_source(root, count)), folds=3, dali_index=True)
     return root / "out"
 
 
@@ -69,14 +69,14 @@ def test_one_version_keeps_its_number_and_can_be_refreshed(out, destination, tmp
     copy(moved, destination + suffix)
     assert finding.list_versions(destination) == [2]
     job = paths(write_source(tmp_path / "grown", 33)) | {"output": destination}
-    result = foldpack.convert(**job, folds=3, dali_index=True)
+    result = convert(**job, folds=3, dali_index=True)
     assert (result.version, result.converted, result.reused) == (3, 2, 31)
     before, after = (storage.read(f"{destination}/{v}/folds.csv") for v in ("v0002", "v0003"))
     assert set(before.splitlines()) < set(after.splitlines())
 
 
 def test_a_different_version_is_never_overwritten(out, destination, tmp_path):
-    foldpack.convert(**paths(write_source(tmp_path / "other", 9)) | {"output": destination})
+    convert(**paths(write_source(tmp_path / "other", 9)) | {"output": destination})
     before = versions_in(destination)
     with pytest.raises(InputError, match="v0001 belongs to a different version"):
         copy(out, destination)
