@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning import corrections, file_hashes, matching, outdated, sources
+from foldpack.planning import file_hashes, matching, outdated, sources
 from foldpack.planning.matching import ReadInput
 from foldpack.planning.matching.files import ListingTask, list_files
 from foldpack.planning.queries import Query, all_of, query
@@ -23,9 +23,9 @@ from foldpack.planning.refresh.comparing import judges_alike
 from foldpack.planning.refresh.erased import ENTRY, Erased
 from foldpack.planning.refresh.previous import index_of
 from foldpack.planning.row_schemas import HASHED_ROWS, MATCHED_ROWS
-from foldpack.planning.sources import folders, relatives, side_tables, unused
+from foldpack.planning.sources import folders, relatives, unused
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
-from foldpack.planning.sources.rows import kept
+from foldpack.planning.sources.rows import corrections, kept
 from foldpack.planning.work_files import RowRange, Workspace, WorkTable
 from foldpack.records.cores import threads, usable_cores
 from foldpack.records.format.index import filled
@@ -93,20 +93,15 @@ def read_rows(
         inputs.add(spec, tests.rows(_joined(scanned[found.tasks :])), matching.TEST_FOLDER)
     elif tests := folders.test_images_in(spec, test_folder):
         inputs.add(spec, sources.rows_of(tests), matching.TEST_FOLDER)
-    if table := side_tables.test_spec(spec, test_folder, sources.recognise):
-        inputs.add(table, _side_rows(table), matching.TEST_TABLE)
-    for extra in side_tables.extra_specs(spec, kind, sources.recognise):
-        inputs.add(extra, _side_rows(extra), matching.EXTRA_TABLE)
+    if table := sources.test_spec(spec, test_folder):
+        inputs.add(table, sources.further_rows(table), matching.TEST_TABLE)
+    for extra in sources.extra_specs(spec, kind):
+        inputs.add(extra, sources.further_rows(extra), matching.EXTRA_TABLE)
     return inputs.read, inputs.tasks
 
 
 def _joined(scanned: Sequence[list[Any]]) -> list[Any]:
     return list(itertools.chain.from_iterable(scanned))
-
-
-def _side_rows(spec: SourceSpec) -> SourceRows:
-    with side_tables.advising():
-        return sources.rows_of(sources.recognise(spec))
 
 
 @dataclass(frozen=True)

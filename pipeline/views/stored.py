@@ -19,8 +19,8 @@ from foldpack.records.format import index
 from foldpack.records.format.manifest import Manifest, read_manifest
 from foldpack.records.images import BadImage
 from foldpack.records.reading import foreign
+from foldpack.records.reading.foreign import features_of
 from foldpack.records.reading.foreign.layout import Features
-from foldpack.records.reading.foreign.reader import features_of
 from foldpack.records.reading.foreign.roles import declared_roles
 from foldpack.records.reading.payloads import damaged, read_record
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,10 +14,10 @@ import pyarrow as pa
 from foldpack.planning.queries import Query, Rows, all_of, numbered, query
 from foldpack.planning.row_schemas import BULK, FILES, SOURCE_ROWS
 from foldpack.planning.sources import listing, locating, unused
-from foldpack.planning.sources.cell_table import Texts, places, texts
+from foldpack.planning.sources.cell_table import places, texts
 from foldpack.planning.sources.folder_files import PICTURE_ENDING
 from foldpack.planning.sources.listing import Entry, Part, Walk, is_clutter
-from foldpack.planning.sources.locating import Finder, Miss
+from foldpack.planning.sources.locating import Finder
 from foldpack.planning.sources.protocol import ImageSearch, SourceSpec
 from foldpack.planning.sources.rejects import VANISHED
 from foldpack.planning.sources.unused import NOT_READ, OTHER_FILE, UNLISTED, UNUSABLE, storable
@@ -43,13 +44,13 @@ def list_files(task: ListingTask) -> WorkTable:
     return task.work.write(KEYED_FILES, keyed)
 
 
-def listing_tasks(search: ImageSearch, ids: Texts, work: Workspace) -> list[ListingTask]:
-    """List the names in the folders that the ids lead to. In a bucket, only cut spans."""
+def listing_tasks(search: ImageSearch, rows: WorkTable, work: Workspace) -> list[ListingTask]:
+    """List the names in the folders that the rows lead to. In a bucket, only cut spans."""
     finder, whole = dataclasses.replace(search.finder), search.whole
     walk, in_buckets = Walk(whole.excluded if whole else ()), []
 
     def batches() -> Iterator[Iterator[Entry]]:
-        for folder in [*([finder.root] if whole else []), *finder.parents(ids)]:
+        for folder in [finder.root, *_holders(rows)] if whole else _holders(rows):
             if walk.has_spans(folder):
                 in_buckets.append(folder)
             elif folder not in walk.seen:
@@ -61,13 +62,13 @@ def listing_tasks(search: ImageSearch, ids: Texts, work: Workspace) -> list[List
 
     parts = listing.in_parts(itertools.chain.from_iterable(batches()), work)
     if in_buckets:  # whose spans hold about a task's worth of the ids each
-        count = min(-(-len(ids) // rows_per_task()), listing.MOST_SPANS)
-        step = max(1, len(ids) // (count * _IDS_PER_SPAN))
-        sample = sorted(finder.paths(texts(ids.iloc[::step].tolist())).tolist())
-        cuts = [sample[len(sample) * number // count] for number in range(1, count)]
-        parts += [
-            span for root in _roots(in_buckets, finder.root) for span in listing.spans(root, cuts)
-        ]
+        count = min(math.ceil(rows.rows / rows_per_task()), listing.MOST_SPANS)
+        step = max(1, rows.rows // (count * _IDS_PER_SPAN))
+        some = query("SELECT path FROM rows WHERE seq % $n = 0 ORDER BY ALL", rows=rows, n=step)
+        paths = some.frame()["path"]
+        cuts = [paths[len(paths) * number // count] for number in range(1, count)]
+        for root in _roots(in_buckets, finder.root):
+            parts += listing.spans(root, cuts)
     return [ListingTask(part, work) for part in parts]
 
 
@@ -156,7 +157,7 @@ def with_real_paths(rows: Query, files: WorkTable, finder: Finder, work: Workspa
 
 def _holders(files: Rows) -> list[str]:
     found = query(f"SELECT DISTINCT {_FOLDER} FROM files WHERE path NOTNULL", files=files)
-    return [folder for (folder,) in found.lines()]
+    return sorted(folder or "/" for (folder,) in found.lines())
 
 
 def _one_by_one(rows: Query, files: WorkTable, finder: Finder) -> Iterator[pa.Table]:
@@ -164,7 +165,7 @@ def _one_by_one(rows: Query, files: WorkTable, finder: Finder) -> Iterator[pa.Ta
     inner: dict[str, set[str]] = defaultdict(set)
     for batch in filter(len, rows.batches()):
         for folder in () if inner else _holders(files):
-            while "/" in folder:
+            while "/" in folder.rstrip("/"):
                 folder, _, name = folder.rpartition("/")
                 inner[folder or "/"].add(name)
         ids, names = texts(batch["image_name"]), defaultdict(list)
@@ -177,13 +178,9 @@ def _one_by_one(rows: Query, files: WorkTable, finder: Finder) -> Iterator[pa.Ta
             return Listing(sorted(inner[storable(folder)]), sorted(names[storable(folder)]))
 
         found = map(dataclasses.replace(finder, children=children).find, ids.tolist())
-        cells = (
-            (None, one.kind, storable(one.reason))
-            if isinstance(one, Miss)
-            else (storable(one), None, None)
-            for one in found
-        )
-        yield pa.table([batch["seq"], *zip(*cells, strict=True)], names=_FOUND.names)
+        cells = ((one, None, None) if isinstance(one, str) else (None, *one[:2]) for one in found)
+        columns = ([cell and storable(cell) for cell in one] for one in zip(*cells, strict=True))
+        yield pa.table([batch["seq"], *columns], names=_FOUND.names)
 
 
 def unlisted(rows: Query, files: WorkTable, search: ImageSearch, spec: SourceSpec) -> pd.DataFrame:
@@ -200,7 +197,7 @@ def unlisted(rows: Query, files: WorkTable, search: ImageSearch, spec: SourceSpe
         paths = search.whole.start + left["name"]
     else:
         holders = pa.table({"folder": pa.array(_holders(rows), pa.string())})
-        beside = f"FROM unnamed SEMI JOIN holders ON {_FOLDER} = folder ORDER BY path"
+        beside = f"FROM unnamed SEMI JOIN holders ON {_FOLDER} = rtrim(folder, '/') ORDER BY path"
         left = query(beside, unnamed=unnamed, holders=holders).frame()
         left = left[~left["path"].map(storage.name).isin(listing.OURS)]
         paths = left["path"]

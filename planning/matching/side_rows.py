@@ -8,13 +8,11 @@ import pyarrow as pa
 
 from foldpack.planning.queries import Query, patched, query
 from foldpack.planning.sources import columns, unused
-from foldpack.planning.sources.protocol import SourceFacts, SourceSpec
-from foldpack.planning.sources.size_limits import check_rows
-from foldpack.planning.sources.unused import FILTERED, Unused
+from foldpack.planning.sources.protocol import SourceFacts
+from foldpack.planning.sources.unused import FILTERED
 from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import EXTRA, SOURCE, TEST_IMAGES
-from foldpack.records.options import Limits, SourceOptions
 from foldpack.records.wording import counted, listed
 
 
@@ -23,38 +21,17 @@ class MatchedInput(NamedTuple):
     facts: SourceFacts
 
 
-def with_test_images(read: MatchedInput, tests: MatchedInput, limits: Limits) -> MatchedInput:
-    whole = _joined(read, tests, tests.facts.description)
-    check_rows("the source with its test images", whole.rows.count(), limits)
-    return whole
-
-
-def with_test_rows(read: MatchedInput, tests: MatchedInput, spec: SourceSpec) -> MatchedInput:
+def with_test_rows(read: MatchedInput, tests: MatchedInput, shown: str) -> MatchedInput:
     rows, kept = _with_kept_as_in(read, tests)
-    rows = query(
-        """SELECT * REPLACE ($tests AS origin, 'test' AS given_split, NULL AS "group") FROM rows""",
-        rows=rows,
-        tests=TEST_IMAGES,
-    )
-    whole = _joined(read, tests._replace(rows=rows), f"test images from {storage.shown(spec.path)}")
-    return whole._replace(facts=dataclasses.replace(whole.facts, test_columns=kept))
+    marked = """SELECT * REPLACE ($to AS origin, 'test' AS given_split, NULL AS "group") FROM r"""
+    tests = tests._replace(rows=query(marked, r=rows, to=TEST_IMAGES))
+    rows, facts = joined(read, tests, f"test images from {shown}")
+    return MatchedInput(rows, dataclasses.replace(facts, test_columns=kept))
 
 
-def with_extra_rows(
-    read: MatchedInput,
-    extra: MatchedInput,
-    spec: SourceSpec,
-    number: int,
-    test_folder: str | None,
-    main: SourceOptions,
-) -> MatchedInput:
-    shown = storage.shown(spec.path)
+def with_extra_rows(read: MatchedInput, extra: MatchedInput, shown: str, n: int) -> MatchedInput:
+    """`n` numbers it among the others of --extra."""
     warnings = list(_about_labels(read, extra, shown))
-    if main.label_column and not spec.options.source.label_column and extra.facts.labels_in_columns:
-        raise InputError(
-            f"{shown} lacks {listed(main.label_column)}, which --label-column names"
-            "\n  name its column of labels as the main source's is named"
-        )
     grouped = [one.rows.where('"group" NOTNULL').count() for one in (read, extra)]
     if grouped[0] and not grouped[1]:
         warnings.append(
@@ -77,37 +54,27 @@ def with_extra_rows(
         tests=TEST_IMAGES,
         filtered=FILTERED,
         shown=unused.storable(shown),
-        origin=f"{EXTRA}{number}",
+        origin=f"{EXTRA}{n}",
     )
-    rows, facts = _joined(read, extra._replace(rows=rows), f"extra rows from {shown}")
-    if test_folder:
-        entry = Unused(storage.shown(test_folder), FILTERED, "its images have no labels")
-        facts = facts.with_unused(unused.table([entry]), 1)
-    return MatchedInput(rows, dataclasses.replace(facts, warnings=(*facts.warnings, *warnings)))
+    rows, facts = joined(read, extra._replace(rows=rows), f"extra rows from {shown}")
+    return MatchedInput(rows, facts.warning(*warnings))
 
 
 def _about_labels(read: MatchedInput, extra: MatchedInput, shown: str) -> Iterator[str]:
     kind, declared = read.facts.annotation, read.facts.declared_classes
-
-    def classes(rows: Query) -> set[str]:
-        usable = "SELECT DISTINCT label FROM rows WHERE reject_kind IS NULL AND origin = $source"
-        cells = query(usable, rows=rows, source=SOURCE).lines()
-        return {name for (cell,) in cells for name in kind.classes_in(cell or "")}
-
-    theirs = extra.facts.declared_classes
-    if extra.facts.annotation.name != kind.name or (
-        not kind.has_classes and len(theirs) != len(declared)
-    ):
-        raise InputError(
-            f"the labels of {shown} aren't of the source's kind: give both the same columns"
-        )
+    is_longer = not kind.has_classes and len(extra.facts.declared_classes) != len(declared)
+    if extra.facts.annotation.name != kind.name or is_longer:
+        problem = f"the labels of {shown} aren't of the source's kind"
+        raise InputError(f"{problem}: give both the same columns")
     points = [source.facts.legend.keypoints for source in (read, extra)]
     if points[0] != points[1]:
         raise InputError(
             f"the keypoints of {shown} are {listed(points[1], 4)}, and the source's "
             f"{listed(points[0], 4)}\n  give both the same, in the same order"
         )
-    ours, found = classes(read.rows) | set(declared), classes(extra.rows)
+    own = (one.rows.where("reject_kind IS NULL AND origin = $s", s=SOURCE) for one in (read, extra))
+    ours, found = map(read.facts.classes_among, own)
+    ours.update(declared)
     if found and not found & ours:
         raise InputError(
             f"{shown} shares no class with the source: it has {listed(sorted(found), 4)}, and the "
@@ -121,20 +88,13 @@ def _about_labels(read: MatchedInput, extra: MatchedInput, shown: str) -> Iterat
 def _with_kept_as_in(read: MatchedInput, other: MatchedInput) -> tuple[Query, tuple[str, ...]]:
     """Put the other's kept cells in the first source's order. Also name those that it has."""
     theirs = [feature.name for feature in other.facts.kept]
-    found = {
-        f.name: theirs.index(alike[0]) + 1
-        for f in read.facts.kept
-        if (alike := columns.named_like(f.name, theirs))
-    }
-    rows = query(
-        "SELECT * REPLACE (list_select(kept, $places::BIGINT[]) AS kept) FROM rows",
-        rows=other.rows,
-        places=[found.get(feature.name, 0) for feature in read.facts.kept],
-    )
-    return rows, tuple(found)
+    alike = {one.name: columns.named_like(one.name, theirs) for one in read.facts.kept}
+    places = [theirs.index(names[0]) + 1 if names else 0 for names in alike.values()]
+    chosen = "SELECT * REPLACE (list_select(kept, $places::BIGINT[]) AS kept) FROM rows"
+    return query(chosen, rows=other.rows, places=places), tuple(filter(alike.get, alike))
 
 
-def _joined(read: MatchedInput, other: MatchedInput, description: str) -> MatchedInput:
+def joined(read: MatchedInput, other: MatchedInput, description: str) -> MatchedInput:
     ours, theirs = read.rows, other.rows
     if read.facts.presumes_empty or other.facts.presumes_empty:
         # Sources that share a folder would each take the other's images to show no object.
@@ -169,5 +129,4 @@ def without_shared_files(rows: Query, facts: SourceFacts) -> SourceFacts:
     paths = pa.table({"path": left["entry"].map(storage.normalise), "entry": left["entry"]})
     named = query("SELECT entry FROM paths SEMI JOIN rows USING (path)", paths=paths, rows=rows)
     again = left["entry"].isin(named.frame()["entry"]) | left.duplicated()
-    again &= left["kind"].isin([unused.UNLISTED, unused.UNANNOTATED])
-    return dataclasses.replace(facts, unused=left[~again], seen=facts.seen - int(again.sum()))
+    return facts.without_unused(again & left["kind"].isin([unused.UNLISTED, unused.UNANNOTATED]))

@@ -29,23 +29,20 @@ def without_wrapping(spec: SourceSpec) -> SourceSpec:
     for inside in filter(None, (spec.path, given.images, given.test_images)):
         _check_wrapping(inside)
     _check_expansion(path)
-    inner = dataclasses.replace(
-        given,
-        images=path if given.images == spec.path else given.images,
-        test_images=given.test_images and folder_files.unwrapped(given.test_images),
-    )
+    folder = path if given.images == spec.path else given.images
+    tests = given.test_images and folder_files.unwrapped(given.test_images)
+    inner = dataclasses.replace(given, images=folder, test_images=tests)
     return dataclasses.replace(spec, path=path).with_options(source=inner)
 
 
 def _check_wrapping(path: str) -> None:
     """A longer path must spell out the wrapping folder, which is easy to miss."""
-    if not (archive := archives.holding(path)) or archive.path == path or _exists(path):
-        return
-    meant = storage.join(folder_files.unwrapped(archive.path), storage.relative(path, archive.path))
-    if _exists(meant):
-        raise InputError(
-            f"there is no {storage.shown(path)}\n  did you mean {storage.shown(meant)}?"
-        )
+    if (archive := archives.holding(path)) and archive.path != path:
+        meant = folder_files.unwrapped(archive.path) + path.removeprefix(archive.path)
+        is_there, is_meant = (storage.stat(p) or storage.is_folder(p) for p in (path, meant))
+        if is_meant and not is_there:
+            shown = storage.shown(path)
+            raise InputError(f"there is no {shown}\n  did you mean {storage.shown(meant)}?")
 
 
 def _check_expansion(path: str) -> None:
@@ -62,12 +59,8 @@ def _check_expansion(path: str) -> None:
     size_limits.check_expansion(shown, packed, sum(member.size for member in texts.values()))
 
 
-def _exists(path: str) -> bool:
-    return bool(storage.stat(path)) or storage.is_folder(path)
-
-
-def with_ranges(given: Query, spec: SourceSpec) -> tuple[Query, pa.Table]:
-    """Point the rows at their ranges. Also give a rejected row for each member that leads out."""
+def with_ranges(given: Query, spec: SourceSpec, first_seq: int) -> tuple[Query, int]:
+    """Point the rows at their ranges. Add, and count, a reject for each member that leads out."""
     directories: dict[str, archives.Directory] = {}
 
     def locate(path: str) -> tuple[str, int | None, int | None, str | None]:
@@ -89,14 +82,15 @@ def with_ranges(given: Query, spec: SourceSpec) -> tuple[Query, pa.Table]:
         member=archives.MAY_BE_A_MEMBER,
     )
     ranges = [(seq, *locate(path)) for seq, path in inside.lines()]
+    located = patched(given, ranges, ["path", "source_offset", "source_length", "wrapping"])
+    found = (stray for name in sorted(directories) for stray in directories[name].strays)
     strays = [
-        {"image_name": storable(stray.name), "reason": stray.fault}
+        {"seq": seq, "image_name": storable(stray.name), "reason": stray.fault}
         | {"origin": rows.SOURCE, "reject_kind": OUTSIDE}
-        for name in sorted(directories)
-        for stray in directories[name].strays
+        for seq, stray in enumerate(found, first_seq)
     ]
-    columns = ["path", "source_offset", "source_length", "wrapping"]
-    return patched(given, ranges, columns), pa.Table.from_pylist(strays)
+    both = query("FROM a UNION ALL BY NAME FROM b", a=located, b=pa.Table.from_pylist(strays))
+    return both if strays else located, len(strays)
 
 
 def unwrap(data: bytes, locator: Locator) -> bytes:

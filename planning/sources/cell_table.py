@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldpack.planning.arrays import Ints
-from foldpack.planning.queries import query
 from foldpack.planning.sources.unused import Unused, storable
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.format.rows import TEXT
@@ -131,11 +130,6 @@ def map_distinct(cells: Texts, change: Callable[[str], str]) -> Texts:
     if (changed := pd.concat(each, ignore_index=True)).equals(distinct):
         return cells.copy()  # which shares the text
     return pd.Series(changed.array.take(places(cells, distinct)), index=cells.index)
-
-
-def has_repeats(cells: Texts) -> bool:
-    given = pa.table({"cell": cells})
-    return bool(query("SELECT count(*) > count(DISTINCT cell) FROM given", given=given).value())
 
 
 def column_names(header: Sequence[str]) -> list[str]:

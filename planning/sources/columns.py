@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from foldpack.planning.sources.cell_table import Table, TableOptions
@@ -11,6 +12,8 @@ from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError, suggestion, undecided
 from foldpack.records.vocabulary import key
 from foldpack.records.wording import listed
+
+_NO_LABELS = vocabulary.FILE_COLUMNS | vocabulary.IMAGE_COLUMNS | vocabulary.LABELLING_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,8 @@ def choose(
         return find(table, name, flag) if name else None
 
     source, folds = options.source, options.folds
-    labels = labels or _flagged_labels(table, source.label_column)
+    named = (p for n in source.label_column for p in ([n] if n in table.names else n.split(",")))
+    labels = labels or tuple(dict.fromkeys(find(table, name, "--label-column") for name in named))
     image = image or image_column(table, source.image_column, labels)
     if image in labels:
         raise InputError(
@@ -51,18 +55,14 @@ def choose(
     split = split or _split(table, {image, group, fold, *labels})
     time = flagged(folds.time_column, "--time-column")
     if not labels and not source.labels_from_paths and annotations.are_wanted(source):
-        labels = _labels(
-            table, image, {image, group, fold, split, time}, kept, annotations.stated(source)
-        )
+        free = [name for name in table.names if name not in (image, group, fold, split, time)]
+        labels = _labels(table, image, free, kept, annotations.stated(source))
     return Columns(image, labels, group, fold, split, kept, time)
 
 
 def _overview(table: Table, names: list[str]) -> str:
-    return listed(f"{n} ({_example(table, n)})" for n in names[:100])
-
-
-def _example(table: Table, name: str) -> str:
-    return next((repr(cell[:30]) for cell in table.sample(name)), "blank")
+    examples = ((n, next((repr(c[:30]) for c in table.sample(n)), "blank")) for n in names[:100])
+    return listed(f"{name} ({example})" for name, example in examples)
 
 
 def named_like(name: str, names: list[str]) -> list[str]:
@@ -84,11 +84,6 @@ def find(table: Table, name: str, flag: str) -> str:
     )
 
 
-def _flagged_labels(table: Table, given: tuple[str, ...]) -> tuple[str, ...]:
-    names = (part for n in given for part in ([n] if n in table.names else n.split(",")))
-    return tuple(dict.fromkeys(find(table, name, "--label-column") for name in names))
-
-
 def _undecided(table: Table, role: str, names: list[str], remedy: str = "") -> InputError:
     problem = f"can't tell which column of {table.name} is the {role}"
     return undecided(f"{problem}\n  it could be {_overview(table, names)}", role, remedy)
@@ -96,10 +91,6 @@ def _undecided(table: Table, role: str, names: list[str], remedy: str = "") -> I
 
 def _holds_files(table: Table, name: str) -> bool:
     return mostly(table.sample(name), vocabulary.is_image_name)
-
-
-def _of_dicom(table: Table, names: list[str]) -> list[str]:
-    return [name for name in names if mostly(table.sample(name), vocabulary.is_dicom_name)]
 
 
 def is_counter(table: Table, name: str) -> bool:
@@ -131,7 +122,8 @@ def image_column(table: Table, flagged: str | None, labels: tuple[str, ...] = ()
     elif files:  # beside `image_id`, file names might as well be masks
         candidates = [*files, *(n for n in usual if not _spells_out(table, files[0], n))]
     else:
-        candidates = usual or _ids(table, names) or _of_dicom(table, names)
+        scans = (n for n in names if mostly(table.sample(n), vocabulary.is_dicom_name))
+        candidates = usual or _ids(table, names) or list(scans)
     if len(candidates) != 1 and not _all_equal(table, candidates):
         raise _undecided(table, "image", candidates or names)
     return candidates[0]
@@ -186,14 +178,9 @@ def holds_marks(table: Table, name: str) -> bool:
 
 
 def is_bookkeeping(table: Table, name: str) -> bool:
-    return (
-        vocabulary.is_fold_column(name)
-        or vocabulary.is_group_column(name)
-        or key(name) in vocabulary.FILE_COLUMNS | vocabulary.IMAGE_COLUMNS | {"id", "isvalid"}
-        or key(name) in vocabulary.LABELLING_COLUMNS
-        or is_counter(table, name)
-        or _holds_files(table, name)
-    )
+    is_placing = vocabulary.is_fold_column(name) or vocabulary.is_group_column(name)
+    is_named = is_placing or key(name) in _NO_LABELS | {"id", "isvalid"}
+    return is_named or is_counter(table, name) or _holds_files(table, name)
 
 
 def _is_coordinate(table: Table, name: str, beside: list[str]) -> bool:
@@ -212,9 +199,8 @@ def _ways_to_labels(table: Table, image: str) -> str:
 
 
 def _labels(
-    table: Table, image: str, used: set[str | None], kept: tuple[str, ...], kind: Annotation | None
+    table: Table, image: str, free: list[str], kept: tuple[str, ...], kind: Annotation | None
 ) -> tuple[str, ...]:
-    free = [n for n in table.names if n not in used]
     usual = [n for n in free if key(n) in vocabulary.LABEL_COLUMNS]
     usual = [n for n in usual if not _is_coordinate(table, n, free)]
     usual = [n for n in usual if n not in kept] or usual
@@ -225,8 +211,10 @@ def _labels(
     if kind:
         others = [n for n in others if kind.suits(table.sample(n))] or others
     marks = len(others) > 1 and all(holds_marks(table, n) for n in others)
-    if marks and len(usual) == 1 and len(others) > 2 and _one_per_row(table, others):
-        usual = []  # one of the classes happens to be called "tag" or "target"
+    if marks and len(usual) == 1 and len(others) > 2:
+        rows = table.cells[others].iloc[:100].to_numpy().tolist()
+        if all(sum(spelling.mark(cell) == 1 for cell in row) == 1 for row in rows):
+            usual = []  # one of the classes happens to be called "tag" or "target"
     if len(usual) == 1 or _all_equal(table, usual):
         return (usual[0],)
     if not usual and (len(others) == 1 or (marks and filled)):
@@ -245,37 +233,25 @@ def _labels(
     raise _undecided(table, "label", candidates, remedy)
 
 
-def _one_per_row(table: Table, names: list[str]) -> bool:
-    rows = table.cells[names].iloc[:100].to_numpy().tolist()
-    return all(sum(spelling.mark(cell) == 1 for cell in row) == 1 for row in rows)
-
-
-def unused_boxes(table: Table, columns: Columns) -> list[str]:
-    free = {key(name) for name in table.names if name not in (*columns.labels, *columns.kept)}
-    boxes = ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x y w h", "x y width height", "bbox")
-    warning = (
-        f"the boxes in {table.name} aren't used: add --label-kind boxes to store them, or "
-        "--label-kind class to go without"
-    )
-    return [warning] if any(free.issuperset(names.split()) for names in boxes) else []
-
-
-def unused(table: Table, columns: Columns, groups: list[str]) -> list[str]:
-    """Warn of columns that look as if they should decide the folds. `groups` were found."""
-    warnings = []
+def about_unused(table: Table, columns: Columns, grouped: bool, guessed: bool) -> Iterator[str]:
+    """Warn of columns that could decide the folds; and if one class was `guessed`, of boxes."""
     used = {columns.image, columns.group, columns.fold, columns.split, *columns.labels}
     for name in (n for n in table.names if n not in used):
         if not columns.fold and vocabulary.is_fold_column(name) and table.sample(name):
-            warnings.append(
-                f"column {name} isn't used: to keep its folds, add --fold-column {name}"
-            )
+            yield f"column {name} isn't used: to keep its folds, add --fold-column {name}"
         elif not columns.split and key(name) in {*vocabulary.SPLIT_SWITCHES, "split"}:
-            warnings.append(f"column {name} isn't used: to keep it, add --split-column {name}")
-        elif not (columns.group or groups) and vocabulary.is_group_column(name):
+            yield f"column {name} isn't used: to keep it, add --split-column {name}"
+        elif not grouped and vocabulary.is_group_column(name):
             cells = table.cells[name]
             if cells[cells != ""].duplicated().any():
-                warnings.append(
+                yield (
                     f"column {name} repeats, so one {name} can land in several folds and flatter "
                     f"the validation score: add --group-column {name}"
                 )
-    return warnings
+    free = {key(name) for name in table.names if name not in (*columns.labels, *columns.kept)}
+    boxes = ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x y w h", "x y width height", "bbox")
+    if guessed and any(free.issuperset(names.split()) for names in boxes):
+        yield (
+            f"the boxes in {table.name} aren't used: add --label-kind boxes to store them, or "
+            "--label-kind class to go without"
+        )

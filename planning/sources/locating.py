@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.sources.cell_table import Texts, batches, texts
+from foldpack.planning.sources.cell_table import Texts, texts
 from foldpack.planning.sources.rejects import AMBIGUOUS, MISSING, OUTSIDE
 from foldpack.planning.sources.unused import storable
 from foldpack.records import storage, vocabulary
@@ -119,19 +119,6 @@ class Finder:
             found = map(self.path, ids[odd].tolist())
             paths[odd] = pd.array([storable(p) if isinstance(p, str) else "" for p in found], TEXT)
         return paths.mask(paths.str.startswith(storable(self._never_read)), "")
-
-    def parents(self, ids: Texts) -> list[str]:
-        """The folders that the ids say their files are in."""
-        found = set()
-        for batch in batches(ids):
-            named = batch[batch != ""]
-            spelled = named.str.replace("\\", "/", regex=False).str.removeprefix(self.prefix)
-            firsts = named.iloc[:1]
-            if spelled.str.contains("/", regex=False).any():
-                firsts = named[~spelled.str.replace(r"[^/]+$", "", regex=True).duplicated()]
-            paths = map(self.path, firsts.tolist())
-            found |= {path.rpartition("/")[0] or "/" for path in paths if isinstance(path, str)}
-        return sorted(found)
 
     def path(self, name: str) -> str | Miss:
         """Where an id says that its file is."""

@@ -3,11 +3,11 @@
 import dataclasses
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from foldpack.planning.sources.cell_table import (
-    BATCH,
     Table,
     TableOptions,
     Texts,
@@ -41,15 +41,19 @@ def apply(
             )
     cells: dict[str, list[Texts]] = {field: [] for field in fields}
     unmatched = []
-    for batch in batches(paths.set_axis(table.cells.index), BATCH):
+    for batch in batches(paths.set_axis(table.cells.index)):
         found = [match(path, patterns) for path in batch.tolist()]
         unmatched += batch.index[[not one for one in found]].tolist()
         named = [one.groupdict() if one else {} for one in found]
         for field in fields:
             cells[field].append(texts([one.get(field, "") for one in named]))
     if len(unmatched) == len(paths):
-        raise no_match(table.name, paths.iloc[0], patterns)
-    names = {field: f"{{{field}}}" for field in fields}
+        raise InputError(
+            f"--path-pattern {listed(map(repr, patterns))} matches no path in {table.name}\n"
+            f"  it must match the whole of one such as {paths.iloc[0]}\n"
+            "  * stands for any one name, and ** for any number of folders"
+        )
+    names: dict[str, Any] = {field: f"{{{field}}}" for field in fields}
     added = {names[field]: pd.concat(cells[field]).array for field in fields}
     table = dataclasses.replace(
         table,
@@ -58,21 +62,8 @@ def apply(
         origins={**table.origins, **dict.fromkeys(added, "paths")},
         unmatched=tuple(unmatched),
     )
-    return table, dataclasses.replace(
-        roles,
-        labels=(names["label"],) if "label" in names else roles.labels,
-        group=names.get("group", roles.group),
-        fold=names.get("fold", roles.fold),
-        split=names.get("split", roles.split),
-    )
-
-
-def no_match(source: str, example: str, patterns: Sequence[str]) -> InputError:
-    return InputError(
-        f"--path-pattern {listed(map(repr, patterns))} matches no path in {source}\n"
-        f"  it must match the whole of one such as {example}\n"
-        "  * stands for any one name, and ** for any number of folders"
-    )
+    labels = (names.pop("label"),) if "label" in names else roles.labels
+    return table, dataclasses.replace(roles, labels=labels, **names)
 
 
 def from_ids(table: Table, roles: Columns, options: TableOptions) -> tuple[Table, Columns]:
@@ -84,11 +75,7 @@ def from_ids(table: Table, roles: Columns, options: TableOptions) -> tuple[Table
         return apply(table, roles, ids.str.removeprefix("./"), options)
     if roles.split or roles.fold or not ids.str.contains("/", regex=False).any():
         return table, roles
-    return _with_splits(table, roles, ids)
-
-
-def _with_splits(table: Table, roles: Columns, ids: Texts) -> tuple[Table, Columns]:
-    """One table above train/ and val/ or test/: dealing those into the folds would leak them."""
+    # One table above train/ and val/ or test/: dealing those into the folds would leak them.
     splits = map_distinct(ids.str.replace(r"[^/]*$", "", regex=True), vocabulary.split_in)
     found = set(splits.unique().tolist())
     if "train" not in found or found <= {"", "train"}:

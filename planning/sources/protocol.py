@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.queries import index_table, query
+from foldpack.planning.queries import Query, index_table, query
 from foldpack.planning.row_schemas import SOURCE_ROWS, as_lists
 from foldpack.planning.sources import unused as unused_entries
 from foldpack.planning.sources.cell_table import TableOptions, Texts, texts
@@ -62,21 +62,31 @@ class SourceFacts:
     untrained: Mapping[int, str] = field(default_factory=dict)  # by seq, --exclude's reasons
     edited_copies: EditedCopies | None = None  # once they have been sought
 
-    def with_unused(self, entries: pd.DataFrame, seen: int) -> Self:
-        """Add entries that give no row. `seen` is how many more were seen, used or not."""
+    def with_unused(self, entries: pd.DataFrame, seen: int | None = None) -> Self:
+        """Add entries that give no row. `seen` is how many more were seen, if not just those."""
         unused = pd.concat([self.unused, entries], ignore_index=True)
-        return replace(self, unused=unused, seen=self.seen + seen)
+        more = len(entries) if seen is None else seen
+        return replace(self, unused=unused, seen=self.seen + more)
 
-    def declaring(
-        self, classes: Iterable[str], names: Mapping[str, str], as_names: bool = False
-    ) -> Self:
+    def without_unused(self, is_spurious: "pd.Series[bool]") -> Self:
+        unused = self.unused[~is_spurious]
+        return replace(self, unused=unused, seen=self.seen - len(self.unused) + len(unused))
+
+    def warning(self, *warnings: str) -> Self:
+        return replace(self, warnings=(*self.warnings, *warnings))
+
+    def classes_among(self, rows: Query) -> set[str]:
+        cells = query("SELECT DISTINCT label FROM rows WHERE label NOTNULL", rows=rows)
+        found = cells.lines() if self.annotation.has_classes else ()
+        return {name for (cell,) in found for name in self.annotation.classes_in(cell)}
+
+    def declaring(self, classes: Iterable[str], names: Mapping[str, str]) -> Self:
         """With a list of classes that fixes their ids, if there is one, and any names for them."""
         declared = tuple(dict.fromkeys(classes))
         return replace(
             self,
             declared_classes=declared or self.declared_classes,
             declared_in_order=bool(declared),
-            declared_as_names=as_names,
             class_names={label: name for label, name in names.items() if label != name},
         )
 

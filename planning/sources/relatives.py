@@ -4,13 +4,12 @@ A row has one group, so the widest comes first: a patient, another column, a day
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import pandas as pd
-
 from foldpack.planning.queries import Query, Rows, all_of, query
-from foldpack.planning.sources.cell_table import Table, map_distinct
+from foldpack.planning.sources.cell_table import Table, Texts, map_distinct
 from foldpack.planning.sources.folder_files import PICTURE_ENDING
 from foldpack.records.annotations import spelling
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES
@@ -25,10 +24,10 @@ _COLUMN = re.compile(rf"({'|'.join(_KINDS)})(id|uid|instanceuid|no|number|name)?
 _NOBODY = {*spelling.MISSING, "unknown", "-1", "-", "?"}
 
 PATIENT, DAY, VIDEO = "patient:", "day:", "video:"  # each starts the groups of its kind
+_NAMES = {PATIENT: "DICOM patient", DAY: "shooting day", VIDEO: "video"}
 _FRAME = r"(?i)(?:^|/)([^/]*[._](?:mp4|mov|avi|mkv|webm|m4v|mpe?g|wmv|mts))[-_](?:frame_?)?\d[^/]*$"
 # Roboflow names each augmented copy after the photo that it was made from.
 _COPY = r"(?:^|/)([^/]+?)(?:_(?i:jpe?g|png|bmp|webp|tiff?)[._]rf[._]|\.rf\.\w{20})[^/]+$"
-_CLASS_FOLDER = r"([^/]+/)[^/]+$"
 
 
 def columns_among(names: Iterable[str], options: FoldOptions) -> list[str]:
@@ -37,16 +36,17 @@ def columns_among(names: Iterable[str], options: FoldOptions) -> list[str]:
     return [name for _, name in sorted((_KINDS.index(m[1]), name) for m, name in found if m)]
 
 
-def from_columns(table: Table, names: list[str]) -> "pd.Series[str]":
-    """Each row's value in the first column that has one for it."""
-    groups, *others = (map_distinct(table.column(name), _spelled) for name in names)
-    for name, values in zip(names[1:], others, strict=True):
+def from_columns(table: Table, flagged: str | None, found: list[str]) -> Texts:
+    """Each row's value in the flagged column, or else in the first that has one for it."""
+
+    def spelled(cell: str) -> str:
+        return "" if not flagged and cell.lower() in _NOBODY else spelling.canonical(cell)
+
+    groups = map_distinct(table.column(flagged or found[0]), spelled)
+    for name in found[1:]:
+        values = map_distinct(table.column(name), spelled)
         groups = groups.mask((groups == "") & (values != ""), f"{name}:" + values)
     return groups
-
-
-def _spelled(cell: str) -> str:
-    return "" if cell.lower() in _NOBODY else spelling.canonical(cell)
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def in_names(
         return Grouped(all_of(given), {})
     named = query(
         """
-        SELECT *, "group" IS NULL AND origin <> $tests AS is_open,
+        SELECT *, "group" AS given_group, "group" IS NULL AND origin <> $tests AS is_open,
             if(is_open, nullif(regexp_extract(image_name, $frame, 1), ''), NULL) AS video,
             if(is_open AND contains(image_name, 'rf'),
                nullif(regexp_extract(image_name, $copy, 1), ''), NULL) AS photo
@@ -135,25 +135,22 @@ def in_names(
         frame=_FRAME,
         copy=_COPY,
     )
-    has_names = named.where("coalesce(video, photo) NOTNULL").count()
-    rows, loose = query('SELECT *, "group" AS given_group FROM rows', rows=given), 0
-    if has_names:
-        loose = _loose_frames(named, options)
-        rows = query(
-            """
-            SELECT * EXCLUDE (is_open, video, photo, folder) REPLACE (coalesce(
-                "group", if($loose, NULL, $video || video),
-                if($by_class AND lower(folder) NOT IN $no_class, folder, '') || photo
-            ) AS "group"), "group" AS given_group
-            FROM (SELECT *, regexp_extract(image_name, $folder, 1) AS folder FROM rows)
-            """,
-            rows=named,
-            loose=bool(loose),
-            video=VIDEO,
-            by_class=by_class,
-            no_class=[f"{name}/" for name in (*SPLITS, "images")],
-            folder=_CLASS_FOLDER,
-        )
+    if not named.where("coalesce(video, photo) NOTNULL").count():
+        return Grouped(all_of(given), _counts(named, columns))
+    rows = query(
+        """
+        SELECT * EXCLUDE (is_open, video, photo, folder) REPLACE (coalesce(
+            "group", if($loose > 0, NULL, $video || video),
+            if($by_class AND lower(folder) NOT IN $no_class, folder, '') || photo
+        ) AS "group")
+        FROM (SELECT *, regexp_extract(image_name, '([^/]+/)[^/]+$', 1) AS folder FROM rows)
+        """,
+        rows=named,
+        loose=(loose := _loose_frames(named, options)),
+        video=VIDEO,
+        by_class=by_class,
+        no_class=[f"{name}/" for name in (*SPLITS, "images")],
+    )
     without = query("SELECT * EXCLUDE (given_group) FROM rows", rows=rows)
     return Grouped(without, _counts(rows, columns), loose)
 
@@ -180,22 +177,15 @@ def _loose_frames(rows: Query, options: FoldOptions) -> int:
 
 
 def _counts(rows: Query, columns: tuple[str, ...]) -> dict[str, int]:
-    kinds = query(
+    groups = query(
         """
-        SELECT CASE
-            WHEN starts_with("group", $patient) THEN 'DICOM patient'
-            WHEN starts_with("group", $day) THEN 'shooting day'
-            WHEN starts_with("group", $video) THEN 'video'
-            WHEN count(given_group) = 0 THEN 'Roboflow photo'
-            ELSE $column
-        END AS kind
+        SELECT regexp_extract("group", $kinds) AS start, count(given_group) > 0 AS is_given
         FROM rows WHERE "group" NOTNULL GROUP BY "group" HAVING count(*) > 1
         """,
         rows=rows,
-        patient=PATIENT,
-        day=DAY,
-        video=VIDEO,
-        column=f"column {' or '.join(columns)}" if columns else None,
+        kinds=f"^({'|'.join(_NAMES)})",
     )
-    counted = "SELECT kind, count(*) FROM kinds WHERE kind NOTNULL GROUP BY ALL ORDER BY ALL"
-    return dict(query(counted, kinds=kinds).lines())
+    counts, own = Counter[str](), f"column {' or '.join(columns)}" if columns else ""
+    for start, is_given, n in query("SELECT *, count(*) FROM g GROUP BY ALL", g=groups).lines():
+        counts[_NAMES.get(start, own if is_given else "Roboflow photo")] += n
+    return {kind: counts[kind] for kind in sorted(counts) if kind}

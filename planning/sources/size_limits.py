@@ -1,4 +1,4 @@
-"""Quick refusals of input that is past a limit."""
+"""Quick refusals of input that is past a limit, or isn't whole."""
 
 import io
 from collections.abc import Callable
@@ -56,3 +56,7 @@ def cell_too_long(name: str, row: int, limit: int) -> InputError:
         f"{name} has a cell of more than {limit:,} characters in row {row}\n"
         "  look there for a quote that is never closed, or raise --max-cell-length"
     )
+
+
+def damaged(problem: str, remedy: str = "export it again") -> InputError:
+    return InputError(f"{problem}\n  if it's still being written, wait; otherwise {remedy}")

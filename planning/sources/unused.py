@@ -66,11 +66,10 @@ def of_files(paths: "pd.Series[str]", kind: Cells, reason: Cells) -> pd.DataFram
     return pd.DataFrame({"entry": paths, "kind": kind, "reason": reason}, dtype=TEXT)
 
 
-def apart_from(entries: pd.DataFrame, read: Iterable[str | None]) -> pd.DataFrame:
-    """Without the other files that were read after all, or that two tables have both found."""
+def are_read(entries: pd.DataFrame, read: Iterable[str | None]) -> "pd.Series[bool]":
+    """Marks the other files that were read after all, or that two tables have both found."""
     is_read = entries["entry"].isin([storable(storage.shown(path)) for path in read if path])
-    is_other = entries["kind"] == OTHER_FILE
-    return entries[~(is_other & (is_read | entries.duplicated()))]
+    return (entries["kind"] == OTHER_FILE) & (is_read | entries.duplicated())
 
 
 def storable(text: str) -> str:

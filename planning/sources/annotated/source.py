@@ -203,7 +203,7 @@ class AnnotatedSource(Source):
         ]
         ids_only = Legend(category_ids=scanned.legend.category_ids)
         facts = dataclasses.replace(
-            read.facts.with_unused(unused.table(scanned.unused), len(scanned.unused)),
+            read.facts.with_unused(unused.table(scanned.unused)),
             description=", ".join(filter(None, about)),
             labels_in_columns=False,
             warnings=(*read.facts.warnings, *scanned.warnings),
@@ -214,8 +214,9 @@ class AnnotatedSource(Source):
         )
         if not spec.options.source.class_names:
             classes = filter(None, (scanned.background, *scanned.classes))
+            facts = facts.declaring(classes, scanned.names)
             as_names = self.lists_names and bool(scanned.classes)
-            facts = facts.declaring(classes, scanned.names, as_names)
+            facts = dataclasses.replace(facts, declared_as_names=as_names)
         return SourceRows(read.rows, facts, bulk=details, search=search)
 
     def _whole(self, scans: Sequence[AnnotatedImages]) -> tuple[AnnotatedImages, Spatial]:

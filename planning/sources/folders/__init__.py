@@ -32,9 +32,20 @@ class FolderSource(Source):
 
     @property
     def folder(self) -> Folder:
-        given = self.spec.options.source
-        layout.check_options(self.spec.path, self.spec.table_options)
-        return self.spec.folder(self.spec.path, with_dicom=bool(given.path_pattern))
+        spec, given = self.spec, self.spec.options.source
+        flags = {
+            "--images": given.images not in (None, spec.path),
+            "--image-column": given.image_column,
+            "--label-column": given.label_column,
+            "--keep-columns": given.keep_columns,
+            **spec.table_options.placing_columns,
+        }
+        for flag in filter(flags.get, flags):
+            raise InputError(
+                f"{flag} needs a table, and {storage.shown(spec.path)} is a folder of images\n"
+                f"  give the table as the source, or drop {flag}"
+            )
+        return spec.folder(spec.path, with_dicom=bool(given.path_pattern))
 
     def check(self) -> None:
         folder, given = self.folder, self.spec.options.source
@@ -61,7 +72,7 @@ class FolderSource(Source):
         table, roles, left = layout.lay_out(self.spec, self._contents(scans))
         read = interpret(table, roles, self.spec.table_options)
         files = WorkTable.concat(FILES, scans) if self.spec.locate else None
-        facts = read.facts.with_unused(left, len(left))
+        facts = read.facts.with_unused(left)
         return dataclasses.replace(read, facts=facts, files=files, folder=self.folder.start)
 
 
@@ -88,15 +99,10 @@ class TestImageFolder(FolderSource):
 
 def test_images_in(spec: SourceSpec, folder: str | None) -> TestImageFolder | None:
     """Where a table describes the test images, that is read instead."""
-    if not folder or not spec.locate or spec.options.source.test_table:
-        return None
-    check_test_folder(spec.options.source.test_images)
-    return TestImageFolder(spec, folder)
-
-
-def check_test_folder(folder: str | None) -> None:
     if folder and not storage.is_folder(folder):
         hint = "\n  give a table, Parquet or shards as --test-table" if storage.stat(folder) else ""
         raise InputError(
             f"there is no folder {storage.shown(folder)}, which --test-images names{hint}"
         )
+    is_wanted = spec.locate and not spec.options.source.test_table
+    return TestImageFolder(spec, folder) if folder and is_wanted else None

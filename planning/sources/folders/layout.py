@@ -1,28 +1,35 @@
 """What a folder's layout says of each image's class and split."""
 
 import dataclasses
+import itertools
 import shlex
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from foldpack.planning.arrays import Mask
 from foldpack.planning.sources import path_fields, table_formats, unused
-from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, batches, numbered
+from foldpack.planning.sources.cell_table import (
+    Table,
+    TableOptions,
+    Texts,
+    numbered,
+    texts,
+)
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import FolderFiles
-from foldpack.planning.sources.folders.inside import Inside
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rows import labelling
-from foldpack.planning.sources.rows.labelling import from_names
+from foldpack.planning.sources.rows.labelling import from_names, split_name
 from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, storable
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.storage import archives
-from foldpack.records.wording import listed
+from foldpack.records.wording import counted, listed
 
 _NO_CLASS = {"unknown", "unlabeled", "unlabelled", "all"}
 
@@ -30,53 +37,14 @@ _NO_CLASS = {"unknown", "unlabeled", "unlabelled", "all"}
 Layout = tuple[Table, Columns, pd.DataFrame]  # a row for each image, and the unused entries
 
 
-def check_options(folder: str, options: TableOptions) -> None:
-    source = options.source
-    given = {
-        "--images": source.images not in (None, folder),
-        "--image-column": source.image_column,
-        "--label-column": source.label_column,
-        "--keep-columns": source.keep_columns,
-        **options.placing_columns,
-    }
-    for flag in (flag for flag, value in given.items() if value):
-        raise InputError(
-            f"{flag} needs a table, and {storage.shown(folder)} is a folder of images\n"
-            f"  give the table as the source, or drop {flag}"
-        )
-
-
 def lay_out(spec: SourceSpec, contents: FolderFiles) -> Layout:
-    folder, options = spec.path, spec.table_options
-    shown = storage.shown(folder)
-    check_rows(shown, len(contents.images), options.limits)
+    shown = storage.shown(spec.path)
+    check_rows(shown, len(contents.images), spec.options.limits)
     if contents.images.empty:
-        raise _unreadable(f"there are no images in {shown}", contents, ["check the path"])
-    if options.source.path_pattern:
-        return _as_stated(contents, options)
-    inside = Inside(contents.images)
-    paths = [tuple(filter(None, inner.split("/"))) for inner in inside.counts]
-    places = _places(paths, contents, inside)
-    unlabelled = _unlabelled_test(places, contents, inside, options)
-    places = {parts: place for parts, place in places.items() if parts[:1] != (unlabelled,)}
-    by_folder = not options.source.label_pattern and annotations.are_wanted(options.source)
-    warnings = _check_classes(places, contents, inside, spec) if by_folder else []
-    named = {"/".join(parts): place for parts, place in places.items()}
-    own = inside.among(named)
-    cells = {"image": contents.images if own.all() else contents.images[own]}
-    if by_folder:
-        cells["label"] = inside.cells({name: place.label for name, place in named.items()}, own)
-    if any(place.split for place in places.values()):
-        cells["split"] = inside.cells({name: place.split for name, place in named.items()}, own)
-    labels = ("label",) if by_folder else ()
-    columns = Columns("image", labels, split="split" if "split" in cells else None)
-    table = dataclasses.replace(
-        _table(folder, cells),
-        warnings=tuple(warnings),
-        test_folder=unlabelled and storage.join(folder, unlabelled),
-    )
-    left = contents.unused  # the test folder's own are listed with it
-    return table, columns, left[~left.index.str.startswith(f"{unlabelled or ''}/")]
+        raise _unreadable(f"there are no images in {shown}", contents, "check the path")
+    if spec.options.source.path_pattern:
+        return _as_stated(contents, spec.table_options)
+    return _Tree(spec, contents).layout()
 
 
 def _table(folder: str, cells: dict[str, Texts]) -> Table:
@@ -84,196 +52,216 @@ def _table(folder: str, cells: dict[str, Texts]) -> Table:
     return Table(storage.shown(folder), numbered(frame), folder, derived=frozenset(cells))
 
 
-@dataclass(frozen=True)
-class _Place:
-    split: str
-    below: tuple[str, ...]  # the class's folder, and any inside it
+def _as_stated(contents: FolderFiles, options: TableOptions) -> Layout:
+    if annotations.are_wanted(options.source) and not options.source.labels_from_paths:
+        raise InputError(
+            "--path-pattern has no {label}, and a folder has no other labels\n"
+            "  add it, or give --label-pattern or --label-kind none"
+        )
+    table = _table(contents.folder, {"image": contents.images})
+    table, roles = path_fields.apply(table, Columns("image"), contents.images, options)
+    is_odd = table.cells.index.isin(table.unmatched)
+    others = storage.join(storable(contents.folder), "") + contents.images[is_odd]
+    left = [contents.unused, unused.of_files(others, UNMATCHED, "it fits no --path-pattern")]
+    table = dataclasses.replace(table, cells=numbered(table.cells[~is_odd]), unmatched=())
+    return table, roles, pd.concat(left)
+
+
+@dataclass
+class _Inner:
+    """A folder that holds images, and what its place in the tree says of them."""
+
+    parts: tuple[str, ...]
+    first: str  # of its images
+    count: int
+    split: str = ""
+    below: tuple[str, ...] = ()  # the class's folder, and any inside it
 
     @property
     def label(self) -> str:
         return self.below[0] if self.below else ""
 
 
-def _as_stated(contents: FolderFiles, options: TableOptions) -> Layout:
-    folder, given = contents.folder, options.source
-    shown = storage.shown(folder)
-    if annotations.are_wanted(given) and not given.labels_from_paths:
-        raise InputError(
-            "--path-pattern has no {label}, and a folder has no other labels\n"
-            "  add it, or give --label-pattern or --label-kind none"
-        )
-    images, patterns = contents.images, given.path_pattern
-    every = (name for batch in batches(images) for name in batch.tolist())
-    fits = np.fromiter((bool(path_fields.match(name, patterns)) for name in every), bool)
-    if not fits.any():
-        raise path_fields.no_match(shown, images.iloc[0], patterns)
-    table = _table(folder, {"image": images if fits.all() else images[fits]})
-    others = storage.join(storable(folder), "") + images[~fits]
-    left = [contents.unused, unused.of_files(others, UNMATCHED, "it fits no --path-pattern")]
-    table, roles = path_fields.apply(table, Columns("image"), table.cells["image"], options)
-    return table, roles, pd.concat(left)
+class _Tree:
+    def __init__(self, spec: SourceSpec, contents: FolderFiles) -> None:
+        self._spec, self._contents, self._shown = spec, contents, storage.shown(spec.path)
+        self._codes, names = pd.factorize(contents.images.str.replace(r"[^/]*$", "", regex=True))
+        _, firsts, counts = np.unique(self._codes, return_index=True, return_counts=True)
+        # A bucket's names may have empty parts, as in cat//a.jpg.
+        parts = (tuple(filter(None, name.split("/"))) for name in names.tolist())
+        self._all = list(map(_Inner, parts, contents.images.iloc[firsts].tolist(), counts.tolist()))
 
+    def _column(self, cell: Callable[[_Inner], str]) -> Texts:
+        """For each image, its folder's cell."""
+        return texts(texts(list(map(cell, self._all))).array.take(self._codes))
 
-def _places(
-    paths: list[tuple[str, ...]], contents: FolderFiles, inside: Inside
-) -> dict[tuple[str, ...], _Place]:
-    tops = {parts[0]: vocabulary.folder_split(parts[0]) for parts in paths if parts}
-    if all(len(parts) > 1 for parts in paths if parts and vocabulary.is_fold_name(parts[0])):
-        tops |= {top: labelling.split_name(top) for top in tops if vocabulary.is_fold_name(top)}
-    nested = {parts[0] for parts in paths if len(parts) > 1}
-    named = {top for top, split in tops.items() if split}
-    # One flat folder "train" among cars and boats is a class.
-    if not named or (len(named) == 1 < len(tops) and not named & nested):
-        if all(len(parts) > 1 and vocabulary.usual_split(parts[1]) for parts in paths if parts):
-            return {p: _Place(p[1] if p else "", p[:1] + p[2:]) for p in paths}
-        return {parts: _Place("", parts) for parts in paths}
-    if strays := sorted(tops.keys() - named - nested):
-        raise _unreadable(
-            f"{storage.shown(contents.folder)} mixes splits ({listed(sorted(named))}) with other "
-            f"folders of images ({listed(strays)})",
-            contents,
-            [
-                *inside.readings(),
-                "move those out, or give one split's folder as the source",
-            ],
-        )
-
-    def place(parts: tuple[str, ...]) -> _Place:
-        if not parts:
-            return _Place("", ())
-        doubled = (
-            parts[1:2] == parts[:1]
-            and all(  # as unpacking an archive leaves it
-                other[1:2] == parts[:1] for other in paths if other[:1] == parts[:1]
+    def layout(self) -> Layout:
+        given, folder = self._spec.options.source, self._spec.path
+        self._find_splits()
+        test = self._unlabelled_test() if annotations.are_wanted(given) else None
+        is_own = np.array([one.parts[:1] != (test,) for one in self._all])
+        own = list(itertools.compress(self._all, is_own))
+        cells, roles, warnings = {"image": self._contents.images}, Columns("image"), []
+        if annotations.are_wanted(given) and not given.label_pattern:
+            warnings = self._check_classes(own, is_own[self._codes])
+            cells["label"], roles = (
+                self._column(lambda one: one.label),
+                Columns("image", ("label",)),
             )
+        if any(one.split for one in own):
+            cells["split"] = self._column(lambda one: one.split)
+            roles = dataclasses.replace(roles, split="split")
+        left = self._contents.unused
+        if test:  # which is read and accounted for by itself
+            cells = {name: column[is_own[self._codes]] for name, column in cells.items()}
+            left, test = left[~left.index.str.startswith(f"{test}/")], storage.join(folder, test)
+        table = dataclasses.replace(
+            _table(folder, cells), warnings=tuple(warnings), test_folder=test
         )
-        wrapped = doubled and (len(parts) > 2 or tops[parts[0]] == "test")
-        return _Place(tops[parts[0]] or labelling.split_name(parts[0]), parts[1 + wrapped :])
+        return table, roles, left
 
-    return {parts: place(parts) for parts in paths}
+    def _find_splits(self) -> None:
+        inner = [one for one in self._all if one.parts]
+        tops = {one.parts[0]: vocabulary.folder_split(one.parts[0]) for one in inner}
+        if all(one.parts[1:] for one in inner if vocabulary.is_fold_name(one.parts[0])):
+            tops |= {top: split_name(top) for top in tops if vocabulary.is_fold_name(top)}
+        nested = {one.parts[0] for one in inner if one.parts[1:]}
+        named = {top for top, split in tops.items() if split}
+        # One flat folder "train" among cars and boats is a class.
+        if not named or (len(named) == 1 < len(tops) and not named & nested):
+            are_second = all(
+                one.parts[1:] and vocabulary.usual_split(one.parts[1]) for one in inner
+            )
+            for one in inner:
+                one.split = one.parts[1] if are_second else ""
+                one.below = one.parts[:1] + one.parts[2:] if are_second else one.parts
+            return
+        if strays := sorted(tops.keys() - named - nested):
+            mixed = (
+                f"splits ({listed(sorted(named))}) with other folders of images ({listed(strays)})"
+            )
+            remedy = "move those out, or give one split's folder as the source"
+            raise _unreadable(
+                f"{self._shown} mixes {mixed}", self._contents, *self._readings(), remedy
+            )
+        # The others have all their images in a namesake, as unpacking an archive leaves them.
+        plain = {one.parts[0] for one in inner if one.parts[1:2] != one.parts[:1]}
+        for one in inner:
+            top, *rest = one.parts
+            is_wrapped = top not in plain and (len(rest) > 1 or tops[top] == "test")
+            one.split, one.below = (
+                tops[top] or split_name(top),
+                tuple(rest[1:] if is_wrapped else rest),
+            )
 
+    def _unlabelled_test(self) -> str | None:
+        tests = [one for one in self._all if one.split == "test"]
+        if len(tops := {one.parts[0] for one in tests}) != 1 or len(tests) == len(self._all):
+            return None
+        if pattern := self._spec.options.source.label_pattern:
+            names = self._contents.images[self._column(lambda one: one.split) == "test"]
+            return None if (from_names(names, pattern) != "").any() else tops.pop()
+        classes = {one.label for one in self._all if one.split != "test"}
+        for label in filter(None, (one.label for one in tests)):
+            is_holder = vocabulary.is_container(label) or vocabulary.folder_split(label)
+            if label in classes or not (is_holder or label.lower() in _NO_CLASS):
+                return None
+        return tops.pop()
 
-def _unlabelled_test(
-    places: dict[tuple[str, ...], _Place],
-    contents: FolderFiles,
-    inside: Inside,
-    options: TableOptions,
-) -> str | None:
-    tests = {parts: place for parts, place in places.items() if place.split == "test"}
-    tops = {parts[0] for parts in tests}
-    if len(tops) != 1 or len(tests) == len(places) or not annotations.are_wanted(options.source):
-        return None
-    if pattern := options.source.label_pattern:
-        names = contents.images[inside.among({"/".join(parts) for parts in tests})]
-        return None if (from_names(names, pattern) != "").any() else tops.pop()
-    classes = {place.label for place in places.values() if place.split != "test"}
-    labels = {place.label for place in tests.values()} - {""}
-    real = [
-        label
-        for label in labels
-        if label in classes
-        or not (
-            label.lower() in _NO_CLASS
-            or vocabulary.is_container(label)
-            or vocabulary.folder_split(label)
+    def _check_classes(self, own: list[_Inner], is_own: Mask) -> list[str]:
+        """Stop unless the outer folders are the only level that could be the classes."""
+        if not any(one.label for one in own):
+            problem = f"the images in {self._shown} aren't in class folders"
+            remedy = "give --label-pattern to read labels from file names, or --label-kind none"
+            raise _unreadable(problem, self._contents, remedy)
+        if doubt := self._doubt(own, is_own):
+            problem = f"can't tell the classes in {self._shown}: {doubt}"
+            raise _unreadable(
+                problem, self._contents, *self._readings() or [self._without_classes()]
+            )
+        deeper = sorted(("/".join(one.parts), one.label) for one in own if one.below[1:])
+        return [
+            f"images in deeper folders, such as {path!r}, were given the class of the outer one, "
+            f"{label!r}\n  --path-pattern can say otherwise"
+            for path, label in deeper[:1]
+        ]
+
+    def _doubt(self, own: list[_Inner], is_own: Mask) -> str | None:
+        classes, has_table = sorted({one.label for one in own} - {""}), _tables(self._contents)
+        containers = list(filter(vocabulary.is_container, classes))
+        is_even = len({len(one.below) for one in own if one.below}) == 1
+        if folds := list(filter(vocabulary.is_fold_name, classes)):
+            return f"{folds[0]}/ looks like a fold"
+        if containers and (companions := list(filter(vocabulary.is_companion, classes))):
+            return f"{containers[0]}/ and {companions[0]}/ don't look like classes"
+        if any(one.below[1:] and vocabulary.is_companion(one.below[-1]) for one in own):
+            return "some folders seem to hold masks or annotations"
+        if self._spec.options.source.label_kind and is_even:  # so the outer ones are the classes
+            return None
+        if containers and (has_table or len(classes) < 3 or not is_even):
+            return f"{containers[0]}/ doesn't look like a class"
+        inner = {one.below[:2] for one in own if one.below[1:]}
+        if len(classes) == 1 and (inner or has_table):
+            return f"{classes[0]}/ doesn't look like a class"
+        # Inner folders whose names recur could be the classes. A refresh goes on as it began.
+        repeats = Counter(name for _, name in inner if not vocabulary.is_container(name))
+        if not (rivals := [name for name, count in repeats.items() if count > 1]):
+            return None
+        known, _ = self._spec.earlier_labels(self._contents.images[is_own])
+        labels = self._column(lambda one: spelling.canonical(one.label))[is_own]
+        if len(known) and (labels.iloc[known.index] == known.array).all():
+            return None
+        return f"several folders hold one called {min(rivals)}/, so either level could be"
+
+    def _readings(self) -> list[str]:
+        """The ways to read the folders that give classes, each as the flag that says so."""
+        shapes: Counter[tuple[str, ...]] = Counter()
+        for one in self._all:
+            if "*" in (shape := tuple(map(_role, one.parts))) and not vocabulary.is_companion(
+                shape[-1]
+            ):
+                shapes[shape] += one.count
+        shape, lines = max(shapes, key=lambda one: (shapes[one], one), default=()), []
+        for at in (at for at, role in enumerate(shape) if role == "*"):
+            pattern = "/".join((*shape[:at], "{label}", *shape[at + 1 :], "*"))
+            found = [(path_fields.match(one.first, [pattern]), one.count) for one in self._all]
+            classes = sorted({match["label"] for match, _ in found if match})
+            if len(classes) > 1 and not any(map(vocabulary.says_no_class, classes)):
+                left = sum(count for match, count in found if not match)
+                lines.append(
+                    f"--path-pattern {shlex.quote(pattern)} gives the classes {listed(classes, 4)}"
+                    + (f", and leaves out {counted(left, 'image')}" if left else "")
+                )
+        return lines
+
+    def _without_classes(self) -> str:
+        best = max(
+            self._all, key=lambda o: (vocabulary.is_container("".join(o.parts[-1:])), o.count)
         )
-    ]
-    return None if real else tops.pop()
+        return (
+            f"--path-pattern {shlex.quote('/'.join((*best.parts, '*')))} --label-kind none takes "
+            "those images without labels; for another layout, put {label} where the class is"
+        )
 
 
-def _check_classes(
-    places: dict[tuple[str, ...], _Place],
-    contents: FolderFiles,
-    inside: Inside,
-    spec: SourceSpec,
-) -> list[str]:
-    """Stop unless the outer folders are the only level that could be the classes."""
-    shown = storage.shown(contents.folder)
-    deeper = sorted(parts for parts, place in places.items() if len(place.below) > 1)
-    if not any(place.label for place in places.values()):
-        remedy = "give --label-pattern to read labels from file names, or --label-kind none"
-        raise _unreadable(f"the images in {shown} aren't in class folders", contents, [remedy])
-    has_table = bool(_tables(contents))
-    is_stated = bool(spec.options.source.label_kind)
-    doubt = _doubt(list(places.values()), has_table, is_stated)
-    if not doubt and not (is_stated and _is_even(list(places.values()))):
-        doubt = _rival_level(places, contents, inside, spec)
-    if doubt:
-        ways = inside.readings() or [_without_classes(inside)]
-        raise _unreadable(f"can't tell the classes in {shown}: {doubt}", contents, ways)
-    if not deeper:
-        return []
-    return [
-        f"images in deeper folders, such as {'/'.join(deeper[0])!r}, were given the class of the "
-        f"outer one, {places[deeper[0]].label!r}\n  --path-pattern can say otherwise"
-    ]
+def _role(name: str) -> str:
+    if vocabulary.folder_split(name) or vocabulary.is_fold_name(name):
+        return "{split}" if vocabulary.folder_split(name) else "{fold}"
+    is_plain = vocabulary.key(name) in ("images", "imgs", "img", "data", "jpegimages")
+    return name if is_plain or vocabulary.is_companion(name) else "*"
 
 
-def _is_even(places: list[_Place]) -> bool:
-    return len({len(place.below) for place in places if place.below}) == 1
-
-
-def _doubt(places: list[_Place], has_table: bool, kind_is_stated: bool) -> str | None:
-    classes = sorted({place.label for place in places} - {""})
-    containers = list(filter(vocabulary.is_container, classes))
-    is_even = _is_even(places)
-    if folds := list(filter(vocabulary.is_fold_name, classes)):
-        return f"{folds[0]}/ looks like a fold"
-    if containers and (companions := list(filter(vocabulary.is_companion, classes))):
-        return f"{containers[0]}/ and {companions[0]}/ don't look like classes"
-    if any(place.below[1:] and vocabulary.is_companion(place.below[-1]) for place in places):
-        return "some folders seem to hold masks or annotations"
-    if kind_is_stated and is_even:  # which has always said that the outer folders are the classes
-        return None
-    if containers and (has_table or len(classes) < 3 or not is_even):
-        return f"{containers[0]}/ doesn't look like a class"
-    inner = {place.below[:2] for place in places if len(place.below) > 1}
-    if len(classes) == 1 and (inner or has_table):
-        return f"{classes[0]}/ doesn't look like a class"
-    return None
-
-
-def _rival_level(
-    places: dict[tuple[str, ...], _Place], contents: FolderFiles, inside: Inside, spec: SourceSpec
-) -> str | None:
-    """Inner folders whose names recur could be the classes. A refresh goes on as it began."""
-    inner = {place.below[:2] for place in places.values() if len(place.below) > 1}
-    repeats = Counter(name for _, name in inner if not vocabulary.is_container(name))
-    if not (repeated := sorted(name for name, count in repeats.items() if count > 1)):
-        return None
-    labels = {"/".join(parts): spelling.canonical(place.label) for parts, place in places.items()}
-    known, _ = spec.earlier_labels(contents.images)
-    known = known[inside.among(labels)[known.index]]
-    if len(known) and (inside.cells(labels, known.index.to_numpy()) == known.array).all():
-        return None
-    return f"several folders hold one called {repeated[0]}/, so either level could be"
-
-
-def _without_classes(inside: Inside) -> str:
-    folder = max(
-        inside.counts,
-        key=lambda name: (vocabulary.is_container(name.rpartition("/")[2]), inside.counts[name]),
-    )
-    pattern = shlex.quote(f"{folder}/*" if folder else "*")
-    return (
-        f"--path-pattern {pattern} --label-kind none takes those images without labels; for other "
-        "layouts, write the pattern with {label} where the class is"
-    )
-
-
-def _unreadable(problem: str, contents: FolderFiles, remedies: list[str]) -> InputError:
-    left = contents.unused
-    lines = [problem, *remedies]
+def _unreadable(problem: str, contents: FolderFiles, *remedies: str) -> InputError:
+    lines, seen = [problem, *remedies], contents.unused[contents.unused["kind"] != HIDDEN]
     packed = next(filter(archives.SUFFIX.search, contents.others), None)
     if packed and contents.images.empty:
-        lines[1:] = [f"it holds {left['entry'][packed]}, but {left['reason'][packed]}"]
+        lines[1:] = [f"it holds {seen['entry'][packed]}, but {seen['reason'][packed]}"]
     elif found := _tables(contents):
         table = min(found, key=lambda name: ("train" not in name.lower(), len(name)))
         path = storage.shown(storage.join(contents.folder, table))
         lines.insert(1, f"if the labels are in {path}, give that as the source; otherwise")
-    elif contents.images.empty and len(seen := left[left["kind"] != HIDDEN]):
-        first = seen.iloc[0]
-        lines.insert(1, f"it holds others, such as {first['entry']}, but {first['reason']}")
+    elif contents.images.empty and len(seen):
+        lines.insert(1, "it holds others, such as {entry}, but {reason}".format_map(seen.iloc[0]))
     return InputError("\n  ".join(lines))
 
 

@@ -4,35 +4,33 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.sources import columns, relatives
-from foldpack.planning.sources import unused as unused_entries
+from foldpack.planning.sources import cell_table, relatives, unused
 from foldpack.planning.sources.cell_table import (
     BINARY,
     Table,
     TableOptions,
     Texts,
     map_distinct,
-    repeated,
-    texts,
 )
-from foldpack.planning.sources.columns import Columns, unused, unused_boxes
+from foldpack.planning.sources.columns import Columns, about_unused, is_counter
 from foldpack.planning.sources.protocol import SourceRows
 from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BAD_TIME, BLANK_ID, reject, usable
 from foldpack.planning.sources.rows import kept, where
 from foldpack.planning.sources.rows.labelling import add_labels, add_splits
 from foldpack.planning.sources.unused import FILTERED
+from foldpack.records import annotations
 from foldpack.records.annotations import Annotation, label_warnings, spelling
 from foldpack.records.annotations.label_columns import BLANK_LABEL
-from foldpack.records.errors import InputError, suggestion
+from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.format.rows import TEST_IMAGES
+from foldpack.records.format.schema import BYTES, FLOAT, Feature
 from foldpack.records.options import SourceOptions
-from foldpack.records.wording import listed, quoted
+from foldpack.records.wording import quoted
 
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
@@ -47,42 +45,44 @@ def interpret(
     """
     _refuse_binary(table, columns)
     frame = _start(table, columns)
-    _filter_rows(frame, table, options.source)
-    facts = add_labels(frame, table, columns, options.source, implied)
+    if test := options.source.where:
+        keeps = where.evaluate(test, table, options.source.decimal_mark)
+        reject(frame, ~keeps, FILTERED, "it doesn't match --where")
+    stated = annotations.stated(options.source, implied)
+    facts = add_labels(frame, table, list(columns.labels), options.source, stated)
     free = (n for n in table.names if n not in (columns.image, columns.fold, *columns.labels))
     found = [] if columns.group else relatives.columns_among(free, options.folds)
     found = [name for name in found if table.sample(name) and BINARY not in table.sample(name)]
-    warnings = [*table.warnings, *facts.warnings, *unused(table, columns, found)]
-    if facts.annotation.exclusive and not (options.source.label_kind or implied):
-        warnings += unused_boxes(table, columns)
+    grouped, guessed = bool(columns.group or found), facts.annotation.exclusive and not stated
+    warnings = [*table.warnings, *facts.warnings, *about_unused(table, columns, grouped, guessed)]
     may_be_cut = table.unterminated and not options.source.class_names
     if may_be_cut and facts.annotation.exclusive and table.names[-1] in columns.labels:
         counts = {str(label): int(n) for label, n in frame["label"].value_counts().items()}
         label_warnings.check_last_line(frame["label"].iloc[-1], counts, table.name)
-    if columns.group:
-        frame["group"] = map_distinct(table.column(columns.group), spelling.canonical)
-    elif found:
-        frame["group"] = relatives.from_columns(table, found)
-    if columns.group or found:
-        groups = texts(frame["group"].unique())
+    if grouped:
+        frame["group"] = relatives.from_columns(table, columns.group, found)
+        groups = cell_table.texts(frame["group"].unique())
         is_alike = map_distinct(groups, spelling.likeness).duplicated(keep=False)
         alike = filter(None, groups[is_alike].tolist())
         warnings += label_warnings.about_spelling(alike, "groups")
-    add_splits(frame, table, columns)
+    if columns.split or columns.fold:
+        add_splits(frame, table, columns)
     is_test = _take_blank_test_rows(frame, table, columns)
     if columns.time:
         _add_times(frame, table, columns.time)
-    features = kept.add_kept(frame, table, columns.kept)
+    kept.check_names(columns.kept, table.name)
+    for name in columns.kept:  # as text: their types are settled once every table has been read
+        frame[rows.KEPT + name] = table.column(name)
     if options.has_steps:
-        own = (columns.image, *columns.labels)
-        frame[rows.CELLS] = _for_steps(table, own, options.source)
-    description = _description(table, columns, facts.description)
+        frame[rows.CELLS] = _for_steps(table, (columns.image, *columns.labels), options.source)
     facts = dataclasses.replace(
-        facts, description=description, kept=features, test_columns=columns.kept if is_test else ()
-    )
-    facts = facts.with_unused(unused_entries.table(table.skipped), len(frame) + len(table.skipped))
-    facts = dataclasses.replace(
-        facts, warnings=tuple(warnings), read_files=table.files, group_columns=tuple(found)
+        facts.with_unused(unused.table(table.skipped), len(frame) + len(table.skipped)),
+        description=_description(table, columns, facts.description),
+        kept=tuple(Feature(n, n, FLOAT if n in table.floats else BYTES) for n in columns.kept),
+        test_columns=columns.kept if is_test else (),
+        warnings=tuple(warnings),
+        read_files=table.files,
+        group_columns=tuple(found),
     )
     return SourceRows(frame, facts, table.test_folder, places=table.places)
 
@@ -102,10 +102,12 @@ def _start(table: Table, columns: Columns) -> pd.DataFrame:
     count, unset = len(table.cells), ("label", "group", "given_split", "reject_kind", "reason")
     given = {
         "image_name": table.column(columns.image),
-        "origin": repeated(rows.SOURCE, count),
+        "origin": cell_table.repeated(rows.SOURCE, count),
         "row": table.cells.index.to_numpy("int64"),
     }
-    frame = pd.DataFrame(given | {name: repeated("", count) for name in unset}, copy=False)
+    frame = pd.DataFrame(
+        given | {name: cell_table.repeated("", count) for name in unset}, copy=False
+    )
     crowded = "it has more cells than the table has columns: put quotes around a cell's separator"
     reject(frame, frame["row"].isin(table.overfull), BAD_ROW, crowded)
     reject(frame, frame["image_name"] == "", BLANK_ID, "it names no image")
@@ -138,34 +140,6 @@ def _description(table: Table, columns: Columns, labels: str) -> str:
     return f"{text} ({'; '.join(table.notes)})" if table.notes else text
 
 
-def _typed_column(table: Table, name: str, options: SourceOptions) -> "pd.Series[Any]":
-    cells, what = table.column(name), f"column {name} of {table.name}"
-    distinct = cells.unique().tolist()
-    return kept.as_typed(cells, distinct, name in table.floats, options.decimal_mark, what)[1]
-
-
-def _filter_rows(frame: pd.DataFrame, table: Table, options: SourceOptions) -> None:
-    """Set aside the rows that --where doesn't keep."""
-    if not (test := options.where):
-        return
-    names = {name.strip("{}"): name for name in table.names}
-
-    def column(word: str) -> "pd.Series[Any]":
-        if not (alike := columns.named_like(word, list(names))) and word == "index":
-            return frame.index.to_series()
-        if len(alike) != 1:
-            raise InputError(
-                f"--where names {word}, which isn't a column of {table.name}"
-                f"{suggestion(word, names)}\n"
-                f"  put text in quotes; its columns are {listed(names)}"
-            )
-        return _typed_column(table, names[alike[0]], options)
-
-    if not (keeps := where.evaluate(test, column)).any():
-        raise InputError(f"--where {quoted(test)} keeps no row of {table.name}\n  {where.EXAMPLE}")
-    reject(frame, ~keeps, FILTERED, "it doesn't match --where")
-
-
 def _add_times(frame: pd.DataFrame, table: Table, name: str) -> None:
     """Only numbers, and dates that start with the year, can be read in just one way."""
     cells = table.column(name)
@@ -190,11 +164,11 @@ def _for_steps(table: Table, left_out: Iterable[str], options: SourceOptions) ->
     """Each row's other cells, as a JSON object."""
     values = {}
     for name in sorted(set(table.names).difference(left_out)):
-        if not columns.is_counter(table, name):  # which would change in every row below a new one
+        if not is_counter(table, name):  # which would change in every row below a new one
             try:
-                column = _typed_column(table, name, options)
+                column = kept.typed_column(table, name, options.decimal_mark)
             except InputError:  # a step that needs it can read it either way
                 column = table.column(name)
             values[name.strip("{}") if name in table.derived else name] = column.tolist()
     lines = zip(*values.values(), strict=True) if values else [()] * len(table.cells)
-    return texts([json.dumps(dict(zip(values, line, strict=True))) for line in lines])
+    return cell_table.texts([json.dumps(dict(zip(values, line, strict=True))) for line in lines])

@@ -18,7 +18,6 @@ from foldpack.planning.sources.cell_table import Table, Texts, texts
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import usable
 from foldpack.records.annotations import spelling
-from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.format.index import filled
@@ -29,6 +28,8 @@ _EXACT_AS_FLOAT = 2**24  # records hold 32-bit floats
 _TRUTHS = {"true": "1", "false": "0"}
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
+_Numbers = tuple[str, dict[str, Any]]  # a column's type in a record, and each cell's value
+
 
 def check_names(names: tuple[str, ...], shown: str) -> None:
     for name in sorted(rows.BUILT_IN.intersection(names)):
@@ -36,14 +37,6 @@ def check_names(names: tuple[str, ...], shown: str) -> None:
             f"--keep-columns can't store column {name}: records have a feature of that name\n"
             f"  leave it out, or rename the column in {shown}"
         )
-
-
-def add_kept(frame: pd.DataFrame, table: Table, names: tuple[str, ...]) -> tuple[Feature, ...]:
-    """Add the columns as text. Their types are settled, once every table has been read."""
-    check_names(names, table.name)
-    for name in names:
-        frame[rows.KEPT + name] = table.column(name)
-    return tuple(Feature(name, name, FLOAT if name in table.floats else BYTES) for name in names)
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,7 @@ def choose_types(
         if was == FLOAT:
             witnesses.append("")  # which keeps whole numbers floats
         dtype = BYTES if was == BYTES else _numbers(witnesses, is_float, mark, f"column {name}")[0]
-        word = _first_word(witnesses)
+        word = first_word(witnesses)
         if was and dtype != was:
             cause = word or next((cell for cell in witnesses if not spelling.is_whole(cell)), "")
             raise InputError(
@@ -109,7 +102,9 @@ def _witnesses(given: Query, place: int, in_test_rows: bool) -> tuple[list[str],
                 witnesses += [first, largest]
                 numbers += cells
                 continue
-            if (is_special := _is_special(first)) or not has_word:
+            # These leave a column one of numbers.
+            is_special = _is_blank(first) or first.lower() in _TRUTHS or _INFINITE.fullmatch(first)
+            if is_special or not has_word:
                 witnesses.append(first)
             has_word |= not is_special
             others += 0 if _is_blank(first) else cells
@@ -126,7 +121,7 @@ def typed(table: pa.Table, columns: Sequence[KeptColumn]) -> tuple[pa.Table, lis
         if column.feature.dtype != BYTES:
             decide = usable(about) & ((about["origin"] != rows.TEST_IMAGES) | column.in_test_rows)
             deciding = list(dict.fromkeys([*column.witnesses, *cells[decide].unique().tolist()]))
-            cells = as_typed(cells, deciding, column.is_float, column.mark, "")[1]
+            cells = _as_typed(cells, *_numbers(deciding, column.is_float, column.mark, ""))
         found.append(cells.tolist())
     spelled = as_lists([pa.array(map(str, one), pa.large_string()) for one in found])
     return table.drop_columns("kept").append_column("kept", spelled), found
@@ -138,17 +133,19 @@ def values(kept: Iterable[list[str]], features: Sequence[Feature]) -> Iterator[t
     return (tuple(map(operator.call, readers, cells or ())) for cells in kept)
 
 
-def as_typed(
-    cells: Texts, deciding: list[str], is_float: bool, mark: str | None, what: str
-) -> tuple[str, "pd.Series[Any]"]:
-    """A column as numbers, if the `deciding` cells all are, and its type in a record."""
-    dtype, numbers = _numbers(deciding, is_float, mark, what)
+def typed_column(table: Table, name: str, mark: str | None) -> "pd.Series[Any]":
+    """A column as numbers, if all its cells are."""
+    cells, what = table.column(name), f"column {name} of {table.name}"
+    return _as_typed(cells, *_numbers(cells.unique().tolist(), name in table.floats, mark, what))
+
+
+def _as_typed(cells: Texts, dtype: str, numbers: dict[str, Any]) -> "pd.Series[Any]":
     if dtype == BYTES:
-        return dtype, cells
+        return cells
     codes, found = pd.factorize(cells)
     blank, kind = (0, np.int64) if dtype == INT64 else (math.nan, np.float64)
     values = np.array([numbers.get(cell, blank) for cell in found.tolist()], kind)
-    return dtype, pd.Series(values[codes], cells.index)
+    return pd.Series(values[codes], cells.index)
 
 
 def _is_blank(cell: str) -> bool:
@@ -156,26 +153,18 @@ def _is_blank(cell: str) -> bool:
     return missing or bool(spelling.SPREADSHEET_ERROR.fullmatch(cell))
 
 
-def _is_special(cell: str) -> bool:
-    """Whether a cell that isn't a number leaves a column one of numbers."""
-    return _is_blank(cell) or cell.lower() in _TRUTHS or bool(_INFINITE.fullmatch(cell))
-
-
-def _first_word(cells: list[str]) -> str | None:
+def first_word(cells: list[str]) -> str | None:
     return next((cell for cell in cells if not (_is_blank(cell) or spelling.is_number(cell))), None)
 
 
-def _numbers(
-    cells: list[str], typed_float: bool, mark: str | None, what: str
-) -> tuple[str, dict[str, Any]]:
+def _numbers(cells: list[str], is_float: bool, mark: str | None, what: str) -> _Numbers:
     filled = {cell: _TRUTHS.get(cell.lower(), cell) for cell in cells if not _is_blank(cell)}
     infinite = {cell: float(cell) for cell in filled if _INFINITE.fullmatch(cell)}
     finite = [text for cell, text in filled.items() if cell not in infinite]
-    if not typed_float and (
-        not filled or any(re.match(r"0\d", t) or not spelling.is_number(t) for t in finite)
-    ):
+    has_text = any(re.match(r"0\d", text) or not spelling.is_number(text) for text in finite)
+    if not is_float and (has_text or not filled):
         return BYTES, {}
-    if not typed_float and all(re.fullmatch(r"[+-]?\d+", text) for text in filled.values()):
+    if not is_float and all(re.fullmatch(r"[+-]?\d+", text) for text in filled.values()):
         if any(len(text) > 20 for text in finite):
             return BYTES, {}
         whole = {cell: int(text) for cell, text in filled.items()}
@@ -183,13 +172,6 @@ def _numbers(
         if len(filled) == len(cells) and largest < 2**63:
             return INT64, whole
         return (FLOAT, whole) if largest <= _EXACT_AS_FLOAT else (BYTES, {})
-    read = spelling.number_reader(finite, "point" if typed_float else mark, what)
+    read = spelling.number_reader(finite, "point" if is_float else mark, what)
     numbers = {cell: infinite.get(cell) or read(text) for cell, text in filled.items()}
     return (BYTES, {}) if any(map(math.isnan, numbers.values())) else (FLOAT, numbers)
-
-
-def word_among_numbers(cells: list[str]) -> str | None:
-    """A cell that alone may have made a column of numbers text."""
-    filled = [cell for cell in cells if not _is_blank(cell)]
-    word = _first_word(filled)
-    return word if word and mostly(filled, spelling.is_number) else None

@@ -3,15 +3,10 @@
 import re
 
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning.sources.cell_table import (
-    Table,
-    Texts,
-    batches,
-    has_repeats,
-    map_distinct,
-    texts,
-)
+from foldpack.planning.queries import query
+from foldpack.planning.sources.cell_table import Table, Texts, map_distinct
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.planning.sources.rejects import BAD_SPLIT, reject, usable
@@ -23,19 +18,15 @@ from foldpack.records.format import rows
 from foldpack.records.options import SourceOptions
 from foldpack.records.wording import listed, quoted
 
+Stated = Annotation | None  # the kind of label, if a flag or the format tells it
 _UNUSABLE = "?"
 _NO_SPLIT = spelling.MISSING | {"", "unassigned"}
 
 
 def add_labels(
-    frame: pd.DataFrame,
-    table: Table,
-    columns: Columns,
-    options: SourceOptions,
-    implied: Annotation | None,
+    frame: pd.DataFrame, table: Table, names: list[str], options: SourceOptions, stated: Stated
 ) -> SourceFacts:
     """Fill in `label`, and reject the rows that have no usable one."""
-    stated, names = annotations.stated(options, implied), list(columns.labels)
     if stated and not stated.labelled:
         return SourceFacts(stated, "no labels")
     cells, ids = [table.column(name) for name in names], frame["image_name"]
@@ -49,15 +40,16 @@ def add_labels(
         blank = f"its label is blank{stated.blank_advice if stated else ''}"
     if len(cells) == 1:
         reject(frame, cells[0] == "", BLANK_LABEL, blank)
-        _check_some_usable(frame, table, origin, options)
+        _check_some_usable(frame, table.name, origin, options.label_pattern)
+    repeats = query("SELECT count(*) > count(DISTINCT id) FROM ids", ids=pa.table({"id": ids}))
     given = LabelColumns(
         names,
-        [_coded(column) for column in cells],
+        [CodedText(codes, distinct.tolist()) for codes, distinct in map(pd.factorize, cells)],
         usable(frame).to_numpy(),
         table.name,
         f"{origin} of {table.name}",
         options,
-        ids_repeat=lambda: has_repeats(ids),
+        ids_repeat=lambda: bool(repeats.value()),
         named_by_position=table.unnamed.issuperset(names),
         is_kind_known=bool(stated),
     )
@@ -69,20 +61,14 @@ def add_labels(
     for where, kind, reason in given.rejects:
         reject(frame, where, kind, reason if isinstance(reason, str) else _by_row(reason))
     if len(cells) > 1:
-        _check_some_usable(frame, table, origin, options)
-    description = f"labels from {origin}{parsed.remark}"
+        _check_some_usable(frame, table.name, origin, options.label_pattern)
     return SourceFacts(
         annotation,
-        description,
+        f"labels from {origin}{parsed.remark}",
         labels_in_columns=not options.label_pattern and names[0] not in table.derived,
         declared_classes=parsed.declared,
         warnings=parsed.warnings,
     )
-
-
-def _coded(cells: Texts) -> CodedText:
-    codes, distinct = pd.factorize(cells)
-    return CodedText(codes, distinct.tolist())
 
 
 def _by_row(coded: CodedText) -> Texts:
@@ -94,27 +80,22 @@ def from_names(ids: Texts, pattern: str) -> Texts:
     search = re.compile(pattern).search
 
     def label(name: str) -> str:
-        if not (match := search(name)):
-            return ""
-        return next(filter(None, match.groups() or (match[0],)), "").strip()
+        match = search(name)
+        return next(filter(None, match.groups() or (match[0],)), "").strip() if match else ""
 
-    names = (batch.str.replace(r"(?s)^.*[/\\]", "", regex=True) for batch in batches(ids))
-    found = (texts(list(map(label, batch.tolist()))) for batch in names)
-    return pd.concat(found, ignore_index=True)
+    return map_distinct(ids.str.replace(r"(?s)^.*[/\\]", "", regex=True), label)
 
 
-def _check_some_usable(
-    frame: pd.DataFrame, table: Table, origin: str, options: SourceOptions
-) -> None:
+def _check_some_usable(frame: pd.DataFrame, shown: str, origin: str, pattern: str | None) -> None:
     if usable(frame).any():
         return
-    if options.label_pattern:
+    if pattern:
         raise InputError(
-            f"--label-pattern {options.label_pattern} matches no file name in {table.name}\n"
+            f"--label-pattern {pattern} matches no file name in {shown}\n"
             f"  it's tried on the name without its folder, as of {frame['image_name'].iloc[0]}"
         )
     raise InputError(
-        f"no row of {table.name} is usable, with labels from {origin}\n"
+        f"no row of {shown} is usable, with labels from {origin}\n"
         f"  row {frame['row'].iloc[0]}: {frame['reason'].iloc[0]}\n"
         "  name another column with --label-column, or give --label-kind none"
     )
@@ -146,39 +127,35 @@ def _fold(cell: str) -> str:
 
 def add_splits(frame: pd.DataFrame, table: Table, columns: Columns) -> None:
     """Fill in `given_split`. A fold that is blank or -1 is no fold."""
-    if columns.split:
-        pair = vocabulary.SPLIT_SWITCHES.get(vocabulary.key(columns.split))
+    pair = vocabulary.SPLIT_SWITCHES.get(vocabulary.key(columns.split or ""))
 
-        def split(cell: str) -> str:
-            if columns.split in table.derived and (named := vocabulary.folder_split(cell)):
-                return named
-            mark = spelling.mark(cell)
-            return pair[mark == 1] if pair and mark is not None else split_name(cell)
+    def split(cell: str) -> str:
+        if columns.split in table.derived and (named := vocabulary.folder_split(cell)):
+            return named
+        mark = spelling.mark(cell)
+        return pair[mark == 1] if pair and mark is not None else split_name(cell)
 
-        frame["given_split"] = map_distinct(table.column(columns.split), split)
-    if columns.fold:
-        folds = map_distinct(table.column(columns.fold), _fold)
-        _check_splits(frame, table, columns.fold, folds, "fold", "whole numbers from 0")
-        frame["given_split"] = folds.where(folds != "", frame["given_split"])
-    if columns.split:
-        wanted = "names such as train, val and test; for numbered folds use --fold-column"
-        _check_splits(frame, table, columns.split, frame["given_split"], "split", wanted)
-    if columns.split or columns.fold:
-        frame["given_split"] = frame["given_split"].replace(_UNUSABLE, "")
-
-
-def _check_splits(
-    frame: pd.DataFrame, table: Table, column: str, read: Texts, role: str, wanted: str
-) -> None:
-    cells = table.column(column)
-    if read.isin(["", _UNUSABLE]).all():
-        what, flag = f"column {column}", f"--{role}-column"
+    def check(column: str, read: Texts, role: str, wanted: str) -> None:
+        cells, what, flag = table.column(column), f"column {column}", f"--{role}-column"
         if column in table.derived:
             what, flag = f"the {column} in the paths", f"--path-pattern's {column}"
-        raise InputError(
-            f"{what} of {table.name} names no {role}: it holds {quoted(cells.iloc[0])}\n"
-            f"  {flag} takes {wanted}"
-        )
-    if (bad := read == _UNUSABLE).any():
-        reasons = map_distinct(cells, lambda cell: f"{quoted(cell)} under {column} isn't a {role}")
-        reject(frame, bad, BAD_SPLIT, reasons)
+        if read.isin(["", _UNUSABLE]).all():
+            raise InputError(
+                f"{what} of {table.name} names no {role}: it holds {quoted(cells.iloc[0])}\n"
+                f"  {flag} takes {wanted}"
+            )
+        if (bad := read == _UNUSABLE).any():
+            why = map_distinct(cells, lambda cell: f"{quoted(cell)} under {column} isn't a {role}")
+            reject(frame, bad, BAD_SPLIT, why)
+
+    found = (
+        map_distinct(table.column(columns.split), split) if columns.split else frame["given_split"]
+    )
+    if columns.fold:
+        folds = map_distinct(table.column(columns.fold), _fold)
+        check(columns.fold, folds, "fold", "whole numbers from 0")
+        found = folds.where(folds != "", found)
+    if columns.split:
+        wanted = "names such as train, val and test; for numbered folds use --fold-column"
+        check(columns.split, found, "split", wanted)
+    frame["given_split"] = found.mask(found == _UNUSABLE, "")

@@ -2,30 +2,49 @@
 
 import contextlib
 import dataclasses
+import hashlib
+import itertools
+import json
+import threading
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, Self
 
+import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from foldpack.planning.sources import columns, table_formats
-from foldpack.planning.sources.cell_table import HEAD, Table
+from foldpack.planning.sources import columns, size_limits, table_formats
+from foldpack.planning.sources.cell_table import HEAD, Table, Texts, map_distinct, texts
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.sharded import row_groups, shard_set
-from foldpack.planning.sources.sharded.row_groups import RowGroups
-from foldpack.planning.sources.sharded.shard_set import ShardedSource, ShardScan
+from foldpack.planning.sources.sharded import shard_set
+from foldpack.planning.sources.sharded.shard_set import ShardedSource, ShardScan, are_distinct
 from foldpack.planning.sources.size_limits import check_rows
+from foldpack.planning.sources.table_formats import grid, parquet
 from foldpack.planning.sources.tables import probing
 from foldpack.records import names, storage, vocabulary
+from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import DamageError, InputError, undecided
-from foldpack.records.format import index
+from foldpack.records.format import index, rows
 from foldpack.records.format.manifest import read_manifest
-from foldpack.records.storage import FileInfo
+from foldpack.records.images import BadImage
+from foldpack.records.images.formats import identify
+from foldpack.records.locator import LOCATOR_COLUMNS, Locator
+from foldpack.records.storage import FileInfo, Upload
 from foldpack.records.versions import soundness
 from foldpack.records.wording import listed
 
 _LEAST_BYTES, _MOST_PARTITIONS = 32 << 20, 1000  # beyond one for each file
+WRAPPER = "parquet"
+_STAGED = f"{WRAPPER}:"
+_BATCH_BYTES, _BATCH_ROWS = 8 << 20, 64
+_MARK = 16  # digits of an image's hash
+_BLANK = {
+    name: rows.blank(rows.SOURCE_COLUMNS.get(name, rows.TEXT))
+    for name in (*LOCATOR_COLUMNS, "sha256", "mark", "reject_kind", "reason")
+}
 
 
 def _is_parquet(path: str) -> bool:
@@ -34,15 +53,80 @@ def _is_parquet(path: str) -> bool:
 
 def _image_columns(schema: pa.Schema) -> list[str]:
     """Sound and video are stored in the same way, so the metadata has the last word."""
-    declared = row_groups.declared(schema)
-    kinds = {name: one.get("_type") for name, one in declared.items() if isinstance(one, dict)}
+    kinds = {n: one.get("_type") for n, one in _declared(schema).items() if isinstance(one, dict)}
     structs = (field for field in schema if pa.types.is_struct(field.type))
     found = (field.name for field in structs if {"bytes", "path"} <= {f.name for f in field.type})
     return [name for name in found if kinds.get(name) in (None, "Image")]
 
 
+@dataclass(frozen=True)
+class RowGroups:
+    """Consecutive row groups of one file."""
+
+    file: FileInfo
+    column: str
+    groups: Sequence[int] = ()  # all of them, for a look at the head
+    # By group, each image's size and hash, to spare a read.
+    known: dict[int, list[tuple[int, str]]] = field(default_factory=dict)
+
+    def cells(self, most: int | None = None) -> ShardScan:
+        """All but the images' bytes."""
+        name = storage.shown(self.file.path)
+        with _opened(self.file.path) as (stream, file):
+            schema = file.schema_arrow
+            fields = [one for one in schema if not _nests_bytes(one.type)]
+            wanted = [one.name for one in fields]
+            *found, paths = parquet.text_columns(
+                stream, file.metadata, name, most, [*wanted, f"{self.column}.path"], self.groups
+            )
+        cells = grid.frame(wanted, found, range(len(paths)))
+        classes = {c: _class_names(feature) for c, feature in _declared(schema).items()}
+        classes = {c: names for c, names in classes.items() if names and c in cells}
+        for column, known in classes.items():
+            cells[column] = _by_name(cells[column], known if are_distinct(known) else ())
+        floats = frozenset(one.name for one in fields if pa.types.is_floating(one.type))
+        named = pd.DataFrame({"image_name": texts(paths)})
+        return ShardScan(self.file.path, cells, named, floats, classes)
+
+    def located(self, scratch: str | None) -> pd.DataFrame:
+        """Hash the images, and copy them to `scratch`, where each can be read by its range."""
+        staged = ""
+        if scratch and len(self.known) < len(self.groups):
+            # Named as unfinished files are, so that a run that fails clears it away.
+            name = f"{_stamp(self.file, self.column, self.groups[0])}.images{storage.PARTIAL}"
+            staged = storage.join(scratch, name)
+        staging = storage.create(staged) if staged else contextlib.nullcontext()
+        with _opened(self.file.path) as (_, file), staging as stage:
+            return pd.DataFrame(self._rows(file, stage, staged), columns=list(_BLANK))
+
+    def _rows(self, file: pq.ParquetFile, stage: Upload | None, staged: str) -> Iterator[Any]:
+        written = 0
+        for group in self.groups:
+            start, path = _stamp(self.file, self.column, group), self.file.path
+            found: Any = self.known.get(group) or _contents(file, self.file, self.column, group)
+            for at, data in enumerate(found):
+                if data is None:  # its cell only names a file
+                    yield _BLANK
+                    continue
+                is_new = isinstance(data, bytes)
+                size, sha256 = (len(data), hashlib.sha256(data).hexdigest()) if is_new else data
+                row = _BLANK | {"size": size, "sha256": sha256, "mark": sha256[:_MARK]}
+                row |= {"stamp": f"{start}:{at}", "path": path, "source_offset": 0}
+                row["wrapping"] = f"{WRAPPER}:{group}:{at}:{row['mark']}:{self.column}"
+                try:
+                    if is_new:
+                        identify(data)
+                except BadImage as bad:
+                    row |= {"reject_kind": bad.kind, "reason": bad.reason}
+                if stage and is_new:
+                    stage.write(data)
+                    row |= {"path": staged, "source_offset": written, "wrapping": _STAGED}
+                    written += size
+                yield row | {"source_length": size if row["path"] == staged else 1}
+
+
 class ParquetImageSource(ShardedSource):
-    name = row_groups.WRAPPER
+    name = WRAPPER
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
@@ -50,7 +134,7 @@ class ParquetImageSource(ShardedSource):
         if not found:
             return None
         try:
-            with row_groups.opened(found[0].path) as (_, file):
+            with _opened(found[0].path) as (_, file):
                 candidates = _image_columns(file.schema_arrow)
         except InputError:
             if any(vocabulary.names_an_image(other.entry) for other in beside):
@@ -68,11 +152,8 @@ class ParquetImageSource(ShardedSource):
         if not flagged and len(found) == 1 and source._names_files(found[0]):
             return None
         if len(candidates) > 1:
-            raise undecided(
-                f"can't tell which column of {storage.shown(spec.path)} is the image\n"
-                f"  it could be {listed(candidates)}",
-                "image",
-            )
+            problem = f"can't tell which column of {storage.shown(spec.path)} is the image"
+            raise undecided(f"{problem}\n  it could be {listed(candidates)}", "image")
         shard_set.check_one_dataset(spec, [file.path for file in found])
         return source
 
@@ -108,20 +189,20 @@ class ParquetImageSource(ShardedSource):
 
     def _groups(self, file: FileInfo) -> list[tuple[int, int]]:
         """Each row group's rows and bytes."""
-        with row_groups.opened(file.path) as (_, opened):
-            if self.column not in _image_columns(opened.schema_arrow):
+        with _opened(file.path) as (_, read):
+            if self.column not in _image_columns(read.schema_arrow):
                 raise InputError(
                     f"{storage.shown(file.path)} has no images in a column {self.column}, as the "
                     "first file has\n  choose the files with a quoted glob: 'data/train-*.parquet'"
                 )
-            groups = map(opened.metadata.row_group, range(opened.num_row_groups))
+            groups = map(read.metadata.row_group, range(read.num_row_groups))
             return [(group.num_rows, group.total_byte_size) for group in groups]
 
     def partitions(self) -> list[RowGroups]:
         spec, found = self.spec, self.shards().files
         groups = dict(zip(found, storage.overlapped(self._groups, found, spec.path), strict=True))
         lengths = {
-            row_groups.stamp(file, self.column, number): count
+            _stamp(file, self.column, number): count
             for file in found
             for number, (count, _) in enumerate(groups[file])
         }
@@ -133,8 +214,8 @@ class ParquetImageSource(ShardedSource):
             run, hashes, unread = [], {}, 0
             for number, (_, size) in enumerate(groups[file]):
                 run.append(number)
-                if (stamp := row_groups.stamp(file, self.column, number)) in known:
-                    hashes[number] = known[stamp]
+                if found_before := known.get(_stamp(file, self.column, number)):
+                    hashes[number] = found_before
                 elif (unread := unread + size) >= most:
                     parts.append(RowGroups(file, self.column, run, hashes))
                     run, hashes, unread = [], {}, 0
@@ -144,9 +225,10 @@ class ParquetImageSource(ShardedSource):
 
     def scan(self, partition: RowGroups) -> ShardScan:
         scan = partition.cells()
-        images = partition.located(self.spec.scratch if self.spec.locate else None)
-        images = images.assign(image_name=scan.images["image_name"])
-        return dataclasses.replace(scan, images=images).in_work_file(self.spec.work)
+        places = partition.located(self.spec.scratch if self.spec.locate else None)
+        return dataclasses.replace(scan, images=scan.images.join(places)).in_work_file(
+            self.spec.work
+        )
 
 
 def _known_hashes(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[tuple[int, str]]]:
@@ -155,12 +237,12 @@ def _known_hashes(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[t
     An image that isn't staged is slow to fetch, so none is given where many may be needed.
     """
     options = spec.options
-    found: dict[str, dict[int, tuple[int, str]]] = defaultdict(dict)
     if not spec.previous or options.run.repair or options.run.reassign:
         return {}
     if options.source.extra and options.folds.duplicates == "off":
         return {}  # only where an image is staged shows that an extra row is the same one
-    with contextlib.suppress(DamageError):  # which the plan reports
+    found: dict[str, dict[int, tuple[int, str]]] = defaultdict(dict)
+    try:
         previous = read_manifest(spec.previous)
         # A manifest has the number of folds even where no flag gave it.
         differ = previous.options.to_json() | {"folds": 0} != options.to_json() | {"folds": 0}
@@ -168,18 +250,109 @@ def _known_hashes(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[t
             return {}
         sha256 = next((f.sha256 for f in previous.side_files if f.file == names.INDEX), None)
         known = index.read_index(spec.previous, ("stamp", "size", "sha256"), sha256)
-        for stamp, size, sha256 in zip(*(known[c].tolist() for c in known), strict=True):
-            group, _, at = stamp.partition(":")
-            if sha256 and group in lengths:
-                found[group][int(at)] = size, sha256
-    whole = {
-        group: [found[group][at] for at in range(length)]
-        for group, length in lengths.items()
-        if len(found[group]) == length
-    }
+    except DamageError:  # which the plan reports
+        return {}
+    for text, size, sha256 in zip(*(known[c].tolist() for c in known), strict=True):
+        group, _, at = text.partition(":")
+        if sha256 and group in lengths:
+            found[group][int(at)] = size, sha256
+    whole = {g: [found[g][at] for at in range(n)] for g, n in lengths.items() if len(found[g]) == n}
     # With these, a new row can have old images converted again.
     may_spread = options.folds.balance or options.images.step
-    has_changed = (
-        len(whole) < len(lengths) or sum(lengths.values()) != previous.records + previous.rejected
-    )
+    counted = previous.records + previous.rejected
+    has_changed = len(whole) < len(lengths) or sum(lengths.values()) != counted
     return {} if may_spread and has_changed else whole
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[tuple[BinaryIO, pq.ParquetFile]]:
+    with storage.open_read(path) as stream, parquet.explained(storage.shown(path)):
+        # With a buffer, a column is read a page at a time, however large its row group is.
+        yield stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+
+
+def _declared(schema: pa.Schema) -> dict[str, Any]:
+    """What the `datasets` library says of each column."""
+    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+        return dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"].items())
+    return {}
+
+
+def _class_names(feature: Any) -> tuple[str, ...]:
+    """The names of a ClassLabel, or of a list of them."""
+    if isinstance(feature, list) and feature:
+        feature = feature[0]
+    feature = feature.get("feature", feature) if isinstance(feature, dict) else None
+    if not isinstance(feature, dict) or feature.get("_type") != "ClassLabel":
+        return ()
+    return tuple(spelling.canonical(str(name)) for name in feature.get("names") or ())
+
+
+def _stamp(file: FileInfo, column: str, group: int) -> str:
+    """Starts the stamps of a row group's images, which their places in it end."""
+    return hashlib.sha256(repr((file[:3], column, group)).encode()).hexdigest()[:24]
+
+
+def _nests_bytes(kind: pa.DataType) -> bool:
+    inner = [kind.field(at).type for at in range(kind.num_fields)]
+    return any(one in (pa.binary(), pa.large_binary()) or _nests_bytes(one) for one in inner)
+
+
+def _by_name(cells: Texts, names: Sequence[str]) -> Texts:
+    by_id = {str(id_): name for id_, name in enumerate(names)} | {"-1": ""}
+
+    def named(cell: str) -> str:
+        if not cell.startswith("["):
+            return by_id.get(cell, cell)
+        return json.dumps([by_id.get(id_, id_) for id_ in json.loads(cell)], ensure_ascii=False)
+
+    return map_distinct(cells, named)
+
+
+def _contents(file: pq.ParquetFile, of: FileInfo, column: str, group: int) -> Iterator[Any]:
+    """The bytes of each cell in a row group, or None."""
+    name, described, unpacked = storage.shown(of.path), file.metadata.row_group(group), 0
+    size_limits.check_expansion(name, of.size, described.total_byte_size)
+    count = _BATCH_BYTES * described.num_rows // max(described.total_byte_size, 1)
+    size = min(max(count, 1), _BATCH_ROWS)
+    for batch in file.iter_batches(size, [group], [f"{column}.bytes"], use_threads=False):
+        size_limits.check_expansion(name, of.size, unpacked := unpacked + batch.nbytes)
+        yield from (cell.as_py() for cell in batch.column(0).flatten()[0])
+
+
+class _Cursor:
+    """Finds an image that wasn't staged. In the file's order, that reads each row group once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._rest: Iterator[Any] = iter(())
+        self._group: object = None
+        self._next = 0
+
+    def image(self, file: FileInfo, column: str, group: int, at: int) -> Any:
+        def contents() -> Iterator[Any]:
+            with _opened(file.path) as (_, opened_file):
+                yield from _contents(opened_file, file, column, group)
+
+        with self._lock:
+            if self._group != (file, column, group) or at < self._next:
+                self._rest, self._next = contents(), 0
+            self._group = None  # should reading fail
+            found = next(itertools.islice(self._rest, at - self._next, None), None)
+            self._group, self._next = (file, column, group), at + 1
+            return found
+
+
+_cursor = _Cursor()
+
+
+def unwrap(data: bytes, locator: Locator) -> bytes:
+    if locator.wrapping == _STAGED:
+        return data
+    _, group, at, mark, column = locator.wrapping.split(":", 4)
+    with contextlib.suppress(IndexError):  # the file has fewer row groups now
+        file = storage.stat(locator.path)
+        image = file and _cursor.image(file, column, int(group), int(at))
+        if isinstance(image, bytes) and hashlib.sha256(image).hexdigest().startswith(mark):
+            return image
+    raise DamageError(f"{locator.path} changed while it was being read\n  run again")

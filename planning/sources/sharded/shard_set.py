@@ -36,12 +36,11 @@ from foldpack.records.annotations.spelling import told_apart
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
 from foldpack.records.reading import foreign
-from foldpack.records.reading.foreign.files import split_of_file
+from foldpack.records.reading.foreign.files import MOST_PREVIEWS, split_of_file
 from foldpack.records.storage import FileInfo, Unusable, archives
 from foldpack.records.vocabulary import split_named
 from foldpack.records.wording import listed
 
-_MOST_STRAY_IMAGES = 10  # such as previews, beside the shards
 _NUMBERED = re.compile(r"(\w+)-\d{5}-of-\d{5}\b")  # as Hugging Face names them
 _NAME = re.compile(r"^(?:[^\W\d_]+(?:[-_][^\W\d_]+)*)?")  # the words that start it, if any
 
@@ -103,7 +102,7 @@ def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:
     pictures = 0
     for file in storage.walk(spec.path, enter, entries.append):
         entries.append(file)
-        if (pictures := pictures + vocabulary.names_an_image(file.path)) > _MOST_STRAY_IMAGES:
+        if (pictures := pictures + vocabulary.names_an_image(file.path)) > MOST_PREVIEWS:
             return []
     return entries
 
@@ -113,7 +112,8 @@ def splits_of(paths: Sequence[str]) -> dict[str, str]:
     levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
     shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     inner = {path: path.split("/")[shared:] for path in paths}
-    found = {path: split_of_file(path) or _innermost_split(inner[path]) for path in paths}
+    folders = {path: filter(None, map(split_named, inner[path][-2::-1])) for path in paths}
+    found = {path: split_of_file(path) or next(folders[path], "") for path in paths}
     if any(found.values()):  # beside a usual split, `extra-00000-of-00001` names one too
         named = {path: _NUMBERED.match(storage.name(path)) for path in paths}
         usual = {path for path in paths if found[path] and not split_named(storage.name(path))}
@@ -121,10 +121,6 @@ def splits_of(paths: Sequence[str]) -> dict[str, str]:
     if "train" in found.values():  # and so do holdout/0.parquet and holdout.parquet
         found = {path: found[path] or _NAME.findall(inner[path][0])[0] for path in paths}
     return found if len(set(found.values())) > 1 else {}
-
-
-def _innermost_split(parts: list[str]) -> str:
-    return next(filter(None, map(split_named, reversed(parts[:-1]))), "")
 
 
 def _folder_columns(path: str, source: str) -> dict[str, str]:
@@ -138,14 +134,11 @@ def _folder_columns(path: str, source: str) -> dict[str, str]:
 def check_one_dataset(spec: SourceSpec, paths: Sequence[str]) -> None:
     """A repository may have a folder for each variant of its data, with the same images in each."""
     folders = defaultdict(set)
-    for path in paths if spec.is_folder else ():
-        if _folder_columns(path, spec.path):
-            continue
+    for path in (one for one in paths if spec.is_folder and not _folder_columns(one, spec.path)):
         match = _NUMBERED.match(storage.name(path))
-        if split := match[1] if match else split_of_file(path):
-            folders[split].add(storage.shown(storage.parent(path)))
+        folders[match[1] if match else split_of_file(path)].add(storage.shown(storage.parent(path)))
     for split, found in folders.items():
-        if len(found) > 1:
+        if split and len(found) > 1:
             raise InputError(
                 f"the split {split} is in several folders, which may be variants of one dataset: "
                 f"{listed(sorted(found), 4)}\n"
@@ -164,6 +157,10 @@ class ShardScan:
     classes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that a column declares
     unused: Sequence[Unused] = ()
     bulk: WorkTable = field(default=WorkTable(BULK))
+
+    def with_folders(self, source: str) -> pd.DataFrame:
+        named = _folder_columns(self.path, source)
+        return self.cells.assign(**{k: cell for k, cell in named.items() if k not in self.cells})
 
     def in_work_file(self, work: Workspace) -> Self:
         bulk = work.write(BULK, [index.with_nulls(self.images, BULK)] if len(self.images) else [])
@@ -202,7 +199,8 @@ class ShardedSource(Source):
         check_rows(name, count := sum(len(scan.cells) for scan in scans), spec.options.limits)
         if not count:
             raise InputError(f"there are no images in {name}\n  check the path")
-        cells = pd.concat([_with_folders(scan, spec) for scan in scans], ignore_index=True)
+        frames = (scan.with_folders(spec.path) for scan in scans)
+        cells = pd.concat(frames, ignore_index=True)
         cells, split = cells.fillna("").astype(rows.TEXT), None
         cells.insert(0, image := free_name(self.column, cells), _ids(scans, known))
         named = sorted({m[1] for path in paths if (m := _NUMBERED.match(storage.name(path)))})
@@ -245,7 +243,7 @@ class ShardedSource(Source):
         read.rows.loc[is_bad & (read.rows["reject_kind"] == BLANK_LABEL), "reject_kind"] = ""
         reject(read.rows, is_bad, images["reject_kind"], images["reason"])
         beside = unused.table(self.shards().unused)
-        facts = replace(read.facts.with_unused(beside, len(beside)), labels_in_columns=False)
+        facts = replace(read.facts.with_unused(beside), labels_in_columns=False)
         is_named = names and facts.annotation.has_classes and not options.source.class_names
         if is_named and set(names) != {"-1", "1"}:  # which are read as 0 and 1
             facts = facts.declaring(names, names)
@@ -273,11 +271,6 @@ def _declared(scans: Sequence[ShardScan], column: str, shown: str) -> dict[str, 
             "  choose files with the same list, by a quoted glob"
         )
     return {str(id_): name for id_, name in told_apart(dict(enumerate(lists[0]))).items()}
-
-
-def _with_folders(scan: ShardScan, spec: SourceSpec) -> pd.DataFrame:
-    named = _folder_columns(scan.path, spec.path)
-    return scan.cells.assign(**{k: cell for k, cell in named.items() if k not in scan.cells})
 
 
 def _owners(doubtful: pd.DataFrame, bulk: WorkTable, known: Query) -> list[int]:

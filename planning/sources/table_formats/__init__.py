@@ -11,26 +11,27 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
-import numpy as np
-
-from foldpack.planning.sources import size_limits
 from foldpack.planning.sources.cell_table import Table, TableOptions
-from foldpack.planning.sources.size_limits import cell_too_long
+from foldpack.planning.sources.size_limits import (
+    LimitedStream,
+    cell_too_long,
+    check_expansion,
+    damaged,
+)
 from foldpack.planning.sources.table_formats import delimited, json_rows, parquet, workbook
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError, UnusableError, suggestion
 
 EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_READERS = {b"PAR1": parquet.read, _ZIP: workbook.read, _OLD_EXCEL: workbook.read}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_TAR, _PACKED = rb"(?s).{257}ustar(\x0000|  \x00)", rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd"
 _NO_TABLES = {
     rb"version https://git-lfs": "a Git LFS pointer, not the data\n  run git lfs pull",
     rb"(?i)\s*<(!doctype html|html)": "a web page\n  fetch it again, or save it as CSV",
-    rb"(?s).{257}ustar(\x0000|  \x00)": (
-        "a tar archive under another name\n  end its name with .tar, or .tar.gz if it's compressed"
-    ),
-    rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": (
-        "packed with 7-Zip, RAR or Zstandard, which aren't read\n  unpack it, or pack it as a zip"
-    ),
+    _TAR: "a tar archive under another name\n  end its name with .tar, or .tar.gz if compressed",
+    _PACKED: "packed with 7-Zip, RAR or Zstandard, which aren't read\n  unpack it, or use a zip",
 }
 _BLOCK = 1 << 16
 _LONGEST_LINE = 1 << 24  # beyond the longest cell
@@ -45,27 +46,20 @@ def load(
     try:
         with contextlib.ExitStack() as stack:
             stream = _unpacked(stack.enter_context(storage.open_read(path)), name, stack)
-            table = _parse(stream, name, options, most)
+            table = _READERS.get(_magic(stream), _read_text)(stream, name, options, most)
     except UnusableError:
         raise
     except FileNotFoundError:
-        near = suggestion(storage.name(path), _neighbours(path))
+        beside = storage.children(storage.parent(path))
+        near = suggestion(storage.name(path), [*beside.folders, *beside.files][:5000])
         raise InputError(f"there is no table or folder {name}{near}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{name} is cut short or damaged ({error})\n"
-            "  if it's still being written, wait; otherwise export it again"
-        ) from None
+        raise damaged(f"{name} is cut short or damaged ({error})") from None
     except OSError as error:
         raise StorageError(f"can't read {name}: {error}") from error
     if len(table.cells) or not may_be_empty:
         check_size(table, options.limits.max_cell_length)
     return dataclasses.replace(table, folder=table.folder or storage.parent(path), files=(path,))
-
-
-def _neighbours(path: str) -> list[str]:
-    listing = storage.children(storage.parent(path))
-    return [*listing.folders, *listing.files][:5000]
 
 
 def _magic(stream: BinaryIO) -> bytes:
@@ -78,38 +72,28 @@ def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> Binar
     magic = _magic(stream)
     if magic.startswith(b"\x1f\x8b"):
         unpacking = cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream)))
-        return io.BufferedReader(size_limits.LimitedStream(unpacking, name, stream.tell), 1 << 16)
-    if magic != b"PK\x03\x04":
+        return io.BufferedReader(LimitedStream(unpacking, name, stream.tell), 1 << 16)
+    if magic != _ZIP:
         return stream
     try:
         archive = stack.enter_context(zipfile.ZipFile(stream))
         members = [m for m in archive.namelist() if not m.startswith("__MACOSX") and m[-1:] != "/"]
         if len(members) == 1:
             only = archive.getinfo(members[0])
-            size_limits.check_expansion(name, only.compress_size, only.file_size)
+            check_expansion(name, only.compress_size, only.file_size)
             return cast(BinaryIO, stack.enter_context(archive.open(members[0])))
+        if not _WORKBOOK_PARTS.intersection(members):
+            raise InputError(
+                f"{name} is an archive of {len(members):,} files: unpack it first, "
+                "or if it isn't inside another, end its name with .zip"
+            )
+        workbook.check_extent(archive, name)
     except InputError:
         raise
     except (RuntimeError, ValueError, OSError) as error:  # a password, or a damaged directory
         raise zipfile.BadZipFile(error) from None
-    if not _WORKBOOK_PARTS.intersection(members):
-        raise InputError(
-            f"{name} is an archive of {len(members):,} files: unpack it first, "
-            "or if it isn't inside another, end its name with .zip"
-        )
-    workbook.check_extent(archive, name)
     stream.seek(0)
     return stream
-
-
-def _parse(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
-    magic = _magic(stream)
-    if magic == b"PAR1":
-        return parquet.read(stream, name, options, most)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        return workbook.read(stream, name, options, most)
-    check_fetched(stream, name)
-    return _read_text(stream, name, options, most)
 
 
 def check_fetched(stream: BinaryIO, name: str) -> None:
@@ -126,13 +110,20 @@ def check_size(table: Table, limit: int) -> None:
         raise InputError(f"{table.name} has no rows\n  if it's still being written, wait for it")
     for _, cells in table.cells.items():
         if (long := cells.str.len() > limit).any():
-            raise cell_too_long(table.name, int(cells.index[int(np.argmax(long))]), limit)
+            raise cell_too_long(table.name, cells.index[long].min(), limit)
 
 
 def _read_text(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
     encoding = options.source.table_encoding or "UTF-8"
+    check_fetched(stream, name)
     try:
-        return _parse_text(stream, encoding, name, options, most)
+        with io.TextIOWrapper(stream, encoding) as text:
+            if "\0" in (start := text.read(1024))[:4].rstrip("\0"):  # as in UTF-16, and in no table
+                raise UnicodeError
+            text.seek(0)
+            blocks = _blocks(text, name, options.limits.max_cell_length)
+            parse = json_rows.read if _JSON.match(start) else delimited.read
+            return parse(itertools.chain.from_iterable(blocks), name, options, most)
     except UnicodeError as error:
         raise InputError(
             f"{name} isn't a table, or isn't whole {encoding} text{_near(error)}\n"
@@ -155,22 +146,6 @@ def _near(error: UnicodeError) -> str:
     return f", as in {error.object[max(0, error.start - 15) : error.end + 10]!r}"
 
 
-def _parse_text(
-    stream: BinaryIO, encoding: str, name: str, options: TableOptions, most: int | None
-) -> Table:
-    stream.seek(0)
-    text = io.TextIOWrapper(stream, encoding)
-    try:
-        if "\0" in (start := text.read(1024))[:4].rstrip("\0"):  # as in UTF-16, and in no table
-            raise UnicodeError
-        text.seek(0)
-        lines = itertools.chain.from_iterable(_blocks(text, name, options.limits.max_cell_length))
-        parse = json_rows.read if _JSON.match(start) else delimited.read
-        return parse(lines, name, options, most)
-    finally:
-        text.detach()
-
-
 def _blocks(text: io.TextIOBase, name: str, longest_cell: int) -> Iterator[io.StringIO]:
     """Runs of whole lines, never holding more of an endless line than the limits allow."""
     longest, line = longest_cell + _LONGEST_LINE, 1
@@ -179,9 +154,6 @@ def _blocks(text: io.TextIOBase, name: str, longest_cell: int) -> Iterator[io.St
         if len(rest := text.readline(longest)) == longest:
             raise cell_too_long(name, line, longest_cell)
         if (block := block + rest).endswith("\0\0\0\0"):
-            raise InputError(
-                f"{name} is half-written: it ends in zero bytes, from line {line}\n"
-                "  if it's still being written, wait; otherwise export it again"
-            )
+            raise damaged(f"{name} is half-written: it ends in zero bytes, from line {line}")
         line += 1
         yield io.StringIO(block.replace("\ufeff", ""))

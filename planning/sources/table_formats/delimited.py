@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions
-from foldpack.planning.sources.size_limits import cell_too_long
+from foldpack.planning.sources.size_limits import cell_too_long, damaged
 from foldpack.planning.sources.table_formats import grid
 from foldpack.planning.sources.table_formats.grid import Line
 from foldpack.records import vocabulary
 from foldpack.records.annotations.spelling import PADDING
 from foldpack.records.errors import InputError
+from foldpack.records.vocabulary import names_an_image
 
 _SNIFFED = 100  # lines
 _WHOLE_LINE = "\x1f"  # a separator that no table uses, for a bare list of names
@@ -26,33 +27,27 @@ _END = "\x1e"  # a line put after the last, which an unclosed quote swallows
 
 def read(lines: Iterator[str], name: str, options: TableOptions, most: int | None) -> Table:
     start = list(itertools.islice(lines, HEAD))
-    with _cell_limit(options.limits.max_cell_length):
+    before = csv.field_size_limit(min(options.limits.max_cell_length, 2**31 - 1))
+    try:
         if start and (declared := re.fullmatch(r'"?sep=([^"\n])"?[,; ]*\n', start[0], re.I)):
             start[0], separator, quote = "\n", declared[1], '"'
         else:
             separator, quote = _dialect([line for line in start if line.strip()], options)
         parser = _Parser(name, separator, quote, options.limits.max_cell_length)
         records = parser.records(itertools.chain(start, lines))
-        if separator == " ":
-            records = _rejoined(records)
-        table = grid.build(records, name, options, most)
-    if not parser.unterminated or table.cells.empty or table.cells.index[-1] != parser.last[0]:
-        return _unguarded(table)
-    if len(parser.last[1]) < min(parser.before_last, len(table.names)) and separator != " ":
-        raise InputError(
-            f"{name} ends in the middle of line {parser.last[0]}\n"
-            "  if it's still being written, wait; otherwise finish or delete that line"
-        )
-    return dataclasses.replace(_unguarded(table), unterminated=True)
-
-
-@contextlib.contextmanager
-def _cell_limit(limit: int) -> Iterator[None]:
-    before = csv.field_size_limit(min(limit, 2**31 - 1))
-    try:
-        yield
+        table = grid.build(_rejoined(records) if separator == " " else records, name, options, most)
     finally:
         csv.field_size_limit(before)
+    # Drop the apostrophe that keeps a spreadsheet from running a cell, as our own CSVs have.
+    for column, cells in table.cells.items():
+        if cells.str.startswith("'").any():
+            table.cells[column] = cells.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+    if not parser.unterminated or table.cells.empty or table.cells.index[-1] != parser.last[0]:
+        return table
+    if len(parser.last[1]) < min(parser.before_last, len(table.names)) and separator != " ":
+        problem = f"{name} ends in the middle of line {parser.last[0]}"
+        raise damaged(problem, "finish or delete that line")
+    return dataclasses.replace(table, unterminated=True)
 
 
 def _split(lines: Iterable[str], separator: str, quote: str) -> Iterator[list[str]]:
@@ -70,26 +65,21 @@ def _dialect(lines: list[str], options: TableOptions) -> tuple[str, str]:
     known = grid.known_names(options)
 
     def merit(dialect: tuple[str, str]) -> tuple[float, ...]:
-        try:
-            rows = [[c.strip(PADDING) for c in row] for row in _split(sample, *dialect)]
-        except csv.Error:
-            return (-1,)
-        if not rows:
-            return (-1,)
+        rows = []
+        with contextlib.suppress(csv.Error):
+            rows = [[cell.strip(PADDING) for cell in row] for row in _split(sample, *dialect)]
         if dialect[0] == " ":
-            rows = [_with_whole_name(row) for row in rows] if _names_lead(rows) else rows
-            if any(re.search(r"[,;|]", row[0]) for row in rows[-1:] if row) and not any(
-                vocabulary.names_an_image(row[0]) for row in rows if row
-            ):
+            rows = list(map(_with_whole_name, rows)) if _names_lead(rows) else rows
+            firsts = [row[0] for row in rows if row]
+            if re.search("[,;|]", "".join(firsts[-1:])) and not any(map(names_an_image, firsts)):
                 return (-1,)  # `a,golden retriever`
-        width, even = Counter(map(len, rows)).most_common(1)[0]
-        if width < 2 and dialect[0] != _WHOLE_LINE and sum(len(r) > 1 for r in rows) < 2:
+        width, even = (Counter(map(len, rows)).most_common(1) or [(0, 0)])[0]
+        is_split = width > 1 or dialect[0] == _WHOLE_LINE or sum(len(r) > 1 for r in rows) > 1
+        if not rows or not is_split:
             return (-1,)
-        images = sum(any(map(vocabulary.names_an_image, row)) for row in rows) / len(rows)
-        named = any(
-            len(row) > 1 and any(vocabulary.key(cell) in known for cell in row[:50])
-            for row in rows[: grid.SEARCHED]
-        )
+        images = sum(any(map(names_an_image, row)) for row in rows) / len(rows)
+        top = (cell for row in rows[: grid.SEARCHED] if len(row) > 1 for cell in row[:50])
+        named = not known.isdisjoint(map(vocabulary.key, top))
         hard = dialect[0] not in (" ", _WHOLE_LINE)
         return images > 0.4, width > 1, named and hard, hard, round(even / len(rows), 1), images
 
@@ -144,22 +134,19 @@ class _Parser:
         # The next row's own quote may have closed the stray one, part of the way along.
         if len(cells) < 2 or not (len(cells) == len(before) or line.endswith(self.quote)):
             return False
-        return any(map(vocabulary.names_an_image, cells)) or bool(_ID.fullmatch(cells[0]))
+        return any(map(names_an_image, cells)) or bool(_ID.fullmatch(cells[0]))
 
 
 def _names_lead(rows: list[list[str]]) -> bool:
     """Whether lines start with the image, and not with a number or a split before it."""
-    named = [row for row in rows if any(map(vocabulary.names_an_image, row))]
-    if any(vocabulary.names_an_image(row[0]) for row in named):
-        return True
-    return bool(named) and not (
-        all(row[0].isdigit() or vocabulary.usual_split(row[0]) for row in named)
-        or all(len(row) == 2 for row in named)
-    )
+    named = [row for row in rows if any(map(names_an_image, row))]
+    is_led = all(row[0].isdigit() or vocabulary.usual_split(row[0]) for row in named)
+    are_pairs = all(len(row) == 2 for row in named)
+    return any(names_an_image(row[0]) for row in named) or not (is_led or are_pairs)
 
 
 def _with_whole_name(cells: list[str]) -> list[str]:
-    end = next((i for i, cell in enumerate(cells) if vocabulary.names_an_image(cell)), 0)
+    end = next((i for i, cell in enumerate(cells) if names_an_image(cell)), 0)
     return [" ".join(cells[: end + 1]), *cells[end + 1 :]] if end else cells
 
 
@@ -170,22 +157,12 @@ def _rejoined(records: Iterator[Line]) -> Iterator[Line]:
     if not _names_lead([cells for _, cells in head]):
         return records
     named = (_with_whole_name(cells) for _, cells in head)
-    narrowest = min(
-        (len(c) for c in named if len(c) > 1 and vocabulary.names_an_image(c[0])), default=0
-    )
+    narrowest = min((len(c) for c in named if len(c) > 1 and names_an_image(c[0])), default=0)
 
     def rejoin(cells: list[str]) -> list[str]:
         cells = _with_whole_name(cells)
-        if narrowest == 2 < len(cells) and vocabulary.names_an_image(cells[0]):
+        if narrowest == 2 < len(cells) and names_an_image(cells[0]):
             return [cells[0], " ".join(cells[1:])]
         return cells
 
     return ((line, rejoin(cells)) for line, cells in records)
-
-
-def _unguarded(table: Table) -> Table:
-    """Drop the apostrophe that keeps a spreadsheet from running a cell, as our own CSVs have."""
-    for name in table.names:
-        if table.cells[name].str.startswith("'").any():
-            table.cells[name] = table.cells[name].str.replace(r"^'([=+\-@])", r"\1", regex=True)
-    return table

@@ -9,9 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from foldpack.planning.sources import cell_table
-from foldpack.planning.sources.cell_table import BATCH, Table, TableOptions, column_names
-from foldpack.planning.sources.size_limits import check_rows
+from foldpack.planning.sources.cell_table import (
+    Table,
+    TableOptions,
+    as_cell,
+    column_names,
+    in_batches,
+)
+from foldpack.planning.sources.size_limits import check_rows, damaged
 from foldpack.planning.sources.table_formats import grid
 from foldpack.planning.sources.unused import Unused, skipped_line
 from foldpack.records import vocabulary
@@ -40,32 +45,23 @@ DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=str, parse_float
 
 def read(lines: Iterator[str], name: str, options: TableOptions, most: int | None) -> Table:
     skipped: list[Unused] = []
-    objects = itertools.islice(_objects(lines, name, skipped), most)
-    batches: list[pa.Table] = []
-    rows: list[int] = []
-    while batch := list(itertools.islice(objects, BATCH)):
+    batches, rows = [], []
+    for batch in in_batches(itertools.islice(_objects(lines, name, skipped), most)):
         rows += [row for row, _ in batch]
         check_rows(name, len(rows), options.limits)
         keys = dict.fromkeys(key for _, found in batch for key in found)
-        if len(keys) > max(100, 20 * max(len(found) for _, found in batch)):
+        if not 0 < len(keys) <= max(100, 20 * max(len(found) for _, found in batch)):
             raise _not_rows(name, "its objects share no keys")
         grid.check_width(len(keys), name)
-        batches.append(_batch([found for _, found in batch], list(keys), name))
+        try:
+            cells = {key: [as_cell(found.get(key)) for _, found in batch] for key in keys}
+            batches.append(pa.table(cells, pa.schema(dict.fromkeys(keys, pa.large_string()))))
+        except (UnicodeError, RecursionError) as error:
+            raise _not_rows(name, str(error)) from None
     joined = pa.concat_tables(batches or [pa.table({})], promote_options="default")
-    if not joined.num_columns or len(joined) != len(rows):
-        raise _not_rows(name, "its objects are empty")
     columns = [grid.trim(column.fill_null("")) for column in joined.columns]
-    return Table(
-        name, grid.frame(column_names(joined.column_names), columns, rows), skipped=tuple(skipped)
-    )
-
-
-def _batch(objects: list[dict[str, Any]], keys: list[str], name: str) -> pa.Table:
-    try:
-        cells = {key: [cell_table.as_cell(found.get(key)) for found in objects] for key in keys}
-        return pa.table({key: pa.array(cells[key], pa.large_string()) for key in keys})
-    except (UnicodeError, RecursionError) as error:
-        raise _not_rows(name, str(error)) from None
+    frame = grid.frame(column_names(joined.column_names), columns, rows)
+    return Table(name, frame, skipped=tuple(skipped))
 
 
 def _not_rows(name: str, why: str) -> InputError:
@@ -80,43 +76,33 @@ def _parse(text: str, name: str, line: int) -> Any:
         return DECODER.decode(text)
     except (ValueError, RecursionError) as error:
         line += getattr(error, "lineno", 1) - 1
-        raise InputError(
-            f"{name} isn't valid JSON in line {line}: {getattr(error, 'msg', error)}\n"
-            "  if it's still being written, wait; otherwise mend that line"
-        ) from None
+        problem = f"{name} isn't valid JSON in line {line}: {getattr(error, 'msg', error)}"
+        raise damaged(problem, "mend that line") from None
 
 
-def _objects(
-    lines: Iterator[str], name: str, skipped: list[Unused]
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    def is_json(number: int, line: str) -> bool:
+def _objects(lines: Iterator[str], name: str, skipped: list[Unused]) -> Iterator[tuple[int, Any]]:
+    def without_remark(number: int, line: str) -> str:
         if is_remark := line.startswith(REMARKS):
             skipped.append(skipped_line(name, number, "it's a comment", line))
-        return not is_remark
+        return "" if is_remark else line
 
-    numbered = ((n, line.strip(PADDING)) for n, line in enumerate(lines, 1))
-    numbered = ((n, line) for n, line in numbered if line and is_json(n, line))
-    start = list(itertools.islice(numbered, 2))
-    first = start[0][1] if start else ""
-    if len(start) == 2 and first.startswith("{") and first.endswith("}"):
-        found = ((n, _parse(line, name, n)) for n, line in itertools.chain(start, numbered))
+    each, ahead = itertools.tee(without_remark(n, x.strip(PADDING)) for n, x in enumerate(lines, 1))
+    first, *more = list(itertools.islice(filter(None, ahead), 2)) or [""]
+    del ahead  # which would keep every line
+    if more and first.startswith("{") and first.endswith("}"):
+        found = ((n, _parse(line, name, n)) for n, line in enumerate(each, 1) if line)
     else:
-        whole = _parse(_in_place(itertools.chain(start, numbered)), name, 1)
+        whole = _parse("\n".join(each).rstrip(), name, 1)
         found = ((n, item) for n, item in enumerate(_items(whole, name), 1))
     count = itertools.count(1)
     for row, item in found:
-        if not isinstance(item, dict):
-            raise _not_rows(name, f"row {row} isn't an object")
-        if _is_label_studio_task(item):
-            yield from ((next(count), one) for one in _task_rows(item, name))
-        else:
-            yield row, item
-
-
-def _in_place(numbered: Iterator[tuple[int, str]]) -> str:
-    """Join lines so that each keeps its number, for an error to give."""
-    pairs = itertools.pairwise(itertools.chain([(1, "")], numbered))
-    return "".join("\n" * (n - before) + line for (before, _), (n, line) in pairs)
+        match item:
+            case {"data": dict(), "annotations": list()}:  # a task of Label Studio's
+                yield from ((next(count), one) for one in _task_rows(item, name))
+            case dict():
+                yield row, item
+            case _:
+                raise _not_rows(name, f"row {row} isn't an object")
 
 
 def _items(whole: Any, name: str) -> list[Any]:
@@ -124,10 +110,8 @@ def _items(whole: Any, name: str) -> list[Any]:
         return whole
     if whole and mostly(list(whole), vocabulary.names_an_image):
         return [
-            {**label, "image": image}
-            if isinstance(label, dict)
-            else {"image": image, "label": label}
-            for image, label in whole.items()
+            {**one, "image": image} if isinstance(one, dict) else {"image": image, "label": one}
+            for image, one in whole.items()
         ]
     if _maps_classes_to_ids(whole):
         return [{"image": id_, "label": label} for label, ids in whole.items() for id_ in ids]
@@ -148,12 +132,6 @@ def _maps_classes_to_ids(whole: dict[str, Any]) -> bool:
     return are_paths or len(set(ids)) == len(ids) > 2 * len(whole)
 
 
-def _is_label_studio_task(item: Any) -> bool:
-    if not isinstance(item, dict) or not isinstance(item.get("data"), dict):
-        return False
-    return isinstance(item.get("annotations"), list)
-
-
 def _task_rows(task: dict[str, Any], name: str) -> Iterator[dict[str, Any]]:
     """The task's data, and a column for each question. Without an answer, those are blank."""
     data = {key: _served_path(value) for key, value in task["data"].items()}
@@ -162,9 +140,7 @@ def _task_rows(task: dict[str, Any], name: str) -> Iterator[dict[str, Any]]:
         for results in done or [[]]:
             yield data | {one.get("from_name"): _answer(one, name) for one in results}
     except (AttributeError, LookupError, TypeError):
-        raise InputError(
-            f"task {task.get('id')} of {name} isn't as Label Studio writes it\n  export it again"
-        ) from None
+        raise damaged(f"task {task.get('id')} of {name} isn't as Label Studio writes it") from None
 
 
 def _served_path(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
@@ -12,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from foldpack.planning.sources import cell_table, size_limits
+from foldpack.planning.sources import cell_table
 from foldpack.planning.sources.cell_table import BATCH, Table, TableOptions, column_names
-from foldpack.planning.sources.size_limits import check_rows
+from foldpack.planning.sources.size_limits import check_expansion, check_rows, damaged
 from foldpack.planning.sources.table_formats import grid
 from foldpack.records import storage
 from foldpack.records.errors import InputError
@@ -32,10 +33,8 @@ def explained(name: str) -> Iterator[None]:
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         if getattr(error, "errno", None):  # the disk's fault, not the file's
             raise
-        raise InputError(
-            f"{name} is a Parquet file that is cut short or damaged ({str(error).strip()})\n"
-            "  if it's still being written, wait; otherwise export it again"
-        ) from None
+        cause = str(error).strip()
+        raise damaged(f"{name} is a Parquet file that is cut short or damaged ({cause})") from None
 
 
 def read(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
@@ -64,28 +63,23 @@ def text_columns(
     """All the columns, or those `wanted`, of which the last is one field of a struct: `a.b`."""
     packed = stream.seek(0, io.SEEK_END)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
-    size_limits.check_expansion(name, packed, sum(group.total_byte_size for group in groups))
+    check_expansion(name, packed, sum(group.total_byte_size for group in groups))
     # As dictionaries, so that a long value which many rows share is measured before it's repeated.
     leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
     file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=leaves, pre_buffer=False)
-    unpacked = 0
     chunks: list[list[pa.Array]] = [[] for _ in wanted or file.schema_arrow]
-    count = 0
+    count = unpacked = 0
     # One row group at a time, since Arrow can't join their dictionaries inside a nested column.
-    batches = (
-        batch
-        for group in row_groups or range(metadata.num_row_groups)
-        for batch in file.iter_batches(most or BATCH, [group], wanted, use_threads=False)
-    )
-    for batch in batches:
+    chosen = row_groups or range(metadata.num_row_groups)
+    each = (file.iter_batches(most or BATCH, [n], wanted, use_threads=False) for n in chosen)
+    for batch in itertools.chain.from_iterable(each):
         found = batch.columns
         found[-1:] = found[-1].flatten() if wanted else found[-1:]
         unpacked += sum(map(_decoded_size, found))
-        size_limits.check_expansion(name, packed, unpacked)
+        check_expansion(name, packed, unpacked)
         for parts, column in zip(chunks, found, strict=True):
             parts.append(grid.trim(_as_text(column)))
-        count += len(batch)
-        if most and count >= most:
+        if most and (count := count + len(batch)) >= most:
             break
     return [pa.chunked_array(parts, pa.large_string()) for parts in chunks]
 
@@ -112,9 +106,7 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 def spill(frame: pd.DataFrame, path: str) -> None:
     """Write a DataFrame as a table whose row N is the frame's Nth row, counting from 1."""
-    columns: list[tuple[str, Any]] = [
-        (_name(label), frame.iloc[:, at]) for at, label in enumerate(frame.columns)
-    ]
+    columns = [(_name(label), column) for label, column in frame.items()]
     for level, label in enumerate(frame.index.names):
         index = frame.index.get_level_values(level)
         name = f"__index_level_{level}__" if label is None else _name(label)
@@ -124,9 +116,8 @@ def spill(frame: pd.DataFrame, path: str) -> None:
     names = column_names([name for name, _ in columns])
     table = pa.table([_storable(column) for _, column in columns], names=names)
     here = storage.normalise(".").encode(errors="surrogateescape")
-    sink = pa.BufferOutputStream()
-    pq.write_table(table.replace_schema_metadata({_FOLDER: here}), sink)
-    storage.write(path, sink.getvalue().to_pybytes())
+    pq.write_table(table.replace_schema_metadata({_FOLDER: here}), sink := io.BytesIO())
+    storage.write(path, sink.getvalue())
 
 
 def _name(label: Any) -> str:

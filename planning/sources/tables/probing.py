@@ -1,5 +1,6 @@
 """Whether a table's images are where they are said to be, and if not, where they are."""
 
+import contextlib
 import dataclasses
 import itertools
 import re
@@ -7,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from foldpack.planning.sources import folder_files
-from foldpack.planning.sources.cell_table import BINARY, Table, Texts, batches
+from foldpack.planning.sources.cell_table import BINARY, Table, Texts
 from foldpack.planning.sources.locating import Finder, Miss
 from foldpack.planning.sources.protocol import ImageSearch, SourceSpec
 from foldpack.planning.sources.rejects import AMBIGUOUS
@@ -35,22 +36,21 @@ def search(spec: SourceSpec, table: Table, column: str) -> ImageSearch | None:
     if not spec.locate:
         return None
     found = finder(spec, table.folder, table.sample(column))
-    if not _finds_any(table.column(column), found):
-        raise _not_found(table, column, found)
+    if not finds_first(ids := table.column(column), found):
+        # Look further down, since a table may list many more images than were fetched.
+        likely = list(filter(found.may_hold, filter(None, ids)))
+        if not any(map(_is_there, map(found.find, likely[:: len(likely) // (4 * SAMPLE) + 1]))):
+            raise _not_found(table, column, found)
     is_whole = spec.options.source.images or spec.is_folder
     whole = spec.folder(found.root, table.test_folder) if is_whole else None
     return ImageSearch(dataclasses.replace(found), whole)  # without the listings that it holds
 
 
-def _spellings(path: str) -> list[str]:
-    if vocabulary.names_an_image(path):
-        return [path]
-    return [path, *(path + extension for extension in _USUAL_EXTENSIONS)]
-
-
-def _first_file(paths: list[str]) -> str | None:
-    found = storage.overlapped(storage.stat, paths, paths[0]) if paths else ()
-    return next((info.path for info in found if info), None)
+def _any_file(paths: Sequence[str]) -> bool:
+    """Ask for each as it is, or with the usual extensions if it has none."""
+    endings = {path: () if vocabulary.names_an_image(path) else _USUAL_EXTENSIONS for path in paths}
+    spelled = [path + ending for path in paths for ending in ("", *endings[path])]
+    return any(storage.overlapped(storage.stat, spelled, paths[0] if paths else ""))
 
 
 def _is_there(found: str | Miss) -> bool:
@@ -59,22 +59,9 @@ def _is_there(found: str | Miss) -> bool:
 
 def finds_first(ids: Texts, finder: Finder) -> bool:
     """Look for the first images one by one; list their folders only if none turns up."""
-    named = (name for batch in batches(ids, SAMPLE) for name in batch.tolist() if name)
-    sample = list(itertools.islice(named, SAMPLE))
+    sample = list(itertools.islice(filter(None, ids), SAMPLE))
     paths = [path for path in map(finder.path, sample) if isinstance(path, str)]
-    if _first_file([spelled for path in paths for spelled in _spellings(path)]):
-        return True
-    return any(_is_there(finder.find(name)) for name in sample)
-
-
-def _finds_any(ids: Texts, finder: Finder) -> bool:
-    """Also look further down, since a table may list many more images than were fetched."""
-    if finds_first(ids, finder):
-        return True
-    every = (name for batch in batches(ids) for name in batch.tolist() if name)
-    likely = list(filter(finder.may_hold, every))
-    spread = likely[:: max(1, len(likely) // (4 * SAMPLE))]
-    return any(_is_there(finder.find(name)) for name in spread)
+    return _any_file(paths) or any(map(_is_there, map(finder.find, sample)))
 
 
 def _not_found(table: Table, column: str, finder: Finder) -> InputError:
@@ -109,16 +96,13 @@ def _nearby(root: str, beside: str) -> Iterator[str]:
     queue = [(root, 2), (beside, 2), (storage.parent(root), 1)]
     seen = set()
     for folder, depth in queue:
-        if folder in seen:
-            continue
-        seen.add(folder)
-        yield folder
-        try:
-            inner = storage.children(folder).folders if depth else []
-        except StorageError:  # only advice is at stake
-            continue
-        inner = sorted((n for n in inner if n[0] not in "._"), key=_promise)
-        queue += [(storage.join(folder, name), depth - 1) for name in inner[:12]]
+        if folder not in seen:
+            seen.add(folder)
+            yield folder
+            with contextlib.suppress(StorageError):  # only advice is at stake
+                inner = storage.children(folder).folders if depth else []
+                inner = sorted((n for n in inner if n[0] not in "._"), key=_promise)
+                queue += [(storage.join(folder, name), depth - 1) for name in inner[:12]]
 
 
 def _promise(folder: str) -> tuple[bool, bool]:
@@ -127,7 +111,7 @@ def _promise(folder: str) -> tuple[bool, bool]:
 
 def _holds(folder: str, name: str) -> bool:
     try:
-        return bool(_first_file(_spellings(storage.join(folder, name))))
+        return _any_file([storage.join(folder, name)])
     except StorageError:
         return False
 

@@ -11,23 +11,30 @@ from typing import Self
 import pandas as pd
 
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import unused
+from foldpack.planning.sources import relatives, unused
 from foldpack.planning.sources.cell_table import Table, Texts, free_name, in_batches, map_distinct
-from foldpack.planning.sources.columns import Columns
+from foldpack.planning.sources.columns import Columns, named_like
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rejects import reject
+from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.interpreting import interpret
+from foldpack.planning.sources.rows.where import words_in
 from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.tfrecords import scan as scanning
-from foldpack.planning.sources.tfrecords.opening import manifests, open_source, source_files
-from foldpack.planning.sources.tfrecords.scan import FEATURE, OWN_EXTRA, RecordScan, Scanned
+from foldpack.planning.sources.tfrecords.scan import (
+    FEATURE,
+    OWN_EXTRA,
+    RecordScan,
+    Scanned,
+    is_extra,
+)
 from foldpack.records import annotations, names, storage, vocabulary
-from foldpack.records.annotations import MULTI_LABEL
+from foldpack.records.annotations import MULTI_LABEL, Annotation
 from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial.kind import Spatial
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, undecided
 from foldpack.records.format import rows
-from foldpack.records.format.manifest import Legend
+from foldpack.records.format.manifest import Legend, Manifest, read_manifest
 from foldpack.records.reading import foreign
 from foldpack.records.versions import finding
 from foldpack.records.wording import listed
@@ -39,6 +46,8 @@ _RESTATING = re.compile(
 )
 _MOST_PARTITIONS = 256  # each carries its manifests, so very many would weigh on the shuffle
 _NAME = "image_name"
+# What --fold-column, --split-column and --group-column can take from any version.
+_OWN_COLUMNS = ("fold", "split", "group")
 
 
 class TFRecordSource(Source):
@@ -58,18 +67,18 @@ class TFRecordSource(Source):
         return cls(spec) if is_plain or foreign.holds_tfrecords(path, spec.output) else None
 
     def check(self) -> None:
-        open_source(self.spec)  # which reads only the first records of each file
+        _opened(self.spec)  # which reads only the first records of each file
 
     def column_names(self) -> list[str]:
         """Without those that would pass for a table's column of ids."""
         ids = vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
-        reader = foreign.Reader(source_files(self.spec.path, self.spec.output))
+        reader = foreign.Reader(_source_files(self.spec.path, self.spec.output))
         reader.roles(reader.paths[0])
         return sorted(key for key in reader.keys if vocabulary.key(key) not in ids)
 
     def partitions(self) -> list[RecordScan]:
         # The features' roles are settled here, over all the files, so that all are read alike.
-        whole = open_source(self.spec)
+        whole = _opened(self.spec)
         step = math.ceil(len(whole.reader.paths) / _MOST_PARTITIONS)
         readers = map(whole.reader.narrowed, in_batches(whole.reader.paths, step))
         return [dataclasses.replace(whole, reader=reader) for reader in readers]
@@ -79,10 +88,10 @@ class TFRecordSource(Source):
 
     def cells(self, scans: Sequence[Scanned]) -> pd.DataFrame:
         seen = sum(scans, Scanned())
-        return _tabulate(self._tests_apart(seen)[0], open_source(self.spec), seen)[0].cells
+        return _tabulate(self._tests_apart(seen)[0], _opened(self.spec), seen)[0].cells
 
     def rows(self, scans: Sequence[Scanned]) -> SourceRows:
-        options, scan, seen = self.spec.table_options, open_source(self.spec), sum(scans, Scanned())
+        options, scan, seen = self.spec.table_options, _opened(self.spec), sum(scans, Scanned())
         records, tests = self._tests_apart(seen)
         table, columns = _tabulate(records, scan, seen)
         read = interpret(table, columns, options, scan.kind)
@@ -145,7 +154,7 @@ class TFRecordSource(Source):
             return unused.table()
         version, known = foreign.own_version(self.spec.path), list(reader.paths)
         if version:
-            (manifest,) = manifests(reader)
+            (manifest,) = _manifests(reader)
             own = [one.file for one in manifest.side_files] + [s.file for s in manifest.augmented]
             known += [storage.join(version, name) for name in (names.MANIFEST, *own)]
         paths = self.spec.folder(version or self.spec.path).paths()
@@ -156,7 +165,7 @@ class TFRecordSource(Source):
 def _left_out(scan: RecordScan) -> Iterator[str]:
     """Warn of the features that say something which the new records won't."""
     used: set[str | None] = {*scan.features}
-    for manifest in manifests(scan.reader) if scan.kind and scan.kind.spatial else ():
+    for manifest in _manifests(scan.reader) if scan.kind and scan.kind.spatial else ():
         stored = manifest.options.records
         own = annotations.named(manifest.label_kind)
         made = {f.name for f in (*own.features(1, stored), *own.image_features(stored))}
@@ -172,7 +181,7 @@ def _left_out(scan: RecordScan) -> Iterator[str]:
 
 
 def _with_classes(facts: SourceFacts, scan: RecordScan, seen: Scanned) -> SourceFacts:
-    given, kind, own = scan.spec.options.source, facts.annotation, manifests(scan.reader)
+    given, kind, own = scan.spec.options.source, facts.annotation, _manifests(scan.reader)
     if given.class_names or given.label_column[1:] or given.label_pattern or not kind.has_classes:
         return facts
     named: dict[str, str] = {}
@@ -188,9 +197,10 @@ def _with_classes(facts: SourceFacts, scan: RecordScan, seen: Scanned) -> Source
     declared = dict(itertools.chain.from_iterable(pairs))
     if isinstance(kind, Spatial):
         ids_only = Legend(category_ids=own[0].legend.category_ids)
-        facts = dataclasses.replace(facts, legend=own[0].legend if kind.has_points else ids_only)
+        legend = own[0].legend if kind.has_points else ids_only
+        facts = dataclasses.replace(facts, legend=legend, declared_as_names=True)
     agreed = named if len(named) == len(seen.named) else {}
-    return facts.declaring(declared, agreed | declared, kind.spatial)
+    return facts.declaring(declared, agreed | declared)
 
 
 def _ids(found: pd.DataFrame, repeats_stay: bool) -> Texts:
@@ -228,7 +238,7 @@ def _tabulate(records: pd.DataFrame, scan: RecordScan, seen: Scanned) -> tuple[T
     elif folds.split_column and not split:
         split = add("split", supplied, "file names")
     elif not (fold or split):  # named splits hold without being asked for, and folds are made anew
-        own = {split.name for manifest in manifests(reader) for split in manifest.splits}
+        own = {split.name for manifest in _manifests(reader) for split in manifest.splits}
         named = {name for name in own if names.fold_number(name) is None}
         supplied = supplied.where(supplied.isin({*named, *vocabulary.SPLITS.values()}), "")
         if supplied[records["origin"] != OWN_EXTRA].nunique() > 1:
@@ -256,7 +266,7 @@ def _label_cells(cells: Texts, scan: RecordScan) -> Texts:
         labels = MULTI_LABEL.classes_in(cell)
         return labels[0] if len(labels) == 1 else ""
 
-    kind, own = scan.kind, (annotations.named(one.label_kind) for one in manifests(scan.reader))
+    kind, own = scan.kind, (annotations.named(one.label_kind) for one in _manifests(scan.reader))
     if kind and kind.spatial:
         return cells
     may_be_lists = kind is None or kind.accumulates
@@ -265,3 +275,110 @@ def _label_cells(cells: Texts, scan: RecordScan) -> Texts:
     # A lone text under --label-kind multi may be a list, such as "cat dog", as in a table.
     singles = map_distinct(cells, only)
     return singles.mask(cells == "[]", "[]") if kind and kind.accumulates else singles
+
+
+def _opened(spec: SourceSpec) -> RecordScan:
+    shown, given = storage.shown(spec.path), spec.options.source
+    flags = {"--images": given.images, "--strip-prefix": given.strip_prefix}
+    for flag, value in (*flags.items(), ("--path-pattern", given.path_pattern)):
+        if value:
+            raise InputError(f"{shown} holds its own images: drop {flag}")
+    label = given.label_column[0] if len(given.label_column) == 1 else None
+    hints = foreign.Hints(given.image_column, label, shape=given.shape)
+    reader = foreign.Reader(_source_files(spec.path, spec.output), hints)
+    reader.check_keys({"--image-column": given.image_column})
+    reader.require_images()
+    needs_label = not (given.label_column or given.label_pattern)
+    own = _own_kind(reader) if needs_label and not given.label_kind else None
+    kind = annotations.stated(given, own)
+    needs_label = needs_label and (kind is None or kind.labelled)
+    if isinstance(kind, Spatial):
+        _check_shapes(reader, kind, shown)
+    for path in reader.paths:
+        _check_roles(reader, path, needs_label)
+    placing = spec.table_options.placing_columns
+    if _manifests(reader):  # which know these without a feature
+        known = {*_OWN_COLUMNS, *(m.options.folds.named_group for m in _manifests(reader))}
+        placing = {flag: k for flag, k in placing.items() if k in reader.keys or k not in known}
+    reader.check_keys(placing)
+    for key in (*given.label_column, *given.keep_columns):
+        reader.check_keys(
+            {"--label-column" if key in given.label_column else "--keep-columns": key}
+        )
+    kept.check_names(given.keep_columns, shown)
+    if needs_label and not any(reader.roles(path).label for path in reader.paths):
+        raise InputError(
+            f"found no label in the records of {shown}\n"
+            f"  they have {listed(sorted(reader.keys))}\n"
+            "  name the feature with --label-column, or give --label-kind none"
+        )
+    marks = given.label_column if label is None else ()
+    # --where may name any feature, apart from those that are columns anyway.
+    roles = list(map(reader.roles, reader.paths))
+    taken = {"image_name", *(r.label for r in roles), *(r.image.key for r in roles if r.image)}
+    free = sorted(reader.keys - taken)
+    tested = (key for word in words_in(given.where) for key in named_like(word, free))
+    groups = relatives.columns_among(reader.keys, spec.options.folds)
+    wanted = (*placing.values(), *given.keep_columns, *marks, *tested, *groups)
+    return RecordScan(spec, reader, kind, list(dict.fromkeys(wanted)))
+
+
+def _manifests(reader: foreign.Reader) -> list[Manifest]:
+    found = filter(None, map(reader.listing, reader.paths))
+    return list({id(own.manifest): own.manifest for own in found}.values())
+
+
+def _source_files(source: str, output: str | None) -> list[str]:
+    if folder := foreign.own_version(source):
+        return [storage.join(folder, shard.file) for shard in read_manifest(folder).shards]
+    reader = foreign.Reader(foreign.find_files(source, output))
+    shards = {path: reader.listing(path) for path in reader.paths}
+    paths = [p for p, own in shards.items() if not own or own.shard not in own.manifest.augmented]
+    if all(is_extra(shards[path]) for path in paths):
+        raise InputError(
+            f"{storage.shown(source)} has only balancing copies or extra rows: give their version"
+        )
+    return paths
+
+
+def _check_shapes(reader: foreign.Reader, kind: Spatial, shown: str) -> None:
+    if not all(map(reader.listing, reader.paths)):
+        raise InputError(
+            f"{kind.plural} aren't read from other programs' TFRecords, such as {shown}\n"
+            "  run foldpack export and convert its result, or give --label-kind multi to keep "
+            "the classes alone"
+        )
+    first, *_ = found = _manifests(reader)
+    for manifest in found:
+        stored = annotations.named(manifest.label_kind)
+        has_boxes = stored.spatial and not stored.has_background
+        if stored is not kind and not (has_boxes and kind is annotations.named("boxes")):
+            raise InputError(
+                f"{shown} has labels of the kind {manifest.label_kind}, which give no "
+                f"{kind.plural}\n  drop --label-kind, or convert its source again"
+            )
+        if kind.has_points and manifest.legend.keypoints != first.legend.keypoints:
+            raise InputError(f"the versions in {shown} have different keypoints: give one of them")
+
+
+def _check_roles(reader: foreign.Reader, path: str, needs_label: bool) -> None:
+    roles = reader.roles(path)
+    doubts = {
+        "image": (roles.image and roles.image.key, roles.other_images),
+        "label": (roles.label, roles.other_labels if needs_label else ()),
+    }
+    for role, (taken, others) in doubts.items():
+        if others:
+            problem = f"can't tell which feature of {storage.shown(path)} is the {role}"
+            raise undecided(f"{problem}\n  it could be {listed([taken, *others])}", role)
+
+
+def _own_kind(reader: foreign.Reader) -> Annotation | None:
+    """A version's kind of label needn't be guessed again."""
+    kinds = {manifest.label_kind for manifest in _manifests(reader)}
+    if len(kinds) > 1 and any(annotations.named(kind).spatial for kind in kinds):
+        raise InputError(
+            f"the records have labels of the kinds {listed(sorted(kinds))}\n"
+            "  say which to read with --label-kind, or give one version"
+        )
+    return annotations.named(kinds.pop()) if len(kinds) == 1 else None

@@ -33,8 +33,8 @@ from foldpack.records.format.schema import BYTES, FLOAT
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator
 from foldpack.records.reading import foreign
+from foldpack.records.reading.foreign import Listed
 from foldpack.records.reading.foreign.layout import ENCODED, content_from, is_rescaled, pixels_from
-from foldpack.records.reading.foreign.reader import Listed
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.records.storage import archives
 

@@ -20,30 +20,22 @@ _RECORD_NAME = re.compile(
     r"(\.(tfrecords?|tfrec|tfr|records?)(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$",
     re.IGNORECASE,
 )
-_UNFINISHED = ("_work", "_commits", "__MACOSX")
-_MOST_STRAY_IMAGES = 10  # such as previews, beside TFRecords
+_HIDDEN = re.compile(rf"\..*|beam-temp-.*|_work|_commits|__MACOSX|.*{re.escape(storage.PARTIAL)}")
+MOST_PREVIEWS = 10  # images that may lie beside the files of records
 _MOST_SNIFFED = 32  # when only asking whether a source is TFRecords
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 _HEAD = 4096  # holds a gzip header with a file name, and the first block's code tables
 _BLOCK = 32 << 10  # zlib copies what's left of a block at each read, so it's small
 
 
-def _visible(path: str) -> bool:
-    name = storage.name(path)
-    return not (
-        name.startswith((".", "beam-temp-"))
-        or name in _UNFINISHED
-        or name.endswith(storage.PARTIAL)
-    )
+def _files_in(path: str, outside: str | None) -> Iterator[str]:
+    """Of a folder or a glob, apart from hidden and unfinished ones."""
 
+    def is_wanted(path: str) -> bool:
+        return path != outside and not _HIDDEN.fullmatch(storage.name(path))
 
-def _walk(folder: str, outside: str | None) -> Iterator[str]:
-    found = storage.walk(folder, lambda inner: _visible(inner) and inner != outside)
-    return (info.path for info in found if _visible(info.path))
-
-
-def _matches(pattern: str) -> list[str]:
-    return [info.path for info in storage.glob(pattern) if _visible(info.path)]
+    found = storage.walk(path, is_wanted) if storage.is_folder(path) else storage.glob(path)
+    return filter(is_wanted, (file.path for file in found))
 
 
 def _among(paths: Iterable[str]) -> list[str]:
@@ -53,12 +45,6 @@ def _among(paths: Iterable[str]) -> list[str]:
     sniffed = storage.overlapped(starts_with_record, unsure, unsure[0]) if unsure else ()
     families = {re.sub(r"\d+", "0", path) for path in itertools.compress(unsure, sniffed)}
     return [p for p in paths if _RECORD_NAME.search(p) or re.sub(r"\d+", "0", p) in families]
-
-
-def _may_be_records(path: str) -> bool:
-    """Even with damage at the start, which leaves some of a length's zero bytes."""
-    start = storage.read(path, 0, 8)
-    return bool(_among([path])) or not (names_an_image(path) or (start and all(start)))
 
 
 def own_version(path: str) -> str | None:
@@ -74,10 +60,12 @@ def find_files(path: str, outside: str | None = None) -> list[str]:
     """The TFRecord files that a path means, sorted. A folder `outside` isn't entered."""
     shown = storage.shown(path)
     if storage.stat(path):
-        found, cause = [path] if _may_be_records(path) else [], f"{shown} isn't a TFRecord file"
+        start = storage.read(path, 0, 8)  # even damage leaves some of a length's zero bytes
+        may_be = _among([path]) or not (names_an_image(path) or (start and all(start)))
+        found, cause = [path] if may_be else [], f"{shown} isn't a TFRecord file"
     elif storage.is_folder(path):
-        found, cause = _among(_walk(path, outside)), f"there are no TFRecords in {shown}"
-    elif matches := _matches(path):
+        found, cause = _among(_files_in(path, outside)), f"there are no TFRecords in {shown}"
+    elif matches := list(_files_in(path, outside)):
         found, cause = _among(matches), f"none of the files that match {shown} is a TFRecord"
     else:
         raise InputError(f"no file or folder matches {shown}\n  check the path")
@@ -106,20 +94,19 @@ def holds_tfrecords(path: str, outside: str | None = None) -> bool:
     """Whether a source is TFRecords, rather than a table or images. Quick for those too."""
     if storage.stat(path):
         return bool(_among([path]))
-    if not storage.is_folder(path):
-        return _any_among(_matches(path))
-    others, pictures = [], 0
-    for file in _walk(path, outside):
+    others, seen, is_folder = [], 0, storage.is_folder(path)
+    for file in _files_in(path, outside):
         if not names_an_image(file):
             others.append(file)
-        elif storage.parent(file) != path or (pictures := pictures + 1) > _MOST_STRAY_IMAGES:
+        elif is_folder and (storage.parent(file) != path or (seen := seen + 1) > MOST_PREVIEWS):
             return False
-    if not _any_among(others):
+    unknown = sorted(file for file in others if not _RECORD_NAME.search(file))
+    if len(unknown) == len(others) and not _among(unknown[:_MOST_SNIFFED]):
         return False
     # Scanners name their files in any way, so beside TFRecords the others' content counts.
-    unknown = [file for file in others if not _RECORD_NAME.search(file)]
-    found = list(filter(_is_image, unknown[:: len(unknown) // _MOST_SNIFFED + 1]))
-    return len(found) <= _MOST_STRAY_IMAGES and all(storage.parent(f) == path for f in found)
+    sample = unknown[:: len(unknown) // _MOST_SNIFFED + 1] if is_folder else []
+    found = list(filter(_is_image, sample))
+    return len(found) <= MOST_PREVIEWS and all(storage.parent(f) == path for f in found)
 
 
 def _is_image(path: str) -> bool:
@@ -127,11 +114,6 @@ def _is_image(path: str) -> bool:
         return bool(identify(storage.read(path, 0, 512)))
     except BadImage:
         return False
-
-
-def _any_among(paths: Iterable[str]) -> bool:
-    paths = sorted(path for path in paths if not names_an_image(path))
-    return any(map(_RECORD_NAME.search, paths)) or bool(_among(paths[:_MOST_SNIFFED]))
 
 
 @functools.lru_cache(maxsize=64)  # it's asked for each record
@@ -146,9 +128,8 @@ def _compression(head: bytes) -> str | None:
         return None
     if head.startswith(b"\x1f\x8b\x08"):
         return "gzip"
-    if len(head) > 2 and head[0] & 0x8F == 0x08 and int.from_bytes(head[:2]) % 31 == 0:
-        return "zlib"
-    return None
+    is_zlib = len(head) > 2 and head[0] & 0x8F == 0x08 and int.from_bytes(head[:2]) % 31 == 0
+    return "zlib" if is_zlib else None
 
 
 def compression_of(path: str) -> str | None:

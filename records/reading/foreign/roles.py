@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.example import Values
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT, Feature
 from foldpack.records.reading.features import UINT8, is_image
-from foldpack.records.reading.foreign import pixels
-from foldpack.records.reading.foreign.layout import ENCODED, RAW, Features, ImageLayout
+from foldpack.records.reading.foreign.layout import (
+    ENCODED,
+    RAW,
+    Features,
+    ImageLayout,
+    infer_layout,
+    shapeless_layout,
+)
 
 # Patterns for whole keys in lower case, likeliest first.
 _LABELS = (
@@ -58,20 +63,6 @@ class Roles:
     other_images: tuple[str, ...] = ()
     other_labels: tuple[str, ...] = ()
 
-    def name_in(self, features: Features) -> str:
-        return next(iter(texts(features, self.name)), "")
-
-    def labels_in(self, features: Features) -> dict[str, str]:
-        """A record's labels as stored, each with its class's name."""
-        labels = texts(features, self.label)
-        if self.one_hot:
-            labels = [str(position) for position, flag in enumerate(labels) if flag != "0"]
-        if self.classes:
-            known = (n for n in labels if n.isdecimal() and int(n) < len(self.classes))
-            return {label: self.classes[int(label)] for label in known}
-        names = texts(features, self.label_text)
-        return dict(zip(labels, names if len(names) == len(labels) else labels, strict=True))
-
 
 def declared_roles(manifest: Manifest, split: str) -> Roles:
     """The roles in a split of one of foldpack's own versions."""
@@ -82,14 +73,12 @@ def declared_roles(manifest: Manifest, split: str) -> Roles:
 
     pictures = [f for f in manifest.schema.features if is_image(f) or _is_pixel_array(f)]
     pictures.sort(key=lambda feature: feature.name != "image")
-    layouts = (_declared_layout(manifest, feature, split) for feature in pictures)
+    layout = next(filter(None, (_declared_layout(manifest, one, split) for one in pictures)), None)
+    if layout and manifest.options.images.bit_depth == 16:
+        layout = replace(layout, dtype="uint16", whole=True)
     labelled = all(known.labelled for known in manifest.splits if known.name == split)
-    return Roles(
-        image=next((layout for layout in layouts if layout), None),
-        label=key("label") if labelled else None,
-        name=key("image_name"),
-        classes=manifest.classes,
-    )
+    label = key("label") if labelled else None
+    return Roles(layout, label, name=key("image_name"), classes=manifest.classes)
 
 
 def _is_pixel_array(feature: Feature) -> bool:
@@ -98,21 +87,14 @@ def _is_pixel_array(feature: Feature) -> bool:
 
 
 def _declared_layout(manifest: Manifest, image: Feature, split: str) -> ImageLayout | None:
-    layout = _layout_at_8_bits(manifest, image, split)
-    if layout and manifest.options.images.bit_depth == 16:
-        return replace(layout, dtype="uint16", whole=True)
-    return layout
-
-
-def _layout_at_8_bits(manifest: Manifest, image: Feature, split: str) -> ImageLayout | None:
     key = image.key_in(split)
     if image.encoding not in ("raw", UINT8):
         return ImageLayout(key)
     if len(image.shape) in (2, 3) and None not in image.shape:
         return ImageLayout(key, RAW, shape=tuple(side or 0 for side in image.shape))
-    height, width = manifest.schema.get("height"), manifest.schema.get("width")
-    if height and width:
-        return ImageLayout(key, RAW, shape_keys=(height.key_in(split), width.key_in(split)))
+    sides = [one.key_in(split) for one in map(manifest.schema.get, ("height", "width")) if one]
+    if len(sides) == 2:
+        return ImageLayout(key, RAW, shape_keys=tuple(sides))
     if size := manifest.options.images.size:
         return ImageLayout(key, RAW, shape=(size[1], size[0], manifest.options.images.channels))
     return None
@@ -130,15 +112,12 @@ class Hints:
 
 def infer_roles(sample: Sequence[Features], hints: Hints) -> Roles:
     held: dict[str, list[Values]] = {}
-    for features in sample:
-        for key, values in features.items():
-            if values.values:
-                held.setdefault(key, []).append(values)
-    held = dict(sorted(held.items()))
+    for key in sorted(set().union(*sample)):
+        if found := [one[key] for one in sample if key in one and one[key].values]:
+            held[key] = found
     layouts = _images(sample, held, hints)
-    short = {key: found for key, found in held.items() if all(map(_is_short, found))}
-    for layout in layouts:
-        short.pop(layout.key, None)
+    others = (key for key in held if all(key != layout.key for layout in layouts))
+    short = {key: held[key] for key in others if all(map(_is_short, held[key]))}
     labels = [hints.label] if hints.label else _likeliest(_LABELS, list(short))
     labels = [key for key in labels if key in held]
     labels.sort(key=lambda key: held[key][0].dtype == BYTES)  # ids before their names
@@ -153,13 +132,6 @@ def infer_roles(sample: Sequence[Features], hints: Hints) -> Roles:
         name=names[0] if names else None,
         other_images=tuple(layout.key for layout in layouts[1:]),
         other_labels=tuple(key for key in labels[1:] if key != text),
-    )
-
-
-def unknown_feature(flag: str, key: str, known: Sequence[str]) -> InputError:
-    return InputError(
-        f"{flag}: the records have no feature {key}{suggestion(key, known)}\n"
-        f"  they have {', '.join(sorted(known)) or 'none'}"
     )
 
 
@@ -180,15 +152,15 @@ def _images(
     sample: Sequence[Features], held: dict[str, list[Values]], hints: Hints
 ) -> list[ImageLayout]:
     """The likeliest image, and any that are as likely."""
-    keys = [key for key in held if key == hints.image or (not hints.image and _is_long(held[key]))]
+    long = (key for key in held if max(map(_size, held[key])) > 4)  # than a shape or a box
     ranked: dict[tuple[bool, ...], list[ImageLayout]] = {}
-    for key in keys:
+    for key in held.keys() & {hints.image} if hints.image else long:
         named = key == hints.image or bool(re.search(_IMAGE_WORDS, key.lower()))
-        layout = pixels.infer_layout(sample, key, hints.shape)
+        layout = infer_layout(sample, key, hints.shape)
         if hints.shape and not layout:  # among several files, some may give their own shape
-            layout = pixels.infer_layout(sample, key, None)
+            layout = infer_layout(sample, key, None)
         if not layout and named and (key == hints.image or _could_be_pixels(held[key][0])):
-            layout = pixels.shapeless_layout(sample, key)
+            layout = shapeless_layout(sample, key)
         if layout:
             mask = bool(re.search(_MASK_WORDS, key.lower()))
             rank = (mask, layout.lacks_shape, not named, layout.form != ENCODED, key != "image")
@@ -198,10 +170,6 @@ def _images(
 
 def _size(found: Values) -> int:
     return len(found.values[0]) if found.dtype == BYTES else len(found.values)
-
-
-def _is_long(found: Sequence[Values]) -> bool:
-    return max(map(_size, found)) > 4  # longer than a shape or a box
 
 
 def _could_be_pixels(found: Values) -> bool:
@@ -216,11 +184,9 @@ def _class_text(label: str, short: dict[str, list[Values]]) -> str | None:
     if not re.fullmatch(_LABELS[0] + "|.*class/label", label.lower()):
         return None
     folder = label.rpartition("/")[0]
-    for key, found in short.items():
-        beside = key.rpartition("/")[0] == folder
-        if beside and found[0].dtype == BYTES and re.fullmatch(_CLASS_TEXT, key.lower()):
-            return key
-    return None
+    beside = (key for key in short if key.rpartition("/")[0] == folder)
+    named = (key for key in beside if re.fullmatch(_CLASS_TEXT, key.lower()))
+    return next((key for key in named if short[key][0].dtype == BYTES), None)
 
 
 def _is_one_hot(found: Sequence[Values]) -> bool:
@@ -228,8 +194,5 @@ def _is_one_hot(found: Sequence[Values]) -> bool:
     if len(lengths) > 1 or lengths == {1} or not all(set(v) <= {0, 1} for _, v in found):
         return False
     # Whole numbers that never vary are as likely the classes of a few boxes.
-    return (
-        found[0].dtype == FLOAT
-        or len({tuple(v) for _, v in found}) > 1
-        or sum(found[0].values) == 1
-    )
+    varies = len({tuple(values) for _, values in found}) > 1
+    return found[0].dtype == FLOAT or varies or sum(found[0].values) == 1

@@ -9,7 +9,7 @@ import pytest
 import foldpack
 from foldpack.planning import sources
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.sharded import parquet_images, row_groups
+from foldpack.planning.sources.sharded import parquet_images
 from foldpack.records.errors import DamageError
 from foldpack.records.options import Options
 from tests.support import oracle, shards
@@ -26,13 +26,13 @@ A, B, C = (data for *_, data in IMAGES[:3])
 @pytest.fixture
 def groups_read(monkeypatch):
     """The row groups whose images have been read."""
-    found, real = [], row_groups._contents
+    found, real = [], parquet_images._contents
 
     def counting(file, of, column, group):
         found.append((os.path.basename(of.path), group))
         return real(file, of, column, group)
 
-    monkeypatch.setattr(row_groups, "_contents", counting)
+    monkeypatch.setattr(parquet_images, "_contents", counting)
     return found
 
 

@@ -1,8 +1,10 @@
-"""--relabel: laying a table of corrections over the source's labels."""
+"""Tables about a source's rows: --relabel corrects labels, and --exclude leaves rows out."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,19 +18,31 @@ from foldpack.records import storage
 from foldpack.records.annotations.label_columns import CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import spreadsheet
-from foldpack.records.format.rows import REPEAT, SOURCE
-from foldpack.records.options import Options, SourceOptions
+from foldpack.records.format.rows import EXCLUDED, REPEAT, SOURCE, TEXT
+from foldpack.records.options import Limits, Options, SourceOptions
 from foldpack.records.wording import counted, listed, quoted
 
 _DIGITS_KEPT = 1e-6  # a spreadsheet saves a number as it shows it
+# The audit's findings about a label or a flaw. Validating without those would flatter a model.
+DOUBTS = ("label_conflict", "suspect_label", "blank", "blurred", "dark", "tiny", "odd_shape")
+_ESCAPED = r"^'([=+\-@])"
+_ANSWERS = dict.fromkeys(("yes", "true", "1"), True) | dict.fromkeys(("no", "false", "0"), False)
 
 
-def load(options: Options) -> pd.DataFrame:
+def _load(path: str, limits: Limits) -> pd.DataFrame:
+    """Not with the source's options: its encoding and its sheet are its own."""
+    cells = table_formats.load(path, TableOptions(limits=limits), may_be_empty=True).cells
+    return cells.rename(columns=_key)
+
+
+def _key(name: str) -> str:
+    return name.lower().replace(" ", "_")
+
+
+def _fixes(options: Options) -> pd.DataFrame:
     """The corrections as text, by their row: `id`, `new`, and `old`, which may be blank."""
     path, given = options.source.relabel or "", options.source
-    # Not with the source's options: its encoding and its sheet are its own.
-    cells = table_formats.load(path, TableOptions(limits=options.limits), may_be_empty=True).cells
-    cells = spreadsheet.unescaped(cells).rename(columns=_key)
+    cells = spreadsheet.unescaped(_load(path, options.limits))
     labels = [*map(_key, given.label_column[:1]), "label"]
     new, *old = [n for n in ("suggested_label", "new_label", *labels) if n in cells] or [""]
     old = ["old_label"] if "old_label" in cells else [name for name in old if name != new]
@@ -38,17 +52,11 @@ def load(options: Options) -> pd.DataFrame:
             f"--relabel needs the columns image_name and label, and {storage.shown(path)} has "
             f"{listed(cells.columns)}\n  it may have old_label too, as a score's mistakes do"
         )
-    table = pd.DataFrame(
-        {"id": cells[ids[0]], "new": cells[new], "old": cells[old[0]] if old else ""}
-    )
-    table = table[table["new"] != ""]
+    found = {"id": cells[ids[0]], "new": cells[new], "old": cells[old[0]] if old else ""}
+    table = pd.DataFrame(found)[cells[new] != ""]
     for row in table.index[table["id"] == ""]:
         raise InputError(f"row {row} of {storage.shown(path)} has a label and no {ids[0]}")
     return table
-
-
-def _key(name: str) -> str:
-    return name.lower().replace(" ", "_")
 
 
 def apply(
@@ -63,8 +71,8 @@ def apply(
     own = rows.where(
         "origin = $source AND reject_kind IS DISTINCT FROM $repeat", source=SOURCE, repeat=REPEAT
     )
-    fixes = load(options)
-    new, old = _parsed(fixes, _classes(own, facts), facts, options.source, shown)
+    fixes = _fixes(options)
+    new, old = _parsed(fixes, facts.classes_among(own), facts, options.source, shown)
     found = _rows_named(fixes["id"].tolist(), own, known)
     labels: dict[int, str] = {}
     gone, stale = [], []
@@ -72,26 +80,24 @@ def apply(
         if seq is None:
             gone.append(name)
         elif label is None or (was and not _is_same(label, was, kind.has_classes)):
-            stale += [f"{name} (now {label or 'blank'})"] * (label != to)
+            stale += [] if label == to else [f"{name} (now {label or 'blank'})"]
         elif not kind.has_classes and to.count(",") != label.count(","):
             raise InputError(f"{shown} gives {name} {to}: give as many numbers as in {label}")
         elif labels.setdefault(seq, to) != to:
             raise InputError(f"{shown} gives {name} two labels, {labels[seq]} and {to}: keep one")
     rows = patched(rows, list(labels.items()), ["label"])
     if options.source.class_names:
-        _check_named(_classes(rows.where("reject_kind IS NULL"), facts), facts)
+        classes = facts.classes_among(rows.where("reject_kind IS NULL"))
+        if unnamed := sorted(classes - set(facts.declared_classes)):
+            raise InputError(
+                f"--class-names lacks {listed(map(quoted, unnamed), 5)}, even after --relabel\n"
+                "  add what is missing, or correct those labels"
+            )
     return rows, [
         f"{counted(len(ids), 'correction')} in {shown} can't apply, since {why}: {listed(ids, 5)}"
         for ids, why in ((gone, "the image is gone"), (stale, "the old label has changed"))
         if ids
     ]
-
-
-def _classes(rows: Query, facts: SourceFacts) -> set[str]:
-    if not facts.annotation.has_classes:
-        return set()
-    cells = query("SELECT DISTINCT label FROM rows WHERE label NOTNULL", rows=rows).lines()
-    return {label for (cell,) in cells for label in facts.annotation.classes_in(cell)}
 
 
 def _parsed(
@@ -124,9 +130,7 @@ def _parsed(
     return spelled[: len(fixes)], spelled[len(fixes) :]
 
 
-def _rows_named(
-    ids: Sequence[str], rows: Query, known: Query
-) -> list[tuple[int | None, str | None]]:
+def _rows_named(ids: Sequence[str], rows: Query, known: Query) -> list[tuple[Any, ...]]:
     """Each id's `seq` and label. It may be an earlier id, or have lost its leading zeros."""
     names = query(
         """
@@ -157,9 +161,73 @@ def _is_same(one: str, other: str, are_classes: bool) -> bool:
     return all(math.isclose(*pair, rel_tol=_DIGITS_KEPT) for pair in pairs)
 
 
-def _check_named(classes: set[str], facts: SourceFacts) -> None:
-    if unnamed := sorted(classes - set(facts.declared_classes)):
+def exclusions(path: str, limits: Limits) -> "pd.Series[str]":
+    """The finding, or nothing, for each id to leave out."""
+    cells, shown = _load(path, limits), storage.shown(path)
+    if "image_name" not in cells:
         raise InputError(
-            f"--class-names lacks {listed(map(quoted, unnamed), 5)}, even after --relabel\n"
-            "  add what is missing, or correct those labels"
+            f"--exclude needs a column image_name, and {shown} has {listed(cells.columns)}\n"
+            "  give the CSV file of foldpack audit, or a table like it"
         )
+    if "exclude" in cells:
+        cells = cells[(cells["image_name"] != "") | (cells["exclude"] != "")]
+        answers = cells["exclude"].str.lower().map(_ANSWERS)
+        for row, cell in cells.loc[answers.isna(), "exclude"].items():
+            problem = f"row {row} of {shown} has {quoted(cell)} under exclude"
+            raise InputError(f"{problem}: write yes or no")
+        cells = cells[answers.astype(bool)]
+        for row in cells.index[cells["image_name"] == ""]:
+            problem = f"row {row} of {shown} is marked for leaving out, and has no image_name"
+            raise InputError(f"{problem}\n  name the image, or write no under exclude")
+    cells = cells.assign(finding=cells.get("finding", ""))[cells["image_name"] != ""]
+    cells = cells.sort_values("finding", key=lambda found: found.isin(DOUBTS), kind="stable")
+    return cells.drop_duplicates("image_name").set_index("image_name")["finding"]
+
+
+def leave_out(
+    rows: Query, facts: SourceFacts, path: str, limits: Limits
+) -> tuple[Query, SourceFacts]:
+    """Reject the rows that the table names, but for those that only leave training."""
+    shown, given = storage.name(path), exclusions(path, limits).astype(TEXT)
+    findings = {"id": given.index.astype(TEXT), "finding": given, "seq": range(len(given))}
+    # Our CSV files put an apostrophe before an id that a spreadsheet would run as a formula.
+    named = query(
+        r"""
+        SELECT if(id IN (SELECT image_name FROM rows), id, regexp_replace(id, $escaped, '\1'))
+            AS image_name, arg_min(finding, seq) AS finding, min(seq) AS seq
+        FROM findings GROUP BY ALL
+        """,
+        findings=pa.table(findings),
+        rows=rows,
+        escaped=_ESCAPED,
+    )
+    # Without its hash, or a refresh would take the image for bad.
+    verdicts = query(
+        """
+        SELECT rows.seq, image_name, $excluded AS reject_kind, NULL::VARCHAR AS sha256,
+            concat_ws(': ', 'left out by ' || $shown, nullif(finding, '')) AS reason,
+            finding IN $doubts AND rows.reject_kind IS NULL AS is_doubt
+        FROM rows JOIN named USING (image_name)
+        WHERE origin = $source AND reject_kind IS DISTINCT FROM $repeat
+        """,
+        rows=rows,
+        named=named,
+        excluded=EXCLUDED,
+        shown=shown,
+        source=SOURCE,
+        repeat=REPEAT,
+        doubts=list(DOUBTS),
+    ).table()
+    unknown = query("FROM named ANTI JOIN used USING (image_name)", named=named, used=verdicts)
+    count, ids = unknown.first_ids(5 if len(verdicts) else 3)
+    if count and not len(verdicts):
+        raise InputError(
+            f"--exclude names no row of this source: {shown} has {ids}\n"
+            "  give the ids as the source spells them, or drop --exclude"
+        )
+    if count:
+        facts = facts.warning(f"the source lacks {counted(count, 'id')} of {shown}: {ids}")
+    doubted = query("SELECT seq, reason FROM verdicts WHERE is_doubt", verdicts=verdicts).lines()
+    gone = query("FROM verdicts WHERE NOT is_doubt", verdicts=verdicts).table()
+    rows = patched(rows, gone, ["reject_kind", "reason", "sha256"])
+    return rows, dataclasses.replace(facts, untrained=dict(doubted))
