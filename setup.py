@@ -25,7 +25,7 @@ setup(
         *LAYERS,
         *(f"{name}.{sub}" for name, folder in LAYERS.items() for sub in find_packages(folder)),
     ],
-    package_data={"": ["py.typed", "*.html", "*.css"]},
+    package_data={"": ["py.typed", "*.html", "*.css", "*.js"]},
     entry_points={"console_scripts": ["foldpack = foldpack.cli:main"]},
     install_requires=[
         # runners/engine.py touches private names of Beam's; a test notices when they change.

@@ -47,8 +47,7 @@ class Dataset(dataset.VersionReader):
         `classes` are names or ids. `ids` are the names of the very images to show.
         `augment=True` shows what `load(augment=True)` trains on, and needs TensorFlow.
         """
-        from foldpack.views.preview import preview
-        from foldpack.views.sampling import Choice
+        from foldpack.views.preview import Choice, preview
         from foldpack.views.stored import Subject
 
         names = [ids] if isinstance(ids, str) else list(map(str, ids))
@@ -58,7 +57,8 @@ class Dataset(dataset.VersionReader):
         splits = () if split is None else selection.choose(self.manifest, split)
         if isinstance(classes, str) or not isinstance(classes, Iterable):
             classes = [classes]
-        asked = [self._class_name(one) for one in classes]
+        by_id: dict[object, str] = dict(enumerate(self.classes))
+        asked = [by_id.get(one, str(one)) for one in classes]
         choice = Choice(count, splits, asked, abs(seed), names)
         return preview(Subject(self.path), choice, math.ceil(math.sqrt(count)), augment)[0]
 
@@ -78,11 +78,6 @@ class Dataset(dataset.VersionReader):
 
         given = [predictions] if other is None else [predictions, other]
         return score(StoredVersion(self.path), given, split)
-
-    def _class_name(self, asked: object) -> str:
-        known = self.manifest.classes
-        is_id = selection.is_whole(asked, 0) and int(str(asked)) < len(known)
-        return known[int(str(asked))] if is_id else str(asked)
 
     def _repr_html_(self) -> str:
         from foldpack.views.report.parts import data_address

@@ -135,10 +135,8 @@ def with_folds(table: pd.DataFrame, found: Folding, options: Options) -> pd.Data
             "  rename or drop it to make new folds, or check it for leaks with --fold-column fold"
         )
     splits = found.splits.reindex(table.index, fill_value="")
-    values: dict[str, int | str | None] = {"": None}
-    for split in found.manifest.splits:
-        number = names.fold_number(split.name)
-        values[split.name] = split.name if number is None else number
+    numbers = {split.name: names.fold_number(split.name) for split in found.manifest.splits}
+    values = {"": None} | {name: name if n is None else n for name, n in numbers.items()}
     folds = pd.Series([values[s] for s in splits.tolist()], index=table.index, dtype=object)
     if not any(isinstance(value, str) for value in values.values()):
         folds = folds.astype("Int64" if folds.isna().any() else "int64")

@@ -1,5 +1,6 @@
 """The commands that show what is in a dataset, or in anyone's TFRecords, or take it out again."""
 
+import contextlib
 import io
 import json
 import os
@@ -88,8 +89,7 @@ def inspect(limit: int | None, as_json: bool, **records: Any) -> int:
 )
 def preview(output: str, grid: str, augment: bool, seed: int, **rest: Any) -> None:
     """Draw a labelled grid of the images in TFRecords."""
-    from foldpack.views.preview import preview
-    from foldpack.views.sampling import Choice
+    from foldpack.views.preview import Choice, preview
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # --augment needs no word about GPUs
     rows, columns = _grid(grid)
@@ -103,11 +103,9 @@ def preview(output: str, grid: str, augment: bool, seed: int, **rest: Any) -> No
 
 
 def _grid(text: str) -> tuple[int, int]:
-    try:
+    with contextlib.suppress(ValueError):
         if max(sides := values.width_and_height(text)) <= _LONGEST_SIDE:
             return sides
-    except ValueError:
-        pass
     wanted = f"rows and columns up to {_LONGEST_SIDE}, such as 4x6"
     raise InputError(f"--grid can't be {text!r}: give {wanted}")
 

@@ -65,7 +65,7 @@ class DaskCluster:
     def _do(self, work: Callable[[], T]) -> T:
         worker = distributed.get_worker()
         if difference := _difference(self.software):  # it may have joined late
-            raise InputError(f"the worker {_named(worker.name, worker.address)} {difference}")
+            raise _refusal(worker.name, worker.address, difference)
 
         def report(*details: Any) -> None:
             self._end_if_stopped()
@@ -106,8 +106,8 @@ def _difference(ours: dict[str, str]) -> str:
     return ""
 
 
-def _named(name: object, address: str) -> str:
-    return address if name == address else f"{name} ({address})"
+def _refusal(name: object, address: str, fault: str) -> InputError:
+    return InputError(f"the worker {address if name == address else f'{name} ({address})'} {fault}")
 
 
 def fault_here(ours: dict[str, str], paths: dict[str, str], output: str) -> str:
@@ -210,8 +210,7 @@ class DaskRun(LocalRun):
         workers = self._client.scheduler_info(n_workers=-1)["workers"]
         for address, fault in sorted(faults.items()):
             if fault:
-                name = workers.get(address, {}).get("name", address)
-                raise InputError(f"the worker {_named(name, address)} {fault}")
+                raise _refusal(workers.get(address, {}).get("name", address), address, fault)
         # The scheduler unpickles the graph.
         if self._client.run_on_scheduler(lambda: not find_spec("foldpack")):
             raise InputError("the Dask scheduler lacks foldpack\n  install 'foldpack[dask]' there")

@@ -50,11 +50,6 @@ def sources() -> dict[str, bytes]:
     return dict(sorted(found.items()))
 
 
-def _record_line(name: str, data: bytes) -> str:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-    return f"{name},sha256={digest},{len(data)}\n"
-
-
 def build_wheel(folder: Path, finds_edited: bool = False) -> Path:
     version = foldpack.__version__
     info = f"foldpack-{version}.dist-info"
@@ -63,7 +58,10 @@ def build_wheel(folder: Path, finds_edited: bool = False) -> Path:
     files = sources()
     files[f"{info}/METADATA"] = (header + needs).encode()
     files[f"{info}/WHEEL"] = _WHEEL.encode()
-    record = "".join(_record_line(name, data) for name, data in files.items())
+    record = ""
+    for name, data in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+        record += f"{name},sha256={digest},{len(data)}\n"
     files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
     path = folder / f"foldpack-{version}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:

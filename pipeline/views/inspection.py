@@ -22,9 +22,8 @@ from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign import layout
 from foldpack.records.reading.foreign.roles import spell
 from foldpack.records.wording import counted, listed
-from foldpack.views.sampling import label_order
 from foldpack.views.snippet import Spec, snippet
-from foldpack.views.stored import StoredVersion, Subject
+from foldpack.views.stored import StoredVersion, Subject, label_order
 
 _SAMPLE = 200  # records of a version, whose manifest and index give the totals
 _MOST_DISTINCT = 50_000  # labels or sizes; above ImageNet-21k's classes

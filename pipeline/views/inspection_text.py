@@ -12,11 +12,9 @@ _MOST_LABELS, _MOST_SIZES, _BAR = 30, 3, 30
 
 
 def as_text(found: dict[str, Any]) -> str:
+    code = ["# To read it with TensorFlow:", found["snippet"].rstrip()] if found["snippet"] else []
     sections = [_heading(found), _features(found), _image(found), _label(found), _objects(found)]
-    parts = ["\n".join(lines) for lines in map(list, sections) if lines]
-    if found["snippet"]:
-        parts.append("# To read it with TensorFlow:\n" + found["snippet"].rstrip())
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, map("\n".join, [*sections, code])))
 
 
 def _heading(found: dict[str, Any]) -> Iterator[str]:

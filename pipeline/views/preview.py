@@ -1,28 +1,35 @@
-"""A labelled grid of records, as training would see them."""
+"""A labelled grid of records, as training would see them. Classes take turns, so rare ones show."""
 
 import contextlib
 import functools
-import importlib.util
+import itertools
 import math
+import random
 import textwrap
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
+import pyarrow as pa
 from PIL import Image, ImageDraw, ImageFont
 
-from foldpack.records import images
+from foldpack.planning.queries import Query, query
+from foldpack.planning.sources.unused import storable
+from foldpack.records import images, names, storage
 from foldpack.records.annotations.spatial.stored import StoredShapes
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.manifest import Legend
 from foldpack.records.images.picture import Pixels, as_image
 from foldpack.records.images.scans.scan import WHITE, Scan
 from foldpack.records.options.images import AUTO, ImageOptions
+from foldpack.records.reading import foreign, selection
 from foldpack.records.reading.settings import Settings
-from foldpack.records.wording import printable
+from foldpack.records.vocabulary import split_named
+from foldpack.records.wording import listed, printable
 from foldpack.views.overlay import Font, drawn
-from foldpack.views.sampling import Choice, choose, label_order
-from foldpack.views.stored import Shown, Subject
+from foldpack.views.stored import Shown, StoredVersion, Subject, label_order, shuffled
 
 Vary = Callable[[Pixels, StoredShapes | None], tuple[Pixels, StoredShapes | None]]
 _PAPER, _MAT, _INK, _FAINT, _ALARM = "#ffffff", "#eef0f3", "#1b2330", "#667085", "#b42318"
@@ -30,6 +37,107 @@ _GAP, _CAPTION, _WIDTH = 16, 60, 960
 _SMALLEST_CELL, _LARGEST_CELL = 128, 320
 # Pillow's own font has few letters beyond English, so a system font goes first.
 _FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "segoeui.ttf", "Arial.ttf")
+# Files with no index are sampled from the first records of a few of them.
+_POOL_RECORDS, _POOL_BYTES, _POOL_FILES = 2000, 64 << 20, 16
+
+
+@dataclass(frozen=True)
+class Choice:
+    count: int
+    splits: Sequence[str] = ()
+    classes: Sequence[str] = ()  # each a name, a label or an id
+    seed: int = 0
+    ids: Sequence[str] = ()  # if given, these images in this order, and no others
+
+
+def _choose(subject: Subject, choice: Choice) -> list[Shown]:
+    subject.reader.require_images()
+    if choice.ids:
+        return _by_id(subject, choice)
+    found = _from_index(subject.version, choice) if subject.version else _streamed(subject, choice)
+    if not found:
+        asked = " and ".join(map(listed, filter(None, (choice.splits, choice.classes))))
+        raise InputError(f"no record of {storage.shown(subject.path)} is in {asked or 'reach'}")
+    return sorted(found, key=lambda one: label_order(one.label))
+
+
+def _by_id(subject: Subject, choice: Choice) -> list[Shown]:
+    if choice.splits or choice.classes:
+        raise InputError("ids choose the images by themselves: drop the split and the classes")
+    place, reader = {name: at for at, name in enumerate(choice.ids)}, subject.reader
+    if version := subject.version:
+        found = list(version.read(_among(version.records, "image_name", place).in_order().frame()))
+    else:
+        records = (record for path in reader.paths for record in reader.records(path))
+        found = [subject.shown(record) for record in records if record.name in place]
+    if unknown := sorted(place.keys() - {one.name for one in found}):
+        raise InputError(f"no record is named {listed(unknown)}: give each id whole, as stored")
+    return sorted(found, key=lambda one: place[one.name])
+
+
+def _no_such(what: str, asked: str, known: Sequence[str]) -> InputError:
+    there = f"there are {listed(known)}" if known else "the records have none"
+    return InputError(f"there is no {what} {asked}{suggestion(asked, known)}\n  {there}")
+
+
+def _split_name(asked: str) -> str:
+    return names.fold_name(int(asked)) if asked.isdecimal() else asked
+
+
+def _among(rows: Query, column: str, wanted: Iterable[str]) -> Query:
+    given = pa.table({"cell": pa.array(list(map(storable, wanted)), pa.string())})
+    return rows.where(f"{column} IN (FROM given)", given=given)
+
+
+def _from_index(version: StoredVersion, choice: Choice) -> list[Shown]:
+    manifest = version.manifest
+    splits = selection.choose(manifest, [*map(_split_name, choice.splits)] or None)
+    ids = {str(id_): id_ for id_ in version.ids.values()} | version.ids
+    ids |= {name: id_ for id_, name in enumerate(manifest.classes)}
+    for asked in sorted(set(choice.classes) - ids.keys()):
+        raise _no_such("class", asked, manifest.classes)
+    pool = _among(version.records, "split", splits)
+    if wanted := {ids[asked] for asked in choice.classes}:
+        cells = query("SELECT DISTINCT label FROM pool", pool=pool).frame()["label"]
+        pool = _among(pool, "label", (c for c in cells if wanted & {*version.class_ids(c)}))
+    elif not choice.splits and (labelled := pool.where("label <> ''")).count() >= choice.count:
+        pool = labelled
+    first = "FROM pool ORDER BY turn, rank LIMIT $count"
+    rows = query(first, pool=shuffled(pool, choice.seed), count=choice.count)
+    return list(version.read(rows.frame()))
+
+
+def _streamed(subject: Subject, choice: Choice) -> list[Shown]:
+    reader, chance = subject.reader, random.Random(choice.seed)
+    splits = {split_named(asked) or _split_name(asked) for asked in choice.splits}
+    shares, pool = min(len(reader.paths), _POOL_FILES), list[foreign.Record]()
+    seen_splits, seen_classes = set[str](), dict[str, str]()  # for the message, if none is wanted
+    for number, path in enumerate(chance.sample(reader.paths, len(reader.paths))):
+        if number >= shares and len(pool) >= choice.count:
+            break
+        taken = size = 0
+        for record in reader.records(path):
+            seen_splits.add(split := reader.split_of(record))
+            if splits and split not in splits:
+                if "split" in record.features:
+                    continue
+                break  # the whole file is of another split
+            if choice.classes and not {*record.labels, *record.labels.values()} & {*choice.classes}:
+                seen_classes |= record.labels if len(seen_classes) < _POOL_RECORDS else {}
+                continue
+            pool.append(record)
+            taken, size = taken + 1, size + len(record.payload)
+            is_full = taken * shares >= _POOL_RECORDS or size * shares >= _POOL_BYTES
+            if len(pool) >= choice.count and (is_full or choice.classes):
+                break
+    if not pool and (unseen := splits - seen_splits):
+        raise _no_such("split", min(unseen), sorted(seen_splits - {""}))
+    if not pool and choice.classes:
+        raise _no_such("class", min(choice.classes), sorted(seen_classes.values()))
+    chance.shuffle(pool)
+    turns: dict[tuple[str, ...], Iterator[int]] = defaultdict(itertools.count)
+    pool.sort(key=lambda record: next(turns[tuple(record.labels)]))
+    return list(map(subject.shown, pool[: choice.count]))
 
 
 @dataclass(frozen=True)
@@ -46,7 +154,7 @@ def preview(
 ) -> tuple[Image.Image, list[Tile]]:
     legend = subject.manifest.legend if subject.manifest else Legend()
     bit_depth = subject.manifest.options.images.bit_depth if subject.manifest else 8
-    samples = choose(subject, choice)
+    samples = _choose(subject, choice)
     vary = _augmenter(choice.seed, legend, jitter=bit_depth == 8) if augment else None
     tiles = [_tile(sample, bit_depth, vary) for sample in samples]
     return _draw_grid(tiles, columns), tiles
@@ -71,10 +179,8 @@ def _tile(sample: Shown, bit_depth: int, vary: Vary | None) -> Tile:
 
 def _augmenter(seed: int, legend: Legend, jitter: bool) -> Vary:
     """The loader's own augmentation, for one image at a time."""
-    if importlib.util.find_spec("tensorflow") is None:
-        raise InputError(
-            "showing augmentation needs TensorFlow: pip install 'foldpack[tensorflow]'"
-        )
+    if not find_spec("tensorflow"):
+        raise InputError("to augment, install TensorFlow: pip install 'foldpack[tensorflow]'")
     import tensorflow as tf
 
     from foldpack.records.reading.loading import pictures, shapes
@@ -85,8 +191,8 @@ def _augmenter(seed: int, legend: Legend, jitter: bool) -> Vary:
     def vary(pixels: Pixels, given: StoredShapes | None) -> tuple[Pixels, StoredShapes | None]:
         height, width, channels = pixels.shape
         stored = pictures.Stored(tf.constant(pixels.tobytes()), "raw", channels, (height, width))
-        random = tf.constant(chance.random(pictures.DRAWS, np.float32))
-        draws = shapes.with_safe_flips(random, legend)
+        numbers = tf.constant(chance.random(pictures.DRAWS, np.float32))
+        draws = shapes.with_safe_flips(numbers, legend)
         varied = np.array(pictures.picture(stored, settings, draws, main=jitter), np.uint8)
         return varied, given and shapes.moved_whole(given, (width, height), legend, settings, draws)
 

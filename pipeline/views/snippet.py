@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from foldpack.records import storage
 from foldpack.records.reading.foreign import ImageLayout, Roles, layout
@@ -14,29 +14,25 @@ Spec = Mapping[str, tuple[str, int | None]]
 _TYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
 
 
-def snippet(
-    paths: Sequence[str], compression: str | None, spec: Spec, roles: Roles, channels: int
-) -> str:
-    def value(key: str) -> str:
-        found = f"record[{_quoted(key)}]"
-        return found if spec[key][1] else f"tf.sparse.to_dense({found})"
-
+def snippet(paths: list[str], zipped: str | None, spec: Spec, roles: Roles, channels: int) -> str:
     lines = ["import tensorflow as tf", "", "features = {"]
     lines += [f"    {_quoted(key)}: {_feature(*spec[key])}," for key in sorted(spec)]
     lines += ["}", "", "def parse(serialised):"]
     body = ["record = tf.io.parse_single_example(serialised, features)"]
     if roles.image and roles.image.key in spec:
-        values = {key: value(key) for key in spec}
-        body += _decoding(roles.image, values, spec, channels)
-        label = values.get(roles.label or "")
-        body.append(f"return image, {label}" if label else "return image")
+        label = f", {_values(roles.label, spec)}" if roles.label and roles.label in spec else ""
+        body += [*_decoding(roles.image, spec, channels), f"return image{label}"]
     else:
         body.append("return record")
-    lines += [f"    {line}" for line in body]
-    option = f', compression_type="{compression.upper()}"' if compression else ""
-    lines += ["", f"files = {_files(paths)}"]
-    lines.append(f"dataset = tf.data.TFRecordDataset(files{option}).map(parse)")
-    return "\n".join(lines) + "\n"
+    option = f', compression_type="{zipped.upper()}"' if zipped else ""
+    lines += [*(f"    {line}" for line in body), "", f"files = {_files(paths)}"]
+    return "\n".join([*lines, f"dataset = tf.data.TFRecordDataset(files{option}).map(parse)", ""])
+
+
+def _values(key: str, spec: Spec, only_first: bool = False) -> str:
+    found, length = f"record[{_quoted(key)}]", spec[key][1]
+    dense = found if length else f"tf.sparse.to_dense({found})"
+    return f"{dense}[0]" if only_first and length != 1 else dense
 
 
 def _quoted(text: str) -> str:
@@ -49,36 +45,27 @@ def _feature(dtype: str, length: int | None) -> str:
     return f"tf.io.FixedLenFeature([{length if length > 1 else ''}], {_TYPES[dtype]})"
 
 
-def _decoding(
-    image: ImageLayout, values: Mapping[str, str], spec: Spec, channels: int
-) -> list[str]:
-    def single(key: str) -> str:
-        return values[key] if spec[key][1] == 1 else f"{values[key]}[0]"
-
-    lines = []
-    data = values[image.key] if image.form == layout.LIST else single(image.key)
+def _decoding(image: ImageLayout, spec: Spec, channels: int) -> Iterator[str]:
+    data = _values(image.key, spec, only_first=image.form != layout.LIST)
     if image.base64:
-        lines.append(f'text = tf.strings.regex_replace({data}, r"[\\r\\n]", "")')
+        yield f'text = tf.strings.regex_replace({data}, r"[\\r\\n]", "")'
         for standard, web_safe in (("[+]", "-"), ("/", "_")):
-            lines.append(f'text = tf.strings.regex_replace(text, "{standard}", "{web_safe}")')
+            yield f'text = tf.strings.regex_replace(text, "{standard}", "{web_safe}")'
         data = "tf.io.decode_base64(text)"
-    deep = ", dtype=tf.uint16" if image.whole else ""
-    settings = f"channels={channels}{deep}, expand_animations=False"
-    decoded = {
-        layout.ENCODED: f"tf.io.decode_image({data}, {settings})",
-        layout.RAW: f"tf.io.decode_raw({data}, tf.{image.dtype})",
-        layout.TENSOR: f"tf.io.parse_tensor({data}, tf.{image.dtype})",
-        layout.LIST: data,
-    }
-    lines.append(f"image = {decoded[image.form]}")
+    settings = f"channels={channels}{', dtype=tf.uint16' if image.whole else ''}"
+    yield {
+        layout.ENCODED: f"image = tf.io.decode_image({data}, {settings}, expand_animations=False)",
+        layout.RAW: f"image = tf.io.decode_raw({data}, tf.{image.dtype})",
+        layout.TENSOR: f"image = tf.io.parse_tensor({data}, tf.{image.dtype})",
+        layout.LIST: f"image = {data}",
+    }[image.form]
     if image.shape:
-        lines.append(f"image = tf.reshape(image, {list(image.shape)})")
+        yield f"image = tf.reshape(image, {list(image.shape)})"
     elif len(image.shape_keys) == 1:
-        lines.append(f"image = tf.reshape(image, {values[image.shape_keys[0]]})")
+        yield f"image = tf.reshape(image, {_values(image.shape_keys[0], spec)})"
     elif image.shape_keys:
-        sides = [*map(single, image.shape_keys), "-1"][:3]
-        lines += [f"shape = [{', '.join(sides)}]", "image = tf.reshape(image, shape)"]
-    return lines
+        sides = [*(_values(key, spec, only_first=True) for key in image.shape_keys), "-1"][:3]
+        yield from (f"shape = [{', '.join(sides)}]", "image = tf.reshape(image, shape)")
 
 
 def _files(paths: Sequence[str]) -> str:

@@ -1,7 +1,9 @@
 """What a command looks at, and a version's records by their place in its index."""
 
 import functools
+import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -143,6 +145,12 @@ def _shapes(features: Features, manifest: Manifest | None, split: str) -> Stored
         return StoredShapes.of(features, manifest, split)
     except (ValueError, LookupError) as error:
         raise DamageError(f"a record of {split} has unsound annotations: {error}") from None
+
+
+def label_order(label: str) -> tuple[float, str]:
+    """Numbers come first, by value."""
+    is_number = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?", label)
+    return (float(label) if is_number else math.inf), label
 
 
 def shuffled(rows: Query, seed: int = 0) -> Query:

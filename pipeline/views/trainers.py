@@ -226,8 +226,8 @@ def _remove_listed(listing: Path) -> None:
 
 
 def _move(source: Path, target: Path) -> None:
-    if not target.is_dir():
-        source.replace(target)
-        return
     for entry in list(source.iterdir()):
-        _move(entry, target / entry.name)
+        if (place := target / entry.name).is_dir():
+            _move(entry, place)
+        else:
+            entry.replace(place)

@@ -6,28 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.options.declaration import Declaration, Group
-from foldpack.records.options.folds import FoldOptions
-from foldpack.records.options.images import ImageOptions
-from foldpack.records.options.records import PRESETS, RecordOptions, ShardOptions
-from foldpack.records.options.run import RunOptions
-from foldpack.records.options.source import Limits, SourceOptions
+from foldpack.records.options.declaration import Declaration as Declaration
+from foldpack.records.options.declaration import Group as Group
+from foldpack.records.options.folds import FoldOptions as FoldOptions
+from foldpack.records.options.images import ImageOptions as ImageOptions
+from foldpack.records.options.records import PRESETS
+from foldpack.records.options.records import RecordOptions as RecordOptions
+from foldpack.records.options.records import ShardOptions as ShardOptions
+from foldpack.records.options.run import RunOptions as RunOptions
+from foldpack.records.options.source import Limits as Limits
+from foldpack.records.options.source import SourceOptions as SourceOptions
 from foldpack.records.steps import step
-
-__all__ = [
-    "DECLARATIONS",
-    "GROUPS",
-    "Declaration",
-    "FoldOptions",
-    "Group",
-    "ImageOptions",
-    "Limits",
-    "Options",
-    "RecordOptions",
-    "RunOptions",
-    "ShardOptions",
-    "SourceOptions",
-]
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ class Group:
     """Options on one topic. Building a group parses its values and checks them together."""
 
     title: ClassVar[str]
+    once: ClassVar[bool] = False  # for the options that don't say
 
     def __post_init__(self) -> None:
         for declared in self.declarations():
@@ -94,14 +95,8 @@ class Group:
 
     @classmethod
     def declarations(cls) -> list[Declaration]:
-        return [
-            Declaration(field.name, field.default, cls.is_forgotten(field.name), **field.metadata)
-            for field in dataclasses.fields(cls)
-        ]
-
-    @staticmethod
-    def is_forgotten(name: str) -> bool:
-        return False
+        fields = dataclasses.fields(cls)
+        return [Declaration(f.name, f.default, **{"once": cls.once, **f.metadata}) for f in fields]
 
     def refuse_together(self, why: str, first: str, *others: str) -> None:
         for other in others:

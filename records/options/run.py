@@ -14,7 +14,7 @@ def _allowance(help: str, default: str) -> Any:
 
 @dataclass(frozen=True)
 class RunOptions(Group):
-    title = "Run"
+    title, once = "Run", True
 
     workers: int | None = option("N", values.whole(1, 1024), "processes (default: one a core)")
     dask_scheduler: str | None = option("ADDRESS", values.text, "run on this scheduler's cluster")
@@ -23,7 +23,7 @@ class RunOptions(Group):
     max_lost: Allowance = _allowance(
         "fail if more objects than this are left out, reversed or far outside their image", "5%"
     )
-    keep_versions: int | None = count("after publishing, delete all but the newest N versions")
+    keep_versions: int | None = count("after publishing, keep only the newest N", once=False)
     reset: tuple[str, ...] = several(
         "NAME,NAME|all", values.comma_list, "put remembered options back to their defaults"
     )
@@ -34,7 +34,3 @@ class RunOptions(Group):
     dry_run: bool = switch("check and show the plan; write nothing")
     wait: bool = switch("return as soon as a Dataflow job is submitted", default=True)
     create_bucket: bool = switch("create the output's bucket if it's missing")
-
-    @staticmethod
-    def is_forgotten(name: str) -> bool:
-        return name != "keep_versions"

@@ -7,7 +7,6 @@ import functools
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from google.api_core import exceptions, retry
@@ -28,24 +27,14 @@ _LOST_WORKER = re.compile(
 _MORE_MEMORY = "a lost worker has usually run out of memory: try --machine_type n2-highmem-4"
 
 
-@dataclass(frozen=True)
 class RemoteJob:
-    client: Any  # Beam's DataflowApplicationClient, which retries
-    id: str
-    project: str
-    region: str
-
-    @property
-    def link(self) -> str:
+    def __init__(self, client: Any, id_: str, project: str, region: str) -> None:
+        self.client, self.id = client, id_  # Beam's DataflowApplicationClient, which retries
         jobs = "https://console.cloud.google.com/dataflow/jobs"
-        return f"{jobs}/{self.region}/{self.id}?project={self.project}"
-
-    @property
-    def _still_running(self) -> str:
-        where = f"--project {self.project} --region {self.region}"
-        return (
+        self.link = f"{jobs}/{region}/{id_}?project={project}"
+        self._still_running = (
             "the job carries on, and publishes if it succeeds; to stop it, run\n"
-            f"  gcloud dataflow jobs cancel {self.id} {where}"
+            f"  gcloud dataflow jobs cancel {id_} --project {project} --region {region}"
         )
 
     def wait(self, say: Callable[[str], None]) -> None:
@@ -57,9 +46,8 @@ class RemoteJob:
             say(self._still_running)
             raise
         except Exception as error:
-            raise FoldpackError(
-                f"lost touch with Dataflow: {error}\n  {self._still_running}"
-            ) from error
+            cause = f"lost touch with Dataflow: {error}"
+            raise FoldpackError(f"{cause}\n  {self._still_running}") from error
         if state == "FAILED":
             raise self._reason(errors)
         if state != "DONE":

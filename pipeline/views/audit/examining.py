@@ -31,9 +31,9 @@ from foldpack.records.images.quality import measure
 from foldpack.records.wording import counted
 from foldpack.transforms.read_labels import ReadLabels
 from foldpack.transforms.wiring import Stage
-from foldpack.views.audit import AuditJob, page
+from foldpack.views.audit import AuditJob
 from foldpack.views.audit.audited import Audited, AuditedSource, AuditedVersion
-from foldpack.views.audit.checks import Audit
+from foldpack.views.audit.checks import Audit, page
 
 _BATCH = 10  # for the model
 Done = tuple[str, steps.Described | None]  # where a part's measures are, and its descriptors
@@ -151,7 +151,7 @@ def conclude(job: AuditJob, state: Searching, confirmed: Iterable[list[steps.Lin
 
 def _report(job: AuditJob, state: Searching, confirmed: Iterable[list[steps.Link]]) -> None:
     audit = conclude(job, state, confirmed)
-    storage.write(job.page, page.render(audit).encode(errors="backslashreplace"))
+    storage.write(job.page, page(audit).encode(errors="backslashreplace"))
     storage.write(job.table, audit.to_csv())
     storage.write(job.verdict, json.dumps([audit.to_json(), [*audit.summary()]]).encode())
 

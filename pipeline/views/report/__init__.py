@@ -4,6 +4,7 @@ import base64
 import bisect
 import hashlib
 from collections import Counter
+from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -26,27 +27,13 @@ from foldpack.views.stored import StoredVersion, sample, shuffled
 _MOST_CLASSES, _MOST_CELLS, _MOST_SAMPLES, _SAMPLES_PER_CLASS = 2000, 25_000, 2000, 5
 _GALLERY, _MOST_SETS, _MOST_MEMBERS, _REJECTED_IDS, _CHANGED_IDS = 24, 24, 4, 3, 6
 _BINS, _MOST_OBJECT_CLASSES, _MOST_SPLITS, _BOXED_RECORDS = 32, 300, 20, 500
-# The page's policy lets this script run and no other, and lets nothing be fetched.
-_SCRIPT = """
-const controls = document.getElementById("controls");
-if (controls) {
-  const body = document.querySelector("#classes tbody"), rows = [...body.rows];
-  controls.hidden = false;
-  controls.querySelector("input").addEventListener("input", ({target}) => {
-    const wanted = target.value.toLowerCase();
-    for (const row of rows) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
-  });
-  controls.querySelector("select").addEventListener("change", ({target}) => {
-    const key = row => target.value * row.dataset.records;
-    body.replaceChildren(...[...rows].sort((a, b) => key(a) - key(b)));
-  });
-}
-"""
 
 
 def render(folder: str) -> str:
     version = StoredVersion(folder)
     manifest, kind = version.manifest, version.annotation
+    # The page's policy lets this script run and no other, and lets nothing be fetched.
+    script = resources.files(__name__).joinpath("page.js").read_text("utf-8")
     examples = f"arg_min([image_name, reason], seq, {_REJECTED_IDS})"
     rejects = f"SELECT reject_kind, {examples} FROM rows WHERE reject_kind <> '' GROUP BY ALL"
     return template(__name__).render(
@@ -67,8 +54,8 @@ def render(folder: str) -> str:
         copies_sought=leaks.SOUGHT,
         groups=list(leaks.about_groups(manifest)),
         options=changed_options.between(Options(), manifest.options),
-        script=_SCRIPT,
-        script_hash=base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 

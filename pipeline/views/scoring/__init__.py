@@ -123,12 +123,9 @@ def score(version: StoredVersion, given: Sequence[Given], split: Splits) -> Scor
         rows = rows[file.ids.get_indexer(rows.index) >= 0]
     if rows.empty:
         raise InputError("the two files have no image of this version in common")
-    scores = []
-    for file in files:
-        file.cells = file.cells.loc[rows.index]
-        task = make(version, rows, file)
-        counts = {"predicted": len(file.ids), "validated": len(validated), "scored": len(rows)}
-        scores.append(Score(file.name, task, counts | {"units": rows["unit"].nunique()}))
+    counts = {"validated": len(validated), "scored": len(rows), "units": rows["unit"].nunique()}
+    read = ((file, make(version, rows, file)) for file in files)
+    scores = [Score(file.name, task, {"predicted": len(file.ids), **counts}) for file, task in read]
     # A fold or a resample may well lack a class, and the metrics then leave it out.
     with warnings.catch_warnings(action="ignore"):
         for name in sorted(rows["split"].unique(), key=names.split_order):

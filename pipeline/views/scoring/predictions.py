@@ -15,7 +15,7 @@ from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.records import names, storage
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
-from foldpack.records.format import index, rows
+from foldpack.records.format import index, rows, spreadsheet
 from foldpack.records.format.rows import TEXT
 from foldpack.records.reading import features, selection
 from foldpack.records.versions import finding
@@ -43,8 +43,7 @@ class Predictions:
             raise InputError(f"{name} has more than one column named {listed(twice)}: keep one")
         if not (column := self.find("image_name", "image_id")):
             raise self.lacks("a column image_name")
-        # Our own CSV files put an apostrophe before what a spreadsheet would run.
-        ids = self.texts(column).str.replace(r"^'([=+\-@])", r"\1", regex=True)
+        ids = spreadsheet.unescaped(self.texts(column).to_frame())[column]  # as our files have them
         self.cells, self.ids = cells.drop(columns=column).set_index(ids), pd.Index(ids.unique())
 
     def find(self, *wanted: str) -> str | None:

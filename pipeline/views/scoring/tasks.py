@@ -30,6 +30,7 @@ class Task(abc.ABC):
         self.labels = np.array(manifest.class_labels)
         ids = [str(id_) for id_ in range(len(self.labels))]
         self.spellings = [manifest.class_labels, manifest.classes, ids]
+        file.cells = file.cells.loc[rows.index]
         self.read(file, file.find(PREDICTION))
 
     @abc.abstractmethod

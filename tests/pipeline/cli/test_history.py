@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import foldpack
-from foldpack.cli import main
-from foldpack.views import changes
+from foldpack.cli import history, main
 from tests.support import index_parts, oracle
 from tests.support.photos import make_set, photo
 
@@ -117,7 +116,7 @@ def test_diff_counts_all_the_records_and_shows_ten(out, capsys, monkeypatch):
     said = printed(capsys, "diff", out / "v0001", out)
     assert ("15 records relabelled\n" in said, said.count(": x -> ")) == (True, 10)
     assert "  --json lists them all" in said
-    monkeypatch.setattr(changes, "_AT_ONCE", 4)
+    monkeypatch.setattr(history, "_AT_ONCE", 4)
     assert (
         len(json.loads(printed(capsys, "diff", out / "v0001", out, "--json"))["relabelled"]) == 15
     )

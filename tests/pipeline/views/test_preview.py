@@ -11,8 +11,7 @@ from PIL import Image
 
 import foldpack
 from foldpack.records.reading.foreign import Hints
-from foldpack.views.preview import preview
-from foldpack.views.sampling import Choice
+from foldpack.views.preview import Choice, preview
 from foldpack.views.stored import Subject
 from tests.support import tfrecords
 
