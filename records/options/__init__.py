@@ -33,7 +33,9 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.records.compression and self.shards.dali_index:
-            raise InputError("--dali-index can't point into gzip streams: drop it or --compression")
+            raise InputError(
+                "--dali-index can't point into a gzip stream: drop it or --compression"
+            )
         if self.records.compression and self.shards.tfds_metadata:
             raise InputError("TensorFlow Datasets reads uncompressed shards: drop --compression")
 

@@ -85,7 +85,9 @@ def test_a_dry_run_foresees_the_size(tmp_path, options, grows):
 def test_many_edited_images_get_a_warning(photos, content, warning):
     photos.convert()
     photos.add("00029.jpg", "dog", photo("one edit"))
-    assert not photos.convert("out", dry_run=True).warnings
+    assert not (dry := photos.convert("out", dry_run=True)).warnings
+    assert "To decode: 1 image, and to reuse: 29" in str(dry)
+    assert "Decoded" not in str(dry)
     photos.add("00029.jpg", "dog")
     for name in list(photos.labels)[:20]:
         photos.add(name, "cat", content(name))
