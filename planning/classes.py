@@ -58,9 +58,8 @@ def resolve(
         new -= set(facts.declared_classes)
     by_number = all(_value(label) is not None for label in new)
     labels += sorted(new, key=int) if by_number else sorted(new)
-    return Classes(
-        tuple(labels), tuple(facts.class_names.get(x, x) for x in labels), rule, reserved
-    )
+    names = tuple(facts.class_names.get(label, label) for label in labels)
+    return Classes(tuple(labels), names, rule, reserved)
 
 
 def _without_dropped(

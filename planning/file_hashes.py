@@ -15,8 +15,8 @@ from foldpack.planning import outdated, progress, sources
 from foldpack.planning.queries import Query, Rows, query
 from foldpack.planning.refresh.history import lacking
 from foldpack.planning.row_schemas import ID_HASHES
-from foldpack.planning.sources.rejects import MISSING
 from foldpack.planning.sources.relatives import InFiles
+from foldpack.planning.sources.unused import MISSING
 from foldpack.planning.work_files import RowRange, WorkTable, rows_per_task
 from foldpack.records import images, storage
 from foldpack.records.format.manifest import Manifest

@@ -23,9 +23,8 @@ def choose(
 ) -> dict[str, Range]:
     """A scale for each kind of scan. One that the previous version has stays."""
     if options.maps_values:
-        if isinstance(options.window, tuple) and not (
-            previous and previous.options.images == options
-        ):
+        is_unchanged = previous and previous.options.images == options
+        if isinstance(options.window, tuple) and not is_unchanged:
             _check_window(sample, options.window, options, max_pixels)
         return {}
     chosen, spreads = dict(previous.scales) if previous else {}, defaultdict(list)

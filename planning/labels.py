@@ -139,7 +139,7 @@ def match_files(
     rows = file_hashes.with_known_hashes(history.with_history(rows, earlier))
     compares_pictures = spec.locate and options.folds.compares_pictures
     rows = file_hashes.with_unread(rows, repeating, compares_pictures, rejects_stand)
-    groups = relatives.InFiles(options, facts.group_columns)
+    groups = relatives.InFiles(options.folds, options.limits.max_pixels, facts.group_columns)
     if spec.locate:
         rows = groups.with_known(rows, then.options.folds if then else None)
     if earlier is not known:
@@ -183,8 +183,8 @@ def gather_hashes(labels: Labels, hashed: Sequence[WorkTable]) -> Labels:
         rows = renames.with_old_history(rows, renamed, known, are_outdated)
         known = renames.noted_in(known, renamed)
     warnings: list[str] = []
-    if spec.options.source.relabel:
-        rows, warnings = corrections.apply(rows, facts, spec.options, known)
+    if (given := spec.options.source).relabel:
+        rows, warnings = corrections.apply(rows, facts, given, spec.options.limits, known)
     said = tuple(map(erased.hide, (*facts.warnings, *warnings)))
     saved = saved if rows is whole else rows.save(spec.work, HASHED_ROWS, order="seq")
     return Labels(saved, dataclasses.replace(facts, warnings=said), spec)
@@ -215,8 +215,9 @@ def as_one_table(inputs: Sequence[ReadInput], listed: Sequence[WorkTable]) -> So
     matched = matching.match(inputs, listed)
     found, facts, options = matched.rows, matched.facts, inputs[0].spec.options
     if options.source.relabel:
-        found, warnings = corrections.apply(found, facts, options, index_of(None, repair=False))
-        facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))
+        known = index_of(None, repair=False)
+        found, warnings = corrections.apply(found, facts, options.source, options.limits, known)
+        facts = facts.warning(*warnings)
     rows, values = kept.typed(found.in_order().table(), matched.kept)
     named = {
         KEPT + one.feature.name: pd.Series(v) for one, v in zip(matched.kept, values, strict=True)

@@ -5,32 +5,36 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
-from foldpack.planning.matching import files, side_rows
+from foldpack.planning.matching import files
 from foldpack.planning.matching.files import ListingTask
-from foldpack.planning.matching.side_rows import MatchedInput
 from foldpack.planning.queries import Query, all_of, patched, query
 from foldpack.planning.row_schemas import SOURCE_ROWS
-from foldpack.planning.sources import archived, unused
+from foldpack.planning.sources import archived, columns, unused
 from foldpack.planning.sources.protocol import SourceFacts, SourceRows, SourceSpec
-from foldpack.planning.sources.rejects import CONFLICT
 from foldpack.planning.sources.rows import class_names, corrections, kept
 from foldpack.planning.sources.size_limits import check_rows
-from foldpack.planning.sources.unused import FILTERED, Unused
+from foldpack.planning.sources.unused import CONFLICT, FILTERED, Unused
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import storage
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import read_manifest
-from foldpack.records.format.rows import REPEAT, TEST_IMAGES
+from foldpack.records.format.rows import EXTRA, REPEAT, SOURCE, TEST_IMAGES
 from foldpack.records.wording import counted, listed, quoted
 
 MAIN, TEST_FOLDER, TEST_TABLE, EXTRA_TABLE = "main", "test folder", "test table", "extra table"
 Row = dict[str, Any]
 Verdict = tuple[int, str | None, str | None, str | None]  # seq, label, reject_kind and reason
+
+
+class MatchedInput(NamedTuple):
+    rows: Query
+    facts: SourceFacts
 
 
 @dataclass(frozen=True)
@@ -72,14 +76,14 @@ def match(inputs: Sequence[ReadInput], listings: Sequence[WorkTable]) -> Matched
     spec, given = inputs[0].spec, inputs[0].spec.options.source
     whole, extras = _matched(inputs[0], listings), itertools.count(1)
     for one in inputs[1:]:
-        more, shown = _matched(one, listings), storage.shown(one.spec.path)
+        more, shown = _matched(one, listings), one.spec.shown
         if one.role == TEST_FOLDER:
-            whole = side_rows.joined(whole, more, more.facts.description)
+            whole = _joined(whole, more, more.facts.description)
             check_rows("the source with its test images", whole.rows.count(), spec.options.limits)
         elif one.role == TEST_TABLE:
-            whole = side_rows.with_test_rows(whole, more, shown)
+            whole = _with_test_rows(whole, more, shown)
         else:
-            whole = side_rows.with_extra_rows(whole, more, shown, next(extras))
+            whole = _with_extra_rows(whole, more, shown, next(extras))
             is_guessed = more.facts.labels_in_columns and not one.spec.options.source.label_column
             if given.label_column and is_guessed:
                 raise InputError(
@@ -88,7 +92,7 @@ def match(inputs: Sequence[ReadInput], listings: Sequence[WorkTable]) -> Matched
                 )
     rows, facts = whole
     if inputs[-1].role in (TEST_TABLE, EXTRA_TABLE):
-        facts = side_rows.without_shared_files(rows, facts)
+        facts = _without_shared_files(rows, facts)
     read = *facts.read_files, given.class_names, given.exclude, given.relabel
     rows, facts = _without_filtered(rows, facts.without_unused(unused.are_read(facts.unused, read)))
     rows, strays = archived.with_ranges(rows, spec, first_seq=sum(one.rows.rows for one in inputs))
@@ -134,13 +138,11 @@ def _matched(one: ReadInput, listings: Sequence[WorkTable]) -> MatchedInput:
 
 def _without_filtered(rows: Query, facts: SourceFacts) -> MatchedInput:
     """Move the rows that aren't wanted, as by --where, to the unused entries."""
-    filtered = query(
-        """
+    sql = """
         SELECT concat(image_name, ' (row ', "row", ')') entry, reject_kind kind, reason, origin
         FROM rows ORDER BY seq
-        """,
-        rows=rows.where("reject_kind = $filtered", filtered=FILTERED),
-    ).frame()
+    """
+    filtered = query(sql, rows=rows.where("reject_kind = $filtered", filtered=FILTERED)).frame()
     if lost := int((filtered.pop("origin") == TEST_IMAGES).sum()):
         facts = facts.warning(
             f"--where leaves out {counted(lost, 'unlabelled test image')}, which a submission needs"
@@ -155,17 +157,15 @@ def _without_repeats(rows: Query, facts: SourceFacts, place: Callable[[int], str
     # Two ids, such as `a` and `a.jpg`, may name one file. Records share theirs anyway.
     for key, among in (("origin, image_name", "true"), ("path", "source_offset IS NULL")):
         usable = rows.where(f"reject_kind IS NULL AND {among}")
-        shared = query(
-            f"""
+        sql = f"""
             SELECT first_seq, seq, "row", image_name, label, "group", given_split, kept,
                 "time"::VARCHAR AS "time"
             FROM usable JOIN (
                 SELECT {key}, min(seq) AS first_seq FROM usable GROUP BY ALL HAVING count(*) > 1
             ) USING ({key})
             ORDER BY first_seq, seq
-            """,
-            usable=usable,
-        )
+        """
+        shared = query(sql, usable=usable)
         each = (row for batch in shared.batches() for row in batch.to_pylist())
         sets = itertools.groupby(each, operator.itemgetter("first_seq"))
         verdicts = [one for _, alike in sets for one in _judge(list(alike), facts, place)]
@@ -195,3 +195,110 @@ def _judge(alike: list[Row], facts: SourceFacts, place: Callable[[int], str]) ->
         yield first["seq"], kind.merged(labels) or None, None, None
     reason = f"it {'is merged with' if kind.accumulates else 'repeats'} row {place(first['row'])}"
     yield from ((row["seq"], row["label"], REPEAT, reason) for row in alike if row is not first)
+
+
+def _with_test_rows(read: MatchedInput, tests: MatchedInput, shown: str) -> MatchedInput:
+    rows, kept = _with_kept_as_in(read, tests)
+    marked = """SELECT * REPLACE ($to AS origin, 'test' AS given_split, NULL AS "group") FROM r"""
+    tests = tests._replace(rows=query(marked, r=rows, to=TEST_IMAGES))
+    rows, facts = _joined(read, tests, f"test images from {shown}")
+    return MatchedInput(rows, dataclasses.replace(facts, test_columns=kept))
+
+
+def _with_extra_rows(read: MatchedInput, extra: MatchedInput, shown: str, n: int) -> MatchedInput:
+    """`n` numbers it among the others of --extra."""
+    warnings = list(_about_labels(read, extra, shown))
+    grouped = [one.rows.where('"group" NOTNULL').count() for one in (read, extra)]
+    if grouped[0] and not grouped[1]:
+        warnings.append(
+            f"{shown} has no groups, so its rows are trained on even beside their group's fold\n"
+            "  give it the column of --group-column"
+        )
+    rows, kept = _with_kept_as_in(read, extra)
+    if lacking := [feature.name for feature in read.facts.kept if feature.name not in kept]:
+        warnings.append(f"{shown} lacks {listed(lacking)}, which its records have as blanks")
+    rows = query(
+        """
+        SELECT * REPLACE (
+            coalesce(reject_kind, if(origin = $tests, $filtered, NULL)) AS reject_kind,
+            coalesce(reason, if(origin = $tests, 'it has no label in ' || $shown, NULL))
+                || ' (in ' || $shown || ')' AS reason,
+            $origin AS origin, NULL AS given_split
+        ) FROM rows
+        """,
+        rows=rows,
+        tests=TEST_IMAGES,
+        filtered=FILTERED,
+        shown=unused.storable(shown),
+        origin=f"{EXTRA}{n}",
+    )
+    rows, facts = _joined(read, extra._replace(rows=rows), f"extra rows from {shown}")
+    return MatchedInput(rows, facts.warning(*warnings))
+
+
+def _about_labels(read: MatchedInput, extra: MatchedInput, shown: str) -> Iterator[str]:
+    kind, declared = read.facts.annotation, read.facts.declared_classes
+    is_longer = not kind.has_classes and len(extra.facts.declared_classes) != len(declared)
+    if extra.facts.annotation.name != kind.name or is_longer:
+        problem = f"the labels of {shown} aren't of the source's kind"
+        raise InputError(f"{problem}: give both the same columns")
+    points = [source.facts.legend.keypoints for source in (read, extra)]
+    if points[0] != points[1]:
+        raise InputError(
+            f"the keypoints of {shown} are {listed(points[1], 4)}, and the source's "
+            f"{listed(points[0], 4)}\n  give both the same, in the same order"
+        )
+    own = (one.rows.where("reject_kind IS NULL AND origin = $s", s=SOURCE) for one in (read, extra))
+    ours, found = map(read.facts.classes_among, own)
+    ours.update(declared)
+    if found and not found & ours:
+        raise InputError(
+            f"{shown} shares no class with the source: it has {listed(sorted(found), 4)}, and the "
+            f"source {listed(sorted(ours), 4)}\n  spell its labels as the source does"
+        )
+    if new := sorted(found - ours):
+        classes_only_there = counted(len(new), "class", "classes")
+        yield f"{classes_only_there} of {shown} will never be validated: {listed(new, 5)}"
+
+
+def _with_kept_as_in(read: MatchedInput, other: MatchedInput) -> tuple[Query, tuple[str, ...]]:
+    """Put the other's kept cells in the first source's order. Also name those that it has."""
+    theirs = [feature.name for feature in other.facts.kept]
+    alike = {one.name: columns.named_like(one.name, theirs) for one in read.facts.kept}
+    places = [theirs.index(names[0]) + 1 if names else 0 for names in alike.values()]
+    chosen = "SELECT * REPLACE (list_select(kept, $places::BIGINT[]) AS kept) FROM rows"
+    return query(chosen, rows=other.rows, places=places), tuple(filter(alike.get, alike))
+
+
+def _joined(read: MatchedInput, other: MatchedInput, description: str) -> MatchedInput:
+    ours, theirs = read.rows, other.rows
+    if presumes_empty := read.facts.presumes_empty or other.facts.presumes_empty:
+        # Sources that share a folder would each take the other's images to show no object.
+        ours = _giving_way(ours, other.rows.where("presumed_empty IS NOT true"))
+        theirs = _giving_way(theirs, read.rows)
+    facts = dataclasses.replace(
+        read.facts.with_unused(other.facts.unused, other.facts.seen),
+        read_files=(*read.facts.read_files, *other.facts.read_files),
+        presumes_empty=presumes_empty,
+        description=f"{read.facts.description}, {description}",
+        warnings=tuple(dict.fromkeys((*read.facts.warnings, *other.facts.warnings))),
+    )
+    return MatchedInput(query("FROM ours UNION ALL FROM theirs", ours=ours, theirs=theirs), facts)
+
+
+def _giving_way(rows: Query, others: Query) -> Query:
+    sql = """
+        SELECT seq, $filtered AS reject_kind, 'another of the sources has this image' AS reason
+        FROM rows SEMI JOIN others USING (path) WHERE presumed_empty AND reject_kind IS NULL
+    """
+    verdicts = query(sql, rows=rows, others=others, filtered=FILTERED)
+    return patched(rows, verdicts.table(), ["reject_kind", "reason"])
+
+
+def _without_shared_files(rows: Query, facts: SourceFacts) -> SourceFacts:
+    """Tables that share a folder each list the others' images, and any stray."""
+    left = facts.unused
+    paths = pa.table({"path": left["entry"].map(storage.normalise), "entry": left["entry"]})
+    named = query("SELECT entry FROM paths SEMI JOIN rows USING (path)", paths=paths, rows=rows)
+    again = left["entry"].isin(named.frame()["entry"]) | left.duplicated()
+    return facts.without_unused(again & left["kind"].isin([unused.UNLISTED, unused.UNANNOTATED]))

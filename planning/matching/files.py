@@ -13,14 +13,12 @@ import pyarrow as pa
 
 from foldpack.planning.queries import Query, Rows, all_of, numbered, query
 from foldpack.planning.row_schemas import BULK, FILES, SOURCE_ROWS
-from foldpack.planning.sources import listing, locating, unused
+from foldpack.planning.sources import folder_files, locating, unused
 from foldpack.planning.sources.cell_table import places, texts
-from foldpack.planning.sources.folder_files import PICTURE_ENDING
-from foldpack.planning.sources.listing import Entry, Part, Walk, is_clutter
+from foldpack.planning.sources.folder_files import PICTURE_ENDING, Entry, Part, Walk, is_clutter
 from foldpack.planning.sources.locating import Finder
 from foldpack.planning.sources.protocol import ImageSearch, SourceSpec
-from foldpack.planning.sources.rejects import VANISHED
-from foldpack.planning.sources.unused import NOT_READ, OTHER_FILE, UNLISTED, UNUSABLE, storable
+from foldpack.planning.sources.unused import NOT_READ, OTHER_FILE, VANISHED, storable
 from foldpack.planning.work_files import Workspace, WorkTable, rows_per_task
 from foldpack.records import storage, vocabulary
 from foldpack.records.storage import Listing
@@ -39,7 +37,7 @@ class ListingTask(NamedTuple):
 def list_files(task: ListingTask) -> WorkTable:
     keyed = (
         files.append_column("key", pa.array(locating.keys(texts(files["path"]))))
-        for files in listing.described(task.part)
+        for files in folder_files.described(task.part)
     )
     return task.work.write(KEYED_FILES, keyed)
 
@@ -60,15 +58,15 @@ def listing_tasks(search: ImageSearch, rows: WorkTable, work: Workspace) -> list
                 if real not in walk.seen:
                     yield walk.entries(real, is_deep=bool(whole) and real == finder.root)
 
-    parts = listing.in_parts(itertools.chain.from_iterable(batches()), work)
+    parts = folder_files.in_parts(itertools.chain.from_iterable(batches()), work)
     if in_buckets:  # whose spans hold about a task's worth of the ids each
-        count = min(math.ceil(rows.rows / rows_per_task()), listing.MOST_SPANS)
+        count = min(math.ceil(rows.rows / rows_per_task()), folder_files.MOST_SPANS)
         step = max(1, rows.rows // (count * _IDS_PER_SPAN))
         some = query("SELECT path FROM rows WHERE seq % $n = 0 ORDER BY ALL", rows=rows, n=step)
         paths = some.frame()["path"]
         cuts = [paths[len(paths) * number // count] for number in range(1, count)]
         for root in _roots(in_buckets, finder.root):
-            parts += listing.spans(root, cuts)
+            parts += folder_files.spans(root, cuts)
     return [ListingTask(part, work) for part in parts]
 
 
@@ -94,8 +92,7 @@ def with_bulk(rows: Query, bulk: WorkTable, work: Workspace) -> Query:
 
 def as_listed(rows: Query, files: WorkTable, work: Workspace) -> Query:
     """For rows whose paths are exactly as listed. A row keeps the first reason that it's given."""
-    found = query(
-        """
+    sql = """
         SELECT rows.* REPLACE (
             coalesce(files.size, rows.size) AS size,
             coalesce(files.stamp, rows.stamp) AS stamp,
@@ -104,12 +101,8 @@ def as_listed(rows: Query, files: WorkTable, work: Workspace) -> Query:
             coalesce(rows.reason, files.reason, if(is_gone, $reason, NULL)) AS reason
         ) FROM rows LEFT JOIN (SELECT *, size IS NULL AS is_gone FROM files) AS files
             ON if(source_offset IS NULL, rows.path, NULL) = files.path
-        """,
-        rows=rows,
-        files=files,
-        kind=VANISHED[0],
-        reason=VANISHED[1],
-    )
+    """
+    found = query(sql, rows=rows, files=files, kind=VANISHED[0], reason=VANISHED[1])
     return all_of(found.save(work, SOURCE_ROWS))
 
 
@@ -119,40 +112,30 @@ def with_real_paths(rows: Query, files: WorkTable, finder: Finder, work: Workspa
     Most are exactly a listed name, or lack the extension of one that has no namesake. The finder
     takes the few others, one by one.
     """
-    rest = query(
-        """
+    sql = """
         SELECT seq, image_name, path FROM rows
         ANTI JOIN (FROM files WHERE size NOTNULL) USING (path)
         WHERE image_name NOTNULL AND source_offset IS NULL
-        """,
-        rows=rows,
-        files=files,
-    )
+    """
+    rest = query(sql, rows=rows, files=files)
     if not rest.count():
         return rows
-    by_stem = query(
-        """
+    sql = """
         SELECT seq, files.path, reject_kind, reason
         FROM files SEMI JOIN (SELECT key FROM files GROUP BY key HAVING count(*) = 1) USING (key)
         JOIN rest ON rest.path = regexp_replace(files.path, $ending, '') WHERE size NOTNULL
-        """,
-        files=files,
-        rest=rest,
-        ending=PICTURE_ENDING,
-    ).save(work, _FOUND)
+    """
+    by_stem = query(sql, files=files, rest=rest, ending=PICTURE_ENDING).save(work, _FOUND)
     others = query("FROM rest ANTI JOIN by_stem USING (seq)", rest=rest, by_stem=by_stem)
     loose = work.write(_FOUND, _one_by_one(others, files, finder))
-    return query(
-        """
+    sql = """
         SELECT rows.* REPLACE (
             if(found.seq IS NULL, rows.path, found.path) AS path,
             coalesce(rows.reject_kind, found.reject_kind) AS reject_kind,
             coalesce(rows.reason, found.reason) AS reason
         ) FROM rows LEFT JOIN found USING (seq)
-        """,
-        rows=rows,
-        found=WorkTable.concat(_FOUND, [by_stem, loose]),
-    )
+    """
+    return query(sql, rows=rows, found=WorkTable.concat(_FOUND, [by_stem, loose]))
 
 
 def _holders(files: Rows) -> list[str]:
@@ -183,15 +166,13 @@ def _one_by_one(rows: Query, files: WorkTable, finder: Finder) -> Iterator[pa.Ta
         yield pa.table([batch["seq"], *columns], names=_FOUND.names)
 
 
+def _without(files: Rows, rows: Query) -> Query:
+    return query("FROM files ANTI JOIN rows USING (path)", files=files, rows=rows)
+
+
 def unlisted(rows: Query, files: WorkTable, search: ImageSearch, spec: SourceSpec) -> pd.DataFrame:
     """The entries that lie beside the images, and that no row names."""
-    unnamed = query(
-        "SELECT path, reason FROM files ANTI JOIN rows USING (path) "
-        "WHERE reason IS DISTINCT FROM $loop",
-        files=files,
-        rows=rows,
-        loop=listing.LOOP,
-    )
+    unnamed = _without(files, rows).where("reason IS DISTINCT FROM $loop", loop=folder_files.LOOP)
     if search.whole:
         left = search.whole.own(unnamed.batches())
         paths = search.whole.start + left["name"]
@@ -199,7 +180,7 @@ def unlisted(rows: Query, files: WorkTable, search: ImageSearch, spec: SourceSpe
         holders = pa.table({"folder": pa.array(_holders(rows), pa.string())})
         beside = f"FROM unnamed SEMI JOIN holders ON {_FOLDER} = rtrim(folder, '/') ORDER BY path"
         left = query(beside, unnamed=unnamed, holders=holders).frame()
-        left = left[~left["path"].map(storage.name).isin(listing.OURS)]
+        left = left[~left["path"].map(storage.name).isin(folder_files.OURS)]
         paths = left["path"]
     is_hidden = pd.Series([is_clutter(storage.name(path)) for path in paths], left.index, bool)
     is_sound, dicom = left["reason"] == "", vocabulary.DICOM_ENDING
@@ -209,16 +190,14 @@ def unlisted(rows: Query, files: WorkTable, search: ImageSearch, spec: SourceSpe
         is_image |= is_dicom
     is_image, is_faulty = is_image & is_sound & ~is_hidden, ~is_sound & ~is_hidden
     entries = [
-        unused.of_files(paths[is_image], UNLISTED, "no row names it"),
+        unused.of_files(paths[is_image], unused.UNLISTED, "no row names it"),
         unused.of_files(paths[~is_image & ~is_faulty], OTHER_FILE, NOT_READ),
-        unused.of_files(paths[is_faulty], UNUSABLE, left["reason"][is_faulty]),
+        unused.of_files(paths[is_faulty], unused.UNUSABLE, left["reason"][is_faulty]),
     ]
     found = pd.concat(entries, ignore_index=True)
     for folder in search.other_folders:
         every = pa.table({"path": spec.folder(folder).paths()})
-        others = query(
-            "FROM every ANTI JOIN rows USING (path) ORDER BY path", every=every, rows=rows
-        )
-        more = unused.of_files(others.frame()["path"], OTHER_FILE, NOT_READ)
+        others = _without(every, rows).frame()["path"].sort_values()
+        more = unused.of_files(others, OTHER_FILE, NOT_READ)
         found = pd.concat([found, more[places(more["entry"], found["entry"]) < 0]])
     return search.restate(found)

@@ -19,8 +19,8 @@ from foldpack.planning.shards.elements import (
 )
 from foldpack.planning.shards.plan import CONVERT, RELABEL, REUSE
 from foldpack.planning.shards.stepping import Decoder, stored_values
-from foldpack.planning.sources import rejects
 from foldpack.planning.sources.rows import kept
+from foldpack.planning.sources.unused import MISSING
 from foldpack.records import annotations, images, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import example, framing
@@ -127,7 +127,7 @@ def _decode(
     if placement.reads:
         placement = placement._replace(reads="")
     if data is None:
-        unread = Rejection(rejects.MISSING, placement.source.why_unread())
+        unread = Rejection(MISSING, placement.source.why_unread())
         return Item(batch, placement, unread, "", decoded=False)
     # The index describes the bytes that are decoded, which may not be those that were hashed.
     # A wrapped image keeps any hash from its source, which may not be that of an image file.

@@ -80,17 +80,16 @@ def check(spec: SourceSpec) -> None:
 
 def of_table(spec: SourceSpec, table: Table) -> Source:
     """The source of rows that lie in no file."""
-    annotations.stated(spec.options.source)
-    spec.stage()
-    spec = archived.without_wrapping(spec)
-    return _checked(spec, given_rows.source(spec, table))
+    return _checked(spec, _kind_of(spec, table))
 
 
-def _kind_of(spec: SourceSpec) -> Source:
+def _kind_of(spec: SourceSpec, table: Table | None = None) -> Source:
     annotations.stated(spec.options.source)  # which refuses flags that contradict it
+    spec.stage()
     with storage.glance():
         spec = archived.without_wrapping(spec)
-        return next(filter(None, (kind.recognise(spec) for kind in KINDS)))
+        found = (kind.recognise(spec) for kind in KINDS)
+        return given_rows.source(spec, table) if table else next(filter(None, found))
 
 
 def _checked(spec: SourceSpec, source: Source | None = None) -> Source:
@@ -149,7 +148,6 @@ def _fitted(main: SourceSpec, path: str, source: SourceOptions) -> SourceSpec:
     folds = FoldOptions(duplicates=theirs.duplicates, group_column=unnamed)
     time = theirs.time_column if path in given.extra and theirs.leaks == "drop" else None
     spec = replace(main, path=path).with_options(source=source, folds=folds)
-    spec.stage()
     found, group = _kind_of(spec), theirs.named_group
     flagged = given.image_column, given.label_column, given.keep_columns, given.shape_flags, group
     names = found.column_names() if any(flagged) or time else []  # which may take reading all of it

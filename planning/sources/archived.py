@@ -11,8 +11,7 @@ import pyarrow as pa
 from foldpack.planning.queries import Query, patched, query
 from foldpack.planning.sources import folder_files, size_limits
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rejects import OUTSIDE
-from foldpack.planning.sources.unused import storable
+from foldpack.planning.sources.unused import OUTSIDE, storable
 from foldpack.records import images, storage
 from foldpack.records.errors import InputError, UnusableError
 from foldpack.records.format import rows

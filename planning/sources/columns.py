@@ -1,19 +1,30 @@
-"""Which column is the image, the label and the split. Two candidates are an error, not a guess."""
+"""What gives each row its image, label, group and split: a column, or a part of its path.
 
+Two candidates are an error, not a guess.
+"""
+
+import dataclasses
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from foldpack.planning.sources.cell_table import Table, TableOptions
+import pandas as pd
+
+from foldpack.planning.sources import cell_table
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, texts
 from foldpack.records import annotations, vocabulary
 from foldpack.records.annotations import Annotation, spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError, suggestion, undecided
+from foldpack.records.format.rows import BUILT_IN
+from foldpack.records.options import path_patterns
 from foldpack.records.vocabulary import key
 from foldpack.records.wording import listed
 
 _NO_LABELS = vocabulary.FILE_COLUMNS | vocabulary.IMAGE_COLUMNS | vocabulary.LABELLING_COLUMNS
+_SPLIT = "{split}"
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,7 @@ def choose(
     group = flagged(folds.named_group, "--group-column")
     fold = flagged(folds.fold_column, "--fold-column")
     kept = tuple(dict.fromkeys(find(table, n, "--keep-columns") for n in source.keep_columns))
+    check_kept(kept, table.name)
     split = flagged(folds.split_column, "--split-column") or own_split
     split = split or _split(table, {image, group, fold, *labels})
     time = flagged(folds.time_column, "--time-column")
@@ -58,6 +70,14 @@ def choose(
         free = [name for name in table.names if name not in (image, group, fold, split, time)]
         labels = _labels(table, image, free, kept, annotations.stated(source))
     return Columns(image, labels, group, fold, split, kept, time)
+
+
+def check_kept(names: tuple[str, ...], shown: str) -> None:
+    for name in sorted(BUILT_IN.intersection(names)):
+        raise InputError(
+            f"--keep-columns can't store column {name}: records have a feature of that name\n"
+            f"  leave it out, or rename the column in {shown}"
+        )
 
 
 def _overview(table: Table, names: list[str]) -> str:
@@ -89,7 +109,7 @@ def _undecided(table: Table, role: str, names: list[str], remedy: str = "") -> I
     return undecided(f"{problem}\n  it could be {_overview(table, names)}", role, remedy)
 
 
-def _holds_files(table: Table, name: str) -> bool:
+def holds_files(table: Table, name: str) -> bool:
     return mostly(table.sample(name), vocabulary.is_image_name)
 
 
@@ -107,14 +127,14 @@ def names_images(table: Table, options: TableOptions) -> bool:
     """Whether this is a table of images at all, and not notes or a list of classes."""
     flagged = options.source.image_column
     usual = {key(flagged)} if flagged else vocabulary.IMAGE_COLUMNS | {"id", "idcode"}
-    return any(key(n) in usual or _holds_files(table, n) for n in table.names)
+    return any(key(n) in usual or holds_files(table, n) for n in table.names)
 
 
 def image_column(table: Table, flagged: str | None, labels: tuple[str, ...] = ()) -> str:
     if flagged:
         return find(table, flagged, "--image-column")
     names = [n for n in table.names if n not in labels] or table.names
-    files = [n for n in names if _holds_files(table, n)]
+    files = [n for n in names if holds_files(table, n)]
     files = [n for n in files if not table.sample(n)[0].startswith("http")]
     usual = [n for n in names if key(n) in vocabulary.IMAGE_COLUMNS and table.sample(n)]
     if both := [n for n in files if n in usual]:
@@ -180,7 +200,7 @@ def holds_marks(table: Table, name: str) -> bool:
 def is_bookkeeping(table: Table, name: str) -> bool:
     is_placing = vocabulary.is_fold_column(name) or vocabulary.is_group_column(name)
     is_named = is_placing or key(name) in _NO_LABELS | {"id", "isvalid"}
-    return is_named or is_counter(table, name) or _holds_files(table, name)
+    return is_named or is_counter(table, name) or holds_files(table, name)
 
 
 def _is_coordinate(table: Table, name: str, beside: list[str]) -> bool:
@@ -255,3 +275,68 @@ def about_unused(table: Table, columns: Columns, grouped: bool, guessed: bool) -
             f"the boxes in {table.name} aren't used: add --label-kind boxes to store them, or "
             "--label-kind class to go without"
         )
+
+
+def match_path(path: str, patterns: Sequence[str]) -> re.Match[str] | None:
+    return next(filter(None, (path_patterns.compiled(p).fullmatch(path) for p in patterns)), None)
+
+
+def from_paths(
+    table: Table, roles: Columns, paths: Texts, options: TableOptions
+) -> tuple[Table, Columns]:
+    """Add a column for each field, in its role. A row that fits no pattern is marked."""
+    patterns = options.source.path_pattern
+    fields = path_patterns.fields_of(patterns)
+    for field in fields:
+        if f"--{field}-column" in options.placing_columns:
+            raise InputError(
+                f"--path-pattern's {{{field}}} and --{field}-column each give the {field}: drop one"
+            )
+    cells: dict[str, list[Texts]] = {field: [] for field in fields}
+    unmatched = []
+    for batch in cell_table.batches(paths.set_axis(table.cells.index)):
+        found = [match_path(path, patterns) for path in batch.tolist()]
+        unmatched += batch.index[[not one for one in found]].tolist()
+        named = [one.groupdict() if one else {} for one in found]
+        for field in fields:
+            cells[field].append(texts([one.get(field, "") for one in named]))
+    if len(unmatched) == len(paths):
+        raise InputError(
+            f"--path-pattern {listed(map(repr, patterns))} matches no path in {table.name}\n"
+            f"  it must match the whole of one such as {paths.iloc[0]}\n"
+            "  * stands for any one name, and ** for any number of folders"
+        )
+    names: dict[str, Any] = {field: f"{{{field}}}" for field in fields}
+    added = {names[field]: pd.concat(cells[field]).array for field in fields}
+    table = dataclasses.replace(
+        table,
+        cells=table.cells.assign(**added),
+        derived=table.derived | set(added),
+        origins={**table.origins, **dict.fromkeys(added, "paths")},
+        unmatched=tuple(unmatched),
+    )
+    labels = (names.pop("label"),) if "label" in names else roles.labels
+    return table, dataclasses.replace(roles, labels=labels, **names)
+
+
+def from_ids(table: Table, roles: Columns, options: TableOptions) -> tuple[Table, Columns]:
+    if (ids := table.cells[roles.image]).str.contains("\\", regex=False).any():
+        ids = ids.str.replace("\\", "/", regex=False)
+    if prefix := options.source.strip_prefix:
+        ids = ids.str.removeprefix(prefix.replace("\\", "/")).str.lstrip("/")
+    if options.source.path_pattern:
+        return from_paths(table, roles, ids.str.removeprefix("./"), options)
+    if roles.split or roles.fold or not ids.str.contains("/", regex=False).any():
+        return table, roles
+    # One table above train/ and val/ or test/: dealing those into the folds would leak them.
+    splits = cell_table.map_distinct(
+        ids.str.replace(r"[^/]*$", "", regex=True), vocabulary.split_in
+    )
+    found = set(splits.unique().tolist())
+    if "train" not in found or found <= {"", "train"}:
+        return table, roles
+    if found <= {"", "train", "test"}:  # so the rest is dealt into folds
+        splits = splits.where(splits == "test", "")
+    cells = table.cells.assign(**{_SPLIT: splits})
+    table = dataclasses.replace(table, cells=cells, derived=table.derived | {_SPLIT})
+    return table, dataclasses.replace(roles, split=_SPLIT)

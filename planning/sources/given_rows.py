@@ -64,4 +64,4 @@ def source(spec: SourceSpec, table: Table) -> Source:
     if not spec.allows_shapes or recognising.stays_whole(spec):
         return rows
     are_objects = spec.asks_for_shapes or box_columns.is_of_objects(table, spec.table_options)
-    return ObjectTableSource(spec, rows) if are_objects else rows
+    return ObjectTableSource(spec, source=rows) if are_objects else rows

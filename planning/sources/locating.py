@@ -15,8 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldpack.planning.sources.cell_table import Texts, texts
-from foldpack.planning.sources.rejects import AMBIGUOUS, MISSING, OUTSIDE
-from foldpack.planning.sources.unused import storable
+from foldpack.planning.sources.unused import AMBIGUOUS, MISSING, OUTSIDE, storable
 from foldpack.records import storage, vocabulary
 from foldpack.records.errors import InputError
 from foldpack.records.format.rows import TEXT
@@ -65,11 +64,11 @@ class _Folder:
 
     def __init__(self, listing: Listing) -> None:
         faulty = (storage.name(one.path) for one in listing.unusable if one.reason != LEAVES)
-        self.names = [*listing.files, *faulty]
+        names = [*listing.files, *faulty]
         self.folders = _by_key(listing.folders, str)
-        self._pictures = _by_key(filter(vocabulary.is_image_name, self.names), _stem)
-        self._scans = _by_key(filter(vocabulary.is_dicom_name, self.names), _stem)
-        self._others = _by_key(itertools.filterfalse(vocabulary.is_image_name, self.names), str)
+        self._pictures = _by_key(filter(vocabulary.is_image_name, names), _stem)
+        self._scans = _by_key(filter(vocabulary.is_dicom_name, names), _stem)
+        self._others = _by_key(itertools.filterfalse(vocabulary.is_image_name, names), str)
 
     def namesakes(self, stem: str) -> Sequence[str]:
         """A picture goes before the DICOM file that it was probably made from."""

@@ -15,8 +15,7 @@ from foldpack.planning.queries import Query, index_table, query
 from foldpack.planning.row_schemas import SOURCE_ROWS, as_lists
 from foldpack.planning.sources import unused as unused_entries
 from foldpack.planning.sources.cell_table import TableOptions, Texts, texts
-from foldpack.planning.sources.folder_files import Folder
-from foldpack.planning.sources.listing import OURS, is_clutter
+from foldpack.planning.sources.folder_files import OURS, Folder, is_clutter
 from foldpack.planning.sources.locating import Finder
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
 from foldpack.records import annotations, storage, vocabulary
@@ -166,6 +165,10 @@ class SourceSpec:
     def is_folder(self) -> bool:
         return storage.stat(self.path) is None and storage.is_folder(self.path)
 
+    @property
+    def shown(self) -> str:
+        return storage.shown(self.path)
+
     def folder(self, path: str, apart: str | None = None, with_dicom: bool = False) -> Folder:
         """A folder of the source's, without the output, the test images, or what is `apart`."""
         return Folder(path, (self.output, self.options.source.test_images, apart), with_dicom)
@@ -183,10 +186,7 @@ class SourceSpec:
 
     def folders_in(self, folder: str) -> list[str]:
         """The names of the inner folders that may be the source's."""
-        apart, names = (
-            (self.output, self.options.source.test_images),
-            storage.children(folder).folders,
-        )
+        apart, names = self.folder(folder).excluded, storage.children(folder).folders
         own = (name for name in names if name not in OURS and not is_clutter(name))
         return sorted(name for name in own if storage.join(folder, name) not in apart)
 
@@ -225,10 +225,8 @@ class SourceSpec:
             return texts([]), 0
         own = known.where("origin = $source AND status = $done", source=SOURCE, done=WRITTEN)
         given = pa.table({"image_name": ids, "place": np.arange(len(ids))})
-        both = query(
-            "SELECT place, label FROM given JOIN own USING (image_name)", given=given, own=own
-        )
-        return both.frame().set_index("place")["label"], own.count()
+        both = "SELECT place, label FROM given JOIN own USING (image_name)"
+        return query(both, given=given, own=own).frame().set_index("place")["label"], own.count()
 
     def with_options(self, **groups: Any) -> Self:
         return replace(self, options=replace(self.options, **groups))
@@ -250,7 +248,6 @@ class SourceSpec:
 class Source(abc.ABC):
     """A kind of input. A source, its partitions and their scans may each travel between workers."""
 
-    name: ClassVar[str]
     flags: ClassVar[tuple[str, ...]] = ()  # those it takes of the flags about boxes and masks
     has_images_inside: ClassVar[bool] = False  # so that a scan may have to read them
     spec: SourceSpec

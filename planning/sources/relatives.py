@@ -14,7 +14,7 @@ from foldpack.planning.sources.folder_files import PICTURE_ENDING
 from foldpack.records.annotations import spelling
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES
 from foldpack.records.images import provenance
-from foldpack.records.options import FoldOptions, Options
+from foldpack.records.options import FoldOptions
 from foldpack.records.options.folds import BY_DAY, DEFAULT_FOLDS
 from foldpack.records.vocabulary import DICOM_ENDING, SPLITS, key
 
@@ -53,7 +53,8 @@ def from_columns(table: Table, flagged: str | None, found: list[str]) -> Texts:
 class InFiles:
     """The groups that it takes a look at the files to find."""
 
-    options: Options
+    folds: FoldOptions
+    max_pixels: int
     columns: tuple[str, ...]  # those that gave the rows their groups
 
     @property
@@ -62,7 +63,7 @@ class InFiles:
         return bool(self.columns) and not key(self.columns[0]).startswith(_PEOPLE)
 
     def group_of(self, name: str, given: str | None, data: bytes) -> str | None:
-        folds, limit = self.options.folds, self.options.limits.max_pixels
+        folds, limit = self.folds, self.max_pixels
         if not folds.finds_groups or (given and not self._overrules):
             return given
         if patient := provenance.patient(data, limit):
@@ -76,7 +77,7 @@ class InFiles:
 
         `then` are the options under which the rows' history was made.
         """
-        if not (folds := self.options.folds).finds_groups:
+        if not (folds := self.folds).finds_groups:
             return rows
         return query(
             """
@@ -122,19 +123,14 @@ def in_names(
     """
     if not options.finds_groups:
         return Grouped(all_of(given), {})
-    named = query(
-        """
+    sql = """
         SELECT *, "group" AS given_group, "group" IS NULL AND origin <> $tests AS is_open,
             if(is_open, nullif(regexp_extract(image_name, $frame, 1), ''), NULL) AS video,
             if(is_open AND contains(image_name, 'rf'),
                nullif(regexp_extract(image_name, $copy, 1), ''), NULL) AS photo
         FROM rows
-        """,
-        rows=given,
-        tests=TEST_IMAGES,
-        frame=_FRAME,
-        copy=_COPY,
-    )
+    """
+    named = query(sql, rows=given, tests=TEST_IMAGES, frame=_FRAME, copy=_COPY)
     if not named.where("coalesce(video, photo) NOTNULL").count():
         return Grouped(all_of(given), _counts(named, columns))
     rows = query(
@@ -157,16 +153,13 @@ def in_names(
 
 def _loose_frames(rows: Query, options: FoldOptions) -> int:
     """All the frames, if whole videos can't fill the folds. A refresh goes on as it began."""
-    sizes = query(
-        """
+    sql = """
         SELECT count(*) AS frames,
             bool_or(old_group IS NOT DISTINCT FROM $video || video)
                 FILTER (previous_split NOTNULL AND old_split NOTNULL) AS was_whole
         FROM rows WHERE video NOTNULL GROUP BY video
-        """,
-        rows=(own := rows.where("origin = $source", source=SOURCE)),
-        video=VIDEO,
-    )
+    """
+    sizes = query(sql, rows=(own := rows.where("origin = $source", source=SOURCE)), video=VIDEO)
     totals = "SELECT count(*), sum(frames), max(frames), bool_or(was_whole) FROM sizes"
     videos, frames, longest, were_whole = query(totals, sizes=sizes).lines()[0]
     wanted = len(options.split) or (options.folds or DEFAULT_FOLDS) + bool(options.holdout)
@@ -177,14 +170,11 @@ def _loose_frames(rows: Query, options: FoldOptions) -> int:
 
 
 def _counts(rows: Query, columns: tuple[str, ...]) -> dict[str, int]:
-    groups = query(
-        """
+    sql = """
         SELECT regexp_extract("group", $kinds) AS start, count(given_group) > 0 AS is_given
         FROM rows WHERE "group" NOTNULL GROUP BY "group" HAVING count(*) > 1
-        """,
-        rows=rows,
-        kinds=f"^({'|'.join(_NAMES)})",
-    )
+    """
+    groups = query(sql, rows=rows, kinds=f"^({'|'.join(_NAMES)})")
     counts, own = Counter[str](), f"column {' or '.join(columns)}" if columns else ""
     for start, is_given, n in query("SELECT *, count(*) FROM g GROUP BY ALL", g=groups).lines():
         counts[_NAMES.get(start, own if is_given else "Roboflow photo")] += n

@@ -1,14 +1,13 @@
 """Quick refusals of input that is past a limit, or isn't whole."""
 
-import io
-from collections.abc import Callable
-from typing import Any, BinaryIO
+import gzip
+from typing import BinaryIO
 
 from foldpack.records.errors import InputError
 from foldpack.records.options import Limits
 from foldpack.records.wording import byte_size
 
-_HARMLESS = 16 << 20
+_BLOCK, _HARMLESS = 1 << 16, 16 << 20
 _MOST_TIMES = 400  # a thousand one-hot columns pack to a hundredth, and endless repeats to less
 
 
@@ -22,26 +21,16 @@ def check_expansion(name: str, packed: int, unpacked: int, most_times: int = _MO
         )
 
 
-class LimitedStream(io.RawIOBase):
-    """An unpacking stream that stops at the limit. `packed` says how much it has taken in."""
+class LimitedGzip(gzip.GzipFile):
+    """It stops at the limit, and unpacks a block at a time however much is asked for."""
 
-    def __init__(self, stream: BinaryIO, name: str, packed: Callable[[], int]) -> None:
-        self._stream, self._name, self._packed = stream, name, packed
+    def __init__(self, packed: BinaryIO, name: str) -> None:
+        super().__init__(fileobj=packed)
+        self._packed, self._shown = packed, name
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._stream.seek(offset, whence)
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
-        check_expansion(self._name, self._packed(), self._stream.tell())
-        buffer[: len(data)] = data
-        return len(data)
+    def read(self, size: int | None = -1) -> bytes:
+        check_expansion(self._shown, self._packed.tell(), self.tell())
+        return super().read(size if size and 0 < size < _BLOCK else _BLOCK)
 
 
 def check_rows(name: str, count: int, limits: Limits) -> None:

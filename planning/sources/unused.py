@@ -1,8 +1,9 @@
-"""What was seen in a source and gives no row. It's listed, so that nothing is lost unnoticed."""
+"""What is set aside: rejected rows, and what gives no row. Nothing is lost unnoticed."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from foldpack.records import storage
@@ -18,34 +19,32 @@ FILTERED = "filtered"  # until all tables are read, the reject kind of a row tha
 NOT_READ = "it's no part of the source's images or labels"
 Cells: TypeAlias = "str | pd.Series[str]"  # one for all the rows, or one for each
 
-# The kinds that may be a mistake: one and several of them, and the remedy.
+# The kinds that may be a mistake, as one and as several; and what to do about them.
+_IN_NONE = "in none of the source's splits"
 _WARNINGS = {
-    UNLISTED: ("image that no row names", "images that no row names", "is the table complete?"),
-    UNANNOTATED: (
-        "image with no annotation",
-        "images with no annotation",
-        "if they show no object, give --unannotated empty",
-    ),
-    NO_SPLIT: (
-        "image that is in none of the source's splits",
-        "images that are in none of the source's splits",
-        "if they belong to the set, add them to its train, val or test",
-    ),
-    UNMATCHED: (
-        "image that fits no --path-pattern",
-        "images that fit no --path-pattern",
-        "repeat the flag for another layout, or add unlabelled ones with --test-images",
-    ),
-    NOT_AN_IMAGE: ("file that isn't named as an image", "files that aren't named as images", ""),
-    DICOM: (
-        "DICOM file among other images",
-        "DICOM files among other images",
-        "those may have been made from them; to read them, give a --path-pattern, such as "
-        "'{label}/*.dcm'",
-    ),
-    NOT_A_SHARD: ("file beside the shards", "files beside the shards", ""),
-    UNUSABLE: ("entry that can't be read", "entries that can't be read", ""),
+    UNLISTED: ("image that no row names", "images that no row names"),
+    UNANNOTATED: ("image with no annotation", "images with no annotation"),
+    NO_SPLIT: (f"image that is {_IN_NONE}", f"images that are {_IN_NONE}"),
+    UNMATCHED: ("image that fits no --path-pattern", "images that fit no --path-pattern"),
+    NOT_AN_IMAGE: ("file that isn't named as an image", "files that aren't named as images"),
+    DICOM: ("DICOM file among other images", "DICOM files among other images"),
+    NOT_A_SHARD: ("file beside the shards", "files beside the shards"),
+    UNUSABLE: ("entry that can't be read", "entries that can't be read"),
 }
+_REMEDIES = {
+    UNLISTED: "is the table complete?",
+    UNANNOTATED: "if they show no object, give --unannotated empty",
+    NO_SPLIT: "if they belong to the set, add them to its train, val or test",
+    UNMATCHED: "repeat the flag for another layout, or add unlabelled ones with --test-images",
+    DICOM: "those may have been made from them; to read them, give a --path-pattern, such as "
+    "'{label}/*.dcm'",
+}
+
+# The kinds of reject. A row keeps the first reason that it is given.
+BLANK_ID, BAD_ROW = "blank_id", "bad_row"
+MISSING, OUTSIDE, AMBIGUOUS, CONFLICT = "missing", "outside", "ambiguous", "conflict"
+BAD_NAME, BAD_SPLIT, BAD_PATH, BAD_TIME = "bad_name", "bad_split", "bad_path", "bad_time"
+VANISHED = MISSING, "the file vanished during the run"
 
 
 class Unused(NamedTuple):
@@ -78,14 +77,25 @@ def storable(text: str) -> str:
 
 
 def warnings(unused: pd.DataFrame) -> Iterator[str]:
-    for kind, (one, many, remedy) in _WARNINGS.items():
+    for kind, words in _WARNINGS.items():
         if len(found := unused[unused["kind"] == kind]):
             shown = found["entry"]
             if kind == UNUSABLE:
                 shown = shown + " (" + found["reason"] + ")"
-            line = f"left out {counted(len(found), one, many)}: {listed(shown, 3)}"
-            yield f"{line}\n  {remedy}" if remedy else line
+            line = f"left out {counted(len(found), *words)}: {listed(shown, 3)}"
+            yield f"{line}\n  {_REMEDIES[kind]}" if kind in _REMEDIES else line
 
 
 def skipped_line(name: str, line: int, what: str, text: str) -> Unused:
     return Unused(f"line {line} of {name}", SKIPPED_LINE, f"{what}: {quoted(text)}")
+
+
+def usable(frame: pd.DataFrame) -> "pd.Series[bool]":
+    return (frame["reject_kind"] == "").astype(bool)
+
+
+def reject(frame: pd.DataFrame, where: Any, kind: Cells, reason: Cells) -> None:
+    """Reject the rows of a mask, in place. A kind or a reason may be given per row."""
+    if (new := np.asarray(where, dtype=bool) & usable(frame).to_numpy()).any():
+        frame["reject_kind"] = frame["reject_kind"].mask(new, kind).astype(TEXT)
+        frame["reason"] = frame["reason"].mask(new, reason).astype(TEXT)

@@ -93,6 +93,12 @@ def parse(folder, content, name="train.csv", **flags):
     return read(table(folder, content, name), locate=False, **flags)
 
 
+def scanned(path, **flags):
+    """As `read`, without images or the settling of repeats, which takes most of the time."""
+    spec = SourceSpec(str(path), Options.parse(**flags), locate=False)
+    return sources.rows_of(sources.recognise(spec))
+
+
 def good(source, column="label"):
     rows = source.rows[source.rows.reject_kind == ""]
     return dict(zip(rows.image_name, rows[column], strict=True))

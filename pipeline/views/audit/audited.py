@@ -10,7 +10,7 @@ import pyarrow as pa
 from foldpack.planning import file_hashes, labels, sources
 from foldpack.planning.matching import ReadInput
 from foldpack.planning.sources import relatives
-from foldpack.planning.sources.rejects import CONFLICT, reject
+from foldpack.planning.sources.unused import CONFLICT, reject
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
@@ -55,7 +55,9 @@ class AuditedSource(Audited):
         self.rows = rows.assign(split=split.replace("", "train") if (split != "").any() else split)
         self.description, self.warnings = facts.description, facts.warnings
         self.annotation, self.class_names = facts.annotation, facts.class_names
-        self.groups = relatives.InFiles(options, facts.group_columns)
+        self.groups = relatives.InFiles(
+            options.folds, options.limits.max_pixels, facts.group_columns
+        )
 
     def read(self, rows: pd.DataFrame) -> Iterator[Shown]:
         wanted = locators(pa.table(rows[list(LOCATOR_COLUMNS)]))

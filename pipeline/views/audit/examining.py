@@ -162,7 +162,7 @@ def _add_named_groups(audited: Audited, groups: relatives.InFiles) -> None:
     known = pa.table(rows[["image_name", "origin", "group"]].assign(seq=range(len(rows))))
     columns = """* REPLACE (nullif("group", '') AS "group"), old_split AS previous_split"""
     unplaced = query(f"SELECT {columns} FROM rows", rows=with_columns_of(HASHED_ROWS, known))
-    found = relatives.in_names(unplaced, groups.columns, by_class, groups.options.folds)
+    found = relatives.in_names(unplaced, groups.columns, by_class, groups.folds)
     rows["group"] = query('SELECT "group" FROM rows ORDER BY seq', rows=found.rows).frame()["group"]
     if found.loose_frames:
         frames = f"{counted(found.loose_frames, 'frame')} came from too few videos to keep each"

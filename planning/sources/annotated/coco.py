@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import itertools
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -11,11 +12,7 @@ import msgspec
 
 from foldpack.planning.sources.annotated import figures, recognising
 from foldpack.planning.sources.annotated.figures import declared_size, mirrored_by_name, numbers
-from foldpack.planning.sources.annotated.source import (
-    AnnotatedImage,
-    AnnotatedImages,
-    AnnotatedSource,
-)
+from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, UNUSABLE, Unused
 from foldpack.records import storage, vocabulary
@@ -67,62 +64,74 @@ _floats = msgspec.json.Decoder(list[float] | None, strict=False).decode
 
 @dataclass(frozen=True)
 class CocoSource(AnnotatedSource):
-    name, title = "coco", "COCO JSON"
+    title = "COCO JSON"
     lists_names = True
-    files: tuple[tuple[str, str], ...]  # each with its split
-    others: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()  # which aren't read
 
     @classmethod
-    def is_own_file(cls, path: str) -> bool:
-        return _is_coco(path)
+    def is_own_file(cls, path: str, signs: tuple[bytes, ...] = _SIGNS) -> bool:
+        """Look for its keys, without parsing. Their order is free, so that may take it all."""
+        if not path.lower().endswith(".json") or not storage.stat(path):
+            return False
+        with storage.open_read(path) as stream:
+            block = stream.read(_BLOCK).removeprefix(codecs.BOM_UTF8)
+            if not block.lstrip().startswith(b"{") or not _TOP_KEY.search(block):
+                return False
+            while signs := tuple(sign for sign in signs if not re.search(sign, block)):
+                if not (more := stream.read(_BLOCK)):
+                    return False
+                block = block[-100:] + more
+        return True
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
-        if not spec.is_folder:
-            return cls(spec, ((spec.path, ""),)) if _is_coco(spec.path) else None
         paths = list(recognising.files_near(spec, ".json"))
-        if not (found := list(filter(_is_coco, paths))) or recognising.has_classes_of_its_own(spec):
+        found = list(filter(cls.is_own_file, paths))
+        if not found or recognising.has_classes_of_its_own(spec):
             return None
-        wants_points = bool((kind := spec.stated_shapes) and kind.has_points)
         by_split = defaultdict(list)
         for path in found:
-            by_split[_split_of(storage.relative(path, spec.path))].append(path)
-        tests = [p for p in paths if _split_of(storage.relative(p, spec.path)) == "test"]
-        if "test" not in by_split and (bare := [p for p in tests if _is_coco(p, _SIGNS[:2])]):
-            by_split["test"] = bare[:1]
-        files = tuple((_one_of(by_split[s], wants_points), s) for s in sorted(by_split))
-        if "" in by_split and len(files) > 1:
-            raise _several([path for path, _ in files])
-        return cls(spec, files, tuple(sorted(set(found) - {path for path, _ in files})))
+            by_split[_split_of(path, spec)].append(path)
+        if "test" not in by_split:  # a competition's has no objects
+            tests = (path for path in paths if _split_of(path, spec) == "test")
+            by_split["test"] = [path for path in tests if cls.is_own_file(path, _SIGNS[:2])][:1]
+        wants_points = bool(spec.stated_shapes and spec.stated_shapes.has_points)
+        chosen = [_likeliest(by_split[split], wants_points) for split in sorted(by_split)]
+        files = tuple(itertools.chain(*chosen))
+        for rivals in (files,) if "" in by_split else chosen:
+            if len(rivals) > 1:
+                raise InputError(
+                    f"several COCO files could be meant: {listed(map(storage.shown, rivals))}\n"
+                    "  give one as the source, with --images, or name each after its split"
+                )
+        return cls(spec, files, tuple(sorted(set(found).difference(files))))
 
-    def read(self, partition: str) -> AnnotatedImages:
-        spec = self.spec
-        scanned = AnnotatedImages(spec.images_root, files=[path for path, _ in self.files])
+    def read(self, partition: str) -> Contents:
+        spec, scanned = self.spec, Contents(self.spec.images_root)
         why = "another file of that split was read: see --label-kind, or give this as the source"
         scanned.unused += [Unused(storage.shown(p), OTHER_ANNOTATIONS, why) for p in self.others]
         categories: dict[str, _Category] = {}
-        for path, split in self.files:
-            self._add_file(path, split, scanned, categories)
+        for path in self.files:
+            self._add_file(path, scanned, categories)
         scanned.classes = tuple(categories)
         points = {tuple(map(str, c.keypoints)) for c in categories.values() if c.keypoints}
         kind = spec.stated_shapes
         if len(points) > 1 and (kind is None or kind.has_points):
             raise InputError(
-                f"the classes of {storage.shown(spec.path)} have different keypoints, and a "
+                f"the classes of {spec.shown} have different keypoints, and a "
                 "dataset has one list of them\n  convert each apart, or give --label-kind boxes"
             )
         names = min(points, default=())
         ids = {n: int(_id(one.id)) for n, one in categories.items() if _id(one.id).isdecimal()}
         scanned.legend = Legend(names, mirrored_by_name(names), ids)
-        taken = Counter(entry.columns["id"] for entry in scanned.entries)
-        if max(taken.values(), default=0) > 1:  # they restart in each split, so they name nothing
+        # Ids that restart in each split name nothing.
+        if len({entry.columns["id"] for entry in scanned.entries}) < len(scanned.entries):
             scanned.entries = [entry._replace(number="") for entry in scanned.entries]
         return scanned
 
-    def _add_file(
-        self, path: str, split: str, scanned: AnnotatedImages, categories: dict[str, _Category]
-    ) -> None:
-        file, shown = _parse(path, self.spec), storage.shown(path)
+    def _add_file(self, path: str, scanned: Contents, categories: dict[str, _Category]) -> None:
+        shown, split = storage.shown(path), _split_of(path, self.spec)
+        file = _parse(path, self.spec)
         by_image = defaultdict(list)
         for one in file.annotations:
             by_image[_id(one.image_id)].append(one)
@@ -143,25 +152,23 @@ class CocoSource(AnnotatedSource):
         unlabelled = split == "test" and not file.annotations
         for image, name in zip(file.images, names, strict=True):
             id_, name = _id(image.get("id")), name and start + name
-            columns = {k: str(v) for k, v in image.items() if isinstance(v, int | float | str)}
-            columns = {**{k: v for k, v in columns.items() if k != "file_name"}, "id": id_}
+            fields = image | {"id": id_, "file_name": None}
+            columns = {k: str(v) for k, v in fields.items() if isinstance(v, int | float | str)}
             size = declared_size(image.get("width"), image.get("height"))
             drawing = Drawing([_shape(one, own, kind) for one in by_image.pop(id_, ())], size=size)
             number = id_ if re.fullmatch(r"[0-9]{1,18}", id_) else ""
             fault = f"another image of {shown} has its id, {id_}" if ids[id_] > 1 else ""
             entry = AnnotatedImage(name, split, columns=columns, number=number, fault=fault)
             scanned.entries.append(entry if unlabelled else entry.drawn(drawing))
-        scanned.unused += [
-            Unused(f"an object of the image {id_} in {shown}", UNUSABLE, "no image has that id")
-            for id_, objects in by_image.items()
-            for _ in objects
-        ]
-        lost, allowance = sum(map(len, by_image.values())), self.spec.options.run.max_lost
-        if self.spec.locate and not allowance.allows(lost, len(file.annotations)):
+        lost = [id_ for id_, objects in by_image.items() for _ in objects]
+        entries = (f"an object of the image {id_} in {shown}" for id_ in lost)
+        scanned.unused += [Unused(entry, UNUSABLE, "no image has that id") for entry in entries]
+        allowance, count = self.spec.options.run.max_lost, len(lost)
+        if self.spec.locate and not allowance.allows(count, len(file.annotations)):
             raise InputError(
-                f"{lost:,} of the {len(file.annotations):,} objects in {shown} are of images that "
-                f"it doesn't list, such as {next(iter(by_image))}\n"
-                f"  make each image_id an image's id, or pass --max-lost {lost} to go on"
+                f"{count:,} of the {len(file.annotations):,} objects in {shown} are of images that "
+                f"it doesn't list, such as {lost[0]}\n"
+                f"  make each image_id an image's id, or pass --max-lost {count} to go on"
             )
 
     def _image_folder(self, path: str, split: str, names: list[str]) -> str:
@@ -174,9 +181,7 @@ class CocoSource(AnnotatedSource):
         tops = [given] if given else list(near) if spec.is_folder else [beside, above]
         words = [word, f"images/{word}", *([split, f"images/{split}"] if split else [])]
         inner = [*filter(vocabulary.folder_split, words), *words[1:2], "", "images", "data"]
-        folders = [
-            storage.join(top, n) if n else top for n in inner for top in tops if word or not n
-        ]
+        folders = [storage.join(top, name) if name else top for name in inner for top in tops]
         if spec.is_folder and beside != spec.path and vocabulary.folder_split(storage.name(beside)):
             own = storage.join(given or spec.path, storage.name(beside))
             folders = [own, storage.join(own, "images"), storage.join(own, "data"), *folders]
@@ -188,39 +193,15 @@ def _id(value: Any) -> str:
     return str(value).removesuffix(".0")
 
 
-def _is_coco(path: str, signs: tuple[bytes, ...] = _SIGNS) -> bool:
-    """Look for its keys without parsing it. Their order is free, so that may take all of it."""
-    if not path.lower().endswith(".json") or not storage.stat(path):
-        return False
-    with storage.open_read(path) as stream:
-        block = stream.read(_BLOCK).removeprefix(codecs.BOM_UTF8)
-        if not block.lstrip().startswith(b"{") or not _TOP_KEY.search(block):
-            return False
-        while signs := tuple(sign for sign in signs if not re.search(sign, block)):
-            if not (more := stream.read(_BLOCK)):
-                return False
-            block = block[-100:] + more
-    return True
+def _split_of(path: str, spec: SourceSpec) -> str:
+    inner = storage.relative(path, spec.path)  # which is blank for the source itself
+    return vocabulary.split_in(inner) or vocabulary.split_named(storage.name(inner))
 
 
-def _split_of(path: str) -> str:
-    return vocabulary.split_in(path) or vocabulary.split_named(storage.name(path))
-
-
-def _one_of(paths: list[str], wants_points: bool) -> str:
+def _likeliest(paths: list[str], wants_points: bool) -> list[str]:
     fitting = [p for p in paths if ("keypoints" in storage.name(p).lower()) == wants_points]
     paths = fitting or paths
-    paths = [p for p in paths if storage.name(p).startswith("instances")] or paths
-    if len(paths) > 1:
-        raise _several(paths)
-    return paths[0]
-
-
-def _several(paths: list[str]) -> InputError:
-    return InputError(
-        f"several COCO files could be meant: {listed(map(storage.shown, paths))}\n"
-        "  give one as the source, with --images, or name each after its split"
-    )
+    return [path for path in paths if storage.name(path).startswith("instances")] or paths
 
 
 def _parse(path: str, spec: SourceSpec) -> _File:

@@ -2,17 +2,12 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Self
 from xml.etree.ElementTree import Element
 
 from foldpack.planning.sources.annotated import figures, recognising
 from foldpack.planning.sources.annotated.figures import declared_size, numbers
-from foldpack.planning.sources.annotated.source import (
-    AnnotatedImage,
-    AnnotatedImages,
-    AnnotatedSource,
-)
+from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, Unused
 from foldpack.records import storage, vocabulary
@@ -26,26 +21,20 @@ from foldpack.records.wording import listed
 _START = re.compile(rb"(?s)<annotations\b.*<(version|meta|image|track)\b")
 _SIDES = ("width", "height")
 _SAID = ("name", "subset")  # the attributes of an image that give its id and its split
-_NO_OBJECT = OTHER_ANNOTATIONS, "a tag has no place in its image"
+_NO_OBJECT = "a tag has no place in its image"
 
 
-@dataclass(frozen=True)
 class CvatSource(AnnotatedSource):
-    name, title = "cvat", "CVAT's XML"
+    title = "CVAT's XML"
     lists_names = True
     if_no_objects = "CVAT's tags aren't read: for classes of whole images, export it as ImageNet"
-    file: str
 
     @classmethod
     def is_own_file(cls, path: str) -> bool:
-        if not path.lower().endswith(".xml") or not storage.stat(path):
-            return False
-        return bool(_START.search(storage.read(path, 0, 4096)))
+        return bool(_START.search(recognising.start_of(path, (".xml",), 4096)))
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
-        if not spec.is_folder:
-            return cls(spec, spec.path) if cls.is_own_file(spec.path) else None
         found = list(filter(cls.is_own_file, recognising.files_near(spec, ".xml")))
         if not found or recognising.has_classes_of_its_own(spec):
             return None
@@ -54,17 +43,17 @@ class CvatSource(AnnotatedSource):
                 f"several CVAT files could be meant: {listed(map(storage.shown, found))}\n"
                 "  give one as the source, or export the whole project as one"
             )
-        return cls(spec, found[0])
+        return cls(spec, tuple(found))
 
-    def read(self, partition: str) -> AnnotatedImages:
-        shown, data = storage.shown(self.file), recognising.read_whole(self.file, self.spec)
+    def read(self, partition: str) -> Contents:
+        shown, data = storage.shown(self.files[0]), recognising.read_whole(self.files[0], self.spec)
         try:
             root = recognising.parse_xml(data, "annotations")
         except ValueError as error:
             raise InputError(f"{shown} isn't CVAT's XML ({error})\n  export it again") from None
         if root.find("track") is not None:
             raise InputError(f'{shown} is of a video\n  export it as "CVAT for images"')
-        scanned = AnnotatedImages(self.spec.images_root, files=[self.file])
+        scanned = Contents(self.spec.images_root)
         labels = (label for label in root.iterfind("meta//label") if not label.findtext("parent"))
         names = (label.findtext("name", "") for label in labels if label.findtext("type") != "tag")
         scanned.classes = tuple(dict.fromkeys(filter(None, map(canonical, names))))
@@ -82,10 +71,9 @@ class CvatSource(AnnotatedSource):
                 columns = {key: value for key, value in image.items() if key not in _SAID}
                 entry = AnnotatedImage(start + name, split, columns=columns)
                 scanned.entries.append(entry.drawn(drawing))
-                scanned.unused += [
-                    Unused(f"the tag {tag.get('label')} of {name} in {shown}", *_NO_OBJECT)
-                    for tag in image.iterfind("tag")
-                ]
+                for tag in image.iterfind("tag"):
+                    what = f"the tag {tag.get('label')} of {name} in {shown}"
+                    scanned.unused.append(Unused(what, OTHER_ANNOTATIONS, _NO_OBJECT))
         return scanned
 
     def _shape(self, one: Element, size: Size | None) -> Shape:

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from foldpack.records.annotations.spatial import regions
-from foldpack.records.annotations.spatial.drawing import Shape
+from foldpack.records.annotations.spatial.drawing import REPEATED, Shape
 from foldpack.records.images.geometry import Box, Size
 
 _SIDES = 64  # of the polygon that stands for an ellipse
@@ -63,6 +63,14 @@ def grouped(shapes: Iterable[tuple[Shape, Hashable]]) -> list[Shape]:
             first.region = f"{first.region[:-1]},{shape.region[1:]}"
             first.box = regions.bounds(regions.read(first.region, (0, 0)))
     return list(found.values())
+
+
+def with_repeats_marked(shapes: list[Shape]) -> list[Shape]:
+    seen: dict[Hashable, Shape] = {}
+    for shape in shapes:
+        if seen.setdefault((shape.name, shape.box, shape.region, shape.points), shape) is not shape:
+            shape.fate = shape.fate or REPEATED
+    return shapes
 
 
 def numbers(texts: Iterable[str | float]) -> list[float]:

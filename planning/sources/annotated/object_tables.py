@@ -6,28 +6,19 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
-from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources import tables
+from foldpack.planning.sources.annotated import figures, recognising
 from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order, numbers
-from foldpack.planning.sources.annotated.source import (
-    AnnotatedImage,
-    AnnotatedImages,
-    AnnotatedSource,
-)
+from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
 from foldpack.planning.sources.cell_table import HEAD, Table, texts
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import where
-from foldpack.planning.sources.tables import (
-    SplitTablesSource,
-    TableSource,
-    box_columns,
-    joining,
-    probing,
-)
+from foldpack.planning.sources.tables import TableSource, box_columns, probing
 from foldpack.planning.sources.tables.box_columns import ObjectColumns
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import spelling
@@ -51,22 +42,24 @@ Four = list[float] | None  # a row's numbers: none of them if it has no box, Non
 
 @dataclass(frozen=True)
 class ObjectTableSource(AnnotatedSource):
-    name, title = "object_table", "a table"
+    title = "a table"
     flags = ("--box-format", "--box-columns", "--run-order", "--label-column")
-    tables: TableSource
+    source: TableSource = field(kw_only=True)
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
-        tables = SplitTablesSource.recognise(spec) or TableSource.recognise(spec)
+        found = tables.SplitTablesSource.recognise(spec) or TableSource.recognise(spec)
         if not spec.options.source.label_column:  # no other format of annotations is left to try
-            recognising.refuse_other_tools(tables.files if tables else _unread_exports(spec))
-        if not tables:
+            for path in found.files if found else _unread_exports(spec):
+                start = recognising.start_of(path, (".json", ".csv", ".txt"))
+                recognising.refuse_other_tool(path, start)
+        if not found:
             return None
-        each = (box_columns.lists_objects(path, spec.table_options) for path in tables.files)
-        return cls(spec, tables) if spec.asks_for_shapes or any(each) else None
+        each = (box_columns.lists_objects(path, spec.table_options) for path in found.files)
+        return cls(spec, source=found) if spec.asks_for_shapes or any(each) else None
 
     def column_names(self) -> list[str]:
-        return self.tables.column_names()
+        return self.source.column_names()
 
     def check(self) -> None:
         self._refuse_other_flags()
@@ -76,7 +69,7 @@ class ObjectTableSource(AnnotatedSource):
 
     def _load(self, most: int | None) -> tuple[Table, ObjectColumns, str, list[str]]:
         """All the tables as one, its columns of shapes and of images, and each row's split."""
-        options, parts = self.spec.table_options, self.tables.scan(self.tables.files, most)
+        options, parts = self.spec.table_options, self.source.scan(self.source.files, most)
         if not (found := box_columns.find(first := parts[0], options)):
             raise InputError(
                 f"{first.name} has no columns of boxes or run lengths\n"
@@ -84,7 +77,7 @@ class ObjectTableSource(AnnotatedSource):
                 "  name a box's four with --box-columns, and say what they are with --box-format"
             )
         image = box_columns.image_column(first, found, options)
-        if not isinstance(self.tables, SplitTablesSource):
+        if not isinstance(self.source, tables.SplitTablesSource):
             return first, found, image, [""] * len(first.cells)
         frames, splits = [], []
         for part in parts:
@@ -93,9 +86,9 @@ class ObjectTableSource(AnnotatedSource):
             ids, folder = part.cells[image], storage.name(storage.parent(part.files[0]))
             frames.append(part.cells.assign(**{image: ids.where(ids == "", f"{folder}/" + ids)}))
             splits += [vocabulary.folder_split(folder) or ""] * len(ids)
-        return joining.end_to_end(self.spec, parts, frames), found, image, splits
+        return tables.end_to_end(self.spec, parts, frames), found, image, splits
 
-    def read(self, partition: str, most: int | None = None) -> AnnotatedImages:
+    def read(self, partition: str, most: int | None = None) -> Contents:
         options, (table, found, image, splits) = self.spec.table_options, self._load(most)
         label = box_columns.class_column(table, found, image, options)
         ids, classes = _ids_and_classes(table, image, label)
@@ -104,10 +97,12 @@ class ObjectTableSource(AnnotatedSource):
         for at, id_ in enumerate(ids):
             members[id_ or at].append(at)
         own, faults = self._image_columns(table, ids, image, {label, *found.shape})
-        scanned = AnnotatedImages(self._root(table, ids), files=table.files, image_column=image)
+        scanned = Contents(self._root(table, ids), files=table.files, image_column=image)
         several, overlapping = False, ""
         for places in members.values():
-            drawn, first = _once_each([shapes[at] for at in places]), places[0]
+            # In an order of their own, so that sorting the table changes no record.
+            drawn = sorted(filter(None, (shapes[at] for at in places)), key=_order)
+            drawn, first = figures.with_repeats_marked(drawn), places[0]
             names = [shape.name for shape in drawn if shape.fate != REPEATED]
             several |= len(set(names)) < len(names)
             runs = [shape.region for shape in drawn if shape.region and not shape.fate]
@@ -173,6 +168,10 @@ def _unread_exports(spec: SourceSpec) -> list[str]:
         if storage.is_folder(folder := storage.join(above, "labelTxt")):
             found += [storage.join(folder, n) for n in sorted(storage.children(folder).files)[:5]]
     return [] if not found or recognising.has_classes_of_its_own(spec) else found
+
+
+def _order(shape: Shape) -> tuple[str, tuple[float, ...], str, str]:
+    return shape.name, shape.box or (), shape.region, shape.said
 
 
 def _ids_and_classes(table: Table, image: str, label: str | None) -> tuple[list[str], list[str]]:
@@ -291,12 +290,3 @@ def _size_columns(table: Table, found: ObjectColumns) -> list[str]:
         if f"{start}width" in free and f"{start}height" in free:
             return [free[f"{start}width"], free[f"{start}height"]]
     return []
-
-
-def _once_each(shapes: list[Shape | None]) -> list[Shape]:
-    """In an order of their own, so that sorting the table changes no record."""
-    found = sorted(filter(None, shapes), key=lambda s: (s.name, s.box or (), s.region, s.said))
-    for before, shape in itertools.pairwise(found):
-        if (before.name, before.box, before.region) == (shape.name, shape.box, shape.region):
-            shape.fate = shape.fate or REPEATED
-    return found

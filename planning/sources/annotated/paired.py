@@ -9,11 +9,7 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from foldpack.planning.sources.annotated import recognising
-from foldpack.planning.sources.annotated.source import (
-    AnnotatedImage,
-    AnnotatedImages,
-    AnnotatedSource,
-)
+from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
 from foldpack.planning.sources.cell_table import in_batches
 from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.protocol import SourceSpec
@@ -28,7 +24,7 @@ class PairedSource(AnnotatedSource):
     per_partition: ClassVar[int] = 2500
 
     @abc.abstractmethod
-    def paired(self) -> AnnotatedImages:
+    def paired(self) -> Contents:
         """All the images, each with its files and no drawing yet."""
 
     @abc.abstractmethod
@@ -38,12 +34,12 @@ class PairedSource(AnnotatedSource):
     def contents(self, folder: str, apart: str | None = None) -> FolderFiles:
         return self.spec.folder(folder, apart, with_dicom=True).by_name()  # whose masks are PNG
 
-    def partitions(self) -> list[AnnotatedImages]:
+    def partitions(self) -> list[Contents]:
         whole = self.paired()
         whole.entries, *others = list(in_batches(whole.entries, self.per_partition)) or [[]]
-        return [whole, *(AnnotatedImages(whole.root, entries) for entries in others)]
+        return [whole, *(Contents(whole.root, entries) for entries in others)]
 
-    def read(self, partition: AnnotatedImages) -> AnnotatedImages:
+    def read(self, partition: Contents) -> Contents:
         scanned = dataclasses.replace(partition, entries=[], tally=Counter())
         for entry, seen in storage.overlapped(self._read_one, partition.entries, self.spec.path):
             scanned.entries.append(entry)

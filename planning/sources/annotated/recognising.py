@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import ElementTree
 
 from foldpack.planning.sources import table_formats
-from foldpack.planning.sources.listing import is_clutter
+from foldpack.planning.sources.folder_files import is_clutter
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.table_formats import json_rows
-from foldpack.planning.sources.tables import box_columns, joining
+from foldpack.planning.sources.tables import box_columns, own_table
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError
@@ -19,41 +19,24 @@ from foldpack.records.format.manifest import read_manifest
 
 _LAYOUT_FOLDERS = re.compile("imagesets|segmentation(class|object)|runs|xmls|labeltxt")
 _LOOK = 1 << 16  # bytes
-_OTHER_TOOLS = (
-    (
-        rb'"shape_attributes"|"_via_|,region_shape_attributes,',
-        "an export of the VGG Image Annotator (VIA)",
-        'open it in VIA 2, and choose "Export Annotations (COCO format)"',
-    ),
-    (
-        rb'(?s)"annotations?"\s*:\s*\[\s*\{[^\]]*"coordinates"\s*:\s*\{',
-        "in CreateML's format",
-        "export it as COCO JSON or Pascal VOC; or save a row for each object, and give "
-        "--box-format center_xywh",
-    ),
-    (
-        rb'"(not_exhaustive|neg)_category_ids"',
-        "in LVIS's format, which leaves some objects unmarked",
-        "to read it as COCO JSON all the same, give each image a file_name: the last two parts of "
-        "its coco_url",
-    ),
-    (
-        rb'"(rectangle|polygon|brush|keypoint|ellipse)labels"|"original_width"',
-        "an export of Label Studio's regions",
-        json_rows.LABEL_STUDIO_ADVICE,
-    ),
-    (
-        rb"(?m)\A(imagesource:|gsd:|(-?[\d.]+[ \t]+){8}[A-Za-z]\S*([ \t]+\d)?\s*$)",
-        "in DOTA's format",
-        "convert it to COCO JSON, or to YOLO's oriented boxes as Ultralytics' "
-        "convert_dota_to_yolo_obb does",
-    ),
-    (
-        rb'(?s)\A(?=.*"shapes"\s*:\s*\[).*"imagePath"\s*:',
-        "one of LabelMe's files",
-        "give the folder of all of them as the source",
-    ),
-)
+_VIA = rb'"shape_attributes"|"_via_|,region_shape_attributes,'
+_CREATE_ML = rb'(?s)"annotations?"\s*:\s*\[\s*\{[^\]]*"coordinates"\s*:\s*\{'
+_LVIS = rb'"(not_exhaustive|neg)_category_ids"'
+_LABEL_STUDIO = rb'"(rectangle|polygon|brush|keypoint|ellipse)labels"|"original_width"'
+_DOTA = rb"(?m)\A(imagesource:|gsd:|(-?[\d.]+[ \t]+){8}[A-Za-z]\S*([ \t]+\d)?\s*$)"
+_LABELME = rb'(?s)\A(?=.*"shapes"\s*:\s*\[).*"imagePath"\s*:'
+_OTHER_TOOLS = {
+    _VIA: "an export of the VGG Image Annotator (VIA)\n"
+    '  open it in VIA 2, and choose "Export Annotations (COCO format)"',
+    _CREATE_ML: "in CreateML's format\n  export it as COCO JSON or Pascal VOC; or save a row for "
+    "each object, and give --box-format center_xywh",
+    _LVIS: "in LVIS's format, which leaves some objects unmarked\n  to read it as COCO JSON all "
+    "the same, give each image a file_name: the last two parts of its coco_url",
+    _LABEL_STUDIO: f"an export of Label Studio's regions\n  {json_rows.LABEL_STUDIO_ADVICE}",
+    _DOTA: "in DOTA's format\n  convert it to COCO JSON, or to YOLO's oriented boxes as "
+    "Ultralytics' convert_dota_to_yolo_obb does",
+    _LABELME: "one of LabelMe's files\n  give the folder of all of them as the source",
+}
 VOC_MASKS = "SegmentationClass"
 VOC_MASK_PATH = r"(?i)(?:^|/)segmentation(?:class|object)\w*/"
 
@@ -61,9 +44,9 @@ VOC_MASK_PATH = r"(?i)(?:^|/)segmentation(?:class|object)\w*/"
 def guessed_before(spec: SourceSpec) -> Annotation | None:
     """The kind of label of the version that is being refreshed, unless a flag chose it."""
     then = spec.from_earlier(read_manifest)
-    return (
-        annotations.named(then.label_kind) if then and not then.options.source.label_kind else None
-    )
+    if then and not then.options.source.label_kind:
+        return annotations.named(then.label_kind)
+    return None
 
 
 def stays_whole(spec: SourceSpec) -> bool:
@@ -74,6 +57,8 @@ def stays_whole(spec: SourceSpec) -> bool:
 
 def files_near(spec: SourceSpec, suffix: str) -> Iterator[str]:
     """Those that could be about many images: at the top, or in a split's or a like folder."""
+    if not spec.is_folder:
+        return
     inner = spec.folders_in(spec.path)
     inner = [n for n in inner if vocabulary.folder_split(n) or vocabulary.is_companion(n)]
     for folder in (spec.path, *(storage.join(spec.path, name) for name in inner)):
@@ -90,7 +75,7 @@ def has_classes_of_its_own(spec: SourceSpec, in_folders_too: bool = True) -> boo
     names = (name for folder in folders for name in spec.folders_in(folder))
     if options.source.label_column or (in_folders_too and sum(map(_may_be_a_class, names)) > 1):
         return True
-    tables = (joining.own_table(folder, options) for folder in folders)
+    tables = (own_table(folder, options) for folder in folders)
     return any(table and not box_columns.lists_objects(table, options) for table in tables)
 
 
@@ -139,12 +124,12 @@ def parse_xml(data: bytes, tag: str) -> Element:
 
 def refuse_other_tool(path: str, start: bytes) -> None:
     """Given a file's first bytes."""
-    for sign, what, remedy in _OTHER_TOOLS:
+    for sign, what in _OTHER_TOOLS.items():
         if re.search(sign, start[:_LOOK]):
-            raise InputError(f"{storage.shown(path)} is {what}\n  {remedy}")
+            raise InputError(f"{storage.shown(path)} is {what}")
 
 
-def refuse_other_tools(paths: Iterable[str]) -> None:
-    for path in paths:
-        if path.lower().endswith((".json", ".csv", ".txt")) and storage.stat(path):
-            refuse_other_tool(path, storage.read(path, 0, _LOOK))
+def start_of(path: str, suffixes: tuple[str, ...], size: int = _LOOK) -> bytes:
+    """Nothing, unless there is such a file."""
+    is_one = path.lower().endswith(suffixes) and storage.stat(path)
+    return storage.read(path, 0, size) if is_one else b""

@@ -14,11 +14,8 @@ import msgspec
 from foldpack.planning.sources.annotated import figures, recognising
 from foldpack.planning.sources.annotated.figures import declared_size, numbers
 from foldpack.planning.sources.annotated.paired import Drawn, ListedSplits, PairedSource
-from foldpack.planning.sources.annotated.source import (
-    AnnotatedImage,
-    AnnotatedImages,
-)
-from foldpack.planning.sources.listing import is_clutter
+from foldpack.planning.sources.annotated.source import AnnotatedImage, Contents
+from foldpack.planning.sources.folder_files import is_clutter
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spatial import regions
@@ -60,7 +57,7 @@ class SidecarSource(PairedSource):
             inner = [name for name in inner if any(test(name) for test in usual)]
         return any(cls._is_in(spec, storage.join(folder, name), depth - 1) for name in inner[:20])
 
-    def paired(self) -> AnnotatedImages:
+    def paired(self) -> Contents:
         """Files pair up by their own names, since the name inside is often another image's."""
         spec, root = self.spec, self.spec.images_root
         contents, images = self.contents(spec.path), defaultdict(list)
@@ -68,12 +65,10 @@ class SidecarSource(PairedSource):
             if not re.search(recognising.VOC_MASK_PATH, name):
                 images[recognising.stem(storage.name(name))].append(name)
         lists = ListedSplits(spec, contents.others, "main")
-        scanned, taken = AnnotatedImages(root, files=lists.files), set()
+        scanned, taken = Contents(root, files=lists.files), set()
         for file in (name for name in contents.others if name.lower().endswith(self.suffix)):
-            alike, path = (
-                images[recognising.stem(storage.name(file))],
-                storage.join(spec.path, file),
-            )
+            alike = images[recognising.stem(storage.name(file))]
+            path = storage.join(spec.path, file)
             taken.add(name := _nearest(file, alike) or recognising.stem(file))
             split = lists.of(file) or vocabulary.split_in(name) or vocabulary.split_in(file)
             if split or not lists.leave_out(file):
@@ -97,7 +92,7 @@ class SidecarSource(PairedSource):
             why = f"{storage.shown(file)} isn't {self.title.removeprefix('Pascal ')} ({error})"
             raise BadImage("corrupt", why) from None
 
-    def read(self, partition: AnnotatedImages) -> AnnotatedImages:
+    def read(self, partition: Contents) -> Contents:
         """A file that can't be read and has no image, as its `hint` says, is just another file."""
         scanned = super().read(partition)
         scanned.entries = [entry for entry in scanned.entries if entry.hint or not entry.fault]
@@ -117,7 +112,7 @@ def _nearest(file: str, images: list[str]) -> str:
 
 
 class VocSource(SidecarSource):
-    name, title, suffix = "voc", "Pascal VOC's XML", ".xml"
+    title, suffix = "Pascal VOC's XML", ".xml"
     start = rb"(?s)(?!.*<annotations).*<annotation"
 
     def parse(self, data: bytes) -> Drawing:
@@ -154,7 +149,7 @@ class _File(msgspec.Struct, rename="camel"):
 
 
 class LabelMeSource(SidecarSource):
-    name, title, suffix = "labelme", "LabelMe's JSON", ".json"
+    title, suffix = "LabelMe's JSON", ".json"
     if_no_objects = "LabelMe's flags aren't read: for classes of whole images, give a table"
     # The image itself, or a long list of shapes, may come before any other key.
     start = rb'(?s)\W*\{(?=.*"(shapes|imageData)"\s*:)(?=.*"(flags|imagePath|points)"\s*:)'

@@ -12,24 +12,16 @@ import pandas as pd
 import pyarrow as pa
 
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import columns, path_fields, unused
+from foldpack.planning.sources import columns, unused
 from foldpack.planning.sources.annotated import recognising
-from foldpack.planning.sources.cell_table import (
-    HEAD,
-    Table,
-    Texts,
-    in_batches,
-    places,
-    texts,
-)
+from foldpack.planning.sources.cell_table import HEAD, Table, Texts, in_batches, places, texts
 from foldpack.planning.sources.columns import Columns
-from foldpack.planning.sources.listing import is_clutter
+from foldpack.planning.sources.folder_files import is_clutter
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
-from foldpack.planning.sources.rejects import reject
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.tables import probing
-from foldpack.planning.sources.unused import Unused
+from foldpack.planning.sources.unused import Unused, reject
 from foldpack.planning.work_files import RowRange, WorkTable
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.label_columns import BAD_LABEL
@@ -67,13 +59,13 @@ class AnnotatedImage(NamedTuple):
 
 
 @dataclass
-class AnnotatedImages:
+class Contents:
     """What a partition holds. The first also says what holds for the whole source."""
 
     root: str  # what the ids are relative to
     entries: list[AnnotatedImage] = field(default_factory=list)
     unused: list[Unused] = field(default_factory=list)
-    files: Sequence[str] = ()  # those that are about all the images, such as lists
+    files: Sequence[str] = ()  # further ones that are about many images, such as lists
     classes: tuple[str, ...] = ()  # where the source lists them, in the order of their ids
     names: Mapping[str, str] = field(default_factory=dict)  # of classes that are spelled otherwise
     meanings: Mapping[str, str] = field(default_factory=dict)  # of shapes that are named by a value
@@ -106,23 +98,23 @@ class AnnotatedSource(Source):
     title: ClassVar[str]  # of the format
     lists_names: ClassVar[bool] = False  # whether a class called 100 is a name, and not an id
     if_no_objects: ClassVar[str] = ""  # where the format has labels that aren't objects too
+    files: tuple[str, ...] = ()  # those of the format's that are about many images
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
-        if not spec.allows_shapes:
-            if not spec.is_folder and cls.is_own_file(spec.path):
-                raise InputError(
-                    f"{storage.shown(spec.path)} is {cls.title}, and the flags ask for labels of "
-                    "whole images\n  drop them, or give --label-kind boxes"
-                )
-            return None
+        is_own = not spec.is_folder and cls.is_own_file(spec.path)
+        if is_own and not spec.allows_shapes:
+            raise InputError(
+                f"{spec.shown} is {cls.title}, and the flags ask for labels of whole images\n"
+                "  drop them, or give --label-kind boxes"
+            )
         try:
-            found = cls.find(spec)
+            found = cls(spec, (spec.path,)) if is_own else spec.allows_shapes and cls.find(spec)
         except InputError:
             if recognising.stays_whole(spec):
                 return None
             raise
-        return None if found and recognising.stays_whole(spec) else found
+        return found if found and not recognising.stays_whole(spec) else None
 
     @classmethod
     def is_own_file(cls, path: str) -> bool:
@@ -132,19 +124,19 @@ class AnnotatedSource(Source):
     @classmethod
     @abc.abstractmethod
     def find(cls, spec: SourceSpec) -> Self | None:
-        """The source, if the path is in this format."""
+        """The source, if a path that is no file of its own is in this format."""
 
     @abc.abstractmethod
-    def read(self, partition: Any) -> AnnotatedImages: ...
+    def read(self, partition: Any) -> Contents: ...
 
-    def scan(self, partition: Any) -> AnnotatedImages:
+    def scan(self, partition: Any) -> Contents:
         scanned = self.read(partition)
         drawn = pa.table({"drawing": [entry.drawing for entry in scanned.entries]}, _DRAWINGS)
         scanned.drawings = self.spec.work.write(_DRAWINGS, [drawn])
         scanned.entries = [entry._replace(drawing=b"") for entry in scanned.entries]
         return scanned
 
-    def joined(self, scans: Sequence[AnnotatedImages]) -> AnnotatedImages:
+    def joined(self, scans: Sequence[Contents]) -> Contents:
         return dataclasses.replace(
             scans[0],
             entries=[entry for scan in scans for entry in scan.entries],
@@ -170,12 +162,10 @@ class AnnotatedSource(Source):
         given = self.spec.options.source
         others = [*given.shape_flags, *(["--label-column"] if given.label_column else [])]
         if others := [flag for flag in others if flag not in self.flags]:
-            raise InputError(
-                f"{storage.shown(self.spec.path)} is read as {self.title}, so {others[0]} has no "
-                "use: drop it"
-            )
+            problem = f"{self.spec.shown} is read as {self.title}"
+            raise InputError(f"{problem}, so {others[0]} has no use: drop it")
 
-    def cells(self, scans: Sequence[AnnotatedImages]) -> pd.DataFrame:
+    def cells(self, scans: Sequence[Contents]) -> pd.DataFrame:
         if table := scans[0].table:
             return table.cells
         scanned, kind = self._whole(scans)
@@ -183,7 +173,7 @@ class AnnotatedSource(Source):
         cells = self._table(scanned, labels)[0].cells
         return cells.assign(**{_LABEL: kind.for_table(labels, scanned.classes)})
 
-    def rows(self, scans: Sequence[AnnotatedImages]) -> SourceRows:
+    def rows(self, scans: Sequence[Contents]) -> SourceRows:
         spec, (scanned, kind) = self.spec, self._whole(scans)
         labels, details = self._spelled(scanned, kind)
         table, roles = self._table(scanned, labels)
@@ -204,12 +194,12 @@ class AnnotatedSource(Source):
         ids_only = Legend(category_ids=scanned.legend.category_ids)
         facts = dataclasses.replace(
             read.facts.with_unused(unused.table(scanned.unused)),
+            legend=scanned.legend if kind.has_points else ids_only,
             description=", ".join(filter(None, about)),
             labels_in_columns=False,
             warnings=(*read.facts.warnings, *scanned.warnings),
-            legend=scanned.legend if kind.has_points else ids_only,
             first_rows=scanned.first_rows,
-            read_files=tuple(scanned.files),
+            read_files=(*self.files, *scanned.files),
             presumes_empty=bool(read.rows["presumed_empty"].any()),
         )
         if not spec.options.source.class_names:
@@ -219,9 +209,9 @@ class AnnotatedSource(Source):
             facts = dataclasses.replace(facts, declared_as_names=as_names)
         return SourceRows(read.rows, facts, bulk=details, search=search)
 
-    def _whole(self, scans: Sequence[AnnotatedImages]) -> tuple[AnnotatedImages, Spatial]:
+    def _whole(self, scans: Sequence[Contents]) -> tuple[Contents, Spatial]:
         """All the images, and their kind of label."""
-        scanned, shown = self.joined(scans), storage.shown(self.spec.path)
+        scanned, shown = self.joined(scans), self.spec.shown
         self._refuse_other_flags()
         if not scanned.entries:
             raise InputError(f"{shown} names no image, as {self.title}")
@@ -236,7 +226,7 @@ class AnnotatedSource(Source):
         scanned.background = (scanned.background or usual) if kind.has_background else ""
         return scanned, kind
 
-    def _kind(self, scanned: AnnotatedImages) -> Spatial:
+    def _kind(self, scanned: Contents) -> Spatial:
         """The stated kind, or else the one that loses least. Any doubt is added to the warnings."""
         shapes = sum(entry.shapes for entry in scanned.entries)
         regions = sum(entry.regions for entry in scanned.entries)
@@ -245,20 +235,15 @@ class AnnotatedSource(Source):
             if no_points or (stated.has_regions and shapes and not regions):
                 lacks = "keypoints" if no_points else "outlines"
                 raise InputError(
-                    f"--label-kind {stated.name} needs {lacks}, and "
-                    f"{storage.shown(self.spec.path)} has none\n"
+                    f"--label-kind {stated.name} needs {lacks}, and {self.spec.shown} has none\n"
                     f"  give --label-kind boxes{', or --masks' if stated.has_regions else ''}"
                 )
             return stated
         outlined = INSTANCES if 0 < regions == shapes else BOXES
         kind = scanned.kind or (KEYPOINTS if scanned.legend.keypoints else outlined)
         before = recognising.guessed_before(self.spec)
-        if (
-            isinstance(before, Spatial)
-            and before.name != kind.name
-            and before.has_points == kind.has_points
-            and (regions or not before.has_regions)
-        ):
+        before = before if isinstance(before, Spatial) and before.name != kind.name else None
+        if before and before.has_points == kind.has_points and (regions or not before.has_regions):
             scanned.warnings += (
                 f"the labels stay {before.plural}, as in the last version\n"
                 f"  a first run would now give --label-kind {kind.name}",
@@ -271,7 +256,7 @@ class AnnotatedSource(Source):
             )
         return kind
 
-    def _spelled(self, scanned: AnnotatedImages, kind: Spatial) -> tuple[list[str], WorkTable]:
+    def _spelled(self, scanned: Contents, kind: Spatial) -> tuple[list[str], WorkTable]:
         """Each image's label, and a work file of the details that are too long for one."""
         files = (RowRange(file, 0, scanned.drawings.rows).read() for file in scanned.drawings.files)
         stored = (drawing for table in files for drawing in table["drawing"].to_pylist())
@@ -292,12 +277,10 @@ class AnnotatedSource(Source):
             labels.append(label)
             return text
 
-        details = in_batches(map(detail, scanned.entries))
-        return labels, self.spec.work.write(
-            BULK, (with_nulls({"detail": d}, BULK) for d in details)
-        )
+        details = ({"detail": some} for some in in_batches(map(detail, scanned.entries)))
+        return labels, self.spec.work.write(BULK, (with_nulls(some, BULK) for some in details))
 
-    def without_annotation(self, scanned: AnnotatedImages) -> list[AnnotatedImage]:
+    def without_annotation(self, scanned: Contents) -> Iterable[AnnotatedImage]:
         """The images that lie in the same folders as annotated ones, and have no entry."""
         names = [entry.name for entry in scanned.entries[:HEAD]]
         finder = probing.finder(self.spec, scanned.root, names)
@@ -306,21 +289,15 @@ class AnnotatedSource(Source):
         homes = defaultdict(set)
         for path, split in splits.items():
             homes[storage.parent(path)].add(split)
-        accounted = set(scanned.accounted())
-        return [
-            AnnotatedImage(
-                storage.relative(path, finder.root),
-                min(used) if len(used) == 1 else "",
-                presumed=True,
-            ).drawn(Drawing())
-            for folder, used in sorted(homes.items())
-            for name in storage.children(folder).files
-            if vocabulary.names_an_image(name) and not is_clutter(name)
-            if (path := storage.join(folder, name)) not in splits
-            if storage.is_inside(path, finder.root) and storage.shown(path) not in accounted
-        ]
+        taken = {*scanned.accounted(), *map(storage.shown, splits)}
+        for folder in sorted(home for home in homes if storage.is_inside(home, finder.root)):
+            split = min(homes[folder]) if len(homes[folder]) == 1 else ""
+            for name in filter(vocabulary.names_an_image, storage.children(folder).files):
+                if not is_clutter(name) and storage.shown(path := f"{folder}/{name}") not in taken:
+                    name = storage.relative(path, finder.root)
+                    yield AnnotatedImage(name, split, presumed=True).drawn(Drawing())
 
-    def _table(self, scanned: AnnotatedImages, labels: Sequence[str] = ()) -> tuple[Table, Columns]:
+    def _table(self, scanned: Contents, labels: Sequence[str] = ()) -> tuple[Table, Columns]:
         """A row for each image. The quick check does without their labels."""
         options, entries, image = self.spec.table_options, scanned.entries, scanned.image_column
         own = {image: [entry.name for entry in entries], _LABEL: labels or [""] * len(entries)}
@@ -334,12 +311,11 @@ class AnnotatedSource(Source):
         last = max(scanned.first_rows, default=0)
         rows += range(last + 1, last + 1 + len(entries) - len(rows))
         cells.index = pd.Index(rows, name="row")
-        name = scanned.table.name if scanned.table else storage.shown(self.spec.path)
+        name = scanned.table.name if scanned.table else self.spec.shown
         skipped = scanned.table.skipped if scanned.table else ()
         table = Table(name, cells, scanned.root, derived=derived, skipped=skipped)
-        return path_fields.from_ids(
-            table, columns.choose(table, options, image, (_LABEL,)), options
-        )
+        roles = columns.choose(table, options, image, (_LABEL,))
+        return columns.from_ids(table, roles, options)
 
 
 def _restated(accounted: Texts, left: pd.DataFrame) -> pd.DataFrame:

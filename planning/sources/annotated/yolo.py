@@ -1,13 +1,11 @@
 """YOLO: a text file for each image, with boxes, polygons or poses, and perhaps a data.yaml."""
 
-import dataclasses
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import PurePosixPath
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 import yaml
@@ -15,10 +13,7 @@ import yaml
 from foldpack.planning.sources.annotated import recognising, yolo_lines
 from foldpack.planning.sources.annotated.figures import mirrored_by_name
 from foldpack.planning.sources.annotated.paired import Drawn, PairedSource
-from foldpack.planning.sources.annotated.source import (
-    AnnotatedImage,
-    AnnotatedImages,
-)
+from foldpack.planning.sources.annotated.source import AnnotatedImage, Contents
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spatial.drawing import Drawing
@@ -31,13 +26,8 @@ from foldpack.records.wording import listed
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")
 _LARGEST_YAML = 1 << 20
 
+_Pair = tuple[str, str, str]  # an image, its split, and its text file or a blank
 Places = str | list[str] | None
-
-
-class _Pair(NamedTuple):
-    name: str
-    split: str
-    text: str  # blank if the image has no text file
 
 
 class _Settings(msgspec.Struct):
@@ -54,23 +44,21 @@ class _Settings(msgspec.Struct):
     kpt_names: dict[str, list[str]] | list[str] = []
 
 
-@dataclass(frozen=True)
 class YoloSource(PairedSource):
-    name, title = "yolo", "YOLO's format"
+    title = "YOLO's format"
     lists_names = True
-    folder: str
-    file: str | None  # data.yaml
 
     @classmethod
     def is_own_file(cls, path: str) -> bool:
-        return _is_yaml(path)
+        text = recognising.start_of(path, (".yaml", ".yml"), _LARGEST_YAML)
+        return b"names" in text or b"nc:" in text
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
         if not spec.is_folder:
-            return cls(spec, spec.images_root, spec.path) if _is_yaml(spec.path) else None
-        names = sorted(storage.children(spec.path).files)
-        found = [n for n in names if _is_yaml(storage.join(spec.path, n)) and n[0] != "."]
+            return None
+        names = storage.children(spec.path).files
+        found = [n for n in names if cls.is_own_file(storage.join(spec.path, n)) and n[0] != "."]
         found = [name for name in found if recognising.stem(name) == "data"] or found
         beside = bool(found or set(names) & set(_CLASS_LISTS)) or spec.asks_for_shapes
         if not _has_text(spec, spec.path, 3 if found else 2, beside):
@@ -78,18 +66,24 @@ class YoloSource(PairedSource):
         if recognising.has_classes_of_its_own(spec, not (found or "obj.names" in names)):
             return None
         if len(found) > 1:
-            raise InputError(
-                f"{storage.shown(spec.path)} holds {listed(found)}: give one as the source"
-            )
-        return cls(spec, spec.path, storage.join(spec.path, found[0]) if found else None)
+            raise InputError(f"{spec.shown} holds {listed(found)}: give one as the source")
+        return cls(spec, tuple(storage.join(spec.path, name) for name in found))
 
-    def without_annotation(self, scanned: AnnotatedImages) -> list[AnnotatedImage]:
+    @property
+    def folder(self) -> str:
+        return self.spec.path if self.spec.is_folder else self.spec.images_root
+
+    @property
+    def file(self) -> str:
+        """The settings, such as data.yaml, if there are any."""
+        return "".join(self.files)
+
+    def without_annotation(self, scanned: Contents) -> list[AnnotatedImage]:
         return []  # `paired` has them, since YOLO calls them backgrounds
 
     def check(self) -> None:
         given = self.spec.options.source.images
-        inside = dataclasses.replace(self.spec, path=self.folder)
-        if given and (given != self.folder or not _has_text(inside, given, 2, beside=True)):
+        if given and (given != self.folder or not _has_text(self.spec, given, 2, beside=True)):
             raise InputError(
                 "YOLO's images lie beside their labels\n"
                 "  drop --images, or give it the folder of both, with data.yaml as the source"
@@ -100,11 +94,8 @@ class YoloSource(PairedSource):
     @cached_property
     def _settings(self) -> _Settings:
         if not self.file:
-            lists = {  # Darknet's
-                split: name
-                for name in sorted(storage.children(self.folder).files)
-                if name.endswith(".txt") and (split := vocabulary.usual_split(name[:-4]))
-            }
+            texts = (name for name in storage.children(self.folder).files if name.endswith(".txt"))
+            lists = {vocabulary.usual_split(name[:-4]): name for name in texts}  # Darknet's
             return _Settings([], "", lists.get("train"), lists.get("val"), test=lists.get("test"))
         try:
             text = storage.read(self.file, 0, _LARGEST_YAML)
@@ -112,10 +103,8 @@ class YoloSource(PairedSource):
             given = {key: value for key, value in given.items() if value not in ("", "null", "~")}
             return msgspec.convert(given, _Settings, strict=False)
         except (yaml.YAMLError, ValueError, AttributeError, RecursionError) as error:
-            raise InputError(
-                f"{storage.shown(self.file)} can't be read as YOLO's settings\n"
-                f"  {' '.join(str(error).split())}"
-            ) from None
+            problem = f"{storage.shown(self.file)} can't be read as YOLO's settings"
+            raise InputError(f"{problem}\n  {' '.join(str(error).split())}") from None
 
     def _legend(self) -> Legend:
         settings = self._settings
@@ -123,9 +112,7 @@ class YoloSource(PairedSource):
         if not 0 <= count <= 10_000 or each not in (2, 3):
             raise InputError(f"kpt_shape of {self.file} must be a count, and then 2 or 3")
         if settings.flip_idx and sorted(settings.flip_idx) != list(range(count)):
-            raise InputError(
-                f"flip_idx of {self.file} must list each of its {count} keypoints once"
-            )
+            raise InputError(f"flip_idx of {self.file} must list each of {count} keypoints once")
         names = next(iter(given.values()), []) if isinstance(given, dict) else given
         names = names if len(names) == count else list(map(str, range(count)))
         return Legend(tuple(names), settings.flip_idx or mirrored_by_name(names))
@@ -133,15 +120,15 @@ class YoloSource(PairedSource):
     def folders(self) -> list[str]:
         return [self.folder]
 
-    def paired(self) -> AnnotatedImages:
+    def paired(self) -> Contents:
         """An entry's `hint` has the names of the classes, by the ids in its text file."""
         flag, full = self.spec.options.source.unannotated, partial(storage.join, self.folder)
         contents = self.contents(self.folder)
         images = [name for name in contents.images.tolist() if "." in storage.name(name)]
         places, lists, files = self._places(images)
         class_lists = [name for name in contents.others if storage.name(name) in _CLASS_LISTS]
-        files += [*map(full, class_lists), *filter(None, [self.file])]
-        scanned = AnnotatedImages(self.folder, files=files, legend=self._legend())
+        files += map(full, class_lists)
+        scanned = Contents(self.folder, files=files, legend=self._legend())
         others = (name for name in contents.others if name.lower().endswith(".txt"))
         texts = {_key(name): name for name in others if full(name) not in files}
         beside = not any("labels" in key.split("/") for key in texts)
@@ -157,7 +144,7 @@ class YoloSource(PairedSource):
             # Exports often leave a split's folder out of their settings, or misspell it.
             is_sibling = split and split not in named and _without_splits(name).startswith(homes)
             if said or not named or is_sibling:
-                pairs.append(_Pair(name, split, text))
+                pairs.append((name, split, text))
             else:
                 scanned.leave_out(full(name), [full(text)] if text else [])
         if not pairs and not scanned.unused:
@@ -167,12 +154,12 @@ class YoloSource(PairedSource):
             )
         if not flag:
             self._check_texts(pairs, sorted(strays), beside)
-        is_competition = not any(pair.text and pair.split == "test" for pair in pairs)
+        is_competition = not any(text and split == "test" for _, split, text in pairs)
         # A text file whose image is missing is a row too, to be rejected.
         for text in sorted(text for text in strays if "labels" in text.split("/")[:-1]):
             name = recognising.stem("/images/".join(f"/{text}".rsplit("/labels/", 1))[1:])
             if not named or _without_splits(name).startswith(homes):
-                pairs.append(_Pair(name, vocabulary.split_in(name), text))
+                pairs.append((name, vocabulary.split_in(name), text))
         names_in = self._class_lists(class_lists)
         for name, split, text in pairs:
             if text:
@@ -183,16 +170,14 @@ class YoloSource(PairedSource):
         used = {id(entry.hint): entry.hint for entry in scanned.entries if entry.hint}.values()
         classes = (name for one in (_by_id(self._settings.names), *used) for name in one.values())
         scanned.classes = tuple(dict.fromkeys(classes))
-        val = self._settings.val or self._settings.valid
-        if val not in (None, self._settings.train) and all(
-            e.split != "val" for e in scanned.entries
-        ):
+        val, splits = self._settings.val or self._settings.valid, {p.split for p in scanned.entries}
+        if val not in (None, self._settings.train) and "val" not in splits:
             scanned.warnings = (f"the split val is left out, since {val} has no images of its own",)
         return scanned
 
     def _check_texts(self, pairs: list[_Pair], strays: list[str], beside: bool) -> None:
         """Refuse to take images for backgrounds when their text files seem only to be elsewhere."""
-        lacking = {recognising.stem(storage.name(p.name)): p.name for p in pairs if not p.text}
+        lacking = {recognising.stem(storage.name(n)): n for n, _, text in pairs if not text}
         if lost := [text for text in strays if recognising.stem(storage.name(text)) in lacking]:
             image = lacking[recognising.stem(storage.name(lost[0]))]
             folder = storage.shown(storage.parent(storage.join(self.folder, lost[0])))
@@ -201,8 +186,9 @@ class YoloSource(PairedSource):
                 f"{image}\n  move {lost[0]} to {_text_keys(image)[-beside]}.txt, and the others "
                 "likewise; or if those images show no object, give --unannotated empty"
             )
-        if bare := {p.split for p in pairs} - {p.split for p in pairs if p.text} - {"test"}:
-            example = next(pair.name for pair in pairs if pair.split in bare)
+        covered = {"test", *(split for _, split, text in pairs if text)}
+        if bare := {split for _, split, _ in pairs} - covered:
+            example = next(name for name, split, _ in pairs if split in bare)
             raise InputError(
                 f"no image of {listed(sorted(bare - {''})) or storage.shown(self.folder)} has a "
                 f"text file, such as {_text_keys(example)[-beside]}.txt\n"
@@ -226,11 +212,9 @@ class YoloSource(PairedSource):
                     f"the lists of classes in {storage.shown(self.folder)} differ, and "
                     f"{folders[0]} has none\n  give it its own classes.txt"
                 )
-            if any(
-                stated.get(id_) != name and name in stated.values() for id_, name in own.items()
-            ):
+            if any(stated.get(n) != name and name in stated.values() for n, name in own.items()):
                 raise InputError(
-                    f"{file} and {storage.shown(self.file or '')} number the classes differently\n"
+                    f"{file} and {storage.shown(self.file)} number the classes differently\n"
                     "  delete whichever the lines don't follow: that list, or the settings' names"
                 )
             return stated or own or next((names for _, names in lists.values()), {})
@@ -252,12 +236,10 @@ class YoloSource(PairedSource):
             recognising.refuse_other_tool(path, data)
         return Drawing(shapes, relative=True), forms
 
-    def joined(self, scans: Sequence[AnnotatedImages]) -> AnnotatedImages:
+    def joined(self, scans: Sequence[Contents]) -> Contents:
         whole, kind = super().joined(scans), self.spec.stated_shapes
-        shown, of_polygons = (
-            storage.shown(self.file or self.folder),
-            bool(kind and kind.has_regions),
-        )
+        shown = storage.shown(self.file or self.folder)
+        of_polygons = bool(kind and kind.has_regions)
         yolo_lines.check(whole.tally, self._settings.kpt_shape, shown, of_polygons)
         return whole
 
@@ -308,27 +290,19 @@ class YoloSource(PairedSource):
 def _by_id(names: list[str] | dict[int, str]) -> dict[int, str]:
     given = names if isinstance(names, dict) else dict(enumerate(names))
     found = {id_: canonical(given[id_]) or str(id_) for id_ in sorted(given)}
-    if len(set(found.values())) < len(found):
-        return {id_: f"{name} ({id_})" for id_, name in found.items()}
-    return found
-
-
-def _is_yaml(path: str) -> bool:
-    if not path.lower().endswith((".yaml", ".yml")) or not storage.stat(path):
-        return False
-    return b"names" in (text := storage.read(path, 0, _LARGEST_YAML)) or b"nc:" in text
+    are_distinct = len(set(found.values())) == len(found)
+    return found if are_distinct else {id_: f"{name} ({id_})" for id_, name in found.items()}
 
 
 def _has_text(spec: SourceSpec, folder: str, depth: int, beside: bool) -> bool:
     """Whether there is a folder `labels` of text files, or with `beside`, one beside an image."""
     files = set(storage.children(folder).files)
-    inside = storage.relative(folder, spec.path).lower().split("/") if folder != spec.path else []
-    is_labels = "labels" in inside
+    top = spec.path if spec.is_folder else spec.images_root
+    is_labels = "labels" in storage.relative(folder, top).lower().split("/")
+    stems = (recognising.stem(name) for name in files if vocabulary.names_an_image(name))
     if is_labels and any(name.lower().endswith(".txt") for name in files):
         return True
-    if beside and any(
-        f"{recognising.stem(n)}.txt" in files for n in files if vocabulary.names_an_image(n)
-    ):
+    if beside and any(f"{stem}.txt" in files for stem in stems):
         return True
     inner = spec.folders_in(folder) if depth > (-3 if is_labels else 0) else []
     usual = [n for n in inner if n.lower() == "labels" or vocabulary.folder_split(n)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from foldpack.planning.sources.annotated import figures
 from foldpack.planning.sources.annotated.figures import numbers
-from foldpack.records.annotations.spatial.drawing import REPEATED, Shape
+from foldpack.records.annotations.spatial.drawing import Shape
 from foldpack.records.errors import InputError
 from foldpack.records.options import box_formats
 
@@ -27,7 +27,7 @@ def read(
     lines = list(filter(None, map(str.split, text.splitlines())))
     # A polygon's line with a confidence is otherwise no different from one that was cut short.
     are_scored = all(len(words) % 2 == 0 for words in lines)
-    shapes, forms, seen = [], [], set()
+    shapes, forms = [], []
     for words in lines:
         name = "?"
         try:
@@ -39,11 +39,8 @@ def read(
             shape = _shape(name, rest, points, are_scored)
         except ValueError:
             shape = Shape.unreadable(name, " ".join(words))
-        if (key := (shape.name, shape.box, shape.region, shape.points)) in seen:
-            shape.fate = shape.fate or REPEATED
-        seen.add(key)
         shapes.append(shape)
-    return shapes, forms
+    return figures.with_repeats_marked(shapes), forms
 
 
 def _lengths(points: tuple[int, int]) -> tuple[int, int]:

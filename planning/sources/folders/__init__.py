@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.row_schemas import FILES
-from foldpack.planning.sources import listing
+from foldpack.planning.sources import folder_files
 from foldpack.planning.sources.cell_table import repeated
-from foldpack.planning.sources.folder_files import Folder, FolderFiles
+from foldpack.planning.sources.folder_files import Folder, FolderFiles, Part
 from foldpack.planning.sources.folders import layout
-from foldpack.planning.sources.listing import Part
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.work_files import WorkTable
@@ -24,8 +23,6 @@ from foldpack.records.format.rows import TEST_IMAGES
 
 @dataclass(frozen=True)
 class FolderSource(Source):
-    name = "folder"
-
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
         return cls(spec) if spec.is_folder else None
@@ -42,7 +39,7 @@ class FolderSource(Source):
         }
         for flag in filter(flags.get, flags):
             raise InputError(
-                f"{flag} needs a table, and {storage.shown(spec.path)} is a folder of images\n"
+                f"{flag} needs a table, and {spec.shown} is a folder of images\n"
                 f"  give the table as the source, or drop {flag}"
             )
         return spec.folder(spec.path, with_dicom=bool(given.path_pattern))
@@ -59,7 +56,7 @@ class FolderSource(Source):
         return self.folder.partitions(self.spec.work)
 
     def scan(self, partition: Part) -> WorkTable:
-        return self.spec.work.write(FILES, listing.described(partition))
+        return self.spec.work.write(FILES, folder_files.described(partition))
 
     def _contents(self, scans: Sequence[WorkTable]) -> FolderFiles:
         tables = storage.overlapped(lambda s: s.read(["path", "reason"]), scans, self.spec.path)
@@ -92,17 +89,15 @@ class TestImageFolder(FolderSource):
         rows["origin"], rows["given_split"] = repeated(TEST_IMAGES, count), repeated("test", count)
         facts = SourceFacts(annotations.UNLABELLED, f"test images from {shown}")
         facts = facts.with_unused(found.unused, count + len(found.unused))
-        return SourceRows(
-            rows, facts, files=WorkTable.concat(FILES, scans), folder=self.folder.start
-        )
+        files = WorkTable.concat(FILES, scans)
+        return SourceRows(rows, facts, files=files, folder=self.folder.start)
 
 
 def test_images_in(spec: SourceSpec, folder: str | None) -> TestImageFolder | None:
     """Where a table describes the test images, that is read instead."""
     if folder and not storage.is_folder(folder):
+        problem = f"there is no folder {storage.shown(folder)}, which --test-images names"
         hint = "\n  give a table, Parquet or shards as --test-table" if storage.stat(folder) else ""
-        raise InputError(
-            f"there is no folder {storage.shown(folder)}, which --test-images names{hint}"
-        )
+        raise InputError(problem + hint)
     is_wanted = spec.locate and not spec.options.source.test_table
     return TestImageFolder(spec, folder) if folder and is_wanted else None

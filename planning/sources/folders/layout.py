@@ -1,28 +1,21 @@
 """What a folder's layout says of each image's class and split."""
 
-import dataclasses
 import itertools
 import shlex
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Mask
-from foldpack.planning.sources import path_fields, table_formats, unused
-from foldpack.planning.sources.cell_table import (
-    Table,
-    TableOptions,
-    Texts,
-    numbered,
-    texts,
-)
-from foldpack.planning.sources.columns import Columns
+from foldpack.planning.sources import table_formats, unused
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, numbered, texts
+from foldpack.planning.sources.columns import Columns, from_paths, match_path
 from foldpack.planning.sources.folder_files import FolderFiles
 from foldpack.planning.sources.protocol import SourceSpec
-from foldpack.planning.sources.rows.labelling import from_names, split_name
+from foldpack.planning.sources.rows.interpreting import from_names, split_name
 from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.unused import HIDDEN, UNMATCHED, storable
 from foldpack.records import annotations, storage, vocabulary
@@ -38,7 +31,7 @@ Layout = tuple[Table, Columns, pd.DataFrame]  # a row for each image, and the un
 
 
 def lay_out(spec: SourceSpec, contents: FolderFiles) -> Layout:
-    shown = storage.shown(spec.path)
+    shown = spec.shown
     check_rows(shown, len(contents.images), spec.options.limits)
     if contents.images.empty:
         raise _unreadable(f"there are no images in {shown}", contents, "check the path")
@@ -59,11 +52,11 @@ def _as_stated(contents: FolderFiles, options: TableOptions) -> Layout:
             "  add it, or give --label-pattern or --label-kind none"
         )
     table = _table(contents.folder, {"image": contents.images})
-    table, roles = path_fields.apply(table, Columns("image"), contents.images, options)
+    table, roles = from_paths(table, Columns("image"), contents.images, options)
     is_odd = table.cells.index.isin(table.unmatched)
     others = storage.join(storable(contents.folder), "") + contents.images[is_odd]
     left = [contents.unused, unused.of_files(others, UNMATCHED, "it fits no --path-pattern")]
-    table = dataclasses.replace(table, cells=numbered(table.cells[~is_odd]), unmatched=())
+    table = replace(table, cells=numbered(table.cells[~is_odd]), unmatched=())
     return table, roles, pd.concat(left)
 
 
@@ -84,7 +77,7 @@ class _Inner:
 
 class _Tree:
     def __init__(self, spec: SourceSpec, contents: FolderFiles) -> None:
-        self._spec, self._contents, self._shown = spec, contents, storage.shown(spec.path)
+        self._spec, self._contents, self._shown = spec, contents, spec.shown
         self._codes, names = pd.factorize(contents.images.str.replace(r"[^/]*$", "", regex=True))
         _, firsts, counts = np.unique(self._codes, return_index=True, return_counts=True)
         # A bucket's names may have empty parts, as in cat//a.jpg.
@@ -101,23 +94,19 @@ class _Tree:
         test = self._unlabelled_test() if annotations.are_wanted(given) else None
         is_own = np.array([one.parts[:1] != (test,) for one in self._all])
         own = list(itertools.compress(self._all, is_own))
-        cells, roles, warnings = {"image": self._contents.images}, Columns("image"), []
+        cells, warnings = {"image": self._contents.images}, []
         if annotations.are_wanted(given) and not given.label_pattern:
             warnings = self._check_classes(own, is_own[self._codes])
-            cells["label"], roles = (
-                self._column(lambda one: one.label),
-                Columns("image", ("label",)),
-            )
+            cells["label"] = self._column(lambda one: one.label)
         if any(one.split for one in own):
             cells["split"] = self._column(lambda one: one.split)
-            roles = dataclasses.replace(roles, split="split")
+        labels = ("label",) if "label" in cells else ()
+        roles = Columns("image", labels, split="split" if "split" in cells else None)
         left = self._contents.unused
         if test:  # which is read and accounted for by itself
             cells = {name: column[is_own[self._codes]] for name, column in cells.items()}
             left, test = left[~left.index.str.startswith(f"{test}/")], storage.join(folder, test)
-        table = dataclasses.replace(
-            _table(folder, cells), warnings=tuple(warnings), test_folder=test
-        )
+        table = replace(_table(folder, cells), warnings=tuple(warnings), test_folder=test)
         return table, roles, left
 
     def _find_splits(self) -> None:
@@ -129,30 +118,22 @@ class _Tree:
         named = {top for top, split in tops.items() if split}
         # One flat folder "train" among cars and boats is a class.
         if not named or (len(named) == 1 < len(tops) and not named & nested):
-            are_second = all(
-                one.parts[1:] and vocabulary.usual_split(one.parts[1]) for one in inner
-            )
+            are_second = all(vocabulary.usual_split("".join(one.parts[1:2])) for one in inner)
             for one in inner:
                 one.split = one.parts[1] if are_second else ""
                 one.below = one.parts[:1] + one.parts[2:] if are_second else one.parts
             return
         if strays := sorted(tops.keys() - named - nested):
-            mixed = (
-                f"splits ({listed(sorted(named))}) with other folders of images ({listed(strays)})"
-            )
-            remedy = "move those out, or give one split's folder as the source"
-            raise _unreadable(
-                f"{self._shown} mixes {mixed}", self._contents, *self._readings(), remedy
-            )
+            problem = f"{self._shown} mixes splits ({listed(sorted(named))}) with other folders"
+            ways = *self._readings(), "move those out, or give one split's folder as the source"
+            raise _unreadable(f"{problem} of images ({listed(strays)})", self._contents, *ways)
         # The others have all their images in a namesake, as unpacking an archive leaves them.
         plain = {one.parts[0] for one in inner if one.parts[1:2] != one.parts[:1]}
         for one in inner:
             top, *rest = one.parts
             is_wrapped = top not in plain and (len(rest) > 1 or tops[top] == "test")
-            one.split, one.below = (
-                tops[top] or split_name(top),
-                tuple(rest[1:] if is_wrapped else rest),
-            )
+            one.split = tops[top] or split_name(top)
+            one.below = tuple(rest[1:] if is_wrapped else rest)
 
     def _unlabelled_test(self) -> str | None:
         tests = [one for one in self._all if one.split == "test"]
@@ -175,10 +156,9 @@ class _Tree:
             remedy = "give --label-pattern to read labels from file names, or --label-kind none"
             raise _unreadable(problem, self._contents, remedy)
         if doubt := self._doubt(own, is_own):
+            ways = self._readings() or [self._without_classes()]
             problem = f"can't tell the classes in {self._shown}: {doubt}"
-            raise _unreadable(
-                problem, self._contents, *self._readings() or [self._without_classes()]
-            )
+            raise _unreadable(problem, self._contents, *ways)
         deeper = sorted(("/".join(one.parts), one.label) for one in own if one.below[1:])
         return [
             f"images in deeper folders, such as {path!r}, were given the class of the outer one, "
@@ -217,14 +197,13 @@ class _Tree:
         """The ways to read the folders that give classes, each as the flag that says so."""
         shapes: Counter[tuple[str, ...]] = Counter()
         for one in self._all:
-            if "*" in (shape := tuple(map(_role, one.parts))) and not vocabulary.is_companion(
-                shape[-1]
-            ):
+            shape = tuple(map(_role, one.parts))
+            if "*" in shape and not vocabulary.is_companion(shape[-1]):
                 shapes[shape] += one.count
         shape, lines = max(shapes, key=lambda one: (shapes[one], one), default=()), []
         for at in (at for at, role in enumerate(shape) if role == "*"):
             pattern = "/".join((*shape[:at], "{label}", *shape[at + 1 :], "*"))
-            found = [(path_fields.match(one.first, [pattern]), one.count) for one in self._all]
+            found = [(match_path(one.first, [pattern]), one.count) for one in self._all]
             classes = sorted({match["label"] for match, _ in found if match})
             if len(classes) > 1 and not any(map(vocabulary.says_no_class, classes)):
                 left = sum(count for match, count in found if not match)
@@ -235,9 +214,8 @@ class _Tree:
         return lines
 
     def _without_classes(self) -> str:
-        best = max(
-            self._all, key=lambda o: (vocabulary.is_container("".join(o.parts[-1:])), o.count)
-        )
+        holders = [one for one in self._all if vocabulary.is_container("".join(one.parts[-1:]))]
+        best = max(holders or self._all, key=lambda one: one.count)
         return (
             f"--path-pattern {shlex.quote('/'.join((*best.parts, '*')))} --label-kind none takes "
             "those images without labels; for another layout, put {label} where the class is"

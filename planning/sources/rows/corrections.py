@@ -19,7 +19,7 @@ from foldpack.records.annotations.label_columns import CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import spreadsheet
 from foldpack.records.format.rows import EXCLUDED, REPEAT, SOURCE, TEXT
-from foldpack.records.options import Limits, Options, SourceOptions
+from foldpack.records.options import Limits, SourceOptions
 from foldpack.records.wording import counted, listed, quoted
 
 _DIGITS_KEPT = 1e-6  # a spreadsheet saves a number as it shows it
@@ -39,10 +39,10 @@ def _key(name: str) -> str:
     return name.lower().replace(" ", "_")
 
 
-def _fixes(options: Options) -> pd.DataFrame:
+def _fixes(given: SourceOptions, limits: Limits) -> pd.DataFrame:
     """The corrections as text, by their row: `id`, `new`, and `old`, which may be blank."""
-    path, given = options.source.relabel or "", options.source
-    cells = spreadsheet.unescaped(_load(path, options.limits))
+    path = given.relabel or ""
+    cells = spreadsheet.unescaped(_load(path, limits))
     labels = [*map(_key, given.label_column[:1]), "label"]
     new, *old = [n for n in ("suggested_label", "new_label", *labels) if n in cells] or [""]
     old = ["old_label"] if "old_label" in cells else [name for name in old if name != new]
@@ -60,10 +60,10 @@ def _fixes(options: Options) -> pd.DataFrame:
 
 
 def apply(
-    rows: Query, facts: SourceFacts, options: Options, known: Query
+    rows: Query, facts: SourceFacts, given: SourceOptions, limits: Limits, known: Query
 ) -> tuple[Query, list[str]]:
     """Correct the rows. `known` is an index that notes renames. The second result is warnings."""
-    kind, shown = facts.annotation, storage.name(options.source.relabel or "")
+    kind, shown = facts.annotation, storage.name(given.relabel or "")
     if kind.spatial or not kind.labelled:
         raise InputError(
             f"--relabel corrects classes and numbers, and the kind of label is {kind.name}: drop it"
@@ -71,8 +71,8 @@ def apply(
     own = rows.where(
         "origin = $source AND reject_kind IS DISTINCT FROM $repeat", source=SOURCE, repeat=REPEAT
     )
-    fixes = _fixes(options)
-    new, old = _parsed(fixes, facts.classes_among(own), facts, options.source, shown)
+    fixes = _fixes(given, limits)
+    new, old = _parsed(fixes, facts.classes_among(own), facts, given, shown)
     found = _rows_named(fixes["id"].tolist(), own, known)
     labels: dict[int, str] = {}
     gone, stale = [], []
@@ -86,7 +86,7 @@ def apply(
         elif labels.setdefault(seq, to) != to:
             raise InputError(f"{shown} gives {name} two labels, {labels[seq]} and {to}: keep one")
     rows = patched(rows, list(labels.items()), ["label"])
-    if options.source.class_names:
+    if given.class_names:
         classes = facts.classes_among(rows.where("reject_kind IS NULL"))
         if unnamed := sorted(classes - set(facts.declared_classes)):
             raise InputError(
@@ -132,18 +132,15 @@ def _parsed(
 
 def _rows_named(ids: Sequence[str], rows: Query, known: Query) -> list[tuple[Any, ...]]:
     """Each id's `seq` and label. It may be an earlier id, or have lost its leading zeros."""
-    names = query(
-        """
+    sql = """
         SELECT image_name AS id, seq, label, 0 AS rank FROM rows
         UNION ALL SELECT known.image_name, seq, rows.label, 1 FROM rows JOIN known
             ON rows.image_name = source_name AND known.origin = rows.origin
         UNION ALL SELECT ltrim(image_name, '0'), seq, label, 2 FROM rows
             WHERE regexp_full_match(image_name, '0+[1-9][0-9]*')
             QUALIFY count(*) OVER (PARTITION BY ltrim(image_name, '0')) = 1
-        """,
-        rows=rows,
-        known=known,
-    )
+    """
+    names = query(sql, rows=rows, known=known)
     return query(
         """
         SELECT seq, label FROM wanted LEFT JOIN names USING (id)
@@ -191,16 +188,12 @@ def leave_out(
     shown, given = storage.name(path), exclusions(path, limits).astype(TEXT)
     findings = {"id": given.index.astype(TEXT), "finding": given, "seq": range(len(given))}
     # Our CSV files put an apostrophe before an id that a spreadsheet would run as a formula.
-    named = query(
-        r"""
+    sql = r"""
         SELECT if(id IN (SELECT image_name FROM rows), id, regexp_replace(id, $escaped, '\1'))
             AS image_name, arg_min(finding, seq) AS finding, min(seq) AS seq
         FROM findings GROUP BY ALL
-        """,
-        findings=pa.table(findings),
-        rows=rows,
-        escaped=_ESCAPED,
-    )
+    """
+    named = query(sql, findings=pa.table(findings), rows=rows, escaped=_ESCAPED)
     # Without its hash, or a refresh would take the image for bad.
     verdicts = query(
         """

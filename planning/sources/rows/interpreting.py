@@ -7,36 +7,34 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from foldpack.planning.queries import query
 from foldpack.planning.sources import cell_table, relatives, unused
-from foldpack.planning.sources.cell_table import (
-    BINARY,
-    Table,
-    TableOptions,
-    Texts,
-    map_distinct,
-)
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, map_distinct
 from foldpack.planning.sources.columns import Columns, about_unused, is_counter
-from foldpack.planning.sources.protocol import SourceRows
-from foldpack.planning.sources.rejects import BAD_PATH, BAD_ROW, BAD_TIME, BLANK_ID, reject, usable
+from foldpack.planning.sources.protocol import SourceFacts, SourceRows
 from foldpack.planning.sources.rows import kept, where
-from foldpack.planning.sources.rows.labelling import add_labels, add_splits
-from foldpack.planning.sources.unused import FILTERED
-from foldpack.records import annotations
+from foldpack.planning.sources.unused import BAD_ROW, BLANK_ID, FILTERED, reject, usable
+from foldpack.records import annotations, vocabulary
 from foldpack.records.annotations import Annotation, label_warnings, spelling
-from foldpack.records.annotations.label_columns import BLANK_LABEL
+from foldpack.records.annotations.label_columns import BLANK_LABEL, CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.format.schema import BYTES, FLOAT, Feature
+from foldpack.records.names import fold_name, fold_number
 from foldpack.records.options import SourceOptions
-from foldpack.records.wording import quoted
+from foldpack.records.wording import listed, quoted
 
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+Stated = Annotation | None  # the kind of label, if a flag or the format tells it
+_UNUSABLE = "?"
+_NO_SPLIT = spelling.MISSING | {"", "unassigned"}
 
 
 def interpret(
-    table: Table, columns: Columns, options: TableOptions, implied: Annotation | None = None
+    table: Table, columns: Columns, options: TableOptions, implied: Stated = None
 ) -> SourceRows:
     """Read ids, labels, groups, splits and kept columns: all that takes a whole column to decide.
 
@@ -49,10 +47,12 @@ def interpret(
         keeps = where.evaluate(test, table, options.source.decimal_mark)
         reject(frame, ~keeps, FILTERED, "it doesn't match --where")
     stated = annotations.stated(options.source, implied)
-    facts = add_labels(frame, table, list(columns.labels), options.source, stated)
+    facts = _add_labels(frame, table, list(columns.labels), options.source, stated)
     free = (n for n in table.names if n not in (columns.image, columns.fold, *columns.labels))
     found = [] if columns.group else relatives.columns_among(free, options.folds)
-    found = [name for name in found if table.sample(name) and BINARY not in table.sample(name)]
+    found = [
+        name for name in found if table.sample(name) and cell_table.BINARY not in table.sample(name)
+    ]
     grouped, guessed = bool(columns.group or found), facts.annotation.exclusive and not stated
     warnings = [*table.warnings, *facts.warnings, *about_unused(table, columns, grouped, guessed)]
     may_be_cut = table.unterminated and not options.source.class_names
@@ -66,11 +66,10 @@ def interpret(
         alike = filter(None, groups[is_alike].tolist())
         warnings += label_warnings.about_spelling(alike, "groups")
     if columns.split or columns.fold:
-        add_splits(frame, table, columns)
+        _add_splits(frame, table, columns)
     is_test = _take_blank_test_rows(frame, table, columns)
     if columns.time:
         _add_times(frame, table, columns.time)
-    kept.check_names(columns.kept, table.name)
     for name in columns.kept:  # as text: their types are settled once every table has been read
         frame[rows.KEPT + name] = table.column(name)
     if options.has_steps:
@@ -91,7 +90,7 @@ def _refuse_binary(table: Table, columns: Columns) -> None:
     """All binary cells are spelled alike, so they would pass for one id, class or group."""
     roles = [("image", columns.image), ("group", columns.group)]
     for role, name in (*roles, *(("label", name) for name in columns.labels)):
-        if name and name not in table.derived and (table.cells[name] == BINARY).any():
+        if name and name not in table.derived and (table.cells[name] == cell_table.BINARY).any():
             raise InputError(
                 f"column {name} of {table.name} holds binary data, which can't be read as the "
                 f"{role}\n  name another with --{role}-column, or save that one as text or numbers"
@@ -100,18 +99,18 @@ def _refuse_binary(table: Table, columns: Columns) -> None:
 
 def _start(table: Table, columns: Columns) -> pd.DataFrame:
     count, unset = len(table.cells), ("label", "group", "given_split", "reject_kind", "reason")
-    given = {
-        "image_name": table.column(columns.image),
-        "origin": cell_table.repeated(rows.SOURCE, count),
-        "row": table.cells.index.to_numpy("int64"),
-    }
-    frame = pd.DataFrame(
-        given | {name: cell_table.repeated("", count) for name in unset}, copy=False
+    frame = pd.DataFrame({name: cell_table.repeated("", count) for name in unset}, copy=False)
+    frame["image_name"], frame["origin"] = (
+        table.column(columns.image),
+        cell_table.repeated(rows.SOURCE, count),
     )
+    frame["row"] = table.cells.index.to_numpy("int64")
     crowded = "it has more cells than the table has columns: put quotes around a cell's separator"
     reject(frame, frame["row"].isin(table.overfull), BAD_ROW, crowded)
     reject(frame, frame["image_name"] == "", BLANK_ID, "it names no image")
-    reject(frame, frame["row"].isin(table.unmatched), BAD_PATH, "its id fits no --path-pattern")
+    reject(
+        frame, frame["row"].isin(table.unmatched), unused.BAD_PATH, "its id fits no --path-pattern"
+    )
     if {"original_name", "copy_of"} <= set(table.names):  # the table of `export --augmented`
         why = "it's a balancing copy, which would leak into validation; --balance makes new ones"
         reject(frame, table.column("copy_of") != "", rows.REPEAT, why)
@@ -144,7 +143,7 @@ def _add_times(frame: pd.DataFrame, table: Table, name: str) -> None:
     """Only numbers, and dates that start with the year, can be read in just one way."""
     cells = table.column(name)
     is_placed = frame["origin"] != TEST_IMAGES  # which are the split test, whatever their time
-    reject(frame, (cells == "") & is_placed, BAD_TIME, f"its cell under {name} is blank")
+    reject(frame, (cells == "") & is_placed, unused.BAD_TIME, f"its cell under {name} is blank")
     needed = usable(frame) & is_placed
     times = pd.to_numeric(cells.astype(object), errors="coerce").astype(float)
     if not (is_read := np.isfinite(times))[needed].all():
@@ -172,3 +171,141 @@ def _for_steps(table: Table, left_out: Iterable[str], options: SourceOptions) ->
             values[name.strip("{}") if name in table.derived else name] = column.tolist()
     lines = zip(*values.values(), strict=True) if values else [()] * len(table.cells)
     return cell_table.texts([json.dumps(dict(zip(values, line, strict=True))) for line in lines])
+
+
+def _add_labels(
+    frame: pd.DataFrame, table: Table, names: list[str], options: SourceOptions, stated: Stated
+) -> SourceFacts:
+    """Fill in `label`, and reject the rows that have no usable one."""
+    if stated and not stated.labelled:
+        return SourceFacts(stated, "no labels")
+    cells, ids = [table.column(name) for name in names], frame["image_name"]
+    if options.label_pattern:
+        cells = [from_names(ids, options.label_pattern)]
+        origin, blank = "file names", "its name doesn't match --label-pattern"
+    elif names[0] in table.derived:
+        origin, blank = table.origin(names[0]), "it isn't in a class folder"
+    else:
+        origin = table.origin(names[0]) if len(names) == 1 else f"columns {listed(names, 6)}"
+        blank = f"its label is blank{stated.blank_advice if stated else ''}"
+    if len(cells) == 1:
+        reject(frame, cells[0] == "", BLANK_LABEL, blank)
+        _check_some_usable(frame, table.name, origin, options.label_pattern)
+    repeats = query("SELECT count(*) > count(DISTINCT id) FROM ids", ids=pa.table({"id": ids}))
+    given = LabelColumns(
+        names,
+        [CodedText(codes, distinct.tolist()) for codes, distinct in map(pd.factorize, cells)],
+        usable(frame).to_numpy(),
+        table.name,
+        f"{origin} of {table.name}",
+        options,
+        ids_repeat=lambda: bool(repeats.value()),
+        named_by_position=table.unnamed.issuperset(names),
+        is_kind_known=bool(stated),
+    )
+    if len(cells) == 1:
+        errors = given.columns[0].where(spelling.SPREADSHEET_ERROR.fullmatch)
+        given.reject_values(errors, given.columns[0], "is a spreadsheet's error")
+    annotation, parsed = annotations.parse(given, stated)
+    frame["label"] = _by_row(parsed.cells)
+    for chosen, kind, reason in given.rejects:
+        reject(frame, chosen, kind, reason if isinstance(reason, str) else _by_row(reason))
+    if len(cells) > 1:
+        _check_some_usable(frame, table.name, origin, options.label_pattern)
+    return SourceFacts(
+        annotation,
+        f"labels from {origin}{parsed.remark}",
+        labels_in_columns=not options.label_pattern and names[0] not in table.derived,
+        declared_classes=parsed.declared,
+        warnings=parsed.warnings,
+    )
+
+
+def _by_row(coded: CodedText) -> Texts:
+    return pd.Series(pd.array(coded.values, dtype=rows.TEXT).take(coded.codes))
+
+
+def from_names(ids: Texts, pattern: str) -> Texts:
+    """The first group that the pattern matches in each file's own name, or else the match."""
+    search = re.compile(pattern).search
+
+    def label(name: str) -> str:
+        match = search(name)
+        return next(filter(None, match.groups() or (match[0],)), "").strip() if match else ""
+
+    return map_distinct(ids.str.replace(r"(?s)^.*[/\\]", "", regex=True), label)
+
+
+def _check_some_usable(frame: pd.DataFrame, shown: str, origin: str, pattern: str | None) -> None:
+    if usable(frame).any():
+        return
+    if pattern:
+        raise InputError(
+            f"--label-pattern {pattern} matches no file name in {shown}\n"
+            f"  it's tried on the name without its folder, as of {frame['image_name'].iloc[0]}"
+        )
+    raise InputError(
+        f"no row of {shown} is usable, with labels from {origin}\n"
+        f"  row {frame['row'].iloc[0]}: {frame['reason'].iloc[0]}\n"
+        "  name another column with --label-column, or give --label-kind none"
+    )
+
+
+def split_name(cell: str) -> str:
+    """A split as it's spelled in file names."""
+    text = spelling.canonical(cell).lower()
+    if text in _NO_SPLIT:
+        return ""
+    if fold := re.fullmatch(r"fold[ _-]?([0-9]{1,4})", text):
+        return fold_name(int(fold[1]))
+    safe = re.sub(r"\W+", "_", text).strip("_")
+    if not safe[:1].isalpha() or len(safe.encode()) > 64 or re.fullmatch(r"fold\d+", safe):
+        return _UNUSABLE
+    return vocabulary.usual_split(safe) or safe
+
+
+def _fold(cell: str) -> str:
+    text = spelling.canonical(cell)
+    if text == "-1":
+        return ""
+    if re.fullmatch(r"[0-9]{1,4}", text):
+        return fold_name(int(text))
+    split = split_name(text)
+    usual = not split or vocabulary.usual_split(split) or fold_number(split) is not None
+    return split if usual else _UNUSABLE
+
+
+def _add_splits(frame: pd.DataFrame, table: Table, columns: Columns) -> None:
+    """Fill in `given_split`. A fold that is blank or -1 is no fold."""
+    pair = vocabulary.SPLIT_SWITCHES.get(vocabulary.key(columns.split or ""))
+
+    def split(cell: str) -> str:
+        if columns.split in table.derived and (named := vocabulary.folder_split(cell)):
+            return named
+        mark = spelling.mark(cell)
+        return pair[mark == 1] if pair and mark is not None else split_name(cell)
+
+    def check(column: str, read: Texts, role: str, wanted: str) -> None:
+        cells, what, flag = table.column(column), f"column {column}", f"--{role}-column"
+        if column in table.derived:
+            what, flag = f"the {column} in the paths", f"--path-pattern's {column}"
+        if read.isin(["", _UNUSABLE]).all():
+            raise InputError(
+                f"{what} of {table.name} names no {role}: it holds {quoted(cells.iloc[0])}\n"
+                f"  {flag} takes {wanted}"
+            )
+        if (bad := read == _UNUSABLE).any():
+            why = map_distinct(cells, lambda cell: f"{quoted(cell)} under {column} isn't a {role}")
+            reject(frame, bad, unused.BAD_SPLIT, why)
+
+    found = frame["given_split"]
+    if columns.split:
+        found = map_distinct(table.column(columns.split), split)
+    if columns.fold:
+        folds = map_distinct(table.column(columns.fold), _fold)
+        check(columns.fold, folds, "fold", "whole numbers from 0")
+        found = folds.where(folds != "", found)
+    if columns.split:
+        wanted = "names such as train, val and test; for numbered folds use --fold-column"
+        check(columns.split, found, "split", wanted)
+    frame["given_split"] = found.mask(found == _UNUSABLE, "")

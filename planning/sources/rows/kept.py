@@ -16,7 +16,7 @@ from foldpack.planning.queries import Query, query
 from foldpack.planning.row_schemas import as_lists
 from foldpack.planning.sources.cell_table import Table, Texts, texts
 from foldpack.planning.sources.protocol import SourceFacts
-from foldpack.planning.sources.rejects import usable
+from foldpack.planning.sources.unused import usable
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
@@ -29,14 +29,6 @@ _TRUTHS = {"true": "1", "false": "0"}
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
 _Numbers = tuple[str, dict[str, Any]]  # a column's type in a record, and each cell's value
-
-
-def check_names(names: tuple[str, ...], shown: str) -> None:
-    for name in sorted(rows.BUILT_IN.intersection(names)):
-        raise InputError(
-            f"--keep-columns can't store column {name}: records have a feature of that name\n"
-            f"  leave it out, or rename the column in {shown}"
-        )
 
 
 @dataclass(frozen=True)
@@ -82,19 +74,14 @@ def _witnesses(given: Query, place: int, in_test_rows: bool) -> tuple[list[str],
     Only usable rows decide, so that a line of totals can't. Cells of one shape are read alike,
     apart from their size, and all words are.
     """
-    shapes = query(
-        r"""
+    sql = r"""
         SELECT regexp_replace(regexp_replace(cell, '[1-9]', '1', 'g'), '\B0', '1', 'g') AS shape,
             arg_min(cell, seq), max(cell), count(DISTINCT cell)
         FROM (SELECT coalesce(kept[$place], '') AS cell, seq FROM given
               WHERE reject_kind IS NULL AND (origin <> $tests OR $in_test_rows))
         GROUP BY shape ORDER BY min(seq)
-        """,
-        given=given,
-        place=place,
-        tests=rows.TEST_IMAGES,
-        in_test_rows=in_test_rows,
-    )
+    """
+    shapes = query(sql, given=given, place=place, tests=rows.TEST_IMAGES, in_test_rows=in_test_rows)
     witnesses, numbers, others, has_word = [], 0, 0, False
     for batch in shapes.batches():
         for shape, first, largest, cells in zip(*batch.to_pydict().values(), strict=True):

@@ -15,17 +15,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foldpack.planning.sources import columns, size_limits, table_formats
+from foldpack.planning.sources import columns, table_formats
 from foldpack.planning.sources.cell_table import HEAD, Table, Texts, map_distinct, texts
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.sharded import shard_set
 from foldpack.planning.sources.sharded.shard_set import ShardedSource, ShardScan, are_distinct
-from foldpack.planning.sources.size_limits import check_rows
+from foldpack.planning.sources.size_limits import check_expansion, check_rows
 from foldpack.planning.sources.table_formats import grid, parquet
 from foldpack.planning.sources.tables import probing
 from foldpack.records import names, storage, vocabulary
 from foldpack.records.annotations import spelling
-from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import DamageError, InputError, undecided
 from foldpack.records.format import index, rows
 from foldpack.records.format.manifest import read_manifest
@@ -34,6 +33,7 @@ from foldpack.records.images.formats import identify
 from foldpack.records.locator import LOCATOR_COLUMNS, Locator
 from foldpack.records.storage import FileInfo, Upload
 from foldpack.records.versions import soundness
+from foldpack.records.vocabulary import key
 from foldpack.records.wording import listed
 
 _LEAST_BYTES, _MOST_PARTITIONS = 32 << 20, 1000  # beyond one for each file
@@ -95,8 +95,8 @@ class RowGroups:
             # Named as unfinished files are, so that a run that fails clears it away.
             name = f"{_stamp(self.file, self.column, self.groups[0])}.images{storage.PARTIAL}"
             staged = storage.join(scratch, name)
-        staging = storage.create(staged) if staged else contextlib.nullcontext()
-        with _opened(self.file.path) as (_, file), staging as stage:
+        with _opened(self.file.path) as (_, file), contextlib.ExitStack() as stack:
+            stage = stack.enter_context(storage.create(staged)) if staged else None
             return pd.DataFrame(self._rows(file, stage, staged), columns=list(_BLANK))
 
     def _rows(self, file: pq.ParquetFile, stage: Upload | None, staged: str) -> Iterator[Any]:
@@ -126,8 +126,6 @@ class RowGroups:
 
 
 class ParquetImageSource(ShardedSource):
-    name = WRAPPER
-
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
         found, beside = shard_set.find_shards(spec, _is_parquet)
@@ -152,7 +150,7 @@ class ParquetImageSource(ShardedSource):
         if not flagged and len(found) == 1 and source._names_files(found[0]):
             return None
         if len(candidates) > 1:
-            problem = f"can't tell which column of {storage.shown(spec.path)} is the image"
+            problem = f"can't tell which column of {spec.shown} is the image"
             raise undecided(f"{problem}\n  it could be {listed(candidates)}", "image")
         shard_set.check_one_dataset(spec, [file.path for file in found])
         return source
@@ -161,12 +159,9 @@ class ParquetImageSource(ShardedSource):
         """Whether it's a table of files that are there, so that its images may be previews."""
         table = Table("", RowGroups(file, self.column).cells(probing.SAMPLE).cells)
         finder = probing.finder(self.spec, storage.parent(file.path))
-        return any(
-            probing.finds_first(table.column(name), finder)
-            for name in table.names
-            if vocabulary.key(name) in vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
-            or mostly(table.sample(name), vocabulary.is_image_name)
-        )
+        usual = vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
+        ids = (n for n in table.names if key(n) in usual or columns.holds_files(table, n))
+        return any(probing.finds_first(table.column(name), finder) for name in ids)
 
     def shards(self) -> shard_set.ShardFiles:
         return shard_set.find_shards(self.spec, _is_parquet)
@@ -181,7 +176,7 @@ class ParquetImageSource(ShardedSource):
 
     def own_label(self, names: list[str], scans: Sequence[ShardScan]) -> str | None:
         marked = {column for scan in scans for column in scan.classes}
-        usual = {name for name in names if vocabulary.key(name) in vocabulary.LABEL_COLUMNS}
+        usual = {name for name in names if key(name) in vocabulary.LABEL_COLUMNS}
         return marked.pop() if len(marked) == 1 and usual <= marked else None
 
     def column_names(self) -> list[str]:
@@ -201,12 +196,9 @@ class ParquetImageSource(ShardedSource):
     def partitions(self) -> list[RowGroups]:
         spec, found = self.spec, self.shards().files
         groups = dict(zip(found, storage.overlapped(self._groups, found, spec.path), strict=True))
-        lengths = {
-            _stamp(file, self.column, number): count
-            for file in found
-            for number, (count, _) in enumerate(groups[file])
-        }
-        check_rows(storage.shown(spec.path), sum(lengths.values()), spec.options.limits)
+        each = ((file, *group) for file in found for group in enumerate(groups[file]))
+        lengths = {_stamp(file, self.column, number): count for file, number, (count, _) in each}
+        check_rows(spec.shown, sum(lengths.values()), spec.options.limits)
         known = _known_hashes(spec, lengths)
         most = max(_LEAST_BYTES, sum(file.size for file in found) // _MOST_PARTITIONS)
         parts = []
@@ -226,9 +218,8 @@ class ParquetImageSource(ShardedSource):
     def scan(self, partition: RowGroups) -> ShardScan:
         scan = partition.cells()
         places = partition.located(self.spec.scratch if self.spec.locate else None)
-        return dataclasses.replace(scan, images=scan.images.join(places)).in_work_file(
-            self.spec.work
-        )
+        scan = dataclasses.replace(scan, images=scan.images.join(places))
+        return scan.in_work_file(self.spec.work)
 
 
 def _known_hashes(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[tuple[int, str]]]:
@@ -280,12 +271,12 @@ def _declared(schema: pa.Schema) -> dict[str, Any]:
 
 def _class_names(feature: Any) -> tuple[str, ...]:
     """The names of a ClassLabel, or of a list of them."""
-    if isinstance(feature, list) and feature:
-        feature = feature[0]
-    feature = feature.get("feature", feature) if isinstance(feature, dict) else None
-    if not isinstance(feature, dict) or feature.get("_type") != "ClassLabel":
-        return ()
-    return tuple(spelling.canonical(str(name)) for name in feature.get("names") or ())
+    match feature:
+        case {"_type": "ClassLabel", "names": list(found)}:
+            return tuple(spelling.canonical(str(name)) for name in found)
+        case [inner, *_] | {"feature": inner}:
+            return _class_names(inner)
+    return ()
 
 
 def _stamp(file: FileInfo, column: str, group: int) -> str:
@@ -312,11 +303,11 @@ def _by_name(cells: Texts, names: Sequence[str]) -> Texts:
 def _contents(file: pq.ParquetFile, of: FileInfo, column: str, group: int) -> Iterator[Any]:
     """The bytes of each cell in a row group, or None."""
     name, described, unpacked = storage.shown(of.path), file.metadata.row_group(group), 0
-    size_limits.check_expansion(name, of.size, described.total_byte_size)
+    check_expansion(name, of.size, described.total_byte_size)
     count = _BATCH_BYTES * described.num_rows // max(described.total_byte_size, 1)
     size = min(max(count, 1), _BATCH_ROWS)
     for batch in file.iter_batches(size, [group], [f"{column}.bytes"], use_threads=False):
-        size_limits.check_expansion(name, of.size, unpacked := unpacked + batch.nbytes)
+        check_expansion(name, of.size, unpacked := unpacked + batch.nbytes)
         yield from (cell.as_py() for cell in batch.column(0).flatten()[0])
 
 

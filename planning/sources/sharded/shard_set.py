@@ -17,17 +17,15 @@ import pyarrow as pa
 
 from foldpack.planning.queries import Query, index_table, numbered, query
 from foldpack.planning.row_schemas import BULK
-from foldpack.planning.sources import cell_table, columns, path_fields, unused
+from foldpack.planning.sources import cell_table, columns, unused
 from foldpack.planning.sources.cell_table import Table, Texts, free_name, texts
 from foldpack.planning.sources.columns import Columns
-from foldpack.planning.sources.listing import IS_CLUTTER, OURS, is_clutter
+from foldpack.planning.sources.folder_files import IS_CLUTTER, OURS, is_clutter
 from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
-from foldpack.planning.sources.rejects import reject
-from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.tables import probing
-from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unused, storable
+from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unused, reject, storable
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
@@ -195,7 +193,7 @@ class ShardedSource(Source):
 
     def with_roles(self, scans: Sequence[ShardScan], known: Query | None) -> tuple[Table, Columns]:
         """All the samples as one table. `known` is the last version's index."""
-        spec, name, paths = self.spec, storage.shown(self.spec.path), [one.path for one in scans]
+        spec, name, paths = self.spec, self.spec.shown, [one.path for one in scans]
         check_rows(name, count := sum(len(scan.cells) for scan in scans), spec.options.limits)
         if not count:
             raise InputError(f"there are no images in {name}\n  check the path")
@@ -224,9 +222,7 @@ class ShardedSource(Source):
         given, label = spec.options.source, self.own_label(table.names, scans)
         by_flag = given.label_column or given.labels_from_paths or given.label_kind == "none"
         labels = (label,) if label and not by_flag else ()
-        roles = columns.choose(table, spec.table_options, image, labels, split)
-        kept.check_names(roles.kept, name)
-        return table, roles
+        return table, columns.choose(table, spec.table_options, image, labels, split)
 
     def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
         options = self.spec.table_options
@@ -236,7 +232,7 @@ class ShardedSource(Source):
         if names:  # a name may hold a comma, and be one class
             are_lists = table.cells[label].str.startswith("[") & ~table.cells[label].isin(names)
             kind = MULTI_LABEL if are_lists.any() else ONE_CLASS
-        read = interpret(*path_fields.from_ids(table, roles, options), options, kind)
+        read = interpret(*columns.from_ids(table, roles, options), options, kind)
         images = pd.concat([scan.images for scan in scans], ignore_index=True)
         is_bad = images["reject_kind"] != ""
         # A label that couldn't be read is blank, but that isn't the cause.

@@ -14,25 +14,23 @@ import pandas as pd
 
 from foldpack.planning.sources import archived, cell_table, folder_files, unused
 from foldpack.planning.sources.cell_table import TableOptions
-from foldpack.planning.sources.listing import IS_CLUTTER, is_clutter
+from foldpack.planning.sources.folder_files import IS_CLUTTER, is_clutter
 from foldpack.planning.sources.protocol import SourceRows, SourceSpec
-from foldpack.planning.sources.rejects import BAD_ROW, MISSING
 from foldpack.planning.sources.rows import where
 from foldpack.planning.sources.sharded import shard_set
 from foldpack.planning.sources.sharded.shard_set import ShardedSource, ShardScan
-from foldpack.planning.sources.unused import FILTERED, HIDDEN, NOT_AN_IMAGE, Unused, storable
 from foldpack.records import storage, vocabulary
 from foldpack.records.errors import InputError
 from foldpack.records.storage import FileInfo, archives
-from foldpack.records.storage.archives import tars
+from foldpack.records.storage.archives import tars, unpack
 from foldpack.records.storage.archives.member import Member
 from foldpack.records.wording import listed
 
 _CLASS, _JSON = "cls", "json"
 _HEAD = 60  # members, which show what kind of tar it is
 _LARGEST_LABELS = 1 << 20  # bytes of one member
-_OTHER_IMAGE = FILTERED, "--image-column names another member of its sample"
-_NOT_USED = NOT_AN_IMAGE, "it's neither its sample's image nor its labels"
+_OTHER_IMAGE = unused.FILTERED, "--image-column names another member of its sample"
+_NOT_USED = unused.NOT_AN_IMAGE, "it's neither its sample's image nor its labels"
 _RANGE = re.compile(r"\{\d+\.\.\d+\}")  # as WebDataset's own reader names shards
 
 _Sample = dict[str, Member]  # by field: the rest of a member's name, after its sample's key
@@ -127,13 +125,11 @@ def _is_hidden(name: str) -> bool:
 
 
 class WebDatasetSource(ShardedSource):
-    name = "webdataset"
-
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
         files, beside = (source := cls(spec, "image")).shards()
         if not files and _RANGE.search(spec.path) and _is_tar(spec.path):
-            pattern = _RANGE.sub("*", storage.shown(spec.path))
+            pattern = _RANGE.sub("*", spec.shown)
             raise InputError(f"a range in braces isn't read\n  give a quoted glob: '{pattern}'")
         if spec.options.source.images or not files:
             return None
@@ -194,10 +190,8 @@ class WebDatasetSource(ShardedSource):
 
             def read(member: Member) -> bytes:
                 stream.seek(member.offset)
-                data = stream.read(member.length)
-                if member.packing:
-                    return archives.unpack(data, member.packing, member.size, partition.path)
-                return data
+                data, packing = stream.read(member.length), member.packing
+                return unpack(data, packing, member.size, archive.path) if packing else data
 
             samples = _samples(directory.entries)
             scan = self._scan(partition.path, directory.container, samples, read)
@@ -205,7 +199,7 @@ class WebDatasetSource(ShardedSource):
 
     def _scan(self, path: str, container: str, samples: list[_Sample], read: _Read) -> ShardScan:
         shown, flagged = storage.shown(path), _flagged(self.spec.table_options)
-        mark, lines, located, left = storable(_mark(path, self.spec.path)), [], [], []
+        mark, lines, located, left = unused.storable(_mark(path, self.spec.path)), [], [], []
         for sample in samples:
             seen = {field: one for field, one in sample.items() if not _is_hidden(one.name)}
             image = self._image_field(seen, shown)
@@ -213,8 +207,8 @@ class WebDatasetSource(ShardedSource):
             for field, member in sample.items():
                 if field != image and field not in texts:
                     why = _OTHER_IMAGE if vocabulary.names_an_image(member.name) else _NOT_USED
-                    why = why if field in seen else (HIDDEN, IS_CLUTTER)
-                    left.append(Unused(f"{shown}/{member.name}", *why))
+                    why = why if field in seen else (unused.HIDDEN, IS_CLUTTER)
+                    left.append(unused.Unused(f"{shown}/{member.name}", *why))
             if image or texts:
                 cells, fault = _cells({field: sample[field] for field in texts}, read)
                 lines.append(cells)
@@ -224,9 +218,7 @@ class WebDatasetSource(ShardedSource):
         return ShardScan(path, table, images, floats, unused=left)
 
     def _image_field(self, sample: _Sample, shard: str) -> str | None:
-        found = [
-            field for field, member in sample.items() if vocabulary.names_an_image(member.name)
-        ]
+        found = [field for field in sample if vocabulary.names_an_image(sample[field].name)]
         if flagged := self.spec.options.source.image_column:
             return flagged.lower() if flagged.lower() in sample else None
         if len(found) > 1:
@@ -238,14 +230,14 @@ class WebDatasetSource(ShardedSource):
         return found[0] if found else None
 
     def rows(self, scans: Sequence[ShardScan]) -> SourceRows:
-        images, shown = pd.concat(scan.images for scan in scans), storage.shown(self.spec.path)
+        images, shown = pd.concat(scan.images for scan in scans), self.spec.shown
         fates = set(images["reject_kind"].unique())
-        if (flagged := self.spec.options.source.image_column) and fates == {MISSING}:
+        if (flagged := self.spec.options.source.image_column) and fates == {unused.MISSING}:
             raise InputError(
                 f"no member of {shown} ends in .{flagged}, which --image-column names\n"
                 "  give the end of the images' names, as in --image-column jpg"
             )
-        if fates == {BAD_ROW}:  # which leaves no column to choose
+        if fates == {unused.BAD_ROW}:  # which leaves no column to choose
             raise InputError(f"no labels in {shown} can be read\n  {images['reason'].iloc[0]}")
         return super().rows(scans)
 
@@ -267,18 +259,18 @@ def _cells(members: _Sample, read: _Read) -> tuple[dict[str, Any], str]:
 
 
 def _located(member: Member, is_image: bool, fault: str) -> dict[str, Any]:
-    kind, reason = (BAD_ROW, fault) if fault else ("", "")
+    kind, reason = (unused.BAD_ROW, fault) if fault else ("", "")
     if not is_image:
-        kind, reason = MISSING, "its shard has no image of that name"
+        kind, reason = unused.MISSING, "its shard has no image of that name"
     elif member.fault:
         kind, reason = unused.UNUSABLE, member.fault
     return {
-        "image_name": storable(member.name),
+        "image_name": unused.storable(member.name),
         "source_offset": max(member.offset, 0),  # without one it's too large, and never read
         "source_length": member.length,
         "wrapping": member.packing and f"{archived.WRAPPER}:{member.packing}",
         "size": member.size if is_image else -1,
         "stamp": member.stamp,
         "reject_kind": kind,
-        "reason": storable(reason),
+        "reason": unused.storable(reason),
     }

@@ -11,20 +11,19 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
-from foldpack.planning.sources.cell_table import Table, TableOptions
-from foldpack.planning.sources.size_limits import (
-    LimitedStream,
-    cell_too_long,
-    check_expansion,
-    damaged,
-)
-from foldpack.planning.sources.table_formats import delimited, json_rows, parquet, workbook
+from python_calamine import CalamineError, CalamineWorkbook
+
+from foldpack.planning.sources import size_limits
+from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, as_cell
+from foldpack.planning.sources.columns import names_images
+from foldpack.planning.sources.size_limits import check_expansion, damaged
+from foldpack.planning.sources.table_formats import delimited, grid, json_rows, parquet
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError, UnusableError, suggestion
+from foldpack.records.wording import listed
 
 EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_READERS = {b"PAR1": parquet.read, _ZIP: workbook.read, _OLD_EXCEL: workbook.read}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TAR, _PACKED = rb"(?s).{257}ustar(\x0000|  \x00)", rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd"
 _NO_TABLES = {
@@ -36,6 +35,9 @@ _NO_TABLES = {
 _BLOCK = 1 << 16
 _LONGEST_LINE = 1 << 24  # beyond the longest cell
 _JSON = re.compile(r'[\s\ufeff]*((```|//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
+_SAVE_AGAIN = "save it again, without a password"
+_MOST_CELLS = 100_000_000
+_MOST_TIMES = 100  # a sheet's XML numbers every cell, so it packs to about a tenth
 
 
 def load(
@@ -46,7 +48,8 @@ def load(
     try:
         with contextlib.ExitStack() as stack:
             stream = _unpacked(stack.enter_context(storage.open_read(path)), name, stack)
-            table = _READERS.get(_magic(stream), _read_text)(stream, name, options, most)
+            readers = {b"PAR1": parquet.read, _ZIP: _read_workbook, _OLD_EXCEL: _read_workbook}
+            table = readers.get(_magic(stream), _read_text)(stream, name, options, most)
     except UnusableError:
         raise
     except FileNotFoundError:
@@ -71,8 +74,7 @@ def _magic(stream: BinaryIO) -> bytes:
 def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> BinaryIO:
     magic = _magic(stream)
     if magic.startswith(b"\x1f\x8b"):
-        unpacking = cast(BinaryIO, stack.enter_context(gzip.GzipFile(fileobj=stream)))
-        return io.BufferedReader(LimitedStream(unpacking, name, stream.tell), 1 << 16)
+        return io.BufferedReader(stack.enter_context(size_limits.LimitedGzip(stream, name)))
     if magic != _ZIP:
         return stream
     try:
@@ -87,7 +89,7 @@ def _unpacked(stream: BinaryIO, name: str, stack: contextlib.ExitStack) -> Binar
                 f"{name} is an archive of {len(members):,} files: unpack it first, "
                 "or if it isn't inside another, end its name with .zip"
             )
-        workbook.check_extent(archive, name)
+        _check_extent(archive, name)
     except InputError:
         raise
     except (RuntimeError, ValueError, OSError) as error:  # a password, or a damaged directory
@@ -110,7 +112,7 @@ def check_size(table: Table, limit: int) -> None:
         raise InputError(f"{table.name} has no rows\n  if it's still being written, wait for it")
     for _, cells in table.cells.items():
         if (long := cells.str.len() > limit).any():
-            raise cell_too_long(table.name, cells.index[long].min(), limit)
+            raise size_limits.cell_too_long(table.name, cells.index[long].min(), limit)
 
 
 def _read_text(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
@@ -152,8 +154,57 @@ def _blocks(text: io.TextIOBase, name: str, longest_cell: int) -> Iterator[io.St
     while block := text.read(_BLOCK):
         line += block.count("\n")
         if len(rest := text.readline(longest)) == longest:
-            raise cell_too_long(name, line, longest_cell)
+            raise size_limits.cell_too_long(name, line, longest_cell)
         if (block := block + rest).endswith("\0\0\0\0"):
             raise damaged(f"{name} is half-written: it ends in zero bytes, from line {line}")
         line += 1
         yield io.StringIO(block.replace("\ufeff", ""))
+
+
+def _check_extent(archive: zipfile.ZipFile, name: str) -> None:
+    """A sheet is loaded as a full rectangle, so one stray cell far away can exhaust memory."""
+    for part in archive.infolist():
+        check_expansion(name, part.compress_size, part.file_size, _MOST_TIMES)
+        if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", part.filename):
+            continue
+        with archive.open(part) as sheet:
+            start = sheet.read(4096).decode(errors="replace")
+        if corner := re.search(r'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', start):
+            width = sum((ord(c) - 64) * 26**i for i, c in enumerate(reversed(corner[1])))
+            if width * int(corner[2]) > _MOST_CELLS:
+                raise InputError(
+                    f"a sheet of {name} reaches to cell {corner[1]}{corner[2]}\n"
+                    "  delete the rows and columns beyond the table, or save it as CSV"
+                )
+
+
+def _read_workbook(stream: BinaryIO, name: str, options: TableOptions, most: int | None) -> Table:
+    def table(title: str, most: int | None) -> Table:
+        rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        records = ((line, list(map(as_cell, row))) for line, row in enumerate(rows, 1))
+        return grid.build(records, name, options, most)
+
+    def fits(title: str) -> bool:
+        with contextlib.suppress(InputError):
+            return len((head := table(title, HEAD)).cells) > 0 and names_images(head, options)
+        return False
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        titles, named = book.sheet_names, options.source.sheet
+        if named and named not in titles:
+            raise InputError(
+                f"{name} has no sheet {named}{suggestion(named, titles)}\n"
+                f"  its sheets are {listed(titles)}: name one with --sheet"
+            )
+        fitting = [named] if named else titles if len(titles) == 1 else list(filter(fits, titles))
+        if len(fitting) != 1:
+            raise InputError(
+                f"can't tell which sheet of {name} holds the labels\n"
+                f"  name one with --sheet: {listed(fitting or titles)}"
+            )
+        found = table(fitting[0], most)
+    except CalamineError as error:
+        raise damaged(f"{name} is a workbook that can't be read ({error})", _SAVE_AGAIN) from None
+    notes = (f"sheet {fitting[0]}",) if len(titles) > 1 else ()
+    return dataclasses.replace(found, notes=(*notes, *found.notes))

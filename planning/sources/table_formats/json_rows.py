@@ -9,13 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from foldpack.planning.sources.cell_table import (
-    Table,
-    TableOptions,
-    as_cell,
-    column_names,
-    in_batches,
-)
+from foldpack.planning.sources import cell_table
+from foldpack.planning.sources.cell_table import Table, TableOptions, column_names
 from foldpack.planning.sources.size_limits import check_rows, damaged
 from foldpack.planning.sources.table_formats import grid
 from foldpack.planning.sources.unused import Unused, skipped_line
@@ -46,7 +41,7 @@ DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=str, parse_float
 def read(lines: Iterator[str], name: str, options: TableOptions, most: int | None) -> Table:
     skipped: list[Unused] = []
     batches, rows = [], []
-    for batch in in_batches(itertools.islice(_objects(lines, name, skipped), most)):
+    for batch in cell_table.in_batches(itertools.islice(_objects(lines, name, skipped), most)):
         rows += [row for row, _ in batch]
         check_rows(name, len(rows), options.limits)
         keys = dict.fromkeys(key for _, found in batch for key in found)
@@ -54,7 +49,9 @@ def read(lines: Iterator[str], name: str, options: TableOptions, most: int | Non
             raise _not_rows(name, "its objects share no keys")
         grid.check_width(len(keys), name)
         try:
-            cells = {key: [as_cell(found.get(key)) for _, found in batch] for key in keys}
+            cells = {
+                key: [cell_table.as_cell(found.get(key)) for _, found in batch] for key in keys
+            }
             batches.append(pa.table(cells, pa.schema(dict.fromkeys(keys, pa.large_string()))))
         except (UnicodeError, RecursionError) as error:
             raise _not_rows(name, str(error)) from None

@@ -1,5 +1,6 @@
 """Which columns of a table hold a box or run lengths, and which the image and the class."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 
@@ -25,9 +26,9 @@ _ONE_CELL = ("bbox", "box", "boundingbox")
 _RUNS = ("encodedpixels", "rle", "rlemask", "maskrle", "segmentation", "annotation", "encoding")
 _ARE_RUNS = re.compile(r"-1|\d+ \d+( \d+ \d+)*")
 _WORD = re.compile(r'[^\s\[\],"]+')
-_SIZES = re.compile(r"(image|img)?(width|height)|area|source|conf(idence)?|score|pose")
 MARKS = {"iscrowd": "crowd", "difficult": "difficult"}  # a column's key, and the field of a Shape
-_STATES = {*MARKS, "truncated", "occluded"}
+_FACTS = "(image|img)?(width|height)|area|source|conf(idence)?|score|pose|truncated|occluded"
+_NO_CLASS = re.compile("|".join([_FACTS, *MARKS, *vocabulary.SPLIT_COLUMNS]))
 _FRACTION = re.compile(r"\d*[.,]\d*[1-9]\d*")
 
 
@@ -50,9 +51,8 @@ def find(table: Table, options: TableOptions) -> ObjectColumns | None:
         if is_named or (key(name) in _RUNS and are_runs and max(map(len, cells)) > 20):
             return ObjectColumns((name,), are_runs=True)
     for box_format, patterns in _FOURS.items():
-        each = [
-            [n for n in table.names if re.fullmatch(f"{_PREFIX}({p})", key(n))] for p in patterns
-        ]
+        whole = (re.compile(f"{_PREFIX}({pattern})") for pattern in patterns)
+        each = [[name for name in table.names if one.fullmatch(key(name))] for one in whole]
         # Beside `w`, `width` is the image's.
         each = [[n for n in names if key(n) not in ("width", "height")] or names for names in each]
         if all(len(names) == 1 for names in each):
@@ -85,26 +85,20 @@ def class_column(
     usual = [n for n in free if key(n) in vocabulary.LABEL_COLUMNS - {"y"}]
     if len(usual) == 2 and {key(n)[-2:] == "id" for n in usual} == {True, False}:
         usual = [n for n in usual if key(n)[-2:] != "id"]  # class_name beside class_id
-    others = [
-        n for n in free if not _SIZES.fullmatch(key(n)) and not columns.is_bookkeeping(table, n)
-    ]
-    others = [n for n in others if key(n) not in vocabulary.SPLIT_COLUMNS | _STATES]
+    others = [n for n in free if not columns.is_bookkeeping(table, n)]
+    others = [n for n in others if not _NO_CLASS.fullmatch(key(n))]
     others = [n for n in others if not any(map(_FRACTION.fullmatch, table.sample(n)))]  # a score
     if len(candidates := usual or others) > 1:
-        raise undecided(
-            f"can't tell which column of {table.name} is the objects' class\n"
-            f"  it could be {listed(candidates)}",
-            "label",
-            ", or if there is one class, store the others with --keep-columns",
-        )
+        problem = f"can't tell which column of {table.name} is the objects' class"
+        otherwise = ", or if there is one class, store the others with --keep-columns"
+        raise undecided(f"{problem}\n  it could be {listed(candidates)}", "label", otherwise)
     return candidates[0] if candidates else None
 
 
 def lists_objects(path: str, options: TableOptions) -> bool:
-    try:
+    with contextlib.suppress(InputError):  # which reading it as any other table will report
         return is_of_objects(table_formats.load(path, options, HEAD), options)
-    except InputError:  # which reading it as any other table will report
-        return False
+    return False
 
 
 def is_of_objects(table: Table, options: TableOptions) -> bool:

@@ -11,7 +11,7 @@ from foldpack.planning.sources import folder_files
 from foldpack.planning.sources.cell_table import BINARY, Table, Texts
 from foldpack.planning.sources.locating import Finder, Miss
 from foldpack.planning.sources.protocol import ImageSearch, SourceSpec
-from foldpack.planning.sources.rejects import AMBIGUOUS
+from foldpack.planning.sources.unused import AMBIGUOUS
 from foldpack.records import storage, vocabulary
 from foldpack.records.errors import InputError, StorageError
 

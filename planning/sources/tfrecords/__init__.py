@@ -13,21 +13,13 @@ import pandas as pd
 from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources import relatives, unused
 from foldpack.planning.sources.cell_table import Table, Texts, free_name, in_batches, map_distinct
-from foldpack.planning.sources.columns import Columns, named_like
+from foldpack.planning.sources.columns import Columns, check_kept, named_like
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
-from foldpack.planning.sources.rejects import reject
-from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.rows.where import words_in
 from foldpack.planning.sources.size_limits import check_rows
-from foldpack.planning.sources.tfrecords import scan as scanning
-from foldpack.planning.sources.tfrecords.scan import (
-    FEATURE,
-    OWN_EXTRA,
-    RecordScan,
-    Scanned,
-    is_extra,
-)
+from foldpack.planning.sources.tfrecords.scan import FEATURE, OWN_EXTRA, RecordScan, Scanned
+from foldpack.planning.sources.unused import reject
 from foldpack.records import annotations, names, storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL, Annotation
 from foldpack.records.annotations.label_columns import BAD_LABEL
@@ -52,7 +44,6 @@ _OWN_COLUMNS = ("fold", "split", "group")
 
 class TFRecordSource(Source):
     has_images_inside = True
-    name = scanning.WRAPPER
 
     @classmethod
     def recognise(cls, spec: SourceSpec) -> Self | None:
@@ -72,7 +63,7 @@ class TFRecordSource(Source):
     def column_names(self) -> list[str]:
         """Without those that would pass for a table's column of ids."""
         ids = vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
-        reader = foreign.Reader(_source_files(self.spec.path, self.spec.output))
+        reader = foreign.Reader(_source_files(self.spec))
         reader.roles(reader.paths[0])
         return sorted(key for key in reader.keys if vocabulary.key(key) not in ids)
 
@@ -106,8 +97,7 @@ class TFRecordSource(Source):
         keys = listed(sorted({layout.key for layout in layouts if layout}), 3)
         if span := seen.span:
             keys += f" (from {span[0]:g} for black to {span[1]:g} for white)"
-            scaled = (scanning.on_one_scale(one.bulk.read(), span) for one in scans)
-            bulk = self.spec.work.write(BULK, scaled)
+            bulk = self.spec.work.write(BULK, (one.on_scale(span) for one in scans))
         others = self._other_files(scan.reader)
         facts = dataclasses.replace(
             _with_classes(facts, scan, seen).with_unused(others, len(others) + len(tests)),
@@ -122,7 +112,7 @@ class TFRecordSource(Source):
 
     def _tests_apart(self, seen: Scanned) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The records to fold, and the unlabelled test records, each with an id."""
-        shown = storage.shown(self.spec.path)
+        shown = self.spec.shown
         if not seen.records:
             raise InputError(f"there are no records in {shown}\n  check the path")
         check_rows(shown, sum(map(len, seen.records)), self.spec.options.limits)
@@ -244,7 +234,7 @@ def _tabulate(records: pd.DataFrame, scan: RecordScan, seen: Scanned) -> tuple[T
         if supplied[records["origin"] != OWN_EXTRA].nunique() > 1:
             split = add("split", supplied, "file names")
     table = Table(
-        storage.shown(scan.spec.path),
+        scan.spec.shown,
         pd.DataFrame(cells).set_axis(pd.Index(records["row"], name="row")),
         floats=frozenset(seen.floats - seen.lists),
         derived=frozenset([image]),
@@ -278,14 +268,14 @@ def _label_cells(cells: Texts, scan: RecordScan) -> Texts:
 
 
 def _opened(spec: SourceSpec) -> RecordScan:
-    shown, given = storage.shown(spec.path), spec.options.source
+    shown, given = spec.shown, spec.options.source
     flags = {"--images": given.images, "--strip-prefix": given.strip_prefix}
     for flag, value in (*flags.items(), ("--path-pattern", given.path_pattern)):
         if value:
             raise InputError(f"{shown} holds its own images: drop {flag}")
     label = given.label_column[0] if len(given.label_column) == 1 else None
     hints = foreign.Hints(given.image_column, label, shape=given.shape)
-    reader = foreign.Reader(_source_files(spec.path, spec.output), hints)
+    reader = foreign.Reader(_source_files(spec), hints)
     reader.check_keys({"--image-column": given.image_column})
     reader.require_images()
     needs_label = not (given.label_column or given.label_pattern)
@@ -294,19 +284,22 @@ def _opened(spec: SourceSpec) -> RecordScan:
     needs_label = needs_label and (kind is None or kind.labelled)
     if isinstance(kind, Spatial):
         _check_shapes(reader, kind, shown)
-    for path in reader.paths:
-        _check_roles(reader, path, needs_label)
+    roles = list(map(reader.roles, reader.paths))
+    for path, found in zip(reader.paths, roles, strict=True):
+        if found.image and found.other_images:
+            raise _undecided(path, "image", found.image.key, *found.other_images)
+        if needs_label and found.other_labels:
+            raise _undecided(path, "label", found.label, *found.other_labels)
     placing = spec.table_options.placing_columns
     if _manifests(reader):  # which know these without a feature
         known = {*_OWN_COLUMNS, *(m.options.folds.named_group for m in _manifests(reader))}
         placing = {flag: k for flag, k in placing.items() if k in reader.keys or k not in known}
     reader.check_keys(placing)
     for key in (*given.label_column, *given.keep_columns):
-        reader.check_keys(
-            {"--label-column" if key in given.label_column else "--keep-columns": key}
-        )
-    kept.check_names(given.keep_columns, shown)
-    if needs_label and not any(reader.roles(path).label for path in reader.paths):
+        flag = "--label-column" if key in given.label_column else "--keep-columns"
+        reader.check_keys({flag: key})
+    check_kept(given.keep_columns, shown)
+    if needs_label and not any(found.label for found in roles):
         raise InputError(
             f"found no label in the records of {shown}\n"
             f"  they have {listed(sorted(reader.keys))}\n"
@@ -314,7 +307,6 @@ def _opened(spec: SourceSpec) -> RecordScan:
         )
     marks = given.label_column if label is None else ()
     # --where may name any feature, apart from those that are columns anyway.
-    roles = list(map(reader.roles, reader.paths))
     taken = {"image_name", *(r.label for r in roles), *(r.image.key for r in roles if r.image)}
     free = sorted(reader.keys - taken)
     tested = (key for word in words_in(given.where) for key in named_like(word, free))
@@ -328,15 +320,15 @@ def _manifests(reader: foreign.Reader) -> list[Manifest]:
     return list({id(own.manifest): own.manifest for own in found}.values())
 
 
-def _source_files(source: str, output: str | None) -> list[str]:
-    if folder := foreign.own_version(source):
+def _source_files(spec: SourceSpec) -> list[str]:
+    if folder := foreign.own_version(spec.path):
         return [storage.join(folder, shard.file) for shard in read_manifest(folder).shards]
-    reader = foreign.Reader(foreign.find_files(source, output))
+    reader = foreign.Reader(foreign.find_files(spec.path, spec.output))
     shards = {path: reader.listing(path) for path in reader.paths}
     paths = [p for p, own in shards.items() if not own or own.shard not in own.manifest.augmented]
-    if all(is_extra(shards[path]) for path in paths):
+    if all((own := shards[path]) and own.is_extra for path in paths):
         raise InputError(
-            f"{storage.shown(source)} has only balancing copies or extra rows: give their version"
+            f"{spec.shown} has only balancing copies or extra rows: give their version"
         )
     return paths
 
@@ -361,16 +353,9 @@ def _check_shapes(reader: foreign.Reader, kind: Spatial, shown: str) -> None:
             raise InputError(f"the versions in {shown} have different keypoints: give one of them")
 
 
-def _check_roles(reader: foreign.Reader, path: str, needs_label: bool) -> None:
-    roles = reader.roles(path)
-    doubts = {
-        "image": (roles.image and roles.image.key, roles.other_images),
-        "label": (roles.label, roles.other_labels if needs_label else ()),
-    }
-    for role, (taken, others) in doubts.items():
-        if others:
-            problem = f"can't tell which feature of {storage.shown(path)} is the {role}"
-            raise undecided(f"{problem}\n  it could be {listed([taken, *others])}", role)
+def _undecided(path: str, role: str, *keys: str | None) -> InputError:
+    problem = f"can't tell which feature of {storage.shown(path)} is the {role}"
+    return undecided(f"{problem}\n  it could be {listed(keys)}", role)
 
 
 def _own_kind(reader: foreign.Reader) -> Annotation | None:

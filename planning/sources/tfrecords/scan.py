@@ -70,23 +70,6 @@ def _lacks_span(layout: foreign.ImageLayout) -> bool:
     return layout.form != ENCODED and layout.dtype != "uint8" and not (layout.span or layout.whole)
 
 
-def on_one_scale(bulk: pa.Table, span: tuple[float, float]) -> pa.Table:
-    """Give a span to the records that have none. With another, they count as edited."""
-    found = index.filled(bulk)
-    for wrapping in filter(None, found["wrapping"].unique().tolist()):
-        if _lacks_span(layout := _layout_of(wrapping)):
-            chosen = found["wrapping"] == wrapping
-            salted = (f"{stamp} {span}".encode() for stamp in found.loc[chosen, "stamp"])
-            marks = [hashlib.sha256(text).hexdigest() for text in salted]
-            found.loc[chosen, "sha256"] = found.loc[chosen, "stamp"] = marks
-            found.loc[chosen, "wrapping"] = _wrapping(replace(layout, span=span))
-    return index.with_nulls(found, BULK)
-
-
-def is_extra(listed: Listed | None) -> bool:
-    return bool(listed and names.extra_ties(listed.shard.split) is not None)
-
-
 @dataclass
 class Scanned:
     """What some records say, and show as a whole."""
@@ -109,6 +92,18 @@ class Scanned:
             min(self.low, later.low),
             max(self.high, later.high),
         )
+
+    def on_scale(self, span: tuple[float, float]) -> pa.Table:
+        """Give a span to the records that have none. With another, they count as edited."""
+        found = index.filled(self.bulk.read())
+        for wrapping in filter(None, found["wrapping"].unique().tolist()):
+            if _lacks_span(layout := _layout_of(wrapping)):
+                chosen = found["wrapping"] == wrapping
+                salted = (f"{stamp} {span}".encode() for stamp in found.loc[chosen, "stamp"])
+                marks = [hashlib.sha256(text).hexdigest() for text in salted]
+                found.loc[chosen, "sha256"] = found.loc[chosen, "stamp"] = marks
+                found.loc[chosen, "wrapping"] = _wrapping(replace(layout, span=span))
+        return index.with_nulls(found, BULK)
 
     @property
     def span(self) -> tuple[float, float] | None:
@@ -164,9 +159,8 @@ class RecordScan:
 
     def _described(self, record: foreign.Record) -> dict[str, Any]:
         listed, split = self.reader.listing(record.path), self.reader.split_of(record)
-        is_unlabelled = not record.roles.label or (
-            listed and listed.manifest.options.source.test_images
-        )
+        has_tests = listed and listed.manifest.options.source.test_images
+        is_unlabelled = has_tests or not record.roles.label
         row = {
             "image_name": record.name,
             "origin": rows.TEST_IMAGES if split == "test" and is_unlabelled else rows.SOURCE,
@@ -174,7 +168,7 @@ class RecordScan:
             "group": self._group(record, listed) if listed else "",
         }
         row["label"], row["detail"] = self._label(record, listed)
-        if is_extra(listed):  # whose ties the new folds settle anew
+        if listed and listed.is_extra:  # whose ties the new folds settle anew
             row |= {"origin": OWN_EXTRA, "given_split": ""}
         for key in self.features:
             found = texts(record.features, key)
@@ -272,10 +266,8 @@ def _own_drawing(record: foreign.Record, manifest: Manifest, split: str) -> Draw
         else:
             ids = regions.from_png(stored.mask)
             labels = {**dict(enumerate(manifest.class_labels)), IGNORED_ID: IGNORED}
-            found = filter(None, np.unique(ids).tolist())
-            shapes = [
-                Shape(labels[n], region=regions.spell(regions.of_bitmap(ids == n))) for n in found
-            ]
+            found = {n: regions.of_bitmap(ids == n) for n in np.unique(ids).tolist() if n}
+            shapes = [Shape(labels[n], region=regions.spell(runs)) for n, runs in found.items()]
     except (ValueError, LookupError) as error:
         raise DamageError(f"{record.place} is damaged: {error}") from None
     points = manifest.legend.keypoints, manifest.legend.mirrored

@@ -79,6 +79,10 @@ class Listed(NamedTuple):
     manifest: Manifest
     shard: Shard
 
+    @property
+    def is_extra(self) -> bool:
+        return names.extra_ties(self.shard.split) is not None
+
 
 def features_of(payload: bytes) -> Features:
     try:

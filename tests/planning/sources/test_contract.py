@@ -108,26 +108,26 @@ def classes_of(read):
 
 
 MAKERS = {
-    "coco": with_objects(annotated.coco),
-    "voc": with_objects(annotated.voc),
-    "cvat": with_objects(annotated.cvat),
-    "labelme": with_objects(annotated.labelme),
-    "yolo": with_objects(annotated.yolo),
-    "object_table": with_objects(annotated.box_table),
-    "masks": with_objects(annotated.mask_images),
-    "parquet": parquet_files,
-    "webdataset": webdataset,
-    "table": table,
-    "table_glob": table_glob,
-    "split_tables": split_tables,
-    "folder": class_folders,
-    "tfrecord": tfrecords,
+    "CocoSource": with_objects(annotated.coco),
+    "VocSource": with_objects(annotated.voc),
+    "CvatSource": with_objects(annotated.cvat),
+    "LabelMeSource": with_objects(annotated.labelme),
+    "YoloSource": with_objects(annotated.yolo),
+    "ObjectTableSource": with_objects(annotated.box_table),
+    "MaskSource": with_objects(annotated.mask_images),
+    "ParquetImageSource": parquet_files,
+    "WebDatasetSource": webdataset,
+    "TableSource": table,
+    "TableGlobSource": table_glob,
+    "SplitTablesSource": split_tables,
+    "FolderSource": class_folders,
+    "TFRecordSource": tfrecords,
 }
 
 
-@pytest.fixture(params=sources.KINDS, ids=lambda kind: kind.name)
+@pytest.fixture(params=sources.KINDS, ids=lambda kind: kind.__name__)
 def source(request, tmp_path):
-    path = MAKERS[request.param.name](tmp_path / "data", IMAGES)
+    path = MAKERS[request.param.__name__](tmp_path / "data", IMAGES)
     work = Workspace(functools.partial(new_path, tmp_path / "work"))
     found = sources.recognise(
         SourceSpec(str(path), Options(), scratch=str(tmp_path / "scratch"), work=work)
@@ -170,7 +170,7 @@ def test_stamps_hold_until_an_image_changes(source, tmp_path):
     assert (before != "").all()
     assert read_spec(source.spec).rows["stamp"].equals(before)
     edited = [(*IMAGES[0][:2], photo("edited", (16, 12))), *IMAGES[1:]]
-    MAKERS[source.name](tmp_path / "data", edited)
+    MAKERS[type(source).__name__](tmp_path / "data", edited)
     assert read_spec(source.spec).rows["stamp"][0] != before[0]
 
 

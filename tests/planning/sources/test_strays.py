@@ -56,7 +56,7 @@ def test_scans_are_not_hidden_by_a_stray_tfrecord(tmp_path, ending):
     names = [f"{label}/{n}{ending}" for label in ("sick", "well") for n in range(2)]
     for name in names:
         save(tmp_path / name, bytes(128) + b"DICM" + bytes(99))
-    shutil.copy(MAKERS["tfrecord"](tmp_path / "old", IMAGES) / "0.tfrec", tmp_path)
+    shutil.copy(MAKERS["TFRecordSource"](tmp_path / "old", IMAGES) / "0.tfrec", tmp_path)
     shutil.rmtree(tmp_path / "old")
     assert list(good(read(tmp_path))) == names
 

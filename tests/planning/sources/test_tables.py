@@ -19,7 +19,7 @@ from foldpack.planning.sources import SourceSpec, read_cells
 from foldpack.planning.sources.table_formats.parquet import spill
 from foldpack.records.errors import InputError
 from foldpack.records.options import Options
-from tests.support.sources import good, parse, read, refusal, rejects, table, touch
+from tests.support.sources import good, parse, read, refusal, rejects, scanned, table, touch
 
 CLEAN = "image_id,label\na.jpg,café\nb.jpg,big dog\nc.jpg,café\n"
 EXPECTED = {"a.jpg": "café", "b.jpg": "big dog", "c.jpg": "café"}
@@ -322,7 +322,7 @@ def test_what_a_csv_writer_writes_is_read_back(
     writer = csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=line_end)
     writer.writerows(row[::step] for row in [("image", "label"), *rows.items()])
     content = (title + text.getvalue()).encode(encoding)
-    assert good(parse(tmp_path_factory.getbasetemp(), content, label_kind="class")) == rows
+    assert good(scanned(table(tmp_path_factory.getbasetemp(), content), label_kind="class")) == rows
 
 
 @settings(max_examples=40)
@@ -337,7 +337,7 @@ def test_what_other_writers_write_is_read_back(tmp_path_factory, rows, form):
         "parquet": frame.to_parquet,
         "xlsx": lambda: workbook(data=[list(frame), *frame.to_numpy().tolist()]),
     }[form]()
-    assert good(parse(tmp_path_factory.getbasetemp(), content, label_kind="class")) == rows
+    assert good(scanned(table(tmp_path_factory.getbasetemp(), content), label_kind="class")) == rows
 
 
 def test_damaged_tables_are_read_or_refused_without_a_traceback(tmp_path):
@@ -354,7 +354,9 @@ def test_damaged_tables_are_read_or_refused_without_a_traceback(tmp_path):
             data[at : at + chance.choice([0, 1, 1, 9, 999])] = chance.choice([b"", *pieces])
         kind = chance.choice([None, None, "multi", "regression", "none"])
         try:
-            read(table(tmp_path, bytes(data)), locate=chance.random() < 0.3, label_kind=kind)
+            (read if chance.random() < 0.3 else scanned)(
+                table(tmp_path, bytes(data)), label_kind=kind
+            )
             outcomes.add("read")
         except InputError:
             outcomes.add("refused")
