@@ -235,18 +235,14 @@ def _with_shards(
         kept[name] = Shard("", split, new.records, new.size, new.sha256, {}, crc32c)
     copies = {shard.file for shard in then.augmented}
     shards = [(shard, name in copies) for name, shard in kept.items()]
-    sizes = [(shard.split, is_copies, shard.records) for shard, is_copies in shards]
-    files = names.shard_files(sizes, then.options.shards.name_template)
     rows = query(
-        """
-        SELECT rows.* REPLACE ($files[shard_number + 1] AS shard), shard_number
-        FROM rows LEFT JOIN numbers USING (shard)
-        """,
+        "FROM rows LEFT JOIN numbers USING (shard)",
         rows=patched(rows, moved, ["offset", "length"]),
         numbers=pa.table({"shard": list(kept), "shard_number": range(len(kept))}),
-        files=files,
     )
-    draft = publishing.with_shards(then, shards, files, rows.where("shard NOTNULL"))
+    draft, files = publishing.with_shards(then, shards, rows.where("shard NOTNULL"))
+    renamed = "SELECT * REPLACE ($files[shard_number + 1] AS shard) FROM rows"
+    rows = query(renamed, rows=rows, files=files)
     return rows, draft, dict(zip(files, paths.values(), strict=True))
 
 

@@ -68,11 +68,7 @@ def _publish(
     objects = object_accounts.count(records, annotations.named(draft.label_kind))
     object_accounts.check(objects, draft.options.run.max_lost, target)
 
-    files = names.shard_files(
-        [(one.shard.split, one.is_copies, one.shard.records) for one in shards],
-        draft.options.shards.name_template,
-    )
-    draft = with_shards(draft, [(s.shard, s.is_copies) for s in shards], files, written)
+    draft, files = with_shards(draft, [(s.shard, s.is_copies) for s in shards], written)
     warnings = (*draft.warnings, *cross_checks.warnings(written, bad, draft), *objects.warnings)
     leaks = cross_checks.leaks(written, draft.options.folds.duplicates)
     draft = dataclasses.replace(draft, leaks=leaks, objects=objects.fates, warnings=warnings)
@@ -129,24 +125,20 @@ def _with_totals(draft: Manifest, rows: Query, rejected: Query, run: str) -> tup
 
 
 def with_shards(
-    draft: Manifest, joined: Sequence[tuple[Shard, bool]], files: Sequence[str], written: Query
-) -> Manifest:
+    draft: Manifest, joined: Sequence[tuple[Shard, bool]], written: Query
+) -> tuple[Manifest, list[str]]:
     """Name the shards, each given with whether it holds copies, and count their classes."""
+    sizes = [(shard.split, is_copies, shard.records) for shard, is_copies in joined]
+    files = names.shard_files(sizes, draft.options.shards.name_template)
     # An outcome's first line is what the record holds, which a crop may have made less.
-    held = (
-        "SELECT shard_number, coalesce(split_part(outcome, chr(10), 1), label) AS label FROM rows"
-    )
-    counts = count_classes(query(held, rows=written), len(joined), draft)
-    shards = [
-        (is_copies, dataclasses.replace(shard, file=file, class_counts=classes))
-        for (shard, is_copies), file, classes in zip(joined, files, counts, strict=True)
-        if file
-    ]
-    return dataclasses.replace(
-        draft,
-        shards=tuple(shard for is_copies, shard in shards if not is_copies),
-        augmented=tuple(shard for is_copies, shard in shards if is_copies),
-    )
+    held = "SELECT shard_number, coalesce(split_part(outcome, chr(10), 1), label) AS label"
+    counts = count_classes(query(f"{held} FROM rows", rows=written), len(joined), draft)
+    own, copies = list[Shard](), list[Shard]()
+    for (shard, is_copies), file, classes in zip(joined, files, counts, strict=True):
+        if file:
+            named = dataclasses.replace(shard, file=file, class_counts=classes)
+            (copies if is_copies else own).append(named)
+    return dataclasses.replace(draft, shards=tuple(own), augmented=tuple(copies)), files
 
 
 def _index(

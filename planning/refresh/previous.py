@@ -1,7 +1,7 @@
 """The version that a refresh starts from, and how far it can be trusted."""
 
+import contextlib
 import dataclasses
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -9,9 +9,10 @@ import pandas as pd
 
 from foldpack.planning.queries import Query, all_of, index_table
 from foldpack.planning.work_files import WorkTable
-from foldpack.records import names, storage
+from foldpack.records import names
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index, spreadsheet
+from foldpack.records.format.descriptor_files import PlacedFile
 from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.format.rows import SOURCE
 from foldpack.records.versions import finding, soundness
@@ -54,17 +55,16 @@ def index_of(folder: str | None, repair: bool) -> Query:
     if not folder:
         return all_of(WorkTable(index.ARROW_SCHEMA))
     manifest = finding.manifest_of(folder)
-    hashes = {file.file: file.sha256 for file in manifest.side_files}
     try:
-        index.check_hash(folder, hashes.get(names.INDEX))
+        index.check_hash(folder, manifest)
         return index_table(folder)
     except DamageError as error:
         cause = str(error).splitlines()[0]
-    try:
-        table = storage.read(storage.join(folder, names.FOLDS_CSV))
-    except FileNotFoundError:
-        table = b""
-    if hashlib.sha256(table).hexdigest() != hashes.get(names.FOLDS_CSV):
+    table = None
+    if listed := PlacedFile.of_version(folder, manifest, names.FOLDS_CSV):
+        with contextlib.suppress(DamageError):
+            table = listed.read()
+    if table is None:
         raise DamageError(
             f"{cause}, and {names.FOLDS_CSV} can't stand in for it\n{finding.ways_past(folder)}"
         )

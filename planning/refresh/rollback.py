@@ -11,7 +11,6 @@ from foldpack.planning.refresh.erased import Erased
 from foldpack.planning.refresh.history import lacking
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.format.rows import COPY, SOURCE
 from foldpack.records.options import Options
@@ -28,7 +27,7 @@ def roll_back(output: str, name: str) -> str:
         inheriting.as_last_run(output, finding.manifest_of(one))
         for one in (folder, target.parent_folder)
     )
-    _check_index(target.parent_folder, newest)
+    previous.index_of(target.parent_folder, repair=False)  # which raises if it's damaged
     sound = soundness.sound_files(folder, old.files)
     if damaged := [file.file for file in old.files if file.file not in sound]:
         raise DamageError(
@@ -79,14 +78,6 @@ def _with_todays_pruning(old: Options, newest: Options) -> Options:
 def _later_classes(old: Manifest, newest: Manifest) -> tuple[str, ...]:
     labels, count = (*newest.class_labels, *newest.later_classes), len(old.class_labels)
     return labels[count:] if labels[:count] == old.class_labels else ()
-
-
-def _check_index(folder: str, manifest: Manifest) -> None:
-    try:
-        index.check_hash(folder, {f.file: f.sha256 for f in manifest.side_files}.get(names.INDEX))
-    except DamageError:
-        previous.index_of(folder, repair=False)  # which says what can be done about it
-        raise
 
 
 def _rows(older: Query, newest: Query) -> Iterator[pa.Table]:

@@ -45,7 +45,7 @@ class PlacedFile:
 
     @classmethod
     def of_version(cls, folder: str, manifest: Manifest, name: str) -> "PlacedFile | None":
-        listed = next((file for file in manifest.side_files if file.file == name), None)
+        listed = manifest.side_file(name)
         return cls(listed, storage.join(folder, name)) if listed else None
 
     def read(self, otherwise: str = "delete it to have its images described again") -> bytes:
@@ -69,14 +69,12 @@ class DescriptorFiles:
     @classmethod
     def of_version(cls, folder: str | None) -> "DescriptorFiles":
         """What a version has kept and still has."""
-        listed = read_manifest(folder).side_files if folder else ()
-        ours = [
-            PlacedFile(file, storage.join(folder or "", file.file))
-            for file in listed
-            if file.file.startswith(f"{FOLDER}/")
-        ]
-        found = storage.overlapped(lambda file: storage.stat(file.path), ours, folder or "")
-        files = {file.listed.file: file for file, there in zip(ours, found, strict=True) if there}
+        if not folder:
+            return cls({})
+        there = {file.path for file in storage.walk(storage.join(folder, FOLDER))}
+        listed = read_manifest(folder).side_files
+        placed = (PlacedFile(file, storage.join(folder, file.file)) for file in listed)
+        files = {file.listed.file: file for file in placed if file.path in there}
         return cls(files if files.keys() >= _COLUMNS.keys() else {})
 
     def catalogue(self) -> pd.DataFrame:

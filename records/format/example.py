@@ -1,7 +1,7 @@
 """tf.train.Example through the protobuf runtime, without TensorFlow."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
@@ -66,22 +66,18 @@ class Values(NamedTuple):
 def entry(key: str, dtype: str | None, values: Iterable[Any]) -> bytes:
     """Serialise one feature, for `assemble`. With no dtype, it reads as an empty list of any."""
     message = _Entry(key=key)
-    if dtype is None:
-        message.value.SetInParent()
-    else:
-        listed = getattr(message.value, _LISTS[dtype])
-        listed.SetInParent()  # some runtimes would leave an empty list out
+    listed = getattr(message.value, _LISTS[dtype]) if dtype else message.value
+    listed.SetInParent()  # some runtimes would leave an empty list out
+    if dtype:
         listed.value.extend(values)
-    serialised: bytes = message.SerializeToString()
-    return serialised
+    return cast(bytes, message.SerializeToString())
 
 
 def assemble(entries: Iterable[bytes]) -> bytes:
     """Serialise an Example from its features, which must be in the order of their keys."""
     message = _ExampleOfSerialised()
     message.features.feature.extend(entries)
-    serialised: bytes = message.SerializeToString()
-    return serialised
+    return cast(bytes, message.SerializeToString())
 
 
 def parse(payload: bytes) -> dict[str, Values]:
@@ -93,7 +89,6 @@ def parse(payload: bytes) -> dict[str, Values]:
     for found in entries:
         feature = found.value
         kind = feature.WhichOneof("kind")
-        features[found.key] = (
-            Values(_DTYPES[kind], getattr(feature, kind).value) if kind else Values(None, ())
-        )
+        values = getattr(feature, kind).value if kind else ()
+        features[found.key] = Values(_DTYPES.get(kind), values)
     return features

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError
+from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import TEXT
 
 if TYPE_CHECKING:
@@ -90,10 +91,10 @@ def count_rows(folder: str) -> int:
         return int(file.metadata.num_rows)
 
 
-def check_hash(folder: str, sha256: str | None) -> None:
-    """Raise DamageError unless the index has this SHA-256. With None, any will do."""
+def check_hash(folder: str, manifest: Manifest) -> None:
+    """Raise DamageError unless the index has the SHA-256 that the manifest lists, if any."""
     with _explained(folder) as path:
-        if sha256 and storage.sha256(path) != sha256:
+        if (listed := manifest.side_file(names.INDEX)) and storage.sha256(path) != listed.sha256:
             raise ValueError("it isn't the file that the manifest lists")
 
 
@@ -130,11 +131,8 @@ def with_nulls(rows: "pd.DataFrame | Mapping[str, Any]", schema: pa.Schema) -> p
     return pa.table(list(map(column, schema)), schema=schema)
 
 
-def read_index(
-    folder: str, columns: Sequence[str], sha256: str | None = None, *, as_stored: bool = False
-) -> "pd.DataFrame":
+def read_index(folder: str, columns: Sequence[str], *, as_stored: bool = False) -> "pd.DataFrame":
     """All the parts as a DataFrame, with blanks for nulls."""
-    check_hash(folder, sha256)
     return filled(pa.concat_tables(parts(folder, columns, as_stored=as_stored)))
 
 

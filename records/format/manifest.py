@@ -142,6 +142,9 @@ class Manifest:
         """Every file of the version but the manifest."""
         return [*self.shards, *self.augmented, *self.side_files]
 
+    def side_file(self, name: str) -> SideFile | None:
+        return next((file for file in self.side_files if file.file == name), None)
+
     def to_bytes(self) -> bytes:
         uses = [name for name, is_used in ADDITIONS.items() if is_used(self)]
         stored = {
@@ -183,7 +186,7 @@ ADDITIONS: dict[str, Callable[[Manifest], bool]] = {
     "a window": lambda it: it.options.images.window is not None,
     "a scale": lambda it: it.scales not in ({}, {"16-bit": (0, 65_535)}),
     "a frame": lambda it: it.options.images.frame is not None,
-    "erased images": lambda it: any(file.file == names.ERASED for file in it.side_files),
+    "erased images": lambda it: bool(it.side_file(names.ERASED)),
     "extra rows": lambda it: any(names.extra_ties(split.name) is not None for split in it.splits),
     "validation-only rows": lambda it: any(s.name != names.home(s.name) for s in it.splits),
     **{f"{kind} labels": _has_labels_of(kind) for kind in LABEL_KINDS if kind not in _FIRST_KINDS},

@@ -69,10 +69,9 @@ def locate(path: str) -> tuple[str, str | None] | None:
 
 def _without_manifest(output: str) -> list[str]:
     """Folders of versions above the newest whole one, highest first."""
-    newest = finding.newest_version(output) or 0
-    numbers = (number for number in finding.numbered_folders(output) if number > newest)
-    folders = (finding.version_folder(output, number) for number in sorted(numbers, reverse=True))
-    return [folder for folder in folders if _is_ours(folder)]
+    newest, numbers = finding.newest_version(output) or 0, finding.numbered_folders(output)
+    folders = (finding.version_folder(output, n) for n in reversed(numbers) if n > newest)
+    return list(filter(_is_ours, folders))
 
 
 def _is_ours(folder: str) -> bool:
@@ -83,9 +82,8 @@ def _is_ours(folder: str) -> bool:
         return True
     if names.MANIFEST not in files:
         return False
-    return numbered or b'"format_version"' in storage.read(
-        storage.join(folder, names.MANIFEST), 0, 200
-    )
+    path = storage.join(folder, names.MANIFEST)
+    return numbered or b'"format_version"' in storage.read(path, 0, 200)
 
 
 def verify(

@@ -116,7 +116,7 @@ def within(folder: str, span: NameSpan) -> Iterator[FileInfo]:
 
 def names_after(folder: str, after: str, most: int) -> list[str]:
     """The first few paths in a bucket's folder from about there on, in one request."""
-    return [file.path for file in buckets_of(folder).objects(folder, most, NameSpan(after))]
+    return buckets_of(folder).names_after(folder, after, most)
 
 
 def glob(pattern: str) -> list[FileInfo]:

@@ -30,6 +30,8 @@ CONNECT_SECONDS, SILENT_SECONDS = 10, 60
 _PATIENCE = "FOLDPACK_RETRY_SECONDS"
 _PLACEHOLDERS = ("/", "_$folder$")  # end the objects that the console and Hadoop make for folders
 _WHOLE = NameSpan()
+_clients: dict[tuple[object, ...], "Buckets"] = {}
+_locks: dict[tuple[object, ...], threading.Lock] = {}
 
 
 def no_bucket(path: str) -> StorageError:
@@ -129,8 +131,9 @@ class Buckets(abc.ABC):
 
     @classmethod
     def of_this_process(cls) -> Self:
-        key = (cls, *map(os.environ.get, (_PATIENCE, *cls.SETTINGS)))
-        with _lock:
+        """A forked worker must share neither its parent's connections, nor a lock that was held."""
+        key = (cls, os.getpid(), *map(os.environ.get, (_PATIENCE, *cls.SETTINGS)))
+        with _locks.setdefault(key, threading.Lock()):
             if key not in _clients:
                 _clients[key] = cls()
             return cast(Self, _clients[key])
@@ -168,11 +171,12 @@ class Buckets(abc.ABC):
         if folder == top(folder) or _names_a_file(folder):
             yield from self._list(f"{folder}/", deep, most, span)
 
-    def objects(self, folder: str, most: int | None, span: NameSpan) -> Iterator[FileInfo]:
-        return cast(Iterator[FileInfo], self._entries(folder, True, most, span))
+    def names_after(self, folder: str, after: str, most: int) -> list[str]:
+        found = self._entries(folder, True, most, NameSpan(after))
+        return [file.path for file in found if isinstance(file, FileInfo)]
 
     def within(self, folder: str, span: NameSpan) -> Iterator[FileInfo]:
-        for file in self.objects(folder, None, span):
+        for file in cast(Iterator[FileInfo], self._entries(folder, span=span)):
             is_inside = span.after < file.path <= (span.until or file.path)
             if is_inside and not file.path.endswith(_PLACEHOLDERS):
                 yield file
@@ -259,18 +263,3 @@ class Buckets(abc.ABC):
             raise
         except StorageError as error:
             raise InputError(str(error).replace("/_work/probe", "", 1)) from error
-
-
-_lock = threading.Lock()
-_clients: dict[tuple[object, ...], Buckets] = {}
-
-
-def _after_fork() -> None:
-    """A forked worker must not share its parent's connections, or a lock that a thread held."""
-    global _lock
-    _lock = threading.Lock()
-    _clients.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

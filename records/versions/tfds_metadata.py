@@ -50,7 +50,7 @@ def lacks_extra_rows(manifest: Manifest) -> bool:
     """Whether a stored version's metadata leaves them out, as it once did."""
     if all(names.extra_ties(split.name) is None for split in manifest.splits):
         return False
-    stored = next((file for file in manifest.side_files if file.file == _INFO), None)
+    stored = manifest.side_file(_INFO)
     return bool(stored and stored.bytes != len(_json(_dataset_info(manifest))))
 
 

@@ -156,17 +156,12 @@ def image_file(cell: Cell, encoding: str, quality: int) -> ImageFile:
 
 
 def _checked_file(data: bytes, encoding: str, quality: int) -> ImageFile:
-    found = images.sniff(data)
+    found, stored_shape = images.sniff(data), images.dimensions(data)
     # Keeping re-encodes a JPEG only if TensorFlow would refuse it, or show it turned.
-    options = ImageOptions(
-        encoding="keep" if found == "jpeg" else encoding,
-        quality=quality,
-        channels=images.dimensions(data)[2],
-    )
+    asked, encoding = ("keep", "jpeg") if found == "jpeg" else (encoding, encoding)
+    options = ImageOptions(encoding=asked, quality=quality, channels=stored_shape[2])
     picture = images.decode(data, options, _MAX_PIXELS)
     if found == "png":
-        return ImageFile(data, found, images.dimensions(data))
+        return ImageFile(data, found, stored_shape)
     shape = picture.height, picture.width, picture.channels
-    return ImageFile(
-        images.encode(picture, options), "jpeg" if found == "jpeg" else encoding, shape
-    )
+    return ImageFile(images.encode(picture, options), encoding, shape)

@@ -23,7 +23,7 @@ from foldpack.planning.sources.sharded.shard_set import ShardedSource, ShardScan
 from foldpack.planning.sources.size_limits import check_expansion, check_rows
 from foldpack.planning.sources.table_formats import grid, parquet
 from foldpack.planning.sources.tables import probing
-from foldpack.records import names, storage, vocabulary
+from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import DamageError, InputError, undecided
 from foldpack.records.format import index, rows
@@ -239,8 +239,8 @@ def _known_hashes(spec: SourceSpec, lengths: dict[str, int]) -> dict[str, list[t
         differ = previous.options.to_json() | {"folds": 0} != options.to_json() | {"folds": 0}
         if differ or soundness.suspects(spec.previous, previous):
             return {}
-        sha256 = next((f.sha256 for f in previous.side_files if f.file == names.INDEX), None)
-        known = index.read_index(spec.previous, ("stamp", "size", "sha256"), sha256)
+        index.check_hash(spec.previous, previous)
+        known = index.read_index(spec.previous, ("stamp", "size", "sha256"))
     except DamageError:  # which the plan reports
         return {}
     for text, size, sha256 in zip(*(known[c].tolist() for c in known), strict=True):

@@ -74,17 +74,21 @@ class Boxes(Spatial):
         return features
 
     def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
-        drawing = drawing_in(cell)
-        shapes = drawing.shapes
+        return self.named_values(feature, cell, class_ids, {})
+
+    def named_values(
+        self, feature: Feature, cell: str, ids: Mapping[str, int], names: Mapping[str, str]
+    ) -> list[Any]:
         if (at := _EDGE_PLACES.get(feature.name)) is not None:
             return _shares(cell)[at]
+        shapes = (drawing := drawing_in(cell)).shapes
         match feature.name:
             case "label":
-                return [class_ids[shape.name] for shape in shapes]
+                return [ids[shape.name] for shape in shapes]
             case "class_number":  # the API keeps 0 for the background
-                return [class_ids[shape.name] + 1 for shape in shapes]
+                return [ids[shape.name] + 1 for shape in shapes]
             case "class_name":
-                return self.named_values(feature, cell, class_ids, {})
+                return [names.get(shape.name, shape.name).encode() for shape in shapes]
             case "area":
                 return [s.area or (b[2] - b[0]) * (b[3] - b[1]) for s in shapes if (b := s.box)]
             case "is_crowd":
@@ -94,13 +98,6 @@ class Boxes(Spatial):
             case "masks":
                 return [regions.to_png(regions.bitmap_of(shape.region)) for shape in shapes]
         return _keypoint_values(feature.name, drawing)
-
-    def named_values(
-        self, feature: Feature, cell: str, ids: Mapping[str, int], names: Mapping[str, str]
-    ) -> list[Any]:
-        if feature.name != "class_name":
-            return self.values(feature, cell, ids)
-        return [names.get(shape.name, shape.name).encode() for shape in drawing_in(cell).shapes]
 
     def side_files(
         self, classes: Sequence[str], options: RecordOptions

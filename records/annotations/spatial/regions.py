@@ -35,9 +35,7 @@ RUN_ORDERS = {"columns": _DOWN, "rows": _ACROSS, None: _PRESUMED_DOWN}
 _decode = msgspec.json.Decoder(Polygons | RunLengths, strict=False).decode
 
 
-def spell(region: Any) -> str:
-    if isinstance(region, dict):  # from pycocotools
-        region = RunLengths(region["size"], region["counts"].decode())
+def spell(region: Polygons | RunLengths) -> str:
     return msgspec.json.encode(region).decode()
 
 
