@@ -15,7 +15,7 @@ Every path must be in a bucket. Log in first: gcloud auth application-default lo
   --no-wait    return once the job is submitted; it still publishes
 
 It takes every option of `foldpack convert --help`, and Beam's, such as --max_num_workers.
-FOLDPACK_VENV=/path uses an existing environment. docs/cloud.md covers set-up and roles.
+FOLDPACK_VENV=/path uses an existing environment. docs/guides/cloud.md covers set-up and roles.
 END
 }
 

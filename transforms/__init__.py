@@ -1,4 +1,4 @@
-"""The six stages, for use in a Beam pipeline of your own. See docs/beam.md."""
+"""The six stages, for use in a Beam pipeline of your own. See docs/guides/beam.md."""
 
 from typing import TYPE_CHECKING
 

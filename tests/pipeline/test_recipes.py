@@ -1,4 +1,4 @@
-"""The recipes of docs/records.md, run as printed and read by hand-written parsers."""
+"""The recipes of docs/guides/records.md, run as printed and read by hand-written parsers."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from foldpack.cli import main
 from tests.support import converting, outside
 from tests.support.photos import make_set
 
-PAGE = Path(__file__).parents[2] / "docs" / "records.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "records.md"
 TEXT, WHOLE = tf.io.FixedLenFeature([], tf.string), tf.io.FixedLenFeature([], tf.int64)
 
 
