@@ -40,7 +40,7 @@ _TYPES = {
 }
 _BATCH = ROWS_PER_GROUP
 # Left alone, each process would take 80% of the machine's memory.
-_MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 50
+_MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 40
 
 
 class _Engine:
@@ -172,7 +172,7 @@ class Query:
 
     def frame(self, coded: Collection[str] = ()) -> pd.DataFrame:
         """The whole result, with blanks for nulls. A `coded` column holds each text once."""
-        table = pa.concat_tables(_coded(batch, coded) for batch in self.batches())
+        table = pa.concat_tables(_compact(batch, coded) for batch in self.batches())
         if len(table) <= _BATCH:
             return filled(table)
         (engine := _engine(os.getpid())).give_back_memory()
@@ -253,8 +253,12 @@ def patched(rows: Rows, patch: pa.Table | list[Any], columns: Sequence[str]) -> 
     return query(text, rows=rows, patch=patch)
 
 
-def _coded(table: pa.Table, columns: Collection[str]) -> pa.Table:
-    for name in columns:
-        column = table[name].fill_null("").dictionary_encode()
-        table = table.set_column(table.column_names.index(name), name, column)
-    return table
+def _compact(batch: pa.Table, coded: Collection[str]) -> pa.Table:
+    """A copy, since any one column of DuckDB's would keep all the batch's others in memory."""
+    columns = (column.combine_chunks() for column in index.without_nulls(batch).columns)
+    return pa.table(
+        {
+            name: column.dictionary_encode() if name in coded else pa.concat_arrays([column])
+            for name, column in zip(batch.column_names, columns, strict=True)
+        }
+    )
