@@ -12,7 +12,7 @@ import pytest
 
 import foldpack
 from foldpack import cli
-from foldpack.runners import local
+from foldpack.runners import dask_cluster, local
 from tests.support import converting, manual, trainers
 from tests.support.cluster import Cluster
 
@@ -43,6 +43,7 @@ def servers(request, tmp_path):
             if (named := f"{scheme}://my-bucket") in line:
                 line = line.replace(named, request.getfixturevalue(fixture))
         if SCHEDULER in line:
+            assert not issubclass(dask_cluster.DaskRun, converting.InProcess)
             (cluster := stack.enter_context(Cluster(tmp_path / "dask"))).add_worker("only")
             line = line.replace(SCHEDULER, cluster.address)
         return line

@@ -17,6 +17,7 @@ def make_project(folder):
         save(folder / f"pets/{label}/{n}.jpg", photo(f"pet {n}"))
         split = "train" if n < 8 else "val"
         save(folder / f"tiny-imagenet/{split}/{label}/images/{n}.jpg", photo(f"tiny {n}"))
+        save(folder / f"data/{split}/{label}/{n}.jpg", photo(f"data {n}"))
         save(folder / f"xrays/{label}/{n}.dcm", scans.dicom(scans.values(n), PatientID=f"p{n}"))
     shutil.make_archive(folder / "pets", "zip", folder, "pets")
     beans = [(f"{n}.jpg", n % 2, photo(f"bean {n}")) for n in range(10)]
@@ -37,7 +38,6 @@ def _tables(folder):
     train = train.assign(
         age=20 + train.index,
         site=list("ABCDEF") * 5,
-        part=["train", "train", "val"] * 10,
         day=pd.date_range("2024-01-01", periods=30),
     )
     test = pd.DataFrame({"image_id": ["2.jpg", "0.jpg", "1.jpg"], "age": [31, 45, 58]})
