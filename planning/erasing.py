@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning import cross_checks, object_accounts, publishing
+from foldpack.planning import cross_checks, publishing
 from foldpack.planning.queries import Query, index_table, numbered, patched, query
 from foldpack.planning.refresh import undone
 from foldpack.planning.refresh.erased import BYTES, ENTRY, GROUP, ID, Erased
@@ -167,7 +167,7 @@ def _publish(target: commit.Target, erased: Erased) -> None:
     rows, draft, paths = _with_shards(_staying(known, erased), previous.folder, then, target)
     records = rows.where("status = $written", written=index.WRITTEN)
     tables = dict(_tables(previous, set(gone["image_name"]), erased))
-    objects = object_accounts.count(records, annotations.named(then.label_kind))
+    objects = cross_checks.count_objects(records, annotations.named(then.label_kind))
     if objects.listed is not None:
         tables[names.OBJECTS_CSV] = objects.listed
 

@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning import cross_checks, object_accounts
+from foldpack.planning import cross_checks
 from foldpack.planning.classes import count_classes
 from foldpack.planning.queries import Query, all_of, query
 from foldpack.planning.refresh import guards
@@ -65,8 +65,8 @@ def _publish(
     if draft.rejects:
         guards.check_rejects(rejected, sound, fresh if target.parent else None, max_bad, target)
     guards.check_accounts(draft.seen or 0, sound + draft.rejected, plan.tables.unused.rows)
-    objects = object_accounts.count(records, annotations.named(draft.label_kind))
-    object_accounts.check(objects, draft.options.run.max_lost, target)
+    objects = cross_checks.count_objects(records, annotations.named(draft.label_kind))
+    cross_checks.check_objects(objects, draft.options.run.max_lost, target)
 
     draft, files = with_shards(draft, [(s.shard, s.is_copies) for s in shards], written)
     warnings = (*draft.warnings, *cross_checks.warnings(written, bad, draft), *objects.warnings)

@@ -17,6 +17,7 @@ from foldpack.planning.row_schemas import SOURCE_ROWS
 from foldpack.planning.sources import archived, columns, unused
 from foldpack.planning.sources.protocol import SourceFacts, SourceRows, SourceSpec
 from foldpack.planning.sources.rows import class_names, corrections, kept
+from foldpack.planning.sources.rows.kept import KeptColumn
 from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.unused import CONFLICT, FILTERED, Unused
 from foldpack.planning.work_files import WorkTable
@@ -30,11 +31,6 @@ from foldpack.records.wording import counted, listed, quoted
 MAIN, TEST_FOLDER, TEST_TABLE, EXTRA_TABLE = "main", "test folder", "test table", "extra table"
 Row = dict[str, Any]
 Verdict = tuple[int, str | None, str | None, str | None]  # seq, label, reject_kind and reason
-
-
-class MatchedInput(NamedTuple):
-    rows: Query
-    facts: SourceFacts
 
 
 @dataclass(frozen=True)
@@ -65,11 +61,10 @@ class Inputs:
         self.read.append(ReadInput(role, spec, rows, emptied, own))
 
 
-@dataclass(frozen=True)
-class Matched:
+class Matched(NamedTuple):
     rows: Query  # with the columns of SOURCE_ROWS
     facts: SourceFacts
-    kept: Sequence[kept.KeptColumn]
+    kept: Sequence[KeptColumn] = ()  # once all the inputs are in
 
 
 def match(inputs: Sequence[ReadInput], listings: Sequence[WorkTable]) -> Matched:
@@ -90,11 +85,12 @@ def match(inputs: Sequence[ReadInput], listings: Sequence[WorkTable]) -> Matched
                     f"{shown} lacks {listed(given.label_column)}, which --label-column names\n"
                     "  name its column of labels as the main source's is named"
                 )
-    rows, facts = whole
+    rows, facts, _ = whole
     if inputs[-1].role in (TEST_TABLE, EXTRA_TABLE):
         facts = _without_shared_files(rows, facts)
     read = *facts.read_files, given.class_names, given.exclude, given.relabel
-    rows, facts = _without_filtered(rows, facts.without_unused(unused.are_read(facts.unused, read)))
+    facts = facts.without_unused(unused.are_read(facts.unused, read))
+    rows, facts, _ = _without_filtered(rows, facts)
     rows, strays = archived.with_ranges(rows, spec, first_seq=sum(one.rows.rows for one in inputs))
     facts = facts.with_unused(unused.table(), strays).warning(*unused.warnings(facts.unused))
     if given.exclude:
@@ -108,7 +104,7 @@ def match(inputs: Sequence[ReadInput], listings: Sequence[WorkTable]) -> Matched
     return Matched(rows, facts.warning(*noticed), columns)
 
 
-def _matched(one: ReadInput, listings: Sequence[WorkTable]) -> MatchedInput:
+def _matched(one: ReadInput, listings: Sequence[WorkTable]) -> Matched:
     spec, read, rows, facts = one.spec, one.read, all_of(one.rows), one.read.facts
     spec.stage()
     if read.bulk:
@@ -121,7 +117,7 @@ def _matched(one: ReadInput, listings: Sequence[WorkTable]) -> MatchedInput:
     elif read.files:
         rows = files.as_listed(rows, read.files, spec.work)
     if one.role == TEST_FOLDER:
-        return MatchedInput(rows, facts)
+        return Matched(rows, facts)
     rows = _without_repeats(rows, facts, read.places or str)
     if read.places:  # the rows are numbered straight through, so each reason says where to look
         rejected = query('SELECT seq, reason, "row" FROM rows WHERE reason NOTNULL', rows=rows)
@@ -133,10 +129,10 @@ def _matched(one: ReadInput, listings: Sequence[WorkTable]) -> MatchedInput:
     if one.role == EXTRA_TABLE and read.test_folder:
         entry = Unused(storage.shown(read.test_folder), FILTERED, "its images have no labels")
         facts = facts.with_unused(unused.table([entry]))
-    return MatchedInput(rows, facts)
+    return Matched(rows, facts)
 
 
-def _without_filtered(rows: Query, facts: SourceFacts) -> MatchedInput:
+def _without_filtered(rows: Query, facts: SourceFacts) -> Matched:
     """Move the rows that aren't wanted, as by --where, to the unused entries."""
     sql = """
         SELECT concat(image_name, ' (row ', "row", ')') entry, reject_kind kind, reason, origin
@@ -149,7 +145,7 @@ def _without_filtered(rows: Query, facts: SourceFacts) -> MatchedInput:
             "\n  to keep them, make its test true for them too, or give them as --test-table"
         )
     wanted = rows.where("reject_kind IS DISTINCT FROM $filtered", filtered=FILTERED)
-    return MatchedInput(wanted, facts.with_unused(filtered, 0))
+    return Matched(wanted, facts.with_unused(filtered, 0))
 
 
 def _without_repeats(rows: Query, facts: SourceFacts, place: Callable[[int], str]) -> Query:
@@ -197,15 +193,15 @@ def _judge(alike: list[Row], facts: SourceFacts, place: Callable[[int], str]) ->
     yield from ((row["seq"], row["label"], REPEAT, reason) for row in alike if row is not first)
 
 
-def _with_test_rows(read: MatchedInput, tests: MatchedInput, shown: str) -> MatchedInput:
+def _with_test_rows(read: Matched, tests: Matched, shown: str) -> Matched:
     rows, kept = _with_kept_as_in(read, tests)
     marked = """SELECT * REPLACE ($to AS origin, 'test' AS given_split, NULL AS "group") FROM r"""
     tests = tests._replace(rows=query(marked, r=rows, to=TEST_IMAGES))
-    rows, facts = _joined(read, tests, f"test images from {shown}")
-    return MatchedInput(rows, dataclasses.replace(facts, test_columns=kept))
+    rows, facts, _ = _joined(read, tests, f"test images from {shown}")
+    return Matched(rows, dataclasses.replace(facts, test_columns=kept))
 
 
-def _with_extra_rows(read: MatchedInput, extra: MatchedInput, shown: str, n: int) -> MatchedInput:
+def _with_extra_rows(read: Matched, extra: Matched, shown: str, n: int) -> Matched:
     """`n` numbers it among the others of --extra."""
     warnings = list(_about_labels(read, extra, shown))
     grouped = [one.rows.where('"group" NOTNULL').count() for one in (read, extra)]
@@ -217,26 +213,20 @@ def _with_extra_rows(read: MatchedInput, extra: MatchedInput, shown: str, n: int
     rows, kept = _with_kept_as_in(read, extra)
     if lacking := [feature.name for feature in read.facts.kept if feature.name not in kept]:
         warnings.append(f"{shown} lacks {listed(lacking)}, which its records have as blanks")
-    rows = query(
-        """
+    sql = f"""
         SELECT * REPLACE (
-            coalesce(reject_kind, if(origin = $tests, $filtered, NULL)) AS reject_kind,
+            coalesce(reject_kind, if(origin = $tests, '{FILTERED}', NULL)) AS reject_kind,
             coalesce(reason, if(origin = $tests, 'it has no label in ' || $shown, NULL))
                 || ' (in ' || $shown || ')' AS reason,
             $origin AS origin, NULL AS given_split
-        ) FROM rows
-        """,
-        rows=rows,
-        tests=TEST_IMAGES,
-        filtered=FILTERED,
-        shown=unused.storable(shown),
-        origin=f"{EXTRA}{n}",
-    )
-    rows, facts = _joined(read, extra._replace(rows=rows), f"extra rows from {shown}")
-    return MatchedInput(rows, facts.warning(*warnings))
+        ) FROM r
+    """
+    rows = query(sql, r=rows, tests=TEST_IMAGES, shown=unused.storable(shown), origin=f"{EXTRA}{n}")
+    rows, facts, _ = _joined(read, extra._replace(rows=rows), f"extra rows from {shown}")
+    return Matched(rows, facts.warning(*warnings))
 
 
-def _about_labels(read: MatchedInput, extra: MatchedInput, shown: str) -> Iterator[str]:
+def _about_labels(read: Matched, extra: Matched, shown: str) -> Iterator[str]:
     kind, declared = read.facts.annotation, read.facts.declared_classes
     is_longer = not kind.has_classes and len(extra.facts.declared_classes) != len(declared)
     if extra.facts.annotation.name != kind.name or is_longer:
@@ -261,7 +251,7 @@ def _about_labels(read: MatchedInput, extra: MatchedInput, shown: str) -> Iterat
         yield f"{classes_only_there} of {shown} will never be validated: {listed(new, 5)}"
 
 
-def _with_kept_as_in(read: MatchedInput, other: MatchedInput) -> tuple[Query, tuple[str, ...]]:
+def _with_kept_as_in(read: Matched, other: Matched) -> tuple[Query, tuple[str, ...]]:
     """Put the other's kept cells in the first source's order. Also name those that it has."""
     theirs = [feature.name for feature in other.facts.kept]
     alike = {one.name: columns.named_like(one.name, theirs) for one in read.facts.kept}
@@ -270,7 +260,7 @@ def _with_kept_as_in(read: MatchedInput, other: MatchedInput) -> tuple[Query, tu
     return query(chosen, rows=other.rows, places=places), tuple(filter(alike.get, alike))
 
 
-def _joined(read: MatchedInput, other: MatchedInput, description: str) -> MatchedInput:
+def _joined(read: Matched, other: Matched, description: str) -> Matched:
     ours, theirs = read.rows, other.rows
     if presumes_empty := read.facts.presumes_empty or other.facts.presumes_empty:
         # Sources that share a folder would each take the other's images to show no object.
@@ -283,7 +273,7 @@ def _joined(read: MatchedInput, other: MatchedInput, description: str) -> Matche
         description=f"{read.facts.description}, {description}",
         warnings=tuple(dict.fromkeys((*read.facts.warnings, *other.facts.warnings))),
     )
-    return MatchedInput(query("FROM ours UNION ALL FROM theirs", ours=ours, theirs=theirs), facts)
+    return Matched(query("FROM ours UNION ALL FROM theirs", ours=ours, theirs=theirs), facts)
 
 
 def _giving_way(rows: Query, others: Query) -> Query:

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from foldpack.planning.sources import cell_table, table_formats
-from foldpack.planning.sources.annotated import recognising
 from foldpack.planning.sources.annotated.object_tables import ObjectTableSource
+from foldpack.planning.sources.annotated.source import stays_whole
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.protocol import Source, SourceSpec
 from foldpack.planning.sources.size_limits import check_rows
@@ -57,11 +57,10 @@ def table(parts: Iterable[SpelledRows], folder: str, limits: Limits) -> Table:
 def source(spec: SourceSpec, table: Table) -> Source:
     """The rows are of objects where the same rows in a file would be."""
     if spec.options.source.masks:
-        raise InputError(
-            f"--masks can't go with {_SHOWN}\n  give a table's file, or a folder, as the source"
-        )
+        remedy = "give a table's file, or a folder, as the source"
+        raise InputError(f"--masks can't go with {_SHOWN}\n  {remedy}")
     rows = TableSource(spec, (spec.path,), table)
-    if not spec.allows_shapes or recognising.stays_whole(spec):
+    if not spec.allows_shapes or stays_whole(spec):
         return rows
     are_objects = spec.asks_for_shapes or box_columns.is_of_objects(table, spec.table_options)
     return ObjectTableSource(spec, source=rows) if are_objects else rows

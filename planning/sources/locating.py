@@ -24,7 +24,7 @@ from foldpack.records.storage.archives import LEAVES
 from foldpack.records.wording import listed
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]+://")
-_ODD = r"^[/.]|[:\\]|/[./]"  # an id that isn't simply the rest of its path
+_ODD = re.compile(r"^[/.]|[:\\]|/[./]")  # an id that isn't simply the rest of its path
 _ENDINGS = r"(\.([a-z][a-z0-9]{0,4}|0))+$"  # extensions, and what a float adds to a number
 
 
@@ -113,7 +113,7 @@ class Finder:
     def paths(self, ids: Texts) -> Texts:
         """What `path` gives for each id, and a blank for a miss, a blank, or the output."""
         paths = (storable(self._start) + ids).mask(ids == "", "")
-        odd = (ids != "" if self.prefix else ids.str.contains(_ODD)).to_numpy(bool)
+        odd = (ids != "" if self.prefix else ids.str.contains(_ODD.pattern)).to_numpy(bool)
         if odd.any():
             found = map(self.path, ids[odd].tolist())
             paths[odd] = pd.array([storable(p) if isinstance(p, str) else "" for p in found], TEXT)
@@ -121,27 +121,26 @@ class Finder:
 
     def path(self, name: str) -> str | Miss:
         """Where an id says that its file is."""
-        odd = name[0] in "/." or ":" in name or "\\" in name or "/." in name or "//" in name
-        if not odd and not self.prefix:
+        if not self.prefix and not _ODD.search(name):
             return self._start + name
         name = name.replace("\\", "/")
         if self.prefix and name.startswith(self.prefix):
             name = name[len(self.prefix) :].lstrip("/")
         name = name.removeprefix("file://")
         absolute = _ABSOLUTE.match(name)
-        if absolute and absolute[0].endswith("://"):
+        if not absolute:
+            scheme, mark, start = self._start.rpartition("://")
+            path = scheme + mark + posixpath.normpath(start + name)
+        elif absolute[0] == "/":
+            path = posixpath.normpath(name)
+        elif not absolute[0].endswith("://"):
+            return Miss(OUTSIDE, "it's a path on a Windows drive: see --strip-prefix")
+        else:
             try:
                 path = storage.normalise(name)
             except InputError:
                 return Miss(OUTSIDE, f"{absolute[0]} addresses aren't read: download the file")
-        elif absolute and absolute[0] != "/":
-            return Miss(OUTSIDE, "it's a path on a Windows drive: see --strip-prefix")
-        else:
-            scheme, mark, rest = (name if absolute else self._start + name).rpartition("://")
-            if absolute or "://" in name:
-                scheme, mark, rest = "", "", scheme + mark + rest
-            path = scheme + mark + posixpath.normpath(rest)
-        if (absolute and not self.confined) or storage.is_inside(path, self.root):
+        if (absolute and not self.confined) or path.startswith(self._start):
             return path
         return Miss(OUTSIDE, f"it lies outside {storage.shown(self.root)}: see --strip-prefix")
 
@@ -153,20 +152,20 @@ class Finder:
         folder = self.real_folder(parent or "/")
         if storage.join(folder, "").startswith(self._never_read):
             return Miss(OUTSIDE, "it lies in the output folder, which is never read")
-        if len(names := self.folder(folder).files(base)) > 1:
+        if len(names := self._folder(folder).files(base)) > 1:
             return Miss(AMBIGUOUS, f"it could be {listed(names, 5)}: give the file's full name")
         if names:
             return storage.join(folder, names[0])
         if "\\" in name and ".." not in name:  # on Linux, a name can have a backslash
             above, literal = posixpath.split(self._start + name)
-            if literal in self.folder(above).files(literal):
+            if literal in self._folder(above).files(literal):
                 return self._start + name
         has_ending = re.search(_ENDINGS, _loose(base))
-        other = self.folder(folder).namesakes(_stem(base)) if has_ending else ()
+        other = self._folder(folder).namesakes(_stem(base)) if has_ending else ()
         hint = f", but there is {other[0]}" if other else ""
         return Miss(MISSING, f"there is no file {storage.shown(path)}{hint}", hint)
 
-    def folder(self, path: str) -> _Folder:
+    def _folder(self, path: str) -> _Folder:
         if path not in self._folders:
             self._folders[path] = _Folder(self.children(path))
         return self._folders[path]
@@ -177,7 +176,7 @@ class Finder:
             return path
         folder = self.root
         for part in storage.relative(path, self.root).split("/"):
-            names = self.folder(folder).folders.get(_loose(part), ())
+            names = self._folder(folder).folders.get(_loose(part), ())
             folder = storage.join(folder, names[0] if len(names) == 1 else part)
         return folder
 
@@ -187,5 +186,5 @@ class Finder:
         if isinstance(path, Miss) or not storage.is_inside(path, self.root):
             return not isinstance(path, Miss)
         first, slash, _ = storage.relative(path, self.root).partition("/")
-        top = self.folder(self.root)
+        top = self._folder(self.root)
         return _loose(first) in top.folders if slash else bool(top.files(first))

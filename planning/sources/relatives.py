@@ -133,20 +133,15 @@ def in_names(
     named = query(sql, rows=given, tests=TEST_IMAGES, frame=_FRAME, copy=_COPY)
     if not named.where("coalesce(video, photo) NOTNULL").count():
         return Grouped(all_of(given), _counts(named, columns))
-    rows = query(
-        """
+    sql = f"""
         SELECT * EXCLUDE (is_open, video, photo, folder) REPLACE (coalesce(
-            "group", if($loose > 0, NULL, $video || video),
+            "group", if($loose > 0, NULL, '{VIDEO}' || video),
             if($by_class AND lower(folder) NOT IN $no_class, folder, '') || photo
         ) AS "group")
-        FROM (SELECT *, regexp_extract(image_name, '([^/]+/)[^/]+$', 1) AS folder FROM rows)
-        """,
-        rows=named,
-        loose=(loose := _loose_frames(named, options)),
-        video=VIDEO,
-        by_class=by_class,
-        no_class=[f"{name}/" for name in (*SPLITS, "images")],
-    )
+        FROM (SELECT *, regexp_extract(image_name, '([^/]+/)[^/]+$', 1) AS folder FROM named)
+    """
+    loose, no_class = _loose_frames(named, options), [f"{name}/" for name in (*SPLITS, "images")]
+    rows = query(sql, named=named, loose=loose, by_class=by_class, no_class=no_class)
     without = query("SELECT * EXCLUDE (given_group) FROM rows", rows=rows)
     return Grouped(without, _counts(rows, columns), loose)
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
-from foldpack.planning.sources.annotated import figures, recognising
+from foldpack.planning.sources.annotated import figures, layouts
 from foldpack.planning.sources.annotated.figures import declared_size, mirrored_by_name, numbers
 from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
 from foldpack.planning.sources.protocol import SourceSpec
@@ -85,9 +85,9 @@ class CocoSource(AnnotatedSource):
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
-        paths = list(recognising.files_near(spec, ".json"))
+        paths = list(layouts.files_near(spec, ".json"))
         found = list(filter(cls.is_own_file, paths))
-        if not found or recognising.has_classes_of_its_own(spec):
+        if not found or layouts.has_classes_of_its_own(spec):
             return None
         by_split = defaultdict(list)
         for path in found:
@@ -144,7 +144,7 @@ class CocoSource(AnnotatedSource):
         ids = Counter(_id(image.get("id")) for image in file.images)
         names = [str(image.get("file_name") or "").replace("\\", "/") for image in file.images]
         if not any(names):
-            recognising.refuse_other_tool(path, msgspec.json.encode(file.images[:1]))
+            layouts.refuse_other_tool(path, msgspec.json.encode(file.images[:1]))
         folder = self._image_folder(path, split, names)
         if not self.spec.is_folder:
             scanned.root = folder
@@ -175,7 +175,7 @@ class CocoSource(AnnotatedSource):
         """The first of the usual places that has one of the file's images."""
         spec, beside = self.spec, storage.parent(path)
         given = spec.options.source.images
-        word = re.split(r"[_.]", recognising.stem(storage.name(path)))[-1]
+        word = re.split(r"[_.]", layouts.stem(storage.name(path)))[-1]
         above = storage.parent(beside) if vocabulary.is_companion(storage.name(beside)) else beside
         near = (top for top in (beside, above) if storage.is_inside(top, spec.path))
         tops = [given] if given else list(near) if spec.is_folder else [beside, above]
@@ -186,7 +186,7 @@ class CocoSource(AnnotatedSource):
             own = storage.join(given or spec.path, storage.name(beside))
             folders = [own, storage.join(own, "images"), storage.join(own, "data"), *folders]
         usual = folders[0] if spec.is_folder and split else tops[0]
-        return recognising.first_holding(folders, names) or usual
+        return layouts.first_holding(folders, names) or usual
 
 
 def _id(value: Any) -> str:
@@ -205,14 +205,13 @@ def _likeliest(paths: list[str], wants_points: bool) -> list[str]:
 
 
 def _parse(path: str, spec: SourceSpec) -> _File:
-    data = recognising.read_whole(path, spec)
+    data = layouts.read_whole(path, spec)
     try:
         return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_File)
     except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{storage.shown(path)} can't be read as COCO JSON: {error}\n"
-            "  it must be whole, in UTF-8, and without NaN: mend it, or export it again"
-        ) from None
+        problem = f"{storage.shown(path)} can't be read as COCO JSON: {error}"
+        remedy = "it must be whole, in UTF-8, and without NaN: mend it, or export it again"
+        raise InputError(f"{problem}\n  {remedy}") from None
 
 
 def _categories(file: _File, shown: str) -> dict[str, _Category]:

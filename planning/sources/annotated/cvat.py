@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Self
 from xml.etree.ElementTree import Element
 
-from foldpack.planning.sources.annotated import figures, recognising
+from foldpack.planning.sources.annotated import figures, layouts
 from foldpack.planning.sources.annotated.figures import declared_size, numbers
 from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
 from foldpack.planning.sources.protocol import SourceSpec
@@ -31,12 +31,12 @@ class CvatSource(AnnotatedSource):
 
     @classmethod
     def is_own_file(cls, path: str) -> bool:
-        return bool(_START.search(recognising.start_of(path, (".xml",), 4096)))
+        return bool(_START.search(layouts.start_of(path, (".xml",), 4096)))
 
     @classmethod
     def find(cls, spec: SourceSpec) -> Self | None:
-        found = list(filter(cls.is_own_file, recognising.files_near(spec, ".xml")))
-        if not found or recognising.has_classes_of_its_own(spec):
+        found = list(filter(cls.is_own_file, layouts.files_near(spec, ".xml")))
+        if not found or layouts.has_classes_of_its_own(spec):
             return None
         if len(found) > 1:
             raise InputError(
@@ -46,9 +46,9 @@ class CvatSource(AnnotatedSource):
         return cls(spec, tuple(found))
 
     def read(self, partition: str) -> Contents:
-        shown, data = storage.shown(self.files[0]), recognising.read_whole(self.files[0], self.spec)
+        shown, data = storage.shown(self.files[0]), layouts.read_whole(self.files[0], self.spec)
         try:
-            root = recognising.parse_xml(data, "annotations")
+            root = layouts.parse_xml(data, "annotations")
         except ValueError as error:
             raise InputError(f"{shown} isn't CVAT's XML ({error})\n  export it again") from None
         if root.find("track") is not None:
@@ -118,5 +118,5 @@ def _depth(shape: Element) -> int:
 def _start_of_ids(root: str, subset: str, names: list[str]) -> str:
     """An export has its images in images/, or for a project in a folder there for each subset."""
     inner = [f"images/{subset}", subset] if re.fullmatch(r"\w[\w .-]*", subset) else []
-    found = recognising.first_holding((storage.join(root, n) for n in (*inner, "images")), names)
+    found = layouts.first_holding((storage.join(root, n) for n in (*inner, "images")), names)
     return f"{storage.relative(found, root)}/" if found else ""

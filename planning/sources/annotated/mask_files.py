@@ -10,11 +10,10 @@ import numpy as np
 import numpy.typing as npt
 
 from foldpack.planning.sources import columns
-from foldpack.planning.sources.annotated import recognising
+from foldpack.planning.sources.annotated import layouts
 from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order
-from foldpack.planning.sources.annotated.paired import Drawn, ListedSplits, PairedSource
-from foldpack.planning.sources.annotated.recognising import VOC_MASK_PATH
-from foldpack.planning.sources.annotated.source import AnnotatedImage, Contents
+from foldpack.planning.sources.annotated.layouts import Drawn, ListedSplits, PairedSource
+from foldpack.planning.sources.annotated.source import VOC_MASK_PATH, AnnotatedImage, Contents
 from foldpack.planning.sources.cell_table import HEAD
 from foldpack.planning.sources.folder_files import Folder
 from foldpack.planning.sources.protocol import SourceSpec
@@ -65,15 +64,15 @@ class MaskSource(PairedSource):
         names = spec.folders_in(spec.path)
         kind = spec.stated_shapes
         are_wanted = kind.has_background if kind else "Annotations" not in names
-        if recognising.VOC_MASKS in names and are_wanted:
-            return cls(spec, folder=storage.join(spec.path, recognising.VOC_MASKS))
+        if layouts.VOC_MASKS in names and are_wanted:
+            return cls(spec, folder=storage.join(spec.path, layouts.VOC_MASKS))
         near = [spec.path, *(storage.join(spec.path, name) for name in names[:3])]
         if not any({"images", "masks"} <= set(storage.children(f).folders) for f in near):
             return None
         # Class folders may each have images and masks: but not a folder for each image.
         first = storage.children(storage.join(near[1], "images")).files if names else []
-        each_its_own = any(recognising.stem(file) == names[0] for file in first)
-        return cls(spec) if each_its_own or not recognising.has_classes_of_its_own(spec) else None
+        each_its_own = any(layouts.stem(file) == names[0] for file in first)
+        return cls(spec) if each_its_own or not layouts.has_classes_of_its_own(spec) else None
 
     def column_names(self) -> list[str]:
         spec = self.spec
@@ -87,7 +86,7 @@ class MaskSource(PairedSource):
             names = self.contents(root, apart).images.tolist()
             names = [n for n in names if "." in storage.name(n) and not re.search(VOC_MASK_PATH, n)]
             if self.folder == root:
-                masks = [name for name in names if _SUFFIX.search(recognising.stem(name))]
+                masks = [name for name in names if _SUFFIX.search(layouts.stem(name))]
             elif not self.folder:
                 masks = [name for name in names if "masks" in name.split("/")[:-1]]
             found = list(map(AnnotatedImage, sorted(set(names).difference(masks))))
@@ -193,7 +192,7 @@ class MaskSource(PairedSource):
         folders = *self.folders(), storage.parent(self.folder or whole.root)
         paths = (storage.join(folder, name) for folder in folders for name in _LABEL_MAPS)
         if file := next(filter(storage.stat, paths), None):
-            lines = recognising.read_lines(file, self.spec)
+            lines = layouts.read_lines(file, self.spec)
             whole.names = _named(lines, meant, dict(inks), storage.shown(file))
             whole.classes = tuple(dict.fromkeys([*whole.names, *whole.classes]))
             whole.files = [*whole.files, file]
@@ -231,7 +230,7 @@ def _key(path: str) -> str:
     """What an image's path and its mask's have in common."""
     *folders, name = path.replace("\\", "/").split("/")
     telling = (f for f in folders if not vocabulary.is_container(f) and f != "masks")
-    return "/".join([*telling, recognising.stem(name) if vocabulary.names_an_image(name) else name])
+    return "/".join([*telling, layouts.stem(name) if vocabulary.names_an_image(name) else name])
 
 
 class MaskImage(NamedTuple):

@@ -1,5 +1,6 @@
 """A table with a row for each box, or for each of Kaggle's run-length masks."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -12,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from foldpack.planning.sources import tables
-from foldpack.planning.sources.annotated import figures, recognising
+from foldpack.planning.sources.annotated import figures, layouts
 from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order, numbers
 from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
 from foldpack.planning.sources.cell_table import HEAD, Table, texts
@@ -37,6 +38,7 @@ _NOTHING = spelling.MISSING | {"", "[]", "-1"}
 _AROUND_WORDS = str.maketrans(dict.fromkeys("[](),;\"'", " "))
 _SHARES = 1.5  # boxes whose numbers are all below this aren't in pixels
 
+_Own = tuple[dict[str, list[str]], dict[str, str]]  # each column's cells, and each id's fault
 Four = list[float] | None  # a row's numbers: none of them if it has no box, None if unreadable
 
 
@@ -51,8 +53,8 @@ class ObjectTableSource(AnnotatedSource):
         found = tables.SplitTablesSource.recognise(spec) or TableSource.recognise(spec)
         if not spec.options.source.label_column:  # no other format of annotations is left to try
             for path in found.files if found else _unread_exports(spec):
-                start = recognising.start_of(path, (".json", ".csv", ".txt"))
-                recognising.refuse_other_tool(path, start)
+                start = layouts.start_of(path, (".json", ".csv", ".txt"))
+                layouts.refuse_other_tool(path, start)
         if not found:
             return None
         each = (box_columns.lists_objects(path, spec.table_options) for path in found.files)
@@ -96,7 +98,8 @@ class ObjectTableSource(AnnotatedSource):
         rows, members = table.cells.index.tolist(), defaultdict(list)
         for at, id_ in enumerate(ids):
             members[id_ or at].append(at)
-        own, faults = self._image_columns(table, ids, image, {label, *found.shape})
+        free = [name for name in table.names if name not in (image, label, *found.shape)]
+        own, faults = self._image_columns(table, ids, free, image)
         scanned = Contents(self._root(table, ids), files=table.files, image_column=image)
         several, overlapping = False, ""
         for places in members.values():
@@ -139,14 +142,12 @@ class ObjectTableSource(AnnotatedSource):
         finders = (probing.finder(self.spec, root) for root in (table.folder, inner))
         return next((one.root for one in finders if probing.finds_first(first, one)), table.folder)
 
-    def _image_columns(
-        self, table: Table, ids: list[str], image: str, taken: set[str | None]
-    ) -> tuple[dict[str, list[str]], dict[str, str]]:
+    def _image_columns(self, table: Table, ids: list[str], free: list[str], image: str) -> _Own:
         """The columns that are about an image, and a fault where its rows differ in one."""
         needed = {*box_columns.flagged_keys(self.spec.table_options), *vocabulary.SPLIT_COLUMNS}
         own = {}
         faults: dict[str, str] = {}
-        for name in (name for name in table.names if name not in {image, *taken}):
+        for name in free:
             values = table.cells[name].groupby(ids).nunique().drop("", errors="ignore")
             differing = values.index[values > 1].tolist()
             if not differing or key(name) in needed:
@@ -163,11 +164,11 @@ class ObjectTableSource(AnnotatedSource):
 
 def _unread_exports(spec: SourceSpec) -> list[str]:
     """The files of a folder that might be another tool's labels of its images."""
-    found = list(recognising.files_near(spec, ".json"))
+    found = list(layouts.files_near(spec, ".json"))
     for above in (spec.path, *spec.split_folders()):
         if storage.is_folder(folder := storage.join(above, "labelTxt")):
             found += [storage.join(folder, n) for n in sorted(storage.children(folder).files)[:5]]
-    return [] if not found or recognising.has_classes_of_its_own(spec) else found
+    return [] if not found or layouts.has_classes_of_its_own(spec) else found
 
 
 def _order(shape: Shape) -> tuple[str, tuple[float, ...], str, str]:
@@ -256,12 +257,10 @@ def _runs(name: str, cell: str, order: str) -> Shape | None:
 def _four(row: Sequence[str], number: Callable[[str], float]) -> Four:
     if all(cell.lower() in _NOTHING for cell in row):
         return []
-    words = _words(row[0]) if len(row) == 1 else map(number, row)
-    try:
-        read = numbers(words)
-    except ValueError:
-        return None
-    return read if len(read) == 4 else None
+    with contextlib.suppress(ValueError):
+        if len(read := numbers(_words(row[0]) if len(row) == 1 else map(number, row))) == 4:
+            return read
+    return None
 
 
 def _box_format(table: Table, found: ObjectColumns, fours: list[Four]) -> str:
@@ -286,7 +285,5 @@ def _box_format(table: Table, found: ObjectColumns, fours: list[Four]) -> str:
 def _size_columns(table: Table, found: ObjectColumns) -> list[str]:
     """Images that were resized after labelling show by these."""
     free = {key(name): name for name in table.names if name not in found.shape}
-    for start in ("image", "img", ""):
-        if f"{start}width" in free and f"{start}height" in free:
-            return [free[f"{start}width"], free[f"{start}height"]]
-    return []
+    pairs = ((f"{start}width", f"{start}height") for start in ("image", "img", ""))
+    return next(([free[w], free[h]] for w, h in pairs if w in free and h in free), [])

@@ -11,10 +11,10 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
-from foldpack.planning.sources.annotated import figures, recognising
+from foldpack.planning.sources.annotated import figures, layouts
 from foldpack.planning.sources.annotated.figures import declared_size, numbers
-from foldpack.planning.sources.annotated.paired import Drawn, ListedSplits, PairedSource
-from foldpack.planning.sources.annotated.source import AnnotatedImage, Contents
+from foldpack.planning.sources.annotated.layouts import Drawn, ListedSplits, PairedSource
+from foldpack.planning.sources.annotated.source import VOC_MASK_PATH, AnnotatedImage, Contents
 from foldpack.planning.sources.folder_files import is_clutter
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records import storage, vocabulary
@@ -42,7 +42,7 @@ class SidecarSource(PairedSource):
         if not spec.is_folder or not cls._is_in(spec, spec.path, 2):
             return None
         by_year = any(map(_YEAR.fullmatch, spec.folders_in(spec.path)))
-        return None if recognising.has_classes_of_its_own(spec, not by_year) else cls(spec)
+        return None if layouts.has_classes_of_its_own(spec, not by_year) else cls(spec)
 
     @classmethod
     def _is_in(cls, spec: SourceSpec, folder: str, depth: int) -> bool:
@@ -62,14 +62,14 @@ class SidecarSource(PairedSource):
         spec, root = self.spec, self.spec.images_root
         contents, images = self.contents(spec.path), defaultdict(list)
         for name in (contents if root == spec.path else self.contents(root)).images.tolist():
-            if not re.search(recognising.VOC_MASK_PATH, name):
-                images[recognising.stem(storage.name(name))].append(name)
+            if not re.search(VOC_MASK_PATH, name):
+                images[layouts.stem(storage.name(name))].append(name)
         lists = ListedSplits(spec, contents.others, "main")
         scanned, taken = Contents(root, files=lists.files), set()
         for file in (name for name in contents.others if name.lower().endswith(self.suffix)):
-            alike = images[recognising.stem(storage.name(file))]
+            alike = images[layouts.stem(storage.name(file))]
             path = storage.join(spec.path, file)
-            taken.add(name := _nearest(file, alike) or recognising.stem(file))
+            taken.add(name := _nearest(file, alike) or layouts.stem(file))
             split = lists.of(file) or vocabulary.split_in(name) or vocabulary.split_in(file)
             if split or not lists.leave_out(file):
                 scanned.entries.append(AnnotatedImage(name, split, [path], hint=bool(alike)))
@@ -106,8 +106,8 @@ def _nearest(file: str, images: list[str]) -> str:
     folders = set(file.split("/")[:-1])
     shared = [len(folders.intersection(name.split("/")[:-1])) for name in images]
     best = [name for name, count in zip(images, shared, strict=True) if count == max(shared)]
-    if len(best) > 1 and len(set(map(recognising.stem, best))) == 1:
-        return recognising.stem(best[0])  # which is then rejected, as it could be either
+    if len(best) > 1 and len(set(map(layouts.stem, best))) == 1:
+        return layouts.stem(best[0])  # which is then rejected, as it could be either
     return best[0] if len(best) == 1 else ""
 
 
@@ -116,7 +116,7 @@ class VocSource(SidecarSource):
     start = rb"(?s)(?!.*<annotations).*<annotation"
 
     def parse(self, data: bytes) -> Drawing:
-        root = recognising.parse_xml(data, "annotation")
+        root = layouts.parse_xml(data, "annotation")
         size = declared_size(root.findtext("size/width"), root.findtext("size/height"))
         return Drawing(list(map(_voc_shape, root.findall("object"))), size=size)  # not its parts
 

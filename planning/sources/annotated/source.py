@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from foldpack.planning.row_schemas import BULK
 from foldpack.planning.sources import columns, unused
-from foldpack.planning.sources.annotated import recognising
 from foldpack.planning.sources.cell_table import HEAD, Table, Texts, in_batches, places, texts
 from foldpack.planning.sources.columns import Columns
 from foldpack.planning.sources.folder_files import is_clutter
@@ -23,7 +22,8 @@ from foldpack.planning.sources.size_limits import check_rows
 from foldpack.planning.sources.tables import probing
 from foldpack.planning.sources.unused import Unused, reject
 from foldpack.planning.work_files import RowRange, WorkTable
-from foldpack.records import storage, vocabulary
+from foldpack.records import annotations, storage, vocabulary
+from foldpack.records.annotations import Annotation
 from foldpack.records.annotations.label_columns import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing
@@ -31,11 +31,12 @@ from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.errors import InputError
 from foldpack.records.format.index import with_nulls
-from foldpack.records.format.manifest import Legend
+from foldpack.records.format.manifest import Legend, read_manifest
 from foldpack.records.format.rows import TEXT
 from foldpack.records.wording import counted
 
 _BACKGROUND, _LABEL, _SPLIT = "background", "objects", "split"
+VOC_MASK_PATH = r"(?i)(?:^|/)segmentation(?:class|object)\w*/"
 _DRAWINGS = pa.schema([("drawing", pa.large_binary())])
 
 
@@ -111,10 +112,10 @@ class AnnotatedSource(Source):
         try:
             found = cls(spec, (spec.path,)) if is_own else spec.allows_shapes and cls.find(spec)
         except InputError:
-            if recognising.stays_whole(spec):
+            if stays_whole(spec):
                 return None
             raise
-        return found if found and not recognising.stays_whole(spec) else None
+        return found if found and not stays_whole(spec) else None
 
     @classmethod
     def is_own_file(cls, path: str) -> bool:
@@ -241,7 +242,7 @@ class AnnotatedSource(Source):
             return stated
         outlined = INSTANCES if 0 < regions == shapes else BOXES
         kind = scanned.kind or (KEYPOINTS if scanned.legend.keypoints else outlined)
-        before = recognising.guessed_before(self.spec)
+        before = _guessed_before(self.spec)
         before = before if isinstance(before, Spatial) and before.name != kind.name else None
         if before and before.has_points == kind.has_points and (regions or not before.has_regions):
             scanned.warnings += (
@@ -311,9 +312,8 @@ class AnnotatedSource(Source):
         last = max(scanned.first_rows, default=0)
         rows += range(last + 1, last + 1 + len(entries) - len(rows))
         cells.index = pd.Index(rows, name="row")
-        name = scanned.table.name if scanned.table else self.spec.shown
-        skipped = scanned.table.skipped if scanned.table else ()
-        table = Table(name, cells, scanned.root, derived=derived, skipped=skipped)
+        whole = scanned.table or Table(self.spec.shown, cells)
+        table = Table(whole.name, cells, scanned.root, derived=derived, skipped=whole.skipped)
         roles = columns.choose(table, options, image, (_LABEL,))
         return columns.from_ids(table, roles, options)
 
@@ -323,6 +323,20 @@ def _restated(accounted: Texts, left: pd.DataFrame) -> pd.DataFrame:
     left = left[places(left["entry"], accounted) < 0]
     is_unlisted = left["kind"] == unused.UNLISTED
     left.loc[is_unlisted, ["kind", "reason"]] = unused.UNANNOTATED, "it has no annotation"
-    others = left["entry"].str.contains(recognising.VOC_MASK_PATH)
+    others = left["entry"].str.contains(VOC_MASK_PATH)
     left.loc[others, ["kind", "reason"]] = unused.OTHER_ANNOTATIONS, "see --masks"
     return left
+
+
+def _guessed_before(spec: SourceSpec) -> Annotation | None:
+    """The kind of label of the version that is being refreshed, unless a flag chose it."""
+    then = spec.from_earlier(read_manifest)
+    if then and not then.options.source.label_kind:
+        return annotations.named(then.label_kind)
+    return None
+
+
+def stays_whole(spec: SourceSpec) -> bool:
+    """A source that was read for its classes goes on being so, until a flag says otherwise."""
+    before = None if spec.asks_for_shapes else _guessed_before(spec)
+    return bool(before and not before.spatial)

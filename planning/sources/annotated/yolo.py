@@ -10,9 +10,9 @@ from typing import Self
 import msgspec
 import yaml
 
-from foldpack.planning.sources.annotated import recognising, yolo_lines
+from foldpack.planning.sources.annotated import layouts, yolo_lines
 from foldpack.planning.sources.annotated.figures import mirrored_by_name
-from foldpack.planning.sources.annotated.paired import Drawn, PairedSource
+from foldpack.planning.sources.annotated.layouts import Drawn, PairedSource
 from foldpack.planning.sources.annotated.source import AnnotatedImage, Contents
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records import storage, vocabulary
@@ -50,7 +50,7 @@ class YoloSource(PairedSource):
 
     @classmethod
     def is_own_file(cls, path: str) -> bool:
-        text = recognising.start_of(path, (".yaml", ".yml"), _LARGEST_YAML)
+        text = layouts.start_of(path, (".yaml", ".yml"), _LARGEST_YAML)
         return b"names" in text or b"nc:" in text
 
     @classmethod
@@ -59,11 +59,11 @@ class YoloSource(PairedSource):
             return None
         names = storage.children(spec.path).files
         found = [n for n in names if cls.is_own_file(storage.join(spec.path, n)) and n[0] != "."]
-        found = [name for name in found if recognising.stem(name) == "data"] or found
+        found = [name for name in found if layouts.stem(name) == "data"] or found
         beside = bool(found or set(names) & set(_CLASS_LISTS)) or spec.asks_for_shapes
         if not _has_text(spec, spec.path, 3 if found else 2, beside):
             return None
-        if recognising.has_classes_of_its_own(spec, not (found or "obj.names" in names)):
+        if layouts.has_classes_of_its_own(spec, not (found or "obj.names" in names)):
             return None
         if len(found) > 1:
             raise InputError(f"{spec.shown} holds {listed(found)}: give one as the source")
@@ -157,7 +157,7 @@ class YoloSource(PairedSource):
         is_competition = not any(text and split == "test" for _, split, text in pairs)
         # A text file whose image is missing is a row too, to be rejected.
         for text in sorted(text for text in strays if "labels" in text.split("/")[:-1]):
-            name = recognising.stem("/images/".join(f"/{text}".rsplit("/labels/", 1))[1:])
+            name = layouts.stem("/images/".join(f"/{text}".rsplit("/labels/", 1))[1:])
             if not named or _without_splits(name).startswith(homes):
                 pairs.append((name, vocabulary.split_in(name), text))
         names_in = self._class_lists(class_lists)
@@ -177,9 +177,9 @@ class YoloSource(PairedSource):
 
     def _check_texts(self, pairs: list[_Pair], strays: list[str], beside: bool) -> None:
         """Refuse to take images for backgrounds when their text files seem only to be elsewhere."""
-        lacking = {recognising.stem(storage.name(n)): n for n, _, text in pairs if not text}
-        if lost := [text for text in strays if recognising.stem(storage.name(text)) in lacking]:
-            image = lacking[recognising.stem(storage.name(lost[0]))]
+        lacking = {layouts.stem(storage.name(n)): n for n, _, text in pairs if not text}
+        if lost := [text for text in strays if layouts.stem(storage.name(text)) in lacking]:
+            image = lacking[layouts.stem(storage.name(lost[0]))]
             folder = storage.shown(storage.parent(storage.join(self.folder, lost[0])))
             raise InputError(
                 f"{folder} has text files for images that have none where YOLO looks, such as "
@@ -199,7 +199,7 @@ class YoloSource(PairedSource):
         """A tool such as LabelImg numbers each folder's classes by a list that it leaves there."""
         stated, lists = _by_id(self._settings.names), {}
         for file in sorted(files, key=lambda name: (-_CLASS_LISTS.index(storage.name(name)), name)):
-            lines = recognising.read_lines(storage.join(self.folder, file), self.spec)
+            lines = layouts.read_lines(storage.join(self.folder, file), self.spec)
             lists[PurePosixPath(file).parent] = file, _by_id(lines)
         variants = {tuple(names.values()) for _, names in lists.values()}
 
@@ -233,7 +233,7 @@ class YoloSource(PairedSource):
             raise BadImage("corrupt", why) from None
         shapes, forms = yolo_lines.read(text, entry.hint, self._settings.kpt_shape)
         if shapes and not forms:
-            recognising.refuse_other_tool(path, data)
+            layouts.refuse_other_tool(path, data)
         return Drawing(shapes, relative=True), forms
 
     def joined(self, scans: Sequence[Contents]) -> Contents:
@@ -273,7 +273,7 @@ class YoloSource(PairedSource):
 
     def _listed(self, file: str, images: set[str]) -> list[str]:
         """By the ends of their paths, or if the folders were renamed, by names that are unique."""
-        lines = recognising.read_lines(file, self.spec)
+        lines = layouts.read_lines(file, self.spec)
         found = [next((end for end in _ends(line) if end in images), "") for line in lines]
         if lines and not any(found):
             counts = Counter(map(storage.name, images))
@@ -299,7 +299,7 @@ def _has_text(spec: SourceSpec, folder: str, depth: int, beside: bool) -> bool:
     files = set(storage.children(folder).files)
     top = spec.path if spec.is_folder else spec.images_root
     is_labels = "labels" in storage.relative(folder, top).lower().split("/")
-    stems = (recognising.stem(name) for name in files if vocabulary.names_an_image(name))
+    stems = (layouts.stem(name) for name in files if vocabulary.names_an_image(name))
     if is_labels and any(name.lower().endswith(".txt") for name in files):
         return True
     if beside and any(f"{stem}.txt" in files for stem in stems):
@@ -322,7 +322,7 @@ def _without_splits(path: str) -> str:
 
 def _key(text: str) -> str:
     """A text file's path without its extension, however its folder of labels is capitalised."""
-    *folders, name = recognising.stem(text).split("/")
+    *folders, name = layouts.stem(text).split("/")
     return "/".join([*("labels" if f.lower() == "labels" else f for f in folders), name])
 
 

@@ -39,6 +39,11 @@ def _key(name: str) -> str:
     return name.lower().replace(" ", "_")
 
 
+def _own(rows: Query) -> Query:
+    """The main source's rows, each image once."""
+    return rows.where(f"origin = '{SOURCE}' AND reject_kind IS DISTINCT FROM '{REPEAT}'")
+
+
 def _fixes(given: SourceOptions, limits: Limits) -> pd.DataFrame:
     """The corrections as text, by their row: `id`, `new`, and `old`, which may be blank."""
     path = given.relabel or ""
@@ -68,10 +73,7 @@ def apply(
         raise InputError(
             f"--relabel corrects classes and numbers, and the kind of label is {kind.name}: drop it"
         )
-    own = rows.where(
-        "origin = $source AND reject_kind IS DISTINCT FROM $repeat", source=SOURCE, repeat=REPEAT
-    )
-    fixes = _fixes(given, limits)
+    own, fixes = _own(rows), _fixes(given, limits)
     new, old = _parsed(fixes, facts.classes_among(own), facts, given, shown)
     found = _rows_named(fixes["id"].tolist(), own, known)
     labels: dict[int, str] = {}
@@ -141,14 +143,12 @@ def _rows_named(ids: Sequence[str], rows: Query, known: Query) -> list[tuple[Any
             QUALIFY count(*) OVER (PARTITION BY ltrim(image_name, '0')) = 1
     """
     names = query(sql, rows=rows, known=known)
-    return query(
-        """
+    sql = """
         SELECT seq, label FROM wanted LEFT JOIN names USING (id)
         QUALIFY row_number() OVER (PARTITION BY place ORDER BY rank) = 1 ORDER BY place
-        """,
-        wanted=pa.table({"id": pa.array(ids, pa.string()), "place": np.arange(len(ids))}),
-        names=names,
-    ).lines()
+    """
+    wanted = pa.table({"id": pa.array(ids, pa.string()), "place": np.arange(len(ids))})
+    return query(sql, wanted=wanted, names=names).lines()
 
 
 def _is_same(one: str, other: str, are_classes: bool) -> bool:
@@ -195,22 +195,13 @@ def leave_out(
     """
     named = query(sql, findings=pa.table(findings), rows=rows, escaped=_ESCAPED)
     # Without its hash, or a refresh would take the image for bad.
-    verdicts = query(
-        """
-        SELECT rows.seq, image_name, $excluded AS reject_kind, NULL::VARCHAR AS sha256,
+    sql = f"""
+        SELECT own.seq, image_name, '{EXCLUDED}' AS reject_kind, NULL::VARCHAR AS sha256,
             concat_ws(': ', 'left out by ' || $shown, nullif(finding, '')) AS reason,
-            finding IN $doubts AND rows.reject_kind IS NULL AS is_doubt
-        FROM rows JOIN named USING (image_name)
-        WHERE origin = $source AND reject_kind IS DISTINCT FROM $repeat
-        """,
-        rows=rows,
-        named=named,
-        excluded=EXCLUDED,
-        shown=shown,
-        source=SOURCE,
-        repeat=REPEAT,
-        doubts=list(DOUBTS),
-    ).table()
+            finding IN $doubts AND own.reject_kind IS NULL AS is_doubt
+        FROM own JOIN named USING (image_name)
+    """
+    verdicts = query(sql, own=_own(rows), named=named, shown=shown, doubts=list(DOUBTS)).table()
     unknown = query("FROM named ANTI JOIN used USING (image_name)", named=named, used=verdicts)
     count, ids = unknown.first_ids(5 if len(verdicts) else 3)
     if count and not len(verdicts):

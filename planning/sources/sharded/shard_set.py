@@ -87,14 +87,10 @@ def _named(spec: SourceSpec) -> list[FileInfo]:
 
 
 def _in_folder(spec: SourceSpec) -> list[FileInfo | Unusable]:
-    apart = (spec.output, spec.options.source.test_images)
-
     def enter(inner: str) -> bool:
-        if inner in apart or storage.name(inner) in OURS:
-            return False
-        if is_hidden := is_clutter(storage.name(inner)):
+        if is_clutter(name := storage.name(inner)):
             entries.append(Unusable(inner, IS_CLUTTER))
-        return not is_hidden
+        return not (is_clutter(name) or name in OURS or inner in spec.folder(spec.path).excluded)
 
     entries: list[FileInfo | Unusable] = []
     pictures = 0
@@ -197,8 +193,7 @@ class ShardedSource(Source):
         check_rows(name, count := sum(len(scan.cells) for scan in scans), spec.options.limits)
         if not count:
             raise InputError(f"there are no images in {name}\n  check the path")
-        frames = (scan.with_folders(spec.path) for scan in scans)
-        cells = pd.concat(frames, ignore_index=True)
+        cells = pd.concat((scan.with_folders(spec.path) for scan in scans), ignore_index=True)
         cells, split = cells.fillna("").astype(rows.TEXT), None
         cells.insert(0, image := free_name(self.column, cells), _ids(scans, known))
         named = sorted({m[1] for path in paths if (m := _NUMBERED.match(storage.name(path)))})
@@ -272,18 +267,15 @@ def _declared(scans: Sequence[ShardScan], column: str, shown: str) -> dict[str, 
 def _owners(doubtful: pd.DataFrame, bulk: WorkTable, known: Query) -> list[int]:
     """Of images that share their names, those that had the name to themselves before."""
     # A tar's members aren't hashed yet and may have been edited, so the most alike is taken.
-    best = query(
-        """
+    sql = """
         SELECT place, image_name, mark,
             if(bulk.size = known.size, 2, 0) + if(bulk.stamp = known.stamp, 1, 0) AS likeness
         FROM doubtful JOIN bulk ON bulk.seq = place + 1 JOIN known USING (image_name)
         WHERE bulk.sha256 = known.sha256 OR bulk.sha256 IS NULL
         QUALIFY likeness = max(likeness) OVER (PARTITION BY image_name)
-        """,
-        doubtful=pa.table(doubtful[["image_name", "mark"]].reset_index(names="place")),
-        bulk=numbered(bulk),
-        known=known,
-    )
+    """
+    given = pa.table(doubtful.reset_index(names="place"))
+    best = query(sql, doubtful=given, bulk=numbered(bulk), known=known)
     alone = "SELECT place FROM best QUALIFY count(DISTINCT mark) OVER (PARTITION BY image_name) = 1"
     return [place for (place,) in query(alone, best=best).lines()]
 

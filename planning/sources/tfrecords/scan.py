@@ -8,9 +8,10 @@ import math
 import os
 import re
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -49,14 +50,12 @@ _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 @functools.cache
 def _layout_of(wrapping: str) -> foreign.ImageLayout:
     """How a record stores its image, from its locator's `wrapping`."""
-    stored = json.loads(wrapping.partition(":")[2])
-    fields: list[Any] = [tuple(one) if isinstance(one, list) else one for one in stored]
-    return foreign.ImageLayout(*fields)
+    return msgspec.json.decode(wrapping.partition(":")[2], type=foreign.ImageLayout)
 
 
 @functools.cache
 def _wrapping(layout: foreign.ImageLayout | None) -> str:
-    return f"{WRAPPER}:{json.dumps(astuple(layout), separators=(',', ':'))}" if layout else ""
+    return f"{WRAPPER}:{msgspec.json.encode(layout).decode()}" if layout else ""
 
 
 def unwrap(data: bytes, locator: Locator) -> bytes:
@@ -253,14 +252,12 @@ class RecordScan:
 
 
 def _own_drawing(record: foreign.Record, manifest: Manifest, split: str) -> Drawing:
-    def own(name: str) -> list[str]:
-        feature = manifest.schema.get(name)
-        return texts(record.features, feature.key_in(split) if feature else None)
-
+    keys = {feature.name: feature.key_in(split) for feature in manifest.schema.features}
     try:
         if not (stored := StoredShapes.of(record.features, manifest, split)):
             raise ValueError("it has no label")
-        width, height, number = (int(own(name)[0]) for name in ("width", "height", "source_id"))
+        own = (texts(record.features, keys[name]) for name in ("width", "height", "source_id"))
+        width, height, number = (int(found[0]) for found in own)
         if stored.mask is None:
             shapes = _object_shapes(stored, manifest, width * height)
         else:
@@ -272,9 +269,8 @@ def _own_drawing(record: foreign.Record, manifest: Manifest, split: str) -> Draw
         raise DamageError(f"{record.place} is damaged: {error}") from None
     points = manifest.legend.keypoints, manifest.legend.mirrored
     # Whatever EXIF says, what was stored is in the upright image.
-    return Drawing(
-        shapes, stored.mask is None, None, "upright", number, manifest.class_labels[0], *points
-    )
+    is_relative, background = stored.mask is None, manifest.class_labels[0]
+    return Drawing(shapes, is_relative, None, "upright", number, background, *points)
 
 
 def _object_shapes(stored: StoredShapes, manifest: Manifest, pixels: int) -> list[Shape]:

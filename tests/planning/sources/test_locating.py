@@ -61,11 +61,19 @@ def test_ids_find_their_files(tmp_path, request, where):
 
 
 def test_ids_stay_inside_the_images_folder(tmp_path):
-    touch(tmp_path, "secret.png", "set/images/a.jpg", "set/images/b.jpg", "set/images2/c.jpg")
+    touch(
+        tmp_path,
+        "secret.png",
+        "set/images.png",
+        "set/images/a.jpg",
+        "set/images/b.jpg",
+        "set/images2/c.jpg",
+    )
     inside, outside = tmp_path / "set/images/b.jpg", tmp_path / "secret.png"
     ids = [
         "a.jpg",
         inside,
+        ".",
         "../../secret.png",
         outside,
         "..\\images2\\c.jpg",

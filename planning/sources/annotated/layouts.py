@@ -1,21 +1,28 @@
-"""Looking at a path: its layout, and when to take one that could also be read for its classes."""
+"""Finding the files of an annotated source, and pairing each image with its own."""
 
+import abc
+import dataclasses
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import ClassVar
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
 from foldpack.planning.sources import table_formats
-from foldpack.planning.sources.folder_files import is_clutter
+from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
+from foldpack.planning.sources.cell_table import in_batches
+from foldpack.planning.sources.folder_files import FolderFiles, is_clutter
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.table_formats import json_rows
 from foldpack.planning.sources.tables import box_columns, own_table
-from foldpack.records import annotations, storage, vocabulary
-from foldpack.records.annotations import Annotation
+from foldpack.records import storage, vocabulary
+from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.errors import InputError
-from foldpack.records.format.manifest import read_manifest
+from foldpack.records.images import BadImage
 
 _LAYOUT_FOLDERS = re.compile("imagesets|segmentation(class|object)|runs|xmls|labeltxt")
 _LOOK = 1 << 16  # bytes
@@ -38,21 +45,7 @@ _OTHER_TOOLS = {
     _LABELME: "one of LabelMe's files\n  give the folder of all of them as the source",
 }
 VOC_MASKS = "SegmentationClass"
-VOC_MASK_PATH = r"(?i)(?:^|/)segmentation(?:class|object)\w*/"
-
-
-def guessed_before(spec: SourceSpec) -> Annotation | None:
-    """The kind of label of the version that is being refreshed, unless a flag chose it."""
-    then = spec.from_earlier(read_manifest)
-    if then and not then.options.source.label_kind:
-        return annotations.named(then.label_kind)
-    return None
-
-
-def stays_whole(spec: SourceSpec) -> bool:
-    """A source that was read for its classes goes on being so, until a flag says otherwise."""
-    before = None if spec.asks_for_shapes else guessed_before(spec)
-    return bool(before and not before.spatial)
+Drawn = tuple[Drawing, Sequence[Hashable]]  # and what to add to the source's tally
 
 
 def files_near(spec: SourceSpec, suffix: str) -> Iterator[str]:
@@ -133,3 +126,76 @@ def start_of(path: str, suffixes: tuple[str, ...], size: int = _LOOK) -> bytes:
     """Nothing, unless there is such a file."""
     is_one = path.lower().endswith(suffixes) and storage.stat(path)
     return storage.read(path, 0, size) if is_one else b""
+
+
+class PairedSource(AnnotatedSource):
+    per_partition: ClassVar[int] = 2500
+
+    @abc.abstractmethod
+    def paired(self) -> Contents:
+        """All the images, each with its files and no drawing yet."""
+
+    @abc.abstractmethod
+    def drawing(self, entry: AnnotatedImage) -> Drawn:
+        """Read an image's files. BadImage gives the reason if they can't be used."""
+
+    def contents(self, folder: str, apart: str | None = None) -> FolderFiles:
+        return self.spec.folder(folder, apart, with_dicom=True).by_name()  # whose masks are PNG
+
+    def partitions(self) -> list[Contents]:
+        whole = self.paired()
+        whole.entries, *others = list(in_batches(whole.entries, self.per_partition)) or [[]]
+        return [whole, *(Contents(whole.root, entries) for entries in others)]
+
+    def read(self, partition: Contents) -> Contents:
+        scanned = dataclasses.replace(partition, entries=[], tally=Counter())
+        for entry, seen in storage.overlapped(self._read_one, partition.entries, self.spec.path):
+            scanned.entries.append(entry)
+            scanned.tally.update(seen)
+        return scanned
+
+    def _read_one(self, entry: AnnotatedImage) -> tuple[AnnotatedImage, Sequence[Hashable]]:
+        if entry.files is None:
+            return entry, ()
+        try:
+            drawing, seen = (Drawing(), ()) if entry.fault else self.drawing(entry)
+        except BadImage as bad:
+            return entry._replace(fault=bad.reason).drawn(Drawing()), ()
+        return entry.drawn(drawing), seen
+
+
+class ListedSplits:
+    """What the lists in ImageSets say. Each holds for the folder around it, such as VOC2007."""
+
+    def __init__(self, spec: SourceSpec, files: Iterable[str], task: str) -> None:
+        pattern = re.compile(rf"(.*?/)??(?:imagesets/(?:{task}/)?)?(\w+)\.txt", re.IGNORECASE)
+        lists = [found for found in map(pattern.fullmatch, sorted(files)) if found]
+        lists = [found for found in lists if "imagesets/" not in (found[1] or "").lower()]
+        self._splits: dict[tuple[PurePosixPath, str], str] = {}
+        self._whole: set[PurePosixPath] = set()  # the folders whose lists say what is trained on
+        self.files: list[str] = []
+        # The first is for what the others lack.
+        for wanted in ("trainval", *dict.fromkeys(vocabulary.SPLITS.values())):
+            split = vocabulary.usual_split(wanted) or "train"
+            for file in (f for f in lists if (vocabulary.usual_split(f[2]) or f[2]) == wanted):
+                self.files.append(path := storage.join(spec.path, file[0]))
+                home, lines = PurePosixPath(file[1] or ""), read_lines(path, spec)
+                self._splits |= {(home, _stem_in(line)): split for line in lines}
+                if split == "train" and lines:
+                    self._whole.add(home)
+
+    def leave_out(self, path: str) -> bool:
+        """Whether a file that no list names is thereby no part of the set."""
+        return not self._whole.isdisjoint(PurePosixPath(path).parents)
+
+    def of(self, path: str) -> str:
+        file = PurePosixPath(path)
+        found = (self._splits.get((home, file.stem)) for home in file.parents)
+        return next(filter(None, found), "") if self._splits else ""
+
+
+def _stem_in(line: str) -> str:
+    """A line is a name, or an image's path, perhaps with its annotation's after it."""
+    first = line.split()[0]
+    name = storage.name((first if vocabulary.is_image_name(first) else line).replace("\\", "/"))
+    return stem(name) if vocabulary.is_image_name(name) else name
