@@ -5,13 +5,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning import outdated, progress, sources
+from foldpack.planning import image_files, progress, sources
 from foldpack.planning.queries import Query, Rows, query
 from foldpack.planning.refresh.history import lacking
 from foldpack.planning.row_schemas import ID_HASHES
@@ -22,11 +23,13 @@ from foldpack.records import images, storage
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import MISFIT, SOURCE, TEST_IMAGES
 from foldpack.records.hashing import stable_hashes
-from foldpack.records.images import similarity
+from foldpack.records.images import revisions, similarity
 from foldpack.records.images.faults import Kind
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator, locators
+from foldpack.records.options import ImageOptions
 from foldpack.records.options.images import Frame
+from foldpack.records.steps import files
 from foldpack.records.storage.read_ahead import hinted
 
 _FINDINGS = ("sha256", "fingerprint", "group", "reject_kind", "reason", "flawless")
@@ -194,13 +197,16 @@ class Examiner:
 
 
 def with_outdated(rows: pa.Table, previous: Manifest | None) -> pa.Table:
-    """Mark the unchanged files whose stored pixels are out of date, if `previous` may have any."""
+    """Mark the unchanged files whose stored pixels are out of date, if `previous` may have any.
+
+    Either foldpack now decodes such a file otherwise, or a file that a step read for it changed.
+    """
     found = np.zeros(len(rows), bool)
     if previous:
         same = pc.and_(pc.equal(rows["sha256"], rows["old_sha256"]), rows["reject_kind"].is_null())
         unchanged = rows.filter(same := same.fill_null(False).to_numpy())
         reads = unchanged["old_reads"].fill_null("").to_pylist()
-        found[same] = outdated.among(locators(unchanged), reads, previous)
+        found[same] = _outdated_among(locators(unchanged), reads, previous)
     return rows.append_column("outdated", pa.array(found))
 
 
@@ -224,3 +230,27 @@ def with_id_hashes(rows: pa.Table, seed: int) -> pa.Table:
         hashes = stable_hashes(ids, 0 if purpose == "sample" else seed, purpose)
         rows = rows.append_column(field, pa.array(hashes))
     return rows
+
+
+def may_be_outdated(previous: Manifest, now: ImageOptions) -> bool:
+    """Whether any file need be looked at. Other options convert every image anyway."""
+    return previous.options.images == now and (
+        bool(now.step) or previous.decoding < revisions.CURRENT
+    )
+
+
+def _outdated_among(
+    locators: Sequence[Locator], reads: Sequence[str], previous: Manifest
+) -> list[bool]:
+    """For each unchanged image, with its `reads` in the index, whether to convert it again."""
+    stale = files.have_changed(reads)
+    if previous.decoding >= revisions.CURRENT or not locators:
+        return stale
+    images, limits = previous.options.images, previous.options.limits
+
+    def differs(locator: Locator) -> bool:
+        head, whole = image_files.head(locator), partial(image_files.whole, locator)
+        return revisions.differs(previous.decoding, head, whole, images, limits.max_pixels)
+
+    revised = storage.overlapped(differs, locators, locators[0].path)
+    return [one or other for one, other in zip(stale, revised, strict=True)]

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning import file_hashes, matching, outdated, sources
+from foldpack.planning import file_hashes, matching, sources
 from foldpack.planning.matching import ReadInput
 from foldpack.planning.matching.files import ListingTask, list_files
 from foldpack.planning.queries import Query, all_of, query
@@ -124,7 +124,7 @@ def match_files(
     known = earlier = index_of(spec.previous, options.run.repair)
     then = finding.manifest_of(spec.previous) if spec.previous else None
     fitted, stale = facts.annotation.fitting(options.images), None
-    if then and outdated.may_be(then, fitted):
+    if then and file_hashes.may_be_outdated(then, fitted):
         stale = dataclasses.replace(then, shards=(), augmented=())
     rejects_stand = bool(then and not stale and judges_alike(then, fitted, options.limits))
     if spec.previous:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.arrays import Ints, Mask
-from foldpack.planning.coding import coded
+from foldpack.planning.arrays import Ints, Mask, coded
 from foldpack.planning.duplicates import near
 from foldpack.planning.duplicates.links import find_links
 from foldpack.planning.folds import Assignment, assign, leaking

@@ -7,7 +7,7 @@ from foldpack.planning import manifest_draft
 from foldpack.planning.labels import Labels
 from foldpack.planning.placing import place
 from foldpack.planning.queries import Query, all_of, patched, query
-from foldpack.planning.refresh import changed_options, guards, refresh_warnings, renames, undone
+from foldpack.planning.refresh import difference, guards, refresh_warnings, renames, undone
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import Comparison, compare, judges_alike
 from foldpack.planning.refresh.previous import Previous, index_of
@@ -78,7 +78,7 @@ def plan(
         for file in files:
             if storage.is_inside(file.path, previous.folder):
                 file.read()  # which refuses to carry over a damaged one
-        changed = changed_options.between(previous.manifest.options, draft.options)
+        changed = difference.options_between(previous.manifest.options, draft.options)
         draft = dataclasses.replace(draft, changed_options=changed)
     tables = SideTables(
         found.rejected,

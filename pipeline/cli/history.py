@@ -77,10 +77,10 @@ def diff(output: str, others: list[str], as_json: bool) -> None:
 
 
 def _print_difference(older: str, newer: str, as_json: bool) -> None:
-    from foldpack.planning.refresh import changed_options, difference
+    from foldpack.planning.refresh import difference
 
     was, now = read_manifest(older), read_manifest(newer)
-    options = changed_options.between(was.options, now.options)
+    options = difference.options_between(was.options, now.options)
     records = difference.between(older, newer, None if as_json else _SHOWN)
     pairs = enumerate(itertools.zip_longest(was.classes, now.classes))
     classes = {id_: pair for id_, pair in pairs if pair[0] != pair[1]}

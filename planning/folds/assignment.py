@@ -7,8 +7,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Hashes, Ints, Mask, components, shared, where
-from foldpack.planning.coding import as_coded, one_by_one
+from foldpack.planning.arrays import (
+    Hashes,
+    Ints,
+    Mask,
+    as_coded,
+    components,
+    one_by_one,
+    shared,
+    where,
+)
 from foldpack.planning.duplicates.links import Links, find_links
 from foldpack.planning.folds import fold_warnings, leaking, time_order
 from foldpack.planning.folds import problem as problems

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, paired, ranks_in_runs, tally
-from foldpack.planning.coding import coded, one_by_one
+from foldpack.planning.arrays import Ints, coded, one_by_one, paired, ranks_in_runs, tally
 from foldpack.planning.folds.quotas import pour
 from foldpack.records import names
 from foldpack.records.errors import InputError

@@ -8,8 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.arrays import Ints, Mask, in_order_met, none, shared, varied, where
-from foldpack.planning.coding import as_coded, coded, places
+from foldpack.planning.arrays import (
+    Ints,
+    Mask,
+    as_coded,
+    coded,
+    in_order_met,
+    none,
+    places,
+    shared,
+    varied,
+    where,
+)
 from foldpack.planning.duplicates.links import Links
 from foldpack.planning.folds import time_order
 from foldpack.planning.folds.problem import FoldProblem

@@ -5,8 +5,7 @@ from collections.abc import Container, Iterator
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Ints, Mask
-from foldpack.planning.coding import distinct, places
+from foldpack.planning.arrays import Ints, Mask, distinct, places
 from foldpack.planning.folds.split_scheme import TEST, TRAIN, choose_scheme, in_order
 from foldpack.planning.folds.stratification import RowStrata
 from foldpack.records.annotations import Annotation

@@ -5,8 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldpack.planning.arrays import Floats, Ints, gather, paired, run_lengths, stretches, tally
-from foldpack.planning.coding import coded
+from foldpack.planning.arrays import (
+    Floats,
+    Ints,
+    coded,
+    gather,
+    paired,
+    run_lengths,
+    stretches,
+    tally,
+)
 from foldpack.planning.folds.quotas import TOLERANCE
 from foldpack.records.annotations import Annotation
 

@@ -1,4 +1,4 @@
-"""How the records of any two versions differ."""
+"""How any two versions differ, in their records and in their options."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from foldpack.planning.refresh import renames
 from foldpack.planning.refresh.history import lacking
 from foldpack.records.format import index
 from foldpack.records.format.manifest import read_manifest
+from foldpack.records.options import DECLARATIONS, Declaration, Options
 
 # For each kind of change: which pairs have it, and the column that shows it. A version from
 # `write` has no hashes, and one with no kept columns has no hash of those.
@@ -85,3 +86,27 @@ def paired(before: str, after: str) -> Query:
 
 def _records(folder: str) -> Query:
     return numbered(index_table(folder)).where("status = $written", written=index.WRITTEN)
+
+
+def options_between(then: Options, now: Options) -> dict[str, tuple[str, str]]:
+    """Each flag that differs, with its value then and now."""
+    old, new = then.to_json(), now.to_json()
+    changed = {
+        option.flag: (spelled(option, old[name]), spelled(option, new[name]))
+        for name, option in DECLARATIONS.items()
+        # That limit changes no record, and an earlier foldpack had another default.
+        if old.get(name) != new.get(name) and name != "max_rows"
+    }
+    return changed | ({"--reassign": ("not given", "given")} if now.run.reassign else {})
+
+
+def spelled(option: Declaration, value: object) -> str:
+    """A value from a manifest, much as it's typed."""
+    if isinstance(value, bool):
+        return "not given" if value == option.default else "given"
+    if isinstance(value, dict):
+        value = ",".join(f"{key}={part}" for key, part in value.items())
+    if isinstance(value, list):
+        value = ["#".join(part.values()) if isinstance(part, dict) else part for part in value]
+        value = ("x" if all(isinstance(part, int) for part in value) else ",").join(map(str, value))
+    return "not given" if value in (None, "") else str(value)

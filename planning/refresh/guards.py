@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from foldpack.planning.queries import Query, Rows, query
-from foldpack.planning.refresh.changed_options import spelled
 from foldpack.planning.refresh.comparing import Comparison
+from foldpack.planning.refresh.difference import spelled
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError

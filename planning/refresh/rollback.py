@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from foldpack.planning.queries import Query, index_table, numbered, query
-from foldpack.planning.refresh import changed_options, comparing, difference, previous, undone
+from foldpack.planning.refresh import comparing, difference, previous, undone
 from foldpack.planning.refresh.erased import Erased
 from foldpack.planning.refresh.history import lacking
 from foldpack.records import names, storage
@@ -35,7 +35,7 @@ def roll_back(output: str, name: str) -> str:
             "published\n  restore it from a copy, or choose another version"
         )
     found = difference.between(folder, target.parent_folder, most=0)
-    counts, changed = found.counts, changed_options.between(newest.options, old.options)
+    counts, changed = found.counts, difference.options_between(newest.options, old.options)
     held = undone.to_bytes(undone.listing(folder, target.parent_folder, counts, bool(changed)))
     made_anew = (names.INDEX, names.ERASED, names.ROLLED_BACK)
     draft = dataclasses.replace(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from foldpack.planning.queries import Query, query
-from foldpack.planning.refresh import changed_options, difference
+from foldpack.planning.refresh import difference
 from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.refresh.previous import Previous
 from foldpack.records import names, storage
@@ -61,7 +61,7 @@ def check(found: Comparison, options: Options, previous: Previous) -> None:
         count, ids = _returning(found, held, kind, test).first_ids()
         again = f"{counted(count, 'image')} {said}: {ids}" if count else ""
     else:
-        undone, changed = then.changed_options, changed_options.between(then.options, options)
+        undone, changed = then.changed_options, difference.options_between(then.options, options)
         again = ", ".join(f"{f} {to[1]}" for f, to in changed.items() if to[::-1] == undone.get(f))
     if again:
         raise FoldpackError(

@@ -1,22 +1,23 @@
 """From rows that have their splits to a shard for each."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.arrays import Ints, Mask, none, where
-from foldpack.planning.coding import coded, places
+from foldpack.planning.arrays import Hashes, Ints, Mask, coded, none, places, where
 from foldpack.planning.folds import strata
 from foldpack.planning.queries import Query, query
-from foldpack.planning.shards import filling
 from foldpack.planning.shards.estimating import SizeEstimate
 from foldpack.planning.shards.plan import REUSE, PlannedShard
 from foldpack.records import annotations, names
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.format.rows import COPY, TEST_IMAGES
+from foldpack.records.options import ShardOptions
 
 
 def arrange(
@@ -55,12 +56,12 @@ def arrange(
             shards = homes[at]
         else:
             size = _stored_size(standing) or estimate(sizes[at])
-            sizing = filling.Sizing(draft.options.shards, size)
+            sizing = Sizing(draft.options.shards, size)
             if is_given:
                 at = at[np.argsort(given_order[at])]
-                shards = filling.in_runs(len(at), sizing)
+                shards = in_runs(len(at), sizing)
             else:
-                shards = filling.top_up(homes[at], codes[at], keys[at], sizing)
+                shards = top_up(homes[at], codes[at], keys[at], sizing)
         by_shard = np.argsort(shards, kind="stable")
         for members in np.split(at[by_shard], np.flatnonzero(np.diff(shards[by_shard])) + 1):
             home = int(homes[members[0]])
@@ -125,3 +126,56 @@ def _check_names(planned: list[PlannedShard], template: str) -> None:
             f"the name template {template} gives two shards of {planned[repeats[0]].split} one "
             "name\n  put {shard} in --name-template, or pass --shards-per-fold 1"
         )
+
+
+@dataclass(frozen=True)
+class Sizing:
+    options: ShardOptions
+    record_bytes: float  # an estimate of the mean
+
+    @property
+    def capacity(self) -> float:
+        return self.options.records_per_shard or max(1, self.options.shard_size / self.record_bytes)
+
+    def shards_for(self, rows: int) -> int:
+        return min(rows, self.options.shards_per_fold or math.ceil(rows / self.capacity))
+
+
+def round_robin(strata: Ints, keys: Hashes, sizing: Sizing) -> Ints:
+    """Deal rows out like cards sorted by suit, so that each shard mirrors the label mix."""
+    shards = np.empty(len(keys), dtype=np.int64)
+    shards[np.lexsort((keys, strata))] = np.arange(len(keys)) % (sizing.shards_for(len(keys)) or 1)
+    return shards
+
+
+def in_runs(rows: int, sizing: Sizing) -> Ints:
+    """Cut ordered rows into consecutive runs."""
+    return np.arange(rows) * sizing.shards_for(rows) // rows
+
+
+def top_up(homes: Ints, strata: Ints, keys: Hashes, sizing: Sizing) -> Ints:
+    """Leave rows in their old shards (`homes`, or -1), and place the others, by their `keys`."""
+    loose = homes < 0
+    counts = np.bincount(homes[~loose], minlength=1)
+    shards = homes.copy()
+    if sizing.options.shards_per_fold:
+        if np.count_nonzero(counts) != sizing.shards_for(len(homes)):
+            return round_robin(strata, keys, sizing)
+        waiting = np.flatnonzero(loose)
+        shards[waiting[np.argsort(keys[loose])]] = _fill_smallest(counts, len(waiting))
+        return shards
+    # Small shards are dealt again with the new rows, so nightly additions don't pile up.
+    small = (counts > 0) & (counts < sizing.capacity // 2)
+    if loose.any() or small.sum() > 1:
+        loose |= small[homes]
+    shards[loose] = len(counts) + round_robin(strata[loose], keys[loose], sizing)
+    return shards
+
+
+def _fill_smallest(counts: Ints, rows: int) -> Ints:
+    """The shards that `rows` more rows go to, each in turn to the smallest."""
+    used = np.flatnonzero(counts)
+    level = math.ceil((counts.sum() + rows) / len(used))
+    room = np.maximum(level - counts[used], 0)
+    heights = np.concatenate([np.arange(n, n + r) for n, r in zip(counts[used], room, strict=True)])
+    return np.repeat(used, room)[np.argsort(heights, kind="stable")[:rows]]

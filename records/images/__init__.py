@@ -1,38 +1,13 @@
-"""Image codecs: any ordinary image in, upright 8-bit sRGB out, or a scan at 16 bits.
+"""Image codecs: any ordinary image in, upright 8-bit sRGB out, or a scan at 16 bits."""
 
-Names load on first use, so that `sniff` and `BadImage` cost neither NumPy nor Pillow.
-"""
-
-from typing import TYPE_CHECKING
-
-from foldpack.records import lazy
+from foldpack.records.images.decoding import decode, decode_legibly, decode_whole, fitted
+from foldpack.records.images.encoding import dimensions, encode, to_array
 from foldpack.records.images.faults import BadImage
 from foldpack.records.images.formats import sniff
-
-if TYPE_CHECKING:
-    from foldpack.records.images.decoding import decode, decode_legibly, decode_whole, fitted
-    from foldpack.records.images.encoding import dimensions, encode, to_array
-    from foldpack.records.images.picture import Picture
-    from foldpack.records.images.revisions import libraries
-    from foldpack.records.images.similarity import fingerprint
-    from foldpack.records.images.variation import vary
-else:
-    __getattr__ = lazy.exports(
-        __name__,
-        {
-            "Picture": "picture",
-            "decode": "decoding",
-            "decode_legibly": "decoding",
-            "decode_whole": "decoding",
-            "dimensions": "encoding",
-            "encode": "encoding",
-            "fitted": "decoding",
-            "fingerprint": "similarity",
-            "libraries": "revisions",
-            "to_array": "encoding",
-            "vary": "variation",
-        },
-    )
+from foldpack.records.images.picture import Picture
+from foldpack.records.images.revisions import libraries
+from foldpack.records.images.similarity import fingerprint
+from foldpack.records.images.variation import vary
 
 __all__ = [
     "BadImage",

@@ -13,7 +13,7 @@ import pandas as pd
 
 from foldpack.counting import ClassCounts
 from foldpack.planning.queries import query
-from foldpack.planning.refresh import changed_options, difference
+from foldpack.planning.refresh import difference
 from foldpack.records import names, storage
 from foldpack.records.annotations.spatial.drawing import FATES
 from foldpack.records.format import leaks
@@ -53,7 +53,7 @@ def render(folder: str) -> str:
         changes=_changes(version, names.version_name(manifest.parent)) if manifest.parent else None,
         copies_sought=leaks.SOUGHT,
         groups=list(leaks.about_groups(manifest)),
-        options=changed_options.between(Options(), manifest.options),
+        options=difference.options_between(Options(), manifest.options),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
