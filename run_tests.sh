@@ -28,7 +28,7 @@ fi
 cd "$foldpack_root"
 # Under PYTHONDONTWRITEBYTECODE, each of the tests' child processes would compile these again.
 python -m compileall -q pipeline transforms planning records
-# Left in their order, the slow files of tests/pipeline start early.
+# The files are left in their order, since tests/conftest.py puts the slow ones first.
 # Tests wait for servers and child processes, so there is one more process than there are cores.
 NO_GCE_CHECK=true exec pytest --numprocesses "$(($(getconf _NPROCESSORS_ONLN) + 1))" --maxprocesses 4 \
     --dist loadfile --no-loadscope-reorder "$@"

@@ -1,14 +1,26 @@
+import functools
 import gc
 import os
 import signal
+import urllib.request
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import requests
 from hypothesis import settings
 
 from tests.support import loopback
 
 ROOT = Path(__file__).parent.parent
+
+# One process runs a whole file, so these start first, and the short ones fill in at the end.
+_SLOW = (
+    "tests/pipeline/test_crashes.py",
+    "tests/pipeline/test_refresh",
+    "tests/pipeline/runners/",
+    "tests/test_docs.py",
+)
 
 pytest_plugins = ["tests.support.emulator", "tests.support.s3_server"]
 
@@ -24,8 +36,43 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def _remember_proxies():
+    """Searching the environment for them is a third of each request to the emulator."""
+    search = urllib.request.getproxies_environment
+    found = functools.cache(lambda _environment: search())
+
+    def proxies():
+        return dict(found(tuple(os.environ._data.items())))
+
+    urllib.request.getproxies_environment = requests.utils.getproxies = proxies
+
+
+def pytest_configure():
+    _remember_proxies()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(_SLOW))
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection goes through all that TensorFlow and Beam imported
+
+
+@pytest.fixture(scope="module")
+def beams_engine():
+    """A module's conversions in this process run on Beam's engine, where others walk the graph."""
+    with mock.patch("tests.support.converting.InProcess.on_beams_engine", True):
+        yield
+
+
+@pytest.fixture
+def quick_beam():
+    """For tests that build graphs of their own."""
+    from tests.support.quick_beam import remembering
+
+    with remembering():
+        yield
 
 
 @pytest.fixture(scope="session")

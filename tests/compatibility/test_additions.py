@@ -14,6 +14,8 @@ from tests.compatibility.make_additions import NAMES, ROWS, SPATIAL
 from tests.support import annotated, oracle
 from tests.support.converting import convert
 
+pytestmark = pytest.mark.usefixtures("beams_engine")
+
 STORED = Path(__file__).with_name("additions")
 
 

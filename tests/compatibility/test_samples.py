@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ import pytest
 import foldpack
 from foldpack.cli import main
 from foldpack.records.format.manifest import FORMAT_VERSION
+from foldpack.runners import local
 from tests.compatibility import make_sample
 from tests.support import converting, oracle, scenes
 from tests.support.photos import photo
+
+pytestmark = pytest.mark.usefixtures("beams_engine")
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -21,7 +25,8 @@ def sample(request, tmp_path):
 
 
 def convert(sample):
-    return make_sample.convert(sample, int(sample.name.removeprefix("format-")))
+    with mock.patch.object(local, "LocalRun", converting.InProcess):
+        return make_sample.convert(sample, int(sample.name.removeprefix("format-")))
 
 
 def test_it_verifies(sample):

@@ -7,6 +7,8 @@ import foldpack
 from tests.golden import inputs, pinning
 from tests.golden.cases import CASES, PETS
 
+pytestmark = pytest.mark.usefixtures("beams_engine")
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_conversion_holds_what_the_release_gave(name, observed):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.golden import pinning
 
+pytestmark = pytest.mark.usefixtures("beams_engine")
+
 ORDER = pinning.read("order")
 
 

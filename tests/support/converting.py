@@ -8,7 +8,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import foldpack
 from foldpack import graph
 from foldpack.runners import failure, local
-from tests.support import quick_beam
+from tests.support import quick_beam, walking
 
 
 @quick_beam.remembering()
@@ -18,13 +18,24 @@ def run_graph(job, beam_args=(), runner="FnApiRunner"):
     return pipeline.run()
 
 
+@quick_beam.remembering()
+def walk_graph(job):
+    walking.finish(graph.build(walking.Walk(), job))
+
+
 class InProcess:
+    on_beams_engine = False  # see the fixture `beams_engine`
+
     def __init__(self, workers):
         self.lanes = workers or None
 
     def run(self, job, beam_args, listener):
+        job = replace(job, lanes=self.lanes)
         try:
-            run_graph(replace(job, lanes=self.lanes), beam_args)
+            if beam_args or self.on_beams_engine:
+                run_graph(job, beam_args)
+            else:
+                walk_graph(job)
         except RuntimeError as error:
             raise failure.explain(str(error)) from error
 

@@ -19,8 +19,10 @@ from foldpack.transforms import (
     WriteToTFRecordByFold,
 )
 from tests.support import oracle
-from tests.support.converting import run_graph
+from tests.support.converting import run_graph, walk_graph
 from tests.support.photos import make_set, photo
+
+pytestmark = pytest.mark.usefixtures("beams_engine", "quick_beam")
 
 
 @pytest.fixture(scope="module", params=[None, "gzip"])
@@ -48,6 +50,11 @@ def test_with_any_number_of_worker_processes(case, tmp_path, workers):
 def test_with_shards_cut_into_pieces(case, tmp_path, monkeypatch):
     monkeypatch.setattr(cutting, "_MOST_ROWS", 4)
     run_graph(job_for(case, tmp_path, workers=2))
+    assert oracle.shards(tmp_path / "v0001") == case[2]
+
+
+def test_when_the_steps_are_walked_as_in_most_tests(case, tmp_path):
+    walk_graph(job_for(case, tmp_path))
     assert oracle.shards(tmp_path / "v0001") == case[2]
 
 

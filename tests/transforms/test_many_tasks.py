@@ -17,6 +17,8 @@ from tests.support.converting import convert, run_graph
 from tests.support.mishaps import swapped_while_converting
 from tests.support.photos import make_set, photo
 
+pytestmark = pytest.mark.usefixtures("beams_engine", "quick_beam")
+
 ACCENTED = "café.jpg"
 
 

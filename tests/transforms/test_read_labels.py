@@ -10,6 +10,8 @@ from foldpack.records.errors import InputError
 from tests.support import oracle
 from tests.support.photos import make_set
 
+pytestmark = pytest.mark.usefixtures("quick_beam")
+
 
 class Labelled(NamedTuple):
     image_id: str

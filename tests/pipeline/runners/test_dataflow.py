@@ -52,7 +52,7 @@ def script(service, bucket):
 
 
 @pytest.fixture
-def convert(service, bucket):
+def convert(service, bucket, quick_beam):
     def convert(*flags, **options):
         beam_args = ["--runner=DataflowRunner", *service.flags, *flags]
         return foldpack.convert(**paths(bucket) | options, beam_args=beam_args)
@@ -71,7 +71,7 @@ def test_the_script_submits_waits_and_gives_the_local_result(
     done = run([*script, "--json"], tmp_path)
     assert done.returncode == 0, done.stderr
     assert "dataflow/jobs/europe-west4/job-0?project=my-project" in done.stderr
-    local = foldpack.convert(**paths(source) | {"output": tmp_path / "out"})
+    local = converting.convert(**paths(source) | {"output": tmp_path / "out"})
     result = json.loads(done.stdout)
     for key in ("version", "records", "rejected", "converted", "reused", "changed"):
         assert result[key] == getattr(local, key)
