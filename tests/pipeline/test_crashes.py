@@ -1,6 +1,7 @@
 """A kill at each step of writing and publishing, and rival runs, on a disk and in a bucket."""
 
 import itertools
+import shutil
 import uuid
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from foldpack.cli import main
 from foldpack.records.errors import ConflictError, FoldpackError
 from foldpack.transforms import Job
 from tests.support import oracle
-from tests.support.converting import run_graph
-from tests.support.crashing import before_writes, crashes
+from tests.support.converting import walk_graph
+from tests.support.crashing import at_each_step, before_writes, crashes
 from tests.support.photos import make_set
 
 
@@ -21,14 +22,28 @@ class Place:
 
     def new(self, files=None):
         """A new output, holding `files`."""
-        output = f"{self.root}/{uuid.uuid4().hex}"
-        for name, content in (files or {}).items():
+        return self.fill(f"{self.root}/{uuid.uuid4().hex}", files or {})
+
+    def fill(self, output, files):
+        for name, content in files.items():
             if self.emulator:
                 self.emulator.put(f"{output}/{name}", content)
+            elif content is None:
+                Path(output, name).mkdir(parents=True, exist_ok=True)
             else:
                 Path(output, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(output, name).write_bytes(content)
         return output
+
+    def state(self, output):
+        """All that a kill would leave now: the files, and on a disk the folders, as None."""
+        folders = () if self.emulator else Path(output).glob("*/**")
+        names = (str(folder.relative_to(output)) for folder in folders if folder.is_dir())
+        return tuple((dict.fromkeys(sorted(names)) | self.files(output)).items())
+
+    def restore(self, output, state):
+        self.emulator.clear(output) if self.emulator else shutil.rmtree(output)
+        self.fill(output, dict(state))
 
     def files(self, folder):
         return self.emulator.files(folder) if self.emulator else oracle.files(folder)
@@ -69,11 +84,10 @@ also_in_s3 = pytest.mark.parametrize("place", ["disk", "bucket", "s3"], indirect
 def test_a_refresh_survives_a_kill_at_each_step(place, photos, last_night):
     job = {"folds": 2, "keep_versions": 1}
     expected = place.shards(photos.convert(place.new(last_night), **job).path)
-    outcomes = set()
-    for step in itertools.count():
-        output = place.new(last_night)
-        if not crashes(lambda output=output: photos.convert(output, **job), at=step):
-            break
+    output, outcomes = place.new(last_night), set()
+    states = at_each_step(lambda: photos.convert(output, **job), lambda: place.state(output))
+    for state in dict.fromkeys(states):
+        place.restore(output, state)
         visible = place.versions(output)
         assert visible
         assert all(main(["verify", f"{output}/{version}"]) == 0 for version in visible)
@@ -139,7 +153,7 @@ def test_of_two_runs_from_one_parent_one_publishes(place, photos, last_night):
 
         def run(job, errors=errors):
             try:
-                run_graph(job)
+                walk_graph(job)
             except (RuntimeError, ConflictError) as error:
                 errors[job.target.run] = str(error)
 

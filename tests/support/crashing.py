@@ -1,6 +1,7 @@
 """A kill, in this process: from a chosen write on, nothing more reaches storage."""
 
 import contextlib
+import threading
 from unittest import mock
 
 from foldpack.records import storage
@@ -18,6 +19,23 @@ def before_writes(hook):
 
     with mock.patch.dict(vars(storage), {n: hooked(n, getattr(storage, n)) for n in _WRITES}):
         yield
+
+
+def at_each_step(run, look):
+    """What `look()` finds before each of the writes of `run`, which are made one at a time."""
+    found, turn = [], threading.RLock()
+
+    def hooked(real):
+        def write(*arguments):
+            with turn:
+                found.append(look())
+                return real(*arguments)
+
+        return write
+
+    with mock.patch.dict(vars(storage), {name: hooked(getattr(storage, name)) for name in _WRITES}):
+        run()
+    return found
 
 
 def crashes(run, at, counting=""):

@@ -122,6 +122,13 @@ class Emulator:
             if file.is_file():
                 self.put(f"{path}/{file.relative_to(folder).as_posix()}", file.read_bytes())
 
+    def clear(self, path):
+        """Delete the objects under a folder, without a request."""
+        bucket, _, prefix = f"{path}/".removeprefix("gs://").partition("/")
+        with self.lock:
+            for name in self.files(path):
+                self.store.delete_file(bucket, prefix + name)
+
     def files(self, path):
         """The objects under a folder, read without foldpack: relative name -> bytes."""
         bucket, _, prefix = f"{path}/".removeprefix("gs://").partition("/")
