@@ -19,7 +19,7 @@ from tests.support.uploads import ODD_NAMES, files, paths, shards, write_source
 def disk(tmp_path_factory):
     source = write_source(tmp_path_factory.mktemp("source"))
     output = tmp_path_factory.mktemp("out")
-    foldpack.convert(**paths(source) | {"output": output}, folds=3)
+    convert(**paths(source) | {"output": output}, folds=3)
     return source, shards(files(output / "v0001"))
 
 
@@ -42,9 +42,9 @@ def test_a_bucket_gives_the_same_shards_as_a_disk(disk, uploaded, emulator, work
 
 
 def test_disks_and_buckets_mix(disk, uploaded, emulator, tmp_path):
-    foldpack.convert(**uploaded | {"output": tmp_path})
+    convert(**uploaded | {"output": tmp_path})
     assert shards(files(tmp_path / "v0001")) == disk[1]
-    foldpack.convert(**paths(disk[0]) | {"output": uploaded["output"]}, folds=3)
+    convert(**paths(disk[0]) | {"output": uploaded["output"]}, folds=3)
     assert shards(emulator.files(f"{uploaded['output']}/v0001")) == disk[1]
 
 
@@ -93,7 +93,7 @@ def test_a_read_that_keeps_failing_is_no_bad_image(
     monkeypatch.setenv("FOLDPACK_RETRY_SECONDS", "0.1")
     emulator.inject(status, "download", "images/17.jpg")
     with pytest.raises(StorageError, match=r"can't read gs://.*/17\.jpg"):
-        foldpack.convert(**uploaded, max_bad="100%", duplicates=duplicates)
+        convert(**uploaded, max_bad="100%", duplicates=duplicates)
     assert emulator.files(f"{uploaded['output']}/v0001") == {}
 
 
@@ -102,7 +102,7 @@ def test_a_failed_upload_leaves_no_visible_shard(disk, uploaded, emulator, monke
     monkeypatch.setenv("FOLDPACK_RETRY_SECONDS", "0.1")
     emulator.inject(503, "chunk", after=1)
     with pytest.raises(StorageError, match="can't write"):
-        foldpack.convert(**uploaded | large)
+        convert(**uploaded | large)
     cut_short = {name for kind, name in emulator.requests if kind == "chunk"}
     visible = {f"data/out/{name}" for name in emulator.files(uploaded["output"])}
     assert cut_short
@@ -112,8 +112,8 @@ def test_a_failed_upload_leaves_no_visible_shard(disk, uploaded, emulator, monke
     monkeypatch.setenv("FOLDPACK_RETRY_SECONDS", "10")
     emulator.reset()
     emulator.inject("lose", "chunk", every=2)
-    foldpack.convert(**uploaded | large)
-    foldpack.convert(**paths(disk[0]) | large | {"output": tmp_path})
+    convert(**uploaded | large)
+    convert(**paths(disk[0]) | large | {"output": tmp_path})
     assert shards(emulator.files(f"{uploaded['output']}/v0001")) == shards(
         files(tmp_path / "v0001")
     )
@@ -123,23 +123,23 @@ def test_a_denied_write_stops_the_run_before_the_work(uploaded, emulator):
     for kind in ("start", "upload"):
         emulator.inject(403, kind)
     with pytest.raises(InputError, match=r"roles/storage\.objectAdmin"):
-        foldpack.convert(**uploaded)
+        convert(**uploaded)
     assert emulator.count("download", "/images/") == 0
 
 
 def test_a_missing_bucket_is_created_only_on_request(uploaded, emulator):
     job = uploaded | {"output": "gs://made-by-convert/out"}
     with pytest.raises(InputError, match="--create-bucket"):
-        foldpack.convert(**job)
-    foldpack.convert(**job, create_bucket=True, dry_run=True)
+        convert(**job)
+    convert(**job, create_bucket=True, dry_run=True)
     assert "made-by-convert" not in emulator.store.buckets
-    foldpack.convert(**job, create_bucket=True)
+    convert(**job, create_bucket=True)
     assert json.loads(emulator.files(job["output"])["v0001/manifest.json"])["records"] == 30
 
 
 def test_images_in_a_missing_bucket_are_not_rejects(uploaded):
     with pytest.raises(FoldpackError, match="there is no bucket gs://misspelt"):
-        foldpack.convert(**uploaded | {"images": "gs://misspelt/images"}, max_bad="100%")
+        convert(**uploaded | {"images": "gs://misspelt/images"}, max_bad="100%")
 
 
 def test_s3_gives_the_same_shards_and_folds_as_a_disk(disk, s3, s3_bucket, tmp_path):

@@ -11,7 +11,7 @@ def examples(file, compression=None):
     import tensorflow as tf
 
     found = []
-    for raw in tf.data.TFRecordDataset(str(file), compression).as_numpy_iterator():
+    for raw in tf.compat.v1.io.tf_record_iterator(str(file), compression):
         features = tf.train.Example.FromString(raw).features.feature
         found.append({k: list(getattr(f, f.WhichOneof("kind")).value) for k, f in features.items()})
     return found
