@@ -19,7 +19,7 @@ from foldpack.planning.sources.protocol import SourceFacts, SourceRows, SourceSp
 from foldpack.planning.sources.rows import class_names, corrections, kept
 from foldpack.planning.sources.rows.kept import KeptColumn
 from foldpack.planning.sources.size_limits import check_rows
-from foldpack.planning.sources.unused import CONFLICT, FILTERED, Unused
+from foldpack.planning.sources.unused import CONFLICT, FILTERED, OTHER_FILE, Unused
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import storage
 from foldpack.records.annotations import spelling
@@ -88,8 +88,10 @@ def match(inputs: Sequence[ReadInput], listings: Sequence[WorkTable]) -> Matched
     rows, facts, _ = whole
     if inputs[-1].role in (TEST_TABLE, EXTRA_TABLE):
         facts = _without_shared_files(rows, facts)
-    read = *facts.read_files, given.class_names, given.exclude, given.relabel
-    facts = facts.without_unused(unused.are_read(facts.unused, read))
+    # Some other files were read after all, and two tables may both have found one.
+    left, read = facts.unused, (*facts.read_files, given.class_names, given.exclude, given.relabel)
+    is_read = left["entry"].isin([unused.storable(storage.shown(path)) for path in read if path])
+    facts = facts.without_unused((left["kind"] == OTHER_FILE) & (is_read | left.duplicated()))
     rows, facts, _ = _without_filtered(rows, facts)
     rows, strays = archived.with_ranges(rows, spec, first_seq=sum(one.rows.rows for one in inputs))
     facts = facts.with_unused(unused.table(), strays).warning(*unused.warnings(facts.unused))

@@ -35,10 +35,8 @@ class ListingTask(NamedTuple):
 
 
 def list_files(task: ListingTask) -> WorkTable:
-    keyed = (
-        files.append_column("key", pa.array(locating.keys(texts(files["path"]))))
-        for files in folder_files.described(task.part)
-    )
+    found = folder_files.described(task.part)
+    keyed = (t.append_column("key", pa.array(locating.keys(texts(t["path"])))) for t in found)
     return task.work.write(KEYED_FILES, keyed)
 
 
@@ -65,22 +63,17 @@ def listing_tasks(search: ImageSearch, rows: WorkTable, work: Workspace) -> list
         some = query("SELECT path FROM rows WHERE seq % $n = 0 ORDER BY ALL", rows=rows, n=step)
         paths = some.frame()["path"]
         cuts = [paths[len(paths) * number // count] for number in range(1, count)]
-        for root in _roots(in_buckets, finder.root):
+        for root in _roots(in_buckets):
             parts += folder_files.spans(root, cuts)
     return [ListingTask(part, work) for part in parts]
 
 
-def _roots(folders: list[str], root: str) -> list[str]:
-    """The root, and the folder that the others of each bucket share, to list it only once."""
+def _roots(folders: list[str]) -> list[str]:
+    """The folder that those of each bucket share, to list it only once."""
     found = defaultdict(list)
-    for folder in folders:
-        if not storage.is_inside(folder, root):
-            scheme, _, bucket, *inner = folder.split("/")
-            found[f"{scheme}//{bucket}"].append("/".join(inner).lstrip("/"))
-    others = [f"{top}/{posixpath.commonpath(inner)}".rstrip("/") for top, inner in found.items()]
-    is_needed = any(storage.is_inside(folder, root) for folder in folders)
-    is_listed = any(storage.is_inside(root, other) for other in others)
-    return [*others, root] if is_needed and not is_listed else others
+    for scheme, _, bucket, *inner in (folder.split("/") for folder in folders):
+        found[f"{scheme}//{bucket}"].append("/".join(inner).lstrip("/"))
+    return [f"{top}/{posixpath.commonpath(inner)}".rstrip("/") for top, inner in found.items()]
 
 
 def with_bulk(rows: Query, bulk: WorkTable, work: Workspace) -> Query:

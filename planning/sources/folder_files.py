@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from foldpack.planning.row_schemas import FILES
 from foldpack.planning.sources import unused
-from foldpack.planning.sources.cell_table import Texts, in_batches
+from foldpack.planning.sources.cell_table import BATCH, Texts, in_batches
 from foldpack.planning.sources.unused import (
     BAD_NAME,
     DICOM,
@@ -102,41 +102,40 @@ class Walk:
                 yield from self._batches(inner, is_deep, above | {real})
 
 
-def tables(entries: Iterable[Entry]) -> Iterator[pa.Table]:
-    """Entries as FILES, a task's worth at a time."""
-    for some in in_batches(entries, rows_per_task()):
+def _in_tables(entries: Iterable[Entry], size: int = _BATCH) -> Iterator[pa.Table]:
+    """Entries as FILES, in batches that keep few Python objects alive."""
+    for some in in_batches(entries, size):
         paths = [entry for entry in some if isinstance(entry, str)]
         if len(paths) == len(some) and storable(text := "".join(paths)) == text:
-            columns = [paths, *(pa.nulls(len(paths)) for _ in FILES.names[1:])]
+            yield pa.table([paths, *(pa.nulls(len(paths)) for _ in FILES.names[1:])], schema=FILES)
         else:
-            columns = list(zip(*map(_cells, some), strict=True))
-        yield pa.table(columns, schema=FILES)
+            flat = list(itertools.chain.from_iterable(map(_cells, some)))
+            yield pa.table([flat[at :: len(FILES)] for at in range(len(FILES))], schema=FILES)
 
 
 def _cells(entry: Entry) -> tuple[str | int | None, ...]:
-    path = entry if isinstance(entry, str) else entry.path
     if isinstance(entry, Unusable):
-        return storable(path), None, None, None, UNUSABLE, storable(entry.reason)
-    if storable(path) != path:
-        return storable(path), None, None, None, BAD_NAME, "its path isn't valid Unicode: rename it"
-    size, stamp, checksum = (None, "", "") if isinstance(entry, str) else entry[1:4]
-    return path, size, stamp or None, checksum or None, None, None
+        return storable(entry.path), None, None, None, UNUSABLE, storable(entry.reason)
+    path, size, stamp, checksum, _ = (entry, None, "", "", 0) if isinstance(entry, str) else entry
+    if path.isascii() or storable(path) == path:
+        return path, size, stamp or None, checksum or None, None, None
+    return storable(path), None, None, None, BAD_NAME, "its path isn't valid Unicode: rename it"
 
 
 def in_parts(entries: Iterable[Entry], work: Workspace) -> list[Part]:
-    return [work.write(FILES, [some]) for some in tables(entries)]
+    return [work.write(FILES, [some]) for some in _in_tables(entries, rows_per_task())]
 
 
 def described(part: Part) -> Iterator[pa.Table]:
     """List the span, or ask a disk about the names. A file that has gone gets no size."""
     if not isinstance(part, WorkTable):
-        yield from tables(storage.within(*part))
+        yield from _in_tables(storage.within(*part))
         return
     files, stat = part.read(), storage.store_of("/").stat
     is_known = pc.or_(files["size"].is_valid(), files["reject_kind"].is_valid())
     yield files.filter(is_known)
     paths = files["path"].filter(pc.invert(is_known)).to_pylist()
-    yield from tables(stat(path) or path for path in paths)
+    yield from _in_tables((stat(path) or path for path in paths), BATCH)
 
 
 def spans(folder: str, cuts: Sequence[str]) -> list[Part]:
@@ -241,11 +240,11 @@ class Folder:
 
     def by_name(self) -> FolderFiles:
         """List it here, without asking a disk about each file."""
-        return self.sorted_out(tables(Walk(self.excluded).entries(self.path)))
+        return self.sorted_out(_in_tables(Walk(self.excluded).entries(self.path)))
 
     def paths(self) -> Texts:
         """Of all the entries, in order."""
-        return self.start + self.own(tables(Walk(self.excluded).entries(self.path)))["name"]
+        return self.start + self.own(_in_tables(Walk(self.excluded).entries(self.path)))["name"]
 
     def partitions(self, work: Workspace) -> list[Part]:
         walk = Walk(self.excluded)

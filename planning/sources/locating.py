@@ -1,11 +1,13 @@
-"""From an id to its file."""
+"""From an id to its file; and where a table's images are, if not where they are said to be."""
 
+import contextlib
 import functools
 import itertools
 import posixpath
 import re
+import shlex
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldpack.planning.sources.cell_table import Texts, texts
+from foldpack.planning.sources.cell_table import BINARY, Table, Texts, texts
 from foldpack.planning.sources.unused import AMBIGUOUS, MISSING, OUTSIDE, storable
 from foldpack.records import storage, vocabulary
-from foldpack.records.errors import InputError
+from foldpack.records.errors import InputError, StorageError
 from foldpack.records.format.rows import TEXT
 from foldpack.records.storage import Listing
 from foldpack.records.storage.archives import LEAVES
@@ -26,6 +28,9 @@ from foldpack.records.wording import listed
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]+://")
 _ODD = re.compile(r"^[/.]|[:\\]|/[./]")  # an id that isn't simply the rest of its path
 _ENDINGS = r"(\.([a-z][a-z0-9]{0,4}|0))+$"  # extensions, and what a float adds to a number
+SAMPLE = 50
+_USUAL_EXTENSIONS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".tif", ".dcm")
+_FOLDERS_SEARCHED = 60
 
 
 class Miss(NamedTuple):
@@ -188,3 +193,112 @@ class Finder:
         first, slash, _ = storage.relative(path, self.root).partition("/")
         top = self._folder(self.root)
         return _loose(first) in top.folders if slash else bool(top.files(first))
+
+
+def _any_file(paths: Sequence[str]) -> bool:
+    """Ask for each as it is, or with the usual extensions if it has none."""
+    endings = {path: () if vocabulary.names_an_image(path) else _USUAL_EXTENSIONS for path in paths}
+    spelled = [path + ending for path in paths for ending in ("", *endings[path])]
+    return any(storage.overlapped(storage.stat, spelled, paths[0] if paths else ""))
+
+
+def _is_there(found: str | Miss) -> bool:
+    return not isinstance(found, Miss) or found.kind == AMBIGUOUS
+
+
+def finds_first(ids: Texts, finder: Finder) -> bool:
+    """Look for the first images one by one; list their folders only if none turns up."""
+    sample = list(itertools.islice(filter(None, ids), SAMPLE))
+    paths = [path for path in map(finder.path, sample) if isinstance(path, str)]
+    return _any_file(paths) or any(map(_is_there, map(finder.find, sample)))
+
+
+def finds_any(ids: Texts, finder: Finder) -> bool:
+    """Also look further down, since a table may list many more images than were fetched."""
+    if finds_first(ids, finder):
+        return True
+    likely = list(filter(finder.may_hold, filter(None, ids)))
+    return any(map(_is_there, map(finder.find, likely[:: len(likely) // (4 * SAMPLE) + 1])))
+
+
+def not_found(table: Table, column: str, finder: Finder) -> InputError:
+    sample = table.sample(column)[:SAMPLE]
+    if not sample:
+        return InputError(f"column {column} of {table.name} is blank: give --image-column")
+    if BINARY in sample[0]:
+        return InputError(
+            f"column {column} of {table.name} holds images in a form that isn't read\n"
+            "  name their files, or save one to a row of Parquet as {bytes, path}, as a column of "
+            "datasets.Image() is saved"
+        )
+    example = next(filter(vocabulary.is_image_name, sample), sample[0])
+    path, miss = finder.path(example), finder.find(example)
+    hint = miss.hint if isinstance(miss, Miss) else ""
+    tried = f"{example}, but {path.reason}" if isinstance(path, Miss) else storage.shown(path)
+    lines = [f"tried  {tried}{hint}"]
+    if not storage.is_folder(finder.root):
+        lines.append(f"there is no folder {storage.shown(finder.root)}")
+    lines.append(
+        _advice(example, sample, table, finder.root)
+        or f"give the folder that holds them with --images, or if column {column} doesn't name "
+        "them, the right one with --image-column"
+    )
+    count = f"first {SAMPLE}" if len(table.cells) > SAMPLE else str(len(sample))
+    first = f"none of the {count} images" if len(sample) > 1 else "no image"
+    return InputError("\n  ".join([f"{first} in {table.name} was found", *lines]))
+
+
+def _nearby(root: str, beside: str) -> Iterator[str]:
+    """The folders where the images may be, nearest first."""
+    queue = [(root, 2), (beside, 2), (storage.parent(root), 1)]
+    seen = set()
+    for folder, depth in queue:
+        if folder not in seen:
+            seen.add(folder)
+            yield folder
+            with contextlib.suppress(StorageError):  # only advice is at stake
+                inner = storage.children(folder).folders if depth else []
+                inner = sorted((n for n in inner if n[0] not in "._"), key=_promise)
+                queue += [(storage.join(folder, name), depth - 1) for name in inner[:12]]
+
+
+def _promise(folder: str) -> tuple[bool, bool]:
+    return vocabulary.folder_split(folder) != "train", not vocabulary.is_container(folder)
+
+
+def _holds(folder: str, name: str) -> bool:
+    try:
+        return _any_file([storage.join(folder, name)])
+    except StorageError:
+        return False
+
+
+def _advice(example: str, sample: list[str], table: Table, root: str) -> str | None:
+    example = example.replace("\\", "/")
+    parts = example.split("/")
+    tails = ["/".join(parts[cut:]) for cut in range(len(parts))][-4:]
+    tails = [tail for tail in tails if not re.search(r"^/|^$|(^|/)\.\./|:", tail)]
+    ids = [name.replace("\\", "/") for name in sample]
+    scattered = None
+    for folder in itertools.islice(_nearby(root, table.folder), _FOLDERS_SEARCHED):
+        for tail in (tail for tail in tails if _holds(folder, tail)):
+            prefix, shown = example[: -len(tail)], storage.shown(folder)
+            if 2 * sum(_holds(folder, n.removeprefix(prefix)) for n in ids[:10]) <= len(ids[:10]):
+                scattered = scattered or shown
+                continue
+            flags = [f"--images {shlex.quote(shown)}"] if folder != root else []
+            flags += [f"--strip-prefix {shlex.quote(prefix)}"] if prefix else []
+            if flags:
+                return f"there is a file of that name in {shown}/: did you mean {' '.join(flags)}?"
+    if scattered:
+        return (
+            f"there is a file of that name in {scattered}/, but most of the others aren't there: "
+            "if the images lie in several folders, each id must start with its folder"
+        )
+    for width in range(len(example) + 1, 13) if example.isdigit() else ():
+        if _holds(root, example.zfill(width)):
+            return (
+                f"there is a file {example.zfill(width)}, so the ids lost their leading zeros: "
+                "read and save that column as text"
+            )
+    return None

@@ -14,9 +14,9 @@ import pyarrow as pa
 from foldpack.planning.queries import Query, index_table, query
 from foldpack.planning.row_schemas import SOURCE_ROWS, as_lists
 from foldpack.planning.sources import unused as unused_entries
-from foldpack.planning.sources.cell_table import TableOptions, Texts, texts
-from foldpack.planning.sources.folder_files import OURS, Folder, is_clutter
-from foldpack.planning.sources.locating import Finder
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, texts
+from foldpack.planning.sources.folder_files import OURS, Folder, is_clutter, unwrapped
+from foldpack.planning.sources.locating import Finder, finds_any, not_found
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import Annotation
@@ -183,6 +183,27 @@ class SourceSpec:
         """What ids are relative to, unless the format says otherwise."""
         own = self.path if self.is_folder else storage.parent(self.path)
         return self.options.source.images or own
+
+    def finder(self, folder: str, sample: Sequence[str] = ()) -> Finder:
+        """For ids that are relative to the folder, unless --images says otherwise."""
+        given = self.options.source
+        prefix = (given.strip_prefix or "").replace("\\", "/")
+        found = Finder(given.images or folder, bool(given.images), prefix, self.output)
+        # The ids may or may not start with the name of an archive's wrapping folder.
+        inner = unwrapped(found.root) if given.images else found.root
+        is_wrapped = inner != found.root and not any(map(found.may_hold, filter(None, sample)))
+        return replace(found, root=inner if is_wrapped else found.root)
+
+    def search(self, table: Table, column: str) -> ImageSearch | None:
+        """How a column leads to its images, if they are wanted. It's refused if none is there."""
+        if not self.locate:
+            return None
+        finder = self.finder(table.folder, table.sample(column))
+        if not finds_any(table.column(column), finder):
+            raise not_found(table, column, finder)
+        is_whole = self.options.source.images or self.is_folder
+        whole = self.folder(finder.root, table.test_folder) if is_whole else None
+        return ImageSearch(replace(finder), whole)  # without the listings that it holds
 
     def folders_in(self, folder: str) -> list[str]:
         """The names of the inner folders that may be the source's."""

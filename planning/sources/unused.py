@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from foldpack.records import storage
 from foldpack.records.format.rows import TEXT
 from foldpack.records.storage.paths import current_folder
 from foldpack.records.wording import counted, listed, quoted
@@ -63,12 +62,6 @@ def of_files(paths: "pd.Series[str]", kind: Cells, reason: Cells) -> pd.DataFram
     if (here := current_folder()) != "/":
         paths = paths.str.removeprefix(f"{storable(here)}/")
     return pd.DataFrame({"entry": paths, "kind": kind, "reason": reason}, dtype=TEXT)
-
-
-def are_read(entries: pd.DataFrame, read: Iterable[str | None]) -> "pd.Series[bool]":
-    """Marks the other files that were read after all, or that two tables have both found."""
-    is_read = entries["entry"].isin([storable(storage.shown(path)) for path in read if path])
-    return (entries["kind"] == OTHER_FILE) & (is_read | entries.duplicated())
 
 
 def storable(text: str) -> str:

@@ -17,9 +17,10 @@ from foldpack.planning.sources.annotated import figures, layouts
 from foldpack.planning.sources.annotated.figures import ONLY_CLASS, in_number_order, numbers
 from foldpack.planning.sources.annotated.source import AnnotatedImage, AnnotatedSource, Contents
 from foldpack.planning.sources.cell_table import HEAD, Table, texts
+from foldpack.planning.sources.locating import finds_first
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.rows import where
-from foldpack.planning.sources.tables import TableSource, box_columns, probing
+from foldpack.planning.sources.tables import TableSource, box_columns
 from foldpack.planning.sources.tables.box_columns import ObjectColumns
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import spelling
@@ -67,7 +68,7 @@ class ObjectTableSource(AnnotatedSource):
         self._refuse_other_flags()
         table, roles = self._table(scanned := self.read(self.spec.path, HEAD))
         if len(scanned.first_rows) < HEAD:  # in a longer table, they may be further down
-            probing.search(self.spec, table, roles.image)
+            self.spec.search(table, roles.image)
 
     def _load(self, most: int | None) -> tuple[Table, ObjectColumns, str, list[str]]:
         """All the tables as one, its columns of shapes and of images, and each row's split."""
@@ -139,8 +140,8 @@ class ObjectTableSource(AnnotatedSource):
         inner, first = storage.join(table.folder, "images"), texts(ids[:HEAD])
         if self.spec.options.source.images or not storage.is_folder(inner):
             return table.folder
-        finders = (probing.finder(self.spec, root) for root in (table.folder, inner))
-        return next((one.root for one in finders if probing.finds_first(first, one)), table.folder)
+        finders = (self.spec.finder(root) for root in (table.folder, inner))
+        return next((one.root for one in finders if finds_first(first, one)), table.folder)
 
     def _image_columns(self, table: Table, ids: list[str], free: list[str], image: str) -> _Own:
         """The columns that are about an image, and a fault where its rows differ in one."""

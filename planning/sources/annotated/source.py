@@ -19,7 +19,6 @@ from foldpack.planning.sources.folder_files import is_clutter
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.size_limits import check_rows
-from foldpack.planning.sources.tables import probing
 from foldpack.planning.sources.unused import Unused, reject
 from foldpack.planning.work_files import RowRange, WorkTable
 from foldpack.records import annotations, storage, vocabulary
@@ -183,7 +182,7 @@ class AnnotatedSource(Source):
         read.rows["presumed_empty"] = [entry.presumed for entry in scanned.entries]
         faults = texts([entry.fault for entry in scanned.entries])
         reject(read.rows, faults != "", BAD_LABEL, faults)
-        if search := probing.search(spec, table, roles.image):
+        if search := spec.search(table, roles.image):
             others = [one for one in self.folders() if not search.whole or one != scanned.root]
             restate = functools.partial(_restated, texts(scanned.accounted()))
             search = dataclasses.replace(search, other_folders=others, restate=restate)
@@ -284,7 +283,7 @@ class AnnotatedSource(Source):
     def without_annotation(self, scanned: Contents) -> Iterable[AnnotatedImage]:
         """The images that lie in the same folders as annotated ones, and have no entry."""
         names = [entry.name for entry in scanned.entries[:HEAD]]
-        finder = probing.finder(self.spec, scanned.root, names)
+        finder = self.spec.finder(scanned.root, names)
         found = ((finder.find(one.name), one.split) for one in scanned.entries if one.name)
         splits = {path: split for path, split in found if isinstance(path, str)}
         homes = defaultdict(set)

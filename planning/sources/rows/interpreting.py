@@ -50,9 +50,7 @@ def interpret(
     facts = _add_labels(frame, table, list(columns.labels), options.source, stated)
     free = (n for n in table.names if n not in (columns.image, columns.fold, *columns.labels))
     found = [] if columns.group else relatives.columns_among(free, options.folds)
-    found = [
-        name for name in found if table.sample(name) and cell_table.BINARY not in table.sample(name)
-    ]
+    found = [n for n in found if (head := table.sample(n)) and cell_table.BINARY not in head]
     grouped, guessed = bool(columns.group or found), facts.annotation.exclusive and not stated
     warnings = [*table.warnings, *facts.warnings, *about_unused(table, columns, grouped, guessed)]
     may_be_cut = table.unterminated and not options.source.class_names
@@ -100,17 +98,14 @@ def _refuse_binary(table: Table, columns: Columns) -> None:
 def _start(table: Table, columns: Columns) -> pd.DataFrame:
     count, unset = len(table.cells), ("label", "group", "given_split", "reject_kind", "reason")
     frame = pd.DataFrame({name: cell_table.repeated("", count) for name in unset}, copy=False)
-    frame["image_name"], frame["origin"] = (
-        table.column(columns.image),
-        cell_table.repeated(rows.SOURCE, count),
-    )
+    frame["image_name"] = table.column(columns.image)
+    frame["origin"] = cell_table.repeated(rows.SOURCE, count)
     frame["row"] = table.cells.index.to_numpy("int64")
     crowded = "it has more cells than the table has columns: put quotes around a cell's separator"
     reject(frame, frame["row"].isin(table.overfull), BAD_ROW, crowded)
     reject(frame, frame["image_name"] == "", BLANK_ID, "it names no image")
-    reject(
-        frame, frame["row"].isin(table.unmatched), unused.BAD_PATH, "its id fits no --path-pattern"
-    )
+    is_odd = frame["row"].isin(table.unmatched)
+    reject(frame, is_odd, unused.BAD_PATH, "its id fits no --path-pattern")
     if {"original_name", "copy_of"} <= set(table.names):  # the table of `export --augmented`
         why = "it's a balancing copy, which would leak into validation; --balance makes new ones"
         reject(frame, table.column("copy_of") != "", rows.REPEAT, why)
@@ -233,7 +228,9 @@ def from_names(ids: Texts, pattern: str) -> Texts:
         match = search(name)
         return next(filter(None, match.groups() or (match[0],)), "").strip() if match else ""
 
-    return map_distinct(ids.str.replace(r"(?s)^.*[/\\]", "", regex=True), label)
+    names = (some.str.replace(r"(?s)^.*[/\\]", "", regex=True) for some in cell_table.batches(ids))
+    found = (cell_table.texts(list(map(label, some.tolist()))) for some in names)
+    return pd.concat(found, ignore_index=True)
 
 
 def _check_some_usable(frame: pd.DataFrame, shown: str, origin: str, pattern: str | None) -> None:

@@ -17,12 +17,12 @@ import pyarrow.parquet as pq
 
 from foldpack.planning.sources import columns, table_formats
 from foldpack.planning.sources.cell_table import HEAD, Table, Texts, map_distinct, texts
+from foldpack.planning.sources.locating import SAMPLE, finds_first
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.sharded import shard_set
 from foldpack.planning.sources.sharded.shard_set import ShardedSource, ShardScan, are_distinct
 from foldpack.planning.sources.size_limits import check_expansion, check_rows
 from foldpack.planning.sources.table_formats import grid, parquet
-from foldpack.planning.sources.tables import probing
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.errors import DamageError, InputError, undecided
@@ -157,11 +157,11 @@ class ParquetImageSource(ShardedSource):
 
     def _names_files(self, file: FileInfo) -> bool:
         """Whether it's a table of files that are there, so that its images may be previews."""
-        table = Table("", RowGroups(file, self.column).cells(probing.SAMPLE).cells)
-        finder = probing.finder(self.spec, storage.parent(file.path))
+        table = Table("", RowGroups(file, self.column).cells(SAMPLE).cells)
+        finder = self.spec.finder(storage.parent(file.path))
         usual = vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS
         ids = (n for n in table.names if key(n) in usual or columns.holds_files(table, n))
-        return any(probing.finds_first(table.column(name), finder) for name in ids)
+        return any(finds_first(table.column(name), finder) for name in ids)
 
     def shards(self) -> shard_set.ShardFiles:
         return shard_set.find_shards(self.spec, _is_parquet)

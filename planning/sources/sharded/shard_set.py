@@ -24,7 +24,6 @@ from foldpack.planning.sources.folder_files import IS_CLUTTER, OURS, is_clutter
 from foldpack.planning.sources.protocol import ImageSearch, Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.size_limits import check_rows
-from foldpack.planning.sources.tables import probing
 from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unused, reject, storable
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import storage, vocabulary
@@ -240,7 +239,7 @@ class ShardedSource(Source):
             facts = facts.declaring(names, names)
         search = None
         if self.spec.locate and (images["mark"] == "").any():  # no other file is the source's
-            finder = probing.finder(self.spec, self.spec.images_root)
+            finder = self.spec.finder(self.spec.images_root)
             search = ImageSearch(finder, None, restate=operator.methodcaller("head", 0))
         bulk = WorkTable.concat(BULK, (scan.bulk for scan in scans))
         return SourceRows(read.rows, facts, bulk=bulk, search=search)

@@ -160,9 +160,8 @@ def _rejoined(records: Iterator[Line]) -> Iterator[Line]:
     narrowest = min((len(c) for c in named if len(c) > 1 and names_an_image(c[0])), default=0)
 
     def rejoin(cells: list[str]) -> list[str]:
-        cells = _with_whole_name(cells)
-        if narrowest == 2 < len(cells) and names_an_image(cells[0]):
-            return [cells[0], " ".join(cells[1:])]
-        return cells
+        name, *rest = _with_whole_name(cells)
+        is_one_label = narrowest == 2 and rest and names_an_image(name)
+        return [name, " ".join(rest)] if is_one_label else [name, *rest]
 
     return ((line, rejoin(cells)) for line, cells in records)

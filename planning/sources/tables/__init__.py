@@ -19,7 +19,7 @@ from foldpack.planning.sources.folder_files import Folder, is_clutter
 from foldpack.planning.sources.protocol import Source, SourceRows, SourceSpec
 from foldpack.planning.sources.rows.interpreting import interpret
 from foldpack.planning.sources.size_limits import check_rows
-from foldpack.planning.sources.tables import box_columns, probing
+from foldpack.planning.sources.tables import box_columns
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError
@@ -46,7 +46,7 @@ class TableSource(Source):
         for most in (HEAD, None):  # the rest may clear a doubt, and only a failing run pays for it
             table, roles = self._with_roles(self.scan(self.files, most))
             try:
-                probing.search(self.spec, table, roles.image)
+                self.spec.search(table, roles.image)
                 read = interpret(table, roles, self.spec.table_options)
                 read.check_one_test_split(self.spec.options.source)
                 return
@@ -71,7 +71,7 @@ class TableSource(Source):
     def rows(self, scans: Sequence[list[Table]]) -> SourceRows:
         table, roles = self._with_roles(list(itertools.chain(*scans)))
         read = interpret(table, roles, self.spec.table_options)
-        return dataclasses.replace(read, search=probing.search(self.spec, table, roles.image))
+        return dataclasses.replace(read, search=self.spec.search(table, roles.image))
 
     def _as_one(self, tables: list[Table]) -> Table:
         (table,) = tables
@@ -141,12 +141,10 @@ class TableGlobSource(TableSource):
             notes=(counted(len(self.files), "table"), *first.notes),
         )
         table_formats.check_size(table, options.limits.max_cell_length)
-        if self.spec.asks_for_shapes or (
-            self.spec.allows_shapes and box_columns.is_of_objects(table, options)
-        ):
-            raise InputError(
-                f"a glob of tables can't give boxes or masks\n  join {table.name} into one table"
-            )
+        are_objects = self.spec.allows_shapes and box_columns.is_of_objects(table, options)
+        if are_objects or self.spec.asks_for_shapes:
+            remedy = f"join {table.name} into one table"
+            raise InputError(f"a glob of tables can't give boxes or masks\n  {remedy}")
         return table
 
 
@@ -160,13 +158,11 @@ def own_table(folder: str, options: TableOptions) -> str | None:
     found = [name for name in found if not is_clutter(name)]
     is_image = vocabulary.is_image_name if listing.folders else vocabulary.names_an_image
     flat = any(map(is_image, listing.files))
-    in_split = vocabulary.folder_split(storage.name(folder)) and all(
-        map(vocabulary.is_container, listing.folders)
-    )
-    found = list(filter(_USUAL.match, found)) or (found if flat or in_split else [])
+    has_no_classes = all(map(vocabulary.is_container, listing.folders))
+    may_be_any = flat or (has_no_classes and vocabulary.folder_split(storage.name(folder)))
+    found = list(filter(_USUAL.match, found)) or (found if may_be_any else [])
     paths = [storage.join(folder, name) for name in found]
-    alone = flat or all(map(vocabulary.is_container, listing.folders))
-    fits = columns.names_images if alone else _overrides_folders
+    fits = columns.names_images if flat or has_no_classes else _overrides_folders
     paths = [path for path in paths if fits(table_formats.load(path, options, HEAD), options)]
     if len(paths) > 1:
         raise InputError(

@@ -21,13 +21,7 @@ from foldpack.records.reading.foreign.files import (
     own_version,
     read_file,
 )
-from foldpack.records.reading.foreign.layout import (
-    Features,
-    ImageLayout,
-    file_from,
-    image_file,
-    shape_advice,
-)
+from foldpack.records.reading.foreign.layout import Features, ImageLayout, file_from, image_file
 from foldpack.records.reading.foreign.roles import Hints, Roles, declared_roles, infer_roles, texts
 from foldpack.records.versions import finding
 
@@ -146,10 +140,8 @@ class Reader:
             with contextlib.suppress(DamageError):
                 if finding.is_version(folder):
                     manifest = read_manifest(folder)
-                    self._listed[folder] = {
-                        storage.join(folder, shard.file): Listed(manifest, shard)
-                        for shard in (*manifest.shards, *manifest.augmented)
-                    }
+                    for shard in (*manifest.shards, *manifest.augmented):
+                        self._listed[folder][f"{folder}/{shard.file}"] = Listed(manifest, shard)
         return self._listed[folder].get(path)
 
     def split_of(self, record: Record) -> str:
@@ -189,7 +181,7 @@ class Reader:
     def shape_problem(self, path: str, layout: ImageLayout) -> str:
         given = "x".join(map(str, self.hints.shape or ()))
         cause = f"--shape {given} doesn't fit" if given else "nothing gives a shape that fits"
-        advice = shape_advice(next(_first_records(path), {}), layout.key)
+        advice = layout.shape_advice(next(_first_records(path), {}))
         return f"{cause} the pixels in {layout.key} of {storage.shown(path)}\n  {advice}"
 
     def _find_roles(self, path: str) -> Roles:

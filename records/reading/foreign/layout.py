@@ -70,6 +70,16 @@ class ImageLayout:
             parts.append(f"from {self.span[0]:g} (black) to {self.span[1]:g} (white)")
         return ", ".join(parts)
 
+    def shape_advice(self, features: Features) -> str:
+        """How to say what shape the pixels have."""
+        dtype, values = features.get(self.key) or (None, ())
+        count = len(values[0]) if dtype == BYTES and values else len(values)
+        sides = {channels: math.isqrt(count // channels) for channels in (3, 1)}
+        squares = (f"{side}x{side}x{c}" for c, side in sides.items() if side**2 * c == count)
+        square = next((f"; a square would be --shape {shape}" for shape in squares), "")
+        unit = "bytes" if dtype == BYTES else "values"
+        return f"it holds {count:,} {unit}: give --shape HEIGHTxWIDTHxCHANNELS{square}"
+
 
 def _from_base64(data: bytes) -> bytes | None:
     """Decode either alphabet, padded or not; None if it's neither."""
@@ -235,17 +245,6 @@ def shapeless_layout(sample: Sequence[Features], key: str) -> ImageLayout:
     if dtype == BYTES:
         return ImageLayout(key, RAW)
     return ImageLayout(key, LIST, dtype="int64" if dtype == INT64 else "float32")
-
-
-def shape_advice(features: Features, key: str) -> str:
-    """How to say what shape a feature's pixels have."""
-    dtype, values = features.get(key) or (None, ())
-    count = len(values[0]) if dtype == BYTES and values else len(values)
-    sides = {channels: math.isqrt(count // channels) for channels in (3, 1)}
-    squares = (f"{side}x{side}x{c}" for c, side in sides.items() if side**2 * c == count)
-    square = next((f"; a square would be --shape {shape}" for shape in squares), "")
-    unit = "bytes" if dtype == BYTES else "values"
-    return f"it holds {count:,} {unit}: give --shape HEIGHTxWIDTHxCHANNELS{square}"
 
 
 def _candidates(sample: Sequence[Features], key: str, shape: Sides) -> Iterator[ImageLayout]:

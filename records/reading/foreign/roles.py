@@ -11,14 +11,8 @@ from foldpack.records.format.example import Values
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT, Feature
 from foldpack.records.reading.features import UINT8, is_image
-from foldpack.records.reading.foreign.layout import (
-    ENCODED,
-    RAW,
-    Features,
-    ImageLayout,
-    infer_layout,
-    shapeless_layout,
-)
+from foldpack.records.reading.foreign import layout as layouts
+from foldpack.records.reading.foreign.layout import ENCODED, RAW, Features, ImageLayout
 
 # Patterns for whole keys in lower case, likeliest first.
 _LABELS = (
@@ -115,8 +109,8 @@ def infer_roles(sample: Sequence[Features], hints: Hints) -> Roles:
     for key in sorted(set().union(*sample)):
         if found := [one[key] for one in sample if key in one and one[key].values]:
             held[key] = found
-    layouts = _images(sample, held, hints)
-    others = (key for key in held if all(key != layout.key for layout in layouts))
+    images = _images(sample, held, hints)
+    others = (key for key in held if all(key != layout.key for layout in images))
     short = {key: held[key] for key in others if all(map(_is_short, held[key]))}
     labels = [hints.label] if hints.label else _likeliest(_LABELS, list(short))
     labels = [key for key in labels if key in held]
@@ -125,12 +119,12 @@ def infer_roles(sample: Sequence[Features], hints: Hints) -> Roles:
     text = _class_text(label, short) if label else None
     names = [hints.name] if hints.name else _likeliest(_NAMES, list(short))
     return Roles(
-        image=layouts[0] if layouts else None,
+        image=images[0] if images else None,
         label=label,
         one_hot=label is not None and _is_one_hot(held[label]),
         label_text=text,
         name=names[0] if names else None,
-        other_images=tuple(layout.key for layout in layouts[1:]),
+        other_images=tuple(layout.key for layout in images[1:]),
         other_labels=tuple(key for key in labels[1:] if key != text),
     )
 
@@ -156,11 +150,11 @@ def _images(
     ranked: dict[tuple[bool, ...], list[ImageLayout]] = {}
     for key in held.keys() & {hints.image} if hints.image else long:
         named = key == hints.image or bool(re.search(_IMAGE_WORDS, key.lower()))
-        layout = infer_layout(sample, key, hints.shape)
+        layout = layouts.infer_layout(sample, key, hints.shape)
         if hints.shape and not layout:  # among several files, some may give their own shape
-            layout = infer_layout(sample, key, None)
+            layout = layouts.infer_layout(sample, key, None)
         if not layout and named and (key == hints.image or _could_be_pixels(held[key][0])):
-            layout = shapeless_layout(sample, key)
+            layout = layouts.shapeless_layout(sample, key)
         if layout:
             mask = bool(re.search(_MASK_WORDS, key.lower()))
             rank = (mask, layout.lacks_shape, not named, layout.form != ENCODED, key != "image")
