@@ -90,11 +90,8 @@ class ObjectAccounts:
 def count_objects(records: Query, kind: Annotation) -> ObjectAccounts:
     if not kind.spatial:
         return ObjectAccounts({}, None)
-    outcomes = query(
-        "SELECT image_name, outcome, fresh FROM records WHERE outcome NOTNULL "
-        "ORDER BY image_name, position",
-        records=records,
-    )
+    sql = "SELECT image_name, outcome, fresh FROM records ORDER BY image_name, position"
+    outcomes = query(sql, records=records.where("outcome NOTNULL"))
     fates, lines, turned = Counter({KEPT: 0}), [], []
     for batch in outcomes.batches():
         for name, text, fresh in zip(*batch.to_pydict().values(), strict=True):

@@ -11,7 +11,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from foldpack.planning import labels, sources
 from foldpack.planning.labels import FoundSource, Labels, ScanTask
 from foldpack.planning.matching.files import list_files
-from foldpack.planning.sources import given_rows
+from foldpack.planning.sources import table_formats
 from foldpack.planning.sources.cell_table import BATCH
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import extras, storage
@@ -79,8 +79,8 @@ class ReadLabels(Stage):
         )
 
 
-def _spelled(elements: Iterable[Any]) -> tuple[str, given_rows.SpelledRows]:
-    return AfterAll.KEY, given_rows.spelled(elements)
+def _spelled(elements: Iterable[Any]) -> tuple[str, table_formats.SpelledRows]:
+    return AfterAll.KEY, table_formats.spelled_rows(elements)
 
 
 def _find_source(job: Job, folder: str, start: Any) -> tuple[FoundSource, list[ScanTask]]:
@@ -88,7 +88,7 @@ def _find_source(job: Job, folder: str, start: Any) -> tuple[FoundSource, list[S
     spec = job.source_spec()
     if job.source != GIVEN_ROWS:
         return labels.find_source(sources.recognise(spec))
-    table = given_rows.table(AfterAll.values(start), folder, job.options.limits)
+    table = table_formats.of_rows(AfterAll.values(start), folder, job.options.limits)
     return labels.find_source(sources.of_table(spec, table))
 
 

@@ -152,7 +152,7 @@ class _Scan:
         self.others = 0  # records that aren't Examples
 
     def add_file(self, path: str, most: int | None) -> None:
-        compression, roles = foreign.compression_of(path), self.reader.roles(path)
+        compression, roles = foreign.files.compression_of(path), self.reader.roles(path)
         group, contents = self.alike[compression, roles], self._contents_for(roles)
         group.paths.append(path)
         for record in itertools.islice(self.reader.records(path), most):

@@ -108,7 +108,7 @@ class Subject:
         self.path, *more = paths = [storage.normalise(one) for one in asked]
         version = None
         if more:
-            self.path, files = os.path.commonprefix(paths) + "*", foreign.find_all(paths)  # noqa: RUF071
+            self.path, files = os.path.commonprefix(paths) + "*", foreign.files.find_all(paths)  # noqa: RUF071
         elif folder := foreign.own_version(self.path):
             self.path, version = folder, StoredVersion(folder)
             files = [storage.join(folder, shard.file) for shard in version.manifest.shards]

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from foldpack.planning.sources import archived, columns, folder_files, folders, given_rows
+from foldpack.planning.sources import archived, columns, folder_files, folders
 from foldpack.planning.sources.annotated.coco import CocoSource
 from foldpack.planning.sources.annotated.cvat import CvatSource
 from foldpack.planning.sources.annotated.mask_files import MaskSource
 from foldpack.planning.sources.annotated.object_tables import ObjectTableSource
 from foldpack.planning.sources.annotated.sidecars import LabelMeSource, VocSource
+from foldpack.planning.sources.annotated.source import stays_whole
 from foldpack.planning.sources.annotated.yolo import YoloSource
 from foldpack.planning.sources.cell_table import Table
 from foldpack.planning.sources.folders import FolderSource
@@ -22,10 +23,12 @@ from foldpack.planning.sources.sharded import parquet_images
 from foldpack.planning.sources.sharded.parquet_images import ParquetImageSource
 from foldpack.planning.sources.sharded.webdataset import WebDatasetSource
 from foldpack.planning.sources.tables import SplitTablesSource, TableGlobSource, TableSource
+from foldpack.planning.sources.tables.box_columns import is_of_objects
 from foldpack.planning.sources.tfrecords import TFRecordSource, scan
 from foldpack.records import annotations, storage
 from foldpack.records.errors import InputError, UndecidedError
 from foldpack.records.locator import Locator
+from foldpack.records.names import GIVEN_ROWS
 from foldpack.records.options import FoldOptions, SourceOptions
 from foldpack.records.options.folds import NO_GROUPS
 
@@ -89,7 +92,19 @@ def _kind_of(spec: SourceSpec, table: Table | None = None) -> Source:
     with storage.glance():
         spec = archived.without_wrapping(spec)
         found = (kind.recognise(spec) for kind in KINDS)
-        return given_rows.source(spec, table) if table else next(filter(None, found))
+        return _kind_of_rows(spec, table) if table else next(filter(None, found))
+
+
+def _kind_of_rows(spec: SourceSpec, table: Table) -> Source:
+    """The rows are of objects where the same rows in a file would be."""
+    if spec.options.source.masks:
+        remedy = "give a table's file, or a folder, as the source"
+        raise InputError(f"--masks can't go with the {GIVEN_ROWS}\n  {remedy}")
+    rows = TableSource(spec, (spec.path,), table)
+    if not spec.allows_shapes or stays_whole(spec):
+        return rows
+    are_objects = spec.asks_for_shapes or is_of_objects(table, spec.table_options)
+    return ObjectTableSource(spec, source=rows) if are_objects else rows
 
 
 def _checked(spec: SourceSpec, source: Source | None = None) -> Source:

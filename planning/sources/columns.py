@@ -329,9 +329,8 @@ def from_ids(table: Table, roles: Columns, options: TableOptions) -> tuple[Table
     if roles.split or roles.fold or not ids.str.contains("/", regex=False).any():
         return table, roles
     # One table above train/ and val/ or test/: dealing those into the folds would leak them.
-    splits = cell_table.map_distinct(
-        ids.str.replace(r"[^/]*$", "", regex=True), vocabulary.split_in
-    )
+    folders = ids.str.replace(r"[^/]*$", "", regex=True)
+    splits = cell_table.map_distinct(folders, vocabulary.split_in)
     found = set(splits.unique().tolist())
     if "train" not in found or found <= {"", "train"}:
         return table, roles

@@ -15,14 +15,7 @@ import pyarrow.compute as pc
 from foldpack.planning.row_schemas import FILES
 from foldpack.planning.sources import unused
 from foldpack.planning.sources.cell_table import BATCH, Texts, in_batches
-from foldpack.planning.sources.unused import (
-    BAD_NAME,
-    DICOM,
-    HIDDEN,
-    NOT_AN_IMAGE,
-    UNUSABLE,
-    storable,
-)
+from foldpack.planning.sources.unused import DICOM, HIDDEN, NOT_AN_IMAGE, UNUSABLE, storable
 from foldpack.planning.work_files import Workspace, WorkTable, rows_per_task
 from foldpack.records import storage, vocabulary
 from foldpack.records.errors import InputError
@@ -119,7 +112,8 @@ def _cells(entry: Entry) -> tuple[str | int | None, ...]:
     path, size, stamp, checksum, _ = (entry, None, "", "", 0) if isinstance(entry, str) else entry
     if path.isascii() or storable(path) == path:
         return path, size, stamp or None, checksum or None, None, None
-    return storable(path), None, None, None, BAD_NAME, "its path isn't valid Unicode: rename it"
+    why = "its path isn't valid Unicode: rename it"
+    return storable(path), None, None, None, unused.BAD_NAME, why
 
 
 def in_parts(entries: Iterable[Entry], work: Workspace) -> list[Part]:

@@ -14,7 +14,7 @@ import pandas as pd
 from foldpack.planning.arrays import Mask
 from foldpack.planning.row_schemas import FILES
 from foldpack.planning.sources import cell_table, folder_files, table_formats, unused
-from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, texts
+from foldpack.planning.sources.cell_table import Table, TableOptions, Texts, numbered, texts
 from foldpack.planning.sources.columns import Columns, from_paths, match_path
 from foldpack.planning.sources.folder_files import Folder, FolderFiles, Part
 from foldpack.planning.sources.protocol import Source, SourceFacts, SourceRows, SourceSpec
@@ -30,7 +30,6 @@ from foldpack.records.storage import archives
 from foldpack.records.wording import counted, listed
 
 _NO_CLASS = {"unknown", "unlabeled", "unlabelled", "all"}
-
 
 Layout = tuple[Table, Columns, pd.DataFrame]  # a row for each image, and the unused entries
 
@@ -100,10 +99,8 @@ class TestImageFolder(FolderSource):
         if not (count := len(found.images)):
             raise InputError(f"there are no images in {shown}, which --test-images names")
         rows = pd.DataFrame({"image_name": found.images, "row": np.arange(1, count + 1)})
-        rows["origin"], rows["given_split"] = (
-            cell_table.repeated(TEST_IMAGES, count),
-            cell_table.repeated("test", count),
-        )
+        rows["origin"] = cell_table.repeated(TEST_IMAGES, count)
+        rows["given_split"] = cell_table.repeated("test", count)
         facts = SourceFacts(annotations.UNLABELLED, f"test images from {shown}")
         facts = facts.with_unused(found.unused, count + len(found.unused))
         files = WorkTable.concat(FILES, scans)
@@ -132,9 +129,7 @@ def _lay_out(spec: SourceSpec, contents: FolderFiles) -> Layout:
 
 def _table(folder: str, cells: dict[str, Texts]) -> Table:
     frame = pd.DataFrame({name: column.array for name, column in cells.items()}, copy=False)
-    return Table(
-        storage.shown(folder), cell_table.numbered(frame), folder, derived=frozenset(cells)
-    )
+    return Table(storage.shown(folder), numbered(frame), folder, derived=frozenset(cells))
 
 
 def _as_stated(contents: FolderFiles, options: TableOptions) -> Layout:
@@ -148,7 +143,7 @@ def _as_stated(contents: FolderFiles, options: TableOptions) -> Layout:
     is_odd = table.cells.index.isin(table.unmatched)
     others = storage.join(storable(contents.folder), "") + contents.images[is_odd]
     left = [contents.unused, unused.of_files(others, UNMATCHED, "it fits no --path-pattern")]
-    table = replace(table, cells=cell_table.numbered(table.cells[~is_odd]), unmatched=())
+    table = replace(table, cells=numbered(table.cells[~is_odd]), unmatched=())
     return table, roles, pd.concat(left)
 
 

@@ -91,11 +91,8 @@ class MaskSource(PairedSource):
                 masks = [name for name in names if "masks" in name.split("/")[:-1]]
             found = list(map(AnnotatedImage, sorted(set(names).difference(masks))))
         else:
-            table, flagged = (
-                load_table(spec.path, spec.table_options),
-                spec.options.source.image_column,
-            )
-            image = columns.image_column(table, flagged)
+            table = load_table(spec.path, spec.table_options)
+            image = columns.image_column(table, spec.options.source.image_column)
             rows: Any = table.cells.to_dict("records")
             found = [AnnotatedImage(row.pop(image), columns=row) for row in rows]
         if self.folder and self.folder != root:
@@ -200,9 +197,9 @@ class MaskSource(PairedSource):
 
     def folders(self) -> list[str]:
         own = super().folders()
-        if not self.folder or any(storage.is_inside(self.folder, one) for one in own):
-            return own
-        return [*own, self.folder]
+        if self.folder and not any(storage.is_inside(self.folder, one) for one in own):
+            own.append(self.folder)
+        return own
 
 
 def _with_masks(

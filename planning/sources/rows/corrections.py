@@ -117,10 +117,9 @@ def _parsed(
     columns = LabelColumns(["label"], [column], column.where(bool), shown, shown, options)
     parsed = kind.parse(columns)
     for where, _, _ in columns.rejects:
-        row, text = fixes.index[(at := int(where.argmax())) % len(fixes)], quoted(texts[at])
-        raise InputError(
-            f"row {row} of {shown} has {text}, which is no label of the kind {kind.name}"
-        )
+        at = int(where.argmax())
+        problem = f"row {fixes.index[at % len(fixes)]} of {shown} has {quoted(texts[at])}"
+        raise InputError(f"{problem}, which is no label of the kind {kind.name}")
     cells = parsed.cells
     if parsed.remark and "-1" in classes:  # which -1 and 1 alone would turn into 0 and 1
         cells = cells.mapped(lambda cell: "-1" if cell == "0" else cell)

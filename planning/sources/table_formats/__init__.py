@@ -1,4 +1,4 @@
-"""From a file in any table format, recognised by its content, to a `Table`."""
+"""To a `Table`: from a file in any format, recognised by its content, or a pipeline's rows."""
 
 import contextlib
 import dataclasses
@@ -8,18 +8,22 @@ import itertools
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from typing import BinaryIO, cast
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, BinaryIO, cast
 
+import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
-from foldpack.planning.sources import size_limits
+from foldpack.planning.sources import cell_table, size_limits
 from foldpack.planning.sources.cell_table import HEAD, Table, TableOptions, as_cell
 from foldpack.planning.sources.columns import names_images
 from foldpack.planning.sources.size_limits import check_expansion, damaged
 from foldpack.planning.sources.table_formats import delimited, grid, json_rows, parquet
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError, UnusableError, suggestion
+from foldpack.records.format.rows import TEXT
+from foldpack.records.names import GIVEN_ROWS
+from foldpack.records.options import Limits
 from foldpack.records.wording import listed
 
 EXTENSIONS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
@@ -38,6 +42,9 @@ _JSON = re.compile(r'[\s\ufeff]*((```|//|# ).*\n\s*)*(\[\s*)?\{\s*["}]')
 _SAVE_AGAIN = "save it again, without a password"
 _MOST_CELLS = 100_000_000
 _MOST_TIMES = 100  # a sheet's XML numbers every cell, so it packs to about a tenth
+_GIVEN = f"the {GIVEN_ROWS}"
+
+SpelledRows = tuple[pd.DataFrame, frozenset[str]]
 
 
 def load(
@@ -208,3 +215,33 @@ def _read_workbook(stream: BinaryIO, name: str, options: TableOptions, most: int
         raise damaged(f"{name} is a workbook that can't be read ({error})", _SAVE_AGAIN) from None
     notes = (f"sheet {fitting[0]}",) if len(titles) > 1 else ()
     return dataclasses.replace(found, notes=(*notes, *found.notes))
+
+
+def spelled_rows(elements: Iterable[Any]) -> SpelledRows:
+    return cell_table.spelled(list(map(_fields, elements)))
+
+
+def _fields(element: Any) -> Mapping[Any, Any]:
+    if dataclasses.is_dataclass(element) and not isinstance(element, type):
+        return dataclasses.asdict(element)
+    fields = element._asdict() if hasattr(element, "_asdict") else element
+    if not isinstance(fields, Mapping):
+        raise InputError(
+            f"ReadLabels was given a {type(element).__name__}, which doesn't name its columns\n"
+            "  give it dicts, named tuples or beam.Rows, such as {'image': 'a.jpg', 'label': 'cat'}"
+        )
+    return fields
+
+
+def of_rows(parts: Iterable[SpelledRows], folder: str, limits: Limits) -> Table:
+    """A pipeline's rows, sorted since they have no order. Ids are relative to `folder`."""
+    frames, floats, count = [pd.DataFrame()], set[str](), 0
+    for frame, found in parts:
+        frames.append(frame)
+        floats |= found
+        size_limits.check_rows(_GIVEN, count := count + len(frame), limits)
+    cells = pd.concat(frames, ignore_index=True).fillna("").astype(TEXT).sort_index(axis=1)
+    cells = cell_table.numbered(cells.sort_values(list(cells.columns)))
+    made = Table(_GIVEN, cells, folder, floats=frozenset(floats))
+    check_size(made, limits.max_cell_length)
+    return made

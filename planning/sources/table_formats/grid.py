@@ -127,9 +127,8 @@ def frame(names: list[str], columns: list[pa.ChunkedArray], rows: object) -> pd.
 
 
 def known_names(options: TableOptions) -> frozenset[str]:
-    source, folds = options.source, options.folds
-    flagged = (source.image_column, folds.named_group, folds.fold_column, folds.split_column)
-    given = [name for name in (*flagged, *source.label_column, *source.keep_columns) if name]
+    source, placing = options.source, options.placing_columns.values()
+    given = source.image_column or "", *placing, *source.label_column, *source.keep_columns
     usual = vocabulary.IMAGE_COLUMNS | vocabulary.ID_COLUMNS | vocabulary.LABEL_COLUMNS
     return usual | {vocabulary.key(name) for name in given if not name.isdigit()} - {""}
 

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from foldpack.planning.sources import cell_table
-from foldpack.planning.sources.cell_table import Table, TableOptions, column_names
+from foldpack.planning.sources.cell_table import Table, TableOptions, as_cell, column_names
 from foldpack.planning.sources.size_limits import check_rows, damaged
 from foldpack.planning.sources.table_formats import grid
 from foldpack.planning.sources.unused import Unused, skipped_line
@@ -49,9 +49,7 @@ def read(lines: Iterator[str], name: str, options: TableOptions, most: int | Non
             raise _not_rows(name, "its objects share no keys")
         grid.check_width(len(keys), name)
         try:
-            cells = {
-                key: [cell_table.as_cell(found.get(key)) for _, found in batch] for key in keys
-            }
+            cells = {key: [as_cell(found.get(key)) for _, found in batch] for key in keys}
             batches.append(pa.table(cells, pa.schema(dict.fromkeys(keys, pa.large_string()))))
         except (UnicodeError, RecursionError) as error:
             raise _not_rows(name, str(error)) from None

@@ -126,8 +126,7 @@ def _name(label: Any) -> str:
 
 
 def _storable(column: "pd.Series[Any]") -> pa.Array:
-    native = re.match(r"u?int\d|float(32|64)|double|str", str(column.dtype), re.IGNORECASE)
-    if native:
+    if re.match(r"u?int\d|float(32|64)|double|str", str(column.dtype), re.IGNORECASE):
         return pa.array(column, from_pandas=True)
     cells = (cell_table.as_cell(cell) for cell in column.tolist())
     return pa.array([c.encode(errors="backslashreplace") for c in cells], pa.large_string())

@@ -41,11 +41,9 @@ class ObjectColumns:
 
 def find(table: Table, options: TableOptions) -> ObjectColumns | None:
     if named := options.source.box_columns:
-        found = tuple(columns.find(table, name, "--box-columns") for name in named)
-        return ObjectColumns(found)
+        return ObjectColumns(tuple(columns.find(table, name, "--box-columns") for name in named))
     for name in table.names:
-        cells = [" ".join(_WORD.findall(cell)) for cell in table.sample(name)]
-        cells = [cell for cell in cells if cell]
+        cells = [" ".join(words) for words in map(_WORD.findall, table.sample(name)) if words]
         are_runs = cells and spelling.mostly(cells, lambda c: bool(_ARE_RUNS.fullmatch(c)))
         is_named = key(name) in _RUNS[:4] and (are_runs or not cells)
         if is_named or (key(name) in _RUNS and are_runs and max(map(len, cells)) > 20):

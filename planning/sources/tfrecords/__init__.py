@@ -253,8 +253,7 @@ def _has_several(cells: Texts) -> "pd.Series[bool]":
 
 def _label_cells(cells: Texts, scan: RecordScan) -> Texts:
     def only(cell: str) -> str:
-        labels = MULTI_LABEL.classes_in(cell)
-        return labels[0] if len(labels) == 1 else ""
+        return labels[0] if len(labels := MULTI_LABEL.classes_in(cell)) == 1 else ""
 
     kind, own = scan.kind, (annotations.named(one.label_kind) for one in _manifests(scan.reader))
     if kind and kind.spatial:
@@ -286,10 +285,12 @@ def _opened(spec: SourceSpec) -> RecordScan:
         _check_shapes(reader, kind, shown)
     roles = list(map(reader.roles, reader.paths))
     for path, found in zip(reader.paths, roles, strict=True):
-        if found.image and found.other_images:
-            raise _undecided(path, "image", found.image.key, *found.other_images)
-        if needs_label and found.other_labels:
-            raise _undecided(path, "label", found.label, *found.other_labels)
+        images = (found.image.key, *found.other_images) if found.image else ()
+        labels = (found.label, *found.other_labels) if needs_label else ()
+        for role, keys in (("image", images), ("label", labels)):
+            if len(keys) > 1:
+                problem = f"can't tell which feature of {storage.shown(path)} is the {role}"
+                raise undecided(f"{problem}\n  it could be {listed(keys)}", role)
     placing = spec.table_options.placing_columns
     if _manifests(reader):  # which know these without a feature
         known = {*_OWN_COLUMNS, *(m.options.folds.named_group for m in _manifests(reader))}
@@ -351,11 +352,6 @@ def _check_shapes(reader: foreign.Reader, kind: Spatial, shown: str) -> None:
             )
         if kind.has_points and manifest.legend.keypoints != first.legend.keypoints:
             raise InputError(f"the versions in {shown} have different keypoints: give one of them")
-
-
-def _undecided(path: str, role: str, *keys: str | None) -> InputError:
-    problem = f"can't tell which feature of {storage.shown(path)} is the {role}"
-    return undecided(f"{problem}\n  it could be {listed(keys)}", role)
 
 
 def _own_kind(reader: foreign.Reader) -> Annotation | None:

@@ -28,14 +28,15 @@ from foldpack.records.annotations.spatial.drawing import IGNORED, IGNORED_ID, Dr
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format import framing, index, rows
+from foldpack.records.format import example, framing, index, rows
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.schema import BYTES, FLOAT
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign import Listed
-from foldpack.records.reading.foreign.layout import ENCODED, content_from, is_rescaled, pixels_from
+from foldpack.records.reading.foreign import layout as layouts
+from foldpack.records.reading.foreign.layout import ENCODED, ImageLayout, is_rescaled
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.records.storage import archives
 
@@ -48,24 +49,24 @@ _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
 @functools.cache
-def _layout_of(wrapping: str) -> foreign.ImageLayout:
+def _layout_of(wrapping: str) -> ImageLayout:
     """How a record stores its image, from its locator's `wrapping`."""
-    return msgspec.json.decode(wrapping.partition(":")[2], type=foreign.ImageLayout)
+    return msgspec.json.decode(wrapping.partition(":")[2], type=ImageLayout)
 
 
 @functools.cache
-def _wrapping(layout: foreign.ImageLayout | None) -> str:
+def _wrapping(layout: ImageLayout | None) -> str:
     return f"{WRAPPER}:{msgspec.json.encode(layout).decode()}" if layout else ""
 
 
 def unwrap(data: bytes, locator: Locator) -> bytes:
     try:
-        return foreign.image_file(framing.unframe(data), _layout_of(locator.wrapping))
+        return layouts.file_from(example.parse(framing.unframe(data)), _layout_of(locator.wrapping))
     except DamageError:
         raise DamageError(f"{locator.path} changed while it was being read\n  run again") from None
 
 
-def _lacks_span(layout: foreign.ImageLayout) -> bool:
+def _lacks_span(layout: ImageLayout) -> bool:
     return layout.form != ENCODED and layout.dtype != "uint8" and not (layout.span or layout.whole)
 
 
@@ -147,7 +148,7 @@ class RecordScan:
     def _rows(self, file: str) -> Generator[dict[str, Any], None, None]:
         path, scratch = file, self.spec.locate and self.spec.scratch
         # Neither a compressed file nor an archive's member can be read by offset.
-        if storage.stat(file) and (archives.holding(file) or foreign.compression_of(file)):
+        if storage.stat(file) and (archives.holding(file) or foreign.files.compression_of(file)):
             name = f"{hashlib.sha256(os.fsencode(file)).hexdigest()[:16]}.records"
             path = storage.join(scratch, name) if scratch else ""
         with storage.create(path) if path not in (file, "") else contextlib.nullcontext() as spill:
@@ -220,7 +221,7 @@ class RecordScan:
     def _located(self, record: foreign.Record, path: str) -> dict[str, Any]:
         data, stamp, kind, reason = record.payload, "", "", ""
         try:
-            data = content_from(record.features, record.layout)
+            data = layouts.content_from(record.features, record.layout)
             if self.spec.options.images.maps_values and is_rescaled(record.features, record.layout):
                 raise InputError(
                     f"{record.place} holds {record.layout.description}, which are read only at 8 "
@@ -229,7 +230,7 @@ class RecordScan:
             if record.layout.form == ENCODED:
                 identify(data)
             elif _lacks_span(record.layout):
-                pixels = pixels_from(record.features, record.layout)
+                pixels = layouts.pixels_from(record.features, record.layout)
                 stamp = hashlib.sha256(pixels.tobytes()).hexdigest()  # `data` lacks their scale
                 if np.isfinite(pixels).all():
                     self._seen.low = min(self._seen.low, float(pixels.min()))

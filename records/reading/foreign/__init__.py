@@ -13,20 +13,13 @@ from foldpack.records.format import example
 from foldpack.records.format.manifest import Manifest, Shard, read_manifest
 from foldpack.records.images import BadImage
 from foldpack.records.reading.foreign import files
-from foldpack.records.reading.foreign.files import (
-    compression_of,
-    find_all,
-    find_files,
-    holds_tfrecords,
-    own_version,
-    read_file,
-)
-from foldpack.records.reading.foreign.layout import Features, ImageLayout, file_from, image_file
+from foldpack.records.reading.foreign.files import find_files, holds_tfrecords, own_version
+from foldpack.records.reading.foreign.layout import Features, ImageLayout, file_from
 from foldpack.records.reading.foreign.roles import Hints, Roles, declared_roles, infer_roles, texts
 from foldpack.records.versions import finding
 
-__all__ = ["Hints", "ImageLayout", "Reader", "Record", "Roles", "compression_of", "find_all"]
-__all__ += ["find_files", "holds_tfrecords", "image_file", "own_version", "read_file"]
+__all__ = ["Hints", "ImageLayout", "Reader", "Record", "Roles", "files"]
+__all__ += ["find_files", "holds_tfrecords", "own_version"]
 
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 64, 16 << 20
 
@@ -94,7 +87,7 @@ class Reader:
         self.keys: set[str] = set()  # of the files whose roles are known so far
         self._roles: dict[str, Roles] = {}
         self._by_keys: dict[frozenset[str], Roles] = {}
-        self._listed: dict[str, dict[str, Listed]] = {}  # by folder, and then by file
+        self._folders: set[str] = set()  # whose manifests have been looked for
         self._listings: dict[str, Listed | None] = {}
 
     def narrowed(self, paths: Sequence[str]) -> "Reader":
@@ -108,7 +101,7 @@ class Reader:
         roles = self.roles(path)
         count = 0
         try:
-            for count, (offset, payload) in enumerate(read_file(path), 1):
+            for count, (offset, payload) in enumerate(files.read_file(path), 1):
                 yield Record(path, count - 1, offset, payload, features_of(payload), roles)
         except FileNotFoundError:
             raise DamageError(f"{storage.shown(path)} is missing") from None
@@ -126,23 +119,19 @@ class Reader:
 
     def listing(self, path: str) -> Listed | None:
         """Where a file is a shard of foldpack's, its manifest and its entry there."""
-        if path not in self._listings:
-            self._listings[path] = self._find_listing(path)
-        return self._listings[path]
-
-    def _find_listing(self, path: str) -> Listed | None:
+        if path in self._listings:
+            return self._listings[path]
         folder = storage.parent(path)
         if storage.name(folder) in names.SHARD_FOLDERS and not finding.is_version(folder):
             folder = storage.parent(folder)
-        if folder not in self._listed:
-            self._listed[folder] = {}
-            # Another program's manifest.json, or a broken one, leaves the records to speak.
-            with contextlib.suppress(DamageError):
-                if finding.is_version(folder):
-                    manifest = read_manifest(folder)
-                    for shard in (*manifest.shards, *manifest.augmented):
-                        self._listed[folder][f"{folder}/{shard.file}"] = Listed(manifest, shard)
-        return self._listed[folder].get(path)
+        # Another program's manifest.json, or a broken one, leaves the records to speak.
+        with contextlib.suppress(DamageError):
+            if folder not in self._folders and finding.is_version(folder):
+                manifest = read_manifest(folder)
+                for shard in (*manifest.shards, *manifest.augmented):
+                    self._listings[f"{folder}/{shard.file}"] = Listed(manifest, shard)
+        self._folders.add(folder)
+        return self._listings.setdefault(path, None)
 
     def split_of(self, record: Record) -> str:
         """The split that a manifest, the record itself or its file's name gives, if any does."""
@@ -212,7 +201,7 @@ class Reader:
 def _first_records(path: str) -> Iterator[Features]:
     # Whoever reads the file meets the same damage, after the records that come before it.
     with contextlib.suppress(DamageError, FileNotFoundError):
-        for offset, payload in itertools.islice(read_file(path), _SAMPLE_RECORDS):
+        for offset, payload in itertools.islice(files.read_file(path), _SAMPLE_RECORDS):
             if offset > _SAMPLE_BYTES:
                 return
             if features := features_of(payload):
@@ -226,7 +215,9 @@ def verify_files(path: str, decode: bool) -> tuple[int, int, list[str]]:
     for file in reader.paths:
         try:
             found = reader.records(file)
-            framed = found if reader.listing(file) else read_file(file)  # which spares parsing
+            framed = (
+                found if reader.listing(file) else files.read_file(file)
+            )  # which spares parsing
             for _ in map(_decode, found) if decode else framed:
                 records += 1
         except DamageError as error:

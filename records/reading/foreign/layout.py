@@ -1,7 +1,6 @@
 """How a record stores its image: getting the image out, and telling from a sample of records."""
 
 import base64
-import binascii
 import contextlib
 import io
 import math
@@ -17,7 +16,6 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from foldpack.records.errors import DamageError
 from foldpack.records.format import example
 from foldpack.records.format.schema import BYTES, INT64
 from foldpack.records.images import BadImage, dimensions, sniff
@@ -86,20 +84,12 @@ def _from_base64(data: bytes) -> bytes | None:
     text = data.translate(_WEB_SAFE, b"\r\n")
     try:
         return base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
-    except binascii.Error:
+    except ValueError:
         return None
 
 
-def image_file(payload: bytes, layout: ImageLayout) -> bytes:
-    """A record's image as a file: the stored bytes if they are encoded, and otherwise a PNG."""
-    try:
-        return file_from(example.parse(payload), layout)
-    except DamageError as error:
-        raise BadImage("corrupt", str(error)) from None
-
-
 def file_from(features: Features, layout: ImageLayout) -> bytes:
-    """Like `image_file`, for a record that is already parsed."""
+    """A record's image as a file: the stored bytes if they are encoded, and otherwise a PNG."""
     if layout.form == ENCODED:
         return _stored_bytes(features, layout)
     from PIL import Image  # checking the framing shouldn't wait for it

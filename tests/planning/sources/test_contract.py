@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from foldpack.planning import sources
-from foldpack.planning.sources import given_rows
+from foldpack.planning.sources import table_formats
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.work_files import Workspace
 from foldpack.records.errors import InputError
@@ -190,8 +190,8 @@ def test_the_quick_check_refuses_a_column_that_is_not_there(source, flags):
 
 def test_given_rows_are_read_as_their_table_is_and_can_travel(tmp_path):
     path, options = table(tmp_path, IMAGES), Options()
-    part = given_rows.spelled(pd.read_csv(path).to_dict("records")[::-1])
-    made = given_rows.table([travelled(part)], str(tmp_path), options.limits)
+    part = table_formats.spelled_rows(pd.read_csv(path).to_dict("records")[::-1])
+    made = table_formats.of_rows([travelled(part)], str(tmp_path), options.limits)
     source = travelled(sources.of_table(SourceSpec("PCollection", options), made))
     found = rows_of(source).rows
     expected = read_spec(SourceSpec(str(path), options)).rows

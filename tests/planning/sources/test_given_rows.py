@@ -3,7 +3,7 @@
 import pytest
 
 from foldpack.planning import sources
-from foldpack.planning.sources import given_rows
+from foldpack.planning.sources import table_formats
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.names import GIVEN_ROWS
 from foldpack.records.options import Options
@@ -18,8 +18,8 @@ def test_rows_of_boxes_give_what_their_file_gives(tmp_path, flags):
     touch(tmp_path, "a.jpg", "b.jpg")
     file = table(tmp_path, "".join(",".join(map(str, row)) + "\n" for row in (COLUMNS, *BOXES)))
     options = Options.parse(**flags)
-    spelled = given_rows.spelled(dict(zip(COLUMNS, row, strict=True)) for row in BOXES)
-    given = given_rows.table([spelled], str(tmp_path), options.limits)
+    spelled = table_formats.spelled_rows(dict(zip(COLUMNS, row, strict=True)) for row in BOXES)
+    given = table_formats.of_rows([spelled], str(tmp_path), options.limits)
     source = sources.of_table(SourceSpec(GIVEN_ROWS, options), given)
     found = rows_of(source)
     assert found.facts.annotation.name == "boxes"

@@ -29,7 +29,7 @@ def test_a_folder_a_glob_and_a_literal_name(folder):
 
 def test_a_shells_glob_may_take_in_other_files(folder):
     given = [str(folder / name) for name in ("a.tfrec", "manifest.json", "deep", "a.tfrec")]
-    assert foreign.find_all(given) == [str(folder / "a.tfrec"), str(folder / "deep/plain")]
+    assert foreign.files.find_all(given) == [str(folder / "a.tfrec"), str(folder / "deep/plain")]
 
 
 @pytest.mark.parametrize(

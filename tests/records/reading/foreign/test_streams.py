@@ -16,7 +16,7 @@ FRAMED = 116
 
 
 def payloads(path):
-    return [payload for _, payload in foreign.read_file(str(path))]
+    return [payload for _, payload in foreign.files.read_file(str(path))]
 
 
 def problems(path, decode=False):
@@ -33,8 +33,10 @@ def header(length):
 @pytest.mark.parametrize("name", ["data", "data.tfrecord.gz"])
 def test_compression_is_found_by_content(tmp_path, compression, name):
     path = tfrecords.write(tmp_path / name, PAYLOADS, compression)
-    assert foreign.compression_of(str(path)) == (compression.lower() or None)
-    assert list(foreign.read_file(str(path))) == [(n * FRAMED, p) for n, p in enumerate(PAYLOADS)]
+    assert foreign.files.compression_of(str(path)) == (compression.lower() or None)
+    assert list(foreign.files.read_file(str(path))) == [
+        (n * FRAMED, p) for n, p in enumerate(PAYLOADS)
+    ]
     assert foreign.find_files(str(tmp_path)) == [str(path)]
 
 
