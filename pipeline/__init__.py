@@ -4,6 +4,7 @@ result = foldpack.convert("train.csv", images="train_images", output="out", fold
 train, val = foldpack.open("out").load(val_fold=0, batch_size=32, size=456)
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from foldpack.records import lazy
@@ -26,19 +27,7 @@ if TYPE_CHECKING:
     from foldpack.summary import Result
     from foldpack.writing import write
 else:
-    __getattr__ = lazy.exports(
-        __name__,
-        {
-            "Reject": "records.steps.sample",
-            "Result": "summary",
-            "Sample": "records.steps.sample",
-            "Step": "records.steps.step",
-            "assign_folds": "fold_table",
-            "convert": "conversion",
-            "open": "datasets:open_dataset",
-            "write": "writing",
-        },
-    )
+    __getattr__ = partial(lazy.attribute, __name__)
 
 __all__ = [
     "ConflictError",

@@ -54,8 +54,7 @@ def _check_replaceable(table: str, source: SourceOptions) -> None:
 
 def _clear(folder: str) -> None:
     with contextlib.suppress(FoldpackError):
-        storage.each(storage.delete, [file.path for file in storage.walk(folder)])
-        storage.delete_empty_folders(folder)
+        storage.delete_all((file.path for file in storage.walk(folder)), folder)
 
 
 def _checked(job: AuditJob) -> AuditJob:

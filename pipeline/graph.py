@@ -2,29 +2,19 @@
 
 import apache_beam as beam
 
-from foldpack.transforms import (
-    AssignFolds,
-    DecodeImage,
-    EncodeJpeg,
-    Job,
-    ReadLabels,
-    ToExample,
-    WriteToTFRecordByFold,
-)
+from foldpack import transforms as stages
 from foldpack.views.audit import AuditJob
 
 
-def build(pipeline: beam.Pipeline, job: Job) -> beam.PCollection:
+def build(pipeline: beam.Pipeline, job: stages.Job) -> beam.PCollection:
     if isinstance(job, AuditJob):
         from foldpack.views.audit.examining import AuditImages  # which needs the extra
 
         return pipeline | "AuditImages" >> AuditImages(job)
-    work = pipeline | "ReadLabels" >> ReadLabels(job) | "AssignFolds" >> AssignFolds(job)
+    work = pipeline | "ReadLabels" >> stages.ReadLabels(job)
+    work |= "AssignFolds" >> stages.AssignFolds(job)
     if not job.cluster:  # whose runner fuses no steps, so the sink runs these three itself
-        work = (
-            work
-            | "DecodeImage" >> DecodeImage(job)
-            | "EncodeJpeg" >> EncodeJpeg(job)
-            | "ToExample" >> ToExample(job)
-        )
-    return work | "WriteToTFRecord" >> WriteToTFRecordByFold(job)
+        work |= "DecodeImage" >> stages.DecodeImage(job)
+        work |= "EncodeJpeg" >> stages.EncodeJpeg(job)
+        work |= "ToExample" >> stages.ToExample(job)
+    return work | "WriteToTFRecord" >> stages.WriteToTFRecordByFold(job)

@@ -118,10 +118,6 @@ def check_template(value: Any) -> str:
     return str(value)
 
 
-def dali_index_name(shard_file: str) -> str:
-    return f"{DALI_INDEX}/{shard_file}.idx"
-
-
 def extra_split(ties: Iterable[str]) -> str:
     """The split of the extra rows that are tied to these splits: extra-all, or extra-not0-not3.
 

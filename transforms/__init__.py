@@ -1,5 +1,6 @@
 """The six stages, for use in a Beam pipeline of your own. See docs/guides/beam.md."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from foldpack.records import lazy
@@ -12,19 +13,7 @@ if TYPE_CHECKING:
     from foldpack.transforms.to_example import KeyByFold, ToExample
     from foldpack.transforms.write_to_tfrecord import WriteToTFRecordByFold
 else:
-    __getattr__ = lazy.exports(
-        __name__,
-        {
-            "AssignFolds": "assign_folds",
-            "DecodeImage": "decode_and_encode",
-            "EncodeJpeg": "decode_and_encode",
-            "Job": "job",
-            "KeyByFold": "to_example",
-            "ReadLabels": "read_labels",
-            "ToExample": "to_example",
-            "WriteToTFRecordByFold": "write_to_tfrecord",
-        },
-    )
+    __getattr__ = partial(lazy.attribute, __name__)
 
 __all__ = [
     "AssignFolds",

@@ -152,7 +152,8 @@ class Export:
         stored = record.features.get(record.roles.label or "")
         measured = stored and stored.dtype == FLOAT and any("." in label for label in labels)
         if not self._manifest and self._kind.exclusive and stored:
-            self._kind = annotations.of_foreign_record(len(labels), bool(measured))
+            of_classes = annotations.ONE_CLASS if len(labels) == 1 else annotations.MULTI_LABEL
+            self._kind = annotations.REGRESSION if measured else of_classes
         classed = len(labels) == 1 and not measured and (self._kind.exclusive or not self._manifest)
         label = next(iter(labels)) if classed else None
         if label not in self._folders:

@@ -73,8 +73,3 @@ def parse(given: LabelColumns, kind: Annotation | None) -> tuple[Annotation, Par
 
 def _are_lists(given: LabelColumns) -> bool:
     return label_lists.are_lists(list(given.counts(given.columns[0])))
-
-
-def of_foreign_record(labels: int, has_fraction: bool) -> Annotation:
-    """The kind that one of another program's records seems to have."""
-    return REGRESSION if has_fraction else ONE_CLASS if labels == 1 else MULTI_LABEL

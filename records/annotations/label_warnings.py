@@ -60,9 +60,7 @@ def _refuse_lists(labels: list[str], what: str) -> None:
 
 def about_spelling(names: Iterable[str], what: str = "classes") -> list[str]:
     alike = [" and ".join(map(quoted, found)) for found in spelling.lookalikes(names)]
-    if not alike:
-        return []
-    return [f"these {what} look alike but were kept apart: {listed(alike, 5)}"]
+    return [f"these {what} look alike but were kept apart: {listed(alike, 5)}"] if alike else []
 
 
 def about_strays(counts: Mapping[str, int]) -> list[str]:

@@ -18,10 +18,6 @@ _CHECKSUM = struct.Struct("<I")
 _STEP = 16 << 20
 
 
-class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
-
-
 def _checksum(data: bytes) -> bytes:
     crc = google_crc32c.value(data)
     return _CHECKSUM.pack((((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
@@ -53,7 +49,7 @@ def unframe(record: bytes, compression: str | None = None) -> bytes:
 
 
 def read_records(
-    stream: Readable,
+    stream: BinaryIO,
     name: str,
     on_damage: Callable[[DamageError], object] | None = None,
     compression: str | None = None,
@@ -65,7 +61,7 @@ def read_records(
     """
     offset = number = 0
     if compression:
-        stream = gzip.GzipFile(fileobj=cast(BinaryIO, stream), mode="rb")
+        stream = cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb"))
 
     def damage(what: str) -> DamageError:
         return DamageError(f"{name}: record {number} at offset {offset} {what}")
@@ -96,7 +92,7 @@ def read_records(
         raise damage(f"doesn't decompress: {error}") from None
 
 
-def _read_in_steps(stream: Readable, length: int) -> bytes:
+def _read_in_steps(stream: BinaryIO, length: int) -> bytes:
     """A length that lies costs no more memory than the file really holds."""
     blocks = []
     while length and (block := stream.read(min(length, _STEP))):

@@ -1,10 +1,10 @@
-"""Options of one run. None of them changes a shard's bytes."""
+"""Options of a run, and the limits on its input. None of them changes a shard's bytes."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from foldpack.records.options import values
-from foldpack.records.options.declaration import Group, count, option, several, switch
+from foldpack.records.options.declaration import Group, count, option, several, size, switch
 from foldpack.records.options.values import Allowance
 
 
@@ -34,3 +34,17 @@ class RunOptions(Group):
     dry_run: bool = switch("check and show the plan; write nothing")
     wait: bool = switch("return as soon as a Dataflow job is submitted", default=True)
     create_bucket: bool = switch("create the output's bucket if it's missing")
+
+
+@dataclass(frozen=True)
+class Limits(Group):
+    """They stop absurd input before it costs memory. Each is well above real use."""
+
+    title = "Limits"
+
+    # Above a 200-megapixel phone photo; 1 GB once decoded.
+    max_pixels: int = count("reject an image with more pixels than this", 250_000_000)
+    max_file_size: int = size("reject an image file larger than this", 1_000_000_000)
+    # What a worker with 16 GB can plan: docs/performance.md works out the memory.
+    max_rows: int = count("refuse a source with more rows", 100_000_000)
+    max_cell_length: int = count("refuse a table with a cell of more characters", 1_000_000)

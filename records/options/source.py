@@ -1,4 +1,4 @@
-"""Options that say how to read the source, and the limits on it."""
+"""Options that say how to read the source."""
 
 import re
 from dataclasses import dataclass
@@ -7,17 +7,7 @@ from typing import Any
 from foldpack.records.errors import InputError
 from foldpack.records.options import path_patterns, values
 from foldpack.records.options.box_formats import BOX_FORMATS
-from foldpack.records.options.declaration import (
-    Group,
-    choice,
-    count,
-    file,
-    folder,
-    option,
-    several,
-    size,
-    text,
-)
+from foldpack.records.options.declaration import Group, choice, file, folder, option, several, text
 
 # Each is a module in annotations/.
 _OF_WHOLE_IMAGES = ("class", "multi", "regression", "vector", "none")
@@ -163,17 +153,3 @@ class SourceOptions(Group):
             raise InputError(
                 f"--path-pattern's {{label}} and {other} each give the label: drop one"
             )
-
-
-@dataclass(frozen=True)
-class Limits(Group):
-    """They stop absurd input before it costs memory. Each is well above real use."""
-
-    title = "Limits"
-
-    # Above a 200-megapixel phone photo; 1 GB once decoded.
-    max_pixels: int = count("reject an image with more pixels than this", 250_000_000)
-    max_file_size: int = size("reject an image file larger than this", 1_000_000_000)
-    # What a worker with 16 GB can plan: docs/performance.md works out the memory.
-    max_rows: int = count("refuse a source with more rows", 100_000_000)
-    max_cell_length: int = count("refuse a table with a cell of more characters", 1_000_000)

@@ -1,5 +1,6 @@
 """Parsers of option values. Each takes a flag's text or the natural Python value."""
 
+import contextlib
 import json
 import math
 import numbers
@@ -146,11 +147,9 @@ class Allowance:
             return value
         if str(value).strip().isdigit():
             return cls(int(value), is_share=False)
-        try:
+        with contextlib.suppress(ValueError):
             if (amount := share(value)) <= 1:
                 return cls(amount, is_share=True)
-        except ValueError:
-            pass
         raise ValueError("give a count, such as 20, or a share up to 100%, such as 1% or 0.01")
 
     def allows(self, count: int, total: int) -> bool:

@@ -15,12 +15,7 @@ from foldpack.records.format import index
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, read_manifest
 from foldpack.records.reading import features
-from foldpack.records.reading.checks.files import (
-    COLUMNS,
-    FileChecker,
-    miscounted,
-    stray_shards,
-)
+from foldpack.records.reading.checks.files import COLUMNS, FileChecker, miscounted, stray_shards
 from foldpack.records.reading.payloads import pruned
 from foldpack.records.versions import finding
 

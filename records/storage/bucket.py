@@ -11,14 +11,8 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, ClassVar, Self, cast
 
-from foldpack.records.errors import (
-    InputError,
-    MissingBucketError,
-    NoBucketError,
-    StorageError,
-    UnreachableError,
-    UnusableError,
-)
+from foldpack.records import errors
+from foldpack.records.errors import InputError, MissingBucketError, StorageError, UnreachableError
 from foldpack.records.storage import store
 from foldpack.records.storage.bucket_upload import BucketUpload
 from foldpack.records.storage.range_reader import open_ranges
@@ -221,7 +215,7 @@ class Buckets(abc.ABC):
         def fetch(offset: int, length: int) -> bytes:
             try:
                 return self._get(path, offset, length, file.stamp)
-            except UnusableError:
+            except errors.UnusableError:
                 raise
             except FileNotFoundError:
                 raise StorageError(
@@ -256,7 +250,7 @@ class Buckets(abc.ABC):
                 self._start_and_cancel_upload(probe)
             except MissingBucketError as error:
                 if not create_bucket:
-                    raise NoBucketError(f"{error}, or give --create-bucket") from None
+                    raise errors.NoBucketError(f"{error}, or give --create-bucket") from None
                 self._create_bucket(folder, project)
                 self._start_and_cancel_upload(probe)
         except UnreachableError:

@@ -47,8 +47,7 @@ def _fault(path: str) -> str | None:
         end = "isn't there" if error.errno in _ABSENT else f"can't be reached: {error.strerror}"
         return f"it's a link to {os.readlink(path)}, which {end}"
     if kind == stat.S_IFDIR:
-        opens = os.access(path, os.R_OK | os.X_OK)
-        return None if opens else CLOSED
+        return None if os.access(path, os.R_OK | os.X_OK) else CLOSED
     return None if kind == stat.S_IFREG else f"it's {_NOT_FILES.get(kind, 'a device')}, not a file"
 
 

@@ -86,4 +86,4 @@ def _dali_indexes(batches: Iterable[pa.Table], manifest: Manifest) -> Iterator[t
     for shard in (*manifest.shards, *manifest.augmented):
         lines = io.BytesIO()
         lines.writelines(b"%d %d\n" % place for place in itertools.islice(places, shard.records))
-        yield names.dali_index_name(shard.file), lines.getvalue()
+        yield f"{names.DALI_INDEX}/{shard.file}.idx", lines.getvalue()

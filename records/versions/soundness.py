@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from foldpack.records import names, storage
+from foldpack.records import cores, names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.format.manifest import Manifest, Shard, SideFile
 
@@ -68,7 +68,6 @@ def sound_files(folder: str, files: Sequence[File], thorough: bool = False) -> d
         is_sound = crc.text == expected if expected else sha256.hexdigest() == file.sha256
         return crc.text if is_sound else None
 
-    is_remote = bool(listed) and storage.is_remote(listed[0][1].path)
-    with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE if is_remote else usable_cores()) as pool:
-        checked = zip(listed, pool.map(checksum, listed), strict=True)
-        return {file.file: crc for (file, _), crc in checked if crc}
+    threads = _DOWNLOADS_AT_ONCE if storage.is_remote(folder) else cores.usable_cores()
+    checked = zip(listed, cores.mapped(checksum, listed, threads), strict=True)
+    return {file.file: crc for (file, _), crc in checked if crc}

@@ -21,6 +21,9 @@ _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _EDGE_PLACES = {"boxes": slice(None)} | {
     f"box_{edge}": slice(at, None, 4) for at, edge in enumerate(("ymin", "xmin", "ymax", "xmax"))
 }
+_POINT_PLACES = {"keypoints": slice(None)} | {
+    f"keypoint_{part}": slice(at, None, 3) for at, part in enumerate(("x", "y", "visibility"))
+}
 
 
 def _listed(name: str, key: str, dtype: str, *shape: int) -> Feature:
@@ -97,7 +100,14 @@ class Boxes(Spatial):
                 return [int(shape.difficult) for shape in shapes]
             case "masks":
                 return [regions.to_png(regions.bitmap_of(shape.region)) for shape in shapes]
-        return _keypoint_values(feature.name, drawing)
+            case "keypoint_count":
+                return [sum(seen > 0 for seen in shape.points[2::3]) for shape in shapes]
+            case "keypoint_name":
+                return [point.encode() for point in drawing.keypoints] * len(shapes)
+        width, height = drawing.size or (1, 1)
+        points = np.reshape([shape.points for shape in shapes], (-1, 3)) / (width, height, 1)
+        values = points.ravel()[_POINT_PLACES[feature.name]]
+        return list(values.astype(int if feature.dtype == INT64 else float).tolist())
 
     def side_files(
         self, classes: Sequence[str], options: RecordOptions
@@ -169,20 +179,6 @@ def _take(name: str, given: Any, sample: Sample, shapes: list[Shape]) -> None:
             shape.points = row
         elif row != shape.box:
             shape.box, shape.area = (row[0], row[1], row[2], row[3]), None
-
-
-def _keypoint_values(name: str, drawing: Drawing) -> list[Any]:
-    width, height = drawing.size or (1, 1)
-    points = np.reshape([shape.points for shape in drawing.shapes], (-1, 3)) / (width, height, 1)
-    values = {
-        "keypoints": points.ravel().tolist(),
-        "keypoint_x": points[:, 0].tolist(),
-        "keypoint_y": points[:, 1].tolist(),
-        "keypoint_visibility": points[:, 2].astype(int).tolist(),
-        "keypoint_count": [sum(v > 0 for v in shape.points[2::3]) for shape in drawing.shapes],
-        "keypoint_name": [point.encode() for point in drawing.keypoints] * len(drawing.shapes),
-    }
-    return list(values[name])
 
 
 class Instances(Boxes):

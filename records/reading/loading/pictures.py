@@ -76,10 +76,8 @@ def _decode(stored: Stored, channels: int | None) -> tf.Tensor:
     jpeg = functools.partial(tf.io.decode_jpeg, stored.data, channels or 0, dct_method=_DCT)
     dtype = tf.as_dtype(f"uint{stored.bit_depth}")
     png = functools.partial(tf.io.decode_png, stored.data, channels or 0, dtype)
-    if stored.encoding == "jpeg":
-        return jpeg()
-    if stored.encoding == "png":
-        return png()
+    if stored.encoding in ("jpeg", "png"):
+        return jpeg() if stored.encoding == "jpeg" else png()
     if stored.encoding != "raw":
         return tf.cond(tf.io.is_jpeg(stored.data), jpeg, png)
     batch = [-1] * stored.data.shape.rank
@@ -145,7 +143,8 @@ def geometry(
     if settings.size is None:
         size = tf.convert_to_tensor(sides)
     elif settings.fit in ("pad", "inside"):
-        size = _inside(sides, settings)
+        scale = tf.reduce_min(tf.constant(settings.size[::-1], tf.float64) / whole)
+        size = _rounded(whole * (scale if settings.fit == "pad" else tf.minimum(scale, 1)))
     else:
         size = tf.constant(settings.size[::-1])
         if settings.fit == "crop":
@@ -158,14 +157,6 @@ def geometry(
     extent = _rounded(extent * (_SMALLEST_CROP + (1 - _SMALLEST_CROP) * draws[0]))
     start = tf.cast(draws[1:3] * tf.cast(sides - extent + 1, tf.float64), tf.int32)
     return start, extent, size
-
-
-def _inside(sides: Any, settings: Settings) -> tf.Tensor:
-    """The largest size of the same shape within the target. Only `pad` enlarges."""
-    assert settings.size
-    whole = tf.cast(sides, tf.float64)
-    scale = tf.reduce_min(tf.constant(settings.size[::-1], tf.float64) / whole)
-    return _rounded(whole * (tf.minimum(scale, 1) if settings.fit == "inside" else scale))
 
 
 def _rounded(sides: tf.Tensor) -> tf.Tensor:

@@ -55,12 +55,10 @@ class RecordStream:
             mixed = tf.data.Dataset.sample_from_datasets(
                 streams, weights, seed + 1, rerandomize_each_iteration=True
             )
-        return mixed.shuffle(min(sum(sizes), buffer or self._buffer(parts)), seed + 2)
-
-    def _buffer(self, parts: Sequence[Sequence[Run]]) -> int:
         shards = [run.shard for runs in parts for run in runs]
         size = sum(shard.bytes for shard in shards) * (_GZIP_RATIO if self.compression else 1)
-        return max(32, _SHUFFLE_BYTES * sum(shard.records for shard in shards) // size)
+        usual = max(32, _SHUFFLE_BYTES * sum(shard.records for shard in shards) // size)
+        return mixed.shuffle(min(sum(sizes), buffer or usual), seed + 2)
 
     def read(self, runs: Sequence[Run], seed: int | None = None) -> tf.data.Dataset:
         """In stored order; or with a seed, a few files at once, in a new order in each epoch."""

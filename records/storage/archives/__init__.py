@@ -1,20 +1,9 @@
 """Zip and tar archives as folders: data.zip/cat/1.jpg is a member of data.zip, wherever that is."""
 
-from foldpack.records.storage.archives.archive import (
-    EXTENSIONS,
-    SUFFIX,
-    Archive,
-    Directory,
-    changed,
-    unpack,
-)
-from foldpack.records.storage.archives.member import LEAVES
 from foldpack.records.storage.registry import store_of
 
-__all__ = ["LEAVES", "SUFFIX", "Archive", "Directory", "changed", "holding", "unpack"]
-
 MAY_BE_A_MEMBER = rf"(?i)\.(?:{EXTENSIONS})/"  # a pattern for Arrow, to try on many paths
-_opened: dict[str, Archive] = {}  # so that a process reads each directory once
+_opened: dict[str, "Archive"] = {}  # so that a process reads each directory once
 
 
 def holding(path: str) -> Archive | None:

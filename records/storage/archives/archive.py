@@ -16,13 +16,7 @@ from typing import BinaryIO
 
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.storage.archives import tars, zips
-from foldpack.records.storage.archives.member import (
-    LEAVES,
-    REPLACED,
-    Member,
-    MovedError,
-    SplitError,
-)
+from foldpack.records.storage.archives.member import Member, MovedError, SplitError
 from foldpack.records.storage.disk import PARTIAL
 from foldpack.records.storage.paths import join, relative, shown
 from foldpack.records.storage.range_reader import open_ranges
@@ -32,6 +26,8 @@ from foldpack.records.temporary import temporary_folder
 
 EXTENSIONS = r"zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz)"
 SUFFIX = re.compile(rf"\.(?:{EXTENSIONS})(?=/|\Z)", re.IGNORECASE)
+LEAVES = "its name leads out of the archive"
+REPLACED = "a later member of the archive has its name, and is read in its place"
 _FORMATS = {"zip": zips, "tar": tars}
 _FAULTS = (*zips.FAULTS, *tars.FAULTS)
 _LEAVING = re.compile(r"/|[A-Za-z]:/|(.*/)?\.\.(/|\Z)", re.DOTALL)

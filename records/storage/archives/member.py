@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-LEAVES = "its name leads out of the archive"
-REPLACED = "a later member of the archive has its name, and is read in its place"
 LINK = "it's a link, and links in an archive aren't followed"
 
 
