@@ -12,7 +12,7 @@ import pandas as pd
 import tensorflow as tf
 
 import foldpack
-from foldpack.records.reading.dataset import VersionReader
+from foldpack.datasets import Dataset
 
 BATCH = 32
 SHUFFLE_BUFFER = 1024
@@ -56,7 +56,7 @@ def _resized(data: tf.Tensor, height: int, width: int, size: int, augment: bool)
 
 
 def hand_tuned(
-    data: VersionReader,
+    data: Dataset,
     sides: tuple[int, int],
     size: int = 0,
     augment: bool = False,
@@ -99,9 +99,7 @@ def _speeds(dataset: tf.data.Dataset) -> tuple[float, float]:
     return images / (time.perf_counter() - wall), images / (time.process_time() - cpu)
 
 
-def _trial(
-    data: VersionReader, sides: tuple[int, int], runs: int, **options: Any
-) -> dict[str, float]:
+def _trial(data: Dataset, sides: tuple[int, int], runs: int, **options: Any) -> dict[str, float]:
     ours, _ = data.load(batch_size=BATCH, shuffle_buffer=SHUFFLE_BUFFER, **options)
     theirs = hand_tuned(data, sides, **options)
     firsts = [next(iter(dataset))[0] for dataset in (ours, theirs)]  # also warms both up

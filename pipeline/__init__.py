@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     from foldpack.conversion import convert
     from foldpack.datasets import open_dataset as open
     from foldpack.fold_table import assign_folds
-    from foldpack.records.steps.sample import Reject, Sample
-    from foldpack.records.steps.step import Step
+    from foldpack.records.steps.step import Reject, Sample, Step
     from foldpack.summary import Result
     from foldpack.writing import write
 else:

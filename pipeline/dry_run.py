@@ -14,8 +14,7 @@ from foldpack.planning.shards.plan import CONVERT, Plan
 from foldpack.planning.work_files import Workspace
 from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.format.rows import COPY
-from foldpack.records.versions.commit import Target
-from foldpack.records.versions.verdicts import Unchanged
+from foldpack.records.versions.commit import Target, Unchanged
 from foldpack.summary import Result, planned, unchanged
 from foldpack.transforms.job import Job
 

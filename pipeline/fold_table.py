@@ -21,9 +21,8 @@ from foldpack.planning.sources.unused import FILTERED
 from foldpack.planning.work_files import Workspace
 from foldpack.records import extras, names, storage
 from foldpack.records.errors import InputError
-from foldpack.records.format.manifest import Manifest, Shard, Split
+from foldpack.records.format.manifest import Manifest, Schema, Shard, Split
 from foldpack.records.format.rows import REPEAT, SOURCE
-from foldpack.records.format.schema import Schema
 from foldpack.records.options import Options
 from foldpack.records.versions.inheriting import parse_options
 from foldpack.records.wording import counted

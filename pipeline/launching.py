@@ -16,7 +16,7 @@ from foldpack.records import extras, storage
 from foldpack.records.errors import FoldpackError, NoBucketError, StorageError
 from foldpack.records.format.manifest import read_manifest
 from foldpack.records.names import SPILLED
-from foldpack.records.versions import commit, finding, verdicts
+from foldpack.records.versions import commit, finding
 from foldpack.runners import beam_options
 from foldpack.runners.local import LocalRun
 from foldpack.summary import Result, published, unchanged
@@ -116,7 +116,7 @@ def _explain(error: FoldpackError, target: commit.Target) -> NoReturn:
 
 def outcome(target: commit.Target) -> Result:
     """What a finished run did, by its own word: a commit, or the verdict that nothing changed."""
-    noticed = verdicts.take(target)
+    noticed = commit.take_verdict(target)
     if noticed is None or target.parent_folder is None:
         if not commit.finish_own(target):
             raise FoldpackError(

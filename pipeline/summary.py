@@ -11,7 +11,7 @@ from foldpack.records.annotations.spatial.drawing import FATES, KEPT
 from foldpack.records.format.leaks import SOUGHT, about_groups
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.format.rows import LEAK
-from foldpack.records.versions.verdicts import Unchanged
+from foldpack.records.versions.commit import Unchanged
 from foldpack.records.wording import byte_size, counted, listed, printable
 
 _LARGER, _MUCH_LARGER = 1.1, 1.5

@@ -19,14 +19,13 @@ from foldpack.planning.work_files import Workspace
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format import index
-from foldpack.records.format.manifest import Changes, Manifest, Shard, read_manifest
+from foldpack.records.format.framing import ShardWriter
+from foldpack.records.format.manifest import Changes, Manifest, Schema, Shard, read_manifest
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES
-from foldpack.records.format.schema import Schema
-from foldpack.records.format.shard import ShardWriter
 from foldpack.records.options import Options
 from foldpack.records.reading import features
 from foldpack.records.versions import commit, publisher
-from foldpack.records.versions.side_files import folds_table, side_files
+from foldpack.records.versions.publisher import folds_table, side_files
 from foldpack.records.writing import columns, huggingface
 from foldpack.records.writing.encoder import NAME, Encoder, misfit
 

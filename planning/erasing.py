@@ -27,13 +27,13 @@ from foldpack.records.annotations import spelling
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import framing, index, spreadsheet
 from foldpack.records.format.descriptor_files import CATALOGUE, LINKS, DescriptorFiles, PlacedFile
+from foldpack.records.format.framing import ShardWriter
 from foldpack.records.format.manifest import Changes, Manifest, Shard
 from foldpack.records.format.rows import COPY, REPEAT
-from foldpack.records.format.shard import ShardWriter
 from foldpack.records.images import provenance
 from foldpack.records.images.descriptors import DESCRIPTOR
 from foldpack.records.images.faults import Kind
-from foldpack.records.versions import commit, finding, inheriting, publisher, side_files, tags
+from foldpack.records.versions import commit, finding, inheriting, publisher, tags
 from foldpack.records.wording import listed
 
 
@@ -196,7 +196,7 @@ def _publish(target: commit.Target, erased: Erased) -> None:
     )
     paths |= {file.listed.file: file.path for file in carried}
     csvs = {name: [table] for name, table in tables.items()}
-    beside = partial(side_files.side_files, rows.in_order().batches, csvs)
+    beside = partial(publisher.side_files, rows.in_order().batches, csvs)
     publisher.publish(target, draft, paths, beside)
 
 

@@ -10,8 +10,7 @@ from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.shards import stepping
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records import images, names
-from foldpack.records.format.manifest import Manifest, Split
-from foldpack.records.format.schema import Feature
+from foldpack.records.format.manifest import Feature, Manifest, Split
 from foldpack.records.images import revisions
 from foldpack.records.images.scans.scan import Range
 from foldpack.records.locator import locators

@@ -21,13 +21,13 @@ from foldpack.records.format import index
 from foldpack.records.format.manifest import Changes, Manifest, Shard
 from foldpack.records.format.rows import COPY, SOURCE, TEXT
 from foldpack.records.options import RunOptions
-from foldpack.records.versions import commit, publisher, side_files, verdicts
+from foldpack.records.versions import commit, publisher
 from foldpack.records.versions.commit import Target
 
 
 def publish(shards: Sequence[JoinedShard], source: str, target: Target, run: RunOptions) -> str:
     """Publish the target's version, and return the newest one's folder. Safe to repeat."""
-    if not verdicts.is_unchanged(target) and commit.finish_own(target):
+    if not commit.is_unchanged(target) and commit.finish_own(target):
         publisher.prune(target.output, run.keep_versions)
     elif plan := saved_plan.load(target, run):
         shown = names.SPILLED if storage.name(source) == names.SPILLED else source
@@ -86,7 +86,7 @@ def _publish(
         tables[names.OBJECTS_CSV] = [objects.listed]
     entries = partial(_index, written, files, bad, plan.tables.absent, draft.options.run.reassign)
     paths = {file: one.path for file, one in zip(files, shards, strict=True) if file}
-    beside = partial(side_files.side_files, entries, tables)
+    beside = partial(publisher.side_files, entries, tables)
     publisher.publish(target, draft, {**paths, **plan.tables.paths}, beside)
 
 
@@ -177,7 +177,7 @@ def _folds_table(records: Query, draft: Manifest) -> Iterator[pd.DataFrame]:
     rows = query(
         'SELECT image_name, label, split FROM rows ORDER BY origin, "row", position', rows=records
     )
-    return (side_files.folds_table(_spelled(some, draft)) for some in rows.frames())
+    return (publisher.folds_table(_spelled(some, draft)) for some in rows.frames())
 
 
 def _duplicates_table(duplicates: WorkTable, bad: Query, draft: Manifest) -> Iterator[pd.DataFrame]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.format.schema import BYTES, INT64, Feature, Schema
+from foldpack.records.format.manifest import BYTES, INT64, Feature, Schema
 from foldpack.records.options import Options
 from foldpack.records.options.records import OBJECT_DETECTION, SEGMENTATION
 

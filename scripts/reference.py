@@ -114,7 +114,7 @@ def signature(name, function):
     for holder, field in itertools.product(ast.walk(node), ("annotation", "returns")):
         if isinstance(hint := getattr(holder, field, None), ast.Constant) and hint.value:
             setattr(holder, field, ast.parse(hint.value, mode="eval").body)
-    returns = ast.unparse(node.returns).replace("VersionReader", "Dataset")
+    returns = ast.unparse(node.returns)
     end = "" if node.name == "__init__" else f" -> {returns}"
     arguments = ast.unparse(node.args).replace("selection.", "").replace("'", '"')
     arguments = arguments.replace("DEFAULT_FIT", '"crop"').replace("Settings.box_format", '"yxyx"')

@@ -11,11 +11,11 @@ import pandas as pd
 from foldpack.records import annotations, images, names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import rows, spreadsheet
-from foldpack.records.format.schema import FLOAT
+from foldpack.records.format.manifest import FLOAT
 from foldpack.records.images.formats import identify
 from foldpack.records.reading import foreign
-from foldpack.records.reading.access import index_rows
 from foldpack.records.reading.foreign.roles import texts
+from foldpack.records.reading.unpacking import index_rows
 from foldpack.views import filenames
 from foldpack.views.coco_export import CocoFiles
 from foldpack.views.stored import Subject

@@ -15,7 +15,7 @@ from foldpack.records import storage
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError
 from foldpack.records.format.example import Values
-from foldpack.records.format.schema import BYTES, FLOAT
+from foldpack.records.format.manifest import BYTES, FLOAT
 from foldpack.records.images import BadImage, sniff
 from foldpack.records.reading import features as declared
 from foldpack.records.reading import foreign

@@ -15,7 +15,7 @@ from foldpack.records.format.rows import NOT_BAD, TEST_IMAGES
 from foldpack.records.options import FoldOptions
 from foldpack.records.options.values import Allowance
 from foldpack.records.versions.commit import Target
-from foldpack.records.versions.side_files import csv_blocks
+from foldpack.records.versions.publisher import csv_blocks
 from foldpack.records.wording import counted
 
 _SHOWN = 5

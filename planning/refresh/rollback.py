@@ -14,7 +14,7 @@ from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format.manifest import Changes, Manifest
 from foldpack.records.format.rows import COPY, SOURCE
 from foldpack.records.options import Options
-from foldpack.records.versions import commit, finding, inheriting, publisher, side_files, soundness
+from foldpack.records.versions import commit, finding, inheriting, publisher, soundness
 
 
 def roll_back(output: str, name: str) -> str:
@@ -57,7 +57,7 @@ def roll_back(output: str, name: str) -> str:
     )
     rows = _rows(index_table(folder), index_table(target.parent_folder))
     paths = {file.file: storage.join(folder, file.file) for file in draft.files}
-    beside = [side_files.index_file(rows, draft), (names.ROLLED_BACK, held)]
+    beside = [publisher.index_file(rows, draft), (names.ROLLED_BACK, held)]
     if (erased := Erased.of_version(target.parent_folder)).marks:
         if erased.marking(index_table(folder)).where("is_erased").count():
             raise InputError(f"{storage.shown(folder)} holds erased images: run that erase again")

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from foldpack.planning.work_files import RowRange
 from foldpack.records.annotations import Annotation
-from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.schema import Feature, Schema
+from foldpack.records.format.manifest import Feature, Manifest, Schema
 from foldpack.records.images import Picture
 from foldpack.records.locator import Locator
 

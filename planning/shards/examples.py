@@ -7,7 +7,7 @@ from typing import Any
 
 from foldpack.planning.shards.elements import Batch, EncodedImage, Placement
 from foldpack.records.format import example
-from foldpack.records.format.schema import INT64, Feature
+from foldpack.records.format.manifest import INT64, Feature
 from foldpack.records.hashing import stable_hash
 from foldpack.records.options.images import ImageOptions
 

@@ -11,7 +11,7 @@ from foldpack.planning.shards.plan import Plan, PlannedShard
 from foldpack.planning.shards.saved_plan import OrderedPlan
 from foldpack.planning.work_files import WorkTable, rows_per_task
 from foldpack.records.format.rows import TEST_IMAGES
-from foldpack.records.versions import verdicts
+from foldpack.records.versions import commit
 from foldpack.records.versions.commit import Target
 
 
@@ -19,12 +19,12 @@ def order(plan: Plan, target: Target | None) -> OrderedPlan | None:
     """Leave the plan for the sink, or else the verdict that there is nothing to publish."""
     ordered = None if plan.rows is None else _ordered(plan, plan.rows, target)
     if target:
-        verdicts.clear_old(target.output)
+        commit.clear_old_verdicts(target.output)
         if ordered:
             saved_plan.save(ordered, target)
         else:
-            noticed = verdicts.Unchanged(plan.draft.warnings, plan.draft.ignored_moves)
-            verdicts.leave_unchanged(target, noticed)
+            noticed = commit.Unchanged(plan.draft.warnings, plan.draft.ignored_moves)
+            commit.leave_unchanged(target, noticed)
     return ordered
 
 

@@ -15,7 +15,7 @@ from foldpack.planning.shards.elements import Item, Receipt, Rejection, Serialis
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format import framing, index
-from foldpack.records.format.shard import ShardWriter
+from foldpack.records.format.framing import ShardWriter
 from foldpack.records.steps import files as step_files
 from foldpack.records.versions.commit import Target
 

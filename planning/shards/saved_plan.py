@@ -13,7 +13,7 @@ from foldpack.planning.work_files import WorkTable
 from foldpack.records import storage
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.options import RunOptions
-from foldpack.records.versions import verdicts
+from foldpack.records.versions import commit
 from foldpack.records.versions.commit import Target
 
 _SCHEMAS = {
@@ -45,7 +45,7 @@ def save(plan: OrderedPlan, target: Target) -> None:
 
 def load(target: Target, run: RunOptions) -> OrderedPlan | None:
     """The run's plan, or None if it found nothing to publish."""
-    if verdicts.is_unchanged(target):
+    if commit.is_unchanged(target):
         return None
     stored = json.loads(storage.read(_path(target)))
     draft = Manifest.from_bytes(stored["draft"].encode(), storage.shown(_path(target)))

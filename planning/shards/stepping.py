@@ -16,13 +16,13 @@ from foldpack.records import images
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError
 from foldpack.records.format.index import without_nulls
+from foldpack.records.format.manifest import BYTES, FLOAT, INT64, Feature
 from foldpack.records.format.rows import BUILT_IN, BY_STEP
-from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
 from foldpack.records.images.scans.scan import Scales
 from foldpack.records.locator import locators
 from foldpack.records.options.images import ImageOptions
 from foldpack.records.steps import files, running
-from foldpack.records.steps.sample import Reject, Sample
+from foldpack.records.steps.step import Reject, Sample
 from foldpack.records.wording import printable
 
 _NUMBERS = (numbers.Real, np.generic, np.ndarray, list, tuple)

@@ -24,9 +24,8 @@ from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.index import WRITTEN, with_nulls
-from foldpack.records.format.manifest import Legend
+from foldpack.records.format.manifest import Feature, Legend
 from foldpack.records.format.rows import CELLS, KEPT, SOURCE
-from foldpack.records.format.schema import Feature
 from foldpack.records.options import Options, SourceOptions
 from foldpack.records.storage import archives
 from foldpack.records.versions import finding

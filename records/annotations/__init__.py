@@ -6,9 +6,8 @@ Nothing here imports pandas or TensorFlow up front, since opening a version need
 from dataclasses import replace
 
 from foldpack.records.annotations import label_lists
-from foldpack.records.annotations.annotation import Annotation
+from foldpack.records.annotations.annotation import Annotation, LabelColumns, ParsedLabels
 from foldpack.records.annotations.classes import MULTI_LABEL, ONE_CLASS
-from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
 from foldpack.records.annotations.regression import REGRESSION, VECTOR
 from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.annotations.spatial.pixel_classes import MASK

@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 
 from foldpack.records.annotations import label_lists, label_warnings, spelling
-from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
-from foldpack.records.annotations.label_columns import (
+from foldpack.records.annotations.annotation import (
     BAD_LABEL,
     BLANK_LABEL,
+    Annotation,
     CodedText,
+    Codes,
     LabelColumns,
     ParsedLabels,
+    Strata,
+    ranks_by,
 )
-from foldpack.records.format.schema import FLOAT, INT64, Feature
+from foldpack.records.format.manifest import FLOAT, INT64, Feature
 from foldpack.records.options import RecordOptions
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from foldpack.records.annotations import spelling
-from foldpack.records.annotations.label_columns import (
+from foldpack.records.annotations.annotation import (
     BAD_LABEL,
     BLANK_LABEL,
     CodedText,

@@ -12,15 +12,17 @@ import numpy as np
 import numpy.typing as npt
 
 from foldpack.records.annotations import label_lists, spelling
-from foldpack.records.annotations.annotation import Annotation, Codes, Strata
-from foldpack.records.annotations.label_columns import (
+from foldpack.records.annotations.annotation import (
     BLANK_LABEL,
+    Annotation,
     CodedText,
+    Codes,
     LabelColumns,
     ParsedLabels,
+    Strata,
 )
 from foldpack.records.errors import InputError
-from foldpack.records.format.schema import FLOAT, Feature
+from foldpack.records.format.manifest import FLOAT, Feature
 from foldpack.records.options import RecordOptions
 from foldpack.records.wording import quoted
 

@@ -1,1 +1,1 @@
-"""The files of a version: schema, Example, framing, manifest and index."""
+"""The files of a version: Example, framing, manifest and index."""

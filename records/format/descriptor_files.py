@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from foldpack.records import storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index
+from foldpack.records.format.framing import ShardWriter
 from foldpack.records.format.manifest import Manifest, SideFile, read_manifest
 from foldpack.records.format.rows import TEXT
-from foldpack.records.format.shard import ShardWriter
 
 FOLDER = "descriptors"  # descriptors of another make would need another name
 CATALOGUE, LINKS = f"{FOLDER}/catalogue.parquet", f"{FOLDER}/links.parquet"

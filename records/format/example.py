@@ -7,7 +7,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from foldpack.records.errors import DamageError
-from foldpack.records.format.schema import BYTES, FLOAT, INT64
+from foldpack.records.format.manifest import BYTES, FLOAT, INT64
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _LISTS = {BYTES: "bytes_list", FLOAT: "float_list", INT64: "int64_list"}

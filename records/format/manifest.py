@@ -1,22 +1,24 @@
-"""manifest.json: all that a reader needs to know of a version."""
+"""manifest.json: all that a reader needs to know of a version, its records' schema included."""
 
 import dataclasses
 import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
-from foldpack.records.format.schema import Count, Schema
 from foldpack.records.options import Options
 from foldpack.records.options.folds import NO_GROUPS
 from foldpack.records.options.source import LABEL_KINDS
 from foldpack.records.wording import listed
 
+BYTES, INT64, FLOAT = "bytes", "int64", "float"
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
 FORMAT_VERSION = 2  # the newest. A version is of format 1 unless it uses one of the additions
 
 # Keys that not every manifest has, which then take their defaults.
@@ -27,6 +29,52 @@ _MAY_LACK = {
 }
 _FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _FIRST_KINDS = ("class", "multi", "regression", "none")  # those of format 1
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One feature of a record.
+
+    `name` is what foldpack calls it: image, image_name, label, hotencode, height, width,
+    channels, source_name, or a name of the user's. `key` is what it's stored under.
+    """
+
+    name: str
+    key: str  # may hold {split}
+    dtype: Annotated[str, msgspec.Meta(pattern=rf"^({BYTES}|{INT64}|{FLOAT})\Z")]
+    shape: tuple[Count | None, ...] = ()  # () is one value, and None a length that varies
+    # For bytes: "jpeg", "png", "raw" (bare pixels), "image" (any encoded image), "text" (UTF-8).
+    encoding: str | None = None
+
+    def key_in(self, split: str) -> str:
+        return self.key.replace("{split}", split)
+
+    def to_json(self) -> dict[str, Any]:
+        described = {"name": self.name, "dtype": self.dtype, "shape": list(self.shape)}
+        return {**described, "encoding": self.encoding} if self.encoding else described
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The features of a version.
+
+    An unlabelled split lacks `label`, `hotencode` and kept columns (except under
+    --tfds-metadata, where every record has every feature), and only a balancing copy has
+    `source_name`.
+    """
+
+    features: tuple[Feature, ...]
+
+    def get(self, name: str) -> Feature | None:
+        return next((feature for feature in self.features if feature.name == name), None)
+
+    def to_json(self) -> dict[str, Any]:
+        return {feature.key: feature.to_json() for feature in self.features}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Schema":
+        listed = [{**found, "key": key, "shape": found["shape"]} for key, found in stored.items()]
+        return msgspec.convert({"features": listed}, cls)
 
 
 @dataclass(frozen=True)

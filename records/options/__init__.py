@@ -13,8 +13,8 @@ from foldpack.records.options.images import ImageOptions as ImageOptions
 from foldpack.records.options.records import PRESETS
 from foldpack.records.options.records import RecordOptions as RecordOptions
 from foldpack.records.options.records import ShardOptions as ShardOptions
-from foldpack.records.options.run import RunOptions as RunOptions
 from foldpack.records.options.run import Limits as Limits
+from foldpack.records.options.run import RunOptions as RunOptions
 from foldpack.records.options.source import SourceOptions as SourceOptions
 from foldpack.records.steps import step
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from foldpack.records import annotations
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.schema import Feature
+from foldpack.records.format.manifest import Feature, Manifest
 
 WRITE_SOURCE = "foldpack.write"  # the `source` of a manifest that `write` made
 UINT8 = "uint8"  # the encoding of an array of `shape`, stored as one string of bytes

@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from foldpack.records import annotations
-from foldpack.records.format.manifest import Manifest, Shard
+from foldpack.records.format.manifest import FLOAT, Manifest, Shard
 from foldpack.records.format.rows import BUILT_IN
-from foldpack.records.format.schema import FLOAT
 from foldpack.records.reading import features
-from foldpack.records.reading.access import index_rows
 from foldpack.records.reading.selection import Run
 from foldpack.records.reading.settings import Settings
-from foldpack.records.reading.unpacking import Unpacker
+from foldpack.records.reading.unpacking import Unpacker, index_rows
 
 
 def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd.DataFrame:

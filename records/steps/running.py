@@ -9,8 +9,7 @@ import numpy as np
 
 from foldpack.records.errors import FoldpackError
 from foldpack.records.steps.files import State
-from foldpack.records.steps.sample import Deferred, Reject, Sample, held_by
-from foldpack.records.steps.step import Step
+from foldpack.records.steps.step import Deferred, Reject, Sample, Step, held_by
 
 _LEFT_BEHIND = (
     "changed the image, and not its {}\n"

@@ -18,7 +18,7 @@ Every store keeps these rules, which tests/records/storage/test_contract.py chec
 An archive is a folder to whoever names it, or a path through it. A listing of the folder around it
 shows a file, and doesn't go in.
 
-A new service's buckets are a subclass of `bucket.Buckets`, and an entry in `registry.SERVICES`.
+A new service's buckets are a subclass of `bucket.Buckets`, and an entry in `paths.SERVICES`.
 """
 
 import fnmatch
@@ -34,9 +34,21 @@ from foldpack.records import cores
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import archives, disk
 from foldpack.records.storage.disk import CLOSED, PARTIAL, Disk
-from foldpack.records.storage.paths import is_inside, join, name, normalise, parent, relative, shown
+from foldpack.records.storage.paths import (
+    billed_to,
+    buckets_of,
+    is_inside,
+    is_remote,
+    join,
+    name,
+    normalise,
+    parent,
+    relative,
+    scheme,
+    shown,
+    store_of,
+)
 from foldpack.records.storage.range_reader import Crc32c
-from foldpack.records.storage.registry import billed_to, buckets_of, is_remote, scheme, store_of
 from foldpack.records.storage.store import FileInfo, Listing, NameSpan, Unusable, Upload, glance
 
 if TYPE_CHECKING:

@@ -31,7 +31,7 @@ from urllib3.exceptions import HTTPError
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import bucket, bucket_upload
 from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
-from foldpack.records.storage.registry import PAYER
+from foldpack.records.storage.paths import PAYER
 from foldpack.records.storage.store import FileInfo, NameSpan
 
 _EMULATOR, _KEY_FILE = "STORAGE_EMULATOR_HOST", "GOOGLE_APPLICATION_CREDENTIALS"

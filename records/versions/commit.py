@@ -3,6 +3,9 @@
 A run writes only new files under OUT/_work/vNNNN/, which stay there, unchanged, until that
 version is out. It then creates OUT/_commits/vNNNN.json if no other run has: that one step
 decides a race. Anyone can finish a commit from its file, so a crash after it loses nothing.
+
+A run that finds nothing to publish leaves a verdict instead, for its sink and its launcher.
+Without one, a job that was lost or never started would look like one that found no change.
 """
 
 import contextlib
@@ -21,6 +24,7 @@ from foldpack.records.versions import finding
 
 WORK, _COMMITS = "_work", "_commits"
 _STALE_SECONDS = 7 * 24 * 3600
+_VERDICT_SECONDS = 24 * 3600  # a scheduled job has no launcher to take_verdict its verdict away
 
 
 @dataclass(frozen=True)
@@ -225,3 +229,48 @@ def _finish(output: str, version: int) -> bool:
             storage.link_new(manifest, storage.join(folder, names.MANIFEST))
         storage.flush_names([storage.join(folder, names.MANIFEST), folder])
     return finding.is_version(folder)
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    """A verdict: what the run noticed, and has no manifest to say in."""
+
+    warnings: tuple[str, ...]
+    ignored_moves: int
+
+
+def leave_unchanged(target: Target, noticed: Unchanged) -> None:
+    storage.write(_verdict_path(target), json.dumps(vars(noticed)).encode())
+
+
+def is_unchanged(target: Target) -> bool:
+    return storage.stat(_verdict_path(target)) is not None
+
+
+def take_verdict(target: Target) -> Unchanged | None:
+    """Read the run's verdict, if it left one, and clear it away."""
+    try:
+        noticed = msgspec.convert(json.loads(storage.read(_verdict_path(target))), Unchanged)
+    except FileNotFoundError:
+        return None
+    _clear_verdicts(target.output, [_verdict_path(target)])
+    return noticed
+
+
+def clear_old_verdicts(output: str) -> None:
+    verdicts = storage.walk(_verdicts(output))
+    if old := [one.path for one in verdicts if time.time() - one.modified > _VERDICT_SECONDS]:
+        _clear_verdicts(output, old)
+
+
+def _clear_verdicts(output: str, verdicts: list[str]) -> None:
+    storage.delete_all(verdicts, _verdicts(output))
+    tidy_work(output)
+
+
+def _verdicts(output: str) -> str:
+    return storage.join(output, WORK, "unchanged")
+
+
+def _verdict_path(target: Target) -> str:
+    return storage.join(_verdicts(target.output), target.run)

@@ -8,8 +8,8 @@ from functools import partial
 
 from foldpack.records import cores, names, storage
 from foldpack.records.errors import DamageError, InputError
+from foldpack.records.format.framing import ShardWriter
 from foldpack.records.format.manifest import Manifest, Shard, SideFile
-from foldpack.records.format.shard import ShardWriter
 from foldpack.records.versions import commit, finding, tags
 
 _FILES_AT_ONCE = 8

@@ -3,10 +3,8 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from foldpack.records import cores, names, storage
-from foldpack.records.cores import usable_cores
 from foldpack.records.format.manifest import Manifest, Shard, SideFile
 
 File = Shard | SideFile

@@ -6,8 +6,7 @@ from typing import Any
 
 from foldpack.records import annotations, names
 from foldpack.records.errors import InputError
-from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.schema import BYTES, FLOAT, Feature
+from foldpack.records.format.manifest import BYTES, FLOAT, Feature, Manifest
 from foldpack.records.options.records import PRESETS
 
 _PACKAGE = "tensorflow_datasets.core.features"

@@ -11,7 +11,7 @@ import numpy as np
 from foldpack.records import images
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS, REGRESSION, UNLABELLED
 from foldpack.records.errors import InputError, suggestion
-from foldpack.records.format import example, schema
+from foldpack.records.format import example, manifest
 from foldpack.records.reading import features
 from foldpack.records.reading.selection import is_whole
 from foldpack.records.writing import cells
@@ -19,7 +19,7 @@ from foldpack.records.writing.cells import BYTES, FLOAT, IMAGE, INT, TEXT, UINT8
 
 Shape = tuple[int | None, ...]
 
-_DTYPES: dict[str | None, str] = {INT: schema.INT64, FLOAT: schema.FLOAT}
+_DTYPES: dict[str | None, str] = {INT: manifest.INT64, FLOAT: manifest.FLOAT}
 _SYNONYMS = {"str": TEXT, "string": TEXT, "bool": INT, "int32": INT, "int64": INT, "float32": FLOAT}
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 LABEL = "label"
@@ -78,13 +78,13 @@ class Column:
         self.channels.add(picture.shape[2])
         if len(self.sizes) < 2:
             self.sizes.add((picture.shape[1], picture.shape[0]))
-        return example.entry(self.key, schema.BYTES, [picture.data])
+        return example.entry(self.key, manifest.BYTES, [picture.data])
 
     def entry(self, cell: Cell) -> bytes:
         values = self._values(cell)
         self._fit_shape(cell.shape)
         self._written = True
-        return example.entry(self.key, self.kind and _DTYPES.get(self.kind, schema.BYTES), values)
+        return example.entry(self.key, self.kind and _DTYPES.get(self.kind, manifest.BYTES), values)
 
     def _values(self, cell: Cell) -> Sequence[Any]:
         if cell.kind is None:
@@ -141,14 +141,14 @@ class Column:
             )
         self.shape = wider
 
-    def feature(self) -> schema.Feature:
+    def feature(self) -> manifest.Feature:
         if self.kind == IMAGE:
             encoding = min(self.encodings) if len(self.encodings) == 1 else "image"
-            return schema.Feature(self.key, self.key, schema.BYTES, (), encoding)
+            return manifest.Feature(self.key, self.key, manifest.BYTES, (), encoding)
         shape = (None,) if self.shape is None else self.shape
         described = {TEXT: "text", UINT8: features.UINT8}.get(self.kind or "")
-        dtype = _DTYPES.get(self.kind or INT, schema.BYTES)
-        return schema.Feature(self.key, self.key, dtype, shape, described)
+        dtype = _DTYPES.get(self.kind or INT, manifest.BYTES)
+        return manifest.Feature(self.key, self.key, dtype, shape, described)
 
 
 def _is_shape(kind: str, shape: Any) -> bool:

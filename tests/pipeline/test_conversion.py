@@ -278,7 +278,7 @@ def test_images_of_one_size_load_with_a_static_shape(tmp_path):
 def test_side_files_are_the_same_when_written_in_batches(tmp_path, monkeypatch):
     photos = make_set(tmp_path)
     whole = photos.convert("whole", folds=2, dali_index=True).path
-    monkeypatch.setattr("foldpack.records.versions.side_files._BATCH", 7)
+    monkeypatch.setattr("foldpack.records.versions.publisher._BATCH", 7)
     batched = photos.convert("batched", folds=2, dali_index=True).path
     for pattern in ("*.csv", "*/*.idx"):
         assert oracle.files(batched, pattern) == oracle.files(whole, pattern) != {}

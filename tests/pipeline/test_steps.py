@@ -17,7 +17,7 @@ from PIL import Image
 import foldpack
 from foldpack.cli import main
 from foldpack.planning.shards import stepping
-from foldpack.records.format.schema import INT64, Feature
+from foldpack.records.format.manifest import INT64, Feature
 from foldpack.transforms import Job
 from tests.support import converting, oracle
 from tests.support.photos import photo

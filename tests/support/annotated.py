@@ -11,7 +11,7 @@ from PIL import Image
 
 from foldpack.records.annotations.spatial.kind import drawing_in
 from foldpack.records.images.geometry import Geometry
-from foldpack.records.steps.sample import Deferred
+from foldpack.records.steps.step import Deferred
 from tests.support.photos import photo
 from tests.support.pictures import saved
 

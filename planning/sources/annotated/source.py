@@ -23,7 +23,7 @@ from foldpack.planning.sources.unused import Unused, reject
 from foldpack.planning.work_files import RowRange, WorkTable
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import Annotation
-from foldpack.records.annotations.label_columns import BAD_LABEL
+from foldpack.records.annotations.annotation import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial

@@ -15,7 +15,7 @@ from foldpack.planning.sources import table_formats
 from foldpack.planning.sources.cell_table import TableOptions
 from foldpack.planning.sources.protocol import SourceFacts
 from foldpack.records import storage
-from foldpack.records.annotations.label_columns import CodedText, LabelColumns
+from foldpack.records.annotations.annotation import CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import spreadsheet
 from foldpack.records.format.rows import EXCLUDED, REPEAT, SOURCE, TEXT

@@ -21,7 +21,7 @@ from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.format.index import filled
-from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
+from foldpack.records.format.manifest import BYTES, FLOAT, INT64, Feature
 from foldpack.records.wording import quoted
 
 _EXACT_AS_FLOAT = 2**24  # records hold 32-bit floats

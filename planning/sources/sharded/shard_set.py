@@ -28,7 +28,7 @@ from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unus
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
-from foldpack.records.annotations.label_columns import BLANK_LABEL
+from foldpack.records.annotations.annotation import BLANK_LABEL
 from foldpack.records.annotations.spelling import told_apart
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows

@@ -29,8 +29,7 @@ from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import example, framing, index, rows
-from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.schema import BYTES, FLOAT
+from foldpack.records.format.manifest import BYTES, FLOAT, Manifest
 from foldpack.records.images.formats import identify
 from foldpack.records.locator import Locator
 from foldpack.records.reading import foreign

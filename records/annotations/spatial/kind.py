@@ -18,13 +18,19 @@ import msgspec
 from msgspec.structs import replace
 
 from foldpack.records.annotations import label_warnings
-from foldpack.records.annotations.annotation import Annotation, Codes, Strata, ranks_by
-from foldpack.records.annotations.label_columns import LabelColumns, ParsedLabels
+from foldpack.records.annotations.annotation import (
+    Annotation,
+    Codes,
+    LabelColumns,
+    ParsedLabels,
+    Strata,
+    ranks_by,
+)
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial import moving
 from foldpack.records.annotations.spatial.drawing import Drawing, Outcome, Shape
 from foldpack.records.errors import InputError
-from foldpack.records.format.schema import BYTES, Feature
+from foldpack.records.format.manifest import BYTES, Feature
 from foldpack.records.images.geometry import Geometry
 from foldpack.records.options import RecordOptions
 

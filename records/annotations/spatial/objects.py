@@ -9,12 +9,12 @@ from google.protobuf.text_encoding import CEscape
 from msgspec.structs import replace
 
 from foldpack.records.annotations.spatial import regions
-from foldpack.records.annotations.spatial.drawing import Drawing, Shape
+from foldpack.records.annotations.spatial.drawing import Shape
 from foldpack.records.annotations.spatial.kind import Spatial, drawing_in
-from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
+from foldpack.records.format.manifest import BYTES, FLOAT, INT64, Feature
 from foldpack.records.options import RecordOptions
 from foldpack.records.options.records import OBJECT_DETECTION
-from foldpack.records.steps.sample import Deferred, Sample, held_by
+from foldpack.records.steps.step import Deferred, Sample, held_by
 
 _API = "image/object/"
 _EDGES = ("xmin", "ymin", "xmax", "ymax")

@@ -13,9 +13,9 @@ from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import IGNORED, IGNORED_ID, Drawing, Note, Shape
 from foldpack.records.annotations.spatial.kind import Spatial, drawing_in
 from foldpack.records.errors import InputError
-from foldpack.records.format.schema import BYTES, INT64, Feature
+from foldpack.records.format.manifest import BYTES, INT64, Feature
 from foldpack.records.options.records import SEGMENTATION
-from foldpack.records.steps.sample import Sample
+from foldpack.records.steps.step import Sample
 
 _DEEPLAB = "image/segmentation/class/"
 

@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from foldpack.records.format import example
-from foldpack.records.format.schema import BYTES, INT64
+from foldpack.records.format.manifest import BYTES, INT64
 from foldpack.records.images import BadImage, dimensions, sniff
 
 Features = Mapping[str, example.Values]

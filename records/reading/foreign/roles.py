@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from foldpack.records.format.example import Values
-from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.schema import BYTES, FLOAT, Feature
+from foldpack.records.format.manifest import BYTES, FLOAT, Feature, Manifest
 from foldpack.records.reading.features import UINT8, is_image
 from foldpack.records.reading.foreign import layout as layouts
 from foldpack.records.reading.foreign.layout import ENCODED, RAW, Features, ImageLayout

@@ -9,8 +9,7 @@ import tensorflow as tf
 
 from foldpack.records import annotations
 from foldpack.records.errors import InputError
-from foldpack.records.format.manifest import Manifest
-from foldpack.records.format.schema import BYTES, FLOAT, INT64, Feature
+from foldpack.records.format.manifest import BYTES, FLOAT, INT64, Feature, Manifest
 from foldpack.records.options.box_formats import is_relative
 from foldpack.records.reading import features
 from foldpack.records.reading.loading import pictures, shapes

@@ -17,7 +17,6 @@ from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.images import libraries
 from foldpack.records.options import Options
 from foldpack.runners import dataflow, package
-from foldpack.runners.dataflow import watching
 from tests.support import converting
 from tests.support.dataflow import StandIn, Worker, staged_files
 from tests.support.uploads import files, paths, shards, write_source
@@ -179,7 +178,7 @@ def test_ctrl_c_says_how_to_cancel(script, service, tmp_path):
     ],
 )
 def test_other_endings(convert, service, monkeypatch, state, errors, message):
-    monkeypatch.setattr(watching, "_REASON_SECONDS", 0)
+    monkeypatch.setattr(dataflow, "_REASON_SECONDS", 0)
     service.on_submit = lambda job: job.end(state, *errors)
     with pytest.raises(FoldpackError, match=f"(?s){message}.*job-0") as caught:
         convert()

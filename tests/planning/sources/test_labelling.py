@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foldpack.records.format.schema import Feature
+from foldpack.records.format.manifest import Feature
 from tests.support.sources import good, parse, read, refusal, rejects, warnings
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from foldpack.records import annotations
-from foldpack.records.annotations.label_columns import CodedText, LabelColumns
+from foldpack.records.annotations.annotation import CodedText, LabelColumns
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
 from foldpack.records.format import example
 from foldpack.records.images.geometry import Geometry
 from foldpack.records.options import RecordOptions, SourceOptions
 from foldpack.records.options.source import LABEL_KINDS
-from foldpack.records.steps.sample import Sample
+from foldpack.records.steps.step import Sample
 from tests.support.annotated import outline
 
 

@@ -4,8 +4,7 @@ import random
 import pytest
 
 from foldpack.records.errors import DamageError, FoldpackError, InputError
-from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, Split
-from foldpack.records.format.schema import Feature, Schema
+from foldpack.records.format.manifest import Feature, Leak, Manifest, Schema, Shard, SideFile, Split
 from foldpack.records.options import Options
 
 MANIFEST = Manifest(

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from foldpack.records.format import framing
-from foldpack.records.format.shard import ShardWriter
+from foldpack.records.format.framing import ShardWriter
 
 PAYLOADS = [b"a" * 5000, b"", random.Random(0).randbytes(300_000), b"a" * 5000]
 

@@ -11,7 +11,7 @@ import pytest
 from foldpack.records import storage
 from foldpack.records.errors import DamageError, InputError, UnusableError
 from foldpack.records.storage import archives
-from foldpack.records.storage.archives.member import REPLACED
+from foldpack.records.storage.archives import REPLACED
 from tests.support.archives import KINDS, encrypted, link, packed
 
 FILES = {f"cat/{n}.jpg": random.Random(n).randbytes(700) for n in range(4)}
