@@ -5,10 +5,9 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Unpack
 
-from foldpack.records import names, storage
+from foldpack.records import extras, names, storage
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Shard, read_manifest
 from foldpack.records.options.images import DEFAULT_FIT
@@ -217,9 +216,9 @@ class Dataset:
 
         splits = selection.choose(self.manifest, split)
         settings = Settings(box_format=box_format, max_objects=max_objects, copies=copies)
-        unpacker = Unpacker(self.manifest, splits, keys, decode, settings)
+        unpacker = Unpacker(self.path, self.manifest, splits, keys, decode, settings)
         runs = [run for part in self._parts(splits, copies, shard) for run in part]
-        return (record for run in runs for record in unpacker.read(self.path, run))
+        return (record for run in runs for record in unpacker.read(run))
 
     def random_access(
         self,
@@ -250,8 +249,8 @@ class Dataset:
         splits = selection.choose(self.manifest, split)
         given = {"size": size, "fit": fit, "box_format": box_format, "max_objects": max_objects}
         settings = Settings.parse(given | {"copies": copies})
-        unpacker = Unpacker(self.manifest, splits, keys, decode, settings)
-        return RandomAccess(self.path, self._shards(splits, copies), unpacker, transform)
+        unpacker = Unpacker(self.path, self.manifest, splits, keys, decode, settings)
+        return RandomAccess(unpacker, self._shards(splits, copies), transform)
 
     def table(self, split: Splits = None, *, copies: bool = False) -> "pd.DataFrame":
         """The records without their images, in the order of `load_split` and `random_access`."""
@@ -298,8 +297,7 @@ class Dataset:
         image_name, and either a column prediction or a column of scores named after each class.
         `other` is compared with them. `split` chooses some folds, or another labelled split.
         """
-        if not find_spec("sklearn"):
-            raise InputError("scoring needs an extra: pip install 'foldpack[score]'")
+        extras.require("score", "scoring", "sklearn")
         from foldpack.views.scoring import score
         from foldpack.views.stored import StoredVersion
 
@@ -343,11 +341,8 @@ class Dataset:
         return selection.parts_for(self._groups(split, copies), *selection.worker_of(shard))
 
     def _load(self, splits: list[str], settings: Settings) -> "tf.data.Dataset":
-        if not find_spec("tensorflow"):
-            raise InputError(
-                "load() needs TensorFlow: pip install 'foldpack[tensorflow]'\n"
-                "  records() and random_access() work without it"
-            )
+        without = "\n  records() and random_access() work without TensorFlow"
+        extras.require("tensorflow", "load()", "tensorflow", otherwise=without)
         from foldpack.records.reading.loading.assembly import build
 
         parts = self._parts(splits, settings.copies, settings.shard)

@@ -1,18 +1,15 @@
-"""Whether the extras that an option needs are installed."""
+"""Whether the extras that a feature needs are installed."""
 
 from importlib.util import find_spec
 
 from foldpack.records.errors import InputError
 
-_SEARCH = ("cv2", "faiss")
-_MODEL = ("huggingface_hub", "safetensors")
+
+def require(extra: str, what: str, *modules: str, otherwise: str = "") -> None:
+    if not all(map(find_spec, modules)):
+        raise InputError(f"{what} needs an extra: pip install 'foldpack[{extra}]'{otherwise}")
 
 
 def require_audit(what: str, with_model: bool = False) -> None:
-    if not all(map(find_spec, _SEARCH + _MODEL * with_model)):
-        raise InputError(f"{what} needs an extra: pip install 'foldpack[audit]'")
-
-
-def require_dask() -> None:
-    if not find_spec("distributed"):
-        raise InputError("--dask-scheduler needs an extra: pip install 'foldpack[dask]'")
+    of_model = ("huggingface_hub", "safetensors") if with_model else ()
+    require("audit", what, "cv2", "faiss", *of_model)

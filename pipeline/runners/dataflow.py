@@ -18,8 +18,8 @@ from apache_beam.options import pipeline_options as kinds
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 from apache_beam.runners.dataflow import DataflowRunner
-from google.api_core import exceptions, retry
 from google.api_core import exceptions as api
+from google.api_core import retry
 
 from foldpack import graph
 from foldpack.records import storage
@@ -37,7 +37,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 15.0
 _REASON_SECONDS = 30  # messages can lag behind the job's state
 # Beam retries the service's own faults, but not an answer that says to ask less often.
 _patiently = retry.Retry(
-    retry.if_exception_type(exceptions.TooManyRequests), _FIRST_PAUSE, maximum=60, timeout=3600
+    retry.if_exception_type(api.TooManyRequests), _FIRST_PAUSE, maximum=60, timeout=3600
 )
 _LOST_WORKER = re.compile(
     r"lost contact|out of memory|\boom\b|harness.*disconnected|MemoryError", re.I

@@ -15,7 +15,7 @@ def start(run: RunOptions, beam_args: Sequence[str]) -> local.LocalRun:
         return local.LocalRun((run.workers or usable_cores()) if kind == beam_options.LOCAL else 0)
     if run.workers:
         raise InputError("--workers counts local processes, and all of Dask's are used\n  drop it")
-    extras.require_dask()
+    extras.require("dask", "--dask-scheduler", "distributed")
     from foldpack.runners.dask_cluster import DaskRun
 
     return DaskRun(run.dask_scheduler)

@@ -9,7 +9,6 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from foldpack.planning.queries import Query, query
 from foldpack.planning.sources.unused import storable
-from foldpack.records import images, names, storage
+from foldpack.records import extras, images, names, storage
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.manifest import Legend
@@ -179,8 +178,7 @@ def _tile(sample: Shown, bit_depth: int, vary: Vary | None) -> Tile:
 
 def _augmenter(seed: int, legend: Legend, jitter: bool) -> Vary:
     """The loader's own augmentation, for one image at a time."""
-    if not find_spec("tensorflow"):
-        raise InputError("to augment, install TensorFlow: pip install 'foldpack[tensorflow]'")
+    extras.require("tensorflow", "augmenting with TensorFlow", "tensorflow")
     import tensorflow as tf
 
     from foldpack.records.reading.loading import pictures, shapes

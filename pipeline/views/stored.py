@@ -158,8 +158,3 @@ def shuffled(rows: Query, seed: int = 0) -> Query:
     turn = "row_number() OVER (PARTITION BY label ORDER BY rank)"
     text = f"SELECT *, hash(hash(seq, $seed)) AS rank, {turn} AS turn FROM rows"
     return query(text, rows=rows, seed=str(seed))
-
-
-def sample(rows: Query, count: int) -> pd.DataFrame:
-    """The same rows each time."""
-    return query("FROM rows ORDER BY hash(seq) LIMIT $count", rows=rows, count=count).frame()

@@ -28,8 +28,6 @@ _MESSAGES: dict[str, list[tuple[str, Any, bool]]] = {
     "Entry": [("key", _Field.TYPE_STRING, False), ("value", "Feature", False)],
     "Features": [("feature", "Entry", True)],
     "Example": [("features", "Features", False)],
-    "SerialisedFeatures": [("feature", _Field.TYPE_BYTES, True)],
-    "ExampleOfSerialised": [("features", "SerialisedFeatures", False)],
 }
 
 
@@ -53,7 +51,7 @@ def _message_classes(*wanted: str) -> list[Any]:
     return [message_factory.GetMessageClass(pool.FindMessageTypeByName(f"e.{n}")) for n in wanted]
 
 
-_Entry, _Example, _ExampleOfSerialised = _message_classes("Entry", "Example", "ExampleOfSerialised")
+_Entry, _Example, _Feature = _message_classes("Entry", "Example", "Feature")
 
 
 class Values(NamedTuple):
@@ -75,8 +73,8 @@ def entry(key: str, dtype: str | None, values: Iterable[Any]) -> bytes:
 
 def assemble(entries: Iterable[bytes]) -> bytes:
     """Serialise an Example from its features, which must be in the order of their keys."""
-    message = _ExampleOfSerialised()
-    message.features.feature.extend(entries)
+    message = _Feature()  # on the wire, a list of bytes is laid out as a list of features is
+    message.bytes_list.value.extend(entries)
     return cast(bytes, message.SerializeToString())
 
 

@@ -5,7 +5,7 @@ import hashlib
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, cast
+from typing import BinaryIO, Protocol, cast
 
 import google_crc32c
 
@@ -19,6 +19,10 @@ _LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")
 _STEP = 16 << 20
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # no name and no time
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
 
 
 def _checksum(data: bytes) -> bytes:
@@ -52,7 +56,7 @@ def unframe(record: bytes, compression: str | None = None) -> bytes:
 
 
 def read_records(
-    stream: BinaryIO,
+    stream: Readable,
     name: str,
     on_damage: Callable[[DamageError], object] | None = None,
     compression: str | None = None,
@@ -64,7 +68,7 @@ def read_records(
     """
     offset = number = 0
     if compression:
-        stream = cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb"))
+        stream = gzip.GzipFile(fileobj=cast(BinaryIO, stream), mode="rb")
 
     def damage(what: str) -> DamageError:
         return DamageError(f"{name}: record {number} at offset {offset} {what}")
@@ -95,7 +99,7 @@ def read_records(
         raise damage(f"doesn't decompress: {error}") from None
 
 
-def _read_in_steps(stream: BinaryIO, length: int) -> bytes:
+def _read_in_steps(stream: Readable, length: int) -> bytes:
     """A length that lies costs no more memory than the file really holds."""
     blocks = []
     while length and (block := stream.read(min(length, _STEP))):

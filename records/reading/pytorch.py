@@ -37,8 +37,8 @@ class TorchDataset(torch.utils.data.Dataset):
         boxes = {"box_format": "xyxy"} if self._has_objects else {}
         settings = Settings.parse({"size": size, "fit": fit, **boxes})
         self._keys = "image", "label" if labelled else "image_name"
-        unpacker = Unpacker(manifest, splits, self._keys, True, settings)
-        self._records = RandomAccess(folder, shards, unpacker, None)
+        unpacker = Unpacker(folder, manifest, splits, self._keys, True, settings)
+        self._records = RandomAccess(unpacker, shards, None)
         self._mirrored = list(manifest.legend.mirrored)
         self._first_id = int(background)
         self.classes = list(manifest.classes)

@@ -1,7 +1,7 @@
 """A DataFrame of records' names, labels and columns."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from foldpack.records.format.rows import BUILT_IN
 from foldpack.records.reading import features
 from foldpack.records.reading.selection import Run
 from foldpack.records.reading.settings import Settings
-from foldpack.records.reading.unpacking import Unpacker, index_rows
+from foldpack.records.reading.unpacking import Record, Unpacker, index_rows
 
 
 def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd.DataFrame:
@@ -27,12 +27,16 @@ def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd
     own = set(BUILT_IN if is_converted else ["image_name"]) | {"split"}
     if is_converted:
         own |= {f.name for f in (*kind.features(0, records), *kind.image_features(records))}
-    others = (f for f in manifest.schema.features if not features.is_image(f))
-    columns = [feature.name for feature in others if feature.name not in own]
+    columns = [f for f in manifest.schema.features if not (f.name in own or features.is_image(f))]
     if not columns:
         return table
-    stored = pd.DataFrame(_records(folder, manifest, shards, columns), index=table.index)
-    return table.assign(**{name: stored[name] for name in columns if name in stored})
+    found: list[Record] = []
+    for shard in shards:
+        keys = [f.name for f in columns if not features.lacks(manifest, f, shard.split)]
+        unpacker = Unpacker(folder, manifest, [shard.split], keys, False, Settings())
+        found += unpacker.read(Run(shard, 0, shard.records))
+    stored = pd.DataFrame(found, index=table.index)
+    return table.assign(**{f.name: stored[f.name] for f in columns if f.name in stored})
 
 
 def _labels(cells: list[str], manifest: Manifest) -> list[Any]:
@@ -47,13 +51,3 @@ def _labels(cells: list[str], manifest: Manifest) -> list[Any]:
     dtype = np.float32 if feature.dtype == FLOAT and not kind.has_classes else np.int64
     arrays = {cell: np.array(kind.values(feature, cell, ids), dtype) for cell in set(cells)}
     return [arrays[cell] if feature.shape else arrays[cell].item() for cell in cells]
-
-
-def _records(
-    folder: str, manifest: Manifest, shards: Sequence[Shard], columns: list[str]
-) -> Iterator[dict[str, Any]]:
-    for shard in shards:
-        wanted = (f for f in manifest.schema.features if f.name in columns)
-        keys = [f.name for f in wanted if not features.lacks(manifest, f, shard.split)]
-        unpacker = Unpacker(manifest, [shard.split], keys, False, Settings())
-        yield from unpacker.read(folder, Run(shard, 0, shard.records))

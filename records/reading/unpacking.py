@@ -35,6 +35,7 @@ class Unpacker:
 
     def __init__(
         self,
+        folder: str,
         manifest: Manifest,
         splits: Sequence[str],
         keys: Iterable[str] | None,
@@ -42,7 +43,8 @@ class Unpacker:
         settings: Settings,
     ) -> None:
         """Of `settings`, it takes copies, size, fit, box_format and max_objects."""
-        self.manifest, self._decode = manifest, decode
+        self.folder, self.manifest, self._decode = folder, manifest, decode
+        self._compression = manifest.options.records.compression
         self._settings = settings = settings.for_labels(annotations.named(manifest.label_kind))
         self._resized = ImageOptions(encoding="raw", size=settings.size, fit=settings.fit)
         self._shape_features = features.shape_features(manifest)
@@ -64,12 +66,16 @@ class Unpacker:
         for wanted in self._wanted.values() if settings.size else ():
             features.refuse_unmoved(manifest, wanted.values())
 
-    def read(self, folder: str, run: Run) -> Iterator[Record]:
-        payloads = read_run(folder, run, self.manifest.options.records.compression)
-        for number, payload in enumerate(payloads, run.skip):
-            yield self.unpack(payload, run.shard.split, f"{run.shard.file}: record {number}")
+    def read(self, run: Run) -> Iterator[Record]:
+        for number, payload in enumerate(read_run(self.folder, run, self._compression), run.skip):
+            yield self._unpack(payload, run.shard.split, f"{run.shard.file}: record {number}")
 
-    def unpack(self, payload: bytes, split: str, where: str) -> Record:
+    def read_one(self, shard: Shard, number: int, offset: int, length: int) -> Record:
+        where = f"{storage.join(self.folder, shard.file)}: record {number} at offset {offset}"
+        payload = read_record(self.folder, shard, (offset, length), self._compression, where)
+        return self._unpack(payload, shard.split, where)
+
+    def _unpack(self, payload: bytes, split: str, where: str) -> Record:
         """`where` names the record in an error."""
         record: Record = {}
         try:
@@ -140,19 +146,14 @@ class RandomAccess:
     """
 
     def __init__(
-        self,
-        folder: str,
-        shards: Sequence[Shard],
-        unpacker: Unpacker,
-        transform: Callable[[Record], Any] | None,
+        self, unpacker: Unpacker, shards: Sequence[Shard], transform: Callable[[Record], Any] | None
     ) -> None:
-        self._folder, self._shards = folder, list(shards)
+        self._folder, self._shards = unpacker.folder, list(shards)
         self._unpacker, self._transform = unpacker, transform
-        self._compression = unpacker.manifest.options.records.compression
         self._starts = [0, *itertools.accumulate(shard.records for shard in shards)]
         self._offsets = np.zeros(len(self), np.int64)
         self._lengths = np.zeros(len(self), np.uint32)  # an Example is under 2 GB
-        for start, rows in _runs(folder, shards, ("offset", "length")):
+        for start, rows in _runs(self._folder, shards, ("offset", "length")):
             self._offsets[start : start + len(rows)] = rows["offset"]
             self._lengths[start : start + len(rows)] = np.clip(rows["length"], 0, 2**32 - 1)
 
@@ -180,22 +181,15 @@ class RandomAccess:
         position = self._find(which) if isinstance(which, str) else operator.index(which)
         if not -len(self) <= position < len(self):
             raise IndexError(f"there is no record {position}: there are {len(self):,}")
-        record = self._read(position % len(self))
+        at = bisect.bisect_right(self._starts, position := position % len(self)) - 1
+        place = int(self._offsets[position]), int(self._lengths[position])
+        record = self._unpacker.read_one(self._shards[at], position - self._starts[at], *place)
         return self._transform(record) if self._transform else record
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint, so it holds no address.
         splits = ", ".join(dict.fromkeys(shard.split for shard in self._shards))
         return f"<{len(self):,} records of {splits} in {self._folder}>"
-
-    def _read(self, position: int) -> Record:
-        number = bisect.bisect_right(self._starts, position) - 1
-        shard, offset = self._shards[number], int(self._offsets[position])
-        path = storage.join(self._folder, shard.file)
-        where = f"{path}: record {position - self._starts[number]} at offset {offset}"
-        place = offset, int(self._lengths[position])
-        payload = read_record(self._folder, shard, place, self._compression, where)
-        return self._unpacker.unpack(payload, shard.split, where)
 
     @functools.cached_property
     def _directory(self) -> npt.NDArray[np.void]:

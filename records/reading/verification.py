@@ -27,7 +27,7 @@ _NO_MANIFEST = f"{names.MANIFEST} is missing: it was lost, or its run hasn't fin
 
 @dataclass(frozen=True)
 class Verdict:
-    """What `verify` found. It is true if there is no problem."""
+    """What `verify` found."""
 
     path: str
     files: int = 0  # shards, those of balancing copies too
@@ -40,9 +40,6 @@ class Verdict:
     @property
     def whole(self) -> bool:
         return not self.problems
-
-    def __bool__(self) -> bool:
-        return self.whole
 
 
 def locate(path: str) -> tuple[str, str | None] | None:

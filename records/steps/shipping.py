@@ -37,7 +37,7 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
 def _code(dumped: bytes, lines: list[str], is_tapped: bool) -> CodeType:
     code: CodeType = marshal.loads(dumped)
     linecache.cache.setdefault(code.co_filename, (0, None, lines, code.co_filename))
-    return watching.tapped(code, watching.LISTENER) if is_tapped else code
+    return watching.tapped(code) if is_tapped else code
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

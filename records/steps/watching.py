@@ -9,7 +9,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from types import CodeType, FrameType
@@ -85,13 +85,11 @@ class _Listener:
         return False
 
 
-LISTENER = _Listener()
-
-
 def _subclasses(kind: type) -> set[type]:
     return {kind}.union(*map(_subclasses, kind.__subclasses__()))
 
 
+_LISTENER = _Listener()
 _PATH_TYPES = _subclasses(PurePath) | _subclasses(str)
 
 
@@ -183,8 +181,8 @@ class Watch:
             self._earlier[site] = _fewer(self._earlier.get(site, set()) | paths)
 
 
-def tapped(code: CodeType, listener: Container[Any]) -> CodeType:
-    """The same code, which also asks `value in listener` of each value, and drops the answer.
+def tapped(code: CodeType) -> CodeType:
+    """The same code, which also asks `value in _LISTENER` of each value, and drops the answer.
 
     Unlike a call, that is spelled alike in every version of Python.
     """
@@ -200,8 +198,8 @@ def tapped(code: CodeType, listener: Container[Any]) -> CodeType:
 
     def constant(value: Any) -> Any:
         if isinstance(value, CodeType):
-            return tapped(value, listener)
-        return listener if isinstance(value, str) and value == _PLACEHOLDER else value
+            return tapped(value)
+        return _LISTENER if isinstance(value, str) and value == _PLACEHOLDER else value
 
     return made.replace(co_consts=tuple(map(constant, made.co_consts)))
 

@@ -170,10 +170,10 @@ def clear_work(output: str, published: int) -> None:
         version = names.version_number(name.split(".")[0])
         if version and version < published and name.endswith(storage.PARTIAL):
             storage.delete(storage.join(_commits(output), name))
-    tidy_work(output)
+    _tidy_work(output)
 
 
-def tidy_work(output: str) -> None:
+def _tidy_work(output: str) -> None:
     if not any(storage.children(root := storage.join(output, WORK))):
         storage.delete_empty_folders(root)
 
@@ -265,7 +265,7 @@ def clear_old_verdicts(output: str) -> None:
 
 def _clear_verdicts(output: str, verdicts: list[str]) -> None:
     storage.delete_all(verdicts, _verdicts(output))
-    tidy_work(output)
+    _tidy_work(output)
 
 
 def _verdicts(output: str) -> str:

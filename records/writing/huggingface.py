@@ -35,13 +35,10 @@ def with_image_files(records: Any) -> Iterable[Any]:
     for record in records:
         if isinstance(record, dict):
             files = {k: _file(record[k], images[k]) for k in images if plain and k in record}
-            record = record | files | _empty_objects(record, lists)
+            # An empty list of dicts doesn't show its keys, but the dataset's features do.
+            empty = {k: {inner: [] for inner in lists[k]} for k in lists if record.get(k) == []}
+            record = record | files | empty
         yield record
-
-
-def _empty_objects(record: Mapping[str, Any], lists: Mapping[str, Any]) -> dict[str, Any]:
-    """An empty list of dicts doesn't show its keys, but the dataset's features do."""
-    return {key: {inner: [] for inner in lists[key]} for key in lists if record.get(key) == []}
 
 
 def _file(stored: Mapping[str, Any] | None, feature: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from foldpack.counting import ClassCounts
-from foldpack.planning.queries import query
+from foldpack.planning.queries import Query, query
 from foldpack.planning.refresh import difference
 from foldpack.records import names, storage
 from foldpack.records.annotations.spatial.drawing import FATES
@@ -21,7 +21,7 @@ from foldpack.records.options import Options
 from foldpack.records.reading.features import WRITE_SOURCE
 from foldpack.records.versions import finding
 from foldpack.views.report.parts import Thumbnail, template, thumbnails
-from foldpack.views.stored import StoredVersion, sample, shuffled
+from foldpack.views.stored import StoredVersion, shuffled
 
 # What keeps the page quick to make and to open, however large the dataset is.
 _MOST_CLASSES, _MOST_CELLS, _MOST_SAMPLES, _SAMPLES_PER_CLASS = 2000, 25_000, 2000, 5
@@ -86,9 +86,14 @@ def _samples(version: StoredVersion, ids: list[int]) -> dict[int, list[Thumbnail
     return {id_: [by_seq[seq] for *_, seq in best[id_] if seq in by_seq] for id_ in ids}
 
 
+def _sample(rows: Query, count: int) -> pd.DataFrame:
+    """The same rows each time."""
+    return query("FROM rows ORDER BY hash(seq) LIMIT $count", rows=rows, count=count).frame()
+
+
 def _gallery(version: StoredVersion) -> list[Thumbnail]:
     """Random samples, from the lowest label to the highest if those are numbers."""
-    chosen = sample(version.records, _GALLERY)
+    chosen = _sample(version.records, _GALLERY)
     if version.annotation.continuous:
         chosen = chosen.sort_values("label", key=lambda c: pd.to_numeric(c, errors="coerce"))
     return thumbnails(version, chosen, 200, "crop")
@@ -171,7 +176,7 @@ def _objects(version: StoredVersion) -> dict[str, Any]:
         found = version.annotation.objects_in(cell)
         counts.add(split, records, {version.ids[label]: n * records for label, n in found.items()})
         empty[split] += 0 if found else records
-    chosen, sides = sample(labelled, _BOXED_RECORDS), []
+    chosen, sides = _sample(labelled, _BOXED_RECORDS), []
     for shown, area in zip(version.read(chosen), chosen["width"] * chosen["height"], strict=True):
         if shown.shapes and (boxes := shown.shapes.boxes) is not None:
             sides += np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1) * area).tolist()

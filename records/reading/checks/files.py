@@ -22,6 +22,7 @@ from foldpack.records.reading import features
 from foldpack.records.reading.foreign.files import starts_with_record
 from foldpack.records.reading.payloads import read_record
 
+_Stored = Mapping[str, example.Values]
 _SIDES = ("height", "width", "channels")
 COLUMNS = ("image_name", "split", "status", "offset", "length", "label")  # of the index
 _BLOCK = 2 << 20
@@ -30,26 +31,37 @@ _SHARD_NAME = re.compile(r"\.(tfrec|tfrecords?|records?)(\b|_)", re.IGNORECASE)
 _COMPANIONS = (".idx", ".index", ".md5", ".sha256", ".txt", ".json")  # a user's own, of a shard
 
 
-class _Rule(NamedTuple):
-    key: str
-    dtype: str
-    values: int  # how many, or what their number must be a multiple of
-    exact: bool
-    in_one_string: bool  # as bytes
-    optional: bool
-
-
 class Checked(NamedTuple):
     name: str | None  # None if records have no image_name
     ids: tuple[int, ...]  # of its classes, once for each object if it has such
 
 
-def _rule(manifest: Manifest, feature: Feature, split: str, copies: bool) -> _Rule:
-    is_mark = features.marks_copies(manifest, feature)
-    optional = not copies if is_mark else features.may_lack(manifest, feature, split)
-    shape, is_array = feature.shape, feature.encoding == features.UINT8
-    count = math.prod(side for side in shape if side is not None)
-    return _Rule(feature.key_in(split), feature.dtype, count, None not in shape, is_array, optional)
+class _Rule:
+    """What a feature must hold in the records of one shard."""
+
+    def __init__(self, manifest: Manifest, feature: Feature, split: str, copies: bool) -> None:
+        self._key, self._dtype = feature.key_in(split), feature.dtype
+        is_mark = features.marks_copies(manifest, feature)
+        self._optional = not copies if is_mark else features.may_lack(manifest, feature, split)
+        # How many values, or what their number must be a multiple of.
+        self._count = math.prod(side for side in feature.shape if side is not None)
+        self._exact = None not in feature.shape
+        self._in_one_string = feature.encoding == features.UINT8
+
+    def check(self, stored: _Stored) -> None:
+        key, count = self._key, self._count
+        if (found := stored.get(key)) is None:
+            if self._optional:
+                return
+            raise DamageError(f"lacks {key}")
+        if found.dtype != self._dtype and found.dtype is not None:
+            raise DamageError(f"has {key} as {found.dtype}, not {self._dtype}")
+        if self._in_one_string and len(found.values) != 1:
+            raise DamageError(f"has {len(found.values)} strings in {key}, not 1")
+        length = len(found.values[0] if self._in_one_string else found.values)
+        if length != count and (self._exact or not count or length % count):
+            wanted = count if self._exact else f"a multiple of {count}"
+            raise DamageError(f"has {length} values in {key}, not {wanted}")
 
 
 class ExampleChecker:
@@ -60,7 +72,7 @@ class ExampleChecker:
         self._manifest, self._split, self._decode = manifest, split, decode
         self._keys = {feature.name: feature.key_in(split) for feature in listed}
         self._known = set(self._keys.values())
-        self._rules = [_rule(manifest, feature, split, copies) for feature in listed]
+        self._rules = [_Rule(manifest, feature, split, copies) for feature in listed]
         name = manifest.schema.get("image_name")
         self._name = name.key_in(split) if name and not name.shape else None
         kind = annotations.named(manifest.label_kind)
@@ -83,7 +95,10 @@ class ExampleChecker:
             stored = example.parse(payload)
         except DamageError:
             raise DamageError("isn't a tf.train.Example") from None
-        self._check_types(stored)
+        if not stored.keys() <= self._known:
+            raise DamageError(f"has the key {min(stored.keys() - self._known)}, which isn't listed")
+        for rule in self._rules:
+            rule.check(stored)
         for feature in self._images:
             self._check_image(feature, stored)
         ids = self._class_ids(stored[self._label].values) if self._label else ()
@@ -96,30 +111,13 @@ class ExampleChecker:
             return Checked(name.decode(errors="replace"), ids)
         return Checked(None if name is None else str(name), ids)
 
-    def _check_types(self, stored: Mapping[str, example.Values]) -> None:
-        if not stored.keys() <= self._known:
-            raise DamageError(f"has the key {min(stored.keys() - self._known)}, which isn't listed")
-        for key, dtype, count, exact, in_one_string, optional in self._rules:
-            if (found := stored.get(key)) is None:
-                if optional:
-                    continue
-                raise DamageError(f"lacks {key}")
-            if found.dtype != dtype and found.dtype is not None:
-                raise DamageError(f"has {key} as {found.dtype}, not {dtype}")
-            if in_one_string and len(found.values) != 1:
-                raise DamageError(f"has {len(found.values)} strings in {key}, not 1")
-            length = len(found.values[0] if in_one_string else found.values)
-            if length != count and (exact or not count or length % count):
-                wanted = count if exact else f"a multiple of {count}"
-                raise DamageError(f"has {length} values in {key}, not {wanted}")
-
     def _class_ids(self, values: Sequence[Any]) -> tuple[int, ...]:
         for value in values:
             if value not in self._classes:
                 raise DamageError(f"has the label {value}, which is no class's id")
         return tuple(sorted(set(map(int, values))))
 
-    def _check_shapes(self, stored: Mapping[str, example.Values]) -> tuple[int, ...]:
+    def _check_shapes(self, stored: _Stored) -> tuple[int, ...]:
         """Return the class of each object."""
         width, height = (stored[self._keys[side]].values[0] for side in ("width", "height"))
         try:
@@ -130,7 +128,7 @@ class ExampleChecker:
             raise DamageError(f"has unsound annotations: {error}") from None
         return tuple(sorted(shapes.labels.tolist()))
 
-    def _check_image(self, feature: Feature, stored: Mapping[str, example.Values]) -> None:
+    def _check_image(self, feature: Feature, stored: _Stored) -> None:
         if (key := feature.key_in(self._split)) not in stored:
             return
         data = stored[key].values[0]
@@ -151,7 +149,7 @@ class ExampleChecker:
             if any(side not in (None, real) for side, real in zip(claim, shape, strict=True)):
                 raise DamageError(f"has an image of {_shown(shape)} in {key}, not {_shown(claim)}")
 
-    def _claimed_shapes(self, stored: Mapping[str, example.Values]) -> list[list[Any]]:
+    def _claimed_shapes(self, stored: _Stored) -> list[list[Any]]:
         """The image's shape by the record and by the manifest, with None for what isn't said."""
         own = [stored[key].values[0] if key else None for key in self._sides]
         width, height = features.fixed_size(self._manifest) or (own[1], own[0])

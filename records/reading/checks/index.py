@@ -1,6 +1,5 @@
 """What only the whole index can tell: repeated ids, misplaced copies and leaks."""
 
-import contextlib
 import glob
 from collections import deque
 from collections.abc import Iterator
@@ -36,38 +35,34 @@ _MISPLACED = f"""
 """
 
 
-@contextlib.contextmanager
-def _opened(folder: str, records: int) -> Iterator[duckdb.DuckDBPyConnection]:
-    """With the view `records`. It binds no parameter, which would import pandas."""
+def across_shards(folder: str, manifest: Manifest) -> tuple[list[str], tuple[Leak, ...]]:
+    """The problems and the leaks. Raise DamageError if the index can't be read."""
+    pa.default_memory_pool().release_unused()  # or DuckDB comes on top of the index's parts
     with temporary_folder() as spill:
         settings: dict[str, Any] = {
             "threads": 1,
-            "memory_limit": f"{_BYTES + _BYTES_PER_RECORD * records}B",
+            "memory_limit": f"{_BYTES + _BYTES_PER_RECORD * manifest.records}B",
             "temp_directory": f"{spill}/spilled",
             "autoload_known_extensions": False,  # so that it never reaches the network
         }
         try:
             storage.bring(storage.join(folder, names.INDEX), local := f"{spill}/index")
             with duckdb.connect(config=settings) as engine:
+                # No parameter is bound, since that would import pandas.
                 rows = engine.read_parquet(glob.escape(local), file_row_number=True)
                 rows = rows.filter(f"status IN ('{WRITTEN}', '{AUGMENTED}')")
                 rows.select("*, file_row_number AS place").to_view("records")
-                yield engine
+                duplicates = manifest.options.folds.duplicates
+                leaks = find_leaks(lambda text: engine.execute(text).fetchall(), duplicates)
+                return list(_problems(engine)), leaks
         except (OSError, duckdb.Error) as error:
             deque(index.parts(folder, index.ARROW_SCHEMA.names), 0)  # which raises if it's at fault
             raise no_room(str(error).splitlines()[0]) from error
 
 
-def across_shards(folder: str, manifest: Manifest) -> tuple[list[str], tuple[Leak, ...]]:
-    """The problems and the leaks. Raise DamageError if the index can't be read."""
-    problems = []
-    pa.default_memory_pool().release_unused()  # or DuckDB comes on top of the index's parts
-    with _opened(folder, manifest.records) as engine:
-        for shard, (offset, id_, earlier), count in engine.execute(_REPEATS).fetchall():
-            more = f", and {count - 1:,} more repeat an id" if count > 1 else ""
-            repeat = f"the record at offset {offset} repeats the id {id_}, from {earlier}"
-            problems.append(f"{shard}: {repeat}{more}")
-        for shard, (source, home, split) in engine.execute(_MISPLACED).fetchall():
-            problems.append(f"{shard} has a copy of {source}, which leaks from {home} into {split}")
-        duplicates = manifest.options.folds.duplicates
-        return problems, find_leaks(lambda text: engine.execute(text).fetchall(), duplicates)
+def _problems(engine: duckdb.DuckDBPyConnection) -> Iterator[str]:
+    for shard, (offset, id_, earlier), count in engine.execute(_REPEATS).fetchall():
+        more = f", and {count - 1:,} more repeat an id" if count > 1 else ""
+        yield f"{shard}: the record at offset {offset} repeats the id {id_}, from {earlier}{more}"
+    for shard, (source, home, split) in engine.execute(_MISPLACED).fetchall():
+        yield f"{shard} has a copy of {source}, which leaks from {home} into {split}"

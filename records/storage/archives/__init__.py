@@ -64,7 +64,7 @@ class Directory:
 
 
 class Archive:
-    """One archive as a read-only store. Its paths go on from the archive's own, which is its top folder."""
+    """A read-only store, whose paths go on from the archive's own: that is its top folder."""
 
     def __init__(self, file: FileInfo) -> None:
         self.file, self.path = file, file.path
