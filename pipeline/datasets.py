@@ -12,8 +12,7 @@ from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Shard, read_manifest
 from foldpack.records.options.images import DEFAULT_FIT
 from foldpack.records.reading import selection
-from foldpack.records.reading.selection import Run, Splits
-from foldpack.records.reading.settings import LoadOptions, Settings
+from foldpack.records.reading.selection import LoadOptions, Run, Settings, Splits
 from foldpack.records.versions import finding
 from foldpack.records.wording import counted
 

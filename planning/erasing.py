@@ -33,7 +33,7 @@ from foldpack.records.format.rows import COPY, REPEAT
 from foldpack.records.images import provenance
 from foldpack.records.images.descriptors import DESCRIPTOR
 from foldpack.records.images.faults import Kind
-from foldpack.records.versions import commit, finding, inheriting, publisher, tags
+from foldpack.records.versions import commit, finding, inheriting, publisher
 from foldpack.records.wording import listed
 
 
@@ -72,7 +72,7 @@ def plan(output: str, ids: Collection[str], groups: Collection[str]) -> Erasure:
         copy=COPY,
     ).lines()
     erased = erased.hiding((id_ for id_, _ in named), (group for _, group in named if group))
-    publishes, tagged = erased != before, tags.read(output)
+    publishes, tagged = erased != before, finding.read_tags(output)
     versions = {
         number: [tag for tag in tagged if tagged[tag] == number]
         for number, folder in folders.items()
@@ -144,7 +144,7 @@ def carry_out(erasure: Erasure) -> None:
             _publish(target, erasure.erased)
     for version, its_tags in erasure.versions.items():
         folder = finding.version_folder(target.output, version)
-        storage.each(storage.delete, (tags.path(target.output, tag) for tag in its_tags))
+        storage.each(storage.delete, (finding.tag_path(target.output, tag) for tag in its_tags))
         storage.delete(storage.join(folder, names.MANIFEST))
         paths = (file.path for file in storage.walk(folder))
         last = storage.join(folder, names.INDEX)

@@ -11,7 +11,7 @@ from foldpack.cli.command import JSON, command, flag, path
 from foldpack.records import names, storage
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import read_manifest
-from foldpack.records.versions import finding, tags
+from foldpack.records.versions import finding
 from foldpack.records.wording import byte_size, counted, printable
 
 _OUTPUT = flag("output", "OUT", "the --output of a conversion", type=path)
@@ -27,7 +27,7 @@ def versions(output: str, as_json: bool) -> None:
     """List an output's versions, and what changed in each."""
     from foldpack import counting, summary
 
-    newest, tagged = finding.require_version(output), tags.read(output)
+    newest, tagged = finding.require_version(output), finding.read_tags(output)
     folders = [finding.version_folder(output, n) for n in finding.list_versions(output)] or [newest]
     entries, notes, seen = [], [""], set[tuple[str, str]]()
     rows = [["version", "created (UTC)", "size", "adds", *_COUNTS]]
@@ -158,15 +158,15 @@ def tag(output: str, version: str, name: str | None, delete: str | None) -> None
     """
     if not (name := delete or name) or (delete and version):
         raise InputError("write foldpack tag OUT VERSION NAME, or foldpack tag OUT --delete NAME")
-    file, was = tags.path(output, name), tags.version_of(output, name)
+    file, was = finding.tag_path(output, name), finding.tagged_version(output, name)
     if not delete:
-        tags.put(output, name, number := finding.named_version(output, version))
+        finding.put_tag(output, name, number := finding.named_version(output, version))
         print(f"{name} now names {storage.shown(finding.version_folder(output, number))}")
     elif was:
         storage.delete(file)
     else:
         raise InputError(f"{storage.shown(output)} has no tag {name}")
-    if was and was != tags.version_of(output, name):
+    if was and was != finding.tagged_version(output, name):
         print(f"{name} no longer names {names.version_name(was)}")
 
 

@@ -24,7 +24,7 @@ from foldpack.records.images.picture import Pixels, as_image
 from foldpack.records.images.scans.scan import WHITE, Scan
 from foldpack.records.options.images import AUTO, ImageOptions
 from foldpack.records.reading import foreign, selection
-from foldpack.records.reading.settings import Settings
+from foldpack.records.reading.selection import Settings
 from foldpack.records.vocabulary import split_named
 from foldpack.records.wording import listed, printable
 from foldpack.views.overlay import Font, drawn
@@ -181,7 +181,7 @@ def _augmenter(seed: int, legend: Legend, jitter: bool) -> Vary:
     extras.require("tensorflow", "augmenting with TensorFlow", "tensorflow")
     import tensorflow as tf
 
-    from foldpack.records.reading.loading import pictures, shapes
+    from foldpack.records.reading.loading import pictures
 
     chance = np.random.default_rng(seed)
     settings = Settings(augment=True, dtype="uint8", box_format="rel_xyxy")
@@ -190,9 +190,10 @@ def _augmenter(seed: int, legend: Legend, jitter: bool) -> Vary:
         height, width, channels = pixels.shape
         stored = pictures.Stored(tf.constant(pixels.tobytes()), "raw", channels, (height, width))
         numbers = tf.constant(chance.random(pictures.DRAWS, np.float32))
-        draws = shapes.with_safe_flips(numbers, legend)
+        draws = pictures.with_safe_flips(numbers, legend)
         varied = np.array(pictures.picture(stored, settings, draws, main=jitter), np.uint8)
-        return varied, given and shapes.moved_whole(given, (width, height), legend, settings, draws)
+        size = width, height
+        return varied, given and pictures.moved_whole(given, size, legend, settings, draws)
 
     return vary
 

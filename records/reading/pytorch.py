@@ -12,7 +12,7 @@ from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.images.picture import as_image
 from foldpack.records.options.images import DEFAULT_FIT
 from foldpack.records.reading import features
-from foldpack.records.reading.settings import Settings
+from foldpack.records.reading.selection import Settings
 from foldpack.records.reading.unpacking import RandomAccess, Unpacker
 
 

@@ -11,8 +11,7 @@ from foldpack.records import annotations
 from foldpack.records.format.manifest import FLOAT, Manifest, Shard
 from foldpack.records.format.rows import BUILT_IN
 from foldpack.records.reading import features
-from foldpack.records.reading.selection import Run
-from foldpack.records.reading.settings import Settings
+from foldpack.records.reading.selection import Run, Settings
 from foldpack.records.reading.unpacking import Record, Unpacker, index_rows
 
 

@@ -21,8 +21,7 @@ from foldpack.records.format.manifest import BYTES, INT64, Feature, Manifest, Sh
 from foldpack.records.options import ImageOptions
 from foldpack.records.reading import features
 from foldpack.records.reading.payloads import damaged, read_record, read_run
-from foldpack.records.reading.selection import Run
-from foldpack.records.reading.settings import Settings
+from foldpack.records.reading.selection import Run, Settings
 
 Record = dict[str, Any]
 _Stored = Mapping[str, example.Values]

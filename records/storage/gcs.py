@@ -29,7 +29,7 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 from urllib3.exceptions import HTTPError
 
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage import bucket, bucket_upload
+from foldpack.records.storage import bucket
 from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
 from foldpack.records.storage.paths import PAYER
 from foldpack.records.storage.store import FileInfo, NameSpan
@@ -232,7 +232,7 @@ class CloudStorage(bucket.Buckets):
         return io.BytesIO(self.read(path, 0, None)) if path in self._packed else stream
 
     def _put(self, path: str, content: bytes | BinaryIO) -> None:
-        blob = self._blob(path, chunk_size=bucket_upload.CHUNK)
+        blob = self._blob(path, chunk_size=bucket.CHUNK)
         whole = isinstance(content, bytes)
         send = self._until_sound(blob.upload_from_string) if whole else blob.upload_from_file
         kind = bucket.content_type(path)

@@ -12,7 +12,7 @@ from google.api_core.exceptions import RetryError
 from google.api_core.retry import Retry
 
 from foldpack.records.errors import InputError, StorageError
-from foldpack.records.storage import bucket, bucket_upload
+from foldpack.records.storage import bucket
 from foldpack.records.storage.bucket import no_bucket, split, top, unreachable
 from foldpack.records.storage.store import FileInfo, NameSpan, Unusable
 
@@ -182,7 +182,7 @@ class S3(bucket.Buckets):
                 return b""
 
     def _put(self, path: str, content: bytes | BinaryIO) -> None:
-        kind, size = {"ContentType": bucket.content_type(path)}, bucket_upload.CHUNK
+        kind, size = {"ContentType": bucket.content_type(path)}, bucket.CHUNK
         with self._explained("write", path):
             if isinstance(content, bytes):
                 self._client.put_object(Body=content, **_address(path), **kind)

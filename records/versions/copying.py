@@ -10,7 +10,7 @@ from foldpack.records import cores, names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format.framing import ShardWriter
 from foldpack.records.format.manifest import Manifest, Shard, SideFile
-from foldpack.records.versions import commit, finding, tags
+from foldpack.records.versions import commit, finding
 
 _FILES_AT_ONCE = 8
 
@@ -35,7 +35,7 @@ class Copy:
         numbers = [] if meant == source else finding.list_versions(source)
         folders = [finding.version_folder(source, number) for number in numbers] or [meant]
         self._versions = [_VersionCopy(one, one == source, destination) for one in folders]
-        self._tags, self._destination = tags.read(source), destination
+        self._tags, self._destination = finding.read_tags(source), destination
         self.size = sum(file.bytes for version in self._versions for file in version.files)
 
     def run(self, advance: Callable[[int], object] = lambda _: None) -> Iterator[Copied]:
@@ -46,7 +46,7 @@ class Copy:
         for version in self._versions:
             yield version.run(twins, advance)
         for name, number in self._tags.items():
-            tags.put(self._destination, name, number)
+            finding.put_tag(self._destination, name, number)
 
 
 class _VersionCopy:

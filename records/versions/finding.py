@@ -1,11 +1,16 @@
-"""Finding the versions in an output folder."""
+"""Finding the versions in an output folder, by number or by tag.
 
+A tag is a file in OUT/_tags/, which holds the name of a version's folder.
+"""
+
+import contextlib
 import re
 
 from foldpack.records import names, storage
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format.manifest import Manifest, read_manifest
-from foldpack.records.versions import tags
+
+_TAG = re.compile(r"(?!v\d+$)[A-Za-z]([\w.-]{0,99}\w)?", re.ASCII)
 
 
 def version_folder(output: str, version: int) -> str:
@@ -69,14 +74,14 @@ def find_version(path: str) -> str | None:
     if newest := newest_version(path):
         return version_folder(path, newest)
     output = storage.parent(path)
-    tagged = not storage.is_folder(path) and tags.version_of(output, storage.name(path))
+    tagged = not storage.is_folder(path) and tagged_version(output, storage.name(path))
     return folder if tagged and is_version(folder := version_folder(output, tagged)) else None
 
 
 def named_version(output: str, name: str) -> int:
     """The version that 3, v0003 or a tag means."""
     number = re.fullmatch(r"v?([0-9]{1,9})", name)
-    version = int(number[1]) if number else tags.version_of(output, name)
+    version = int(number[1]) if number else tagged_version(output, name)
     if not version or not is_version(version_folder(output, version)):
         raise InputError(
             f"there is no version or tag {name} in {storage.shown(output)}\n"
@@ -93,3 +98,28 @@ def require_version(path: str) -> str:
         f"{storage.shown(path)} {cause}\n"
         "  give the --output of a finished conversion, or a version in it such as out/v0001"
     )
+
+
+def tag_path(output: str, name: str) -> str:
+    if not _TAG.fullmatch(name):
+        raise InputError(
+            f"a tag can't be named {name!r}\n"
+            "  use letters, digits and - _ . with a letter first, and nothing like v0003"
+        )
+    return storage.join(output, "_tags", name)
+
+
+def tagged_version(output: str, name: str) -> int | None:
+    with contextlib.suppress(FileNotFoundError, InputError):
+        return names.version_number(storage.read(tag_path(output, name)).decode().strip())
+    return None
+
+
+def read_tags(output: str) -> dict[str, int]:
+    found = sorted(storage.children(storage.join(output, "_tags")).files)
+    whole = (name for name in found if not name.endswith(storage.PARTIAL))
+    return {name: version for name in whole if (version := tagged_version(output, name))}
+
+
+def put_tag(output: str, name: str, version: int) -> None:
+    storage.write(tag_path(output, name), f"{names.version_name(version)}\n".encode())

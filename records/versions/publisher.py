@@ -17,7 +17,7 @@ from foldpack.records.errors import DamageError, FoldpackError, InputError
 from foldpack.records.format import index, spreadsheet
 from foldpack.records.format.descriptor_files import Content, PlacedFile
 from foldpack.records.format.manifest import Manifest, read_manifest
-from foldpack.records.versions import commit, finding, tags, tfds_metadata
+from foldpack.records.versions import commit, finding, tfds_metadata
 from foldpack.records.versions.commit import Target
 
 _MOSTLY_DISTINCT = ("image_name", "offset", "stamp", "checksum", "sha256", "fingerprint")
@@ -74,7 +74,9 @@ def prune(output: str, keep: int | None) -> None:
     if keep is None:
         return
     doomed = storage.join(output, commit.WORK, "pruning")
-    for version in sorted({*finding.list_versions(output)[:-keep]} - {*tags.read(output).values()}):
+    for version in sorted(
+        {*finding.list_versions(output)[:-keep]} - {*finding.read_tags(output).values()}
+    ):
         # The manifest goes first, so that no reader sees half a version, but it is also the
         # list of all that may be deleted, so it's moved aside.
         manifest = f"{names.version_name(version)}/{names.MANIFEST}"

@@ -36,7 +36,7 @@ def with_image_files(records: Any) -> Iterable[Any]:
         if isinstance(record, dict):
             files = {k: _file(record[k], images[k]) for k in images if plain and k in record}
             # An empty list of dicts doesn't show its keys, but the dataset's features do.
-            empty = {k: {inner: [] for inner in lists[k]} for k in lists if record.get(k) == []}
+            empty = {k: dict.fromkeys(lists[k], ()) for k in lists if record.get(k) == []}
             record = record | files | empty
         yield record
 

@@ -14,7 +14,7 @@ from foldpack.records.errors import InputError
 from foldpack.records.reading.selection import Splits
 from foldpack.records.wording import listed
 from foldpack.views.report import parts
-from foldpack.views.scoring import detections, predictions, tasks
+from foldpack.views.scoring import predictions, tasks
 from foldpack.views.scoring.predictions import Given, Predictions
 from foldpack.views.scoring.resampling import Estimate, Metrics, Resamples
 from foldpack.views.scoring.tasks import ClassTask, Task
@@ -112,7 +112,7 @@ def score(version: StoredVersion, given: Sequence[Given], split: Splits) -> Scor
     if len(set(labels := version.manifest.class_labels)) < len(labels):  # as `write` allows
         raise InputError("two classes have one name: write the records again with distinct classes")
     whole = tasks.LabelsTask if kind.has_classes else tasks.NumberTask
-    make = detections.BoxTask if kind.spatial else tasks.ClassTask if kind.exclusive else whole
+    make = tasks.BoxTask if kind.spatial else tasks.ClassTask if kind.exclusive else whole
     files = list(map(Predictions, given, ("predictions", "other")))
     for file in files:
         repeated = (file.cells.reset_index() if kind.spatial else file.cells.index).duplicated()

@@ -12,8 +12,8 @@ from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import BYTES, FLOAT, INT64, Feature, Manifest
 from foldpack.records.options.box_formats import is_relative
 from foldpack.records.reading import features
-from foldpack.records.reading.loading import pictures, shapes
-from foldpack.records.reading.settings import Settings
+from foldpack.records.reading.loading import pictures
+from foldpack.records.reading.selection import Settings
 
 _DTYPES = {BYTES: tf.string, INT64: tf.int64, FLOAT: tf.float32}
 
@@ -60,7 +60,7 @@ class Elements:
 
         def filler(feature: Feature, spec: tf.TensorSpec) -> tf.Tensor:
             if feature in self._moving:
-                return tf.constant(shapes.FILLERS.get(feature.name, 0), spec.dtype)
+                return tf.constant(pictures.FILLERS.get(feature.name, 0), spec.dtype)
             if features.holds_class_ids(self._manifest, feature) and spec.dtype == tf.int64:
                 return tf.constant(-1, tf.int64)
             return tf.zeros([], spec.dtype)
@@ -76,9 +76,9 @@ class Elements:
         else:
             parsed = self._parse(record, self._splits[0])
         legend, made = self._manifest.legend, {}
-        draws = shapes.with_safe_flips(draws, legend)
+        draws = pictures.with_safe_flips(draws, legend)
         if self._moving:
-            moved = shapes.MovedShapes(parsed, self._fixed, legend, self._settings, draws)
+            moved = pictures.MovedShapes(parsed, self._fixed, legend, self._settings, draws)
             made = {feature: moved.tensor(feature.name) for feature in self._moving}
         made |= {f: self._tensor(f, parsed, draws) for f in self._chosen if f not in made}
         return tf.nest.map_structure(made.__getitem__, self._layout)

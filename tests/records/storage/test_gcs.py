@@ -11,7 +11,7 @@ from google.auth.exceptions import DefaultCredentialsError, RefreshError
 from foldpack.records import storage
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import bucket as buckets
-from foldpack.records.storage import bucket_upload, gcs
+from foldpack.records.storage import gcs
 
 CHUNK = 512 << 10
 LARGE = random.Random(0).randbytes(3 * CHUNK + 1234)
@@ -33,7 +33,7 @@ every_action = pytest.mark.parametrize("action", ACTIONS.values(), ids=ACTIONS)
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(bucket_upload, "CHUNK", CHUNK)
+    monkeypatch.setattr(buckets, "CHUNK", CHUNK)
 
 
 def test_small_things_take_one_request_each(bucket, emulator):
@@ -108,7 +108,7 @@ def test_an_upload_resumes_where_the_server_stopped(bucket, emulator, size):
 
 def test_a_slow_line_is_no_time_out(bucket, emulator, monkeypatch):
     """A chunk takes several times as long as any time-out, but never stands still."""
-    monkeypatch.setattr(bucket_upload, "CHUNK", 32 << 20)
+    monkeypatch.setattr(buckets, "CHUNK", 32 << 20)
     monkeypatch.setattr(buckets, "CONNECT_SECONDS", 0.2)
     monkeypatch.setattr(buckets, "SILENT_SECONDS", 1)
     monkeypatch.setenv("FOLDPACK_RETRY_SECONDS", "0.01")  # a new client, and no second try
