@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold
 
-from foldpack import fold_table
+from foldpack import dry_run
 from foldpack.planning.sources import read_cells
 from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.records.options import Options
@@ -39,7 +39,7 @@ def spreads(path: Path, seed: int = 0) -> pd.DataFrame:
     """By class and tool: the objects in the fullest fold, less those in the emptiest."""
     counts, options = object_counts(path), Options.parse(folds=FOLDS, seed=seed)
     table = read_cells(SourceSpec(str(path), options))
-    table = fold_table.with_folds(table, fold_table.fold(str(path), options), options)
+    table = dry_run.with_folds(table, dry_run.fold(str(path), options), options)
     folds = {"foldpack": table.groupby(table.columns[0])["fold"].first()[counts.index].to_numpy()}
     for name, tool in (("KFold", KFold), ("iterative", iterative_stratification())):
         folds[name] = np.empty(len(counts), int)

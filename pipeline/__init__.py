@@ -21,7 +21,7 @@ __version__ = "2.0.0"
 if TYPE_CHECKING:
     from foldpack.conversion import convert
     from foldpack.datasets import open_dataset as open
-    from foldpack.fold_table import assign_folds
+    from foldpack.dry_run import assign_folds
     from foldpack.records.steps.step import Reject, Sample, Step
     from foldpack.summary import Result
     from foldpack.writing import write

@@ -20,6 +20,7 @@ from foldpack.planning.sources.relatives import InFiles
 from foldpack.planning.sources.unused import MISSING
 from foldpack.planning.work_files import RowRange, WorkTable, rows_per_task
 from foldpack.records import images, storage
+from foldpack.records.cores import hinted
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import MISFIT, SOURCE, TEST_IMAGES
 from foldpack.records.hashing import stable_hashes
@@ -30,7 +31,6 @@ from foldpack.records.locator import Locator, locators
 from foldpack.records.options import ImageOptions
 from foldpack.records.options.images import Frame
 from foldpack.records.steps import files
-from foldpack.records.storage.read_ahead import hinted
 
 _FINDINGS = ("sha256", "fingerprint", "group", "reject_kind", "reason", "flawless")
 _MOST_FILES, _MOST_BYTES = 20_000, 256 << 20  # for one task

@@ -1,7 +1,8 @@
-"""How many processor cores there are, and working ahead on threads."""
+"""How many processor cores there are, and working ahead: on threads, or by hints to a disk."""
 
 import contextlib
 import os
+import resource
 import sys
 import threading
 from collections import deque
@@ -16,6 +17,7 @@ R = TypeVar("R")
 _BYTES_AHEAD = 64 << 20
 _GROUPS = Path("/sys/fs/cgroup")
 _QUOTAS = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # cgroup 2, and 1
+_FILES_AHEAD = 32
 
 
 def usable_cores() -> int:
@@ -68,3 +70,32 @@ def mapped(
             if stop:
                 stop.set()
             raise
+
+
+def hinted(items: Iterable[T], place: Callable[[T], tuple[str, int, int]]) -> Iterator[T]:
+    """Pass items on, having told the system some way ahead what (path, offset, length) each reads.
+
+    That keeps a disk at work with no thread to contend for the GIL.
+    Hints cost a tenth of a tiny image's time, so they stop while the cache has everything.
+    """
+
+    def sized() -> Iterator[tuple[T, int]]:
+        blocks = -1
+        for number, item in enumerate(items):
+            if number % _FILES_AHEAD == 0:
+                before, blocks = blocks, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+            yield item, _hint(*place(item)) if blocks > before else 0
+
+    return held_back(sized(), _FILES_AHEAD) if hasattr(os, "posix_fadvise") else iter(items)
+
+
+def _hint(path: str, offset: int, length: int) -> int:
+    """Return the bytes asked for. A bucket's file gets none, and a fault is left for the read."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.posix_fadvise(descriptor, max(offset, 0), length, os.POSIX_FADV_WILLNEED)
+        finally:
+            os.close(descriptor)
+        return length
+    return 0

@@ -63,7 +63,7 @@ def folds(output: str, as_json: bool, **arguments: Any) -> None:
 
     Duplicate images are seen only with --images.
     """
-    from foldpack import counting, fold_table
+    from foldpack import counting, dry_run
     from foldpack.planning.sources import read_cells
     from foldpack.planning.sources.protocol import SourceSpec
     from foldpack.records.format import leaks, spreadsheet
@@ -75,8 +75,8 @@ def folds(output: str, as_json: bool, **arguments: Any) -> None:
         what = "the source itself" if output == source else "a folder"
         raise InputError(f"--output is {what}: name a new file, such as folds.csv")
     storage.check_writable(storage.parent(output))
-    found = fold_table.fold(source, options)
-    table = fold_table.with_folds(read_cells(SourceSpec(source, options)), found, options)
+    found = dry_run.fold(source, options)
+    table = dry_run.with_folds(read_cells(SourceSpec(source, options)), found, options)
     storage.write(output, spreadsheet.to_csv(table))
     warn(found.manifest.warnings)
     if as_json:

@@ -24,7 +24,7 @@ from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign import features_of
 from foldpack.records.reading.foreign.layout import Features
 from foldpack.records.reading.foreign.roles import declared_roles
-from foldpack.records.reading.payloads import damaged, read_record
+from foldpack.records.reading.unpacking import damaged, read_record
 
 COLUMNS = ("image_name", "status", "split", "label", "shard", "offset", "length")
 _QUERIED = (*COLUMNS, "height", "width", "duplicate_set", "reject_kind", "reason")

@@ -22,13 +22,13 @@ from foldpack.planning.shards.stepping import Decoder, stored_values
 from foldpack.planning.sources.rows import kept
 from foldpack.planning.sources.unused import MISSING
 from foldpack.records import annotations, images, storage
+from foldpack.records.cores import hinted
 from foldpack.records.errors import DamageError
 from foldpack.records.format import example, framing
 from foldpack.records.format.index import without_nulls
 from foldpack.records.hashing import stable_hash
 from foldpack.records.locator import Locator
 from foldpack.records.options.images import ImageOptions
-from foldpack.records.storage.read_ahead import hinted
 
 _AS_BEFORE = ("height", "width", "outcome", "reads")
 _COLUMNS = [f"old_{name}" if name in _AS_BEFORE else name for name in Placement._fields[1:]]

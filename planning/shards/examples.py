@@ -62,8 +62,8 @@ class ExampleBuilder:
                 return about_image[feature.name]
             if kind.spatial:  # no two labels are alike, though their lists of ids and marks may be
                 once = functools.lru_cache(2048 if feature.dtype == INT64 else 0)(entry)
-                return lambda row, _: once(tuple(kind.named_values(feature, row.label, ids, names)))
-            label = shared(lambda cell: kind.values(feature, cell, ids))
+                return lambda row, _: once(tuple(kind.values(feature, row.label, ids, names)))
+            label = shared(lambda cell: kind.values(feature, cell, ids, names))
             return lambda row, _: label(row.label)
         at = self._kept.index(feature.name)
         if feature.encoding == "text":

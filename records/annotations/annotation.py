@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Feature
+from foldpack.records.format.rows import BAD_LABEL
 from foldpack.records.hashing import stable_hashes
 from foldpack.records.images.geometry import Geometry
 from foldpack.records.options import ImageOptions, RecordOptions, SourceOptions
@@ -17,8 +18,9 @@ from foldpack.records.options.images import UnstatedFit
 from foldpack.records.steps.step import Sample
 from foldpack.records.wording import quoted
 
-BLANK_LABEL, BAD_LABEL = "blank_label", "bad_label"
 RowMask = npt.NDArray[np.bool_]
+Ids = Mapping[str, int]  # of the classes, by their labels
+Names = Mapping[str, str]
 Codes = npt.NDArray[np.int64]
 
 
@@ -190,15 +192,9 @@ class Annotation:
             )
         return []
 
-    def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
+    def values(self, feature: Feature, cell: str, ids: Ids, names: Names) -> list[Any]:
         """What one of those features holds for a cell."""
         return []
-
-    def named_values(
-        self, feature: Feature, cell: str, ids: Mapping[str, int], names: Mapping[str, str]
-    ) -> list[Any]:
-        """The same, given the classes' names too."""
-        return self.values(feature, cell, ids)
 
     def image_features(self, options: RecordOptions) -> list[Feature]:
         """What this kind's readers want to know of the image, even of an unlabelled one."""

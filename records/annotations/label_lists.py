@@ -10,14 +10,9 @@ import numpy as np
 import numpy.typing as npt
 
 from foldpack.records.annotations import spelling
-from foldpack.records.annotations.annotation import (
-    BAD_LABEL,
-    BLANK_LABEL,
-    CodedText,
-    LabelColumns,
-    RowMask,
-)
+from foldpack.records.annotations.annotation import CodedText, LabelColumns, RowMask
 from foldpack.records.errors import InputError
+from foldpack.records.format.rows import BAD_LABEL, BLANK_LABEL
 from foldpack.records.wording import quoted
 
 SEPARATORS = ("|", ";", ",")

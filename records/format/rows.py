@@ -43,6 +43,7 @@ REPEAT = "repeat"  # the reject kind of a row that only repeats another
 EXCLUDED = "excluded"  # of one that --exclude names
 MISFIT: Final = "misfit"  # of one whose annotation is for an image of another size
 LEAK = "leak"  # of one that would carry a held-out image into training
+BLANK_LABEL, BAD_LABEL = "blank_label", "bad_label"  # of one with no usable label
 NOT_BAD = (REPEAT, EXCLUDED, LEAK)
 BY_STEP = "step"  # the reject kind of an image that a user's step set aside
 BUILT_IN = frozenset(

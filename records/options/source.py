@@ -9,7 +9,7 @@ from foldpack.records.options import path_patterns, values
 from foldpack.records.options.box_formats import BOX_FORMATS
 from foldpack.records.options.declaration import Group, choice, file, folder, option, several, text
 
-# Each is a module in annotations/.
+# Each is a class in annotations/.
 _OF_WHOLE_IMAGES = ("class", "multi", "regression", "vector", "none")
 LABEL_KINDS = (*_OF_WHOLE_IMAGES, "boxes", "instances", "keypoints", "mask")
 

@@ -48,5 +48,5 @@ def _labels(cells: list[str], manifest: Manifest) -> list[Any]:
     if not (feature := manifest.schema.get("label")):
         return list(cells)
     dtype = np.float32 if feature.dtype == FLOAT and not kind.has_classes else np.int64
-    arrays = {cell: np.array(kind.values(feature, cell, ids), dtype) for cell in set(cells)}
+    arrays = {cell: np.array(kind.values(feature, cell, ids, {}), dtype) for cell in set(cells)}
     return [arrays[cell] if feature.shape else arrays[cell].item() for cell in cells]

@@ -16,7 +16,7 @@ from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, read_manifest
 from foldpack.records.reading import features
 from foldpack.records.reading.checks.files import COLUMNS, FileChecker, miscounted, stray_shards
-from foldpack.records.reading.payloads import pruned
+from foldpack.records.reading.unpacking import pruned
 from foldpack.records.versions import finding
 
 _MOST_THREADS = 8  # checking records holds the GIL, so more only queue for it

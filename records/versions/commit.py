@@ -23,6 +23,7 @@ from foldpack.records.format.manifest import Manifest
 from foldpack.records.versions import finding
 
 WORK, _COMMITS = "_work", "_commits"
+_VERDICTS = f"{WORK}/unchanged"
 _STALE_SECONDS = 7 * 24 * 3600
 _VERDICT_SECONDS = 24 * 3600  # a scheduled job has no launcher to take_verdict its verdict away
 
@@ -70,7 +71,8 @@ def next_target(output: str, recover: bool = True) -> Target:
         )
     # Folders first: a commit precedes its folder, so no folder is seen without its commit.
     folders = finding.numbered_folders(output)
-    stems = (name.removesuffix(".json") for name in storage.children(_commits(output)).files)
+    listed = storage.children(storage.join(output, _COMMITS)).files
+    stems = (name.removesuffix(".json") for name in listed)
     commits = sorted(n for n in map(names.version_number, stems) if n is not None)
     last = max([0, *folders, *commits])
     parent = newest = finding.newest_version(output, up_to=last)
@@ -94,7 +96,7 @@ def newest_manifest(output: str) -> Manifest | None:
 
 def given_path(output: str, version: int) -> str:
     """Where a run that left this version standing records options of its own."""
-    return storage.join(_commits(output), f"{names.version_name(version)}.given.json")
+    return storage.join(output, _COMMITS, f"{names.version_name(version)}.given.json")
 
 
 def _refuse_if_lost(output: str, version: int) -> None:
@@ -166,10 +168,10 @@ def clear_work(output: str, published: int) -> None:
         idle = time.time() - max((file.modified for file in files), default=time.time())
         if version <= published or (idle > _STALE_SECONDS and not _read_commit(output, version)):
             storage.delete_all((file.path for file in files), folder)
-    for name in storage.children(_commits(output)).files:
+    for name in storage.children(storage.join(output, _COMMITS)).files:
         version = names.version_number(name.split(".")[0])
         if version and version < published and name.endswith(storage.PARTIAL):
-            storage.delete(storage.join(_commits(output), name))
+            storage.delete(storage.join(output, _COMMITS, name))
     _tidy_work(output)
 
 
@@ -192,12 +194,8 @@ def discard_partial_files(target: Target) -> None:
     storage.delete_all(useless, storage.parent(target.work))
 
 
-def _commits(output: str) -> str:
-    return storage.join(output, _COMMITS)
-
-
 def _commit_path(output: str, version: int) -> str:
-    return storage.join(_commits(output), f"{names.version_name(version)}.json")
+    return storage.join(output, _COMMITS, f"{names.version_name(version)}.json")
 
 
 def _read_commit(output: str, version: int) -> _Commit | None:
@@ -258,19 +256,15 @@ def take_verdict(target: Target) -> Unchanged | None:
 
 
 def clear_old_verdicts(output: str) -> None:
-    verdicts = storage.walk(_verdicts(output))
+    verdicts = storage.walk(storage.join(output, _VERDICTS))
     if old := [one.path for one in verdicts if time.time() - one.modified > _VERDICT_SECONDS]:
         _clear_verdicts(output, old)
 
 
 def _clear_verdicts(output: str, verdicts: list[str]) -> None:
-    storage.delete_all(verdicts, _verdicts(output))
+    storage.delete_all(verdicts, storage.join(output, _VERDICTS))
     _tidy_work(output)
 
 
-def _verdicts(output: str) -> str:
-    return storage.join(output, WORK, "unchanged")
-
-
 def _verdict_path(target: Target) -> str:
-    return storage.join(_verdicts(target.output), target.run)
+    return storage.join(target.output, _VERDICTS, target.run)

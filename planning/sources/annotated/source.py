@@ -23,7 +23,6 @@ from foldpack.planning.sources.unused import Unused, reject
 from foldpack.planning.work_files import RowRange, WorkTable
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import Annotation
-from foldpack.records.annotations.annotation import BAD_LABEL
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial.drawing import Drawing
 from foldpack.records.annotations.spatial.kind import Spatial
@@ -31,7 +30,7 @@ from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPO
 from foldpack.records.errors import InputError
 from foldpack.records.format.index import with_nulls
 from foldpack.records.format.manifest import Legend, read_manifest
-from foldpack.records.format.rows import TEXT
+from foldpack.records.format.rows import BAD_LABEL, TEXT
 from foldpack.records.wording import counted
 
 _BACKGROUND, _LABEL, _SPLIT = "background", "objects", "split"

@@ -18,11 +18,11 @@ from foldpack.planning.sources.rows import kept, where
 from foldpack.planning.sources.unused import BAD_ROW, BLANK_ID, FILTERED, reject, usable
 from foldpack.records import annotations, vocabulary
 from foldpack.records.annotations import Annotation, label_warnings, spelling
-from foldpack.records.annotations.annotation import BLANK_LABEL, CodedText, LabelColumns
+from foldpack.records.annotations.annotation import CodedText, LabelColumns
 from foldpack.records.errors import InputError
 from foldpack.records.format import rows
 from foldpack.records.format.manifest import BYTES, FLOAT, Feature
-from foldpack.records.format.rows import TEST_IMAGES
+from foldpack.records.format.rows import BLANK_LABEL, TEST_IMAGES
 from foldpack.records.names import fold_name, fold_number
 from foldpack.records.options import SourceOptions
 from foldpack.records.wording import listed, quoted

@@ -28,10 +28,10 @@ from foldpack.planning.sources.unused import HIDDEN, NOT_A_SHARD, UNUSABLE, Unus
 from foldpack.planning.work_files import Workspace, WorkTable
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL, ONE_CLASS
-from foldpack.records.annotations.annotation import BLANK_LABEL
 from foldpack.records.annotations.spelling import told_apart
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows
+from foldpack.records.format.rows import BLANK_LABEL
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.files import MOST_PREVIEWS, split_of_file
 from foldpack.records.storage import FileInfo, Unusable, archives

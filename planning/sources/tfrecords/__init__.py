@@ -22,11 +22,11 @@ from foldpack.planning.sources.tfrecords.scan import FEATURE, OWN_EXTRA, RecordS
 from foldpack.planning.sources.unused import reject
 from foldpack.records import annotations, names, storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL, Annotation
-from foldpack.records.annotations.annotation import BAD_LABEL
 from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.errors import InputError, undecided
 from foldpack.records.format import rows
 from foldpack.records.format.manifest import Legend, Manifest, read_manifest
+from foldpack.records.format.rows import BAD_LABEL
 from foldpack.records.reading import foreign
 from foldpack.records.versions import finding
 from foldpack.records.wording import listed

@@ -8,6 +8,7 @@ import numpy as np
 from google.protobuf.text_encoding import CEscape
 from msgspec.structs import replace
 
+from foldpack.records.annotations.annotation import Ids, Names
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import Shape
 from foldpack.records.annotations.spatial.kind import Spatial, drawing_in
@@ -76,12 +77,7 @@ class Boxes(Spatial):
             ]
         return features
 
-    def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
-        return self.named_values(feature, cell, class_ids, {})
-
-    def named_values(
-        self, feature: Feature, cell: str, ids: Mapping[str, int], names: Mapping[str, str]
-    ) -> list[Any]:
+    def values(self, feature: Feature, cell: str, ids: Ids, names: Names) -> list[Any]:
         if (at := _EDGE_PLACES.get(feature.name)) is not None:
             return _shares(cell)[at]
         shapes = (drawing := drawing_in(cell)).shapes

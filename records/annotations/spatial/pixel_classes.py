@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 from msgspec.structs import replace
 
-from foldpack.records.annotations.annotation import Codes, Strata
+from foldpack.records.annotations.annotation import Codes, Ids, Names, Strata
 from foldpack.records.annotations.spatial import drawing as drawings
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import IGNORED, IGNORED_ID, Drawing, Note, Shape
@@ -66,12 +66,12 @@ class PixelClasses(Spatial):
             Feature("mask_format", f"{_DEEPLAB}format", BYTES, encoding="text"),
         ]
 
-    def values(self, feature: Feature, cell: str, class_ids: Mapping[str, int]) -> list[Any]:
+    def values(self, feature: Feature, cell: str, ids: Ids, names: Names) -> list[Any]:
         if feature.name == "label":
-            return sorted(class_ids[name] for name in self.classes_in(cell))
+            return sorted(ids[name] for name in self.classes_in(cell))
         if feature.name == "mask_format":
             return [b"png"]
-        return [regions.to_png(_painted(drawing_in(cell), class_ids))]
+        return [regions.to_png(_painted(drawing_in(cell), ids))]
 
     def to_sample(self, cell: str) -> dict[str, Any]:
         places = _places(drawing := drawing_in(cell))

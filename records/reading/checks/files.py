@@ -20,7 +20,7 @@ from foldpack.records.format import example, framing, index
 from foldpack.records.format.manifest import Feature, Manifest, Shard, SideFile
 from foldpack.records.reading import features
 from foldpack.records.reading.foreign.files import starts_with_record
-from foldpack.records.reading.payloads import read_record
+from foldpack.records.reading.unpacking import read_record
 
 _Stored = Mapping[str, example.Values]
 _SIDES = ("height", "width", "channels")

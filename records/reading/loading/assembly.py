@@ -19,8 +19,8 @@ from foldpack.records.format.manifest import Manifest
 from foldpack.records.hashing import stable_hash
 from foldpack.records.reading.loading.elements import Elements
 from foldpack.records.reading.loading.pictures import DRAWS
-from foldpack.records.reading.payloads import damaged, pruned, read_run
 from foldpack.records.reading.selection import Run, Settings, worker_of
+from foldpack.records.reading.unpacking import damaged, pruned, read_run
 
 _FILES_AT_ONCE = 16
 _READ_BUFFER = 1 << 20

@@ -129,10 +129,10 @@ def test_its_values_fit_its_features(kind, placed, ids):
     features = kind.features(len(ids) or 2, options)
     for cell in (*placed, ""):  # an unlabelled test image has the blank
         for feature in features:
-            values = kind.values(feature, cell, ids)
+            values = kind.values(feature, cell, ids, {})
             assert None in feature.shape or len(values) == np.prod(feature.shape)
             example.entry(feature.key, feature.dtype, values)
-    label = next((kind.values(f, placed[0], ids) for f in features if f.name == "label"), None)
+    label = next((kind.values(f, placed[0], ids, {}) for f in features if f.name == "label"), None)
     assert label == SAMPLES[kind.name][1]
 
 
@@ -155,4 +155,4 @@ def test_a_label_survives_a_step_that_leaves_it_alone(kind, placed, ids):
         after = kind.moved(kind.from_sample(cell, given, sample), STILL)
         assert kind.spatial or after == cell
         for feature in features:
-            np.testing.assert_equal(*(kind.values(feature, one, ids) for one in (after, cell)))
+            np.testing.assert_equal(*(kind.values(feature, one, ids, {}) for one in (after, cell)))
