@@ -64,7 +64,7 @@ def class_table(manifest: Manifest) -> list[str]:
         cells = Counter({split: classes[id_] for split, classes in counts.splits.items()})
         rows.append(row(printable(manifest.classes[id_], 40), cells))
     if len(counts.totals) > _MOST_CLASSES:
-        rows.append([f"… {len(counts.totals) - _MOST_CLASSES:,} smaller"])
+        rows.append([f"… {len(counts.totals) - _MOST_CLASSES:,} smaller classes"])
     if empty := len(manifest.classes) - len(counts.totals):
         rows.append([f"… {empty:,} without records"])
     return columns([*rows, row("all", counts.records)])

@@ -71,7 +71,7 @@ def fold(path: str, options: Options) -> Folding:
     found = compare(read.rows, index_of(None, repair=False), None, read.work)
     rejected = all_of(found.rejected).where("origin = $source", source=SOURCE)
     if rejected.count() == rows.count():
-        guards.check_rejects(rejected, 0, None, options.run.max_bad, None)
+        guards.check_rejects(rejected, 0, options.run.max_bad)
     lender = Lender.read(options.source.folds_from, options.folds)
     placed = place(found, facts, options.folds, False, lender)
     homes = f"SELECT * REPLACE ({home_of('split')} AS split) FROM rows WHERE origin = $source"

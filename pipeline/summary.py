@@ -199,6 +199,8 @@ def _keeping(manifest: Manifest) -> str:
 def _loading(manifest: Manifest, output: str) -> list[str]:
     splits = [split.name for split in manifest.splits]
     size = "" if manifest.options.images.fixed_size else ", size=224"
+    if manifest.label_kind in ("boxes", "instances", "keypoints"):
+        size += ', box_format="xyxy"'
     fold = names.fold_number(splits[0])
     if fold is not None:
         call = f"train, val = data.load(val_fold={fold}, batch_size=32{size})"

@@ -90,7 +90,8 @@ def check_spelling(cells: Mapping[str, int], facts: SourceFacts, previous: Manif
         sets = (" and ".join(f"{quoted(n)} ({counts[n]:,})" for n in names) for names in alike)
         raise InputError(
             f"these labels look like one class, spelled in several ways: {listed(sets, 5)}\n"
-            "  correct them; or if each is a class, list all the classes in --class-names"
+            "  correct them, in the source or with --relabel; or if each is a class, list all the "
+            "classes in --class-names"
         )
 
 

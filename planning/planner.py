@@ -103,13 +103,13 @@ def _check(
     target: Target | None,
 ) -> int:
     """Stop a run that loses too much. Return how many records it removes."""
-    removed, fresh = 0, None
+    removed = fresh = 0
     if before:
         removed = guards.check_changes(found, labels.facts.annotation, before, run.max_changed)
         fresh = found.rejected.rows and found.sound.where("fresh").count()
     sound = labels.rows.rows - found.rejected.rows
     if found.rejected.rows:
-        guards.check_rejects(all_of(found.rejected), sound, fresh, run.max_bad, target)
+        guards.check_rejects(all_of(found.rejected), sound, run.max_bad, target, before, fresh)
     return removed
 
 

@@ -18,7 +18,7 @@ from foldpack.planning.shards.saved_plan import OrderedPlan
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import annotations, names, storage
 from foldpack.records.format import index
-from foldpack.records.format.manifest import Changes, Manifest, Shard
+from foldpack.records.format.manifest import Changes, Manifest, Shard, read_manifest
 from foldpack.records.format.rows import COPY, SOURCE, TEXT
 from foldpack.records.options import RunOptions
 from foldpack.records.versions import commit, publisher
@@ -61,9 +61,9 @@ def _publish(
 
     draft, fresh = _with_totals(draft, rows, rejected, target.run)
     sound = draft.changes.converted + draft.changes.reused
-    max_bad = draft.options.run.max_bad
     if draft.rejects:
-        guards.check_rejects(rejected, sound, fresh if target.parent else None, max_bad, target)
+        before = read_manifest(target.parent_folder) if target.parent_folder else None
+        guards.check_rejects(rejected, sound, draft.options.run.max_bad, target, before, fresh)
     guards.check_accounts(draft.seen or 0, sound + draft.rejected, plan.tables.unused.rows)
     objects = cross_checks.count_objects(records, annotations.named(draft.label_kind))
     cross_checks.check_objects(objects, draft.options.run.max_lost, target)

@@ -96,7 +96,7 @@ def _print_difference(older: str, newer: str, as_json: bool) -> None:
         print("}")
         return
     lines = [f"{flag}: {then} -> {later}" for flag, (then, later) in options.items()]
-    lines += [f"class {id_}: {a or 'none'} -> {b or 'none'}" for id_, (a, b) in classes.items()]
+    lines += [f"class {id_}: {a or '(none)'} -> {b or '(none)'}" for id_, (a, b) in classes.items()]
     for kind, rows in records.rows.items():
         if count := records.counts[kind]:
             lines.append(f"{counted(count, 'record')} {_HEADINGS.get(kind, kind)}")

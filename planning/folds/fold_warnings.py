@@ -152,7 +152,7 @@ def class_warnings(problem: FoldProblem, place: Ints) -> Iterator[str]:
         yield f"{count} with fewer rows than the {folds.sum()} folds can't be in each: {shown}"
     if (lumped := named & (totals >= folds.sum()) & (counts[:, folds] == 0).any(axis=1)).any():
         count, shown = described(lumped)
-        yield f"groups, duplicates or fixed places keep {count} out of some folds: {shown}"
+        yield f"some folds lack {count}, whose rows are tied together or placed already: {shown}"
     if trained.any() and (unseen := named & ~counts[:, trained].any(axis=1)).any():
         count, shown = described(unseen, counts.sum(axis=1))
         yield f"there is nothing to train on for {count}: {shown}"

@@ -12,7 +12,7 @@ from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import NOT_BAD, TEST_IMAGES
-from foldpack.records.options import FoldOptions
+from foldpack.records.options import FoldOptions, RunOptions
 from foldpack.records.options.values import Allowance
 from foldpack.records.versions.commit import Target
 from foldpack.records.versions.publisher import csv_blocks
@@ -95,28 +95,32 @@ def check_changes(
 def check_rejects(
     rejected: Query,
     sound: int,
-    fresh_and_sound: int | None,
     allowance: Allowance,
-    target: Target | None,
+    target: Target | None = None,
+    previous: Manifest | None = None,
+    fresh_and_sound: int = 0,
 ) -> None:
-    """Stop a run that rejects too much. `fresh_and_sound` is None on a first run."""
+    """Stop a run that rejects too much. By default, as many as were published before may stay."""
+    accepted = 0
+    if previous and allowance == RunOptions().max_bad:
+        accepted = sum(rows for kind, rows in previous.rejects.items() if kind not in NOT_BAD)
     bad = rejected.where("reject_kind NOT IN $not_bad", not_bad=list(NOT_BAD))
     counts = "SELECT count(*), count(*) FILTER (origin = $tests), count(*) FILTER (fresh) FROM bad"
     count, of_test, new = query(counts, bad=bad, tests=TEST_IMAGES).lines()[0]
-    total, batch = sound + count, new + (fresh_and_sound or 0)
+    total, batch = sound + count, new + fresh_and_sound
     if of_test:
         bad = bad.where("origin = $tests", tests=TEST_IMAGES)
         headline = f"{of_test:,} of the test images can't be used"
         remedy = "repair or remove them: a submission needs a row for each"
     elif not sound:
         headline, remedy = f"none of the {total:,} rows can be used", "repair them, and run again"
-    elif not allowance.allows(count, total):
+    elif count > accepted and not allowance.allows(count, total):
         headline = (
             f"{count:,} of {total:,} rows were rejected, more than --max-bad {allowance} allows"
         )
         remedy = f"repair them, or pass --max-bad {count} to go on without them"
     elif (
-        fresh_and_sound is not None
+        previous
         and new > max(1, fresh_and_sound)
         and not (allowance.is_share and allowance.allows(new, batch))
     ):
@@ -133,7 +137,10 @@ def check_rejects(
     if target:  # where the list stays until a run succeeds
         path = storage.join(target.work, f"rejected.{target.run}.csv")
         storage.write(path, b"".join(csv_blocks(rejects_table(rejected))))
-        lines.append(f"  the full list is in {storage.shown(path)}")
+        others = (
+            ", with the rows that don't count, such as repeats," if rejected.count() > count else ""
+        )
+        lines.append(f"  the full list{others} is in {storage.shown(path)}")
     raise FoldpackError("\n".join([*lines, f"  {remedy}"]))
 
 

@@ -63,13 +63,11 @@ def test_it_refreshes_with_its_folds_intact(sample):
 def test_it_refreshes_with_nothing_but_the_output(sample):
     manifest = sample / "out" / "v0002" / "manifest.json"
     manifest.write_text(manifest.read_text().replace("/srv/sample", str(sample)))
-    with pytest.raises(foldpack.FoldpackError, match="--max-bad 1"):  # which is never remembered
-        converting.convert(output=sample / "out", dry_run=True)
-    assert not converting.convert(output=sample / "out", max_bad=1).changed
+    assert not converting.convert(output=sample / "out").changed
     (sample / "images" / "new.jpg").write_bytes(photo("new"))
     with (sample / "train.csv").open("a") as table:
         table.write("new.jpg,cat,p0,50\n")
-    result = converting.convert(output=sample / "out", max_bad=1)
+    result = converting.convert(output=sample / "out")
     assert (result.added, result.converted, result.changed_options) == (1, 1, {})
 
 

@@ -222,7 +222,7 @@ def test_too_many_rejects_publish_nothing_and_are_listed(tmp_path, content):
         photos.convert(max_bad="10%", duplicates="exact")  # so that only converting finds a cut
     assert failure.value.exit_status == 1
     assert not (tmp_path / "out" / "v0001").exists()
-    assert len(oracle.table(re.search(r"full list is in (.*)", str(failure.value))[1])) == 8
+    assert len(oracle.table(re.search(r"full list.* is in (.*)", str(failure.value))[1])) == 8
     result = photos.convert(max_bad=8, duplicates="exact")  # as the message suggests
     assert (result.records, result.reused) == (60, 60 if content else 0)
     assert not (tmp_path / "out" / "_work").exists()

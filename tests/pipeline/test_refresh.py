@@ -103,7 +103,13 @@ def test_a_repaired_reject_comes_in_and_a_standing_one_is_no_change(photos):
     photos.add("cut.jpg", "dog", photo(0)[:700])
     photos.labels["late.jpg"] = "dog"
     assert photos.convert(max_bad=2).rejected == 2
-    assert not photos.convert(max_bad=2).changed
+    assert not photos.convert().changed  # since that many have been published already
+    with pytest.raises(FoldpackError, match="more than --max-bad 1 allows"):
+        photos.convert(max_bad=1)
+    photos.labels["later.jpg"] = "dog"
+    with pytest.raises(FoldpackError, match="pass --max-bad 3"):  # which is never remembered
+        photos.convert()
+    del photos.labels["later.jpg"]
     photos.add("cut.jpg", "dog")
     photos.add("late.jpg", "dog")
     result = photos.convert()

@@ -148,7 +148,7 @@ def test_a_huge_group_is_reported():
     rows = table("a" * 80 + "b" * 20, group=["big"] * 80 + [""] * 20)
     sizes, classes = assign(rows, named("class"), FoldOptions()).warnings
     assert "where its share is 20" in sizes
-    assert "keep 1 class out of some folds: a (80)" in classes
+    assert "lack 1 class, whose rows are tied together or placed already: a (80)" in classes
 
 
 @pytest.mark.parametrize(
