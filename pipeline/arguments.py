@@ -68,7 +68,7 @@ def source_and_options(config: str | None, **flags: Any) -> tuple[str, dict[str,
 
 def _as_source(source: Any, last: str | None) -> Any:
     """A path or a DataFrame. `last` is the source that the output remembers."""
-    if source is None and last in (names.SPILLED, names.GIVEN_ROWS, "foldpack.write"):
+    if source is None and last in (names.SPILLED, names.GIVEN_ROWS, names.WRITTEN_ROWS):
         raise InputError(f"give the source: the output's rows came from no file ({last})")
     if source is None and not (source := last):
         raise InputError(_NO_SOURCE)

@@ -23,11 +23,10 @@ from foldpack.records.format.framing import ShardWriter
 from foldpack.records.format.manifest import Changes, Manifest, Schema, Shard, read_manifest
 from foldpack.records.format.rows import SOURCE, TEST_IMAGES
 from foldpack.records.options import Options
-from foldpack.records.reading import features
 from foldpack.records.versions import commit, publisher
 from foldpack.records.versions.publisher import folds_table, side_files
-from foldpack.records.writing import columns, huggingface
-from foldpack.records.writing.encoder import NAME, Encoder, misfit
+from foldpack.records.writing import columns
+from foldpack.records.writing.encoder import NAME, Encoder, hf_class_names, misfit, with_hf_files
 
 Records = Iterable[Mapping[str, Any]]
 
@@ -65,7 +64,7 @@ def write(
     if not isinstance(schema, Mapping | None):
         raise InputError(f'schema can\'t be {schema!r}: give a dict, such as {{"age": "float"}}')
     if classes is None:
-        classes = huggingface.class_names(next(iter(splits.values())))
+        classes = hf_class_names(next(iter(splits.values())))
     encoder = Encoder(schema or {}, classes, parsed.images)
     folder = storage.normalise(output)
     storage.check_writable(folder)
@@ -113,7 +112,7 @@ def _splits(records: Any, split: str | None) -> dict[str, Any]:
 
 
 def _refuse_conversions(target: commit.Target) -> None:
-    if target.parent_folder and read_manifest(target.parent_folder).source != features.WRITE_SOURCE:
+    if target.parent_folder and read_manifest(target.parent_folder).is_converted():
         raise InputError(
             f"{storage.shown(target.parent_folder)} was made by convert, and a version from write "
             "after it would lose the images' folds\n  write to another folder"
@@ -145,10 +144,10 @@ def _write_version(
         classes=classes,
         class_labels=classes,
         changes=Changes(added=rows.rows),
-        source=features.WRITE_SOURCE,
+        source=names.WRITTEN_ROWS,
         source_description="records from Python",
     )
-    if main := features.main_image(draft):
+    if main := draft.main_image():
         draft = replace(draft, options=replace(options, images=encoder.image_options(main.name)))
     text = "SELECT *, $files[shard_number + 1] AS shard, $status AS status FROM rows"
     entries = query(text, rows=rows, files=files, status=index.WRITTEN)
@@ -170,7 +169,7 @@ def _in_shards(
     """Write each record, and yield its line of _ROWS. `shards` gains each shard, by its path."""
     most, template = options.shards.records_per_shard, options.shards.name_template
     for split, records in splits.items():
-        rows = enumerate(encoder.rows(split, huggingface.with_image_files(records)))
+        rows = enumerate(encoder.rows(split, with_hf_files(records)))
         for start, first in rows:
             if start:
                 _check_template(template, split)

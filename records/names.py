@@ -23,6 +23,7 @@ VAL_ONLY = "val-only-"
 SHARD_FOLDERS = (AUGMENTED, EXTRA, VAL_ONLY[:-1])
 DALI_INDEX = "dali_index"  # a folder, so that a glob for shards can't catch an index
 GIVEN_ROWS = "PCollection"  # the source of a job whose rows come from a user's own pipeline
+WRITTEN_ROWS = "foldpack.write"  # that of a version which `write` made
 SPILLED = "DataFrame"  # the temporary file that a DataFrame is read from
 
 # The count comes last because Kaggle notebooks read it from the name.

@@ -25,6 +25,7 @@ from foldpack import graph
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.options import Options
+from foldpack.records.storage.bucket import split, top
 from foldpack.runners import failure, package
 from foldpack.transforms.job import Job
 from foldpack.views.audit import AuditJob
@@ -61,10 +62,6 @@ def _leaving_the_process_alone() -> Iterator[None]:
         socket.setdefaulttimeout(timeout)
 
 
-def _bucket(path: str) -> str:
-    return path.split("/")[2]
-
-
 def check(source: str, output: str, options: Options, beam_args: Sequence[str]) -> None:
     """Raise InputError for a job that couldn't work. Nothing is written or submitted."""
     paths = {"SOURCE": source, **options.source.paths(), "--output": output}
@@ -92,7 +89,7 @@ def check(source: str, output: str, options: Options, beam_args: Sequence[str]) 
     creates = options.run.create_bucket and not options.run.dry_run
     for location in {cloud.temp_location, cloud.staging_location}:
         # The output's own bucket is checked, and perhaps created, with the output.
-        if not storage.is_inside(output, f"gs://{_bucket(location)}"):
+        if not storage.is_inside(output, top(location)):
             storage.check_writable(storage.normalise(location), creates, cloud.project)
 
 
@@ -123,7 +120,7 @@ def run(job: Job, output: str, beam_args: Sequence[str], say: Callable[[str], No
 def _submit(job: Job, runner: DataflowRunner, options: PipelineOptions) -> Any:
     cloud, setup = options.view_as(GoogleCloudOptions), options.view_as(kinds.SetupOptions)
     with _refusals(), tempfile.TemporaryDirectory(prefix="foldpack-") as folder:
-        bucket = _bucket(cloud.staging_location)
+        bucket = split(cloud.staging_location)[0]
         try:  # Beam reads a bucket's description to stage a file, and retries a denial for minutes
             create_storage_client(options, not cloud.no_auth).get_bucket(bucket)
         except api.Forbidden as error:

@@ -260,7 +260,7 @@ def _take_totals(contents: _RecordTally, version: StoredVersion) -> None:
     manifest, labelled = version.manifest, version.records.where("label <> ''")
     channels = next((size[2] for size in contents.sizes), manifest.options.images.channels)
     contents.sizes = Counter({(h, w, channels): n for (w, h), n in version.image_sizes().items()})
-    unlabelled = (s for s in manifest.shards if not declared.is_labelled(manifest, s.split))
+    unlabelled = (s for s in manifest.shards if not manifest.is_labelled(s.split))
     contents.unlabelled = sum(shard.records for shard in unlabelled)
     contents.continuous = version.annotation.continuous
     if manifest.classes:

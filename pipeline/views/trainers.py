@@ -23,8 +23,8 @@ from foldpack.records.format import spreadsheet
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.images.formats import identify
 from foldpack.records.images.picture import as_image
-from foldpack.records.reading import features, foreign, selection
-from foldpack.views import coco_export, filenames
+from foldpack.records.reading import foreign, selection
+from foldpack.views import exporting, filenames
 from foldpack.views.stored import Subject
 
 _COPIES = "-copies"  # ends the folder of a split's balancing copies
@@ -104,7 +104,7 @@ def _image_folder(job: _Folds) -> str:
     # Readers number the folders in sorted order, so each class has one, even an empty one.
     if classes != sorted(classes):
         classes = [f"{n:0{len(str(len(classes) - 1))}}_{name}" for n, name in enumerate(classes)]
-    labelled = (s for s, parts in sides.items() if features.is_labelled(job.manifest, parts[0]))
+    labelled = (s for s, parts in sides.items() if job.manifest.is_labelled(parts[0]))
     empty = {f"{job.root}/{side}/{name}" for side in labelled for name in classes}
     for file, record, _ in job.saved():
         name = next((classes[int(id_)] for id_ in record.labels), "unlabelled")
@@ -171,7 +171,7 @@ def _outline(mask: regions.Bitmap) -> list[float]:
 
 
 def _coco(job: _Folds) -> str:
-    made = coco_export.CocoFiles(job.manifest)
+    made = exporting.CocoFiles(job.manifest)
     for file, record, shapes in job.saved():
         image = {"file_name": str(file.relative_to(job.root)), "image_name": record.name}
         made.add(file.parent.name, image, record.image_file(), shapes)

@@ -19,7 +19,7 @@ from foldpack.records.annotations import Annotation, spelling
 from foldpack.records.annotations.spelling import mostly
 from foldpack.records.errors import InputError, suggestion, undecided
 from foldpack.records.format.rows import BUILT_IN
-from foldpack.records.options import path_patterns
+from foldpack.records.options.source import path_fields, path_regex
 from foldpack.records.vocabulary import key
 from foldpack.records.wording import listed
 
@@ -278,7 +278,7 @@ def about_unused(table: Table, columns: Columns, grouped: bool, guessed: bool) -
 
 
 def match_path(path: str, patterns: Sequence[str]) -> re.Match[str] | None:
-    return next(filter(None, (path_patterns.compiled(p).fullmatch(path) for p in patterns)), None)
+    return next(filter(None, (path_regex(p).fullmatch(path) for p in patterns)), None)
 
 
 def from_paths(
@@ -286,7 +286,7 @@ def from_paths(
 ) -> tuple[Table, Columns]:
     """Add a column for each field, in its role. A row that fits no pattern is marked."""
     patterns = options.source.path_pattern
-    fields = path_patterns.fields_of(patterns)
+    fields = path_fields(patterns)
     for field in fields:
         if f"--{field}-column" in options.placing_columns:
             raise InputError(

@@ -71,7 +71,7 @@ class Walk:
     def entries(self, folder: str, is_deep: bool = True) -> Iterator[Entry]:
         """A hidden folder is one entry, as is each of OURS."""
         if self.has_spans(folder):
-            return storage.within(folder, NameSpan())
+            return storage.buckets_of(folder).within(folder, NameSpan())
         return itertools.chain.from_iterable(self._batches(folder, is_deep, frozenset()))
 
     def _batches(self, folder: str, is_deep: bool, above: Set[str]) -> Iterator[Iterable[Entry]]:
@@ -123,7 +123,7 @@ def in_parts(entries: Iterable[Entry], work: Workspace) -> list[Part]:
 def described(part: Part) -> Iterator[pa.Table]:
     """List the span, or ask a disk about the names. A file that has gone gets no size."""
     if not isinstance(part, WorkTable):
-        yield from _in_tables(storage.within(*part))
+        yield from _in_tables(storage.buckets_of(part[0]).within(*part))
         return
     files, stat = part.read(), storage.store_of("/").stat
     is_known = pc.or_(files["size"].is_valid(), files["reject_kind"].is_valid())
@@ -163,7 +163,8 @@ def _probed_spans(folder: str) -> list[Part]:
 def _branches(folder: str, start: str) -> dict[str, str]:
     """The starts that are one character longer and that several names share, with their first."""
     found, after = {}, start if _is_plain(start) else f"{start}!"
-    while names := [name for name in storage.names_after(folder, after, 3) if name > after]:
+    bucket = storage.buckets_of(folder)
+    while names := [name for name in bucket.names_after(folder, after, 3) if name > after]:
         branch = names[0][: len(start) + 1]
         if not branch.startswith(start) or not _is_plain(f"{branch}z"):
             break

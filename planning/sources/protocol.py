@@ -20,7 +20,7 @@ from foldpack.planning.sources.locating import Finder, finds_any, not_found
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import Annotation
-from foldpack.records.annotations.spatial.kind import Spatial
+from foldpack.records.annotations.spatial.cells import Spatial
 from foldpack.records.errors import FoldpackError, InputError
 from foldpack.records.format.descriptor_files import EditedCopies
 from foldpack.records.format.index import WRITTEN, with_nulls

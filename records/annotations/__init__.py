@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from foldpack.records.annotations import label_lists
 from foldpack.records.annotations.annotation import Annotation, LabelColumns, ParsedLabels
-from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
-from foldpack.records.annotations.spatial.pixel_classes import MASK
+from foldpack.records.annotations.spatial.kinds import BOXES, INSTANCES, KEYPOINTS, MASK
 from foldpack.records.annotations.whole_image import MULTI_LABEL, ONE_CLASS, REGRESSION, VECTOR
 from foldpack.records.errors import InputError
 from foldpack.records.options import SourceOptions

@@ -27,6 +27,7 @@ _MAY_LACK = {
     *("rolled_back_to", "unused", "changed_options", "ignored_moves", "repaired", "decoding"),
     *("scales", "relatives", "loose_frames"),
 }
+_IN_EVERY_SPLIT = ("image", "image_name", "height", "width", "channels", "source_name")
 _FAULTS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _FIRST_KINDS = ("class", "multi", "regression", "none")  # those of format 1
 
@@ -45,6 +46,9 @@ class Feature:
     shape: tuple[Count | None, ...] = ()  # () is one value, and None a length that varies
     # For bytes: "jpeg", "png", "raw" (bare pixels), "image" (any encoded image), "text" (UTF-8).
     encoding: str | None = None
+
+    def is_image(self) -> bool:
+        return self.encoding in ("jpeg", "png", "raw", "image")
 
     def key_in(self, split: str) -> str:
         return self.key.replace("{split}", split)
@@ -67,14 +71,6 @@ class Schema:
 
     def get(self, name: str) -> Feature | None:
         return next((feature for feature in self.features if feature.name == name), None)
-
-    def to_json(self) -> dict[str, Any]:
-        return {feature.key: feature.to_json() for feature in self.features}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Schema":
-        listed = [{**found, "key": key, "shape": found["shape"]} for key, found in stored.items()]
-        return msgspec.convert({"features": listed}, cls)
 
 
 @dataclass(frozen=True)
@@ -193,13 +189,40 @@ class Manifest:
     def side_file(self, name: str) -> SideFile | None:
         return next((file for file in self.side_files if file.file == name), None)
 
+    def is_converted(self) -> bool:
+        return self.source != names.WRITTEN_ROWS
+
+    def main_image(self) -> Feature | None:
+        """The feature called image, or else the only one that holds images."""
+        images = [feature for feature in self.schema.features if feature.is_image()]
+        named = [feature for feature in images if feature.name == "image"]
+        return (named or images)[0] if named or len(images) == 1 else None
+
+    def fixed_size(self) -> tuple[int, int] | None:
+        """The width and height of the main image, if they are the same in every record."""
+        return self.image_size or self.options.images.fixed_size
+
+    def is_labelled(self, split: str) -> bool:
+        marked = any(found.name == split and found.labelled for found in self.splits)
+        return marked and self.schema.get("label") is not None
+
+    def marks_copies(self, feature: Feature) -> bool:
+        return feature.name == "source_name" and self.is_converted()
+
+    def may_lack(self, feature: Feature, split: str) -> bool:
+        """Whether a whole record of the split can be without the feature."""
+        if any(found.name == split and found.labelled for found in self.splits):
+            return False
+        always = (*_IN_EVERY_SPLIT, *self.step_columns, *self.test_columns)
+        return not self.is_converted() or feature.name not in always
+
     def to_bytes(self) -> bytes:
         uses = [name for name, is_used in ADDITIONS.items() if is_used(self)]
         stored = {
             **({"format_version": FORMAT_VERSION, "uses": uses} if uses else {"format_version": 1}),
             "records": self.records,
             "rejected": self.rejected,
-            "features": self.schema.to_json(),
+            "features": {feature.key: feature.to_json() for feature in self.schema.features},
             "options": self.options.to_json(),
             "given": self.options.given,
         }
@@ -258,8 +281,9 @@ def read_manifest(folder: str) -> Manifest:
 
 def _parse(stored: Mapping[str, Any]) -> Manifest:
     given = _checked({"given": None, **stored}, "given", dict[str, Any] | None)
+    features = [{**f, "key": key, "shape": f["shape"]} for key, f in stored["features"].items()]
     parts: dict[str, Any] = {
-        "schema": Schema.from_json(stored["features"]),
+        "schema": msgspec.convert({"features": features}, Schema),
         "options": Options.from_json(_options_in(stored), given),
     }
     for part in dataclasses.fields(Manifest):

@@ -1,17 +1,51 @@
 """Options that say how to read the source."""
 
+import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from foldpack.records.errors import InputError
-from foldpack.records.options import path_patterns, values
+from foldpack.records.options import values
 from foldpack.records.options.box_formats import BOX_FORMATS
 from foldpack.records.options.declaration import Group, choice, file, folder, option, several, text
 
+_FIELDS = ("split", "fold", "label", "group")
+_TOKEN = re.compile(r"\*\*/|/\*\*$|\*\*|\*|\{[^{}]*\}|[{}]|[^*{}/]+|/")
+_WILDCARDS = {"**/": "(?:.*/)?", "/**": "/.+", "**": ".+", "*": "[^/]*"}
+_MOST_WILDCARDS = 12  # matching backtracks, so very many could take for ever
 # Each is a class in annotations/.
 _OF_WHOLE_IMAGES = ("class", "multi", "regression", "vector", "none")
 LABEL_KINDS = (*_OF_WHOLE_IMAGES, "boxes", "instances", "keypoints", "mask")
+
+
+@functools.cache
+def path_regex(pattern: str) -> re.Pattern[str]:
+    """Of a --path-pattern. A field takes as little of a name as it can, and `**` any folders."""
+    parts, fields = [], []
+    for token in _TOKEN.findall(pattern.replace("\\", "/").removeprefix("./")):
+        if token[0] not in "{}":
+            parts.append(_WILDCARDS.get(token) or re.escape(token))
+        elif (name := token[1:-1]) in _FIELDS:
+            parts.append(f"(?P={name})" if name in fields else f"(?P<{name}>[^/]+?)")
+            fields.append(name)
+        else:
+            raise ValueError(f"{token} isn't one of {', '.join(f'{{{f}}}' for f in _FIELDS)}")
+    if pattern.count("*") + len(fields) > _MOST_WILDCARDS:
+        raise ValueError(f"it has more than {_MOST_WILDCARDS} wildcards and fields")
+    return re.compile("".join(parts), re.DOTALL)
+
+
+def path_fields(patterns: Sequence[str]) -> list[str]:
+    return [name for name in _FIELDS if any(name in path_regex(p).groupindex for p in patterns)]
+
+
+def _path_patterns(value: Any) -> tuple[str, ...]:
+    patterns = values.several(value)
+    for pattern in patterns:
+        path_regex(pattern)
+    return patterns
 
 
 def _pattern(value: Any) -> str:
@@ -64,7 +98,7 @@ class SourceOptions(Group):
     )
     path_pattern: tuple[str, ...] = several(
         "PATTERN",
-        path_patterns.parse,
+        _path_patterns,
         "what a path's parts mean, from {split}, {fold}, {label}, {group}, * and **",
     )
     masks: str | None = folder("mask images, named after the images; or a folder of them for each")
@@ -131,7 +165,7 @@ class SourceOptions(Group):
 
     @property
     def labels_from_paths(self) -> bool:
-        return bool(self.label_pattern) or "label" in path_patterns.fields_of(self.path_pattern)
+        return bool(self.label_pattern) or "label" in path_fields(self.path_pattern)
 
     def paths(self) -> dict[str, str]:
         """The files and folders that these name, by flag."""
@@ -149,7 +183,7 @@ class SourceOptions(Group):
             raise InputError("give --extra-images once for all of --extra, or once for each")
         self.refuse_together("give the label", "label_pattern", "label_column")
         other = "--label-pattern" if self.label_pattern else self.label_column and "--label-column"
-        if other and "label" in path_patterns.fields_of(self.path_pattern):
+        if other and "label" in path_fields(self.path_pattern):
             raise InputError(
                 f"--path-pattern's {{label}} and {other} each give the label: drop one"
             )

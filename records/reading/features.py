@@ -6,53 +6,18 @@ from foldpack.records import annotations
 from foldpack.records.errors import InputError, suggestion
 from foldpack.records.format.manifest import Feature, Manifest
 
-WRITE_SOURCE = "foldpack.write"  # the `source` of a manifest that `write` made
 UINT8 = "uint8"  # the encoding of an array of `shape`, stored as one string of bytes
 
 MOVING = ("label", "boxes", "masks", "keypoints", "mask")  # what follows a loaded image
-_IN_EVERY_SPLIT = ("image", "image_name", "height", "width", "channels", "source_name")
-
-
-def is_image(feature: Feature) -> bool:
-    return feature.encoding in ("jpeg", "png", "raw", "image")
-
-
-def main_image(manifest: Manifest) -> Feature | None:
-    """The feature called image, or else the only one that holds images."""
-    images = [feature for feature in manifest.schema.features if is_image(feature)]
-    named = [feature for feature in images if feature.name == "image"]
-    return (named or images)[0] if named or len(images) == 1 else None
-
-
-def fixed_size(manifest: Manifest) -> tuple[int, int] | None:
-    """The width and height of the main image, if they are the same in every record."""
-    return manifest.image_size or manifest.options.images.fixed_size
-
-
-def is_labelled(manifest: Manifest, split: str) -> bool:
-    marked = any(found.name == split and found.labelled for found in manifest.splits)
-    return marked and manifest.schema.get("label") is not None
 
 
 def holds_class_ids(manifest: Manifest, feature: Feature) -> bool:
     return feature.name == "label" and annotations.named(manifest.label_kind).has_classes
 
 
-def marks_copies(manifest: Manifest, feature: Feature) -> bool:
-    return feature.name == "source_name" and manifest.source != WRITE_SOURCE
-
-
-def may_lack(manifest: Manifest, feature: Feature, split: str) -> bool:
-    """Whether a whole record of the split can be without the feature."""
-    if any(found.name == split and found.labelled for found in manifest.splits):
-        return False
-    always = (*_IN_EVERY_SPLIT, *manifest.step_columns, *manifest.test_columns)
-    return manifest.source == WRITE_SOURCE or feature.name not in always
-
-
 def lacks(manifest: Manifest, feature: Feature, split: str) -> bool:
     """Whether the feature is known to be absent from the split, or a mere placeholder there."""
-    if not may_lack(manifest, feature, split):
+    if not manifest.may_lack(feature, split):
         return False
     given = manifest.options.source
     from_test_images = split == "test" and bool(given.test_images or given.test_table)

@@ -11,7 +11,6 @@ from foldpack.records.annotations.spatial.drawing import IGNORED_ID
 from foldpack.records.format.manifest import Manifest, Shard
 from foldpack.records.images.picture import as_image
 from foldpack.records.options.images import DEFAULT_FIT
-from foldpack.records.reading import features
 from foldpack.records.reading.selection import Settings
 from foldpack.records.reading.unpacking import RandomAccess, Unpacker
 
@@ -30,7 +29,7 @@ class TorchDataset(torch.utils.data.Dataset):
         background: bool = False,
     ) -> None:
         splits = list(dict.fromkeys(shard.split for shard in shards))
-        labelled = any(features.is_labelled(manifest, split) for split in splits)
+        labelled = any(manifest.is_labelled(split) for split in splits)
         kind = annotations.named(manifest.label_kind)
         self._kind = kind if labelled else annotations.UNLABELLED
         self._has_objects = self._kind.spatial and not kind.has_background

@@ -19,14 +19,13 @@ def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> pd
     """The index knows a conversion's names and labels. Only other columns take reading shards."""
     known = index_rows(folder, shards, ("image_name", "split", "label"))
     table = pd.DataFrame({name: known[name].to_pylist() for name in ("image_name", "split")})
-    is_converted = manifest.source != features.WRITE_SOURCE
-    if is_converted and any(features.is_labelled(manifest, shard.split) for shard in shards):
+    if manifest.is_converted() and any(manifest.is_labelled(shard.split) for shard in shards):
         table["label"] = _labels(known["label"].fill_null("").to_pylist(), manifest)
     kind, records = annotations.named(manifest.label_kind), manifest.options.records
-    own = set(BUILT_IN if is_converted else ["image_name"]) | {"split"}
-    if is_converted:
+    own = set(BUILT_IN if manifest.is_converted() else ["image_name"]) | {"split"}
+    if manifest.is_converted():
         own |= {f.name for f in (*kind.features(0, records), *kind.image_features(records))}
-    columns = [f for f in manifest.schema.features if not (f.name in own or features.is_image(f))]
+    columns = [f for f in manifest.schema.features if not (f.name in own or f.is_image())]
     if not columns:
         return table
     found: list[Record] = []

@@ -99,7 +99,7 @@ class Unpacker:
                 f
                 for f in manifest.schema.features
                 if f.name == "label" or f.name not in self._shape_features
-                if settings.copies or not features.marks_copies(manifest, f)
+                if settings.copies or not manifest.marks_copies(f)
             ]
             self._wanted = {
                 split: {f.name: f for f in usual if not features.lacks(manifest, f, split)}
@@ -129,9 +129,9 @@ class Unpacker:
             for name, feature in self._wanted[split].items():
                 if feature.key_in(split) in stored:
                     record[name] = self._value(feature, stored, split)
-                elif features.marks_copies(self.manifest, feature):
+                elif self.manifest.marks_copies(feature):
                     record[name] = ""  # so that a batch's records all have the same keys
-                elif not features.may_lack(self.manifest, feature, split):
+                elif not self.manifest.may_lack(feature, split):
                     raise DamageError(f"it lacks {feature.key_in(split)}")
         except InputError:
             raise
@@ -145,7 +145,7 @@ class Unpacker:
             return found if feature.name in ("label", "mask") else found[feature.name]
         values = stored[feature.key_in(split)].values
         shape = [-1 if side is None else side for side in feature.shape]
-        if features.is_image(feature):
+        if feature.is_image():
             return self._image(feature, values[0], stored, split) if self._decode else values[0]
         if feature.encoding == features.UINT8:
             return np.frombuffer(values[0], np.uint8).reshape(shape).copy()
@@ -165,11 +165,11 @@ class Unpacker:
     def _image(self, feature: Feature, data: bytes, stored: _Stored, split: str) -> Any:
         options = self.manifest.options.images
         if feature.encoding == "raw":
-            width, height = features.fixed_size(self.manifest) or self._size(stored, split)
+            width, height = self.manifest.fixed_size() or self._size(stored, split)
             flat = np.frombuffer(data, f"<u{options.bit_depth // 8}")
             pixels = flat.reshape(height, width, options.channels).copy()
         else:
-            is_main = feature == features.main_image(self.manifest)
+            is_main = feature == self.manifest.main_image()
             pixels = images.to_array(data, options.channels if is_main else None, options.bit_depth)
         if not self._resized.size:
             return pixels

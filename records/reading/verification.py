@@ -1,28 +1,49 @@
 """Checking that a version is whole."""
 
+import glob
 import itertools
 import os
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from foldpack.records import cores, names, storage
 from foldpack.records.errors import DamageError
 from foldpack.records.format import index
-from foldpack.records.format.leaks import SOUGHT
+from foldpack.records.format.index import AUGMENTED, WRITTEN
+from foldpack.records.format.leaks import SOUGHT, find_leaks
 from foldpack.records.format.manifest import Leak, Manifest, Shard, SideFile, read_manifest
-from foldpack.records.reading import features
-from foldpack.records.reading.checks.files import COLUMNS, FileChecker, miscounted, stray_shards
+from foldpack.records.format.rows import SOURCE
+from foldpack.records.reading.checks import COLUMNS, FileChecker, miscounted, stray_shards
 from foldpack.records.reading.unpacking import pruned
+from foldpack.records.temporary import no_room, temporary_folder
 from foldpack.records.versions import finding
 
 _MOST_THREADS = 8  # checking records holds the GIL, so more only queue for it
 _LEAKS_LISTED = 20
 _REPAIR = "to rebuild it as a new version, run its `foldpack convert` again with --repair"
 _NO_MANIFEST = f"{names.MANIFEST} is missing: it was lost, or its run hasn't finished publishing"
+_BYTES, _BYTES_PER_RECORD = 64 << 20, 24  # beyond which DuckDB spills to disk
+_REPEATS = """
+    SELECT shard, arg_min(("offset", image_name, earlier), place), count(*) FROM (
+        SELECT *, first(shard) OVER same AS earlier FROM records
+        WHERE hash(origin, image_name) IN (
+            SELECT hash(origin, image_name) FROM records GROUP BY ALL HAVING count(*) > 1
+        )
+        WINDOW same AS (PARTITION BY origin, image_name ORDER BY place)
+        QUALIFY row_number() OVER same > 1
+    ) GROUP BY shard ORDER BY min(place)
+"""
+_MISPLACED = f"""
+    SELECT copies.shard, arg_min([own.image_name, own.split, copies.split], copies.place)
+    FROM records copies JOIN records own ON own.image_name = copies.source_name
+    WHERE copies.status = '{AUGMENTED}' AND own.origin = '{SOURCE}' AND own.split <> copies.split
+    GROUP BY ALL ORDER BY min(copies.place)
+"""
 
 
 @dataclass(frozen=True)
@@ -112,8 +133,8 @@ def verify(
     shards = [file for file in listed if isinstance(file, Shard)]
     records = sum(shard.records for shard in shards)
     remedy = _REPAIR if problems and _is_repairable(folder, manifest, problems) else ""
-    converted = manifest.source != features.WRITE_SOURCE
-    sought = "" if only else SOUGHT[manifest.options.folds.duplicates if converted else "off"]
+    copies = manifest.options.folds.duplicates if manifest.is_converted() else "off"
+    sought = "" if only else SOUGHT[copies]
     return Verdict(
         path if only else folder, len(shards), records, (*problems,), (*warnings,), remedy, sought
     )
@@ -124,7 +145,7 @@ def _is_repairable(folder: str, manifest: Manifest, problems: Sequence[str]) -> 
     is_newest = finding.find_version(storage.parent(folder)) == folder
     files = tuple(file.file for file in manifest.files)
     at_fault = any(problem.startswith(files) for problem in problems)
-    return is_newest and at_fault and manifest.source != features.WRITE_SOURCE
+    return is_newest and at_fault and manifest.is_converted()
 
 
 def _check_version(
@@ -147,10 +168,8 @@ def _check_version(
         progress(done := done + size, total)
     problems += (*in_files, *stray_shards(folder, manifest))
 
-    from foldpack.records.reading.checks.index import across_shards  # which is slow to import
-
     try:
-        found, leaks = across_shards(folder, manifest)
+        found, leaks = _across_shards(folder, manifest)
     except DamageError:
         return list(dict.fromkeys([*problems, _index_fault(folder)])), []
     recorded = {(leak.kind, leak.key, *leak.splits) for leak in manifest.leaks}
@@ -197,3 +216,38 @@ def _leaks(leaks: Sequence[Leak], title: str) -> list[str]:
     ]
     more = len(leaks) - len(lines)
     return [*lines, f"and {more:,} more {title}s"] if more else lines
+
+
+def _across_shards(folder: str, manifest: Manifest) -> tuple[list[str], tuple[Leak, ...]]:
+    """The problems and the leaks. Raise DamageError if the index can't be read."""
+    import duckdb  # which is slow
+
+    pa.default_memory_pool().release_unused()  # or DuckDB comes on top of the index's parts
+    with temporary_folder() as spill:
+        settings: dict[str, Any] = {
+            "threads": 1,
+            "memory_limit": f"{_BYTES + _BYTES_PER_RECORD * manifest.records}B",
+            "temp_directory": f"{spill}/spilled",
+            "autoload_known_extensions": False,  # so that it never reaches the network
+        }
+        try:
+            storage.bring(storage.join(folder, names.INDEX), local := f"{spill}/index")
+            with duckdb.connect(config=settings) as engine:
+                # No parameter is bound, since that would import pandas.
+                rows = engine.read_parquet(glob.escape(local), file_row_number=True)
+                rows = rows.filter(f"status IN ('{WRITTEN}', '{AUGMENTED}')")
+                rows.select("*, file_row_number AS place").to_view("records")
+                duplicates = manifest.options.folds.duplicates
+                leaks = find_leaks(lambda text: engine.execute(text).fetchall(), duplicates)
+                return list(_index_problems(engine)), leaks
+        except (OSError, duckdb.Error) as error:
+            deque(index.parts(folder, index.ARROW_SCHEMA.names), 0)  # which raises if it's at fault
+            raise no_room(str(error).splitlines()[0]) from error
+
+
+def _index_problems(engine: Any) -> Iterator[str]:
+    for shard, (offset, id_, earlier), count in engine.execute(_REPEATS).fetchall():
+        more = f", and {count - 1:,} more repeat an id" if count > 1 else ""
+        yield f"{shard}: the record at offset {offset} repeats the id {id_}, from {earlier}{more}"
+    for shard, (source, home, split) in engine.execute(_MISPLACED).fetchall():
+        yield f"{shard} has a copy of {source}, which leaks from {home} into {split}"

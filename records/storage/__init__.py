@@ -34,29 +34,20 @@ from foldpack.records import cores
 from foldpack.records.errors import InputError, StorageError
 from foldpack.records.storage import archives, disk
 from foldpack.records.storage.disk import CLOSED, PARTIAL, Disk
-from foldpack.records.storage.paths import (
-    billed_to,
-    buckets_of,
-    is_inside,
-    is_remote,
-    join,
-    name,
-    normalise,
-    parent,
-    relative,
-    scheme,
-    shown,
-    store_of,
-)
-from foldpack.records.storage.range_reader import Crc32c
+from foldpack.records.storage.paths import billed_to as billed_to
+from foldpack.records.storage.paths import buckets_of as buckets_of
+from foldpack.records.storage.paths import is_inside, join, name, normalise, parent, relative, shown
+from foldpack.records.storage.paths import is_remote as is_remote
+from foldpack.records.storage.paths import scheme as scheme
+from foldpack.records.storage.paths import store_of as store_of
+from foldpack.records.storage.store import Crc32c as Crc32c
 from foldpack.records.storage.store import FileInfo, Listing, NameSpan, Unusable, Upload, glance
 
 if TYPE_CHECKING:
     from foldpack.records.storage.bucket import Buckets
 
 __all__ = ["CLOSED", "PARTIAL", "FileInfo", "Listing", "NameSpan", "Unusable", "Upload"]
-__all__ += ["is_inside", "is_remote", "join", "name", "normalise", "parent", "relative"]
-__all__ += ["Crc32c", "billed_to", "glance", "scheme", "shown", "store_of"]
+__all__ += ["glance", "is_inside", "join", "name", "normalise", "parent", "relative", "shown"]
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -119,16 +110,6 @@ def walk(
             unusable(entry)
         elif entry.reason == CLOSED:
             raise StorageError(f"can't list {entry.path}: {CLOSED}\n  check its permissions")
-
-
-def within(folder: str, span: NameSpan) -> Iterator[FileInfo]:
-    """Walk one span of a bucket's folder, so that many workers can list it at once."""
-    return buckets_of(folder).within(folder, span)
-
-
-def names_after(folder: str, after: str, most: int) -> list[str]:
-    """The first few paths in a bucket's folder from about there on, in one request."""
-    return buckets_of(folder).names_after(folder, after, most)
 
 
 def glob(pattern: str) -> list[FileInfo]:

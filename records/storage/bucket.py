@@ -17,8 +17,7 @@ from typing import Any, BinaryIO, ClassVar, Self, cast
 from foldpack.records import errors
 from foldpack.records.errors import InputError, MissingBucketError, StorageError, UnreachableError
 from foldpack.records.storage import store
-from foldpack.records.storage.range_reader import open_ranges
-from foldpack.records.storage.store import FileInfo, Listing, NameSpan, Upload, missing
+from foldpack.records.storage.store import FileInfo, Listing, NameSpan, Upload, missing, open_ranges
 
 CHUNK = 8 << 20  # Google advises at least this, and S3 takes no part under 5 MiB
 _CANCEL_SECONDS = 5
@@ -261,10 +260,12 @@ class Buckets(abc.ABC):
             yield from self._list(f"{folder}/", deep, most, span)
 
     def names_after(self, folder: str, after: str, most: int) -> list[str]:
+        """The first few paths in a folder from about there on, in one request."""
         found = self._entries(folder, True, most, NameSpan(after))
         return [file.path for file in found if isinstance(file, FileInfo)]
 
     def within(self, folder: str, span: NameSpan) -> Iterator[FileInfo]:
+        """Walk one span of a folder, so that many workers can list it at once."""
         for file in cast(Iterator[FileInfo], self._entries(folder, span=span)):
             is_inside = span.after < file.path <= (span.until or file.path)
             if is_inside and not file.path.endswith(_PLACEHOLDERS):

@@ -1,18 +1,19 @@
-"""From a user's dicts to serialised Examples, learning the schema on the way."""
+"""From a user's dicts, or a Hugging Face dataset, to Examples, learning the schema on the way."""
 
 import dataclasses
 import difflib
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from foldpack.records import storage
 from foldpack.records.errors import InputError
 from foldpack.records.format import example, framing
 from foldpack.records.format.manifest import Split
 from foldpack.records.options import ImageOptions
-from foldpack.records.writing import cells, columns
-from foldpack.records.writing.cells import Cell, Misfit
-from foldpack.records.writing.columns import Column
+from foldpack.records.writing import columns
+from foldpack.records.writing.columns import Cell, Column, Misfit
 
 NAME = "image_name"
 
@@ -81,14 +82,14 @@ class Encoder:
             found = "empty" if isinstance(record, Mapping) else f"a {type(record).__name__}"
             raise misfit(split, position, f"it is {found}: give a dict of each key's value")
         made: dict[str, Cell] = {}
-        for key, value in cells.flatten(record):
+        for key, value in columns.flatten(record):
             try:
                 if not isinstance(key, str) or not key or "{split}" in key or key in made:
                     raise Misfit("can't be a key: give distinct names, without {split}")
                 if key != columns.LABEL:
-                    made[key] = cells.cell(value)
+                    made[key] = columns.cell(value)
                 elif not self.labels.is_absent(value):
-                    made[key] = self.labels.as_ids(cells.cell(value))
+                    made[key] = self.labels.as_ids(columns.cell(value))
             except Misfit as error:
                 raise misfit(split, position, f"{key!r} {error}") from None
         return made
@@ -102,8 +103,8 @@ class Encoder:
             try:
                 if column.kind is None:
                     column.learn(cell)
-                if column.kind == cells.IMAGE:
-                    picture = cells.image_file(cell, self._images.encoding, self._images.quality)
+                if column.kind == columns.IMAGE:
+                    picture = columns.image_file(cell, self._images.encoding, self._images.quality)
                     entries.append(column.image_entry(picture))
                     sides = picture.shape[:2] if key == "image" or not sides else sides
                 else:
@@ -128,7 +129,7 @@ class Encoder:
 
 
 def _name(cell: Cell, column: Column) -> str:
-    if cell.shape or column.kind not in (cells.TEXT, cells.BYTES, cells.INT):
+    if cell.shape or column.kind not in (columns.TEXT, columns.BYTES, columns.INT):
         raise Misfit("names the record, so it must be text or a whole number")
     value = cell.values[0]
     name = value.decode(errors="replace") if isinstance(value, bytes) else str(int(value))
@@ -145,3 +146,47 @@ def _difference(record: Mapping[str, Cell], keys: Mapping[str, Column]) -> str:
         near = (f"; this one has {one!r}" for one in difflib.get_close_matches(key, extra, 1))
         return f"{key!r} is missing, and {source} it{''.join(near)}"
     return f"{min(extra)!r} is here, and the first record lacks it"
+
+
+def _hf_features(records: Any) -> Mapping[str, Any]:
+    """Those of a Hugging Face dataset, without importing that library."""
+    library = sys.modules.get("datasets")
+    kinds = tuple(getattr(library, name, ()) for name in ("Dataset", "IterableDataset"))
+    return (records.features or {}) if isinstance(records, kinds) else {}
+
+
+def hf_class_names(records: Any) -> list[str] | None:
+    label = _hf_features(records).get(columns.LABEL)
+    return getattr(getattr(label, "feature", label), "names", None)
+
+
+def with_hf_files(records: Any) -> Iterable[Any]:
+    """Give images as their files' bytes: decoded, a JPEG would be stored at many times its size."""
+    images = {
+        key: feature
+        for key, feature in _hf_features(records).items()
+        if type(feature).__name__ == "Image" and not feature.mode
+    }
+    inner = {
+        key: getattr(feature, "feature", None) for key, feature in _hf_features(records).items()
+    }
+    lists = {key: feature for key, feature in inner.items() if isinstance(feature, Mapping)}
+    # A transform or a format expects decoded images, and only a whole dataset tells if it has one.
+    plain = bool(images) and hasattr(records, "format") and records.format["type"] is None
+    for key in images if plain else ():
+        records = records.cast_column(key, type(images[key])(decode=False))
+    for record in records:
+        if isinstance(record, dict):
+            files = {k: _hf_file(record[k], images[k]) for k in images if plain and k in record}
+            # An empty list of dicts doesn't show its keys, but the dataset's features do.
+            empty = {k: dict.fromkeys(lists[k], ()) for k in lists if record.get(k) == []}
+            record = record | files | empty
+        yield record
+
+
+def _hf_file(stored: Mapping[str, Any] | None, feature: Any) -> Any:
+    if stored is None or stored["bytes"] is not None:
+        return stored and stored["bytes"]
+    if "://" not in stored["path"] and storage.stat(path := storage.normalise(stored["path"])):
+        return storage.read(path)
+    return type(feature)().decode_example(stored)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from foldpack.records.annotations.spatial.kind import drawing_in
+from foldpack.records.annotations.spatial.cells import drawing_in
 from foldpack.records.images.geometry import Geometry
 from foldpack.records.steps.step import Deferred
 from tests.support.photos import photo

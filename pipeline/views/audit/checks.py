@@ -13,8 +13,8 @@ from foldpack.records.format import spreadsheet
 from foldpack.records.format.leaks import SOUGHT
 from foldpack.records.format.rows import KEPT, SOURCE
 from foldpack.records.wording import counted
+from foldpack.views import audit as kinds
 from foldpack.views.audit import AuditJob, copies, flaws, shortcuts, suspects
-from foldpack.views.audit import findings as kinds
 from foldpack.views.audit.audited import Audited
 from foldpack.views.report.parts import template, thumbnail
 from foldpack.views.stored import Shown

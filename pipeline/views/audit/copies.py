@@ -10,7 +10,7 @@ from foldpack.planning.arrays import Ints
 from foldpack.planning.duplicates import crowds
 from foldpack.planning.duplicates.links import equal_digests
 from foldpack.records import names
-from foldpack.views.audit.findings import CONFLICT, GROUP_LEAK, HARMLESS, LEAK, findings
+from foldpack.views.audit import CONFLICT, GROUP_LEAK, HARMLESS, LEAK, findings
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldpack.planning.arrays import Floats, Mask
-from foldpack.views.audit.findings import BLANK, BLURRED, DARK, ODD_SHAPE, TINY, findings
+from foldpack.views.audit import BLANK, BLURRED, DARK, ODD_SHAPE, TINY, findings
 
 _UNIFORM = 3  # an image whose grey levels span less is blank in any set
 _FENCE = 1.5  # interquartile ranges below the lower quartile, as in a box plot

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from foldpack.planning.arrays import Floats, Ints
 from foldpack.planning.duplicates.edited.search import one_thread
-from foldpack.views.audit.findings import SUSPECT, findings
+from foldpack.views.audit import SUSPECT, findings
 
 _NEIGHBOURS = 20
 _WARMTH = 0.05  # a neighbour that is less alike by this much counts 1/e as much

@@ -18,7 +18,6 @@ from foldpack.records import names, storage
 from foldpack.records.annotations.spatial.drawing import FATES
 from foldpack.records.format import leaks
 from foldpack.records.options import Options
-from foldpack.records.reading.features import WRITE_SOURCE
 from foldpack.records.versions import finding
 from foldpack.views.report.parts import Thumbnail, template, thumbnails
 from foldpack.views.stored import StoredVersion, shuffled
@@ -49,7 +48,7 @@ def render(folder: str) -> str:
         sizes=_image_sizes(version),
         rejects=dict(query(rejects, rows=version.rows).lines()),
         duplicates=_duplicates(version),
-        sought="off" if manifest.source == WRITE_SOURCE else manifest.options.folds.duplicates,
+        sought=manifest.options.folds.duplicates if manifest.is_converted() else "off",
         changes=_changes(version, names.version_name(manifest.parent)) if manifest.parent else None,
         copies_sought=leaks.SOUGHT,
         groups=list(leaks.about_groups(manifest)),

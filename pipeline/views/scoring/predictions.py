@@ -17,7 +17,7 @@ from foldpack.records.annotations import spelling
 from foldpack.records.errors import InputError
 from foldpack.records.format import index, rows, spreadsheet
 from foldpack.records.format.rows import TEXT
-from foldpack.records.reading import features, selection
+from foldpack.records.reading import selection
 from foldpack.records.versions import finding
 from foldpack.records.wording import counted, listed, quoted
 from foldpack.views import stored
@@ -120,7 +120,7 @@ def validated_rows(
     folds = [s.name for s in manifest.splits if names.fold_number(s.name) is not None]
     splits = selection.choose(manifest, (folds or "val") if asked is None else asked)
     has_extra = any(names.extra_ties(split) is not None for split in splits)
-    if has_extra or not all(features.is_labelled(manifest, split) for split in splits):
+    if has_extra or not all(manifest.is_labelled(split) for split in splits):
         raise InputError("unlabelled images and extra rows can't be scored: choose another --split")
 
     def compare(folder: str, file: Predictions) -> tuple["pd.Index[str]", "pd.Index[str]"]:

@@ -19,7 +19,7 @@ from sklearn import metrics
 
 from foldpack.records.annotations import label_lists
 from foldpack.records.errors import InputError
-from foldpack.views import coco_export
+from foldpack.views import exporting
 from foldpack.views.scoring.predictions import PREDICTION, Predictions
 from foldpack.views.scoring.resampling import DRAWS, Measured, Resamples, mean_of_known, one_hot
 from foldpack.views.stored import StoredVersion
@@ -219,7 +219,7 @@ class BoxTask(Task):
         for at, shown in enumerate(self.version.read(self.rows)):
             assert shown.shapes
             plain = dataclasses.replace(shown.shapes, masks=None, keypoints=None)
-            truth += [one | {"image_id": at} for one in coco_export.objects(plain, sizes[at])]
+            truth += [one | {"image_id": at} for one in exporting.coco_objects(plain, sizes[at])]
         self._both = self._coco(truth), self._coco(self._found.to_dict("records"))
 
     def _coco(self, objects: list[Any]) -> Any:

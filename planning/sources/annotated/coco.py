@@ -17,8 +17,8 @@ from foldpack.planning.sources.protocol import SourceSpec
 from foldpack.planning.sources.unused import OTHER_ANNOTATIONS, UNUSABLE, Unused
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spatial import regions
+from foldpack.records.annotations.spatial.cells import Spatial
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
-from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spelling import canonical, told_apart
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import Legend

@@ -22,8 +22,7 @@ from foldpack.planning.sources.unused import UNUSABLE, Unused
 from foldpack.records import storage, vocabulary
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import IGNORED, Drawing, Shape
-from foldpack.records.annotations.spatial.objects import INSTANCES
-from foldpack.records.annotations.spatial.pixel_classes import MASK
+from foldpack.records.annotations.spatial.kinds import INSTANCES, MASK
 from foldpack.records.annotations.spelling import canonical
 from foldpack.records.errors import InputError
 from foldpack.records.images import BadImage, formats, pillow

@@ -26,8 +26,7 @@ from foldpack.records import storage, vocabulary
 from foldpack.records.annotations import spelling
 from foldpack.records.annotations.spatial import regions
 from foldpack.records.annotations.spatial.drawing import REPEATED, Drawing, Shape
-from foldpack.records.annotations.spatial.objects import INSTANCES
-from foldpack.records.annotations.spatial.pixel_classes import MASK
+from foldpack.records.annotations.spatial.kinds import INSTANCES, MASK
 from foldpack.records.errors import InputError
 from foldpack.records.images.geometry import Size
 from foldpack.records.options import SourceOptions, box_formats

@@ -24,9 +24,9 @@ from foldpack.planning.work_files import RowRange, WorkTable
 from foldpack.records import annotations, storage, vocabulary
 from foldpack.records.annotations import Annotation
 from foldpack.records.annotations.spatial import drawing as drawings
+from foldpack.records.annotations.spatial.cells import Spatial
 from foldpack.records.annotations.spatial.drawing import Drawing
-from foldpack.records.annotations.spatial.kind import Spatial
-from foldpack.records.annotations.spatial.objects import BOXES, INSTANCES, KEYPOINTS
+from foldpack.records.annotations.spatial.kinds import BOXES, INSTANCES, KEYPOINTS
 from foldpack.records.errors import InputError
 from foldpack.records.format.index import with_nulls
 from foldpack.records.format.manifest import Legend, read_manifest

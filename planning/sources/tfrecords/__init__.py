@@ -22,7 +22,7 @@ from foldpack.planning.sources.tfrecords.scan import FEATURE, OWN_EXTRA, RecordS
 from foldpack.planning.sources.unused import reject
 from foldpack.records import annotations, names, storage, vocabulary
 from foldpack.records.annotations import MULTI_LABEL, Annotation
-from foldpack.records.annotations.spatial.kind import Spatial
+from foldpack.records.annotations.spatial.cells import Spatial
 from foldpack.records.errors import InputError, undecided
 from foldpack.records.format import rows
 from foldpack.records.format.manifest import Legend, Manifest, read_manifest

@@ -24,8 +24,8 @@ from foldpack.planning.work_files import WorkTable
 from foldpack.records import images, names, storage
 from foldpack.records.annotations import MULTI_LABEL, Annotation
 from foldpack.records.annotations.spatial import regions
+from foldpack.records.annotations.spatial.cells import Spatial
 from foldpack.records.annotations.spatial.drawing import IGNORED, IGNORED_ID, Drawing, Shape
-from foldpack.records.annotations.spatial.kind import Spatial
 from foldpack.records.annotations.spatial.stored import StoredShapes
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import example, framing, index, rows

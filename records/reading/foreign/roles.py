@@ -9,7 +9,7 @@ import numpy as np
 
 from foldpack.records.format.example import Values
 from foldpack.records.format.manifest import BYTES, FLOAT, Feature, Manifest
-from foldpack.records.reading.features import UINT8, is_image
+from foldpack.records.reading.features import UINT8
 from foldpack.records.reading.foreign import layout as layouts
 from foldpack.records.reading.foreign.layout import ENCODED, RAW, Features, ImageLayout
 
@@ -64,7 +64,7 @@ def declared_roles(manifest: Manifest, split: str) -> Roles:
         feature = manifest.schema.get(name)
         return feature.key_in(split) if feature else None
 
-    pictures = [f for f in manifest.schema.features if is_image(f) or _is_pixel_array(f)]
+    pictures = [f for f in manifest.schema.features if f.is_image() or _is_pixel_array(f)]
     pictures.sort(key=lambda feature: feature.name != "image")
     layout = next(filter(None, (_declared_layout(manifest, one, split) for one in pictures)), None)
     if layout and manifest.options.images.bit_depth == 16:

@@ -26,8 +26,8 @@ class Elements:
         self._annotation = annotations.named(manifest.label_kind)
         self._splits = splits
         self._settings = settings.for_labels(self._annotation)
-        self._image = features.main_image(manifest)
-        self._fixed = features.fixed_size(manifest)
+        self._image = manifest.main_image()
+        self._fixed = manifest.fixed_size()
         self._parts = set(features.shape_features(manifest)).intersection(features.MOVING)
         self._layout = self._resolve(self._usual_keys() if settings.keys is None else settings.keys)
         self._chosen: list[Feature] = list(dict.fromkeys(tf.nest.flatten(self._layout)))
@@ -51,7 +51,7 @@ class Elements:
         plain = self._fixed is not None and pictures.is_untouched(self._fixed, settings)
         one_by_one = self.keys_vary or settings.own_augment or settings.cache or self._moving
         return not one_by_one and all(
-            (f.encoding == "raw" and plain) if features.is_image(f) else None not in f.shape
+            (f.encoding == "raw" and plain) if f.is_image() else None not in f.shape
             for f in self._chosen
         )
 
@@ -97,7 +97,7 @@ class Elements:
 
     def _usual_keys(self) -> Any:
         manifest = self._manifest
-        labelled = {features.is_labelled(manifest, split) for split in self._splits}
+        labelled = {manifest.is_labelled(split) for split in self._splits}
         if len(labelled) > 1:
             raise InputError(
                 f"only some of {', '.join(self._splits)} have labels\n"
@@ -151,7 +151,7 @@ class Elements:
             )
         if self._settings.one_hot and not self._annotation.has_classes:
             raise InputError("one_hot needs class labels, and this dataset has none: drop it")
-        if not any(map(features.is_image, self._manifest.schema.features)):
+        if not any(feature.is_image() for feature in self._manifest.schema.features):
             for name in ("size", "augment", "channels"):
                 if getattr(self._settings, name):
                     raise InputError(f"{name} is for images, and this dataset has none: drop it")
@@ -164,9 +164,9 @@ class Elements:
 
     def _spec(self, feature: Feature) -> Any:
         dtype = _DTYPES[feature.dtype]
-        if features.marks_copies(self._manifest, feature):
+        if self._manifest.marks_copies(feature):
             return tf.io.FixedLenFeature([], dtype, default_value="")
-        if features.is_image(feature) or feature.encoding == features.UINT8:
+        if feature.is_image() or feature.encoding == features.UINT8:
             return tf.io.FixedLenFeature([], dtype)
         if None in feature.shape:
             return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
@@ -176,7 +176,7 @@ class Elements:
         self, feature: Feature, parsed: Mapping[str, tf.Tensor], draws: tf.Tensor | None
     ) -> tf.Tensor:
         value = parsed[feature.name]
-        if features.is_image(feature):
+        if feature.is_image():
             stored = self._stored(feature, parsed)
             return pictures.picture(stored, self._settings, draws, feature == self._image)
         if feature.name == "label" and self._annotation.labelled:

@@ -19,8 +19,7 @@ from foldpack.records.storage.archives import tars, zips
 from foldpack.records.storage.archives.member import Member, MovedError, SplitError
 from foldpack.records.storage.disk import PARTIAL
 from foldpack.records.storage.paths import join, relative, shown, store_of
-from foldpack.records.storage.range_reader import open_ranges
-from foldpack.records.storage.store import FileInfo, Listing, Unusable, Upload, missing
+from foldpack.records.storage.store import FileInfo, Listing, Unusable, Upload, missing, open_ranges
 from foldpack.records.temporary import temporary_folder
 
 EXTENSIONS = r"zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz)"

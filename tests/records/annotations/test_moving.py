@@ -9,8 +9,8 @@ from PIL import Image, ImageOps
 from foldpack import Sample
 from foldpack.records import annotations, images
 from foldpack.records.annotations.spatial import regions
+from foldpack.records.annotations.spatial.cells import drawing_in
 from foldpack.records.annotations.spatial.drawing import Drawing, Shape
-from foldpack.records.annotations.spatial.kind import drawing_in
 from foldpack.records.images.geometry import Geometry
 from foldpack.records.options import ImageOptions
 from foldpack.records.options.images import FITS

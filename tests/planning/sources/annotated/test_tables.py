@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import foldpack
-from foldpack.records.annotations.spatial.kind import drawing_in
+from foldpack.records.annotations.spatial.cells import drawing_in
 from foldpack.records.images import BadImage
 from tests.support import annotated
 from tests.support.annotated import as_marked, class_map, fates, objects, placed, save

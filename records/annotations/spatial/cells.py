@@ -17,17 +17,9 @@ from typing import ClassVar
 import msgspec
 from msgspec.structs import replace
 
-from foldpack.records.annotations import label_warnings
-from foldpack.records.annotations.annotation import (
-    Annotation,
-    Codes,
-    LabelColumns,
-    ParsedLabels,
-    Strata,
-    ranks_by,
-)
+from foldpack.records.annotations import annotation, label_warnings
+from foldpack.records.annotations.annotation import Annotation, Codes, LabelColumns, ParsedLabels
 from foldpack.records.annotations.spatial import drawing as drawings
-from foldpack.records.annotations.spatial import moving
 from foldpack.records.annotations.spatial.drawing import Drawing, Outcome, Shape
 from foldpack.records.errors import InputError
 from foldpack.records.format.manifest import BYTES, Feature
@@ -101,14 +93,14 @@ class Spatial(Annotation, abc.ABC):
 
     # Stratifying
 
-    def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> Strata:
+    def strata(self, cells: Sequence[str], counts: Codes, seed: int) -> annotation.Strata:
         """An image is once in the stratum of each class's images, and per object in another."""
         lists = []
         for found in map(self.objects_in, cells):
             lists.append(own := list(found) or [""])
             for name, count in found.items():
                 own += ["\n" + name] * count
-        strata = Strata.of_classes(lists, seed)
+        strata = annotation.Strata.of_classes(lists, seed)
         names = ["" if name.startswith("\n") else name for name in strata.names]
         return dataclasses.replace(strata, names=names)
 
@@ -117,14 +109,14 @@ class Spatial(Annotation, abc.ABC):
         found = [self.objects_in(cell) for cell in cells]
         totals = Counter(name for one in found for name in one)
         keys = (sorted((totals[name], name, n) for name, n in one.items()) for one in found)
-        return ranks_by(list(zip(keys, cells, strict=True)))
+        return annotation.ranks_by(list(zip(keys, cells, strict=True)))
 
     # Storing
 
     def moved(self, cell: str, geometry: Geometry) -> str:
         if not cell:
             return cell
-        drawing = moving.move(drawing_in(cell), geometry, self.has_regions)
+        drawing = drawings.move(drawing_in(cell), geometry, self.has_regions)
         return self._with_detail(self._as_stored(drawing))
 
     def _as_stored(self, drawing: Drawing) -> Drawing:

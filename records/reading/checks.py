@@ -41,8 +41,8 @@ class _Rule:
 
     def __init__(self, manifest: Manifest, feature: Feature, split: str, copies: bool) -> None:
         self._key, self._dtype = feature.key_in(split), feature.dtype
-        is_mark = features.marks_copies(manifest, feature)
-        self._optional = not copies if is_mark else features.may_lack(manifest, feature, split)
+        is_mark = manifest.marks_copies(feature)
+        self._optional = not copies if is_mark else manifest.may_lack(feature, split)
         # How many values, or what their number must be a multiple of.
         self._count = math.prod(side for side in feature.shape if side is not None)
         self._exact = None not in feature.shape
@@ -76,18 +76,16 @@ class ExampleChecker:
         name = manifest.schema.get("image_name")
         self._name = name.key_in(split) if name and not name.shape else None
         kind = annotations.named(manifest.label_kind)
-        has_ids = features.is_labelled(manifest, split) and kind.has_classes
+        has_ids = manifest.is_labelled(split) and kind.has_classes
         self._label = self._keys["label"] if has_ids else None
         self._spatial = kind.spatial
-        converted = manifest.source != features.WRITE_SOURCE
+        converted = manifest.is_converted()
         self._hot = self._keys.get("hotencode") if has_ids and converted else None
         self._sides = [self._keys.get(side) if converted else None for side in _SIDES]
         self._classes = range(len(manifest.classes))
-        self._main = features.main_image(manifest)
+        self._main = manifest.main_image()
         # Looking at an image's bytes copies them, so it's done only where it tells something.
-        self._images = [
-            f for f in listed if features.is_image(f) and (decode or f.encoding == "raw")
-        ]
+        self._images = [f for f in listed if f.is_image() and (decode or f.encoding == "raw")]
 
     def check(self, payload: bytes) -> Checked:
         """Raise DamageError with what is wrong, worded to follow the record's place."""
@@ -152,9 +150,9 @@ class ExampleChecker:
     def _claimed_shapes(self, stored: _Stored) -> list[list[Any]]:
         """The image's shape by the record and by the manifest, with None for what isn't said."""
         own = [stored[key].values[0] if key else None for key in self._sides]
-        width, height = features.fixed_size(self._manifest) or (own[1], own[0])
+        width, height = self._manifest.fixed_size() or (own[1], own[0])
         # `write` keeps grey images as they are among colour ones.
-        mixed = self._manifest.source == features.WRITE_SOURCE
+        mixed = not self._manifest.is_converted()
         return [own, [height, width, None if mixed else self._manifest.options.images.channels]]
 
 
