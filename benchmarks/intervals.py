@@ -5,7 +5,7 @@ Each simulated patient has a number of images, and a chance of their own that on
 
 import numpy as np
 
-from foldpack.views.scoring.resampling import Resamples
+from foldpack.views.scoring.tasks import Resamples
 
 
 def coverage(patients: int, by_patient: bool, accuracy: float = 0.8, sets: int = 1000) -> float:

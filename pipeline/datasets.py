@@ -253,7 +253,7 @@ class Dataset:
 
     def table(self, split: Splits = None, *, copies: bool = False) -> "pd.DataFrame":
         """The records without their images, in the order of `load_split` and `random_access`."""
-        from foldpack.records.reading.record_table import record_table
+        from foldpack.records.reading.unpacking import record_table
 
         return record_table(self.path, self.manifest, self._shards(split, copies))
 

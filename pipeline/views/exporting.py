@@ -4,6 +4,9 @@ import functools
 import itertools
 import json
 import re
+import sqlite3
+import unicodedata
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -22,8 +25,6 @@ from foldpack.records.images.geometry import Size
 from foldpack.records.reading import foreign
 from foldpack.records.reading.foreign.roles import texts
 from foldpack.records.reading.unpacking import index_rows
-from foldpack.views import filenames
-from foldpack.views.filenames import temporary_table
 from foldpack.views.stored import Subject
 
 TABLE, CLASS_NAMES, COCO_FILE = "labels.csv", "class_names.json", "annotations.json"
@@ -32,6 +33,20 @@ _SOURCE_IDS = ("source_id", "image/source_id")
 _NEW_FOLDER = "  give a new folder as --output"
 _OWN_COLUMNS = ("image", "label", "fold", "split", "group", "original_name", "copy_of")
 Entry = dict[str, Any]
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]')
+# These starts would hide the file, pass for a flag, or run as a formula in the labels table.
+_UNSAFE_START = re.compile(r"^[.\s=+\-@'~]+")
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|__MACOSX)(\.|$)", re.IGNORECASE)
+_LONGEST = 180  # bytes, which leaves room for a number, an extension and a temporary suffix
+_EXTENSIONS = {
+    "jpeg": (".jpg", ".jpeg", ".jfif"),
+    "tiff": (".tif", ".tiff"),
+    "dicom": (".dcm", ".dicom"),
+    "heic": (".heic", ".heif"),
+    "ppm": (".ppm", ".pgm", ".pbm"),
+    **{name: (f".{name}",) for name in ("png", "webp", "gif", "bmp", "avif")},
+}
+_decomposed = functools.partial(unicodedata.normalize, "NFKD")
 
 
 def export(subject: Subject, folder: str, augmented: bool = False) -> "Export":
@@ -73,7 +88,7 @@ class Export:
         self._manifest = manifest = subject.manifest if subject.version else None
         self._kind = subject.version.annotation if subject.version else annotations.ONE_CLASS
         self._has_labels = any(self._reader.roles(path).label for path in self._reader.paths)
-        self._names = filenames.Names()
+        self._names = FileNames()
         for taken in (TABLE, CLASS_NAMES, _UNLABELLED, COCO_FILE, names.EXTRA):
             self._names.claim(taken)
         self._coco = CocoFiles(manifest if self._kind.spatial else None)
@@ -112,7 +127,7 @@ class Export:
     def _files(self, record: foreign.Record) -> Iterator[tuple[str, bytes]]:
         data = record.image_file()
         name = record.name or f"{storage.name(record.path).split('.')[0]}-{record.number:06d}"
-        stem, extension = filenames.stem_and_extension(name, identify(data))
+        stem, extension = stem_and_extension(name, identify(data))
         if self._has_labels and record.roles.label not in record.features:
             self._has_tests = True
             yield self._names.claim(f"{_UNLABELLED}/{stem}", extension), data
@@ -164,7 +179,7 @@ class Export:
         classed = len(labels) == 1 and not measured and (self._kind.exclusive or not self._manifest)
         label = next(iter(labels)) if classed else None
         if label not in self._folders:
-            wanted = _UNCLASSED if label is None else filenames.safe(labels[label])
+            wanted = _UNCLASSED if label is None else safe_name(labels[label])
             self._folders[label] = self._names.claim(wanted)
         return self._folders[label]
 
@@ -300,3 +315,52 @@ def coco_objects(shapes: StoredShapes, size: Size) -> list[Entry]:
             one["num_keypoints"] = sum(seen > 0 for *_, seen in points)
         found.append(one)
     return found
+
+
+def safe_name(text: str) -> str:
+    """Text from a record as one part of a path, on any disk."""
+    text = _UNSAFE_START.sub("_", _UNSAFE.sub("_", unicodedata.normalize("NFC", text)))
+    text = text.encode(errors="replace")[:_LONGEST].decode(errors="ignore")
+    text = re.sub(r"[.\s]+$", "", text)
+    return f"_{text}" if not text or _RESERVED.match(text) else text
+
+
+def stem_and_extension(name: str, format_name: str) -> tuple[str, str]:
+    """Split an id's last part, so that the extension tells the truth about the bytes."""
+    base = re.split(r"[/\\]", name)[-1]
+    stem, dot, end = base.rpartition(".")
+    extension, fitting = (dot + end).lower(), _EXTENSIONS[format_name]
+    if not any(extension in known for known in _EXTENSIONS.values()):
+        stem = base
+    return safe_name(stem), dot + end if extension in fitting else fitting[0]
+
+
+def temporary_table(owner: object, declaration: str) -> sqlite3.Connection:
+    """With no path, SQLite spills to a temporary file, so memory doesn't grow with the rows."""
+    database = sqlite3.connect("", check_same_thread=False)
+    weakref.finalize(owner, database.close)
+    database.execute(f"CREATE TABLE {declaration}")
+    return database
+
+
+class FileNames:
+    """Hands out names that differ even where case and accents' spelling don't count."""
+
+    def __init__(self) -> None:
+        self._taken = temporary_table(self, "names (name TEXT PRIMARY KEY, n) WITHOUT ROWID")
+
+    def claim(self, stem: str, extension: str = "") -> str:
+        name = wanted = stem + extension
+        number = self._count(wanted)
+        while number > 1 and self._count(name := f"{stem}-{number}{extension}") > 1:
+            number = self._count(wanted)
+        return name
+
+    def _count(self, name: str) -> int:
+        """Note a claim to the name, and return how many there have been."""
+        # Upper case first, as Windows compares: there a dotless i equals a dotted one.
+        key = [_decomposed(_decomposed(name).upper().casefold())]
+        claim = "INSERT INTO names VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET n = n + 1"
+        self._taken.execute(claim, key)
+        (claims,) = self._taken.execute("SELECT n FROM names WHERE name = ?", key).fetchone()
+        return int(claims)

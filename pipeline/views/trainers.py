@@ -24,7 +24,7 @@ from foldpack.records.format.manifest import Manifest
 from foldpack.records.images.formats import identify
 from foldpack.records.images.picture import as_image
 from foldpack.records.reading import foreign, selection
-from foldpack.views import exporting, filenames
+from foldpack.views import exporting
 from foldpack.views.stored import Subject
 
 _COPIES = "-copies"  # ends the folder of a split's balancing copies
@@ -79,7 +79,9 @@ class _Folds:
         self.sides = sides | {Path(split): [split] for split in own if split not in used}
 
     def saved(self) -> Iterator[tuple[Path, foreign.Record, StoredShapes | None]]:
-        stems = filenames.Names()  # a label file has only its image's stem, so no two may be equal
+        stems = (
+            exporting.FileNames()
+        )  # a label file has only its image's stem, so no two may be equal
         subject, shards = self._subject, self.manifest.shards
         with (self.root / "images.csv").open("w", encoding="utf-8", newline="") as table:
             (rows := csv.writer(table)).writerow(["file", "image_name", "split"])
@@ -88,7 +90,7 @@ class _Folds:
                 (folder := self.root / "images" / part).mkdir(parents=True, exist_ok=True)
                 for record in subject.reader.records(storage.join(subject.path, shard.file)):
                     kind = identify(data := record.image_file())
-                    stem = stems.claim(filenames.stem_and_extension(record.name, kind)[0])
+                    stem = stems.claim(exporting.stem_and_extension(record.name, kind)[0])
                     file = folder / (stem + (".jpg" if kind == "jpeg" else ".png"))
                     if kind in ("jpeg", "png"):
                         file.write_bytes(data)
@@ -99,8 +101,8 @@ class _Folds:
 
 
 def _image_folder(job: _Folds) -> str:
-    taken, sides = filenames.Names(), job.sides
-    classes = [taken.claim(filenames.safe(name)) for name in job.manifest.classes]
+    taken, sides = exporting.FileNames(), job.sides
+    classes = [taken.claim(exporting.safe_name(name)) for name in job.manifest.classes]
     # Readers number the folders in sorted order, so each class has one, even an empty one.
     if classes != sorted(classes):
         classes = [f"{n:0{len(str(len(classes) - 1))}}_{name}" for n, name in enumerate(classes)]

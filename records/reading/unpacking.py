@@ -1,4 +1,4 @@
-"""A version's records as plain Python and NumPy values: in order, by position or by name."""
+"""A version's records as plain Python and NumPy values: in order, at random or as a table."""
 
 import bisect
 import dataclasses
@@ -6,8 +6,9 @@ import functools
 import hashlib
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 import numpy.typing as npt
@@ -17,11 +18,15 @@ from foldpack.records import annotations, images, names, storage
 from foldpack.records.annotations.spatial.stored import StoredShapes, fitted, in_keras_form
 from foldpack.records.errors import DamageError, InputError
 from foldpack.records.format import example, framing, index
-from foldpack.records.format.manifest import BYTES, INT64, Feature, Manifest, Shard
+from foldpack.records.format.manifest import BYTES, FLOAT, INT64, Feature, Manifest, Shard
+from foldpack.records.format.rows import BUILT_IN
 from foldpack.records.options import ImageOptions
 from foldpack.records.reading import features
 from foldpack.records.reading.selection import Run, Settings
 from foldpack.records.versions import finding
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Record = dict[str, Any]
 _Stored = Mapping[str, example.Values]
@@ -290,3 +295,41 @@ def index_rows(folder: str, shards: Sequence[Shard], columns: Sequence[str]) -> 
     """What the index says of these shards' records, in their order."""
     runs = [rows for _, rows in sorted(_runs(folder, shards, columns), key=operator.itemgetter(0))]
     return pa.concat_tables(runs) if runs else index.ARROW_SCHEMA.empty_table().select(columns)
+
+
+def record_table(folder: str, manifest: Manifest, shards: Sequence[Shard]) -> "pd.DataFrame":
+    """The index knows a conversion's names and labels. Only other columns take reading shards."""
+    import pandas as pd
+
+    known = index_rows(folder, shards, ("image_name", "split", "label"))
+    table = pd.DataFrame({name: known[name].to_pylist() for name in ("image_name", "split")})
+    if manifest.is_converted() and any(manifest.is_labelled(shard.split) for shard in shards):
+        table["label"] = _table_labels(known["label"].fill_null("").to_pylist(), manifest)
+    kind, records = annotations.named(manifest.label_kind), manifest.options.records
+    own = set(BUILT_IN if manifest.is_converted() else ["image_name"]) | {"split"}
+    if manifest.is_converted():
+        own |= {f.name for f in (*kind.features(0, records), *kind.image_features(records))}
+    columns = [f for f in manifest.schema.features if not (f.name in own or f.is_image())]
+    if not columns:
+        return table
+    found: list[Record] = []
+    for shard in shards:
+        keys = [f.name for f in columns if not features.lacks(manifest, f, shard.split)]
+        unpacker = Unpacker(folder, manifest, [shard.split], keys, False, Settings())
+        found += unpacker.read(Run(shard, 0, shard.records))
+    stored = pd.DataFrame(found, index=table.index)
+    return table.assign(**{f.name: stored[f.name] for f in columns if f.name in stored})
+
+
+def _table_labels(cells: list[str], manifest: Manifest) -> list[Any]:
+    """As `records` gives them."""
+    kind = annotations.named(manifest.label_kind)
+    ids = {label: id_ for id_, label in enumerate(manifest.class_labels)}
+    if kind.spatial:  # the class of each object, in the order of the ids
+        found = (Counter(kind.objects_in(cell)).elements() for cell in cells)
+        return [np.array(sorted(ids[label] for label in labels), np.int64) for labels in found]
+    if not (feature := manifest.schema.get("label")):
+        return list(cells)
+    dtype = np.float32 if feature.dtype == FLOAT and not kind.has_classes else np.int64
+    arrays = {cell: np.array(kind.values(feature, cell, ids, {}), dtype) for cell in set(cells)}
+    return [arrays[cell] if feature.shape else arrays[cell].item() for cell in cells]

@@ -16,8 +16,7 @@ from foldpack.records.wording import listed
 from foldpack.views.report import parts
 from foldpack.views.scoring import predictions, tasks
 from foldpack.views.scoring.predictions import Given, Predictions
-from foldpack.views.scoring.resampling import Estimate, Metrics, Resamples
-from foldpack.views.scoring.tasks import ClassTask, Task
+from foldpack.views.scoring.tasks import ClassTask, Estimate, Metrics, Resamples, Task
 from foldpack.views.stored import StoredVersion
 
 _MOST_PICTURES, _MOST_CLASSES, _SIDE = 48, 30, 200

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import foldpack
 from foldpack.runners import local
-from foldpack.views import filenames
+from foldpack.views import exporting
 from tests.support import converting, tfrecords
 from tests.support.converting import convert
 from tests.support.photos import make_set, photo
@@ -135,8 +135,8 @@ def test_names_neither_escape_nor_collide(run, tmp_path):
 
 @given(st.lists(st.text() | st.text("aAéE\u0301./\\ -2"), max_size=12))
 def test_any_texts_become_distinct_plain_names(texts):
-    names = filenames.Names()
-    made = [names.claim(filenames.safe(text), ".jpg") for text in texts]
+    names = exporting.FileNames()
+    made = [names.claim(exporting.safe_name(text), ".jpg") for text in texts]
     assert len({unicodedata.normalize("NFD", name.casefold()) for name in made}) == len(texts)
     for name in made:
         assert not set(name) & set('/\\:*?"<>|\0')

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import foldpack
 from benchmarks import intervals
-from foldpack.views.scoring.resampling import Resamples
+from foldpack.views.scoring.tasks import Resamples
 from tests.support import annotated
 from tests.support.converting import convert
 from tests.support.photos import make_set, photo
