@@ -199,7 +199,7 @@ def _keeping(manifest: Manifest) -> str:
 def _loading(manifest: Manifest, output: str) -> list[str]:
     splits = [split.name for split in manifest.splits]
     size = "" if manifest.options.images.fixed_size else ", size=224"
-    if manifest.label_kind in ("boxes", "instances", "keypoints"):
+    if (kind := annotations.named(manifest.label_kind)).spatial and not kind.has_background:
         size += ', box_format="xyxy"'
     fold = names.fold_number(splits[0])
     if fold is not None:
