@@ -38,7 +38,7 @@ setup(
         "google-cloud-storage>=3.7",
         "google-crc32c>=1.6",
         "jinja2>=3.1",
-        "msgspec>=0.19",
+        "msgspec>=0.23",  # whose errors are ValueErrors
         "numpy>=1.26",
         "pandas>=2.2",
         "pillow>=11.3",

@@ -109,7 +109,8 @@ def _check(
         fresh = found.rejected.rows and found.sound.where("fresh").count()
     sound = labels.rows.rows - found.rejected.rows
     if found.rejected.rows:
-        guards.check_rejects(all_of(found.rejected), sound, run.max_bad, target, before, fresh)
+        rejected = all_of(found.rejected)
+        guards.check_rejects(rejected, sound, run.max_bad, target, before, fresh, found.removed)
     return removed
 
 

@@ -12,8 +12,6 @@ import sys
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from types import TracebackType
-from typing import Self
 
 import foldpack
 from foldpack.planning.progress import Listener
@@ -43,7 +41,7 @@ def _import_path() -> list[str]:
     return [entry for entry in sys.path if os.path.realpath(entry) not in users]
 
 
-class LocalRun:
+class LocalRun(contextlib.AbstractContextManager["LocalRun"]):
     """Starts the engine at once, so that Beam loads while the caller checks its input."""
 
     def __init__(self, workers: int) -> None:
@@ -101,15 +99,7 @@ class LocalRun:
             self._process.wait()
         self._temporary.cleanup()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.stop()
 
 

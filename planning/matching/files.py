@@ -63,7 +63,11 @@ def listing_tasks(search: ImageSearch, rows: WorkTable, work: Workspace) -> list
         some = query("SELECT path FROM rows WHERE seq % $n = 0 ORDER BY ALL", rows=rows, n=step)
         paths = some.frame()["path"]
         cuts = [paths[len(paths) * number // count] for number in range(1, count)]
-        for root in _roots(in_buckets):
+        # Under the root, an id may spell its folder otherwise, so all of that is listed.
+        roots = _roots([one for one in in_buckets if not storage.is_inside(one, finder.root)])
+        if not all(any(storage.is_inside(one, root) for root in roots) for one in in_buckets):
+            roots.append(finder.root)
+        for root in roots:
             parts += folder_files.spans(root, cuts)
     return [ListingTask(part, work) for part in parts]
 

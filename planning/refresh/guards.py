@@ -7,6 +7,7 @@ import pandas as pd
 from foldpack.planning.queries import Query, Rows, query
 from foldpack.planning.refresh.comparing import Comparison
 from foldpack.planning.refresh.difference import spelled
+from foldpack.planning.refresh.history import lacking
 from foldpack.records import storage
 from foldpack.records.annotations import Annotation
 from foldpack.records.errors import FoldpackError, InputError
@@ -99,15 +100,17 @@ def check_rejects(
     target: Target | None = None,
     previous: Manifest | None = None,
     fresh_and_sound: int = 0,
+    lost: Query | None = None,
 ) -> None:
-    """Stop a run that rejects too much. By default, as many as were published before may stay."""
-    accepted = 0
-    if previous and allowance == RunOptions().max_bad:
-        accepted = sum(rows for kind, rows in previous.rejects.items() if kind not in NOT_BAD)
+    """Stop a run that rejects too much. `lost` are the records that would go."""
     bad = rejected.where("reject_kind NOT IN $not_bad", not_bad=list(NOT_BAD))
     counts = "SELECT count(*), count(*) FILTER (origin = $tests), count(*) FILTER (fresh) FROM bad"
     count, of_test, new = query(counts, bad=bad, tests=TEST_IMAGES).lines()[0]
-    total, batch = sound + count, new + fresh_and_sound
+    total, batch, accepted = sound + count, new + fresh_and_sound, 0
+    # As many as were published may stay, unless a stricter limit is given, or records turn bad.
+    is_strict = not allowance.is_share or allowance.amount < RunOptions().max_bad.amount
+    if previous and not is_strict and (not lost or lacking(bad, lost).count() == count):
+        accepted = sum(rows for kind, rows in previous.rejects.items() if kind not in NOT_BAD)
     if of_test:
         bad = bad.where("origin = $tests", tests=TEST_IMAGES)
         headline = f"{of_test:,} of the test images can't be used"

@@ -1,6 +1,7 @@
 """Quick refusals of input that is past a limit, or isn't whole."""
 
 import gzip
+import io
 from typing import BinaryIO
 
 from foldpack.records.errors import InputError
@@ -23,6 +24,8 @@ def check_expansion(name: str, packed: int, unpacked: int, most_times: int = _MO
 
 class LimitedGzip(gzip.GzipFile):
     """It stops at the limit, and unpacks a block at a time however much is asked for."""
+
+    readinto = io.BufferedIOBase.readinto  # which calls `read`, as a newer GzipFile's doesn't
 
     def __init__(self, packed: BinaryIO, name: str) -> None:
         super().__init__(fileobj=packed)

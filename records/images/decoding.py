@@ -115,11 +115,8 @@ def _decode_jpeg(data: bytes, options: ImageOptions, max_pixels: int, flawless: 
     in_srgb = mode != "CMYK" and not (header.profile and colour.transform(header.profile, mode))
     if in_srgb and header.orientation == 1 and resize is None:
         fit_to_keep = header.universal and header.components == options.channels
-        if (
-            options.encoding == "keep"
-            and fit_to_keep
-            and (flawless or jpeg.is_flawless(data, header))
-        ):
+        may_keep = options.encoding == "keep" and fit_to_keep
+        if may_keep and (flawless or jpeg.read(data, header, "GRAY", shrink=8).flawless):
             return Picture(Geometry.unchanged(source), options.channels, data)
         if options.channels == 3:
             return _unchanged_jpeg(data, header, options.encoding)
@@ -209,9 +206,8 @@ def decode_whole(
         header = jpeg.checked_header(data, max_pixels)
         is_plain = header.orientation == 1 and not header.profile
         if is_plain and header.components == options.channels == 3:  # which spares two copies
-            return jpeg.read(data, header, "RGB")[0], Geometry.unchanged(
-                (header.width, header.height)
-            )
+            size = header.width, header.height
+            return jpeg.read(data, header, "RGB").pixels, Geometry.unchanged(size)
     picture = decode(data, _whole(options), max_pixels, scales)
     return picture.pixels.copy(), picture.geometry
 

@@ -135,11 +135,6 @@ def checked_header(data: bytes, max_pixels: int) -> Header:
     return header
 
 
-def is_flawless(data: bytes, header: Header) -> bool:
-    """Whether libjpeg reads every coefficient with no warning, found at the least cost."""
-    return isinstance(_attempt(data, header, "GRAY", 8), np.ndarray)
-
-
 class Decoded(NamedTuple):
     pixels: Pixels
     shrunk: int = 1

@@ -25,7 +25,7 @@ from foldpack.records.versions import finding
 WORK, _COMMITS = "_work", "_commits"
 _VERDICTS = f"{WORK}/unchanged"
 _STALE_SECONDS = 7 * 24 * 3600
-_VERDICT_SECONDS = 24 * 3600  # a scheduled job has no launcher to take_verdict its verdict away
+_VERDICT_SECONDS = 24 * 3600  # a scheduled job has no launcher to take its verdict away
 
 
 @dataclass(frozen=True)

@@ -182,3 +182,15 @@ def test_a_requester_pays_bucket_is_billed_to_the_project(bucket, emulator):
     with pytest.raises(foldpack.FoldpackError, match=r"(?s)requester pays.*--project"):
         convert(f"{bucket}/in", f"{bucket}/out", folds=2)
     assert convert(f"{bucket}/in", f"{bucket}/out", folds=2, project="mine").records == 4
+
+
+def test_only_the_folders_that_ids_lead_to_are_listed_however_they_are_spelled(
+    bucket, emulator, tmp_path
+):
+    rows = [f"Images/{n}.jpg,{n % 2}" for n in range(5)] + [f"{bucket}/raw/5.jpg,1"]
+    emulator.put(f"{bucket}/set/labels.csv", "\n".join(["id,label", *rows, ""]).encode())
+    for n, folder in enumerate(["set/images"] * 5 + ["raw", "private"]):
+        emulator.put(f"{bucket}/{folder}/{n}.jpg", photo(n))
+    result = convert(f"{bucket}/set/labels.csv", tmp_path / "out", folds=2)
+    assert (result.records, result.rejected) == (6, 0)
+    assert "private" not in "".join(file.read_text() for file in tmp_path.rglob("*.csv"))

@@ -110,6 +110,12 @@ def test_a_repaired_reject_comes_in_and_a_standing_one_is_no_change(photos):
     with pytest.raises(FoldpackError, match="pass --max-bad 3"):  # which is never remembered
         photos.convert()
     del photos.labels["later.jpg"]
+    assert not photos.convert(max_bad="2%").changed
+    photos.add("late.jpg", "dog")  # a mended reject leaves no room for a record to vanish
+    (first := photos.images / "00000.jpg").rename(away := photos.table.with_name("away"))
+    with pytest.raises(FoldpackError, match="pass --max-bad 2"):
+        photos.convert()
+    away.rename(first)
     photos.add("cut.jpg", "dog")
     photos.add("late.jpg", "dog")
     result = photos.convert()

@@ -93,7 +93,8 @@ def _by_label(found: Any, labels: set[str], shown: str) -> ClassNames:
         keys = (key for key in given if is_whole(key) or key in labels)
         given = {key if key in labels else _number(key): given[key] for key in keys}
     if labels.isdisjoint(given) and not labels.isdisjoint(given.values()):
-        return _in_order(listing := _by_id(given, shown), listing, shown)
+        listing = _by_id(given, shown)
+        return _in_order(listing, listing, shown)
     padded = {_number(label): label for label in labels}
     return {k if k in labels else padded.get(k, k): name for k, name in given.items()}, False
 

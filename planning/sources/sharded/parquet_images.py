@@ -122,6 +122,7 @@ class RowGroups:
                     stage.write(data)
                     row |= {"path": staged, "source_offset": written, "wrapping": _STAGED}
                     written += size
+                    check_expansion(storage.shown(path), self.file.size, written)
                 yield row | {"source_length": size if row["path"] == staged else 1}
 
 

@@ -110,7 +110,9 @@ def _staged_head(archive: archives.Archive, flagged: set[str]) -> dict[Member, b
         member, path = members[name]._replace(name=name), storage.join(archive.path, name)
         is_read = _is_text(name, flagged) and member.offset >= 0 and not member.fault
         found[member] = storage.read(path, 0, _LARGEST_LABELS) if is_read else b""
-    return found
+    # Only the images' names show where a key with dots in it ends.
+    pictures = filter(vocabulary.names_an_image, members)
+    return {members[name]._replace(name=name): b"" for name in pictures} | found
 
 
 def _mark(shard: str, source: str) -> str:

@@ -215,9 +215,8 @@ def verify_files(path: str, decode: bool) -> tuple[int, int, list[str]]:
     for file in reader.paths:
         try:
             found = reader.records(file)
-            framed = (
-                found if reader.listing(file) else files.read_file(file)
-            )  # which spares parsing
+            # Without a manifest's count to check, this spares parsing.
+            framed = found if reader.listing(file) else files.read_file(file)
             for _ in map(_decode, found) if decode else framed:
                 records += 1
         except DamageError as error:

@@ -142,3 +142,10 @@ def test_what_leaves_no_sample_is_named(tmp_path):
     assert "a.cls can't be read" in refusal(read, tmp_path)
     assert "ends in .image" in refusal(read, tmp_path, image_column="image")
     assert "/*.tar'" in refusal(read, tmp_path / "{0..1}.tar")
+
+
+def test_a_lone_shard_with_dotted_keys_and_all_its_labels_first(tmp_path):
+    labels = [(f"{n}.rf.1.txt", ("cat", "dog")[n % 2]) for n in range(70)]
+    pictures = [(f"{n}.rf.1.jpg", photo(n, (8, 8))) for n in range(70)]
+    shards.tar(tmp_path / "set.tar", labels + pictures)
+    assert len(good(read(tmp_path / "set.tar", label_column="txt"))) == 70
