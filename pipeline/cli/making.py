@@ -13,7 +13,7 @@ from foldpack.records.options import GROUPS, FoldOptions, Limits, SourceOptions
 
 _SOURCES = """a label table, a folder of images or DICOM files with a subfolder for each class,
 COCO's JSON, a Pascal VOC or YOLO folder, an archive, or TFRecords"""
-_COMMON = """source --output --images --image-column --label-column --label-kind --folds
+_COMMON = """source --output --images --label-column --label-kind --folds
 --group-column --test-images --size --channels --encoding --window --dry-run"""
 _EPILOGUE = """\
 To refresh, run `foldpack convert --output out`: the output remembers its source

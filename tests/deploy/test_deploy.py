@@ -124,7 +124,7 @@ def test_the_cron_line_is_silent_unless_the_job_fails(tmp_path):
 
     (tmp_path / "job.toml").write_text(local((DEPLOY / "job.toml").read_text()))
     line = (DEPLOY / "crontab").read_text().splitlines()[-1]
-    assert line in (ROOT / "docs" / "scheduling.md").read_text()
+    assert line in (ROOT / "docs" / "guides" / "nightly.md").read_text()
     command = local(line.split(maxsplit=5)[5])
     assert b"status 2" in subprocess.check_output(command, shell=True)
     (write_source(tmp_path) / "images").rename(tmp_path / "train_images")
