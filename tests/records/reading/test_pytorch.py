@@ -39,7 +39,7 @@ def drawn(folder, kind):
 
 def test_the_manuals_short_install_is_enough_for_reading(tmp_path):
     """A child process sees those packages and no others."""
-    manual = (ROOT / "docs" / "trainers.md").read_text()
+    manual = (ROOT / "docs" / "guides" / "trainers.md").read_text()
     packages = re.search(r"pip install --no-deps .*\npip install (.*)", manual)[1].split()
     (site := tmp_path / "site" / "foldpack").mkdir(parents=True)
     for entry in (*(ROOT / "pipeline").iterdir(), ROOT / "records"):
