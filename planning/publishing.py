@@ -63,7 +63,8 @@ def _publish(
     sound = draft.changes.converted + draft.changes.reused
     if draft.rejects:
         before = read_manifest(target.parent_folder) if target.parent_folder else None
-        guards.check_rejects(rejected, sound, draft.options.run.max_bad, target, before, fresh)
+        max_bad, lost = draft.options.run.max_bad, bad.where("had_record")
+        guards.check_rejects(rejected, sound, max_bad, target, before, fresh, lost)
     guards.check_accounts(draft.seen or 0, sound + draft.rejected, plan.tables.unused.rows)
     objects = cross_checks.count_objects(records, annotations.named(draft.label_kind))
     cross_checks.check_objects(objects, draft.options.run.max_lost, target)

@@ -99,6 +99,15 @@ def test_untouched_shards_are_copied_on_the_server(photos, bucket, emulator):
     assert main(["verify", result.path]) == 0
 
 
+def test_a_mended_reject_leaves_no_room_for_a_record_that_turns_bad_while_converting(photos):
+    photos.labels["late.jpg"] = "dog"
+    photos.convert(duplicates="off", max_bad=1)
+    photos.add("late.jpg", "dog")
+    (photos.images / "00000.jpg").write_bytes(photo(0)[:700])
+    with pytest.raises(FoldpackError, match="pass --max-bad 1"):
+        photos.convert()
+
+
 def test_a_repaired_reject_comes_in_and_a_standing_one_is_no_change(photos):
     photos.add("cut.jpg", "dog", photo(0)[:700])
     photos.labels["late.jpg"] = "dog"
