@@ -199,7 +199,9 @@ def _any_file(paths: Sequence[str]) -> bool:
     """Ask for each as it is, or with the usual extensions if it has none."""
     endings = {path: () if vocabulary.names_an_image(path) else _USUAL_EXTENSIONS for path in paths}
     spelled = [path + ending for path in paths for ending in ("", *endings[path])]
-    return any(storage.overlapped(storage.stat, spelled, paths[0] if paths else ""))
+    # The first is nearly always there, which spares a bucket the requests for the others.
+    groups = filter(None, (spelled[:1], spelled[1:]))
+    return any(any(storage.overlapped(storage.stat, some, some[0])) for some in groups)
 
 
 def _is_there(found: str | Miss) -> bool:

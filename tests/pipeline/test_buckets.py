@@ -57,7 +57,8 @@ def test_a_refresh_lists_the_images_and_fetches_none(uploaded, emulator):
     emulator.reset()
     assert not convert(**uploaded).changed
     assert emulator.count("download", "/images/") == 0
-    assert emulator.count(name="/images/") < 100  # the first check looks for a sample of them
+    assert emulator.count(name="/images/many/0.jpg") == 2  # for the first check, and for the run
+    assert emulator.count(name="/images/") < 10
     assert emulator.count() < 250  # the others are for the table, the index and five work files
 
 
