@@ -20,7 +20,8 @@ def finds_no_change(job: Job) -> bool:
     """Take the graph's own steps here, if they're cheap enough to take twice, and end the run."""
     target, options = job.target, job.options
     spec = dataclasses.replace(job.source_spec(), work=Workspace())
-    if not (target and spec.previous) or finding.manifest_of(spec.previous).records > _MOST_RECORDS:
+    then = finding.manifest_of(spec.previous) if spec.previous else None
+    if not (target and then) or then.records > _MOST_RECORDS:
         return False
     if any(storage.is_remote(path or "") for path in (job.source, options.source.images)):
         return False
@@ -28,7 +29,10 @@ def finds_no_change(job: Job) -> bool:
         return False
     if spec.tars() or (source := sources.recognise(spec)).has_images_inside:
         return False
-    read, tasks = labels.match_files(*labels.listed_here(source))
+    inputs, listed = labels.listed_here(source)
+    if not then.records <= sum(one.rows.rows for one in inputs) <= (then.seen or _MOST_RECORDS):
+        return False
+    read, tasks = labels.match_files(inputs, listed)
     if all_of(read.rows).where(_LOOKS_NEW).count():
         return False
     read = labels.gather_hashes(read, list(map(labels.hash_files, tasks)))

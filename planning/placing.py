@@ -193,8 +193,8 @@ def _with_links(
         pairs = query(
             """
             SELECT ones.number AS one, others.number AS other, whole, edit
-            FROM pairs JOIN numbers ones ON ones.sha256 = one
-                JOIN numbers others ON others.sha256 = other
+            FROM numbers ones JOIN (numbers others JOIN pairs ON others.sha256 = other)
+                ON ones.sha256 = one
             ORDER BY pairs.one, pairs.other, edit
             """,
             pairs=pa.table(pairs),

@@ -4,6 +4,7 @@
 
 A keyword that is a table, or another query, is known in the text by that name. Any other is a
 bound parameter, so users' text is never part of a query. Nothing runs until rows are asked for.
+A join runs as it's written: the table on its right is held, and the one on its left streams by.
 """
 
 import contextlib
@@ -22,7 +23,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable
+from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable, rows_per_task
 from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.format import index
@@ -47,33 +48,34 @@ class _Engine:
     """One for each process, since opening it takes as long as several small queries."""
 
     def __init__(self) -> None:
-        self._threads, self._rows = min(usable_cores(), _MOST_THREADS), 0
+        self._rows = 0
         settings: dict[str, Any] = {
-            "threads": self._threads,
-            "memory_limit": self._limit(),
+            "threads": 1,  # until there are rows enough to share
+            "memory_limit": f"{2 * _BYTES_PER_THREAD}B",
             "temp_directory": os.path.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}"),
             "autoinstall_known_extensions": False,  # so that it never reaches the network
             "autoload_known_extensions": False,
             "preserve_insertion_order": True,  # of a query that only filters and computes columns
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
+            # It would go by the numbers of rows, and hold the wide side of a join in memory.
+            "disabled_optimizers": "join_order,build_side_probe_side",
         }
         self.connection = duckdb.connect(config=settings)
 
     def make_room_for(self, rows: int) -> None:
-        if rows > self._rows + _BATCH:
+        if rows > self._rows + min(_BATCH, rows_per_task()):
             self._rows = rows
-            self.give_back_memory()  # which sets the new limit
+            self.give_back_memory()  # which sets the new limits
 
     def give_back_memory(self) -> None:
         """DuckDB, Arrow and glibc each keep what was freed, and the solver would come on top."""
-        self.connection.cursor().execute(f"SET memory_limit = '{self._limit()}'")  # which flushes
+        threads = min(usable_cores(), _MOST_THREADS)
+        limit = max(threads, 2) * _BYTES_PER_THREAD + self._rows * _BYTES_PER_ROW
+        self.connection.cursor().execute(f"SET threads = {threads}; SET memory_limit = '{limit}B'")
         pa.default_memory_pool().release_unused()
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
-
-    def _limit(self) -> str:
-        return f"{self._threads * _BYTES_PER_THREAD + self._rows * _BYTES_PER_ROW}B"
 
 
 @functools.cache
@@ -205,9 +207,7 @@ class Query:
                 rows = it.cursor.execute(copy, it.parameters).fetchall()[0][0]
             if not rows:
                 return WorkTable(schema)
-            with open(local, "rb") as stream, storage.create(path := work.new_path()) as upload:
-                while block := stream.read(1 << 23):
-                    upload.write(block)
+            storage.send(local, path := work.new_path())
         return WorkTable(schema, (path,), rows)
 
 

@@ -44,7 +44,7 @@ def with_copies(
         SELECT wanted.seq, wanted.image_name, $copy AS origin, rows.image_name AS source_name,
             {", ".join(f"wanted.{field.name}" for field in ID_HASHES)},
             {", ".join(f'rows."{name}"' for name in shared)}, kept_hash, outdated, split
-        FROM wanted JOIN rows ON rows.seq = source_seq
+        FROM rows JOIN wanted ON rows.seq = source_seq
         """,
         wanted=with_id_hashes(pa.table(wanted), options.seed),
         rows=rows,

@@ -245,7 +245,7 @@ class SourceSpec:
             return texts([]), 0
         own = known.where("origin = $source AND status = $done", source=SOURCE, done=WRITTEN)
         given = pa.table({"image_name": ids, "place": np.arange(len(ids))})
-        both = "SELECT place, label FROM given JOIN own USING (image_name)"
+        both = "SELECT place, label FROM own JOIN given USING (image_name)"
         return query(both, given=given, own=own).frame().set_index("place")["label"], own.count()
 
     def with_options(self, **groups: Any) -> Self:

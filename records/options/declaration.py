@@ -94,6 +94,7 @@ class Group:
         """Refuse values that can't go together."""
 
     @classmethod
+    @functools.cache
     def declarations(cls) -> list[Declaration]:
         fields = dataclasses.fields(cls)
         return [Declaration(f.name, f.default, **{"once": cls.once, **f.metadata}) for f in fields]
