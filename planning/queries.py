@@ -15,6 +15,7 @@ import os
 import re
 import tempfile
 import uuid
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -39,48 +40,53 @@ _TYPES = {
     pa.float64(): "DOUBLE",
     pa.bool_(): "BOOLEAN",
 }
-_BATCH = ROWS_PER_GROUP
+_BATCH, _ALL = ROWS_PER_GROUP, "FROM rows"
 # Left alone, each process would take 80% of the machine's memory.
 _MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 40
 
+warnings.filterwarnings("ignore", "Arrow output on a DB-API result")  # see `batches`
+
 
 class _Engine:
-    """One for each process, since opening it takes as long as several small queries."""
+    """Each process keeps its own, since opening one takes as long as several small queries."""
 
-    def __init__(self) -> None:
-        self._rows = 0
+    def __init__(self, threads: int) -> None:
+        self._threads, self._rows = threads, 0
         settings: dict[str, Any] = {
-            "threads": 1,  # until there are rows enough to share
-            "memory_limit": f"{2 * _BYTES_PER_THREAD}B",
+            "threads": threads,
+            "async_threads": 0,  # the files are on this machine
+            "memory_limit": self._limit(),
             "temp_directory": os.path.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}"),
             "autoinstall_known_extensions": False,  # so that it never reaches the network
             "autoload_known_extensions": False,
             "preserve_insertion_order": True,  # of a query that only filters and computes columns
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
-            # It would go by the numbers of rows, and hold the wide side of a join in memory.
+            # They go by the numbers of rows, and would hold the wide side of a join in memory.
             "disabled_optimizers": "join_order,build_side_probe_side",
         }
         self.connection = duckdb.connect(config=settings)
 
     def make_room_for(self, rows: int) -> None:
-        if rows > self._rows + min(_BATCH, rows_per_task()):
+        if rows > self._rows + _BATCH:
             self._rows = rows
-            self.give_back_memory()  # which sets the new limits
+            self.give_back_memory()  # which sets the new limit
 
     def give_back_memory(self) -> None:
         """DuckDB, Arrow and glibc each keep what was freed, and the solver would come on top."""
-        threads = min(usable_cores(), _MOST_THREADS)
-        limit = max(threads, 2) * _BYTES_PER_THREAD + self._rows * _BYTES_PER_ROW
-        self.connection.cursor().execute(f"SET threads = {threads}; SET memory_limit = '{limit}B'")
+        self.connection.cursor().execute(f"SET memory_limit = '{self._limit()}'")  # which flushes
         pa.default_memory_pool().release_unused()
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
 
+    def _limit(self) -> str:
+        return f"{max(self._threads, 2) * _BYTES_PER_THREAD + self._rows * _BYTES_PER_ROW}B"
+
 
 @functools.cache
-def _engine(_pid: int) -> _Engine:
-    return _Engine()
+def _engine(_pid: int, is_long: bool) -> _Engine:
+    """Threads would only slow a query on a few rows."""
+    return _Engine(min(usable_cores(), _MOST_THREADS) if is_long else 1)
 
 
 class _Statement:
@@ -93,21 +99,16 @@ class _Statement:
 
     def _text_of(self, rows: "Rows") -> str:
         if isinstance(rows, Query):
-            tables = {
-                name: one
-                for name, one in rows.inputs.items()
-                if isinstance(one, Query | WorkTable | pa.Table)
-            }
-            named = (
-                f"{name} AS NOT MATERIALIZED ({self._text_of(t)})" for name, t in tables.items()
-            )
+            tables = {name: self._text_of(one) for name, one in rows.tables.items()}
+            if rows.text == _ALL:  # DuckDB takes a millisecond for each query within a query
+                return tables["rows"]
+            named = (f"{name} AS NOT MATERIALIZED ({text})" for name, text in tables.items())
             text = re.sub(r"\$(\w+)", lambda name: self.bound(rows.inputs[name[1]]), rows.text)
             return f"WITH {', '.join(named)} {text}" if tables else text
         if isinstance(rows, WorkTable) and not rows.files:
             blanks = (f'NULL::{_TYPES[field.type]} AS "{field.name}"' for field in rows.schema)
             return f"SELECT {', '.join(blanks)} WHERE false"
         if isinstance(rows, WorkTable):
-            _engine(os.getpid()).make_room_for(rows.rows)
             folder = rows.local_folder.name  # named one by one, so that a lost file is an error
             files = self.bound([glob.escape(f"{folder}/{n}") for n in range(len(rows.files))])
             return f"FROM read_parquet({files}, hive_partitioning = false)"
@@ -124,9 +125,18 @@ class Query:
     text: str
     inputs: Mapping[str, Any]
 
+    @property
+    def tables(self) -> dict[str, "Rows"]:
+        return {name: one for name, one in self.inputs.items() if isinstance(one, Rows)}
+
+    @property
+    def is_long(self) -> bool:
+        return _most_rows(self) > min(_BATCH, rows_per_task())
+
     @contextlib.contextmanager
     def _statement(self) -> Iterator[_Statement]:
-        with _engine(os.getpid()).connection.cursor() as cursor:  # one for each open result
+        (engine := _engine(os.getpid(), self.is_long)).make_room_for(_most_rows(self))
+        with engine.connection.cursor() as cursor:  # one for each open result
             try:
                 yield _Statement(cursor, self)
             except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
@@ -155,7 +165,11 @@ class Query:
     def batches(self, size: int = _BATCH) -> Iterator[pa.Table]:
         """At least one table, though it may have no rows."""
         with self._statement() as it:
-            reader: Any = it.cursor.sql(it.text, params=it.parameters).to_arrow_reader(size)
+            # `sql` streams the rows but plans twice. `execute` copies them, and warns of that.
+            if self.is_long:
+                reader: Any = it.cursor.sql(it.text, params=it.parameters).to_arrow_reader(size)
+            else:
+                reader = it.cursor.execute(it.text, it.parameters).to_arrow_reader(size)
             is_empty = True
             for batch in reader:
                 is_empty = False
@@ -177,7 +191,7 @@ class Query:
         table = pa.concat_tables(_compact(batch, coded) for batch in self.batches())
         if len(table) <= _BATCH:
             return filled(table)
-        (engine := _engine(os.getpid())).give_back_memory()
+        (engine := _engine(os.getpid(), True)).give_back_memory()
         frame = filled(table)
         del table
         engine.give_back_memory()
@@ -214,12 +228,19 @@ class Query:
 Rows: TypeAlias = Query | WorkTable | pa.Table
 
 
+def _most_rows(rows: Rows) -> int:
+    """In any of the tables that a query draws on."""
+    if isinstance(rows, Query):
+        return max(map(_most_rows, rows.tables.values()), default=0)
+    return rows.rows if isinstance(rows, WorkTable) else len(rows)
+
+
 def query(text: str, **inputs: Any) -> Query:
     return Query(text, inputs)
 
 
 def all_of(rows: Rows) -> Query:
-    return rows if isinstance(rows, Query) else query("FROM rows", rows=rows)
+    return rows if isinstance(rows, Query) else query(_ALL, rows=rows)
 
 
 def numbered(rows: Rows) -> Query:

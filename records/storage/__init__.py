@@ -153,10 +153,11 @@ def bring(path: str, local: str) -> None:
 
 def send(local: str, path: str) -> None:
     """The way back, to a new name."""
-    if not is_remote(path):
-        return _writer(path).link_new(local, path)
-    with create(path) as upload:
-        deque(map(upload.write, blocks(local)), maxlen=0)
+    if is_remote(path):
+        with create(path) as upload:
+            deque(map(upload.write, blocks(local)), maxlen=0)
+    else:
+        _writer(path).link_new(local, path)
 
 
 def blocks(path: str) -> Iterator[bytes]:
