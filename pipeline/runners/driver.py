@@ -63,6 +63,8 @@ def _run(workers: int) -> None:
     gc.freeze()  # so that collections don't copy the pages that the forks share
     gc.enable()
     engine.listen_on_loopback_only()
+    if workers:
+        engine.remember_signatures()
     members = engine.start_workers(workers, _prepare_worker) if workers > 1 else []
     _report_to_launcher()
     job, beam_args = pickle.load(sys.stdin.buffer)

@@ -6,6 +6,7 @@ tests/pipeline/runners/test_engine.py notices when these names change.
 """
 
 import argparse
+import functools
 import multiprocessing
 import sys
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.portability import python_urns
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
 from apache_beam.runners.worker.sdk_worker import SdkHarness
+from apache_beam.transforms import userstate
 
 
 def known_flags() -> dict[str, argparse.Action]:
@@ -45,6 +47,13 @@ def listen_on_loopback_only() -> None:
         return made
 
     grpc.server = server
+
+
+def remember_signatures() -> None:
+    """Or Beam parses its flags and inspects each step again, for each step: half a second."""
+    PipelineOptions.view_as = functools.cache(PipelineOptions.view_as)  # type: ignore[method-assign]
+    inspect, known = userstate.get_dofn_specs, dict[type, Any]()
+    userstate.get_dofn_specs = lambda f: known.get(type(f)) or known.setdefault(type(f), inspect(f))
 
 
 def start_workers(count: int, prepare: Callable[[], None]) -> list[BaseProcess]:
