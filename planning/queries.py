@@ -29,7 +29,7 @@ from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
 from foldpack.records.format import index
 from foldpack.records.format.index import filled
-from foldpack.records.temporary import no_room, temporary_folder
+from foldpack.records.temporary import no_room
 from foldpack.records.wording import listed
 
 _TYPES = {
@@ -198,31 +198,22 @@ class Query:
         return frame
 
     def blank_among(self, columns: Sequence[str]) -> list[str]:
+        """The columns that are worth leaving out of a `save`, since they're long and empty."""
         counts = ", ".join(f'count("{name}")' for name in columns)
-        found = query(f"SELECT {counts} FROM rows", rows=self).lines()[0]
-        return [name for name, count in zip(columns, found, strict=True) if not count]
+        found = query(f"SELECT {counts} FROM rows", rows=self).lines()[0] if self.is_long else ()
+        return [name for name, count in zip(columns, found, strict=False) if not count]
 
     def save(
         self, work: Workspace, schema: pa.Schema, order: str = "", blank: Collection[str] = ()
     ) -> WorkTable:
         """Write the columns that a schema declares to one work file.
 
-        Those that are known to be `blank` stay out of the sort, where each costs as much as any.
+        A `blank` one stays out of any join or sort that spills, where it costs as much as any.
         """
-        chosen = ", ".join(f'"{name}"' for name in schema.names if name not in blank)
-        ordered = query(f"SELECT {chosen} FROM rows ORDER BY {order}", rows=self) if order else self
-        values = {f: "NULL" if f.name in blank else f'"{f.name}"' for f in schema}
-        columns = (f'{value}::{_TYPES[f.type]} AS "{f.name}"' for f, value in values.items())
-        typed = query(f"SELECT {', '.join(columns)} FROM rows", rows=ordered)
-        form = f"FORMAT parquet, ROW_GROUP_SIZE {ROWS_PER_GROUP}, WRITE_BLOOM_FILTER false"
-        with temporary_folder() as folder:
-            with typed._statement() as it:
-                copy = f"COPY ({it.text}) TO {it.bound(local := f'{folder}/rows')} ({form})"
-                rows = it.cursor.execute(copy, it.parameters).fetchall()[0][0]
-            if not rows:
-                return WorkTable(schema)
-            storage.send(local, path := work.new_path())
-        return WorkTable(schema, (path,), rows)
+        fields = (field for field in schema if field.name not in blank)
+        columns = ", ".join(f'"{f.name}"::{_TYPES[f.type]} AS "{f.name}"' for f in fields)
+        rows = query(f"SELECT {columns} FROM rows {order and f'ORDER BY {order}'}", rows=self)
+        return work.write(schema, rows.batches())
 
 
 Rows: TypeAlias = Query | WorkTable | pa.Table

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from foldpack.records import storage
-from foldpack.records.format.index import with_nulls
+from foldpack.records.format.index import conformed, with_nulls
 from foldpack.records.temporary import temporary_folder
 
 # No result depends on it, which tests show by setting it to a handful.
@@ -113,13 +113,13 @@ class Workspace:
         return self.scratch("rows") + storage.PARTIAL
 
     def write(self, schema: pa.Schema, batches: Iterable[pa.Table]) -> WorkTable:
-        """Stream tables of that schema into one file."""
+        """Stream tables into one file, with nulls in any of the schema's columns that they lack."""
         buffer, rows, path = io.BytesIO(), 0, self.new_path()
         with contextlib.ExitStack() as stack:
             upload = None
             with pq.ParquetWriter(buffer, schema, **_QUICKLY) as writer:
                 for batch in filter(len, batches):
-                    writer.write_table(batch.select(schema.names).cast(schema), ROWS_PER_GROUP)
+                    writer.write_table(conformed(batch, schema), ROWS_PER_GROUP)
                     upload = upload or stack.enter_context(storage.create(path))
                     upload.write(buffer.getvalue())
                     buffer.seek(0)

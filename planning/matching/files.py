@@ -100,7 +100,8 @@ def as_listed(rows: Query, files: WorkTable, work: Workspace) -> Query:
             ON if(source_offset IS NULL, rows.path, NULL) = files.path
     """
     found = query(sql, rows=rows, files=files, kind=VANISHED[0], reason=VANISHED[1])
-    return all_of(found.save(work, SOURCE_ROWS))
+    blank = rows.blank_among([name for name in SOURCE_ROWS.names if name not in FILES.names])
+    return all_of(found.save(work, SOURCE_ROWS, blank=blank))
 
 
 def with_real_paths(rows: Query, files: WorkTable, finder: Finder, work: Workspace) -> Query:

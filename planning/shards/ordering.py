@@ -9,7 +9,7 @@ from foldpack.planning.row_schemas import OUTCOMES, PLANNED_ROWS
 from foldpack.planning.shards import piece_files, saved_plan
 from foldpack.planning.shards.plan import Plan, PlannedShard
 from foldpack.planning.shards.saved_plan import OrderedPlan
-from foldpack.planning.work_files import WorkTable, rows_per_task
+from foldpack.planning.work_files import WorkTable
 from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.versions import commit
 from foldpack.records.versions.commit import Target
@@ -46,8 +46,7 @@ def _ordered(plan: Plan, rows: Query, target: Target | None) -> OrderedPlan:
         tests=TEST_IMAGES,
         as_dealt=_stored_as_dealt(rows, plan.shards) if plan.previous else [],
     )
-    is_long = sum(shard.rows for shard in plan.shards) > rows_per_task()
-    blank = ranked.blank_among(PLANNED_ROWS.names) if is_long else ()
+    blank = ranked.blank_among(PLANNED_ROWS.names)
     ordered = ranked.save(plan.work, PLANNED_ROWS, "shard_number, rank, seq", blank)
     shards = _with_keys(plan, ordered)
     left = piece_files.leftovers(target, bool(plan.draft.options.images.step)) if target else {}

@@ -151,15 +151,6 @@ def bring(path: str, local: str) -> None:
             os.symlink(path, local)
 
 
-def send(local: str, path: str) -> None:
-    """The way back, to a new name."""
-    if is_remote(path):
-        with create(path) as upload:
-            deque(map(upload.write, blocks(local)), maxlen=0)
-    else:
-        _writer(path).link_new(local, path)
-
-
 def blocks(path: str) -> Iterator[bytes]:
     with open_read(path) as stream:
         yield from iter(lambda: stream.read(_BLOCK), b"")
