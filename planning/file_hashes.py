@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
 
+import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,12 +16,13 @@ import pyarrow.compute as pc
 from foldpack.planning import image_files, progress, sources
 from foldpack.planning.queries import Query, Rows, query
 from foldpack.planning.refresh.history import lacking
-from foldpack.planning.row_schemas import ID_HASHES
+from foldpack.planning.row_schemas import AS_HASHED, ID_HASHES
 from foldpack.planning.sources.relatives import InFiles
 from foldpack.planning.sources.unused import MISSING
 from foldpack.planning.work_files import RowRange, WorkTable, rows_per_task
 from foldpack.records import images, storage
 from foldpack.records.cores import hinted
+from foldpack.records.format.index import conformed
 from foldpack.records.format.manifest import Manifest
 from foldpack.records.format.rows import MISFIT, SOURCE, TEST_IMAGES
 from foldpack.records.hashing import stable_hashes
@@ -32,7 +34,7 @@ from foldpack.records.options import ImageOptions
 from foldpack.records.options.images import Frame
 from foldpack.records.steps import files
 
-_FINDINGS = ("sha256", "fingerprint", "group", "reject_kind", "reason", "flawless")
+_FINDINGS = ("sha256", "fingerprint", "group", "reject_kind", "reason", "flawless", "crc32c")
 _MOST_FILES, _MOST_BYTES = 20_000, 256 << 20  # for one task
 
 
@@ -139,7 +141,7 @@ def tasks(rows: WorkTable, lanes: int | None) -> list[RowRange]:
 def with_file_hashes(rows: pa.Table, examiner: "Examiner") -> pa.Table:
     """Read the `unread` files, and fill in what they show."""
     unread = rows["unread"].combine_chunks()
-    rows = rows.append_column("flawless", pa.nulls(len(rows), pa.bool_()))
+    rows = conformed(rows, pa.schema([*rows.schema, *AS_HASHED]))
     if not (wanted := locators(rows.filter(unread))):
         return rows
     ahead, ticker = hinted(wanted, lambda one: one.extent), progress.Ticker(progress.HASHING)
@@ -149,7 +151,8 @@ def with_file_hashes(rows: pa.Table, examiner: "Examiner") -> pa.Table:
     for locator, data, known, name, group in zip(wanted, contents, *given, strict=True):
         # A wrapped image keeps any hash from its source: raw pixels are read here as a PNG.
         sha256 = known if locator.wrapping else None
-        findings.append(examiner.examine(data, locator, sha256, name, group))
+        crc32c = None if locator.wrapping or not data else google_crc32c.value(data)
+        findings.append((*examiner.examine(data, locator, sha256, name, group), crc32c))
         ticker.tick()
     ticker.flush()
     for name, found in zip(_FINDINGS, zip(*findings, strict=True), strict=True):

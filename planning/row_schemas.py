@@ -56,6 +56,8 @@ MATCHED_ROWS = pa.schema([*SOURCE_ROWS, *HISTORY, ("unread", _FLAG)])
 
 # Each is `hashing.stable_hashes` of the id, for the purpose that it's named after.
 ID_HASHES = _of(pa.uint64(), "fold_hash", "order_hash", "position_hash", "sample_hash")
+# If this run hashed the file: its bytes' checksum, and that the fingerprint found no fault in them.
+AS_HASHED = [pa.field("crc32c", _NUMBER), pa.field("flawless", _FLAG)]
 HASHED_ROWS = pa.schema(
     [
         *SOURCE_ROWS,
@@ -64,7 +66,7 @@ HASHED_ROWS = pa.schema(
         ("kept_hash", _TEXT),
         ("outdated", _FLAG),
         ("renamed_from", _TEXT),
-        ("flawless", _FLAG),  # if this run's fingerprint found no fault in a JPEG
+        *AS_HASHED,
     ]
 )
 
@@ -88,7 +90,7 @@ PLANNED_ROWS = pa.schema(
         *_CHANGES,
         *_from(index.ARROW_SCHEMA, "split", "duplicate_set", "kept_hash", "source_name"),
         *_of(_NUMBER, "action", "shard_number"),
-        ("flawless", _FLAG),
+        *AS_HASHED,
         ("rank", pa.uint64()),  # which orders a shard's rows
     ]
 )

@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 import requests
 from hypothesis import settings
+from xdist.scheduler import LoadFileScheduling
 
 from tests.support import loopback
 
@@ -20,6 +21,7 @@ _SLOW = (
     "tests/pipeline/test_refresh",
     "tests/pipeline/runners/",
     "tests/test_docs.py",
+    "tests/golden/",
 )
 
 pytest_plugins = ["tests.support.emulator", "tests.support.s3_server"]
@@ -55,7 +57,16 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(_SLOW))
 
 
+def pytest_xdist_make_scheduler(config, log):
+    class ByFile(LoadFileScheduling):
+        def _split_scope(self, nodeid):  # the golden files share their conversions
+            return "golden" if nodeid.startswith("tests/golden") else super()._split_scope(nodeid)
+
+    return ByFile(config, log)
+
+
 def pytest_collection_finish():
+    gc.set_threshold(50_000)
     gc.freeze()  # or every full collection goes through all that TensorFlow and Beam imported
 
 

@@ -1,5 +1,6 @@
 """The `foldpack` command: which commands there are, and how each one ends."""
 
+import gc
 import io
 import os
 import signal
@@ -38,6 +39,8 @@ Exit status: 0 done; 1 failed; 2 wrong call or unusable input; 130 interrupted."
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if words is None:  # the process is ours, and most of its objects come from imports, to stay
+        gc.set_threshold(50_000)
     words = list(sys.argv[1:] if words is None else words)
     debug = "--debug" in words
     if isinstance(sys.stdout, io.TextIOWrapper):  # as on standard error: a name can't stop a run

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Iterable, Iterator
 
+import google_crc32c
 import pyarrow as pa
 
 from foldpack.planning import sources
@@ -131,13 +132,14 @@ def _decode(
         return Item(batch, placement, unread, "", decoded=False)
     # The index describes the bytes that are decoded, which may not be those that were hashed.
     # A wrapped image keeps any hash from its source, which may not be that of an image file.
-    sha256 = placement.sha256 if placement.wrapping else ""
+    is_as_hashed = google_crc32c.value(data) == placement.crc32c and len(data) == placement.size
+    sha256 = placement.sha256 if placement.wrapping or is_as_hashed else ""
     if not placement.wrapping and len(data) != placement.size:
         placement = placement._replace(size=len(data))
     try:
         data = sources.image_in(data, placement.source)
         sha256 = sha256 or hashlib.sha256(data).hexdigest()
-        if placement.flawless and (placement.wrapping or sha256 != placement.sha256):
+        if placement.flawless and not is_as_hashed:
             placement = placement._replace(flawless=False)
         picture, placement = _picture(data, batch, placement, decoder, seed)
     except images.BadImage as bad:

@@ -77,7 +77,8 @@ class Placement(NamedTuple):
     wrapping: str
     size: int
     sha256: str
-    flawless: bool  # the bytes with that hash, as their fingerprint's decoding showed
+    crc32c: int  # of the bytes that this run hashed, which is a tenth of the work to check
+    flawless: bool  # those bytes, as their fingerprint's decoding showed
     old_shard: str
     old_split: str
     old_offset: int

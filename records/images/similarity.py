@@ -73,4 +73,4 @@ def of_thumbnail(grey: Picture) -> str:
 def strengths_of(fingerprints: list[str]) -> NDArray[np.float32]:
     """A row of whole numbers for each, with a column for each of the WAVES. None may be FLAT."""
     letters = np.frombuffer("".join(fingerprints).encode(), np.uint8)
-    return _STRENGTHS[letters].reshape(-1, len(WAVES))
+    return _STRENGTHS.take(letters).reshape(-1, len(WAVES))

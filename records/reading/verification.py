@@ -226,6 +226,7 @@ def _across_shards(folder: str, manifest: Manifest) -> tuple[list[str], tuple[Le
     with temporary_folder() as spill:
         settings: dict[str, Any] = {
             "threads": 1,
+            "async_threads": 0,
             "memory_limit": f"{_BYTES + _BYTES_PER_RECORD * manifest.records}B",
             "temp_directory": f"{spill}/spilled",
             "autoload_known_extensions": False,  # so that it never reaches the network

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import io
 import itertools
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 
@@ -12,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foldpack.records import annotations, names, storage
+from foldpack.records import annotations, cores, names, storage
 from foldpack.records.errors import DamageError, FoldpackError, InputError
 from foldpack.records.format import index, spreadsheet
 from foldpack.records.format.descriptor_files import Content, PlacedFile
@@ -21,6 +20,7 @@ from foldpack.records.versions import commit, finding, tfds_metadata
 from foldpack.records.versions.commit import Target
 
 _MOSTLY_DISTINCT = ("image_name", "offset", "stamp", "checksum", "sha256", "fingerprint")
+_FILES_AT_ONCE = 16
 _BATCH = 100_000  # rows in a row group of the index
 
 
@@ -42,11 +42,7 @@ def publish(
     def save(file: tuple[str, Content]) -> PlacedFile:
         return PlacedFile.write(*file, target.scratch)
 
-    def size(file: tuple[str, Content]) -> int:
-        """One that comes in blocks is written alone, as its rows are read. Small ones overlap."""
-        return len(file[1]) if isinstance(file[1], bytes) else sys.maxsize
-
-    saved = list(storage.overlapped(save, beside(manifest), target.output, size))
+    saved = list(cores.mapped(save, beside(manifest), _FILES_AT_ONCE))
     listed = (*draft.side_files, *(file.listed for file in saved))
     manifest = dataclasses.replace(manifest, side_files=listed)
     saved.append(save((names.MANIFEST, manifest.to_bytes())))
