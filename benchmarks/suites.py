@@ -66,13 +66,22 @@ def photos(bench: Bench, every_rival: bool = False) -> None:
 
 
 def floor(bench: Bench) -> None:
-    """a quarter of the photos: foldpack's codec calls alone, the bare pool and the notebook loop"""
+    """a quarter of the photos: the calls that foldpack can't skip, against the bare pool"""
+    folder = bench.workloads.photos(bench.scaled(PHOTOS // 4))
+    ways = {
+        way: lambda way=way: bench.baseline("codec_floor", folder, way)
+        for way in ("once", "twice", "spooled", "kept")
+    }
+    found = bench.compare({"bare pool": lambda: bench.baseline("pool", folder), **ways})
+    for way in ways:
+        print(f"  {way}: {found[way].seconds / found['bare pool'].seconds:.2f} of the pool's time")
+
+
+def notebook(bench: Bench) -> None:
+    """a quarter of the photos, against a notebook's loop"""
     folder = bench.workloads.photos(bench.scaled(PHOTOS // 4))
     bench.compare(
         {
-            "bare pool": lambda: bench.baseline("pool", folder),
-            "the codec, for one pass": lambda: bench.baseline("codec_floor", folder, "once"),
-            "the codec, for both passes": lambda: bench.baseline("codec_floor", folder, "twice"),
             "foldpack": lambda: bench.convert(folder),
             "notebook loop": lambda: bench.baseline("notebook", folder),
         }
@@ -403,8 +412,21 @@ def loading(bench: Bench) -> None:
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(photos, rivals, floor, sink, archive, refresh, large, cores, tiny, memory, huge),
-        *(classes, fixed, steps, boxes, coco, faults, cluster, hosts),
+        *(
+            photos,
+            rivals,
+            floor,
+            notebook,
+            sink,
+            archive,
+            refresh,
+            large,
+            cores,
+            tiny,
+            memory,
+            huge,
+        ),
+        *(huge, classes, fixed, steps, boxes, coco, faults, cluster, hosts),
         *(folds, latency, listing, loading, reading, scale, planning),
     )
 }

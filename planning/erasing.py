@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from foldpack.planning import cross_checks, publishing
 from foldpack.planning.queries import Query, index_table, numbered, patched, query
-from foldpack.planning.refresh import undone
+from foldpack.planning.refresh import rollback
 from foldpack.planning.refresh.erased import BYTES, ENTRY, GROUP, ID, Erased
 from foldpack.planning.refresh.previous import Previous, index_of
 from foldpack.planning.sources.relatives import DAY, PATIENT, VIDEO
@@ -281,6 +281,6 @@ def _descriptors(folder: str, erased: Erased, target: commit.Target) -> list[Pla
 
 def _undone(previous: Previous, erased: Erased, target: commit.Target) -> Iterator[PlacedFile]:
     if file := PlacedFile.of_version(previous.folder, previous.manifest, names.ROLLED_BACK):
-        held = erased.marking(undone.from_bytes(file.read()), (ID, BYTES))
+        held = erased.marking(rollback.from_bytes(file.read()), (ID, BYTES))
         rest = query("SELECT * EXCLUDE (is_erased) FROM held WHERE NOT is_erased", held=held)
-        yield PlacedFile.write(names.ROLLED_BACK, undone.to_bytes(rest.table()), target.scratch)
+        yield PlacedFile.write(names.ROLLED_BACK, rollback.to_bytes(rest.table()), target.scratch)

@@ -7,7 +7,7 @@ from foldpack.planning import manifest_draft
 from foldpack.planning.labels import Labels
 from foldpack.planning.placing import place
 from foldpack.planning.queries import Query, all_of, patched, query
-from foldpack.planning.refresh import difference, guards, refresh_warnings, renames, undone
+from foldpack.planning.refresh import difference, guards, refresh_warnings, renames, rollback
 from foldpack.planning.refresh.borrowed_folds import Lender
 from foldpack.planning.refresh.comparing import Comparison, compare, judges_alike
 from foldpack.planning.refresh.previous import Previous, index_of
@@ -40,7 +40,7 @@ def plan(
     stand = bool(before and before.rejects and judges_alike(before, options.images, options.limits))
     found = compare(labels.rows, known, before, work, stand, options.run.reassign)
     if previous and not options.run.reapply:
-        undone.check(found, options, previous)
+        rollback.check_undone(found, options, previous)
     if before:
         guards.check_fold_options(options.folds, options.run.reassign, before)
     removed = _check(found, labels, before, options.run, target)

@@ -2,10 +2,12 @@
 
 The launcher starts it, sends it a job, and kills the group when it reports. If the launcher
 or any member dies first, the group kills itself: nothing hangs, and nothing is left running.
+They report in marked lines on their output, since a pipe still works when the disk is full.
 """
 
 import gc
 import importlib
+import json
 import logging
 import multiprocessing
 import os
@@ -17,10 +19,9 @@ import traceback
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from foldpack.records.errors import FoldpackError
-from foldpack.runners import events
 
 # Beam imports its connectors if their libraries are there, which is half of its start-up.
 _UNUSED_BY_THE_GRAPH = (
@@ -35,17 +36,18 @@ _UNUSED_BY_THE_GRAPH = (
     "bson",
 )
 _WHOLE_BEAM = "FOLDPACK_IMPORT_WHOLE_BEAM"
+_MARK = b"@foldpack "
 
 
 def main(workers: int) -> NoReturn:
     """`workers` is 0 if the user chose another runner, which then finds its own."""
     try:
         _run(workers)
-        events.send("done")
+        send_event("done")
     except EOFError:
         pass  # the launcher has gone
     except BaseException:
-        events.send("failed", traceback.format_exc())
+        send_event("failed", traceback.format_exc())
     finally:
         _end_group()
 
@@ -106,15 +108,15 @@ class _FailureHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info:
-            events.send("failed", "".join(traceback.format_exception(*record.exc_info)))
+            send_event("failed", "".join(traceback.format_exception(*record.exc_info)))
 
 
 def _report_to_launcher() -> None:
     from foldpack.planning import progress
     from foldpack.records.steps import running
 
-    progress.listen(lambda *details: events.send("progress", *details))
-    running.listeners.append(lambda *details: events.send("step", os.getpid(), details))
+    progress.listen(lambda *details: send_event("progress", *details))
+    running.listeners.append(lambda *details: send_event("step", os.getpid(), details))
     logging.getLogger("apache_beam.runners.common").addHandler(_FailureHandler(logging.ERROR))
 
 
@@ -134,7 +136,7 @@ def _guard(members: Sequence[BaseProcess]) -> None:
     while launcher not in (ended := wait([launcher, *running])):
         for member in [running.pop(s) for s in list(running) if s in ended]:
             member.join()
-            events.send("ended", member.pid, member.exitcode)
+            send_event("ended", member.pid, member.exitcode)
             if member.exitcode:
                 _end_group()
     _end_group()
@@ -143,3 +145,17 @@ def _guard(members: Sequence[BaseProcess]) -> None:
 def _end_group() -> NoReturn:
     os.killpg(0, signal.SIGKILL)
     os._exit(1)
+
+
+def send_event(kind: str, *details: Any) -> None:
+    line = b"\n" + _MARK + json.dumps([kind, *details]).encode() + b"\n"
+    while line:
+        line = line[os.write(1, line) :]
+
+
+def parse_event(line: bytes) -> list[Any] | None:
+    """The kind and details of an event; None for any other output."""
+    try:
+        return list(json.loads(line[len(_MARK) :])) if line.startswith(_MARK) else None
+    except ValueError:
+        return None

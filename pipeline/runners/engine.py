@@ -51,7 +51,7 @@ def listen_on_loopback_only() -> None:
 
 def remember_signatures() -> None:
     """Or Beam parses its flags and inspects each step again, for each step: half a second."""
-    PipelineOptions.view_as = functools.cache(PipelineOptions.view_as)  # type: ignore[method-assign]
+    PipelineOptions.view_as = functools.cache(PipelineOptions.view_as)
     inspect, known = userstate.get_dofn_specs, dict[type, Any]()
     userstate.get_dofn_specs = lambda f: known.get(type(f)) or known.setdefault(type(f), inspect(f))
 

@@ -17,7 +17,7 @@ import foldpack
 from foldpack.planning.progress import Listener
 from foldpack.records.errors import FoldpackError
 from foldpack.records.temporary import temporary_folder
-from foldpack.runners import events, failure
+from foldpack.runners import driver, failure
 from foldpack.transforms.job import Job
 
 _START = (
@@ -69,7 +69,7 @@ class LocalRun(contextlib.AbstractContextManager["LocalRun"]):
         in_step: dict[int, list[str]] = {}  # by process: the step's name, and the image's id
         status, pid = None, self._process.pid
         for line in output:
-            match events.parse(line):
+            match driver.parse_event(line):
                 case ["progress", phase, total, done]:
                     listener(phase, total, done)
                 case ["failed", text]:
