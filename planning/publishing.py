@@ -12,9 +12,8 @@ from foldpack.planning.classes import count_classes
 from foldpack.planning.queries import Query, all_of, query
 from foldpack.planning.refresh import guards
 from foldpack.planning.row_schemas import REJECTED, STORED_ROWS
-from foldpack.planning.shards import saved_plan
 from foldpack.planning.shards.joining import JoinedShard
-from foldpack.planning.shards.saved_plan import OrderedPlan
+from foldpack.planning.shards.plan import OrderedPlan, load_plan
 from foldpack.planning.work_files import WorkTable
 from foldpack.records import annotations, names, storage
 from foldpack.records.format import index
@@ -29,7 +28,7 @@ def publish(shards: Sequence[JoinedShard], source: str, target: Target, run: Run
     """Publish the target's version, and return the newest one's folder. Safe to repeat."""
     if not commit.is_unchanged(target) and commit.finish_own(target):
         publisher.prune(target.output, run.keep_versions)
-    elif plan := saved_plan.load(target, run):
+    elif plan := load_plan(target, run):
         shown = names.SPILLED if storage.name(source) == names.SPILLED else source
         _publish(plan, dataclasses.replace(plan.draft, source=shown), shards, target)
     else:

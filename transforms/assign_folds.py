@@ -12,8 +12,7 @@ from foldpack.planning.queries import all_of
 from foldpack.planning.refresh import guards
 from foldpack.planning.shards import cutting, ordering
 from foldpack.planning.shards.elements import Piece
-from foldpack.planning.shards.plan import Plan
-from foldpack.planning.shards.saved_plan import OrderedPlan
+from foldpack.planning.shards.plan import OrderedPlan, Plan
 from foldpack.records.versions import commit
 from foldpack.transforms.job import Job
 from foldpack.transforms.wiring import JobFn, Keyed, Spread, Stage, count

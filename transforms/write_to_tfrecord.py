@@ -11,9 +11,10 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from foldpack.planning import progress, publishing
-from foldpack.planning.shards import joining, piece_files, saved_plan
+from foldpack.planning.shards import joining, piece_files
 from foldpack.planning.shards.elements import Item, Piece, Receipt, Rejection, SerialisedExample
 from foldpack.planning.shards.joining import JoinedShard, ShardPieces
+from foldpack.planning.shards.plan import load_plan
 from foldpack.records.errors import FoldpackError, InputError, StorageError
 from foldpack.records.versions import commit
 from foldpack.transforms.decode_and_encode import Decode, Encode
@@ -118,7 +119,7 @@ def _sort_by_shard(job: Job, receipts: Any) -> tuple[Job, list[ShardPieces]]:
     target = _target_of(job)
     progress.announce(progress.PUBLISHING)
     with _unless_overtaken(target):
-        if plan := saved_plan.load(target, job.options.run):
+        if plan := load_plan(target, job.options.run):
             return job, list(joining.by_shard(plan, AfterAll.values(receipts), target))
     return job, []
 

@@ -11,8 +11,7 @@ import numpy.typing as npt
 from foldpack.planning import progress
 from foldpack.planning.shards import piece_files
 from foldpack.planning.shards.elements import OldRecords, Piece, Span
-from foldpack.planning.shards.plan import CONVERT
-from foldpack.planning.shards.saved_plan import OrderedPlan
+from foldpack.planning.shards.plan import CONVERT, OrderedPlan
 from foldpack.planning.work_files import WorkTable
 from foldpack.records.format.index import without_nulls
 from foldpack.records.format.manifest import read_manifest

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from foldpack.planning.row_schemas import OUTCOMES, PLANNED_ROWS, STORED_ROWS
 from foldpack.planning.shards import piece_files
 from foldpack.planning.shards.elements import Receipt
-from foldpack.planning.shards.plan import PlannedShard
-from foldpack.planning.shards.saved_plan import OrderedPlan
+from foldpack.planning.shards.plan import OrderedPlan, PlannedShard
 from foldpack.planning.work_files import RowRange, Workspace, WorkTable
 from foldpack.records import storage
 from foldpack.records.errors import FoldpackError

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from foldpack.planning.queries import Query, query
 from foldpack.planning.row_schemas import OUTCOMES, PLANNED_ROWS
-from foldpack.planning.shards import piece_files, saved_plan
-from foldpack.planning.shards.plan import Plan, PlannedShard
-from foldpack.planning.shards.saved_plan import OrderedPlan
+from foldpack.planning.shards import piece_files
+from foldpack.planning.shards.plan import OrderedPlan, Plan, PlannedShard, save_plan
 from foldpack.planning.work_files import WorkTable
 from foldpack.records.format.rows import TEST_IMAGES
 from foldpack.records.versions import commit
@@ -21,7 +20,7 @@ def order(plan: Plan, target: Target | None) -> OrderedPlan | None:
     if target:
         commit.clear_old_verdicts(target.output)
         if ordered:
-            saved_plan.save(ordered, target)
+            save_plan(ordered, target)
         else:
             noticed = commit.Unchanged(plan.draft.warnings, plan.draft.ignored_moves)
             commit.leave_unchanged(target, noticed)

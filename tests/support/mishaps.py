@@ -4,7 +4,7 @@ import contextlib
 import os
 from unittest import mock
 
-from foldpack.planning.shards import saved_plan
+from foldpack.planning.shards import ordering
 
 
 def flip_a_byte(file, at=-100, quietly=True):
@@ -19,14 +19,14 @@ def flip_a_byte(file, at=-100, quietly=True):
 @contextlib.contextmanager
 def swapped_while_converting(contents):
     """Give files other contents, or with None remove them, from the plan to the block's end."""
-    originals, save = {file: file.read_bytes() for file in contents}, saved_plan.save
+    originals, save = {file: file.read_bytes() for file in contents}, ordering.save_plan
 
     def swap(*arguments):
         save(*arguments)
         for file, content in contents.items():
             file.unlink() if content is None else file.write_bytes(content)
 
-    with mock.patch.object(saved_plan, "save", swap):
+    with mock.patch.object(ordering, "save_plan", swap):
         yield
     for file, content in originals.items():
         file.write_bytes(content)
