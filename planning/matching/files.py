@@ -170,9 +170,12 @@ def _without(files: Rows, rows: Query) -> Query:
 
 def unlisted(rows: Query, files: WorkTable, search: ImageSearch, spec: SourceSpec) -> pd.DataFrame:
     """The entries that lie beside the images, and that no row names."""
-    unnamed = _without(files, rows).where("reason IS DISTINCT FROM $loop", loop=folder_files.LOOP)
+    sql = "SELECT path, reason FROM files WHERE reason IS DISTINCT FROM $loop"
+    unnamed = query(sql, files=_without(files, rows), loop=folder_files.LOOP).table()
+    if not (len(unnamed) or search.other_folders):
+        return search.restate(unused.table())
     if search.whole:
-        left = search.whole.own(unnamed.batches())
+        left = search.whole.own([unnamed])
         paths = search.whole.start + left["name"]
     else:
         holders = pa.table({"folder": pa.array(_holders(rows), pa.string())})

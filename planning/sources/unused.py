@@ -70,13 +70,12 @@ def storable(text: str) -> str:
 
 
 def warnings(unused: pd.DataFrame) -> Iterator[str]:
-    for kind, words in _WARNINGS.items():
-        if len(found := unused[unused["kind"] == kind]):
-            shown = found["entry"]
-            if kind == UNUSABLE:
-                shown = shown + " (" + found["reason"] + ")"
-            line = f"left out {counted(len(found), *words)}: {listed(shown, 3)}"
-            yield f"{line}\n  {_REMEDIES[kind]}" if kind in _REMEDIES else line
+    for kind in filter(set(unused["kind"].unique()).__contains__, _WARNINGS):
+        shown = (found := unused[unused["kind"] == kind])["entry"]
+        if kind == UNUSABLE:
+            shown = shown + " (" + found["reason"] + ")"
+        line = f"left out {counted(len(found), *_WARNINGS[kind])}: {listed(shown, 3)}"
+        yield f"{line}\n  {_REMEDIES[kind]}" if kind in _REMEDIES else line
 
 
 def skipped_line(name: str, line: int, what: str, text: str) -> Unused:
@@ -89,6 +88,6 @@ def usable(frame: pd.DataFrame) -> "pd.Series[bool]":
 
 def reject(frame: pd.DataFrame, where: Any, kind: Cells, reason: Cells) -> None:
     """Reject the rows of a mask, in place. A kind or a reason may be given per row."""
-    if (new := np.asarray(where, dtype=bool) & usable(frame).to_numpy()).any():
+    if (new := np.asarray(where, dtype=bool)).any() and (new := new & usable(frame)).any():
         frame["reject_kind"] = frame["reject_kind"].mask(new, kind).astype(TEXT)
         frame["reason"] = frame["reason"].mask(new, reason).astype(TEXT)

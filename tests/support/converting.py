@@ -1,6 +1,7 @@
 """The real graph in the test's own process, which spares each run the import of Beam."""
 
 from dataclasses import replace
+from unittest import mock
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -20,7 +21,9 @@ def run_graph(job, beam_args=(), runner="FnApiRunner"):
 
 @quick_beam.remembering()
 def walk_graph(job):
-    walking.finish(graph.build(walking.Walk(), job))
+    with mock.patch("foldpack.transforms.wiring._par_do", walking.Step):
+        last = graph.build(walking.Walk(), job)
+    walking.finish(last)
 
 
 class InProcess:

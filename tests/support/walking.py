@@ -19,6 +19,13 @@ from foldpack.transforms.wiring import ElementCoder
 _OPTIONS = PipelineOptions([], save_main_session=False)
 
 
+class Step(beam.PTransform):
+    """Stands for a ParDo, without Beam's inspection of its function's types."""
+
+    def __init__(self, fn, _output_type):
+        self.fn, self._label = fn, "step"
+
+
 class Walk(beam.Pipeline):
     """For graphs in which each collection has one reader, which draws its elements."""
 
@@ -35,7 +42,7 @@ class Walk(beam.Pipeline):
                 elements = itertools.chain(*map(_taken, given))
             case beam.GroupByKey():
                 elements = _grouped(_taken(given))
-            case beam.ParDo():
+            case Step() | beam.ParDo():
                 elements = _processed(pickler.roundtrip(transform.fn), _taken(given))
             case _:
                 return transform.expand(given)
