@@ -101,7 +101,7 @@ def as_listed(rows: Query, files: WorkTable, work: Workspace) -> Query:
     """
     found = query(sql, rows=rows, files=files, kind=VANISHED[0], reason=VANISHED[1])
     blank = rows.blank_among([name for name in SOURCE_ROWS.names if name not in FILES.names])
-    return all_of(found.save(work, SOURCE_ROWS, blank=blank))
+    return all_of(found.save(work, SOURCE_ROWS, "seq", blank))  # the order in which they're read
 
 
 def with_real_paths(rows: Query, files: WorkTable, finder: Finder, work: Workspace) -> Query:
