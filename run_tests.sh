@@ -25,11 +25,6 @@ if [ ! -d "$FOLDPACK_TEST_ORACLES/pandas2/pandas" ]; then
         'pandas==2.2.*' pytz tzdata >&2
 fi
 
-# The tests make and flush a great many small files, which is quicker in memory.
-if [ -z "${TMPDIR:-}" ] && [ "$(df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 { print $4 }')" -gt 4000000 ] 2>/dev/null; then
-    export TMPDIR=/dev/shm
-fi
-
 cd "$foldpack_root"
 # Under PYTHONDONTWRITEBYTECODE, each of the tests' child processes would compile these again.
 python -m compileall -q pipeline transforms planning records

@@ -412,20 +412,7 @@ def loading(bench: Bench) -> None:
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(
-            photos,
-            rivals,
-            floor,
-            notebook,
-            sink,
-            archive,
-            refresh,
-            large,
-            cores,
-            tiny,
-            memory,
-            huge,
-        ),
+        *(photos, rivals, floor, notebook, sink, archive, refresh, large, cores, tiny, memory),
         *(huge, classes, fixed, steps, boxes, coco, faults, cluster, hosts),
         *(folds, latency, listing, loading, reading, scale, planning),
     )

@@ -30,7 +30,8 @@ def finds_no_change(job: Job) -> bool:
     if spec.tars() or (source := sources.recognise(spec)).has_images_inside:
         return False
     inputs, listed = labels.listed_here(source)
-    if not then.records <= sum(one.rows.rows for one in inputs) <= (then.seen or _MOST_RECORDS):
+    rows = sum(one.rows.rows for one in inputs)
+    if rows < then.records or (rows > (then.seen or rows) and not options.source.where):
         return False
     read, tasks = labels.match_files(inputs, listed)
     if all_of(read.rows).where(_LOOKS_NEW).count():

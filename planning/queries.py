@@ -14,6 +14,7 @@ import glob
 import os
 import re
 import tempfile
+import threading
 import uuid
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -40,11 +41,9 @@ _TYPES = {
     pa.float64(): "DOUBLE",
     pa.bool_(): "BOOLEAN",
 }
-_BATCH, _ALL = ROWS_PER_GROUP, "FROM rows"
+_BATCH, _ALL, _BRINGING = ROWS_PER_GROUP, "FROM rows", threading.Lock()
 # Left alone, each process would take 80% of the machine's memory.
 _MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 40
-
-warnings.filterwarnings("ignore", "Arrow output on a DB-API result")  # see `batches`
 
 
 class _Engine:
@@ -62,6 +61,7 @@ class _Engine:
             "preserve_insertion_order": True,  # of a query that only filters and computes columns
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
+            "arrow_large_buffer_size": True,  # since a batch of masks may have over 2 GB of text
             # They go by the numbers of rows, and would hold the wide side of a join in memory.
             "disabled_optimizers": "join_order,build_side_probe_side",
         }
@@ -109,7 +109,8 @@ class _Statement:
             blanks = (f'NULL::{_TYPES[field.type]} AS "{field.name}"' for field in rows.schema)
             return f"SELECT {', '.join(blanks)} WHERE false"
         if isinstance(rows, WorkTable):
-            folder = rows.local_folder.name  # named one by one, so that a lost file is an error
+            with _BRINGING:  # the files are named one by one, so that a lost one is an error
+                folder = rows.local_folder.name
             files = self.bound([glob.escape(f"{folder}/{n}") for n in range(len(rows.files))])
             return f"FROM read_parquet({files}, hive_partitioning = false)"
         self.cursor.register(name := f"table_{id(rows)}", rows)
@@ -137,9 +138,10 @@ class Query:
     def _statement(self) -> Iterator[_Statement]:
         (engine := _engine(os.getpid(), self.is_long)).make_room_for(_most_rows(self))
         with engine.connection.cursor() as cursor:  # one for each open result
+            statement = _Statement(cursor, self)
             try:
-                yield _Statement(cursor, self)
-            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                yield statement
+            except (duckdb.IOException, duckdb.OutOfMemoryException, OSError) as error:  # Arrow's
                 raise no_room(str(error).splitlines()[0]) from error
 
     def where(self, condition: str, **inputs: Any) -> "Query":
@@ -169,6 +171,7 @@ class Query:
             if self.is_long:
                 reader: Any = it.cursor.sql(it.text, params=it.parameters).to_arrow_reader(size)
             else:
+                warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
                 reader = it.cursor.execute(it.text, it.parameters).to_arrow_reader(size)
             is_empty = True
             for batch in reader:

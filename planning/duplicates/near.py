@@ -60,7 +60,7 @@ def among(rows: Rows, look_alikes: bool = False) -> pd.DataFrame:
     )
     digests, vectors = [], bytearray()
     for batch in distinct.batches(_FEW * 8):
-        digests += batch["sha256"].cast(pa.large_string()).chunks
+        digests += batch["sha256"].chunks
         vectors += vectors_of(batch["fingerprint"].to_pylist()).tobytes()
     links = search(np.frombuffer(vectors, np.int16).reshape(-1, len(WAVES)), look_alikes)
     known = pd.array(pa.chunked_array(digests, pa.large_string()), TEXT)

@@ -1,0 +1,47 @@
+"""What the engine must do for any query, short or long."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+
+from foldpack.planning.queries import all_of, query
+from foldpack.planning.work_files import ROWS_PER_TASK, Workspace
+from foldpack.records.errors import StorageError
+
+SCHEMA = pa.schema({"seq": pa.int64(), "name": pa.large_string(), "note": pa.large_string()})
+
+
+@pytest.fixture(params=["short", "long"])
+def rows(request, monkeypatch):
+    monkeypatch.setenv(ROWS_PER_TASK, "1000" if request.param == "short" else "5")
+    work = Workspace()
+    yield work.write(SCHEMA, [pa.table({"seq": range(20), "name": list("ab") * 10})]), work
+
+
+def test_a_saved_query_has_the_whole_schema_in_the_order_asked_for(rows):
+    table, work = rows
+    blank = all_of(table).blank_among(SCHEMA.names)
+    saved = all_of(table).save(work, SCHEMA, "name, seq DESC", blank).read()
+    assert saved.schema == SCHEMA
+    assert saved["seq"].to_pylist() == [*range(18, -1, -2), *range(19, 0, -2)]
+    assert saved["note"].null_count == 20
+
+
+def test_a_caller_may_turn_warnings_into_errors(rows):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(all_of(rows[0]).table()) == 20
+
+
+def test_threads_may_be_first_to_read_one_table(rows):
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(lambda _: all_of(rows[0]).count(), range(8))) == {20}
+
+
+def test_a_result_that_finds_no_room_says_what_to_do(rows):
+    table, work = rows
+    huge = "SELECT seq, name, list(repeat(name, 5000))::VARCHAR AS note FROM rows, range(20000)"
+    with pytest.raises(StorageError, match="set TMPDIR"):
+        query(f"{huge} GROUP BY ALL", rows=table).save(work, SCHEMA)
