@@ -1,16 +1,13 @@
-"""The graph, for every runner."""
+"""The graph, for every runner. Importing it imports each stage, for forked workers to share."""
 
 import apache_beam as beam
 
-from foldpack.transforms import (
-    AssignFolds,
-    DecodeImage,
-    EncodeJpeg,
-    Job,
-    ReadLabels,
-    ToExample,
-    WriteToTFRecordByFold,
-)
+from foldpack.transforms.assign_folds import AssignFolds
+from foldpack.transforms.decode_and_encode import DecodeImage, EncodeJpeg
+from foldpack.transforms.job import Job
+from foldpack.transforms.read_labels import ReadLabels
+from foldpack.transforms.to_example import ToExample
+from foldpack.transforms.write_to_tfrecord import WriteToTFRecordByFold
 from foldpack.views.audit import AuditJob
 
 

@@ -5,10 +5,10 @@ gives those to its workers, and `read_here` runs the same steps in one process.
 """
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -83,14 +83,14 @@ def read_rows(
 ) -> tuple[list[ReadInput], list[ListingTask]]:
     """Write down the source's rows; then any unlabelled test images, and extra rows."""
     source, spec, inputs = found.source, found.source.spec, matching.Inputs()
-    own = sources.scans_of(source, found.unscanned) + _joined(scanned[: found.tasks])
+    own = sources.scans_of(source, found.unscanned) + list(chain(*scanned[: found.tasks]))
     read = source.rows(own)
     read.check_one_test_split(spec.options.source)
     kind, test_folder = read.facts.annotation.name, read.test_folder
     inputs.add(spec, read, matching.MAIN)
     del own, read
     if tests := found.test_folder:
-        inputs.add(spec, tests.rows(_joined(scanned[found.tasks :])), matching.TEST_FOLDER)
+        inputs.add(spec, tests.rows(list(chain(*scanned[found.tasks :]))), matching.TEST_FOLDER)
     elif tests := folders.test_images_in(spec, test_folder):
         inputs.add(spec, sources.rows_of(tests), matching.TEST_FOLDER)
     if table := sources.test_spec(spec, test_folder):
@@ -98,10 +98,6 @@ def read_rows(
     for extra in sources.extra_specs(spec, kind):
         inputs.add(extra, sources.further_rows(extra), matching.EXTRA_TABLE)
     return inputs.read, inputs.tasks
-
-
-def _joined(scanned: Sequence[list[Any]]) -> list[Any]:
-    return list(itertools.chain.from_iterable(scanned))
 
 
 @dataclass(frozen=True)

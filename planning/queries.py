@@ -173,12 +173,9 @@ class Query:
             else:
                 warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
                 reader = it.cursor.execute(it.text, it.parameters).to_arrow_reader(size)
-            is_empty = True
-            for batch in reader:
-                is_empty = False
-                yield pa.Table.from_batches([batch])
-            if is_empty:
-                yield reader.schema.empty_table()
+            tables = (pa.Table.from_batches([batch]) for batch in reader)
+            yield next(tables, reader.schema.empty_table())
+            yield from tables
 
     def table(self) -> pa.Table:
         return pa.concat_tables(self.batches())

@@ -17,7 +17,7 @@ SCHEMA = pa.schema({"seq": pa.int64(), "name": pa.large_string(), "note": pa.lar
 def rows(request, monkeypatch):
     monkeypatch.setenv(ROWS_PER_TASK, "1000" if request.param == "short" else "5")
     work = Workspace()
-    yield work.write(SCHEMA, [pa.table({"seq": range(20), "name": list("ab") * 10})]), work
+    return work.write(SCHEMA, [pa.table({"seq": range(20), "name": list("ab") * 10})]), work
 
 
 def test_a_saved_query_has_the_whole_schema_in_the_order_asked_for(rows):
