@@ -84,13 +84,16 @@ also_in_s3 = pytest.mark.parametrize("place", ["disk", "bucket", "s3"], indirect
 def test_a_refresh_survives_a_kill_at_each_step(place, photos, last_night):
     job = {"folds": 2, "keep_versions": 1}
     expected = place.shards(photos.convert(place.new(last_night), **job).path)
-    output, outcomes = place.new(last_night), set()
+    output, outcomes, verified = place.new(last_night), set(), []
     states = at_each_step(lambda: photos.convert(output, **job), lambda: place.state(output))
     for state in dict.fromkeys(states):
         place.restore(output, state)
         visible = place.versions(output)
         assert visible
-        assert all(main(["verify", f"{output}/{version}"]) == 0 for version in visible)
+        for folder in (f"{output}/{version}" for version in visible):
+            if (files := place.files(folder)) not in verified:
+                assert main(["verify", folder]) == 0
+                verified.append(files)
         result = photos.convert(output, **job)
         assert result.changed == ("v0002" not in visible)
         assert place.shards(result.path) == expected

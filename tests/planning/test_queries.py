@@ -42,6 +42,9 @@ def test_threads_may_be_first_to_read_one_table(rows):
 
 def test_a_result_that_finds_no_room_says_what_to_do(rows):
     table, work = rows
-    huge = "SELECT seq, name, list(repeat(name, 5000))::VARCHAR AS note FROM rows, range(20000)"
+    late_and_huge = """
+        SELECT seq, name, repeat(name, if(range = 49_999, 1_000_000_000, 0)) AS note
+        FROM range(50_000) CROSS JOIN rows
+    """
     with pytest.raises(StorageError, match="set TMPDIR"):
-        query(f"{huge} GROUP BY ALL", rows=table).save(work, SCHEMA)
+        query(late_and_huge, rows=table).save(work, SCHEMA)
