@@ -17,9 +17,9 @@ import tempfile
 import threading
 import uuid
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import duckdb
 import pandas as pd
@@ -28,10 +28,13 @@ import pyarrow as pa
 from foldpack.planning.work_files import ROWS_PER_GROUP, Workspace, WorkTable, rows_per_task
 from foldpack.records import names, storage
 from foldpack.records.cores import usable_cores
+from foldpack.records.errors import StorageError
 from foldpack.records.format import index
 from foldpack.records.format.index import filled
 from foldpack.records.temporary import no_room
 from foldpack.records.wording import listed
+
+T = TypeVar("T")
 
 _TYPES = {
     pa.large_string(): "VARCHAR",
@@ -44,17 +47,18 @@ _TYPES = {
 _BATCH, _ALL, _BRINGING = ROWS_PER_GROUP, "FROM rows", threading.Lock()
 # Left alone, each process would take 80% of the machine's memory.
 _MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 40
+_MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 
 
 class _Engine:
     """Each process keeps its own, since opening one takes as long as several small queries."""
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._rows = threads, 0
+        self.limit = self._least = max(threads, 2) * _BYTES_PER_THREAD
         settings: dict[str, Any] = {
             "threads": threads,
             "async_threads": 0,  # the files are on this machine
-            "memory_limit": self._limit(),
+            "memory_limit": f"{self.limit}B",
             "temp_directory": os.path.join(tempfile.gettempdir(), f"foldpack-{uuid.uuid4().hex}"),
             "autoinstall_known_extensions": False,  # so that it never reaches the network
             "autoload_known_extensions": False,
@@ -68,19 +72,16 @@ class _Engine:
         self.connection = duckdb.connect(config=settings)
 
     def make_room_for(self, rows: int) -> None:
-        if rows > self._rows + _BATCH:
-            self._rows = rows
+        if (limit := self._least + rows * _BYTES_PER_ROW) > self.limit + _BATCH * _BYTES_PER_ROW:
+            self.limit = limit
             self.give_back_memory()  # which sets the new limit
 
     def give_back_memory(self) -> None:
         """DuckDB, Arrow and glibc each keep what was freed, and the solver would come on top."""
-        self.connection.cursor().execute(f"SET memory_limit = '{self._limit()}'")  # which flushes
+        self.connection.cursor().execute(f"SET memory_limit = '{self.limit}B'")  # which flushes
         pa.default_memory_pool().release_unused()
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
-
-    def _limit(self) -> str:
-        return f"{max(self._threads, 2) * _BYTES_PER_THREAD + self._rows * _BYTES_PER_ROW}B"
 
 
 @functools.cache
@@ -144,11 +145,26 @@ class Query:
             except (duckdb.IOException, duckdb.OutOfMemoryException, OSError) as error:  # Arrow's
                 raise no_room(str(error).splitlines()[0]) from error
 
+    def _with_room(self, run: Callable[[], T]) -> T:
+        """Even one that spills holds many rows at once, and cells such as outlines may be long."""
+        while True:
+            try:
+                return run()
+            except StorageError as error:
+                engine = _engine(os.getpid(), self.is_long)
+                if "Out of Memory" not in str(error) or 2 * engine.limit > _MOST_BYTES:
+                    raise
+                engine.limit *= 2
+                engine.give_back_memory()
+
     def where(self, condition: str, **inputs: Any) -> "Query":
         return query(f"FROM rows WHERE {condition}", rows=self, **inputs)
 
     def lines(self) -> list[tuple[Any, ...]]:
         """The result as Python's values, for one that is short."""
+        return self._with_room(self._fetch)
+
+    def _fetch(self) -> list[tuple[Any, ...]]:
         with self._statement() as it:
             return it.cursor.execute(it.text, it.parameters).fetchall()
 
@@ -178,7 +194,7 @@ class Query:
             yield from tables
 
     def table(self) -> pa.Table:
-        return pa.concat_tables(self.batches())
+        return self._with_room(lambda: pa.concat_tables(self.batches()))
 
     def frames(self) -> Iterator[pd.DataFrame]:
         return map(filled, self.batches())
@@ -188,7 +204,8 @@ class Query:
 
     def frame(self, coded: Collection[str] = ()) -> pd.DataFrame:
         """The whole result, with blanks for nulls. A `coded` column holds each text once."""
-        table = pa.concat_tables(_compact(batch, coded) for batch in self.batches())
+        compact = functools.partial(_compact, coded=coded)
+        table = self._with_room(lambda: pa.concat_tables(map(compact, self.batches())))
         if len(table) <= _BATCH:
             return filled(table)
         (engine := _engine(os.getpid(), True)).give_back_memory()
@@ -213,7 +230,7 @@ class Query:
         fields = (field for field in schema if field.name not in blank)
         columns = ", ".join(f'"{f.name}"::{_TYPES[f.type]} AS "{f.name}"' for f in fields)
         rows = query(f"SELECT {columns} FROM rows {order and f'ORDER BY {order}'}", rows=self)
-        return work.write(schema, rows.batches())
+        return rows._with_room(lambda: work.write(schema, rows.batches()))
 
 
 Rows: TypeAlias = Query | WorkTable | pa.Table

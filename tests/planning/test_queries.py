@@ -1,11 +1,13 @@
 """What the engine must do for any query, short or long."""
 
+import functools
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
 
+from foldpack.planning import queries
 from foldpack.planning.queries import all_of, query
 from foldpack.planning.work_files import ROWS_PER_TASK, Workspace
 from foldpack.records.errors import StorageError
@@ -40,7 +42,17 @@ def test_threads_may_be_first_to_read_one_table(rows):
         assert set(pool.map(lambda _: all_of(rows[0]).count(), range(8))) == {20}
 
 
-def test_a_result_that_finds_no_room_says_what_to_do(rows):
+def test_long_cells_get_the_memory_that_they_need(rows, monkeypatch):
+    monkeypatch.setattr(queries, "_BYTES_PER_THREAD", 2 << 20)
+    monkeypatch.setattr(queries, "_engine", functools.cache(queries._engine.__wrapped__))
+    table, work = rows
+    outlined = query("SELECT seq, name, repeat(name, 2_000_000) AS note FROM rows", rows=table)
+    for result in (outlined.save(work, SCHEMA, "seq").read(), outlined.in_order().table()):
+        assert result["note"].to_pylist() == [name * 2_000_000 for name in "ab" * 10]
+
+
+def test_a_result_that_finds_no_room_says_what_to_do(rows, monkeypatch):
+    monkeypatch.setattr(queries, "_MOST_BYTES", 0)
     table, work = rows
     late_and_huge = """
         SELECT seq, name, repeat(name, if(range = 49_999, 1_000_000_000, 0)) AS note
