@@ -170,13 +170,8 @@ def _for_the_solver(
         seen=facts.seen,
     )
     texts = ["label", "given_split", "previous_split"]
-    columns = [
-        *texts,
-        "active",
-        "had_record",
-        "fold_hash",
-        *(["time"] if options.time_column else []),
-    ]
+    timed = ["time"] if options.time_column else []
+    columns = [*texts, "active", "had_record", "fold_hash", *timed]
     return _with_links(both, columns, texts, facts, options)
 
 

@@ -18,12 +18,7 @@ from foldpack.records import extras, storage
 from foldpack.records.errors import InputError
 from foldpack.records.names import GIVEN_ROWS
 from foldpack.transforms.job import Job
-from foldpack.transforms.wiring import (
-    AfterAll,
-    Keyed,
-    Stage,
-    count,
-)
+from foldpack.transforms.wiring import AfterAll, Keyed, Stage, count
 
 
 class ReadLabels(Stage):

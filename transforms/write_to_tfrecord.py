@@ -20,13 +20,7 @@ from foldpack.records.versions import commit
 from foldpack.transforms.decode_and_encode import Decode, Encode
 from foldpack.transforms.job import Job
 from foldpack.transforms.to_example import Build
-from foldpack.transforms.wiring import (
-    AfterAll,
-    JobFn,
-    Keyed,
-    Stage,
-    count,
-)
+from foldpack.transforms.wiring import AfterAll, JobFn, Keyed, Stage, count
 
 
 def _target_of(job: Job) -> commit.Target:
