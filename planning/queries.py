@@ -44,7 +44,9 @@ _TYPES = {
     pa.float64(): "DOUBLE",
     pa.bool_(): "BOOLEAN",
 }
-_BATCH, _ALL, _BRINGING = ROWS_PER_GROUP, "FROM rows", threading.Lock()
+_BATCH = ROWS_PER_GROUP
+_ALL = "FROM rows"
+_BRINGING = threading.Lock()  # so that threads share one local folder for a table
 # Left alone, each process would take 80% of the machine's memory.
 _MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 40
 _MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
@@ -110,8 +112,8 @@ class _Statement:
             blanks = (f'NULL::{_TYPES[field.type]} AS "{field.name}"' for field in rows.schema)
             return f"SELECT {', '.join(blanks)} WHERE false"
         if isinstance(rows, WorkTable):
-            with _BRINGING:  # the files are named one by one, so that a lost one is an error
-                folder = rows.local_folder.name
+            with _BRINGING:
+                folder = rows.local_folder.name  # named one by one, so that a lost file is an error
             files = self.bound([glob.escape(f"{folder}/{n}") for n in range(len(rows.files))])
             return f"FROM read_parquet({files}, hive_partitioning = false)"
         self.cursor.register(name := f"table_{id(rows)}", rows)

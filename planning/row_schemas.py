@@ -75,13 +75,10 @@ _CHANGES = _of(_FLAG, "had_record", "edited", "relabelled", "fresh")
 _OF_THE_RECORD = ("split", "shard", "offset", "length", "height", "width", "outcome", "reads")
 _ONLY_FOR_READING = ("own_number", "presumed_empty", "place", "reject_kind", "reason")
 _ONLY_FOR_PLACING = ("seq", "given_split", "time")
+_SPENT = _ONLY_FOR_READING + _ONLY_FOR_PLACING
 PLANNED_ROWS = pa.schema(
     [
-        *(
-            field
-            for field in SOURCE_ROWS
-            if field.name not in _ONLY_FOR_READING + _ONLY_FOR_PLACING
-        ),
+        *(field for field in SOURCE_ROWS if field.name not in _SPENT),
         *(field for field in HISTORY if field.name.removeprefix("old_") in _OF_THE_RECORD),
         *_CHANGES,
         *_from(index.ARROW_SCHEMA, "split", "duplicate_set", "kept_hash", "source_name"),

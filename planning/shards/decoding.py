@@ -132,7 +132,8 @@ def _decode(
         return Item(batch, placement, unread, "", decoded=False)
     # The index describes the bytes that are decoded, which may not be those that were hashed.
     # A wrapped image keeps any hash from its source, which may not be that of an image file.
-    is_as_hashed = google_crc32c.value(data) == placement.crc32c and len(data) == placement.size
+    is_comparable = placement.crc32c >= 0 and len(data) == placement.size
+    is_as_hashed = is_comparable and google_crc32c.value(data) == placement.crc32c
     sha256 = placement.sha256 if placement.wrapping or is_as_hashed else ""
     if not placement.wrapping and len(data) != placement.size:
         placement = placement._replace(size=len(data))

@@ -70,7 +70,8 @@ def storable(text: str) -> str:
 
 
 def warnings(unused: pd.DataFrame) -> Iterator[str]:
-    for kind in filter(set(unused["kind"].unique()).__contains__, _WARNINGS):
+    present = set(unused["kind"].unique())
+    for kind in (kind for kind in _WARNINGS if kind in present):
         shown = (found := unused[unused["kind"] == kind])["entry"]
         if kind == UNUSABLE:
             shown = shown + " (" + found["reason"] + ")"
