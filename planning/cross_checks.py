@@ -60,7 +60,7 @@ def warnings(written: Query, bad: Query, draft: Manifest) -> Iterator[str]:
     filled = {shard.split for shard in draft.shards}
     if empty := [split.name for split in draft.splits if split.name not in filled]:
         yield f"no record is left in {', '.join(empty)}"
-    read = query("FROM written UNION ALL FROM bad", written=written, bad=bad)
+    read = query("FROM written UNION ALL BY NAME FROM bad", written=written, bad=bad)
     count, ids = read.where("stamp = $unsettled", unsettled=UNSETTLED).first_ids(order="position")
     if count:
         yield (

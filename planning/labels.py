@@ -129,6 +129,7 @@ def match_files(
     elif options.source.folds_from:  # whose hashes will do as well
         lender = finding.require_version(options.source.folds_from)
         earlier, then = index_of(lender, repair=False), finding.manifest_of(lender)
+    gone = history.lacking(known, rows)
     rows = file_hashes.within_size_limit(rows, options.limits.max_file_size)
     is_exact = spec.locate and options.folds.duplicates == "exact"
     repeating = file_hashes.sizes_that_repeat(rows, earlier) if is_exact else None
@@ -142,9 +143,7 @@ def match_files(
         rows = query(f"SELECT {history.WITHOUT_HISTORY} FROM rows", rows=rows)
         rows = history.with_history(rows, known)
     if spec.previous:
-        rows = renames.with_suspects_unread(
-            rows, known, bool(Erased.of_version(spec.previous).marks)
-        )
+        rows = renames.with_suspects_unread(rows, gone, any(Erased.of_version(spec.previous).marks))
     saved = rows.save(spec.work, MATCHED_ROWS)
     limit, frame = options.limits.max_pixels, options.images.frame
     examiner = file_hashes.Examiner(groups, options.folds.compares_pictures, limit, frame, {})

@@ -11,7 +11,7 @@ from foldpack.planning import cross_checks
 from foldpack.planning.classes import count_classes
 from foldpack.planning.queries import Query, all_of, query
 from foldpack.planning.refresh import guards
-from foldpack.planning.row_schemas import REJECTED, STORED_ROWS
+from foldpack.planning.row_schemas import STORED_ROWS
 from foldpack.planning.shards.joining import JoinedShard
 from foldpack.planning.shards.plan import OrderedPlan, load_plan
 from foldpack.planning.work_files import WorkTable
@@ -48,11 +48,10 @@ def _publish(
     records = written.where("origin <> $copy", copy=COPY)
     # A copy of a bad image is no input row, so it's simply not made.
     bad = rows.where('"offset" IS NULL AND origin <> $copy', copy=COPY)
+    if all(one.shard.records == one.rows.rows for one in shards):  # which spares six scans
+        bad = all_of(WorkTable(STORED_ROWS))
     rejected = query(
-        f"""
-        FROM early UNION ALL
-        SELECT $seen + position, {", ".join(f'"{name}"' for name in REJECTED.names[1:])} FROM bad
-        """,
+        "FROM early UNION ALL BY NAME SELECT *, $seen + position AS seq FROM bad",
         early=plan.tables.rejected,
         bad=bad,
         seen=draft.seen,

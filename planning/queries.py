@@ -5,6 +5,7 @@
 A keyword that is a table, or another query, is known in the text by that name. Any other is a
 bound parameter, so users' text is never part of a query. Nothing runs until rows are asked for.
 A join runs as it's written: the table on its right is held, and the one on its left streams by.
+A file's column is left out unless it's named or reaches the result, so unite tables BY NAME.
 """
 
 import contextlib
@@ -46,6 +47,7 @@ _TYPES = {
 }
 _BATCH = ROWS_PER_GROUP
 _ALL = "FROM rows"
+_NAMES_ITS_COLUMNS = re.compile(r"\s*SELECT(?!.*([^(]\*|UNION))", re.DOTALL)
 _BRINGING = threading.Lock()  # so that threads share one local folder for a table
 # Left alone, each process would take 80% of the machine's memory.
 _MOST_THREADS, _BYTES_PER_THREAD, _BYTES_PER_ROW = 8, 160 << 20, 40
@@ -55,7 +57,8 @@ _MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 class _Engine:
     """Each process keeps its own, since opening one takes as long as several small queries."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, _pid: int, is_long: bool) -> None:
+        threads = min(usable_cores(), _MOST_THREADS) if is_long else 1
         self.limit = self._least = max(threads, 2) * _BYTES_PER_THREAD
         settings: dict[str, Any] = {
             "threads": threads,
@@ -72,6 +75,10 @@ class _Engine:
             "disabled_optimizers": "join_order,build_side_probe_side",
         }
         self.connection = duckdb.connect(config=settings)
+        if not is_long:  # on a few rows, threads and most optimizers take longer than they save
+            every = self.connection.execute("FROM duckdb_optimizers()").fetchall()
+            idle = {name for (name,) in every} - {"unused_columns", "cte_inlining"}
+            self.connection.execute("SET disabled_optimizers = ?", [",".join(idle)])
 
     def make_room_for(self, rows: int) -> None:
         if (limit := self._least + rows * _BYTES_PER_ROW) > self.limit + _BATCH * _BYTES_PER_ROW:
@@ -86,10 +93,7 @@ class _Engine:
             trim(0)
 
 
-@functools.cache
-def _engine(_pid: int, is_long: bool) -> _Engine:
-    """Threads would only slow a query on a few rows."""
-    return _Engine(min(usable_cores(), _MOST_THREADS) if is_long else 1)
+_engine = functools.cache(_Engine)
 
 
 class _Statement:
@@ -98,26 +102,32 @@ class _Statement:
     def __init__(self, cursor: duckdb.DuckDBPyConnection, rows: "Query") -> None:
         self.cursor = cursor
         self.parameters: dict[str, Any] = {}
-        self.text = self._text_of(rows)
+        self.text = self._text_of(rows, None)
 
-    def _text_of(self, rows: "Rows") -> str:
+    def _text_of(self, rows: "Rows", wanted: set[str] | None) -> str:
+        """`wanted` is None for every column. Each takes time to plan, at each level."""
         if isinstance(rows, Query):
-            tables = {name: self._text_of(one) for name, one in rows.tables.items()}
+            words = set(re.findall(r"\w+", rows.text))
+            wanted = words if _NAMES_ITS_COLUMNS.match(rows.text) else wanted and wanted | words
+            tables = {name: self._text_of(one, wanted) for name, one in rows.tables.items()}
             if rows.text == _ALL:  # DuckDB takes a millisecond for each query within a query
                 return tables["rows"]
             named = (f"{name} AS NOT MATERIALIZED ({text})" for name, text in tables.items())
             text = re.sub(r"\$(\w+)", lambda name: self.bound(rows.inputs[name[1]]), rows.text)
             return f"WITH {', '.join(named)} {text}" if tables else text
-        if isinstance(rows, WorkTable) and not rows.files:
-            blanks = (f'NULL::{_TYPES[field.type]} AS "{field.name}"' for field in rows.schema)
+        if isinstance(rows, pa.Table):
+            self.cursor.register(name := f"table_{id(rows)}", rows)
+            return f"FROM {name}"
+        kept = [name for name in rows.schema.names if not wanted or name in wanted]
+        if not rows.files:
+            fields = map(rows.schema.field, kept or [0])
+            blanks = (f'NULL::{_TYPES[field.type]} AS "{field.name}"' for field in fields)
             return f"SELECT {', '.join(blanks)} WHERE false"
-        if isinstance(rows, WorkTable):
-            with _BRINGING:
-                folder = rows.local_folder.name  # named one by one, so that a lost file is an error
-            files = self.bound([glob.escape(f"{folder}/{n}") for n in range(len(rows.files))])
-            return f"FROM read_parquet({files}, hive_partitioning = false)"
-        self.cursor.register(name := f"table_{id(rows)}", rows)
-        return f"FROM {name}"
+        with _BRINGING:
+            folder = rows.local_folder.name  # named one by one, so that a lost file is an error
+        files = self.bound([glob.escape(f"{folder}/{n}") for n in range(len(rows.files))])
+        columns = f"COLUMNS({self.bound(kept)})" if wanted and kept else "*"
+        return f"SELECT {columns} FROM read_parquet({files}, hive_partitioning = false)"
 
     def bound(self, value: Any) -> str:
         self.parameters[name := f"p{len(self.parameters)}"] = value
@@ -229,8 +239,7 @@ class Query:
 
         A `blank` one stays out of any join or sort that spills, where it costs as much as any.
         """
-        fields = (field for field in schema if field.name not in blank)
-        columns = ", ".join(f'"{f.name}"::{_TYPES[f.type]} AS "{f.name}"' for f in fields)
+        columns = ", ".join(f'"{name}"' for name in schema.names if name not in blank)
         rows = query(f"SELECT {columns} FROM rows {order and f'ORDER BY {order}'}", rows=self)
         return rows._with_room(lambda: work.write(schema, rows.batches()))
 
@@ -265,8 +274,8 @@ def with_columns_of(schema: pa.Schema, rows: Rows) -> Query:
 
 def index_table(folder: str) -> Query:
     """A version's index, with nulls in the columns that its format or its options leave out."""
-    file = (storage.join(folder, names.INDEX),)
-    stored = WorkTable(index.ARROW_SCHEMA, file, index.count_rows(folder))
+    file, footer = (storage.join(folder, names.INDEX),), index.footer(folder)
+    stored = WorkTable(footer.schema.to_arrow_schema(), file, footer.num_rows)
     return with_columns_of(index.ARROW_SCHEMA, stored)
 
 

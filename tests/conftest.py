@@ -29,6 +29,8 @@ pytest_plugins = ["tests.support.emulator", "tests.support.s3_server"]
 os.environ["NO_GCE_CHECK"] = "true"  # or Google's auth library probes the metadata address
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # and so would boto3
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
+    os.environ.setdefault(pool, "1")  # every core is busy already, and idle threads spin
 os.environ["PYTHONPATH"] = str(ROOT / "tests" / "support" / "site")
 loopback.install()
 # A shell starts a background job with SIGINT ignored, and every child would inherit that.

@@ -155,15 +155,15 @@ def _without_repeats(rows: Query, facts: SourceFacts, place: Callable[[int], str
     # Two ids, such as `a` and `a.jpg`, may name one file. Records share theirs anyway.
     for key, among in (("origin, image_name", "true"), ("path", "source_offset IS NULL")):
         usable = rows.where(f"reject_kind IS NULL AND {among}")
+        sql = f"SELECT {key}, min(seq) AS first_seq FROM usable GROUP BY ALL HAVING count(*) > 1"
+        if not len(repeated := query(sql, usable=usable).table()):
+            continue
         sql = f"""
             SELECT first_seq, seq, "row", image_name, label, "group", given_split, kept,
                 "time"::VARCHAR AS "time"
-            FROM usable JOIN (
-                SELECT {key}, min(seq) AS first_seq FROM usable GROUP BY ALL HAVING count(*) > 1
-            ) USING ({key})
-            ORDER BY first_seq, seq
+            FROM usable JOIN repeated USING ({key}) ORDER BY first_seq, seq
         """
-        shared = query(sql, usable=usable)
+        shared = query(sql, usable=usable, repeated=repeated)
         each = (row for batch in shared.batches() for row in batch.to_pylist())
         sets = itertools.groupby(each, operator.itemgetter("first_seq"))
         verdicts = [one for _, alike in sets for one in _judge(list(alike), facts, place)]
@@ -275,7 +275,9 @@ def _joined(read: Matched, other: Matched, description: str) -> Matched:
         description=f"{read.facts.description}, {description}",
         warnings=tuple(dict.fromkeys((*read.facts.warnings, *other.facts.warnings))),
     )
-    return Matched(query("FROM ours UNION ALL FROM theirs", ours=ours, theirs=theirs), facts)
+    return Matched(
+        query("FROM ours UNION ALL BY NAME FROM theirs", ours=ours, theirs=theirs), facts
+    )
 
 
 def _giving_way(rows: Query, others: Query) -> Query:

@@ -50,7 +50,7 @@ def compare(
     listed = rejected.save(work, REJECTED)
     gone = lacking(numbered(known), sound).where("origin <> $copy", copy=COPY)
     absent = WorkTable(ABSENT)
-    if previous or listed.rows:
+    if listed.rows or (previous and gone.count()):
         absent = _absent(_rejected_ids(rejected, sound), gone, reassign).save(work, ABSENT)
     removed = gone.where("status = $written", written=index.WRITTEN)
     differs = previous is not None and _differs_otherwise(listed, absent, known, previous)

@@ -6,7 +6,7 @@ from foldpack.records.format import index
 from foldpack.records.format.rows import COPY, REPEAT
 
 
-def with_suspects_unread(rows: Rows, known: Query, any_size: bool) -> Query:
+def with_suspects_unread(rows: Rows, gone: Query, any_size: bool) -> Query:
     """Have each new file hashed that has the size of one which has gone, or `any_size`."""
     return query(
         """
@@ -16,7 +16,7 @@ def with_suspects_unread(rows: Rows, known: Query, any_size: bool) -> Query:
         ) AS unread) FROM rows
         """,
         rows=rows,
-        gone=history.lacking(known, rows),
+        gone=gone,
         any_size=any_size,
     )
 

@@ -131,8 +131,10 @@ def in_names(
         FROM rows
     """
     named = query(sql, rows=given, tests=TEST_IMAGES, frame=_FRAME, copy=_COPY)
-    if not named.where("coalesce(video, photo) NOTNULL").count():
-        return Grouped(all_of(given), _counts(named, columns))
+    sql = 'SELECT count(coalesce(video, photo)), count("group") FROM named'
+    by_name, grouped = query(sql, named=named).lines()[0]
+    if not by_name:
+        return Grouped(all_of(given), _counts(named, columns) if grouped else {})
     sql = f"""
         SELECT * EXCLUDE (is_open, video, photo, folder) REPLACE (coalesce(
             "group", if($loose > 0, NULL, '{VIDEO}' || video),

@@ -86,9 +86,9 @@ def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def count_rows(folder: str) -> int:
+def footer(folder: str) -> pq.FileMetaData:
     with _opened(folder) as file:
-        return int(file.metadata.num_rows)
+        return file.metadata
 
 
 def check_hash(folder: str, manifest: Manifest) -> None:

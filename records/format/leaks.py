@@ -25,16 +25,15 @@ _LINKS = (
     ("duplicate", "nullif(sha256, '')", "image_name", "min(coalesce(duplicate_set, -1)) < 0"),
 )
 _OWN = f"""(
-    SELECT *, {{link}} AS link, regexp_replace(coalesce(split, ''), '^{names.VAL_ONLY}', '') AS home
+    SELECT {{link}} AS link, regexp_replace(coalesce(split, ''), '^{names.VAL_ONLY}', '') AS home,
+        {{name}} AS name, duplicate_set
     FROM records WHERE origin = '{SOURCE}' AND link NOTNULL
 )"""
 # Hashes only nominate, since a table of them is a fraction of the size.
+_SUSPECTS = f"SELECT hash(link) FROM {_OWN} GROUP BY ALL HAVING min(hash(home)) <> max(hash(home))"
 _STRADDLING = f"""
-    SELECT min(coalesce({{name}}, '')), list(DISTINCT home), count(*) FROM {_OWN}
-    WHERE hash(link) IN (
-        SELECT hash(link) FROM {_OWN} GROUP BY ALL HAVING min(hash(home)) <> max(hash(home))
-    )
-    GROUP BY link HAVING min(home) <> max(home) AND {{condition}}
+    SELECT min(coalesce(name, '')), list(DISTINCT home), count(*) FROM {_OWN}
+    WHERE hash(link) IN ({_SUSPECTS}) GROUP BY link HAVING min(home) <> max(home) AND {{condition}}
 """
 
 
@@ -55,6 +54,7 @@ def find_leaks(run: Callable[[str], list[tuple[Any, ...]]], duplicates: str) -> 
     found = (
         Leak(kind, key, sorted(homes, key=names.split_order), count)
         for kind, link, name, condition in _LINKS[: 1 if duplicates == "off" else None]
+        if run(f"{_SUSPECTS} LIMIT 1".format(link=link, name=name))
         for key, homes, count in run(_STRADDLING.format(link=link, name=name, condition=condition))
     )
     return tuple(sorted(found, key=lambda leak: (leak.kind, leak.key)))
