@@ -28,8 +28,6 @@ fi
 cd "$foldpack_root"
 # Under PYTHONDONTWRITEBYTECODE, each of the tests' child processes would compile these again.
 python -m compileall -q pipeline transforms planning records
-# Planning small queries is mostly small allocations, so glibc may keep what they free.
-export GLIBC_TUNABLES=glibc.malloc.tcache_count=20000:glibc.malloc.mxfast=0:glibc.malloc.top_pad=33554432
 # The files are left in their order, since tests/conftest.py puts the slow ones first.
 # Tests wait for servers and child processes, so there is one more process than there are cores.
 NO_GCE_CHECK=true exec pytest --numprocesses "$(($(getconf _NPROCESSORS_ONLN) + 1))" --maxprocesses 4 \

@@ -125,8 +125,7 @@ def with_unread(
 
 def tasks(rows: WorkTable, lanes: int | None) -> list[RowRange]:
     """Cut the rows into runs of about equal work. `lanes` workers get as many each."""
-    sizes = query("SELECT if(unread, size, -1) AS size FROM rows", rows=rows).table()["size"]
-    sizes = sizes.fill_null(0).to_numpy()
+    sizes = pc.if_else(*rows.read(["unread", "size"]).columns, -1).fill_null(0).to_numpy()
     progress.announce(progress.HASHING, total=int((sizes >= 0).sum()))
     reading = np.where(sizes >= 0, np.maximum(sizes / _MOST_BYTES, 1 / _MOST_FILES), 0)
     ends = np.cumsum(np.maximum(reading, 1 / rows_per_task()))

@@ -12,6 +12,7 @@ import contextlib
 import ctypes
 import functools
 import glob
+import itertools
 import os
 import re
 import tempfile
@@ -100,7 +101,7 @@ class _Statement:
     """A query's text, with all that it names, for one connection."""
 
     def __init__(self, cursor: duckdb.DuckDBPyConnection, rows: "Query") -> None:
-        self.cursor = cursor
+        self.cursor, self._numbers = cursor, itertools.count()
         self.parameters: dict[str, Any] = {}
         self.text = self._text_of(rows, None)
 
@@ -116,7 +117,7 @@ class _Statement:
             text = re.sub(r"\$(\w+)", lambda name: self.bound(rows.inputs[name[1]]), rows.text)
             return f"WITH {', '.join(named)} {text}" if tables else text
         if isinstance(rows, pa.Table):
-            self.cursor.register(name := f"table_{id(rows)}", rows)
+            self.cursor.register(name := f"table_{next(self._numbers)}", rows)
             return f"FROM {name}"
         kept = [name for name in rows.schema.names if not wanted or name in wanted]
         if not rows.files:
@@ -202,7 +203,7 @@ class Query:
                 warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
                 reader = it.cursor.execute(it.text, it.parameters).to_arrow_reader(size)
             tables = (pa.Table.from_batches([batch]) for batch in reader)
-            yield next(tables, reader.schema.empty_table())
+            yield next(tables, None) or reader.schema.empty_table()
             yield from tables
 
     def table(self) -> pa.Table:

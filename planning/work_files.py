@@ -25,7 +25,6 @@ from foldpack.records.temporary import temporary_folder
 ROWS_PER_TASK = "FOLDPACK_ROWS_PER_TASK"
 ROWS_PER_GROUP = 32_768  # of a Parquet file: the least that a task can read
 _QUICKLY = {"write_statistics": False, "use_dictionary": False}
-_LARGE = {pa.string(): pa.large_string(), pa.list_(pa.string()): pa.list_(pa.large_string())}
 
 
 def rows_per_task() -> int:
@@ -50,8 +49,7 @@ class RowRange:
                 elif first < self.stop:
                     groups.append(number)
             table = file.read_row_groups(groups, columns, use_threads=False)
-        table = table.slice(self.start - skipped, self.stop - self.start)
-        return table.cast(pa.schema(f.with_type(_LARGE.get(f.type, f.type)) for f in table.schema))
+        return table.slice(self.start - skipped, self.stop - self.start)
 
 
 @dataclass(frozen=True)

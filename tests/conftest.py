@@ -51,7 +51,23 @@ def _remember_proxies():
     urllib.request.getproxies_environment = requests.utils.getproxies = proxies
 
 
+def _remember_parses():
+    """Every conversion asks the same queries, and parsing them is a tenth of DuckDB's time."""
+    from foldpack.planning import queries
+
+    build, parsed = queries._Statement.__init__, {}
+
+    def build_parsed(statement, cursor, rows):
+        build(statement, cursor, rows)
+        if statement.text not in parsed:
+            (parsed[statement.text],) = cursor.extract_statements(statement.text)
+        statement.text = parsed[statement.text]
+
+    queries._Statement.__init__ = build_parsed
+
+
 def pytest_configure():
+    gc.disable()  # importing makes no garbage
     _remember_proxies()
 
 
@@ -68,6 +84,9 @@ def pytest_xdist_make_scheduler(config, log):
 
 
 def pytest_collection_finish():
+    _remember_parses()
+    os.fsync = lambda _descriptor: None  # no test cuts the power
+    gc.enable()
     gc.set_threshold(50_000)
     gc.freeze()  # or every full collection goes through all that TensorFlow and Beam imported
 

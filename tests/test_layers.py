@@ -1,6 +1,7 @@
 """Imports run one way, siblings form no circle, and a class name means one thing."""
 
 import ast
+import functools
 import graphlib
 from collections import defaultdict
 from pathlib import Path
@@ -9,11 +10,12 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ("pipeline", "transforms", "planning", "records")
-TREES = {
-    file.relative_to(ROOT).with_suffix("").parts: ast.parse(file.read_text())
-    for layer in LAYERS
-    for file in (ROOT / layer).rglob("*.py")
-}
+
+
+@functools.cache
+def trees():
+    files = (file for layer in LAYERS for file in (ROOT / layer).rglob("*.py"))
+    return {f.relative_to(ROOT).with_suffix("").parts: ast.parse(f.read_text()) for f in files}
 
 
 def imported(tree):
@@ -34,15 +36,17 @@ def module_of(name):
     candidates = (
         (*parts[:n], *end) for n in range(len(parts), 0, -1) for end in ([], ["__init__"])
     )
-    return next(candidate for candidate in candidates if candidate in TREES)
+    return next(candidate for candidate in candidates if candidate in trees())
 
 
-EDGES = [
-    (module, module_of(name))
-    for module, tree in TREES.items()
-    for name in imported(tree)
-    if name.split(".")[0] == "foldpack"
-]
+@pytest.fixture(scope="module")
+def edges():
+    return [
+        (module, module_of(name))
+        for module, tree in trees().items()
+        for name in imported(tree)
+        if name.split(".")[0] == "foldpack"
+    ]
 
 
 def circle_among(edges):
@@ -59,14 +63,14 @@ def circle_among(edges):
     return None
 
 
-def test_a_layer_imports_only_from_below():
-    assert {one[0] for one, _ in EDGES} == set(LAYERS)
-    assert [(a, b) for a, b in EDGES if LAYERS.index(a[0]) > LAYERS.index(b[0])] == []
+def test_a_layer_imports_only_from_below(edges):
+    assert {one[0] for one, _ in edges} == set(LAYERS)
+    assert [(a, b) for a, b in edges if LAYERS.index(a[0]) > LAYERS.index(b[0])] == []
 
 
-def test_siblings_form_no_circle():
+def test_siblings_form_no_circle(edges):
     # The package's own __init__ names the public API, and imports it only when it's used.
-    assert circle_among(edge for edge in EDGES if edge[0] != ("pipeline", "__init__")) is None
+    assert circle_among(edge for edge in edges if edge[0] != ("pipeline", "__init__")) is None
 
 
 def test_a_circle_through_other_files_of_two_folders_is_seen():
@@ -76,13 +80,13 @@ def test_a_circle_through_other_files_of_two_folders_is_seen():
 
 @pytest.mark.parametrize("layer", ["planning", "records"])
 def test_only_the_upper_layers_use_beam(layer):
-    names = (name for module, t in TREES.items() if module[0] == layer for name in imported(t))
+    names = (name for module, t in trees().items() if module[0] == layer for name in imported(t))
     assert [name for name in names if name.startswith("apache_beam")] == []
 
 
 def test_a_class_name_means_one_thing():
     homes = defaultdict(list)
-    for module, tree in TREES.items():
+    for module, tree in trees().items():
         for node in tree.body:
             if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
                 homes[node.name].append("/".join(module))
@@ -98,7 +102,7 @@ def test_no_code_outside_annotations_compares_a_labels_kind():
 
     asking = [
         f"{'/'.join(module)}.py:{node.lineno}"
-        for module, tree in TREES.items()
+        for module, tree in trees().items()
         for node in ast.walk(tree)
         if isinstance(node, ast.Compare) and any(map(is_kind, ast.walk(node)))
         if "annotations" not in module

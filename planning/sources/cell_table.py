@@ -83,7 +83,7 @@ class Table:
 
     def sample(self, name: str) -> list[str]:
         """The cells of a column's head that aren't blank."""
-        return [cell for cell in self.cells[name].iloc[:HEAD].tolist() if cell]
+        return list(filter(None, pa.array(self.cells[name].array[:HEAD]).to_pylist()))
 
     def origin(self, name: str) -> str:
         """Where a column's cells come from, as messages say it."""

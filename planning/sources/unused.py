@@ -52,9 +52,12 @@ class Unused(NamedTuple):
     reason: str
 
 
+_NONE = pd.DataFrame(columns=list(Unused._fields), dtype=TEXT)
+
+
 def table(entries: Iterable[Unused] = ()) -> pd.DataFrame:
-    cells = ([storable(cell) for cell in entry] for entry in entries)
-    return pd.DataFrame(cells, columns=list(Unused._fields), dtype=TEXT)
+    cells = [[storable(cell) for cell in entry] for entry in entries]
+    return pd.DataFrame(cells, columns=_NONE.columns, dtype=TEXT) if cells else _NONE.copy()
 
 
 def of_files(paths: "pd.Series[str]", kind: Cells, reason: Cells) -> pd.DataFrame:

@@ -74,7 +74,7 @@ def build(records: Iterator[Line], name: str, options: TableOptions, most: int |
     empty = [n for n in unnamed if not (cells[n] != "").any()]
     return Table(
         name,
-        cells.drop(columns=empty),
+        cells.drop(columns=empty) if empty else cells,
         unnamed=frozenset(unnamed.difference(empty)),
         overfull=tuple(overfull),
         skipped=tuple(skipped),
