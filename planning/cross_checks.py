@@ -35,7 +35,7 @@ def with_copies_compared(rows: Query) -> Query:
         source=SOURCE,
         copy=COPY,
     )
-    if not (ids := [name for (name,) in changed.lines()]):
+    if not (ids := changed.values()):
         return rows
     is_changed = "image_name IN $ids AND sha256 NOTNULL"
     return query(

@@ -106,8 +106,7 @@ def _with_marks(erased: Erased, ever: Query, ids: set[str], groups: set[str]) ->
         return ever.where(condition, given=pa.table({"value": pa.array(values, pa.string())}))
 
     def distinct(column: str, rows: Query) -> set[str]:
-        found = query(f'SELECT DISTINCT "{column}" FROM rows', rows=rows).lines()
-        return {one for (one,) in found if one}
+        return set(filter(None, query(f'SELECT DISTINCT "{column}" FROM rows', rows=rows).values()))
 
     for kind, values, what in ((ID, ids, "id"), (GROUP, groups, "group")):
         found = having(f'"{kind}" IN (FROM given)', values)

@@ -12,7 +12,6 @@ from itertools import chain
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from foldpack.planning import file_hashes, matching, sources
 from foldpack.planning.matching import ReadInput
@@ -159,7 +158,6 @@ def hash_files(task: HashTask) -> WorkTable:
     rows = file_hashes.with_outdated(rows, task.stale)
     rows = file_hashes.with_kept_hash(rows, values, task.has_steps)
     rows = file_hashes.with_id_hashes(rows, task.seed)
-    rows = rows.append_column("renamed_from", pa.nulls(len(rows), pa.large_string()))
     return task.work.write(HASHED_ROWS, [rows])
 
 

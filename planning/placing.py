@@ -55,9 +55,7 @@ def place(
         rows, anchors = lender.lend(rows, anchors, reassign)
     grouped = relatives.in_names(rows, facts.group_columns, facts.annotation.exclusive, options)
     rows, made, leaks = _solved(grouped.rows, anchors, facts, options)
-    origins = {
-        one for (one,) in query("SELECT DISTINCT origin FROM rows", rows=found.sound).lines()
-    }
+    origins = query("SELECT DISTINCT origin FROM rows", rows=found.sound).values()
     if "test" in made.splits and TEST_IMAGES in origins:
         raise InputError(
             "there would be two splits named test: one labelled, and the unlabelled test images\n"
@@ -77,8 +75,7 @@ def place(
     rows, splits = _without(rows, reasons), made.splits
     if has_extra or facts.untrained:
         labelled = rows.where("origin <> $tests", tests=TEST_IMAGES)
-        filled = query("SELECT DISTINCT split FROM rows", rows=labelled).lines()
-        splits = tuple({*splits, *(name for (name,) in filled)})
+        splits = tuple({*splits, *query("SELECT DISTINCT split FROM rows", rows=labelled).values()})
     description = facts.description
     if made.pooled:
         description += f"; new splits replace its {' and '.join(made.pooled)}"

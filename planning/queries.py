@@ -78,7 +78,7 @@ class _Engine:
         self.connection = duckdb.connect(config=settings)
         if not is_long:  # on a few rows, threads and most optimizers take longer than they save
             every = self.connection.execute("FROM duckdb_optimizers()").fetchall()
-            idle = {name for (name,) in every} - {"unused_columns", "cte_inlining"}
+            idle = {name for (name,) in every} - {"unused_columns", "cte_inlining", "top_n"}
             self.connection.execute("SET disabled_optimizers = ?", [",".join(idle)])
 
     def make_room_for(self, rows: int) -> None:
@@ -180,6 +180,9 @@ class Query:
     def _fetch(self) -> list[tuple[Any, ...]]:
         with self._statement() as it:
             return it.cursor.execute(it.text, it.parameters).fetchall()
+
+    def values(self) -> list[Any]:
+        return [value for (value,) in self.lines()]
 
     def value(self) -> Any:
         return self.lines()[0][0]

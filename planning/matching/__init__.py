@@ -275,9 +275,8 @@ def _joined(read: Matched, other: Matched, description: str) -> Matched:
         description=f"{read.facts.description}, {description}",
         warnings=tuple(dict.fromkeys((*read.facts.warnings, *other.facts.warnings))),
     )
-    return Matched(
-        query("FROM ours UNION ALL BY NAME FROM theirs", ours=ours, theirs=theirs), facts
-    )
+    both = query("FROM ours UNION ALL BY NAME FROM theirs", ours=ours, theirs=theirs)
+    return Matched(both, facts)
 
 
 def _giving_way(rows: Query, others: Query) -> Query:

@@ -138,7 +138,7 @@ def with_real_paths(rows: Query, files: WorkTable, finder: Finder, work: Workspa
 
 def _holders(files: Rows) -> list[str]:
     found = query(f"SELECT DISTINCT {_FOLDER} FROM files WHERE path NOTNULL", files=files)
-    return sorted(folder or "/" for (folder,) in found.lines())
+    return sorted(folder or "/" for folder in found.values())
 
 
 def _one_by_one(rows: Query, files: WorkTable, finder: Finder) -> Iterator[pa.Table]:
@@ -152,7 +152,7 @@ def _one_by_one(rows: Query, files: WorkTable, finder: Finder) -> Iterator[pa.Ta
         ids, names = texts(batch["image_name"]), defaultdict(list)
         keys = pa.table({"key": locating.keys(finder.paths(ids))})
         near = query("SELECT path FROM files SEMI JOIN keys USING (key)", files=files, keys=keys)
-        for (path,) in near.lines():
+        for path in near.values():
             names[storage.parent(path)].append(storage.name(path))
 
         def children(folder: str, names: dict[str, list[str]] = names) -> Listing:

@@ -55,13 +55,11 @@ class Lender:
                 f"the source {own.first_ids(2)[1]}\n  spell them alike, or drop --folds-from"
             )
         apart = lent.where(f"lent_split <> {home_of('old_split')}")
-        count, first = query(
-            "SELECT count(*), arg_min(image_name, seq) FROM apart", apart=apart
-        ).lines()[0]
+        count, ids = apart.first_ids(3)
         if count and not reassign:
             raise InputError(
                 f"this output and {self.shown} have {counted(count, 'image')} in "
-                f"different folds, such as {first}\n"
+                f"different folds: {ids}\n"
                 "  pass --reassign to take that output's, and refresh it first in future"
             )
         return lent, query(

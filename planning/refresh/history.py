@@ -62,12 +62,10 @@ def spelled_as_known(rows: Rows, known: Rows) -> tuple[Query, list[str]]:
 
     So a refresh sees the same images. The second result is any warning.
     """
-    if not (odd := _odd_ids(rows, known).lines()):
+    if not (odd := _odd_ids(rows, known).values()):
         return all_of(rows), []
-    paths = (unicodedata.normalize("NFC", name.replace("\\", "/")) for (name,) in odd)
-    plain = pa.table(
-        {"image_name": [name for (name,) in odd], "plain": list(map(posixpath.normpath, paths))}
-    )
+    paths = (unicodedata.normalize("NFC", name.replace("\\", "/")) for name in odd)
+    plain = pa.table({"image_name": odd, "plain": list(map(posixpath.normpath, paths))})
 
     def unambiguous(ids: Query) -> Query:  # since two spellings in one table may be two files
         return query(

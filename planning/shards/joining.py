@@ -86,7 +86,7 @@ def join(pieces: ShardPieces, target: Target, compression: str | None) -> Joined
 
 def _stored(rows: pa.Table, outcomes: pa.Table, positions: RowRange) -> pa.Table:
     """The rows with their outcomes. An image that changed during the run is marked UNSETTLED."""
-    changed = pc.not_equal(rows["sha256"].cast(pa.large_string()), outcomes["sha256"])
+    changed = pc.not_equal(rows["sha256"], outcomes["sha256"])
     # Where there is a checksum, no stamp recurs, and an object may be unpacked as it's read.
     resized = pc.and_(rows["checksum"].is_null(), pc.not_equal(rows["size"], outcomes["size"]))
     swapped = pc.or_kleene(changed, resized).fill_null(False)

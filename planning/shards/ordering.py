@@ -65,14 +65,11 @@ def _stored_as_dealt(rows: Query, shards: Sequence[PlannedShard]) -> list[int]:
         rows=rows,
         untouched=[bool(shard.untouched) for shard in shards],
     )
-    found = query(
-        """
+    sql = """
         SELECT shard_number FROM staying
         GROUP BY ALL HAVING min(old_shard) = max(old_shard) AND bool_or(goes_back)
-        """,
-        staying=staying,
-    )
-    return [number for (number,) in found.lines()]
+    """
+    return query(sql, staying=staying).values()
 
 
 def _with_keys(plan: Plan, rows: WorkTable) -> list[PlannedShard]:

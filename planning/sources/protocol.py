@@ -75,8 +75,8 @@ class SourceFacts:
 
     def classes_among(self, rows: Query) -> set[str]:
         cells = query("SELECT DISTINCT label FROM rows WHERE label NOTNULL", rows=rows)
-        found = cells.lines() if self.annotation.has_classes else ()
-        return {name for (cell,) in found for name in self.annotation.classes_in(cell)}
+        found = cells.values() if self.annotation.has_classes else ()
+        return {name for cell in found for name in self.annotation.classes_in(cell)}
 
     def declaring(self, classes: Iterable[str], names: Mapping[str, str]) -> Self:
         """With a list of classes that fixes their ids, if there is one, and any names for them."""

@@ -122,13 +122,11 @@ def with_nulls(rows: "pd.DataFrame | Mapping[str, Any]", schema: pa.Schema) -> p
     import pyarrow.compute as pc
 
     def column(field: pa.Field) -> pa.Array:
-        if field.name not in rows:
-            return pa.nulls(len(rows[str(next(iter(rows)))]), field.type)
         given = pa.array(rows[field.name]).cast(field.type)
         blank = _blank(field.type)
         return given if blank is None else pc.if_else(pc.equal(given, blank), None, given)
 
-    return pa.table(list(map(column, schema)), schema=schema)
+    return conformed(pa.table({f.name: column(f) for f in schema if f.name in rows}), schema)
 
 
 def read_index(folder: str, columns: Sequence[str], *, as_stored: bool = False) -> "pd.DataFrame":

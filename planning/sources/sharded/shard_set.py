@@ -276,7 +276,7 @@ def _owners(doubtful: pd.DataFrame, bulk: WorkTable, known: Query) -> list[int]:
     given = pa.table(doubtful.reset_index(names="place"))
     best = query(sql, doubtful=given, bulk=numbered(bulk), known=known)
     alone = "SELECT place FROM best QUALIFY count(DISTINCT mark) OVER (PARTITION BY image_name) = 1"
-    return [place for (place,) in query(alone, best=best).lines()]
+    return query(alone, best=best).values()
 
 
 def _ids(scans: Sequence[ShardScan], known: Query | None) -> Texts:
