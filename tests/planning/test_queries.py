@@ -9,7 +9,7 @@ import pytest
 
 from foldpack.planning import queries
 from foldpack.planning.queries import all_of, query
-from foldpack.planning.work_files import ROWS_PER_TASK, Workspace
+from foldpack.planning.work_files import ROWS_PER_TASK, Workspace, WorkTable
 from foldpack.records.errors import StorageError
 
 SCHEMA = pa.schema({"seq": pa.int64(), "name": pa.large_string(), "note": pa.large_string()})
@@ -29,6 +29,39 @@ def test_a_saved_query_has_the_whole_schema_in_the_order_asked_for(rows):
     assert saved.schema == SCHEMA
     assert saved["seq"].to_pylist() == [*range(18, -1, -2), *range(19, 0, -2)]
     assert saved["note"].null_count == 20
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "FROM rows WHERE seq < 2",
+        "SELECT * FROM rows WHERE seq < 2",
+        "SELECT rows.* REPLACE (seq + 0 AS seq) FROM rows WHERE seq < 2",
+        "SELECT\n*\nFROM (FROM rows) WHERE seq < 2",
+        "SELECT 0 AS seq WHERE false UNION ALL BY NAME FROM rows WHERE seq < 2",
+    ],
+)
+def test_a_column_that_a_query_does_not_name_passes_through_it(rows, text):
+    first = query(text, rows=rows[0])
+    expected = [{"seq": 0, "name": "a", "note": None}, {"seq": 1, "name": "b", "note": None}]
+    assert first.in_order().table().to_pylist() == expected
+    assert query("SELECT name FROM first ORDER BY ALL", first=first).values() == ["a", "b"]
+    assert first.count() == 2
+
+
+def test_a_table_with_no_rows_has_its_columns_and_their_types():
+    blank = all_of(WorkTable(SCHEMA))
+    assert blank.table().schema == SCHEMA
+    assert query("SELECT typeof(max(note)) FROM rows", rows=blank).value() == "VARCHAR"
+    assert blank.count() == 0
+
+
+def test_saving_gives_a_bare_null_and_a_sum_their_declared_types(rows):
+    table, work = rows
+    totals = query("SELECT sum(seq) AS seq, name, NULL AS note FROM rows GROUP BY name", rows=table)
+    saved = totals.save(work, SCHEMA, "name").read()
+    assert saved.schema == SCHEMA
+    assert saved.to_pydict() == {"seq": [90, 100], "name": ["a", "b"], "note": [None, None]}
 
 
 def test_a_caller_may_turn_warnings_into_errors(rows):
