@@ -51,23 +51,9 @@ def _remember_proxies():
     urllib.request.getproxies_environment = requests.utils.getproxies = proxies
 
 
-def _remember_parses():
-    """Every conversion asks the same queries, and parsing them is a tenth of DuckDB's time."""
-    from foldpack.planning import queries
-
-    build, parsed = queries._Statement.__init__, {}
-
-    def build_parsed(statement, cursor, rows):
-        build(statement, cursor, rows)
-        if statement.text not in parsed:
-            (parsed[statement.text],) = cursor.extract_statements(statement.text)
-        statement.text = parsed[statement.text]
-
-    queries._Statement.__init__ = build_parsed
-
-
 def pytest_configure():
     gc.disable()  # importing makes no garbage
+    os.fsync = lambda _descriptor: None  # no test cuts the power, and child processes still flush
     _remember_proxies()
 
 
@@ -84,11 +70,26 @@ def pytest_xdist_make_scheduler(config, log):
 
 
 def pytest_collection_finish():
-    _remember_parses()
-    os.fsync = lambda _descriptor: None  # no test cuts the power
     gc.enable()
     gc.set_threshold(50_000)
     gc.freeze()  # or every full collection goes through all that TensorFlow and Beam imported
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _parsing_each_query_once():
+    """Every conversion asks the same ones, and parsing them is a tenth of DuckDB's time."""
+    from foldpack.planning import queries
+
+    build, parsed = queries._Statement.__init__, {}
+
+    def build_parsed(statement, cursor, rows):
+        build(statement, cursor, rows)
+        if statement.text not in parsed:
+            (parsed[statement.text],) = cursor.extract_statements(statement.text)
+        statement.text = parsed[statement.text]
+
+    with mock.patch.object(queries._Statement, "__init__", build_parsed):
+        yield
 
 
 @pytest.fixture(scope="module")
