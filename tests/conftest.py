@@ -31,6 +31,10 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # and so would boto3
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
     os.environ.setdefault(pool, "1")  # every core is busy already, and idle threads spin
+# Left alone, each of Dask's processes watches itself a hundred times a second.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+os.environ["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "500ms"
+os.environ["DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL"] = "2s"
 os.environ["PYTHONPATH"] = str(ROOT / "tests" / "support" / "site")
 loopback.install()
 # A shell starts a background job with SIGINT ignored, and every child would inherit that.

@@ -14,12 +14,6 @@ from distributed import Client
 
 DASK = [sys.executable, "-P", "-m", "dask"]
 QUIET = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-# Left alone, each process watches itself a hundred times a second.
-UNWATCHED = {
-    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
-    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
-    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "2s",
-}
 
 
 def until(condition, seconds=120):
@@ -69,6 +63,6 @@ class Cluster(contextlib.ExitStack):
         (home := self.folder / name).mkdir(parents=True)
         log = self.enter_context((home / "log").open("w"))
         self.processes[name] = subprocess.Popen(
-            [*command, *QUIET], cwd=home, env=os.environ | UNWATCHED | environment, stderr=log
+            [*command, *QUIET], cwd=home, env=os.environ | environment, stderr=log
         )
         self.callback(lambda: name in self.processes and self.kill(name))
