@@ -48,7 +48,7 @@ def _publish(
     records = written.where("origin <> $copy", copy=COPY)
     # A copy of a bad image is no input row, so it's simply not made.
     bad = rows.where('"offset" IS NULL AND origin <> $copy', copy=COPY)
-    if all(one.shard.records == one.rows.rows for one in shards):  # which spares six scans
+    if all(one.shard.records == one.rows.rows for one in shards):  # then none need be sought
         bad = all_of(WorkTable(STORED_ROWS))
     rejected = query(
         "FROM early UNION ALL BY NAME SELECT *, $seen + position AS seq FROM bad",

@@ -44,13 +44,15 @@ BLANK_ID, BAD_ROW = "blank_id", "bad_row"
 MISSING, OUTSIDE, AMBIGUOUS, CONFLICT = "missing", "outside", "ambiguous", "conflict"
 BAD_NAME, BAD_SPLIT, BAD_PATH, BAD_TIME = "bad_name", "bad_split", "bad_path", "bad_time"
 VANISHED = MISSING, "the file vanished during the run"
-_NONE = pd.DataFrame(columns=["entry", "kind", "reason"], dtype=TEXT)  # quicker to copy than make
 
 
 class Unused(NamedTuple):
     entry: str  # a file, a folder or a line
     kind: str  # a short fixed word, for counting
     reason: str
+
+
+_NONE = pd.DataFrame(columns=list(Unused._fields), dtype=TEXT)  # quicker to copy than to make
 
 
 def table(entries: Iterable[Unused] = ()) -> pd.DataFrame:

@@ -85,23 +85,19 @@ def test_a_refresh_survives_a_kill_at_each_step(place, photos, last_night):
     job = {"folds": 2, "keep_versions": 1}
     expected = place.shards(photos.convert(place.new(last_night), **job).path)
     output, outcomes, verified = place.new(last_night), set(), []
-
-    def verify(folder):
-        if (files := place.files(folder)) not in verified:
-            assert main(["verify", folder]) == 0
-            verified.append(files)
-
     states = at_each_step(lambda: photos.convert(output, **job), lambda: place.state(output))
     for state in dict.fromkeys(states):
         place.restore(output, state)
         visible = place.versions(output)
         assert visible
-        for version in visible:
-            verify(f"{output}/{version}")
+        for folder in (f"{output}/{version}" for version in visible):
+            if (files := place.files(folder)) not in verified:
+                assert main(["verify", folder]) == 0
+                verified.append(files)
         result = photos.convert(output, **job)
         assert result.changed == ("v0002" not in visible)
         assert place.shards(result.path) == expected
-        verify(result.path)
+        assert main(["verify", output]) == 0
         assert {name.split("/")[0] for name in place.files(output)} == {"_commits", "v0002"}
         outcomes.add((*visible, result.converted))
     assert outcomes == {("v0001", 1), ("v0001", 0), ("v0001", "v0002", 0), ("v0002", 0)}
